@@ -1,0 +1,130 @@
+// What a native game is: one plain struct, with a trivially copyable State.
+//
+//   struct Nim {
+//     struct State { int stones, player; };
+//     explicit Nim(pymcts::Options& options);                      // optional
+//     pymcts::Spec spec() const;
+//     State initial_state() const;
+//     State next_state(State state, int action) const;
+//     void legal_actions(const State&, pymcts::Actions& out) const;
+//     int player(const State&) const;                              // a seat, or pymcts::kChance
+//     bool is_terminal(const State&) const;
+//     void rewards(const State&, std::span<float> out) const;      // `out` arrives zeroed
+//     void observe(const State&, std::span<float> out) const;      // likewise
+//   };
+//
+// Optional members:
+//
+//     void chance_outcomes(const State&, pymcts::Outcomes& out) const;
+//     uint64_t key(const State&) const;                // default: a hash of the state's bytes
+//     std::vector<pymcts::Symmetry> symmetries() const;
+//     std::string render(const State&) const;
+//     std::string action_name(const State&, int action) const;
+//     int winning_action(const State&) const;          // ends the game with the mover's best
+//                                                      // reward, or is -1; spares the network
+//     State playout(State, pymcts::Random&) const;     // the end of a uniformly random game
+//
+// Several threads call these at once. Include <pymcts/plugin.h> to export the struct.
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <stdexcept>
+#include <string>
+#include <type_traits>
+#include <vector>
+
+#include "pymcts/options.h"
+#include "pymcts/random.h"
+
+namespace pymcts {
+
+using Action = uint16_t;
+
+inline constexpr int kChance = -1;
+inline constexpr int kMaxActions = 65535;
+inline constexpr int kMaxPlayers = 16;
+
+// A game broke its contract. Reaches Python as pymcts.GameError.
+struct GameError : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+struct Range {
+  float low = -1;
+  float high = 1;
+};
+
+struct Spec {
+  int num_players = 2;
+  int num_actions = 0;
+  std::vector<int> observation_shape = {};
+  std::optional<Range> value_range = Range{};  // of a seat's return; empty when unbounded
+  bool zero_sum = num_players == 2;
+  bool step_rewards = false;  // whether rewards also come before the end
+  double discount = 1;
+};
+
+// A rearrangement that leaves the rules and the initial state as they are. Entry i of the image
+// is entry `observation[i]` of the flat observation, and entry `actions[i]` of the policy.
+struct Symmetry {
+  std::vector<int> observation;
+  std::vector<int> actions;
+};
+
+// Collects the legal actions of one state.
+class Actions {
+ public:
+  // `storage` has room for `num_actions`.
+  Actions(Action* storage, int num_actions) : storage_(storage), num_actions_(num_actions) {}
+
+  void add(int action) {
+    if (action < 0 || action >= num_actions_ || size_ == num_actions_) [[unlikely]] {
+      refuse(action, num_actions_);
+    }
+    storage_[size_++] = static_cast<Action>(action);
+  }
+  int size() const { return size_; }
+
+ private:
+  [[noreturn]] static void refuse(int action, int num_actions) {
+    if (action >= 0 && action < num_actions) throw GameError("legal_actions repeats an action");
+    throw GameError("legal_actions gave " + std::to_string(action) + ", outside 0 to " +
+                    std::to_string(num_actions - 1));
+  }
+
+  Action* storage_;
+  int num_actions_;
+  int size_ = 0;
+};
+
+// Collects what chance can do in one state. Outcomes are numbered apart from actions.
+class Outcomes {
+ public:
+  using Sink = void (*)(void* target, int outcome, double probability);
+
+  Outcomes(Sink sink, void* target) : sink_(sink), target_(target) {}
+  void add(int outcome, double probability) { sink_(target_, outcome, probability); }
+
+ private:
+  Sink sink_;
+  void* target_;
+};
+
+template <class G>
+concept GameRules =
+    std::is_trivially_copyable_v<typename G::State> && alignof(typename G::State) <= 8 &&
+    requires(const G game, const typename G::State state, Actions actions, std::span<float> out) {
+      { game.spec() } -> std::same_as<Spec>;
+      { game.initial_state() } -> std::same_as<typename G::State>;
+      { game.next_state(state, 0) } -> std::same_as<typename G::State>;
+      { game.player(state) } -> std::convertible_to<int>;
+      { game.is_terminal(state) } -> std::convertible_to<bool>;
+      game.legal_actions(state, actions);
+      game.rewards(state, out);
+      game.observe(state, out);
+    };
+
+}  // namespace pymcts

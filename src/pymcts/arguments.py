@@ -1,0 +1,35 @@
+"""Checks for the numbers that users pass in."""
+
+import math
+import numbers
+import operator
+from typing import Any
+
+
+def whole(name: str, value: Any, low: int = 0, high: int = 2**31 - 1) -> int:
+    """`value` as an int from `low` to `high`. Refuses booleans and floats, which int() takes."""
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise TypeError(f"{name} must be a whole number, not {value!r}")
+    number = operator.index(value)
+    if not low <= number <= high:
+        raise ValueError(f"{name} must be from {low} to {high:,}, not {number}")
+    return number
+
+
+def real(
+    name: str, value: Any, low: float = 0, high: float = 1e30, *, exclusive: bool = False
+) -> float:
+    """`value` as a finite float from `low` to `high`; `exclusive` rules out `low` itself."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a number, not {value!r}")
+    number: Any = value
+    if not (low <= number <= high and math.isfinite(number)) or (exclusive and number == low):
+        least = f"above {low:g}" if exclusive else f"at least {low:g}"
+        raise ValueError(f"{name} must be {least} and at most {high:g}, not {value}")
+    return float(value)
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool):
+        raise TypeError(f"{name} must be True or False, not {value!r}")
+    return value

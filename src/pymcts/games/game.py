@@ -1,0 +1,117 @@
+"""What the search needs to know about a game."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any, Final, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+State: TypeAlias = Any
+
+CHANCE: Final = -1
+"""What `Game.player` returns when dice or cards decide."""
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class Symmetry:
+    """A rearrangement that leaves the rules and the initial state as they are.
+
+    The image of an observation is `x.flat[observation]` and that of a policy is `p[actions]`, so
+    each array is the transformation applied to `np.arange`. To mirror a board:
+
+        cells = np.arange(math.prod(shape)).reshape(shape)
+        Symmetry(cells[..., ::-1], np.arange(num_actions)[::-1])
+    """
+
+    observation: NDArray[np.intp]
+    actions: NDArray[np.intp]
+
+    def __init__(self, observation: ArrayLike, actions: ArrayLike) -> None:
+        for name, given in (("observation", observation), ("actions", actions)):
+            order = np.ravel(given)
+            if not np.array_equal(np.sort(order), np.arange(order.size)):
+                raise ValueError(f"{name} must hold each of 0 to {order.size - 1} once")
+            object.__setattr__(self, name, order.astype(np.intp))
+
+
+class Game(ABC):
+    """A sequential game of perfect information. States are any objects, and are never changed."""
+
+    num_players: int = 2
+    num_actions: int
+    observation_shape: tuple[int, ...]
+    value_range: tuple[float, float] | None = (-1, 1)
+    """The least and greatest return of a seat; None when unbounded."""
+    step_rewards: bool = False
+    """Whether rewards also come before the end."""
+    discount: float = 1.0
+    symmetries: Sequence[Symmetry] = ()
+    """All of them (a group); listing the identity is optional."""
+
+    @property
+    def zero_sum(self) -> bool:
+        """Whether one seat gains what the others lose. True for two players unless set."""
+        return bool(vars(self).get("zero_sum", self.num_players == 2))
+
+    @zero_sum.setter
+    def zero_sum(self, value: bool) -> None:
+        vars(self)["zero_sum"] = value
+
+    @abstractmethod
+    def initial_state(self) -> State: ...
+
+    @abstractmethod
+    def next_state(self, state: State, action: int) -> State:
+        """A new state, after an action or a chance outcome."""
+
+    @abstractmethod
+    def legal_actions(self, state: State) -> Sequence[int]:
+        """At least one in every unfinished state where a seat moves."""
+
+    @abstractmethod
+    def player(self, state: State) -> int:
+        """The seat to move, from 0, or `CHANCE`."""
+
+    @abstractmethod
+    def is_terminal(self, state: State) -> bool: ...
+
+    @abstractmethod
+    def rewards(self, state: State) -> Sequence[float]:
+        """What each seat gets on arriving at this state."""
+
+    @abstractmethod
+    def observe(self, state: State) -> ArrayLike:
+        """The network's input, of `observation_shape`, as the mover sees it."""
+
+    def chance_outcomes(self, state: State) -> Sequence[tuple[int, float]]:
+        """Pairs of outcome and probability, where `player` is `CHANCE`."""
+        raise NotImplementedError(f"{type(self).__name__} has no chance_outcomes method")
+
+    def key(self, state: State) -> Hashable:
+        """Equal only for states from which play goes on alike. By default, the state itself."""
+        key: Hashable = state
+        return key
+
+    def render(self, state: State) -> str:
+        return str(state)
+
+    def action_name(self, state: State, action: int) -> str:
+        return str(action)
+
+
+def value_size(game: Game) -> int:
+    """How many values an evaluator gives per position: the mover's, or one for each seat."""
+    return 1 if game.num_players == 2 and game.zero_sum else game.num_players
+
+
+def symmetry_group(game: Game) -> list[Symmetry]:
+    """The game's symmetries with the identity first, whether or not it was listed."""
+    identity = Symmetry(np.arange(np.prod(game.observation_shape)), np.arange(game.num_actions))
+    return [identity] + [
+        symmetry
+        for symmetry in game.symmetries
+        if not np.array_equal(symmetry.observation, identity.observation)
+        or not np.array_equal(symmetry.actions, identity.actions)
+    ]

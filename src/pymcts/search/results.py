@@ -1,0 +1,66 @@
+"""What a search and a self-play game return."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True)
+class SearchStats:
+    simulations: int
+    evaluations: int
+    """Positions that the evaluator judged, the root included."""
+    cache_hits: int
+    """Positions answered by the cache, or by an equal row of the same batch."""
+    collisions: int
+    """Descents that met a pending leaf. They are not simulations."""
+    seconds: float
+    nodes: int
+    memory_bytes: int
+    stopped_by: Literal["simulations", "time", "memory", "proof"]
+
+
+@dataclass(frozen=True, eq=False)
+class SearchResult:
+    """Values are the mover's returns, in the game's own units."""
+
+    action: int
+    visits: NDArray[np.int64]
+    """[actions], with those inherited through `advance`."""
+    policy: NDArray[np.float64]
+    """[actions]: the improved policy. The share of visits, unless proofs or the rule know more."""
+    q: NDArray[np.float64]
+    """[actions]; 0 where `visits` is 0."""
+    value: float
+    proven: float | None
+    principal_variation: list[int]
+    stats: SearchStats
+
+
+@dataclass(frozen=True, eq=False)
+class Episode:
+    """One game of self-play, with a row for each of its T training samples."""
+
+    id: int
+    actions: list[int]
+    """Every action and chance outcome, so that the game replays."""
+    returns: NDArray[np.float32]
+    """[players]: the sum of each seat's rewards."""
+    truncated: bool
+    simulations: int
+    evaluations: int
+    cache_hits: int
+    plies: NDArray[np.int32]
+    """[T]: how many of `actions` came before each sample."""
+    observations: NDArray[np.float32]
+    """[T, *observation_shape]"""
+    legal: NDArray[np.bool_]
+    """[T, actions]"""
+    policies: NDArray[np.float32]
+    """[T, actions]"""
+    values: NDArray[np.float32]
+    """The discounted return that followed: [T] or [T, players], laid out as an evaluator's."""
+    search_values: NDArray[np.float32]
+    """The search's estimate of `values`."""
