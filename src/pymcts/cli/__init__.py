@@ -1,0 +1,1 @@
+"""The `pymcts` command: argument handling and display only."""

@@ -1,0 +1,83 @@
+"""The list of commands, and how a failure reaches the user."""
+
+import site
+import sys
+import sysconfig
+import traceback
+from collections.abc import Sequence
+from importlib import import_module, metadata
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pymcts.cli.terminal import printable
+from pymcts.errors import Error
+
+# Each is a module of this package holding a function, or a Typer group, of the same name. All are
+# imported for every call, so they leave torch, matplotlib and the extras to their function bodies.
+COMMANDS: list[str] = [
+    # "train",
+    # "arena",
+    # "play",
+    # "analyse",
+    # "report",
+    # "check",
+    # "bench",
+    # "tsp",
+    # "regret",
+]
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Runs one command and returns its exit status: 2 after a user's mistake, 130 after Ctrl-C."""
+    words = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    try:
+        return int(build_app()(words, prog_name="pymcts", standalone_mode=False) or 0)
+    except typer.TyperException as error:
+        message = error.format_message()
+    except (Error, ValueError, TypeError, OSError) as error:
+        if _passed_through_user_code(error):
+            raise
+        message = str(error)
+    if message:  # Empty after a group without arguments, which has printed its help.
+        print("pymcts:", printable(" ".join(message.split())), file=sys.stderr)
+    return 2
+
+
+def build_app() -> typer.Typer:
+    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+    app.callback(context_settings={"help_option_names": ["-h", "--help"]})(_root)
+    for name in COMMANDS:
+        command = getattr(import_module(f"pymcts.cli.{name}"), name)
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name)
+        else:
+            app.command(name)(command)
+    return app
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print("pymcts", metadata.version("pymcts"))
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """From a game's rules to a strong agent: tree search, self-play training and matches."""
+
+
+def _passed_through_user_code(error: Exception) -> bool:
+    """Whether a user's own game or network raised it, in which case the traceback helps them."""
+    installed = [
+        Path(__file__).parents[1],
+        sysconfig.get_path("stdlib"),
+        site.getusersitepackages(),
+        *site.getsitepackages(),
+    ]
+    files = (Path(frame.filename) for frame in traceback.extract_tb(error.__traceback__))
+    return any(file.is_file() and not any(map(file.is_relative_to, installed)) for file in files)
