@@ -1,0 +1,6 @@
+"""Networks, their files, and the evaluators that run them. Importing this loads torch."""
+
+from pymcts.nn.model import Model
+from pymcts.nn.model_file import load_model, save_model
+
+__all__ = ["Model", "load_model", "save_model"]

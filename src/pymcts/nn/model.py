@@ -1,0 +1,123 @@
+"""A network together with the preprocessing that it was trained with."""
+
+from typing import Annotated, Literal, Self
+
+import torch
+from pydantic import Field, model_validator
+from torch import Tensor, nn
+
+from pymcts.games.game import Game, value_size
+from pymcts.nn.networks import NetConfig, Sizes, build_net
+from pymcts.nn.planes import ExtraPlanes, with_extra_planes
+from pymcts.nn.symmetry import Symmetries
+from pymcts.settings import Settings
+
+Size = Annotated[int, Field(ge=1, le=1 << 24)]
+Slap = Literal["replace", "add"]
+
+
+class ModelSpec(Settings):
+    """All that a model file says besides its weights."""
+
+    game: str
+    """For messages only: it is never loaded."""
+    observation_shape: list[Size] = Field(min_length=1, max_length=8)
+    num_actions: Size
+    value_size: Size = 1
+    value_range: list[float] | None = Field([-1.0, 1.0], min_length=2, max_length=2)
+    net: NetConfig | None = None
+    """None for a user's own architecture."""
+    slap: Slap | None = None
+    planes: ExtraPlanes | None = None
+
+    @model_validator(mode="after")
+    def _check_planes(self) -> Self:
+        if self.planes and self.slap == "add":
+            raise ValueError("extra planes cannot be combined with SLAP's 'add'")
+        if self.planes and (len(self.observation_shape) != 3 or self.observation_shape[0] < 2):
+            raise ValueError("extra planes need a board whose first two planes are the stones")
+        if self.slap == "add" and self.net and self.net.policy_head != "dense":
+            raise ValueError("SLAP's 'add' needs net.policy_head = 'dense'")
+        return self
+
+    @classmethod
+    def of(cls, game: Game, name: str, **options: object) -> Self:
+        return cls.from_tables(
+            {
+                "game": name,
+                "observation_shape": [int(size) for size in game.observation_shape],
+                "num_actions": int(game.num_actions),
+                "value_size": int(value_size(game)),
+                "value_range": game.value_range and [float(end) for end in game.value_range],
+            },
+            options,
+        )
+
+    @property
+    def stack_axis(self) -> int:
+        """Where SLAP's 'add' joins its two forms: the rows of a board."""
+        return max(len(self.observation_shape) - 2, 0)
+
+    def net_sizes(self) -> Sizes:
+        shape, actions = list(self.observation_shape), self.num_actions
+        if self.planes:
+            shape[0] += 4
+        if self.slap == "add":
+            shape[self.stack_axis] = 2 * shape[self.stack_axis] + 1
+            actions *= 2
+        ends = self.value_range
+        return Sizes(tuple(shape), actions, self.value_size, (ends[0], ends[1]) if ends else None)
+
+    def mismatch(self, game: Game) -> str | None:
+        """Why the model cannot play `game`, if it cannot."""
+        theirs = (tuple(game.observation_shape), game.num_actions, value_size(game))
+        ours = (tuple(self.observation_shape), self.num_actions, self.value_size)
+        if ours == theirs:
+            return None
+        return (
+            f"the model is for {self.game}, whose observation shape, actions and values are "
+            f"{ours}; this game's are {theirs}"
+        )
+
+
+class Model(nn.Module):
+    """Maps raw observations to `(logits, values)`. `net` is the network inside."""
+
+    def __init__(
+        self, spec: ModelSpec, net: nn.Module | None = None, symmetries: Symmetries | None = None
+    ) -> None:
+        super().__init__()
+        if spec.slap and (symmetries is None or symmetries.count < 2):
+            raise ValueError(f"SLAP needs symmetries, and {spec.game} declares none")
+        if net is None:
+            if spec.net is None:
+                raise ValueError("this model has its owner's architecture: pass that module")
+            net = build_net(spec.net, spec.net_sizes())
+        self.spec = spec
+        self.net = net
+        self.symmetries = symmetries if spec.slap else None
+        self.canonical = spec.slap == "replace"  # Tells the search to share symmetric positions.
+
+    def forward(self, observations: Tensor) -> tuple[Tensor, Tensor]:
+        views, values = self.views(observations)
+        return views[0] if len(views) == 1 else torch.logaddexp(*views), values
+
+    def views(self, observations: Tensor) -> tuple[list[Tensor], Tensor]:
+        """The logits from each form that the net sees (two with 'add'), as the position's own."""
+        if self.symmetries is None:
+            logits, values = self._infer(observations)
+            return [logits], values
+        canonical, giving = self.symmetries.canonical(observations)
+        if self.spec.slap == "replace":
+            logits, values = self._infer(canonical)
+            return [self.symmetries.restore(logits, giving)], values
+        axis, actions = self.spec.stack_axis + 1, self.spec.num_actions
+        gap = torch.zeros_like(observations.narrow(axis, 0, 1))
+        logits, values = self._infer(torch.cat([observations, gap, canonical], axis))
+        return [logits[:, :actions], self.symmetries.restore(logits[:, actions:], giving)], values
+
+    def _infer(self, observations: Tensor) -> tuple[Tensor, Tensor]:
+        if self.spec.planes:
+            observations = with_extra_planes(observations, self.spec.planes)
+        logits, values = self.net(observations)
+        return logits, values

@@ -1,0 +1,209 @@
+"""The built-in policy-value networks, sized from a game."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+import torch.nn.functional as F
+from pydantic import Field
+from torch import Tensor, nn
+
+from pymcts.settings import Settings
+
+
+class NetConfig(Settings):
+    """docs/training.md describes each setting."""
+
+    kind: Literal["residual", "plain"] = "residual"
+    blocks: int = Field(2, ge=0, le=128)
+    channels: int = Field(32, ge=1, le=4096)
+    stem: Literal[1, 3, 5, 7] = 3
+    policy_head: Literal["dense", "cells", "columns"] = "dense"
+    value_head: Literal["dense", "pooled"] = "dense"
+    head_channels: int = Field(4, ge=1, le=1024)
+    hidden: int = Field(64, ge=1, le=16_384)
+    dropout: float = Field(0.0, ge=0, lt=1)
+    extra_layer: bool = False
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """What goes into a network and what comes out."""
+
+    inputs: tuple[int, ...]
+    actions: int
+    values: int = 1
+    value_range: tuple[float, float] | None = (-1, 1)
+
+
+def build_net(config: NetConfig, sizes: Sizes) -> nn.Module:
+    if len(sizes.inputs) == 3:
+        return (PlainNet if config.kind == "plain" else ResidualNet)(config, sizes)
+    if (config.kind, config.policy_head) != ("residual", "dense"):
+        raise ValueError(
+            f"this net needs observations of shape [planes, height, width], not {sizes.inputs}"
+        )
+    return DenseNet(config, sizes)
+
+
+class ResidualNet(nn.Module):
+    """AlphaZero's tower. Its heads are small, since on a CPU they rival a short tower's cost."""
+
+    def __init__(self, config: NetConfig, sizes: Sizes) -> None:
+        super().__init__()
+        width = config.channels
+        self.tower = nn.Sequential(
+            *_convolution(sizes.inputs[0], width, config.stem),
+            nn.ReLU(inplace=True),
+            *(
+                Residual(*_convolution(width, width), nn.ReLU(True), *_convolution(width, width))
+                for _ in range(config.blocks)
+            ),
+        )
+        self.policy = _policy_head(config, sizes)
+        self.value = _value_head(config, sizes)
+
+    def forward(self, planes: Tensor) -> tuple[Tensor, Tensor]:
+        features = self.tower(planes)
+        return self.policy(features), self.value(features)
+
+
+class DenseNet(nn.Module):
+    """A residual net of linear layers, `hidden` wide, for observations that are no board."""
+
+    def __init__(self, config: NetConfig, sizes: Sizes) -> None:
+        super().__init__()
+        width = config.hidden
+        self.tower = nn.Sequential(
+            nn.Flatten(),
+            nn.Linear(math.prod(sizes.inputs), width),
+            nn.ReLU(inplace=True),
+            *(
+                Residual(nn.Linear(width, width), nn.ReLU(inplace=True), nn.Linear(width, width))
+                for _ in range(config.blocks)
+            ),
+            nn.Dropout(config.dropout),
+        )
+        self.policy = nn.Linear(width, sizes.actions)
+        self.value = nn.Sequential(nn.Linear(width, sizes.values), Bounded(sizes.value_range))
+
+    def forward(self, observations: Tensor) -> tuple[Tensor, Tensor]:
+        features = self.tower(observations)
+        return self.policy(features), self.value(features)
+
+
+class PlainNet(nn.Module):
+    """The net of AlphaZero_Gomoku and slap, under their layer names."""
+
+    def __init__(self, config: NetConfig, sizes: Sizes) -> None:
+        super().__init__()
+        planes, height, width = sizes.inputs
+        self.conv1 = nn.Conv2d(planes, 32, 3, padding=1)
+        self.conv2 = nn.Conv2d(32, 64, 3, padding=1)
+        self.conv3 = nn.Conv2d(64, 128, 3, padding=1)
+        self.act_conv1 = nn.Conv2d(128, 4, 1)
+        self.act_fc1 = nn.Linear(4 * height * width, sizes.actions)
+        self.act_fc2 = nn.Linear(sizes.actions, sizes.actions) if config.extra_layer else None
+        self.val_conv1 = nn.Conv2d(128, 2, 1)
+        self.val_fc1 = nn.Linear(2 * height * width, 64)
+        self.val_fc2 = nn.Linear(64, sizes.values)
+        self.dropout = nn.Dropout(config.dropout)
+        self.bounded = Bounded(sizes.value_range)
+
+    def forward(self, planes: Tensor) -> tuple[Tensor, Tensor]:
+        features = self.conv3(self.conv2(self.conv1(planes).relu_()).relu_()).relu_()
+        logits = self.act_fc1(self.dropout(self.act_conv1(features).relu_().flatten(1)))
+        if self.act_fc2 is not None:
+            logits = self.act_fc2(self.dropout(logits.relu()))
+        hidden = self.val_fc1(self.dropout(self.val_conv1(features).relu_().flatten(1))).relu_()
+        return logits, self.bounded(self.val_fc2(self.dropout(hidden)))
+
+
+class Residual(nn.Module):
+    def __init__(self, *layers: nn.Module) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(*layers)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return F.relu(self.layers(features).add_(features), inplace=True)
+
+
+class Bounded(nn.Module):
+    """Squashes values into the game's range, if it has one."""
+
+    def __init__(self, value_range: tuple[float, float] | None) -> None:
+        super().__init__()
+        self.value_range = value_range
+
+    def forward(self, values: Tensor) -> Tensor:
+        if self.value_range is None:
+            return values
+        low, high = self.value_range
+        return values.tanh() * ((high - low) / 2) + (high + low) / 2
+
+
+class SpatialPolicy(nn.Module):
+    """A logit for each cell or column, from shared weights. Later actions (a pass) are pooled."""
+
+    def __init__(self, channels: int, sizes: Sizes, by_column: bool) -> None:
+        super().__init__()
+        _, height, width = sizes.inputs
+        others = sizes.actions - (width if by_column else height * width)
+        if others < 0:
+            unit = "column" if by_column else "cell"
+            raise ValueError(f"net.policy_head: the game has no action for each {unit}")
+        self.by_column = by_column
+        self.cells = nn.Conv2d(channels, 1, 1)
+        self.others = nn.Linear(channels, others) if others else None
+
+    def forward(self, features: Tensor) -> Tensor:
+        cells: Tensor = self.cells(features)
+        logits = (cells.sum(2) if self.by_column else cells).flatten(1)
+        if self.others is None:
+            return logits
+        return torch.cat([logits, self.others(features.mean((2, 3)))], 1)
+
+
+class Pooled(nn.Module):
+    """Each channel's mean and maximum over the board."""
+
+    def forward(self, features: Tensor) -> Tensor:
+        return torch.cat([features.mean((2, 3)), features.amax((2, 3))], 1)
+
+
+def _convolution(inputs: int, outputs: int, size: int = 3) -> list[nn.Module]:
+    return [
+        nn.Conv2d(inputs, outputs, size, padding=size // 2, bias=False),
+        nn.BatchNorm2d(outputs),
+    ]
+
+
+def _flattened(config: NetConfig, sizes: Sizes, outputs: int) -> list[nn.Module]:
+    return [
+        *_convolution(config.channels, config.head_channels, 1),
+        nn.ReLU(inplace=True),
+        nn.Flatten(),
+        nn.Dropout(config.dropout),
+        nn.Linear(config.head_channels * math.prod(sizes.inputs[1:]), outputs),
+    ]
+
+
+def _policy_head(config: NetConfig, sizes: Sizes) -> nn.Module:
+    if config.policy_head == "dense":
+        return nn.Sequential(*_flattened(config, sizes, sizes.actions))
+    return SpatialPolicy(config.channels, sizes, by_column=config.policy_head == "columns")
+
+
+def _value_head(config: NetConfig, sizes: Sizes) -> nn.Module:
+    if config.value_head == "dense":
+        first = _flattened(config, sizes, config.hidden)
+    else:
+        first = [Pooled(), nn.Linear(2 * config.channels, config.hidden)]
+    return nn.Sequential(
+        *first,
+        nn.ReLU(inplace=True),
+        nn.Dropout(config.dropout),
+        nn.Linear(config.hidden, sizes.values),
+        Bounded(sizes.value_range),
+    )
