@@ -39,6 +39,10 @@ class Options {
     return text;
   }
 
+  std::string text(const std::string& name, const std::string& fallback) {
+    return read(name, fallback);
+  }
+
   void refuse_unread() const {
     for (const auto& [name, text] : given_) {
       if (known_.contains(name)) continue;
