@@ -1,0 +1,135 @@
+"""OpenSpiel's sequential games of perfect information."""
+
+import difflib
+import importlib
+import math
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pymcts.errors import GameError
+from pymcts.games.game import CHANCE, Game
+
+_USE_REGRET = "a tree search cannot play it; see `pymcts regret`"
+# Registered as games of perfect information, though the state holds what the player must guess.
+_SECRETLY_HIDDEN = {"python_hangman"}
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class _Position:
+    state: Any
+    """A pyspiel.State."""
+    earlier_returns: Sequence[float]
+    """What each seat had gathered before arriving here."""
+
+
+class OpenSpielGame(Game):
+    """Adapts the game that `pyspiel.load_game(name)` gives.
+
+    Most of OpenSpiel's observations do not say whose turn it is, which a network must know. So the
+    mover is added, one-hot: as planes after a stack of planes, else after the flat observation.
+    """
+
+    def __init__(self, name: str) -> None:
+        self._game = game = _load(name)
+        kind = game.get_type()
+        self.name = str(game).removesuffix("()")
+        self.num_players = game.num_players()
+        self.num_actions = game.num_distinct_actions()
+        self.zero_sum = kind.utility.name == "ZERO_SUM"
+        self.step_rewards = kind.reward_model.name == "REWARDS"
+        # OpenSpiel bounds the return of a whole game, not what is still to come.
+        self.value_range = None if self.step_rewards else (game.min_utility(), game.max_utility())
+        self._no_rewards = (0.0,) * self.num_players
+
+        shape = game.observation_tensor_shape()
+        seats = self.num_players if self.num_players > 1 else 0
+        first, *rest = shape if len(shape) == 3 or not seats else [math.prod(shape)]
+        self.observation_shape = (first + seats, *rest)
+        self._tensor_size = math.prod(shape)
+        self._mover_offset = first if seats else None
+
+    def initial_state(self) -> _Position:
+        return _Position(self._game.new_initial_state(), self._no_rewards)
+
+    def next_state(self, position: _Position, action: int) -> _Position:
+        returns = position.state.returns() if self.step_rewards else self._no_rewards
+        return _Position(position.state.child(action), returns)
+
+    def legal_actions(self, position: _Position) -> list[int]:
+        return list(position.state.legal_actions())
+
+    def player(self, position: _Position) -> int:
+        return CHANCE if position.state.is_chance_node() else int(position.state.current_player())
+
+    def is_terminal(self, position: _Position) -> bool:
+        return bool(position.state.is_terminal())
+
+    def rewards(self, position: _Position) -> Sequence[float]:
+        # From the returns, because some games repeat `rewards()` at the chance nodes that follow.
+        if not (self.step_rewards or position.state.is_terminal()):
+            return self._no_rewards
+        pairs = zip(position.state.returns(), position.earlier_returns, strict=True)
+        return [now - before for now, before in pairs]
+
+    def observe(self, position: _Position) -> NDArray[np.float32]:
+        mover = max(position.state.current_player(), 0)
+        observation = np.zeros(self.observation_shape, np.float32)
+        observation.reshape(-1)[: self._tensor_size] = position.state.observation_tensor(mover)
+        if self._mover_offset is not None:
+            observation[self._mover_offset + mover] = 1
+        return observation
+
+    def chance_outcomes(self, position: _Position) -> list[tuple[int, float]]:
+        return list(position.state.chance_outcomes())
+
+    def key(self, position: _Position) -> Hashable:
+        # Nothing shorter is safe: a state's text omits repetitions and move counters.
+        return tuple(position.state.history())
+
+    def render(self, position: _Position) -> str:
+        return str(position.state).rstrip()
+
+    def action_name(self, position: _Position, action: int) -> str:
+        return str(position.state.action_to_string(position.state.current_player(), action))
+
+
+def _load(name: str) -> Any:
+    try:
+        import pyspiel
+    except ImportError:
+        raise GameError("OpenSpiel is not installed; run `pip install open_spiel`") from None
+    short_name = name.partition("(")[0]
+    if short_name not in pyspiel.registered_names():
+        importlib.import_module("open_spiel.python.games")  # registers those written in Python
+    kinds = {kind.short_name: kind for kind in pyspiel.registered_games()}
+    if short_name not in kinds:
+        close = difflib.get_close_matches(short_name, kinds)
+        hint = f"; did you mean {' or '.join(close)}?" if close else ""
+        raise ValueError(f"OpenSpiel has no game {short_name!r}{hint}")
+    # A wrapper, such as misere(game=...), has its true kind only once it is loaded.
+    if kinds[short_name].default_loadable:
+        _refuse_unsearchable(name, kinds[short_name])
+    try:
+        game = pyspiel.load_game(name)
+    except (pyspiel.SpielError, LookupError, ValueError) as error:
+        raise ValueError(f"OpenSpiel cannot load {name!r}: {error}") from None
+    _refuse_unsearchable(name, game.get_type())
+    return game
+
+
+def _refuse_unsearchable(name: str, kind: Any) -> None:
+    if kind.dynamics.name == "MEAN_FIELD":
+        reason = "is a mean-field game, in which a population moves and not a player"
+    elif kind.dynamics.name == "SIMULTANEOUS":
+        reason = f"has simultaneous moves, so {_USE_REGRET}"
+    elif kind.information.name != "PERFECT_INFORMATION" or kind.short_name in _SECRETLY_HIDDEN:
+        reason = f"has hidden information, so {_USE_REGRET}"
+    elif kind.chance_mode.name == "SAMPLED_STOCHASTIC":
+        reason = "samples its own chance events, so a search cannot list or weigh them"
+    else:
+        return
+    raise GameError(f"openspiel:{name} {reason}")

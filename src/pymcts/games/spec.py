@@ -1,0 +1,81 @@
+"""The strings that name games."""
+
+import re
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal, TypeAlias
+
+Kind: TypeAlias = Literal["builtin", "openspiel", "python", "source", "library"]
+
+MAX_SPEC_LENGTH = 4096
+
+_FILE_KINDS: dict[str, Kind] = {
+    "py": "python",
+    **dict.fromkeys(("cpp", "cc", "cxx"), "source"),
+    **dict.fromkeys(("so", "dylib", "dll"), "library"),
+}
+_FILE = re.compile(rf"(.+?\.({'|'.join(_FILE_KINDS)}))(?::(.*))?")
+_CLASS = re.compile(r"(\w+)(?::(.*))?")
+# A comma starts the next option only before `name=`, so that a value, such as a FEN, may hold one.
+_NEXT_OPTION = re.compile(r",(?=\s*\w+\s*=)")
+
+
+@dataclass(frozen=True)
+class GameSpec:
+    """A parsed game string. Its `str` is canonical, and parses back to it."""
+
+    kind: Kind
+    name: str
+    """A built-in game, a whole OpenSpiel game string, or a file."""
+    class_name: str = ""
+    options: dict[str, str] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        prefix = "openspiel" if self.kind == "openspiel" else ""
+        options = ",".join(f"{name}={value}" for name, value in sorted(self.options.items()))
+        return ":".join(part for part in (prefix, self.name, self.class_name, options) if part)
+
+    @property
+    def is_file(self) -> bool:
+        """Whether making the game runs code from outside pymcts and OpenSpiel."""
+        return self.kind in _FILE_KINDS.values()
+
+    def absolute(self) -> "GameSpec":
+        """The same game, from any working directory."""
+        if not self.is_file:
+            return self
+        return replace(self, name=str(Path(self.name).absolute()))
+
+
+def parse_spec(text: str) -> GameSpec:
+    """Splits a game string into its parts, and touches no file."""
+    if len(text) > MAX_SPEC_LENGTH:
+        raise ValueError(f"a game's name may have {MAX_SPEC_LENGTH:,} characters at most")
+    text = text.strip()
+    if re.search(r"[\x00-\x1f\ud800-\udfff]", text):
+        raise ValueError(f"the game {text!r} holds a character that cannot be printed")
+    name, _, rest = (part.strip() for part in text.partition(":"))
+    if name == "openspiel":
+        if not rest:
+            raise ValueError("name one of OpenSpiel's games, as in 'openspiel:hex(board_size=7)'")
+        return GameSpec("openspiel", rest)
+    if file := _FILE.fullmatch(text):
+        kind, rest, class_name = _FILE_KINDS[file[2]], (file[3] or "").strip(), ""
+        if kind == "python" and (named := _CLASS.fullmatch(rest)):
+            class_name, rest = named[1], named[2] or ""
+        return GameSpec(kind, file[1], class_name, _parse_options(rest))
+    if not name:
+        raise ValueError(f"{text!r} names no game")
+    return GameSpec("builtin", name, options=_parse_options(rest))
+
+
+def _parse_options(text: str) -> dict[str, str]:
+    options: dict[str, str] = {}
+    for item in _NEXT_OPTION.split(text) if text else ():
+        name, _, value = (part.strip() for part in item.partition("="))
+        if not (name.isidentifier() and value):
+            raise ValueError(f"write a game's options as name=value,name=value, not {item!r}")
+        if name in options:
+            raise ValueError(f"the option {name!r} is given twice")
+        options[name] = value
+    return options
