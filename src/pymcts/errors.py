@@ -15,3 +15,7 @@ class EvaluatorError(Error):
 
 class FileError(Error):
     """A file is missing, damaged, in use, or of another kind or version."""
+
+
+class AuditError(Error):
+    """The batch audit found a leaf, a reply or a move out of place."""
