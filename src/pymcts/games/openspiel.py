@@ -3,7 +3,7 @@
 import difflib
 import importlib
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,10 +31,11 @@ class OpenSpielGame(Game):
 
     Most of OpenSpiel's observations do not say whose turn it is, which a network must know. So the
     mover is added, one-hot: as planes after a stack of planes, else after the flat observation.
+    A game that has no observation is shown as the number of times each action has been played.
     """
 
     def __init__(self, name: str) -> None:
-        self._game = game = _load(name)
+        self._game = game = load_openspiel(name, _refuse_unsearchable)
         kind = game.get_type()
         self.name = str(game).removesuffix("()")
         self.num_players = game.num_players()
@@ -45,7 +46,8 @@ class OpenSpielGame(Game):
         self.value_range = None if self.step_rewards else (game.min_utility(), game.max_utility())
         self._no_rewards = (0.0,) * self.num_players
 
-        shape = game.observation_tensor_shape()
+        self._has_tensor = kind.provides_observation_tensor
+        shape = game.observation_tensor_shape() if self._has_tensor else [self.num_actions]
         seats = self.num_players if self.num_players > 1 else 0
         first, *rest = shape if len(shape) == 3 or not seats else [math.prod(shape)]
         self.observation_shape = (first + seats, *rest)
@@ -78,7 +80,7 @@ class OpenSpielGame(Game):
     def observe(self, position: _Position) -> NDArray[np.float32]:
         mover = max(position.state.current_player(), 0)
         observation = np.zeros(self.observation_shape, np.float32)
-        observation.reshape(-1)[: self._tensor_size] = position.state.observation_tensor(mover)
+        observation.reshape(-1)[: self._tensor_size] = self._tensor(position.state, mover)
         if self._mover_offset is not None:
             observation[self._mover_offset + mover] = 1
         return observation
@@ -96,8 +98,15 @@ class OpenSpielGame(Game):
     def action_name(self, position: _Position, action: int) -> str:
         return str(position.state.action_to_string(position.state.current_player(), action))
 
+    def _tensor(self, state: Any, mover: int) -> Any:
+        if self._has_tensor:
+            return state.observation_tensor(mover)
+        played = [step.action for step in state.full_history() if step.player >= 0]
+        return np.bincount(played, minlength=self.num_actions)
 
-def _load(name: str) -> Any:
+
+def load_openspiel(name: str, refuse: Callable[[str, Any], None]) -> Any:
+    """The pyspiel.Game. `refuse(name, game_type)` raises for a kind that the caller cannot use."""
     try:
         import pyspiel
     except ImportError:
@@ -112,12 +121,12 @@ def _load(name: str) -> Any:
         raise ValueError(f"OpenSpiel has no game {short_name!r}{hint}")
     # A wrapper, such as misere(game=...), has its true kind only once it is loaded.
     if kinds[short_name].default_loadable:
-        _refuse_unsearchable(name, kinds[short_name])
+        refuse(name, kinds[short_name])
     try:
         game = pyspiel.load_game(name)
     except (pyspiel.SpielError, LookupError, ValueError) as error:
         raise ValueError(f"OpenSpiel cannot load {name!r}: {error}") from None
-    _refuse_unsearchable(name, game.get_type())
+    refuse(name, game.get_type())
     return game
 
 
