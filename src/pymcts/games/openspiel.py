@@ -1,9 +1,7 @@
 """OpenSpiel's sequential games of perfect information."""
 
-import difflib
-import importlib
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +10,7 @@ from numpy.typing import NDArray
 
 from pymcts.errors import GameError
 from pymcts.games.game import CHANCE, Game
+from pymcts.games.openspiel_loader import load_openspiel
 
 _USE_REGRET = "a tree search cannot play it; see `pymcts regret`"
 # Registered as games of perfect information, though the state holds what the player must guess.
@@ -103,31 +102,6 @@ class OpenSpielGame(Game):
             return state.observation_tensor(mover)
         played = [step.action for step in state.full_history() if step.player >= 0]
         return np.bincount(played, minlength=self.num_actions)
-
-
-def load_openspiel(name: str, refuse: Callable[[str, Any], None]) -> Any:
-    """The pyspiel.Game. `refuse(name, game_type)` raises for a kind that the caller cannot use."""
-    try:
-        import pyspiel
-    except ImportError:
-        raise GameError("OpenSpiel is not installed; run `pip install open_spiel`") from None
-    short_name = name.partition("(")[0]
-    if short_name not in pyspiel.registered_names():
-        importlib.import_module("open_spiel.python.games")  # registers those written in Python
-    kinds = {kind.short_name: kind for kind in pyspiel.registered_games()}
-    if short_name not in kinds:
-        close = difflib.get_close_matches(short_name, kinds)
-        hint = f"; did you mean {' or '.join(close)}?" if close else ""
-        raise ValueError(f"OpenSpiel has no game {short_name!r}{hint}")
-    # A wrapper, such as misere(game=...), has its true kind only once it is loaded.
-    if kinds[short_name].default_loadable:
-        refuse(name, kinds[short_name])
-    try:
-        game = pyspiel.load_game(name)
-    except (pyspiel.SpielError, LookupError, ValueError) as error:
-        raise ValueError(f"OpenSpiel cannot load {name!r}: {error}") from None
-    refuse(name, game.get_type())
-    return game
 
 
 def _refuse_unsearchable(name: str, kind: Any) -> None:
