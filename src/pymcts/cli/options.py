@@ -1,5 +1,7 @@
 """Arguments and options that several commands share."""
 
+import itertools
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -21,3 +23,27 @@ Threads = Annotated[
     int | None, typer.Option(metavar="N", min=1, help="Threads to use; by default, every core.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Moves = Annotated[
+    str,
+    typer.Option(
+        metavar="MOVE...", help="The moves so far, by name: --moves 4 4 3.", show_default=False
+    ),
+]
+
+
+def join_moves(words: list[str]) -> list[str]:
+    """Makes one value of all the words after `--moves`, since an option takes only one."""
+    if "--moves" not in words:
+        return words
+    start = words.index("--moves") + 1
+    moves = list(itertools.takewhile(lambda word: not word.startswith("--"), words[start:]))
+    return [*words[:start], " ".join(moves), *join_moves(words[start + len(moves) :])]
+
+
+def output_file(path: Path | None) -> Path | None:
+    """An option's callback, which refuses a hopeless path before the work rather than after."""
+    if path and path.is_dir():
+        raise typer.BadParameter(f"{path} is a folder")
+    if path and not path.parent.is_dir():
+        raise typer.BadParameter(f"there is no folder {path.parent}")
+    return path

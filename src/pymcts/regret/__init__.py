@@ -1,0 +1,34 @@
+"""Regret matching and CFR, for games with simultaneous moves or hidden information."""
+
+from pymcts.regret.catalogue import make_game
+from pymcts.regret.extensive import Chance, Decision, ExtensiveGame, Terminal
+from pymcts.regret.game import Game, Solution
+from pymcts.regret.normal import NormalGame
+from pymcts.regret.players import (
+    CFR,
+    CFRPlus,
+    FixedStrategy,
+    Player,
+    RegretMatching,
+    RegretMatchingPlus,
+)
+from pymcts.regret.trainer import Trainer, solve
+
+__all__ = [
+    "CFR",
+    "CFRPlus",
+    "Chance",
+    "Decision",
+    "ExtensiveGame",
+    "FixedStrategy",
+    "Game",
+    "NormalGame",
+    "Player",
+    "RegretMatching",
+    "RegretMatchingPlus",
+    "Solution",
+    "Terminal",
+    "Trainer",
+    "make_game",
+    "solve",
+]

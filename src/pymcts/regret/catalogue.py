@@ -1,0 +1,91 @@
+"""Games by name: the built-in ones, OpenSpiel's, and payoff files."""
+
+import itertools
+import json
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from pymcts.errors import FileError
+from pymcts.regret.extensive import Chance, Decision, ExtensiveGame, Node, Terminal
+from pymcts.regret.game import Game
+from pymcts.regret.normal import NormalGame
+
+_MAX_FILE_BYTES = 100_000_000
+
+
+def make_game(name: str) -> Game:
+    """A built-in game, `openspiel:leduc_poker`, or a JSON file with a payoff array."""
+    if not isinstance(name, str):
+        raise TypeError(f"name must be a string, not {name!r}")
+    if name in BUILT_IN:
+        return BUILT_IN[name]()
+    if name.startswith("openspiel:"):
+        from pymcts.regret.openspiel import openspiel_game
+
+        return openspiel_game(name.removeprefix("openspiel:"))
+    if name.lower().endswith(".json"):
+        return _read_payoffs(Path(name))
+    raise ValueError(
+        f"unknown game {name!r}: choose {', '.join(BUILT_IN)}, openspiel:NAME or FILE.json"
+    )
+
+
+def _read_payoffs(path: Path) -> Game:
+    try:
+        if path.stat().st_size > _MAX_FILE_BYTES:
+            raise ValueError(f"the file is larger than {_MAX_FILE_BYTES:,} bytes")
+        content = json.loads(path.read_bytes())  # From bytes, json detects UTF-16 and a BOM.
+        if not isinstance(content, dict):
+            return NormalGame(content)
+        if "payoffs" not in content or content.keys() - {"payoffs", "actions"}:
+            raise ValueError(f"expected the keys payoffs and actions, not {', '.join(content)}")
+        return NormalGame(**content)
+    except OSError as error:
+        raise FileError(f"{path}: {error.strerror}") from None
+    except (ValueError, TypeError, RecursionError) as error:
+        raise FileError(f"{path}: {error}") from None
+
+
+def _rock_paper_scissors(scissor_stake: int) -> Game:
+    stake = scissor_stake
+    payoffs = [[0, -1, stake], [1, 0, -stake], [-stake, stake, 0]]
+    return NormalGame(payoffs, [("ROCK", "PAPER", "SCISSOR")] * 2)
+
+
+def _prisoners_dilemma() -> Game:
+    return NormalGame([[(-2, -2), (0, -3)], [(-3, 0), (-1, -1)]], [("SNITCH", "SILENCE")] * 2)
+
+
+def _bar_crowding() -> Game:
+    at_the_bar = {1: 0, 2: 2, 3: -1}  # By the number of guests.
+    payoffs = np.empty((2, 2, 2, 3))
+    for at_home in itertools.product((0, 1), repeat=3):
+        payoffs[at_home] = [1 if home else at_the_bar[at_home.count(0)] for home in at_home]
+    return NormalGame(payoffs, [("GO_TO_BAR", "STAY_HOME")] * 3)
+
+
+def _kuhn_rules(history: tuple[str, ...]) -> Node:
+    """A history is the deal, such as "QJ", and then the moves."""
+    if not history:
+        return Chance({a + b: (a + b,) for a, b in itertools.permutations("JQK", 2)})
+    cards, moves = history[0], history[1:]
+    player = len(moves) % 2
+    if moves[-2:] == ("BET", "PASS"):
+        return Terminal((1, -1) if player == 0 else (-1, 1))
+    if moves[-2:] in (("PASS", "PASS"), ("BET", "BET")):
+        stake = 2 if moves[-1] == "BET" else 1
+        first_wins = "JQK".index(cards[0]) > "JQK".index(cards[1])
+        return Terminal((stake, -stake) if first_wins else (-stake, stake))
+    infostate = f"{cards[player]}-{'-'.join(moves)}"
+    return Decision(player, infostate, {move: (*history, move) for move in ("PASS", "BET")})
+
+
+BUILT_IN: dict[str, Callable[[], Game]] = {
+    "rps": lambda: _rock_paper_scissors(scissor_stake=1),
+    "asymmetric-rps": lambda: _rock_paper_scissors(scissor_stake=2),
+    "prisoners-dilemma": _prisoners_dilemma,
+    "bar-crowding": _bar_crowding,
+    "kuhn": lambda: ExtensiveGame(_kuhn_rules, ()),
+}

@@ -1,0 +1,105 @@
+"""What happened in each iteration: as Imperfecto's three JSON files, data frames, or a plot."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Final
+
+from pymcts.arguments import whole
+from pymcts.files import write_atomically
+from pymcts.regret.game import Game
+from pymcts.regret.normal import NormalGame
+from pymcts.regret.seat import Floats
+
+if TYPE_CHECKING:
+    import pandas
+
+_MAX_NUMBERS: Final = 50_000_000
+_ENTRY_OVERHEAD: Final = 50  # What an entry's Python objects take, counted in numbers.
+
+
+@dataclass(frozen=True)
+class Entry:
+    """An iteration before its updates."""
+
+    iteration: int
+    ending: int
+    strategies: list[Floats]
+    averages: list[Floats]
+
+
+class Log:
+    def __init__(self, game: Game, names: Sequence[str], every: int | None) -> None:
+        if len(set(names)) < len(names):
+            raise ValueError(f"players need different names, not {names}")
+        self.game = game
+        self.names = names
+        self.entries: list[Entry] = []
+        self._every = None if every is None else whole("log_every", every, 1)
+
+    def reserve(self, iterations: int) -> None:
+        """Refuses, before any work, a run whose log would not fit."""
+        if self._every is not None:
+            entry_size = sum(seat.size for seat in self.game.seats) + _ENTRY_OVERHEAD
+            if (len(self.entries) + iterations // self._every) * entry_size > _MAX_NUMBERS:
+                raise ValueError(f"the log would pass {_MAX_NUMBERS:,} numbers: raise log_every")
+
+    def wants(self, iteration: int) -> bool:
+        return self._every is not None and iteration % self._every == 0
+
+    def add(
+        self, iteration: int, ending: int, strategies: list[Floats], averages: list[Floats]
+    ) -> None:
+        self.entries.append(Entry(iteration, ending, strategies, averages))
+
+    def records(self) -> dict[str, list[dict[str, Any]]]:
+        """The tables `strategy`, `avg_strategy` and `history_payoffs`, as lists of rows."""
+        self._require_entries()
+        games = [
+            {
+                "history": f"[{', '.join(self.game._history(entry.ending))}]",
+                "payoffs": self.game._payoffs[:, entry.ending].tolist(),
+            }
+            for entry in self.entries
+        ]
+        return {
+            "strategy": list(self._strategy_rows(average=False)),
+            "avg_strategy": list(self._strategy_rows(average=True)),
+            "history_payoffs": games,
+        }
+
+    def save(self, folder: str | Path) -> None:
+        """Writes each table of `records` to `<name>.json` in `folder`."""
+        for name, rows in self.records().items():
+            write_atomically(Path(folder, f"{name}.json"), json.dumps(rows, indent=2).encode())
+
+    def frames(self) -> "dict[str, pandas.DataFrame]":
+        try:
+            import pandas
+        except ImportError:
+            raise ImportError("data frames need pandas: install pymcts[pandas]") from None
+        return {name: pandas.DataFrame(rows) for name, rows in self.records().items()}
+
+    def plot(self, path: str | Path) -> None:
+        """Draws the average strategies and their exploitability."""
+        from pymcts.regret.plot import draw
+
+        self._require_entries()
+        draw(self).savefig(path, dpi=120)
+
+    def _require_entries(self) -> None:
+        if not self.entries:
+            raise ValueError("the log is empty: train first, with log_every set")
+
+    def _strategy_rows(self, *, average: bool) -> Iterator[dict[str, Any]]:
+        for player, (name, seat) in enumerate(zip(self.names, self.game.seats, strict=True)):
+            for entry in self.entries:
+                rows = seat.split((entry.averages if average else entry.strategies)[player])
+                for infostate, row in zip(seat.infostates, rows, strict=True):
+                    labels = {"player": name, "iter": entry.iteration}
+                    if not isinstance(self.game, NormalGame):
+                        labels["infostate"] = infostate.name
+                    if taken := labels.keys() & infostate.actions:
+                        raise ValueError(f"an action has the name of the column {taken.pop()!r}")
+                    yield dict(zip(infostate.actions, row.tolist(), strict=True)) | labels
