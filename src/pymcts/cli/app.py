@@ -11,6 +11,7 @@ from typing import Annotated
 
 import typer
 
+from pymcts.cli.options import join_moves
 from pymcts.cli.terminal import printable
 from pymcts.errors import Error
 
@@ -18,30 +19,31 @@ from pymcts.errors import Error
 # imported for every call, so they leave torch, matplotlib and the extras to their function bodies.
 COMMANDS: list[str] = [
     # "train",
-    # "arena",
-    # "play",
-    # "analyse",
+    "arena",
+    "play",
+    "analyse",
     # "report",
     # "check",
     # "bench",
-    # "tsp",
-    # "regret",
+    "tsp",
+    "regret",
 ]
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Runs one command and returns its exit status: 2 after a user's mistake, 130 after Ctrl-C."""
-    words = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    words = join_moves(list(sys.argv[1:] if arguments is None else arguments)) or ["--help"]
     try:
         return int(build_app()(words, prog_name="pymcts", standalone_mode=False) or 0)
     except typer.TyperException as error:
-        message = error.format_message()
+        message = " ".join(error.format_message().split())
     except (Error, ValueError, TypeError, OSError) as error:
         if _passed_through_user_code(error):
             raise
         message = str(error)
     if message:  # Empty after a group without arguments, which has printed its help.
-        print("pymcts:", printable(" ".join(message.split())), file=sys.stderr)
+        # Our own messages are one line, but may quote a compiler's output or show a position.
+        print("pymcts:", "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
     return 2
 
 

@@ -1,0 +1,66 @@
+"""Who plays, and the strings that name them."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from pymcts.errors import FileError
+from pymcts.games.game import Game
+from pymcts.search import UCT, Rollout, SearchConfig
+from pymcts.search.variants import pure_config
+
+_PLAYOUTS = 1000
+_MODEL_SIMULATIONS = 400
+
+
+@dataclass(frozen=True)
+class Player:
+    name: str
+    evaluator: Any = field(default=None, repr=False)
+    """Anything that `MCTS` takes. With None, every move is drawn at random."""
+    config: SearchConfig = field(default_factory=SearchConfig)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str):
+            raise TypeError(f"a player's name must be a string, not {type(self.name).__name__}")
+        if not isinstance(self.config, SearchConfig):
+            raise TypeError(f"config must be a SearchConfig, not {self.config!r}")
+
+
+def make_player(spec: str, game: Game) -> Player:
+    """`random`, `uct:1000`, `pure:1000`, or a model with an optional budget: `runs/c4:400`."""
+    if not isinstance(spec, str):
+        raise TypeError(f"a player is a Player or a string such as 'uct:1000', not {spec!r}")
+    name, budget = _parse(spec)
+    if name == "random":
+        return Player(spec)
+    if name in ("uct", "pure"):
+        playouts = _PLAYOUTS if budget is None else budget
+        config = pure_config(playouts) if name == "pure" else SearchConfig(playouts, rule=UCT())
+        return Player(spec, Rollout(), config)
+
+    from pymcts.nn.model_file import find_model, load_model
+
+    config = SearchConfig(_MODEL_SIMULATIONS if budget is None else budget)
+    try:
+        find_model(name)
+    except FileError as error:
+        raise FileError(f"{error}; the other players are random, uct:N and pure:N") from None
+    return Player(spec, load_model(name, game=game), config)
+
+
+def as_player(player: Player | str, game: Game) -> Player:
+    return player if isinstance(player, Player) else make_player(player, game)
+
+
+def _parse(spec: str) -> tuple[str, int | None]:
+    """A model's path may hold colons, so only digits after the last one are a budget."""
+    found = re.fullmatch(r"(.+):([0-9]{1,18})", spec)
+    name, budget = (found[1], int(found[2])) if found else (spec, None)
+    if not name.strip() or not name.isprintable():
+        raise ValueError(f"{spec!r} names no player")
+    if re.match(r"random:", spec):
+        raise ValueError(f"{spec!r}: the random player does not search, so it takes no budget")
+    if re.match(r"(uct|pure):", name):
+        raise ValueError(f"{spec!r}: the budget must be a whole number, as in uct:1000")
+    return name, budget

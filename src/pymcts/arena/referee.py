@@ -1,0 +1,150 @@
+"""Plays a match: many games at once, so that each player searches all its positions in one call."""
+
+import random
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+from pymcts.arena.match import GameRecord, Match
+from pymcts.arena.openings import default_opening_moves, draw_opening
+from pymcts.arena.players import Player, as_player
+from pymcts.arena.playthrough import Playthrough
+from pymcts.arena.seating import Lineup, games_per_opening, lineups, scores
+from pymcts.arena.sprt import SPRT
+from pymcts.arguments import whole
+from pymcts.games import CHANCE, Game, describe_game
+from pymcts.search import MCTS
+
+_GAMES_AT_ONCE = 512
+_GAMES_BETWEEN_TESTS = 32
+
+
+@dataclass
+class _Table:
+    lineup: Lineup
+    line: Playthrough
+    dice: random.Random
+    """Alike at all the tables of an opening, so that luck cancels as far as it can."""
+    choices: random.Random
+    max_moves: int
+
+    def play(self, action: int) -> None:
+        self.line = self.line.after(action)
+        self.roll()
+
+    def roll(self) -> None:
+        while self.line.mover == CHANCE and len(self.line.actions) < self.max_moves:
+            self.line = self.line.after(self.line.random_action(self.dice))
+
+    @property
+    def waiting_for(self) -> int | None:
+        """The match's player who is to move, or None once the game is over or cut off."""
+        if self.line.mover is None or len(self.line.actions) >= self.max_moves:
+            return None
+        return self.lineup[self.line.mover]
+
+
+_Chooser: TypeAlias = Callable[[Sequence[_Table]], list[int]]
+
+
+def play_match(
+    game: Game,
+    first: Player | str,
+    second: Player | str,
+    *,
+    games: int = 100,
+    first_opening: int = 0,
+    opening_moves: int | None = None,
+    max_moves: int = 1000,
+    sprt: SPRT | None = None,
+    seed: int = 0,
+    batch_size: int | None = None,
+    threads: int | None = None,
+    on_game: Callable[[GameRecord], object] | None = None,
+) -> Match:
+    """Plays seeded openings from every seat, until there are `games` or `sprt` has a verdict.
+
+    A game depends only on the players, `seed` and the number of its opening. So ranges of openings
+    can be played apart, each from its `first_opening`, and joined by `Match.merge`.
+    """
+    if not isinstance(game, Game):
+        raise TypeError(f"game must be a pymcts.Game, as from make_game, not {game!r}")
+    if not isinstance(sprt, SPRT | None):
+        raise TypeError(f"sprt must be SPRT() or None, not {sprt!r}")
+    per_opening = games_per_opening(game)
+    count = -(-whole("games", games, 1, 10_000_000) // per_opening)
+    openings = range(whole("first_opening", first_opening), first_opening + count)
+    seed = whole("seed", seed, high=2**64 - 1)
+    max_moves = whole("max_moves", max_moves, 1, 100_000)
+    if opening_moves is None:
+        opening_moves = default_opening_moves(game, max_moves)
+    opening_moves = whole("opening_moves", opening_moves, high=max_moves - 1)
+    players = as_player(first, game), as_player(second, game)
+    choosers = [_chooser(game, player, seed, batch_size, threads) for player in players]
+
+    records: list[GameRecord] = []
+    step = max(1, (_GAMES_BETWEEN_TESTS if sprt else _GAMES_AT_ONCE) // per_opening)
+    for start in range(0, count, step):
+        tables = {
+            opening: _set_tables(game, f"{seed}/{opening}", opening_moves, max_moves)
+            for opening in openings[start : start + step]
+        }
+        for record in _play_out(game, tables, choosers):
+            records.append(record)
+            if on_game:
+                on_game(record)
+        records.sort(key=lambda record: record.opening)
+        names = players[0].name, players[1].name
+        match = Match(describe_game(game), names, seed, opening_moves, max_moves, tuple(records))
+        if sprt and sprt.verdict(match):
+            break
+    return match
+
+
+def _set_tables(game: Game, seed: str, opening_moves: int, max_moves: int) -> list[_Table]:
+    line = draw_opening(game, opening_moves, max_moves, random.Random(seed))
+    tables = [
+        _Table(seats, line, random.Random(f"{seed}/dice"), random.Random(f"{seed}/{n}"), max_moves)
+        for n, seats in enumerate(lineups(game))
+    ]
+    for table in tables:
+        table.roll()
+    return tables
+
+
+def _play_out(
+    game: Game, openings: dict[int, list[_Table]], choosers: Sequence[_Chooser]
+) -> Iterator[GameRecord]:
+    """Yields the games of each opening once they are all over."""
+    while openings:
+        for player, choose in enumerate(choosers):
+            waiting = [t for tables in openings.values() for t in tables if t.waiting_for == player]
+            for table, action in zip(waiting, choose(waiting) if waiting else [], strict=True):
+                table.play(action)
+        for opening, tables in list(openings.items()):
+            if all(table.waiting_for is None for table in tables):
+                del openings[opening]
+                results = scores(game, [table.line.returns for table in tables])
+                for table, score in zip(tables, results, strict=True):
+                    line, cut = table.line, table.line.mover is not None
+                    yield GameRecord(opening, table.lineup, line.actions, line.returns, cut, score)
+
+
+def _chooser(
+    game: Game, player: Player, seed: int, batch_size: int | None, threads: int | None
+) -> _Chooser:
+    if player.evaluator is None:
+        return lambda tables: [table.line.random_action(table.choices) for table in tables]
+    config, timed = player.config, player.config.seconds is not None
+    if config.leaves is None and not timed:
+        config = replace(config, leaves=1)  # Else a game would depend on how many run beside it.
+    mcts = MCTS(game, player.evaluator, config, batch_size=batch_size, threads=threads, seed=seed)
+
+    def search(tables: Sequence[_Table]) -> list[int]:
+        states = [table.line.state for table in tables]
+        streams = [table.choices.getrandbits(63) for table in tables]
+        return [result.action for result in mcts.search_many(states, streams=streams)]
+
+    if timed:  # Searches that ran together would share their seconds.
+        return lambda tables: [search([table])[0] for table in tables]
+    return search

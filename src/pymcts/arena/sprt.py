@@ -1,0 +1,42 @@
+"""Stopping a match as soon as it has answered the question."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+from typing import Literal
+
+from pymcts.arena.elo import evidence_against, expected_score
+from pymcts.arena.match import Match
+from pymcts.arguments import real
+
+
+@dataclass(frozen=True)
+class SPRT:
+    """A sequential probability ratio test: is the first player `elo0` stronger, or `elo1`?"""
+
+    elo0: float = 0
+    elo1: float = 35
+    alpha: float = 0.05
+    """The accepted risk of answering H1 when `elo0` is true."""
+    beta: float = 0.05
+    """The accepted risk of answering H0 when `elo1` is true."""
+
+    def __post_init__(self) -> None:
+        real("elo0", self.elo0, -2000, 2000)
+        real("elo1", self.elo1, self.elo0, 2000, exclusive=True)
+        real("alpha", self.alpha, high=0.49, exclusive=True)
+        real("beta", self.beta, high=0.49, exclusive=True)
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return math.log(self.beta / (1 - self.alpha)), math.log((1 - self.beta) / self.alpha)
+
+    def log_likelihood_ratio(self, match: Match) -> float:
+        scores = Counter(match.opening_scores)
+        h0, h1 = (evidence_against(expected_score(elo), scores) for elo in (self.elo0, self.elo1))
+        return h0 - h1
+
+    def verdict(self, match: Match) -> Literal["H0", "H1"] | None:
+        """H1 for `elo1` or more, H0 for `elo0` or less, and None while more games are needed."""
+        ratio, (low, high) = self.log_likelihood_ratio(match), self.bounds
+        return "H1" if ratio >= high else "H0" if ratio <= low else None

@@ -1,0 +1,64 @@
+"""`pymcts analyse`: the best moves of a position."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pymcts.cli.options import PLAYER_HELP, AsJson, GameName, Moves, Seed, Threads, output_file
+from pymcts.cli.terminal import console, print_json
+
+
+def analyse(
+    name: GameName,
+    spec: Annotated[str | None, typer.Argument(metavar="PLAYER", help=PLAYER_HELP)] = None,
+    moves: Moves = "",
+    top: Annotated[int, typer.Option(metavar="N", min=1, help="How many moves to show.")] = 5,
+    plot: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", callback=output_file, help="Draw the moves on the board."),
+    ] = None,
+    seed: Seed = 0,
+    threads: Threads = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show the best moves of a position, with visits, values and the main line."""
+    from pymcts.arena.playthrough import Playthrough
+    from pymcts.cli.analysis import Analysis, choose_player
+    from pymcts.cli.board import Board
+    from pymcts.cli.notation import list_moves, play_moves
+    from pymcts.games import CHANCE, describe_game, make_game
+    from pymcts.search import MCTS
+
+    game = make_game(name)
+    line = play_moves(Playthrough.start(game), moves)
+    if line.mover is None:
+        raise ValueError(f"the game is over after those moves, with returns {list(line.returns)}")
+    if line.mover == CHANCE:
+        raise ValueError(f"chance moves next, so add its outcome to --moves: {list_moves(line)}")
+    player = choose_player(spec, game)
+    if player.evaluator is None:
+        raise ValueError("the random player does not search, so it has no analysis")
+    mcts = MCTS(game, player.evaluator, player.config, threads=threads, seed=seed)
+    result = mcts.search(line.state)
+    analysis, board = Analysis(line, result, top), Board(game)
+
+    if as_json:
+        print_json(
+            {
+                "player": player.name,
+                "seat": line.mover,
+                "value": result.value,
+                "proven": result.proven,
+                "simulations": result.stats.simulations,
+                "moves": list(map(asdict, analysis.candidates)),
+                "main_line": analysis.main_line,
+            }
+        )
+    else:
+        console().print(analysis.display(board))
+    if plot:
+        from pymcts.cli.analysis_plot import plot_analysis
+
+        plot_analysis(analysis, board, f"{describe_game(game)}, by {player.name}", plot)

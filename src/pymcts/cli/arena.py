@@ -1,0 +1,151 @@
+"""`pymcts arena`: a match between two players, or a round robin among more."""
+
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from pymcts.cli.options import PLAYER_HELP, AsJson, GameName, Seed, Threads, output_file
+from pymcts.cli.terminal import console, print_json, printable, progress, table
+
+if TYPE_CHECKING:
+    from pymcts.arena import SPRT, Match, Tournament
+
+_GAMES = 100
+_SPRT_GAMES = 10_000
+
+
+def arena(
+    name: GameName,
+    players: Annotated[list[str], typer.Argument(metavar="PLAYER...", help=PLAYER_HELP)],
+    games: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N",
+            min=1,
+            help=f"For each pair of players: {_GAMES}, or with --sprt at most {_SPRT_GAMES:,}.",
+        ),
+    ] = None,
+    opening_moves: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=0, help="Random first moves; by default, to suit the game."),
+    ] = None,
+    max_moves: Annotated[
+        int, typer.Option(metavar="N", min=1, help="Cut a game off after this many moves.")
+    ] = 1000,
+    sprt: Annotated[
+        tuple[float, float] | None,
+        typer.Option(
+            metavar="ELO0 ELO1", help="Stop once it is clear which the first player's lead is."
+        ),
+    ] = None,
+    save: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", callback=output_file, help="Keep games for play --replay."),
+    ] = None,
+    seed: Seed = 0,
+    threads: Threads = None,
+    as_json: AsJson = False,
+) -> None:
+    """Measure players against each other: a match for two, a round robin for more."""
+    from pymcts.arena import SPRT, play_match, round_robin, save_matches
+    from pymcts.arena.seating import games_per_opening
+    from pymcts.games import make_game
+
+    if len(players) < 2:
+        raise ValueError("name at least two players, as in: pymcts arena connect4 uct:1000 random")
+    game = make_game(name)
+    test = SPRT(*sprt) if sprt else None
+    games = games or (_SPRT_GAMES if test else _GAMES)
+    total = (games + -games % games_per_opening(game)) * math.comb(len(players), 2)
+    with progress("Games", total) as advance:
+        options: dict[str, Any] = {
+            "games": games,
+            "opening_moves": opening_moves,
+            "max_moves": max_moves,
+            "sprt": test,
+            "seed": seed,
+            "threads": threads,
+            "on_game": lambda _: advance(1),
+        }
+        if len(players) == 2:
+            matches: tuple[Match, ...] = (play_match(game, players[0], players[1], **options),)
+        else:
+            tournament = round_robin(game, players, **options)
+            matches = tournament.matches
+
+    if len(players) > 2:
+        print_json(tournament.summary()) if as_json else _show_tournament(tournament)
+    elif as_json:
+        print_json(matches[0].summary() | {"sprt": test and _test_summary(test, matches[0])})
+    else:
+        plain = game.num_players == 2 and game.zero_sum and game.value_range == (-1, 1)
+        _show_match(matches[0], test, with_returns=not plain)
+    if save:
+        save_matches(matches, save)
+
+
+def _test_summary(test: "SPRT", match: "Match") -> dict[str, Any]:
+    return {
+        "elo0": test.elo0,
+        "elo1": test.elo1,
+        "log_likelihood_ratio": test.log_likelihood_ratio(match),
+        "bounds": test.bounds,
+        "verdict": test.verdict(match),
+    }
+
+
+def _show_match(match: "Match", test: "SPRT | None", with_returns: bool) -> None:
+    low, high = match.score_interval
+    lines = [
+        f"{match.players[0]} against {match.players[1]} at {match.game}",
+        f"  games    {_games(match)}",
+        f"  result   {match.wins:,} won, {match.draws:,} drawn, {match.losses:,} lost",
+        f"  score    {match.score:.1%} (95% interval {low:.1%} to {high:.1%})",
+        f"  Elo      {match.elo:+z.0f} (95% interval {_span(match.elo_interval)})",
+    ]
+    if with_returns:
+        lines.append("  return   {:z.4g} against {:z.4g}, on average".format(*match.mean_returns))
+    if test:
+        verdict = {
+            "H1": f"H1, a lead of {test.elo1:g} Elo rather than {test.elo0:g}",
+            "H0": f"H0, a lead of {test.elo0:g} Elo rather than {test.elo1:g}",
+            None: "undecided",
+        }[test.verdict(match)]
+        ratio = test.log_likelihood_ratio(match)
+        lines.append(f"  SPRT     {verdict} (LLR {ratio:+.2f}, bounds ±{test.bounds[1]:.2f})")
+    console().print("\n".join(map(printable, lines)), soft_wrap=True)
+
+
+def _show_tournament(tournament: "Tournament") -> None:
+    standings, scores = tournament.standings, tournament.scores
+    order = [tournament.players.index(row.player) for row in standings]
+    against = [f"v {rank}" for rank in range(1, len(order) + 1)]
+    grid = table("", "player", "Elo", "95% interval", "score", "equilibrium", *against, left=(1,))
+    for rank, (row, index) in enumerate(zip(standings, order, strict=True), 1):
+        grid.add_row(
+            str(rank),
+            printable(row.player),
+            f"{row.elo:+z.0f}",
+            _span(row.elo_interval),
+            f"{row.score:.1%}",
+            f"{row.equilibrium:.0%}",
+            *("" if other == index else f"{scores[index, other]:.0%}" for other in order),
+        )
+    console().print(grid)
+    console().print(f"\n{_games(*tournament.matches)}, at {printable(tournament.matches[0].game)}")
+
+
+def _games(*matches: "Match") -> str:
+    total, moves = sum(match.games for match in matches), matches[0].opening_moves
+    distinct = sum(match.distinct_games for match in matches)
+    text = f"{total:,} played, {distinct:,} distinct, "
+    text += f"after {moves} random opening move{'s' * (moves != 1)}"
+    if cut := sum(match.truncated for match in matches):
+        text += f"; {cut:,} cut off after {matches[0].max_moves:,} moves"
+    return text
+
+
+def _span(interval: tuple[float, float]) -> str:
+    return "{:+z.0f} to {:+z.0f}".format(*interval)

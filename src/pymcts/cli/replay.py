@@ -1,0 +1,48 @@
+"""Steps through a game that the arena saved."""
+
+import sys
+from pathlib import Path
+
+from pymcts.arena import load_matches
+from pymcts.arena.playthrough import Playthrough
+from pymcts.arguments import whole
+from pymcts.cli.board import Board
+from pymcts.cli.notation import move_names
+from pymcts.cli.terminal import console, printable
+from pymcts.errors import FileError
+from pymcts.games import CHANCE, Game, describe_game
+
+
+def show_replay(game: Game, path: Path, number: int) -> None:
+    games = [(match, record) for match in load_matches(path) for record in match.records]
+    match, record = games[whole("--number", number, 1, len(games)) - 1]
+    if match.game != describe_game(game) or len(record.lineup) != game.num_players:
+        raise FileError(f"{path} holds games of {match.game}, not of {describe_game(game)}")
+    out, board, line = console(), Board(game), Playthrough.start(game)
+    seated = [printable(match.players[player]) for player in record.lineup]
+    out.print(f"Game {number} of {len(games)}: {' against '.join(seated)}")
+    played: list[str] = []
+    opening = match.opening_moves
+    for action in record.actions:
+        names = move_names(line)
+        if action not in names or line.mover is None:
+            raise FileError(f"{path}: move {len(played) + 1} of game {number} is not legal")
+        who = "chance" if line.mover == CHANCE else seated[line.mover]
+        if line.mover != CHANCE and (opening := opening - 1) >= 0:
+            who += " (random opening)"
+        played.append(names[action])
+        before, line = line, line.after(action)
+        position = board.text(line, board.trace(before, line)[1])
+        out.print("", f"{len(played)}. {who}: {names[action]}", position, sep="\n")
+        if sys.stdin.isatty() and sys.stdout.isatty() and not _wants_more():
+            return
+    ending = "Cut off with returns" if record.truncated else "Returns"
+    out.print(f"\n{ending}: {', '.join(f'{value:g}' for value in line.returns)}")
+    out.print(f"Moves: {' '.join(played)}")
+
+
+def _wants_more() -> bool:
+    try:
+        return not input("Enter goes on, q quits: ").strip().lower().startswith("q")
+    except EOFError:
+        return False
