@@ -18,11 +18,11 @@ from pymcts.errors import Error
 # Each is a module of this package holding a function, or a Typer group, of the same name. All are
 # imported for every call, so they leave torch, matplotlib and the extras to their function bodies.
 COMMANDS: list[str] = [
-    # "train",
+    "train",
     "arena",
     "play",
     "analyse",
-    # "report",
+    "report",
     # "check",
     # "bench",
     "tsp",
@@ -38,7 +38,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except typer.TyperException as error:
         message = " ".join(error.format_message().split())
     except (Error, ValueError, TypeError, OSError) as error:
-        if _passed_through_user_code(error):
+        # A worker process sends its traceback as a note.
+        if _passed_through_user_code(error) or hasattr(error, "__notes__"):
             raise
         message = str(error)
     if message:  # Empty after a group without arguments, which has printed its help.

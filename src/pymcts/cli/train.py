@@ -1,0 +1,109 @@
+"""pymcts train"""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pymcts.cli.options import GameName, Threads
+from pymcts.cli.progress import training_display
+from pymcts.cli.terminal import printable
+
+# Heading, metric, width, format.
+COLUMNS = [
+    ("iter", "iteration", 5, ".0f"),
+    ("minutes", "minutes", 8, ".1f"),
+    ("games", "games", 9, ",.0f"),
+    ("length", "game_length", 7, ".1f"),
+    ("policy", "policy_loss", 7, ".3f"),
+    ("value", "value_loss", 7, ".3f"),
+    ("sims/s", "simulations_per_second", 10, ",.0f"),
+]
+
+
+def train(
+    game: GameName,
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR", help="The run folder, resumed if it exists; runs/GAME if unset."
+        ),
+    ] = None,
+    minutes: Annotated[
+        float | None, typer.Option(metavar="M", help="How long to train now; 10 by default.")
+    ] = None,
+    iterations: Annotated[
+        int | None, typer.Option(metavar="N", help="The total to reach, instead of --minutes.")
+    ] = None,
+    config: Annotated[
+        str | None,
+        typer.Option(metavar="FILE.toml", help="A file of settings, or a recipe such as slap."),
+    ] = None,
+    assignments: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="One setting, as in net.blocks=4."),
+    ] = None,
+    seed: Annotated[
+        int | None, typer.Option(metavar="S", help="Fixes every random choice; 0 by default.")
+    ] = None,
+    init: Annotated[
+        str | None,
+        typer.Option(metavar="MODEL_OR_RUN", help="Start from these weights, and a run's replay."),
+    ] = None,
+    ray: Annotated[
+        str | None,
+        typer.Option(metavar="ADDRESS", help="Play on this Ray cluster, as in host:6379."),
+    ] = None,
+    threads: Threads = None,
+) -> None:
+    """Train a network by self-play. Ctrl-C stops it, and the same command resumes."""
+    from pymcts import training
+    from pymcts.games import describe_game, make_game
+    from pymcts.settings import parse_assignments
+    from pymcts.training.start import default_folder
+
+    settings = parse_assignments(assignments or []) | ({"threads": threads} if threads else {})
+    made = make_game(game)
+    out = out or default_folder(describe_game(made))
+    with training_display() as display:
+        display.line("".join(f"{heading:>{width}}" for heading, _, width, _ in COLUMNS), "bold")
+        training.train(
+            made,
+            out,
+            minutes=minutes,
+            iterations=iterations,
+            config=config,
+            settings=settings,
+            seed=seed,
+            init=init,
+            ray=ray,
+            on_iteration=lambda row: display.line(_line(row)),
+            on_status=lambda now: display.status(
+                f"iteration {now.iteration}: {now.phase} {now.phase_done:.0%}", now.run_done
+            ),
+        )
+    _summarise(game, out)
+
+
+def _line(row: dict[str, float]) -> str:
+    row = row | {"minutes": row["seconds"] / 60}
+    cells = [
+        f"{row[name]:>{width}{form}}" if name in row else f"{'-':>{width}}"
+        for _, name, width, form in COLUMNS
+    ]
+    scores = [
+        f"  {k.removesuffix('_score')} {v:.0%}" for k, v in row.items() if k.endswith("_score")
+    ]
+    return "".join(cells + scores)
+
+
+def _summarise(game: str, out: Path) -> None:
+    from pymcts.training.folder import RunFolder
+    from pymcts.training.metrics import read_metrics
+    from pymcts.training.report import summary
+
+    folder = RunFolder(out)
+    rows = read_metrics(folder.metrics) if folder.metrics.exists() else []
+    print(printable(f"{out}: {summary(rows)}"))
+    print(printable(f"Play it: pymcts play {shlex.join([game, str(out)])}"))

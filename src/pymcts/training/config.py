@@ -1,0 +1,136 @@
+"""Every setting of a training run. docs/training.md describes them."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from pymcts.nn.networks import NetConfig
+from pymcts.nn.planes import ExtraPlanes
+from pymcts.search.config import PlayConfig, SearchConfig
+from pymcts.settings import Settings, check_keys
+from pymcts.training.engine_settings import SIMULATIONS, PlayTable, SearchTable
+
+Count = Annotated[int, Field(ge=1, lt=2**31)]
+Iteration = Annotated[int, Field(ge=0)]
+Positive = Annotated[float, Field(gt=0)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Threads = Annotated[int, Field(ge=1, le=1024)]
+Merge = Literal["average", "latest", "latest_max"]
+
+STAGED = ("search", "play", "self_play", "data", "optimizer")
+
+
+class SelfPlayConfig(Settings):
+    games: Count = 128
+    batch_size: Count | None = None
+
+
+class WorkersConfig(Settings):
+    processes: Threads | None = None
+    overlap: bool = False
+    actors: Count | None = None
+    actor_threads: Threads = 1
+    actor_gpus: float = Field(0.0, ge=0, le=1)
+    timeout: Positive = 60.0
+
+
+class DataConfig(Settings):
+    window_iterations: Count | None = 20
+    window_samples: Count | None = None
+    window_mb: Positive = 1024.0
+    warm_up: int = Field(256, ge=2)
+    merge: Merge | None = None
+    search_value_weight: Share = 0.5
+
+
+class SymmetryConfig(Settings):
+    mode: Literal["augment", "replace", "add"] | None = "augment"
+    canonical_openings: bool = False
+    planes: ExtraPlanes | None = None
+
+
+class OptimizerConfig(Settings):
+    name: Literal["adam", "adamw", "sgd"] = "adamw"
+    rate: Positive = 3e-3
+    weight_decay: float = Field(0.01, ge=0)
+    momentum: float = Field(0.9, ge=0, lt=1)
+    batch_size: int = Field(256, ge=2)
+    reuse: Positive = 4.0
+    epochs: Positive | None = None
+    steps: Count | None = None
+    value_weight: float = Field(1.0, ge=0)
+    schedule: Literal["constant", "linear", "cosine", "halving"] = "linear"
+    decay_from: float = Field(0.5, ge=0, lt=1)
+    final_multiplier: Share = 0.05
+    halving_period: int = Field(100, ge=2)
+    clip_quantile: float | None = Field(None, gt=0, le=1)
+    clip_history: Count = 1000
+    divergence: float = Field(5.0, gt=1)
+
+
+class EvaluationConfig(Settings):
+    every: Count = 10
+    games: Count = 40
+    simulations: int | None = Field(None, ge=0, lt=2**31)
+    opening_moves: int | None = Field(None, ge=0)
+    reference: Iteration | str | None = 0
+    ladder: list[Count] = Field(default_factory=list)
+    gate: float | None = Field(None, gt=0.5, le=1)
+    gate_every: Count = 1
+
+
+class LogConfig(Settings):
+    keep_checkpoints: int = Field(3, ge=2)
+    tensorboard: bool = False
+    wandb: str | None = None
+
+
+class TrainConfig(Settings):
+    game: str
+    seed: int = Field(0, ge=0, lt=2**63)
+    init: str | None = None
+    threads: Threads | None = None
+    device: str | None = None
+    net: NetConfig = NetConfig()
+    search: SearchTable = SearchConfig(SIMULATIONS)
+    play: PlayTable = PlayConfig()
+    self_play: SelfPlayConfig = SelfPlayConfig()
+    workers: WorkersConfig = WorkersConfig()
+    data: DataConfig = DataConfig()
+    symmetry: SymmetryConfig = SymmetryConfig()
+    optimizer: OptimizerConfig = OptimizerConfig()
+    evaluation: EvaluationConfig = EvaluationConfig()
+    log: LogConfig = LogConfig()
+    stages: list[dict[str, Any]] = Field(default_factory=list)
+
+    @model_validator(mode="after")
+    def _check_combinations(self) -> Self:
+        window, needed = self.data.window_samples, max(self.data.warm_up, self.optimizer.batch_size)
+        if window is not None and window < needed:
+            raise ValueError(
+                f"data.window_samples ({window}) must be at least data.warm_up and "
+                f"optimizer.batch_size ({needed})"
+            )
+        if self.play.fast_fraction == 1:
+            raise ValueError("play.fast_fraction = 1 leaves no move to learn from")
+        if self.symmetry.canonical_openings and self.play.first_moves:
+            raise ValueError("set symmetry.canonical_openings or play.first_moves, not both")
+        for stage in self.stages:
+            check_keys((key.partition(".")[0] for key in stage), ("iteration", *STAGED))
+            if type(stage.get("iteration")) is not int:
+                raise ValueError("each of stages needs the iteration that it starts at")
+        for stage in self.stages:
+            if self.at(stage["iteration"]).optimizer.name != self.optimizer.name:
+                raise ValueError("a stage cannot change optimizer.name")
+        return self
+
+    def at(self, iteration: int) -> "TrainConfig":
+        """The settings of that iteration, with every stage that has begun applied in turn."""
+        changes = [
+            {key: value for key, value in stage.items() if key != "iteration"}
+            for stage in sorted(self.stages, key=lambda stage: stage["iteration"])
+            if stage["iteration"] <= iteration
+        ]
+        if not changes:
+            return self
+        return TrainConfig.from_tables(self.model_dump(exclude={"stages"}), *changes)

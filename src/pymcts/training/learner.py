@@ -1,0 +1,143 @@
+"""Gradient steps on the replay window."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import asdict
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from pymcts.errors import Error
+from pymcts.nn.model import Model
+from pymcts.nn.symmetry import Symmetries
+from pymcts.nn.tensor_file import TensorFile, prefixed
+from pymcts.training.checkpoints import optimizer_tensors, restore_optimizer
+from pymcts.training.clipping import clip_to_quantile
+from pymcts.training.config import OptimizerConfig
+from pymcts.training.losses import LOSS_NAMES, Prediction, change, losses, predict
+from pymcts.training.metrics import Row
+from pymcts.training.samples import Samples
+from pymcts.training.schedule import Halving, decay
+
+MOST_FRESH_ROWS = 1024
+
+
+class DivergenceError(Error):
+    """The loss blew up. Nothing from that iteration's steps was saved."""
+
+
+class Learner:
+    """Owns the model in training and its optimiser. Draws from torch's global generator."""
+
+    def __init__(
+        self, model: Model, name: str, augmentation: Symmetries | None, device: torch.device
+    ) -> None:
+        self.model = model.to(device)
+        if model.spec.net is not None:  # A user's net may call view(), which this layout breaks.
+            model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._device = device
+        self._augmentation = augmentation
+        self._parameters = [p for p in model.parameters() if p.requires_grad]
+        kind = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW, "sgd": torch.optim.SGD}[name]
+        self._optimizer = kind(self._parameters, fused=True)
+        ends = model.spec.value_range
+        self._value_scale = (ends[1] - ends[0]) / 2 if ends else 1
+        self._norms = torch.empty(0, len(self._parameters), device=device)
+        self._halving = Halving()
+        self._last_loss = 0.0
+
+    def learn(
+        self,
+        window: Samples,
+        fresh: Samples,
+        config: OptimizerConfig,
+        used: float,
+        advance: Callable[[float], None],
+    ) -> Row:
+        """One iteration's steps. `fresh` is its new samples; `used` is the budget's share."""
+        rows = config.epochs * window.size if config.epochs else config.reuse * fresh.size
+        steps = config.steps or max(round(rows / config.batch_size), 1)
+        probe = fresh if fresh.size else window
+        probe = probe.rows(slice(None, None, -(-probe.size // MOST_FRESH_ROWS))).to(self._device)
+        before = self._predict(probe)
+        unseen = losses(before, probe, config.value_weight, self._value_scale).tolist()
+        multiplier = self._set_rate(config, used, unseen[0])
+
+        self.model.train()
+        total = torch.zeros(len(LOSS_NAMES), device=self._device)
+        for batch in self._batches(window, config.batch_size, steps):
+            total += self._step(batch, config)
+            advance(1 / steps)
+        seen = (total / steps).tolist()
+
+        after = self._predict(probe)
+        self._check(seen[0], config.divergence * max(self._last_loss, unseen[0], 0.1), after)
+        self._last_loss = seen[0]
+        return {
+            **dict(zip(LOSS_NAMES, seen, strict=True)),
+            **change(before, after, probe),
+            "lr_multiplier": multiplier,
+            **{f"v_{name}": value for name, value in zip(LOSS_NAMES, unseen, strict=True)},
+            "steps": steps,
+        }
+
+    def state(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
+        """All but the weights, for a checkpoint."""
+        tensors = prefixed("optimizer", optimizer_tensors(self._optimizer))
+        info = {"halving": asdict(self._halving), "last_loss": self._last_loss}
+        return tensors | {"gradient_norms": self._norms}, info
+
+    def restore(self, checkpoint: TensorFile) -> None:
+        restore_optimizer(self._optimizer, checkpoint.group("optimizer"))
+        self._norms = checkpoint.tensors["gradient_norms"].to(self._device)
+        self._halving = Halving(**checkpoint.info["halving"])
+        self._last_loss = checkpoint.info["last_loss"]
+
+    def _predict(self, samples: Samples) -> Prediction:
+        with torch.no_grad():
+            return predict(self.model.eval(), samples)
+
+    def _set_rate(self, config: OptimizerConfig, used: float, fresh_loss: float) -> float:
+        multiplier = decay(config, used)
+        if config.schedule == "halving":
+            self._halving.record(fresh_loss, config.halving_period)
+            multiplier = self._halving.multiplier
+        group = self._optimizer.param_groups[0]
+        group.update(lr=config.rate * multiplier, weight_decay=config.weight_decay)
+        if config.name == "sgd":
+            group["momentum"] = config.momentum
+        else:
+            group["betas"] = (config.momentum, 0.999)
+        return multiplier
+
+    def _batches(self, window: Samples, size: int, steps: int) -> Iterator[Samples]:
+        """Full batches, without repeats until the window is used up."""
+        size = max(min(size, window.size), 2)  # Batch norm cannot train on one row.
+        order = torch.empty(0, dtype=torch.long)
+        for _ in range(steps):
+            while len(order) < size:
+                order = torch.cat([order, torch.randperm(window.size)])
+            batch, order = window.rows(order[:size]), order[size:]
+            if symmetries := self._augmentation:
+                batch = batch.turned(symmetries, torch.randint(symmetries.count, [size]))
+            yield batch.to(self._device)
+
+    def _step(self, batch: Samples, config: OptimizerConfig) -> Tensor:
+        figures = losses(predict(self.model, batch), batch, config.value_weight, self._value_scale)
+        self._optimizer.zero_grad()
+        torch.autograd.backward(figures[0])
+        if config.clip_quantile is not None:
+            self._norms = clip_to_quantile(
+                self._parameters, self._norms, config.clip_quantile, config.clip_history
+            )
+        self._optimizer.step()
+        return figures.detach()
+
+    def _check(self, loss: float, limit: float, after: Prediction) -> None:
+        finite = all(tensor.isfinite().all() for tensor in (*self._parameters, *after))
+        if not (finite and loss <= limit):
+            sign = f"the loss reached {loss:.4g}" if finite else "the net is no longer finite"
+            raise DivergenceError(
+                f"training diverged: {sign}. The last good weights are kept; "
+                "resume with a lower optimizer.rate"
+            )

@@ -1,0 +1,73 @@
+"""Which settings a run gets, from its recipe, its folder and its user."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from pymcts.errors import FileError
+from pymcts.games.game import Game
+from pymcts.nn.model import ModelSpec
+from pymcts.settings import Table, merge, read_toml
+from pymcts.training.config import TrainConfig
+from pymcts.training.folder import RunFolder
+from pymcts.training.recipes import default_recipe, layered
+
+ConfigSource = str | os.PathLike[str] | None
+
+
+def resolve_config(
+    game: Game, name: str, folder: RunFolder, source: ConfigSource, *changes: Mapping[str, Any]
+) -> TrainConfig:
+    """Later wins: the game's recipe (on resuming, the run's own file), `source`, `changes`."""
+    resuming = bool(folder.checkpoints.iterations())
+    base = read_toml(folder.config) if resuming else default_recipe(name, game.observation_shape)
+    stored = base if resuming else {}
+    chosen: Table = {}
+    if source is not None:
+        base, chosen = layered(source, base)
+    for owner, table in (
+        (folder.path, stored),
+        (source, chosen),
+        ("the settings", merge(*changes)),
+    ):
+        if table.get("game", name) != name:
+            raise FileError(f"{owner} is for {table['game']}, not {name}")
+    config = TrainConfig.from_tables({"game": name}, stored or base, chosen, *changes)
+    if resuming:
+        _check_unchanged(TrainConfig.from_tables({"game": name}, stored), config, folder)
+    return config
+
+
+def model_spec(game: Game, config: TrainConfig, own_net: bool) -> ModelSpec:
+    mode = config.symmetry.mode
+    return ModelSpec.of(
+        game,
+        config.game,
+        net=None if own_net else config.net,
+        slap=None if mode == "augment" else mode,
+        planes=config.symmetry.planes,
+    )
+
+
+def settings_of(spec: ModelSpec) -> Table:
+    """The settings that a run needs if it is to start from such a model."""
+    table: Table = {"symmetry.planes": spec.planes}
+    if spec.slap:
+        table["symmetry.mode"] = spec.slap
+    if spec.net:
+        table["net"] = spec.net.model_dump()
+    return table
+
+
+def _check_unchanged(old: TrainConfig, new: TrainConfig, folder: RunFolder) -> None:
+    for key, before, after in [
+        ("seed", old.seed, new.seed),
+        ("init", old.init, new.init),
+        ("optimizer.name", old.optimizer.name, new.optimizer.name),
+        *((f"net.{key}", value, getattr(new.net, key)) for key, value in old.net),
+    ]:
+        if before != after:
+            raise ValueError(
+                f"{folder.path} was started with {key} = {before}, which cannot become {after}; "
+                "train into a new folder"
+            )

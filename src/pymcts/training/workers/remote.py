@@ -1,0 +1,115 @@
+"""What local processes and Ray share: jobs cut into parts, and what travels each way."""
+
+import traceback
+from abc import abstractmethod
+from collections.abc import Sequence
+from concurrent.futures import Future, as_completed
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import cloudpickle
+from torch import nn
+
+from pymcts.errors import Error
+from pymcts.training.workers.base import Pending, Workers
+from pymcts.training.workers.jobs import Advance, Bench, Job
+
+MOST_IDS = 256  # In one part: enough to fill batches, and little to play again after a crash.
+
+
+@dataclass(frozen=True)
+class Failure:
+    """An exception on its way back from a worker, which pickling would strip of its traceback."""
+
+    pickled: bytes
+    summary: str
+    trace: str
+
+    @classmethod
+    def of(cls, error: Exception) -> "Failure":
+        pickled = b""
+        with suppress(Exception):
+            pickled = cloudpickle.dumps(error)
+        trace = "".join(traceback.format_exception(error)).rstrip()
+        return cls(pickled, f"{type(error).__name__}: {error}", trace)
+
+    def error(self) -> Exception:
+        """The exception itself if it can be rebuilt here, else a RuntimeError that quotes it."""
+        error: Exception = RuntimeError(self.summary)
+        with suppress(Exception):
+            error = cloudpickle.loads(self.pickled)
+        if not isinstance(error, Error):  # Those name their cause.
+            error.add_note(f"\nRaised in a worker. {self.trace}")
+        return error
+
+
+class RemoteWorkers(Workers):
+    def __init__(self) -> None:
+        self._parcels: WeakKeyDictionary[nn.Module, Any] = WeakKeyDictionary()
+
+    @abstractmethod
+    def _slots(self) -> int:
+        """How many parts can run at once."""
+
+    @abstractmethod
+    def _submit(self, part: Job, parcels: Sequence[Any]) -> Future[Any]:
+        """Queues a call of `run_part`."""
+
+    def _store(self, content: bytes) -> Any:
+        """What to send in place of an evaluator's bytes."""
+        return content
+
+    def _result(self, future: Future[Any]) -> Any:
+        result = future.result()
+        if isinstance(result, Failure):
+            raise result.error()
+        return result
+
+    def start(self, job: Job, *evaluators: Any) -> Pending:
+        parcels = [self._parcel(evaluator) for evaluator in evaluators]
+        futures = {
+            self._submit(replace(job, ids=ids), parcels): len(ids)
+            for ids in split(job.ids, self._slots())
+        }
+
+        def collect(advance: Advance) -> list[Any]:
+            for future in as_completed(futures):
+                self._result(future)
+                advance(futures[future])
+            return [future.result() for future in futures]
+
+        return collect
+
+    def _parcel(self, evaluator: Any) -> Any:
+        if not isinstance(evaluator, nn.Module):
+            return self._store(pack(evaluator, "evaluator"))
+        if evaluator not in self._parcels:
+            self._parcels[evaluator] = self._store(pack(evaluator, "net"))
+        return self._parcels[evaluator]
+
+
+def split(ids: range, slots: int) -> list[range]:
+    """Nearly equal parts, the same number for every slot."""
+    parts = min(slots * -(-len(ids) // (slots * MOST_IDS)), len(ids))
+    ends = [len(ids) * part // parts for part in range(parts + 1)]
+    return [ids[start:stop] for start, stop in pairwise(ends)]
+
+
+def pack(thing: Any, what: str) -> bytes:
+    try:
+        return bytes(cloudpickle.dumps(thing))
+    except Exception as error:
+        raise TypeError(
+            f"the {what} cannot be sent to other processes ({error}); "
+            "make it picklable, or train locally with workers.processes = 1"
+        ) from error
+
+
+def run_part(bench: Bench, part: Job, parcels: Sequence[bytes]) -> Any:
+    try:
+        return part.run(bench, [cloudpickle.loads(parcel) for parcel in parcels], lambda _: None)
+    except Exception as error:
+        return Failure.of(error)
