@@ -1,0 +1,17 @@
+"""Reading an instance from a file of either kind."""
+
+import os
+from pathlib import Path
+
+from pymcts.tsp.problem import Problem
+from pymcts.tsp.table import parse_table
+from pymcts.tsp.text import NUMBERS, read_lines
+from pymcts.tsp.tsplib import is_tsplib, parse_tsplib
+
+
+def read_problem(path: str | os.PathLike[str], *, decimal: str | None = None) -> Problem:
+    """Reads TSPLIB or CSV, told apart by content. `decimal`, "." or ",", settles what 1,234 is."""
+    if decimal is not None and decimal not in NUMBERS:
+        raise ValueError(f"decimal must be '.' or ',', not {decimal!r}")
+    lines = read_lines(Path(path))
+    return (parse_tsplib if is_tsplib(lines) else parse_table)(lines, decimal)
