@@ -1,0 +1,140 @@
+"""POMO's attention network (Kwon et al., 2020): encode an instance once, then decode many tours."""
+
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from pymcts.errors import EvaluatorError
+from pymcts.tsp.config import NetConfig
+
+LOGIT_CLIP = 10
+
+
+class Encoding(NamedTuple):
+    """All that the decoder needs to know of a batch of instances."""
+
+    first: Tensor  # [batch, cities, width]: a city's share of the query when the tour began there
+    last: Tensor  # likewise, when the tour stands there
+    keys: Tensor  # [batch, heads, cities, width / heads]
+    values: Tensor
+    pointers: Tensor  # [batch, width, cities]
+    bias: Tensor  # [batch, from, to]
+
+    def select(self, instances: slice) -> "Encoding":
+        return Encoding(*(part[instances] for part in self))
+
+    def checked(self) -> "Encoding":
+        if not all(part.isfinite().all() for part in self):
+            raise EvaluatorError(
+                "the TSP model gave NaN or infinity; train with a lower learning_rate"
+            )
+        return self
+
+    def logits(self, first: Tensor, current: Tensor, mask: Tensor) -> Tensor:
+        """Scores each next city of each partial tour, as [batch, tours, cities].
+
+        `first` is `pick(self.first, start cities)`, and `current` is [batch, tours]. `mask` is
+        -inf at visited cities and 0 elsewhere.
+        """
+        queries = _split_heads(first + pick(self.last, current), self.keys.shape[1])
+        glimpse = F.scaled_dot_product_attention(queries, self.keys, self.values, mask[:, None])
+        scores = torch.baddbmm(pick(self.bias, current), _join_heads(glimpse), self.pointers)
+        return torch.add(mask, scores.tanh(), alpha=LOGIT_CLIP)
+
+
+class Policy(nn.Module):
+    """Maps cities in the unit square, [batch, cities, 2], to their `Encoding`."""
+
+    def __init__(self, config: NetConfig) -> None:
+        super().__init__()
+        self.config = config
+        self.embed = nn.Linear(2, config.width)
+        self.layers = nn.ModuleList(_EncoderLayer(config) for _ in range(config.layers))
+        self.project = nn.Linear(config.width, 4 * config.width, bias=False)
+        self.combine = nn.Linear(config.width, config.width)
+
+    def forward(self, cities: Tensor) -> Encoding:
+        config = self.config
+        locality, nearness = _distance_biases(cities, config.heads)
+        x = self.embed((cities - 0.5) * 12**0.5)  # zero mean and unit variance
+        for layer in self.layers:
+            x = layer(x, locality if config.distance_bias else None)
+        first, last, keys, values = self.project(x).chunk(4, dim=-1)
+
+        # The combining layer is folded into the pointers, so it runs per city and not per step.
+        # Beside the distance bias, smaller scores keep the tanh from saturating.
+        x = x * config.width**-0.5 * (0.25 if config.distance_bias else 1)
+        pointers = (x @ self.combine.weight).mT
+        bias = (x @ self.combine.bias)[:, None].expand_as(nearness)
+        if config.distance_bias:
+            bias = bias + nearness
+        keys, values = _split_heads(keys, config.heads), _split_heads(values, config.heads)
+        parts = first, last, keys, values, pointers, bias
+        return Encoding(*(part.contiguous() for part in parts))
+
+    @property
+    def device(self) -> torch.device:
+        return self.embed.weight.device
+
+
+def pick(table: Tensor, cities: Tensor) -> Tensor:
+    """Rows `cities` [batch, tours] of `table` [batch, cities, n]. Faster than `gather`."""
+    batch, size, _ = table.shape
+    rows = cities + torch.arange(0, batch * size, size, device=cities.device)[:, None]
+    return table.flatten(0, 1).index_select(0, rows.flatten()).view(*cities.shape, -1)
+
+
+def euclidean(cities: Tensor) -> Tensor:
+    # The default goes through a matrix product, which loses the digits of short edges.
+    return torch.cdist(cities, cities, compute_mode="donot_use_mm_for_euclid_dist")
+
+
+class _EncoderLayer(nn.Module):
+    def __init__(self, config: NetConfig) -> None:
+        super().__init__()
+        width, self.heads = config.width, config.heads
+        self.project = nn.Linear(width, 3 * width, bias=False)
+        self.combine = nn.Linear(width, width)
+        self.attention_norm = _InstanceNorm(width)
+        self.feed_forward = nn.Sequential(
+            nn.Linear(width, config.hidden), nn.ReLU(inplace=True), nn.Linear(config.hidden, width)
+        )
+        self.feed_forward_norm = _InstanceNorm(width)
+
+    def forward(self, x: Tensor, bias: Tensor | None) -> Tensor:
+        queries, keys, values = (_split_heads(p, self.heads) for p in self.project(x).chunk(3, -1))
+        attended = F.scaled_dot_product_attention(queries, keys, values, bias)
+        x = self.attention_norm(x + self.combine(_join_heads(attended)))
+        return self.feed_forward_norm.forward(x + self.feed_forward(x))
+
+
+class _InstanceNorm(nn.Module):
+    """`nn.InstanceNorm1d` for [batch, cities, width], without its two transposed copies."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.ones(width))
+        self.bias = nn.Parameter(torch.zeros(width))
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = x - x.mean(1, keepdim=True)
+        scale = torch.rsqrt((x * x).mean(1, keepdim=True) + 1e-5) * self.weight
+        return torch.addcmul(self.bias, x, scale)
+
+
+def _distance_biases(cities: Tensor, heads: int) -> tuple[Tensor, Tensor]:
+    """For the encoder, [batch, heads, from, to], and for the pointer, [batch, from, to]."""
+    # In units of the spacing between neighbours, so that they mean the same at every size.
+    distances = euclidean(cities) * cities.shape[1] ** 0.5
+    slopes = 4 * 0.5 ** torch.arange(heads, device=cities.device)  # each head sees twice as far
+    return -slopes[:, None, None] * distances[:, None], -0.6 * torch.log(distances + 0.05)
+
+
+def _split_heads(x: Tensor, heads: int) -> Tensor:
+    return x.unflatten(-1, (heads, -1)).transpose(1, 2)
+
+
+def _join_heads(x: Tensor) -> Tensor:
+    return x.transpose(1, 2).flatten(2)
