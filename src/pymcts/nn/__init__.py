@@ -1,6 +1,7 @@
 """Networks, their files, and the evaluators that run them. Importing this loads torch."""
 
+from pymcts.nn.evaluator import TorchEvaluator
 from pymcts.nn.model import Model
 from pymcts.nn.model_file import load_model, save_model
 
-__all__ = ["Model", "load_model", "save_model"]
+__all__ = ["Model", "TorchEvaluator", "load_model", "save_model"]

@@ -45,7 +45,8 @@ inline std::vector<Symmetry> grid_symmetries(int planes, int height, int width) 
       const std::array rows{row, column, height - 1 - row, height - 1 - column};
       const std::array columns{column, width - 1 - row, width - 1 - column, row};
       const int turns = form % 4;
-      cells.push_back(rows[turns] * width + (form < 4 ? columns[turns] : width - 1 - columns[turns]));
+      cells.push_back(rows[turns] * width +
+                      (form < 4 ? columns[turns] : width - 1 - columns[turns]));
     }
     symmetries.push_back(cell_symmetry(cells, planes));
   }

@@ -66,7 +66,9 @@ class Exported {
     }
     if constexpr (requires { &G::action_name; }) {
       table.action_name = [](const void* game, const void* state, int action, TextSink sink,
-                             void* to) { sink(to, of(game).action_name(at(state), action).c_str()); };
+                             void* to) {
+        sink(to, of(game).action_name(at(state), action).c_str());
+      };
     }
   }
 
@@ -188,7 +190,7 @@ inline constexpr GameTable kGameTable = detail::Exported<G>::table();
 #define PYMCTS_VISIBLE __attribute__((visibility("default")))
 #endif
 
-#define PYMCTS_EXPORT_GAME(Game)                                            \
+#define PYMCTS_EXPORT_GAME(Game)                                           \
   extern "C" PYMCTS_VISIBLE const pymcts::GameTable* pymcts_game_table() { \
-    return &pymcts::kGameTable<Game>;                                       \
+    return &pymcts::kGameTable<Game>;                                      \
   }

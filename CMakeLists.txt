@@ -1,0 +1,49 @@
+cmake_minimum_required(VERSION 3.20)
+project(pymcts LANGUAGES CXX)
+
+option(PYMCTS_WERROR "Treat compiler warnings as errors" OFF)
+set(PYMCTS_SANITIZE "" CACHE STRING "Build the core's test under these sanitizers, and no module")
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+if(NOT MSVC)
+  # No fused multiply-add, so that every processor gives the same visit counts. The other two let
+  # loops vectorise without changing any value. Never -ffast-math: it would hide NaN.
+  add_compile_options(-ffp-contract=off -fno-math-errno -fno-trapping-math)
+  add_compile_options(-Wall -Wextra $<$<BOOL:${PYMCTS_WERROR}>:-Werror>)
+endif()
+if(PYMCTS_SANITIZE)
+  add_compile_definitions(PYMCTS_SANITIZE _GLIBCXX_ASSERTIONS)
+  add_compile_options(-O1 -g1 -fsanitize=${PYMCTS_SANITIZE} -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=${PYMCTS_SANITIZE})
+endif()
+
+find_package(Threads REQUIRED)
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/cpp/*.cpp)
+add_library(core OBJECT ${core_sources})
+target_include_directories(core PUBLIC src/cpp src/cpp/include)
+target_link_libraries(core PUBLIC Threads::Threads)
+
+if(PYMCTS_SANITIZE)
+  add_executable(core_test tests/cpp/core_test.cpp)
+  target_link_libraries(core_test PRIVATE core)
+  return()
+endif()
+
+set(PYBIND11_FINDPYTHON ON)
+find_package(pybind11 CONFIG REQUIRED)
+file(GLOB binding_sources CONFIGURE_DEPENDS bindings/*.cpp)
+pybind11_add_module(_core NO_EXTRAS ${binding_sources})
+target_link_libraries(_core PRIVATE core)
+if(NOT MSVC)
+  target_compile_options(_core PRIVATE -O1)  # the bindings are slow to compile, and never hot
+endif()
+
+install(TARGETS _core DESTINATION pymcts)
+install(DIRECTORY src/cpp/include DESTINATION pymcts)

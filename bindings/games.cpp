@@ -1,0 +1,151 @@
+#include <algorithm>
+#include <cstring>
+#include <map>
+#include <memory>
+#include <string>
+
+#include "bindings.h"
+#include "games/builtin.h"
+#include "games/native_game.h"
+#include "python_game.h"
+
+namespace pymcts {
+
+StateBuffer load_state(const Game& game, const py::object& state) {
+  StateBuffer buffer(game);
+  if (!game.traits.native) {
+    PyObject* pointer = state.ptr();
+    buffer.assign(static_cast<const void*>(&pointer));
+    return buffer;
+  }
+  const std::string_view bytes = py::cast<py::bytes>(state);
+  if (bytes.size() != game.traits.state_size) throw py::value_error("a state of the wrong size");
+  buffer.assign(bytes.data());
+  return buffer;
+}
+
+py::object state_object(const Game& game, const void* state) {
+  if (!game.traits.native) return py::reinterpret_borrow<py::object>(PythonGame::object(state));
+  return py::bytes(static_cast<const char*>(state), game.traits.state_size);
+}
+
+namespace {
+
+using OptionTexts = std::map<std::string, std::string>;
+using Orders = std::vector<std::pair<std::vector<int>, std::vector<int>>>;
+
+// Turns a function of a stored state into a method that takes its bytes.
+template <class... Arguments, class Function>
+auto on_state(Function function) {
+  return [function](const NativeGame& game, const py::object& state, Arguments... arguments) {
+    return std::invoke(function, game, load_state(game, state).get(), arguments...);
+  };
+}
+
+py::object initial_state(const NativeGame& game) {
+  StateBuffer state(game);
+  game.initial_state(state.get());
+  return state_object(game, state.get());
+}
+
+py::object next_state(const NativeGame& game, const void* state, int action) {
+  StateBuffer next(game);
+  game.next_state(state, action, next.get());
+  return state_object(game, next.get());
+}
+
+bool is_terminal(const NativeGame& game, const void* state) {
+  std::array<float, kMaxPlayers> rewards{};
+  return game.raw_arrive(state, rewards.data()) == kTerminal;
+}
+
+std::vector<Action> legal_actions(const NativeGame& game, const void* state) {
+  if (is_terminal(game, state) || game.player(state) == kChance) return {};
+  std::vector<Action> actions(game.spec.num_actions);
+  actions.resize(game.raw_legal_actions(state, actions.data()));
+  return actions;
+}
+
+std::vector<std::pair<int, double>> chance_outcomes(const NativeGame& game, const void* state) {
+  using Pairs = std::vector<std::pair<int, double>>;
+  Pairs pairs;
+  if (is_terminal(game, state) || game.player(state) != kChance) return pairs;
+  const OutcomeSink add = [](void* target, int outcome, double probability) {
+    static_cast<Pairs*>(target)->emplace_back(outcome, probability);
+  };
+  game.raw_chance_outcomes(state, add, &pairs);
+  return pairs;
+}
+
+std::vector<float> rewards(const NativeGame& game, const void* state) {
+  std::vector<float> rewards(game.spec.num_players);
+  game.rewards(state, rewards.data());
+  return rewards;
+}
+
+py::array_t<float> observe(const NativeGame& game, const void* state) {
+  py::array_t<float> observation(game.spec.observation_shape);
+  game.observe(state, observation.mutable_data());
+  return observation;
+}
+
+Orders symmetries(const NativeGame& game) {
+  Orders orders;
+  for (const auto& [observation, actions] : game.symmetries) {
+    orders.emplace_back(observation, actions);
+  }
+  return orders;
+}
+
+std::shared_ptr<PythonGame> python_game(const py::object& game, Spec spec, const Orders& orders) {
+  std::vector<Symmetry> symmetries;
+  for (const auto& [observation, actions] : orders) symmetries.push_back({observation, actions});
+  return std::make_shared<PythonGame>(game, std::move(spec), std::move(symmetries));
+}
+
+}  // namespace
+
+void bind_games(py::module_& module) {
+  module.attr("TABLE_VERSION") = kTableVersion;
+  module.attr("BUILTIN") = py::tuple(py::cast(kBuiltinGames));
+  module.def("builtin_table", [](const std::string& name, const OptionTexts& options) {
+    return reinterpret_cast<uintptr_t>(&builtin_table(name, Options(options)));
+  });
+
+  py::class_<Range>(module, "Range")
+      .def(py::init<float, float>())
+      .def_readonly("low", &Range::low)
+      .def_readonly("high", &Range::high);
+  py::class_<Spec>(module, "Spec")
+      .def(py::init())
+      .def_readwrite("num_players", &Spec::num_players)
+      .def_readwrite("num_actions", &Spec::num_actions)
+      .def_readwrite("observation_shape", &Spec::observation_shape)
+      .def_readwrite("value_range", &Spec::value_range)
+      .def_readwrite("zero_sum", &Spec::zero_sum)
+      .def_readwrite("step_rewards", &Spec::step_rewards)
+      .def_readwrite("discount", &Spec::discount);
+
+  py::classh<Game>(module, "Game").def_readonly("spec", &Game::spec);
+  py::classh<PythonGame, Game>(module, "PythonGame").def(py::init(&python_game));
+  py::classh<NativeGame, Game>(module, "NativeGame")
+      .def(py::init([](uintptr_t table, const OptionTexts& options) {
+        // NOLINTNEXTLINE(performance-no-int-to-ptr): a plug-in's table comes through ctypes
+        return NativeGame::create(*reinterpret_cast<const GameTable*>(table), options);
+      }))
+      .def("symmetries", &symmetries)
+      .def("initial_state", &initial_state)
+      .def("next_state", on_state<int>(&next_state))
+      .def("legal_actions", on_state(&legal_actions))
+      .def("chance_outcomes", on_state(&chance_outcomes))
+      .def("player", on_state(&NativeGame::player))
+      .def("is_terminal", on_state(&is_terminal))
+      .def("rewards", on_state(&rewards))
+      .def("observe", on_state(&observe))
+      .def("key", on_state(&NativeGame::key))
+      .def("winning_action", on_state(&NativeGame::winning_action))
+      .def("render", on_state(&NativeGame::render))
+      .def("action_name", on_state<int>(&NativeGame::action_name));
+}
+
+}  // namespace pymcts

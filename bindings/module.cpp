@@ -1,0 +1,31 @@
+#include <exception>
+
+#include "bindings.h"
+#include "engine/query.h"
+
+namespace pymcts {
+namespace {
+
+void raise(const char* kind, const std::exception& error) {
+  py::set_error(py::module_::import("pymcts.errors").attr(kind), error.what());
+}
+
+void translate(std::exception_ptr error) {  // NOLINT(performance-*): pybind11 fixes the signature
+  try {
+    std::rethrow_exception(error);
+  } catch (const GameError& fault) {
+    raise("GameError", fault);
+  } catch (const EvaluatorError& fault) {
+    raise("EvaluatorError", fault);
+  }
+}
+
+}  // namespace
+}  // namespace pymcts
+
+PYBIND11_MODULE(_core, module) {
+  pybind11::register_local_exception_translator(pymcts::translate);
+  pymcts::bind_games(module);
+  pymcts::bind_search(module);
+  pymcts::bind_engine(module);
+}

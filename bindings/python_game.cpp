@@ -1,0 +1,168 @@
+#include "python_game.h"
+
+#include <algorithm>
+#include <array>
+#include <string>
+#include <utility>
+
+#include "pymcts/rollout.h"
+
+namespace pymcts {
+namespace {
+
+[[noreturn]] void refuse(const char* method, py::handle given, const std::string& wanted) {
+  const auto shown = py::module_::import("reprlib").attr("repr")(given).cast<std::string>();
+  throw GameError(std::string(method) + " gave " + shown + ", not " + wanted);
+}
+
+int whole_number(const char* method, py::handle given) {
+  if (PyIndex_Check(given.ptr()) == 0 || PyBool_Check(given.ptr())) {
+    refuse(method, given, "a whole number");
+  }
+  const Py_ssize_t number = PyNumber_AsSsize_t(given.ptr(), nullptr);
+  if (number == -1 && PyErr_Occurred() != nullptr) throw py::error_already_set();
+  if (!std::in_range<int>(number)) refuse(method, given, "a number of a usable size");
+  return static_cast<int>(number);
+}
+
+py::iterable items(const char* method, const py::object& given) {
+  if (!py::isinstance<py::iterable>(given)) refuse(method, given, "a sequence");
+  return given;
+}
+
+Array<float> numbers(const char* method, const py::object& given) {
+  auto array = Array<float>::ensure(given);
+  if (!array || given.is_none()) refuse(method, given, "an array of numbers");
+  return array;
+}
+
+// A string as a template argument.
+template <size_t kSize>
+struct Name {
+  constexpr Name(const char (&name)[kSize]) { std::copy_n(name, kSize, text.begin()); }
+  std::array<char, kSize> text{};
+};
+
+}  // namespace
+
+class PythonGame::Rules {
+ public:
+  using State = py::object;
+
+  explicit Rules(const PythonGame& game) : game_(game.game_()), spec_(game.spec) {}
+
+  static State at(const void* state) { return py::reinterpret_borrow<State>(object(state)); }
+
+  State initial_state() const { return game_.attr("initial_state")(); }
+  State next_state(const State& state, int action) const {
+    return call<"next_state">(state, py::int_(action));
+  }
+  bool is_terminal(const State& state) const { return py::bool_(call<"is_terminal">(state)); }
+  uint64_t key(const State& state) const { return py::cast<uint64_t>(call<"key">(state)); }
+
+  int player(const State& state) const {
+    const py::object given = call<"player">(state);
+    const int player = whole_number("player", given);
+    if (player < kChance || player >= spec_.num_players) {
+      refuse("player", given, "a seat from 0 to " + std::to_string(spec_.num_players - 1));
+    }
+    return player;
+  }
+
+  void legal_actions(const State& state, Actions& out) const {
+    for (const py::handle action : items("legal_actions", call<"legal_actions">(state))) {
+      out.add(whole_number("legal_actions", action));
+    }
+  }
+
+  void chance_outcomes(const State& state, Outcomes& out) const {
+    for (const py::handle given : items("chance_outcomes", call<"chance_outcomes">(state))) {
+      std::pair<py::object, double> outcome;
+      try {
+        outcome = py::cast<decltype(outcome)>(given);
+      } catch (const py::cast_error&) {
+        refuse("chance_outcomes", given, "(outcome, probability)");
+      }
+      out.add(whole_number("chance_outcomes", outcome.first), outcome.second);
+    }
+  }
+
+  void rewards(const State& state, std::span<float> out) const {
+    const py::object given = call<"rewards">(state);
+    const Array<float> array = numbers("rewards", given);
+    if (array.ndim() != 1 || array.size() != spec_.num_players) {
+      refuse("rewards", given, "a number for each of " + std::to_string(out.size()) + " seats");
+    }
+    std::copy_n(array.data(), out.size(), out.begin());
+  }
+
+  void observe(const State& state, float* out) const {
+    const Array<float> array = numbers("observe", call<"observe">(state));
+    if (!std::ranges::equal(std::span(array.shape(), array.ndim()), spec_.observation_shape)) {
+      const py::str wanted(py::tuple(py::cast(spec_.observation_shape)));
+      refuse("observe", array.attr("shape"), "the shape " + std::string(wanted));
+    }
+    std::copy_n(array.data(), array.size(), out);
+  }
+
+ private:
+  // Interning each name once, and making no bound method, halves the cost of a call.
+  template <Name kName, class... Arguments>
+  py::object call(const Arguments&... arguments) const {
+    static PyObject* const name = PyUnicode_InternFromString(kName.text.data());
+    const std::array stack{game_.ptr(), arguments.ptr()...};
+    PyObject* result = PyObject_VectorcallMethod(name, stack.data(), stack.size(), nullptr);
+    if (result == nullptr) throw py::error_already_set();
+    return py::reinterpret_steal<py::object>(result);
+  }
+
+  py::object game_;
+  const Spec& spec_;
+};
+
+PythonGame::PythonGame(const py::object& game, Spec spec, std::vector<Symmetry> symmetries)
+    : Game(std::move(spec), std::move(symmetries), {.state_size = sizeof(void*), .native = false}),
+      game_(game) {}
+
+void PythonGame::initial_state(void* out) const {
+  py::object state = Rules(*this).initial_state();
+  assign(out, static_cast<const void*>(&state.ptr()));
+}
+
+void PythonGame::next_state(const void* state, int action, void* out) const {
+  py::object next = Rules(*this).next_state(Rules::at(state), action);
+  assign(out, static_cast<const void*>(&next.ptr()));
+}
+
+void PythonGame::observe(const void* state, float* out) const {
+  Rules(*this).observe(Rules::at(state), out);
+}
+
+uint64_t PythonGame::key(const void* state) const { return Rules(*this).key(Rules::at(state)); }
+
+int PythonGame::raw_arrive(const void* state, float* rewards) const {
+  const Rules rules(*this);
+  const py::object here = Rules::at(state);
+  const bool over = rules.is_terminal(here);
+  if (over || spec.step_rewards) rules.rewards(here, std::span(rewards, spec.num_players));
+  return over ? kTerminal : rules.player(here);
+}
+
+int PythonGame::raw_legal_actions(const void* state, Action* out) const {
+  Actions actions(out, spec.num_actions);
+  Rules(*this).legal_actions(Rules::at(state), actions);
+  return actions.size();
+}
+
+void PythonGame::raw_chance_outcomes(const void* state, OutcomeSink sink, void* target) const {
+  Outcomes outcomes(sink, target);
+  Rules(*this).chance_outcomes(Rules::at(state), outcomes);
+}
+
+void PythonGame::raw_rollout(const void* state, Random& random, Action* scratch,
+                             float* returns) const {
+  pymcts::rollout(Rules(*this), spec, Rules::at(state), random, scratch,
+                  std::span(returns, spec.num_players));
+}
+
+}  // namespace pymcts

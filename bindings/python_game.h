@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "bindings.h"
+
+namespace pymcts {
+
+// A pymcts.Game written in Python. A state is a counted reference to the user's object, and every
+// method needs the GIL. The game itself is held weakly, since the garbage collector cannot see
+// through C++: the Python object that searches it keeps it alive.
+class PythonGame final : public Game {
+ public:
+  PythonGame(const py::object& game, Spec spec, std::vector<Symmetry> symmetries);
+
+  static py::handle object(const void* state) { return *static_cast<PyObject* const*>(state); }
+
+  void initial_state(void* out) const override;
+  void next_state(const void* state, int action, void* out) const override;
+  void observe(const void* state, float* out) const override;
+  uint64_t key(const void* state) const override;
+  void retain(const void* state) const override { object(state).inc_ref(); }
+  void release(const void* state) const noexcept override { object(state).dec_ref(); }
+
+ private:
+  int raw_arrive(const void* state, float* rewards) const override;
+  int raw_legal_actions(const void* state, Action* out) const override;
+  void raw_chance_outcomes(const void* state, OutcomeSink sink, void* target) const override;
+  void raw_rollout(const void* state, Random& random, Action* scratch,
+                   float* returns) const override;
+
+  // The game's methods under the names that the templates in pymcts/rollout.h call.
+  class Rules;
+
+  py::weakref game_;
+};
+
+}  // namespace pymcts

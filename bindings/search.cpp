@@ -1,0 +1,107 @@
+#include "search/search.h"
+
+#include <memory>
+
+#include "bindings.h"
+
+namespace pymcts {
+namespace {
+
+using namespace py::literals;
+
+template <class T>
+py::class_<T> record(py::module_& module, const char* name) {
+  return py::class_<T>(module, name).def(py::init());
+}
+
+void bind_settings(py::module_& module) {
+  record<Puct>(module, "Puct")
+      .def_readwrite("c", &Puct::c)
+      .def_readwrite("fpu", &Puct::fpu)
+      .def_readwrite("forced_playouts", &Puct::forced_playouts);
+  record<Uct>(module, "Uct").def_readwrite("c", &Uct::c);
+  record<Gumbel>(module, "Gumbel")
+      .def_readwrite("considered", &Gumbel::considered)
+      .def_readwrite("c_visit", &Gumbel::c_visit)
+      .def_readwrite("c_scale", &Gumbel::c_scale)
+      .def_readwrite("rescale", &Gumbel::rescale);
+  record<GomokuPuct>(module, "GomokuPuct").def_readwrite("c", &GomokuPuct::c);
+
+  record<Dirichlet>(module, "Dirichlet")
+      .def_readwrite("weight", &Dirichlet::weight)
+      .def_readwrite("alpha", &Dirichlet::alpha)
+      .def_readwrite("losing_weight", &Dirichlet::losing_weight);
+  record<Settings>(module, "Settings")
+      .def_readwrite("rule", &Settings::rule)
+      .def_readwrite("simulations", &Settings::simulations)
+      .def_readwrite("seconds", &Settings::seconds)
+      .def_readwrite("memory_bytes", &Settings::memory_bytes)
+      .def_readwrite("leaves", &Settings::leaves)
+      .def_readwrite("virtual_loss", &Settings::virtual_loss)
+      .def_readwrite("solver", &Settings::solver)
+      .def_readwrite("noise", &Settings::noise)
+      .def_readwrite("temperature", &Settings::temperature)
+      .def_readwrite("shuffle", &Settings::shuffle)
+      .def_readwrite("share_positions", &Settings::share_positions);
+}
+
+std::optional<Index> present(Index index) {
+  return index == kNone ? std::nullopt : std::optional(index);
+}
+
+// A snapshot of one node, for tests and for the drop-ins' views of their trees.
+py::dict describe_node(const Search& search, Index index) {
+  const Tree& tree = search.tree();
+  if (index >= tree.size()) throw py::index_error("there is no such node");
+  const Node& node = tree[index];
+  py::dict priors, edges;
+  for (int move = 0; move < node.num_moves; ++move) {
+    priors[py::int_(tree.action(node, move))] = tree.exact_prior(node, move);
+  }
+  for (const Edge& edge : tree.edges(node)) {
+    edges[py::int_(tree.action(node, edge.move))] =
+        py::dict("visits"_a = edge.visits, "q"_a = edge.q, "child"_a = present(edge.child),
+                 "pending"_a = static_cast<int>(edge.pending));
+  }
+  py::object outcome = py::none();
+  if (node.settled)
+    outcome = py::cast(std::vector(tree.payoff(node).begin(), tree.payoff(node).end()));
+  return py::dict("state"_a = state_object(search.game(), tree.state(index)),
+                  "player"_a = static_cast<int>(node.player), "visits"_a = node.visits,
+                  "value_sum"_a = node.value_sum, "pending"_a = node.pending, "outcome"_a = outcome,
+                  "priors"_a = priors, "edges"_a = edges);
+}
+
+}  // namespace
+
+void bind_search(py::module_& module) {
+  bind_settings(module);
+  py::classh<Search>(module, "Search")
+      .def(py::init([](std::shared_ptr<const Game> game, const Settings& settings, uint64_t seed,
+                       uint64_t stream) {
+        return std::make_shared<Search>(std::move(game), settings, Random(seed, stream));
+      }))
+      .def("configure", &Search::configure)
+      .def("set_root",
+           [](Search& search, const py::object& state) {
+             search.set_root(load_state(search.game(), state).get());
+           })
+      .def("advance", &Search::advance)
+      .def("refresh_root",
+           [](Search& search, const std::vector<double>& priors, double value) {
+             if (std::cmp_not_equal(priors.size(), search.game().spec.num_actions)) {
+               throw py::value_error("there must be a prior for each action");
+             }
+             search.refresh_root(priors, value);
+           })
+      .def("discard_tree", &Search::discard_tree)
+      .def("root_state",
+           [](const Search& search) { return state_object(search.game(), search.root_state()); })
+      .def("root", [](const Search& search) { return present(search.root()); })
+      .def("root_returns", &Search::root_returns)
+      .def("find", [](const Search& search, uint64_t key) { return present(search.find(key)); })
+      .def("node", &describe_node)
+      .def("__len__", [](const Search& search) { return search.tree().size(); });
+}
+
+}  // namespace pymcts

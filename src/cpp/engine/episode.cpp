@@ -1,0 +1,141 @@
+#include "engine/episode.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace pymcts {
+namespace {
+
+template <class T>
+T* add_row(std::vector<T>& rows, size_t width) {
+  rows.resize(rows.size() + width);
+  return rows.data() + rows.size() - width;
+}
+
+}  // namespace
+
+EpisodeTask::EpisodeTask(std::shared_ptr<const Game> game,
+                         std::shared_ptr<const PlaySettings> settings, uint64_t seed, uint64_t id)
+    : game_(std::move(game)),
+      settings_(std::move(settings)),
+      random_(seed, id),
+      state_(*game_),
+      next_state_(*game_) {
+  place.game = id;
+}
+
+Search* EpisodeTask::next() {
+  if (search_) {
+    const Result result = summarise(*search_, settings_->move_noise);
+    episode.stats.simulations += result.stats.simulations;
+    episode.stats.evaluations += result.stats.evaluations;
+    episode.stats.cache_hits += result.stats.cache_hits;
+    const auto visits = static_cast<double>(search_->tree()[search_->root()].visits);
+    std::ranges::transform(search_->root_returns(), estimate_.begin(),
+                           [&](double sum) { return sum / visits; });
+    estimate_[player_] = result.value;
+    estimated_ply_ = episode.actions.size();
+    if (!fast_) record_sample(result);
+    play(result.action);
+  } else {
+    search_ = std::make_unique<Search>(game_, settings_->search, Random(random_.next()));
+    game_->initial_state(state_.get());
+    std::array<float, kMaxPlayers> unused{};
+    player_ = game_->arrive(state_.get(), unused.data());
+  }
+
+  const auto has_time = [&] { return episode.actions.size() < settings_->max_moves; };
+  while (player_ == kChance && has_time()) play(draw_outcome());
+  if (player_ != kTerminal && has_time()) {
+    begin_search();
+    return search_.get();
+  }
+  episode.truncated = player_ != kTerminal;
+  assign_values();
+  search_.reset();
+  return nullptr;
+}
+
+void EpisodeTask::begin_search() {
+  Settings settings = settings_->search;
+  fast_ = random_.uniform() < settings_->fast_fraction;
+  if (fast_) {
+    settings.simulations = std::min(settings.simulations, settings_->fast_simulations);
+    // The Gumbel rule's noise is its only way of varying its play, and costs it no strength.
+    if (!std::holds_alternative<Gumbel>(settings.rule)) settings.noise.reset();
+    if (auto* puct = std::get_if<Puct>(&settings.rule)) puct->forced_playouts = 0;
+  }
+  if (settings_->temperature_moves && searches_ >= *settings_->temperature_moves) {
+    settings.temperature = 0;
+  }
+  if (episode.actions.empty()) settings.root_actions = settings_->first_moves;
+  ++searches_;
+  search_->configure(std::move(settings));
+  search_->set_root(state_.get());
+  search_->begin();
+}
+
+void EpisodeTask::record_sample(const Result& result) {
+  const size_t num_actions = game_->spec.num_actions;
+  episode.plies.push_back(place.ply);
+  movers_.push_back(player_);
+  game_->observe(state_.get(), add_row(episode.observations, game_->observation_size));
+  std::ranges::transform(result.policy, add_row(episode.policies, num_actions),
+                         [](double share) { return static_cast<float>(share); });
+  append_from_mover(estimate_.data(), player_, episode.search_values);
+
+  uint8_t* legal = add_row(episode.legal, num_actions);
+  const Tree& tree = search_->tree();
+  const Node& root = tree[search_->root()];
+  for (int move = 0; move < root.num_moves; ++move) legal[tree.action(root, move)] = 1;
+}
+
+void EpisodeTask::play(int action) {
+  game_->next_state(state_.get(), action, next_state_.get());
+  state_.swap(next_state_);
+  player_ = game_->arrive(state_.get(), add_row(rewards_, game_->spec.num_players));
+  episode.actions.push_back(action);
+  if (log != nullptr) {
+    Event& event = log->emplace_back(place);
+    event.kind = Event::Kind::kMoved;
+    event.action = action;
+  }
+  ++place.ply;
+}
+
+int EpisodeTask::draw_outcome() {
+  std::vector<Action> outcomes;
+  std::vector<float> probabilities;
+  game_->chance_outcomes(state_.get(), outcomes, probabilities);
+  return outcomes[draw_index(static_cast<int>(outcomes.size()), 1, random_,
+                             [&](int i) { return probabilities[i]; })];
+}
+
+// A game that is cut off is worth 0 to all. With step rewards that would teach that they dry up,
+// so there the last search's estimate stands in for the rest.
+void EpisodeTask::assign_values() {
+  const Spec& spec = game_->spec;
+  const size_t players = spec.num_players, plies = episode.actions.size();
+  episode.returns.assign(players, 0);
+  std::vector<double> onward((plies + 1) * players);  // [ply, seat]
+  for (size_t ply = plies; ply-- > 0;) {
+    const bool estimated = episode.truncated && spec.step_rewards && ply == estimated_ply_;
+    for (size_t seat = 0, at = ply * players; seat < players; ++seat, ++at) {
+      episode.returns[seat] += rewards_[at];
+      onward[at] =
+          estimated ? estimate_[seat] : rewards_[at] + spec.discount * onward[at + players];
+    }
+  }
+  for (size_t sample = 0; sample < movers_.size(); ++sample) {
+    append_from_mover(&onward[episode.plies[sample] * players], movers_[sample], episode.values);
+  }
+}
+
+void EpisodeTask::append_from_mover(const double* per_seat, int mover,
+                                    std::vector<float>& out) const {
+  for (int i = 0; i < game_->value_size; ++i) {
+    out.push_back(static_cast<float>(per_seat[(mover + i) % game_->spec.num_players]));
+  }
+}
+
+}  // namespace pymcts

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "engine/task.h"
+
+namespace pymcts {
+
+// pymcts.PlayConfig, with the search that it plays by.
+struct PlaySettings {
+  Settings search;
+  size_t max_moves = 1000;
+  std::optional<int> temperature_moves;
+  std::optional<Dirichlet> move_noise;
+  std::vector<Action> first_moves;
+  double fast_fraction = 0;
+  uint32_t fast_simulations = 0;
+};
+
+// pymcts.Episode. From `plies` on, each vector holds a row for each sample.
+struct Episode {
+  std::vector<int> actions;
+  std::vector<float> returns;
+  bool truncated = false;
+  Stats stats;
+
+  std::vector<int> plies;
+  std::vector<float> observations;
+  std::vector<uint8_t> legal;
+  std::vector<float> policies;
+  std::vector<float> values;
+  std::vector<float> search_values;
+};
+
+// Plays one game against itself. Each move gets a fresh tree, since inherited visits would drown
+// the root noise; the cache saves the evaluations.
+class EpisodeTask : public Task {
+ public:
+  EpisodeTask(std::shared_ptr<const Game> game, std::shared_ptr<const PlaySettings> settings,
+              uint64_t seed, uint64_t id);
+
+  Search* next() override;
+  const Game& game() const { return *game_; }
+
+  Episode episode;
+
+ private:
+  void begin_search();
+  void record_sample(const Result& result);
+  void play(int action);
+  int draw_outcome();
+  void assign_values();
+  void append_from_mover(const double* per_seat, int mover, std::vector<float>& out) const;
+
+  std::shared_ptr<const Game> game_;
+  std::shared_ptr<const PlaySettings> settings_;
+  Random random_;
+  std::unique_ptr<Search> search_;  // only while the game is being played
+  StateBuffer state_;
+  StateBuffer next_state_;
+  int player_ = 0;
+  int searches_ = 0;
+  bool fast_ = false;
+  std::vector<float> rewards_;  // [ply, seat]
+  std::vector<int> movers_;     // per sample
+  Returns estimate_{};          // of the last search
+  size_t estimated_ply_ = 0;
+};
+
+}  // namespace pymcts

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "search/result.h"
+#include "search/search.h"
+
+namespace pymcts {
+
+// One line of the batch audit's log.
+struct Event {
+  enum class Kind : uint8_t { kAsked, kAnswered, kMoved };
+
+  Kind kind = Kind::kAsked;
+  int slot = 0;
+  uint64_t game = 0;
+  int ply = 0;
+  uint64_t leaf = 0;  // asked, answered: counts the game's leaves from 0
+  int row = -1;       // asked: in the batch that comes with these events
+  double value = 0;   // asked: Query::checksum; answered: the mover's value, as received
+  int action = -1;    // moved: by a seat, or by chance
+};
+
+// A run of searches, one after another, that occupies one slot of the engine.
+class Task {
+ public:
+  virtual ~Task() = default;
+
+  // Begins the first or the next search. Null when the task is over.
+  virtual Search* next() = 0;
+
+  // For the audit: what identifies the position being searched, and where to note moves.
+  Event place;
+  std::vector<Event>* log = nullptr;
+};
+
+// Searches once from wherever `search` has its root.
+class SearchTask : public Task {
+ public:
+  SearchTask(std::shared_ptr<Search> search, bool keep_tree)
+      : search_(std::move(search)), keep_tree_(keep_tree) {}
+
+  Search* next() override {
+    if (!std::exchange(begun_, true)) {
+      search_->begin();
+      return search_.get();
+    }
+    result = summarise(*search_);
+    if (!keep_tree_) search_->discard_tree();
+    return nullptr;
+  }
+
+  std::optional<Result> result;
+
+ private:
+  std::shared_ptr<Search> search_;
+  bool keep_tree_;
+  bool begun_ = false;
+};
+
+}  // namespace pymcts

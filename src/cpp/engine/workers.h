@@ -1,0 +1,78 @@
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <cstdint>
+#include <exception>
+#include <functional>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+namespace pymcts {
+
+// A team of threads, of which the owner's is one. The others start when first needed, never take
+// the GIL, and sleep soon after they run out of work.
+class Workers {
+ public:
+  explicit Workers(int threads) : shares_(threads) {}
+  ~Workers();
+
+  int size() const { return static_cast<int>(shares_.size()); }
+
+  // Calls `body(i)` for each i below `count`, and rethrows an exception if there was one. A thread
+  // begins with the same part of the range each time, which keeps its trees in its own cache, and
+  // then helps the others. Calls must not nest.
+  template <class Body>
+  void for_each(int count, Body body) {
+    if (size() == 1 || count == 1) {
+      for (int i = 0; i < count; ++i) body(i);
+    } else if (count > 0) {
+      share_out(count, std::ref(body));
+    }
+  }
+
+  // Hands `errand` to another thread. It may call for_each; the owner may not, until `join`.
+  void launch(std::function<void()> errand);
+  // Helps until the errand is done, or runs it if nobody has begun, and rethrows its exception.
+  void join();
+
+ private:
+  enum class Errand : uint8_t { kNone, kPosted, kRunning, kDone };
+
+  struct alignas(64) Share {
+    std::atomic<int> next = 0;
+    int end = 0;
+  };
+
+  void share_out(int count, std::function<void(int)> body);
+  void start_threads();
+  void serve(int member);
+  void help(int member);
+  void work(int member);
+  void try_errand(int member);
+  void announce();
+  void await_news(uint32_t seen);
+
+  std::vector<Share> shares_;
+  std::vector<std::thread> threads_;
+
+  // The current loop. Its leader writes these only while it is closed and nobody is inside.
+  std::function<void(int)> body_;
+  int leader_ = 0;
+  std::exception_ptr loop_error_;  // guarded by mutex_ while the loop runs
+  alignas(64) std::atomic<bool> open_ = false;
+  std::atomic<int> inside_ = 0;
+
+  std::function<void()> errand_;
+  std::exception_ptr errand_error_;
+  std::atomic<Errand> errand_state_ = Errand::kNone;
+
+  alignas(64) std::atomic<uint32_t> news_ = 0;  // counts everything that may end a wait
+  std::atomic<int> sleepers_ = 0;
+  std::atomic<bool> stopping_ = false;
+  std::mutex mutex_;
+  std::condition_variable wake_;
+};
+
+}  // namespace pymcts

@@ -1,0 +1,78 @@
+#include "games/native_game.h"
+
+#include <utility>
+#include <vector>
+
+namespace pymcts {
+namespace {
+
+Spec read_spec(const GameInfo& info) {
+  return {.num_players = info.num_players,
+          .num_actions = info.num_actions,
+          .observation_shape = {info.observation_shape, info.observation_shape + info.rank},
+          .value_range = info.bounded ? std::optional(Range{info.low, info.high}) : std::nullopt,
+          .zero_sum = info.zero_sum,
+          .step_rewards = info.step_rewards,
+          .discount = info.discount};
+}
+
+std::vector<Symmetry> read_symmetries(const GameTable& table, const void* game,
+                                      const GameInfo& info) {
+  size_t size = 1;
+  for (const int extent : std::span(info.observation_shape, info.rank)) size *= extent;
+  std::vector<Symmetry> symmetries;
+  for (int index = 0; index < info.num_symmetries; ++index) {
+    const int32_t *observation = nullptr, *actions = nullptr;
+    table.symmetry(game, index, &observation, &actions);
+    symmetries.push_back(
+        {{observation, observation + size}, {actions, actions + info.num_actions}});
+  }
+  return symmetries;
+}
+
+void keep_text(void* target, const char* text) {
+  *static_cast<std::optional<std::string>*>(target) = text;
+}
+
+}  // namespace
+
+std::shared_ptr<NativeGame> NativeGame::create(const GameTable& table,
+                                               const std::map<std::string, std::string>& options) {
+  if (table.version != kTableVersion) {
+    throw GameError("the game was built for table version " + std::to_string(table.version) +
+                    ", but this pymcts has version " + std::to_string(kTableVersion));
+  }
+  std::vector<const char*> pairs;
+  for (const auto& [name, value] : options)
+    pairs.insert(pairs.end(), {name.c_str(), value.c_str()});
+  GameInfo info{};
+  Instance instance(table.create(pairs.data(), static_cast<int>(options.size()), &info),
+                    table.destroy);
+  return std::shared_ptr<NativeGame>(new NativeGame(table, std::move(instance), info));
+}
+
+NativeGame::NativeGame(const GameTable& table, Instance instance, const GameInfo& info)
+    : Game(read_spec(info), read_symmetries(table, instance.get(), info),
+           {.state_size = static_cast<size_t>(info.state_size),
+            .looks_ahead = table.winning_action != nullptr}),
+      table_(table),
+      instance_(std::move(instance)) {}
+
+void NativeGame::raw_chance_outcomes(const void* state, OutcomeSink sink, void* target) const {
+  if (table_.chance_outcomes == nullptr) throw GameError("the game has no chance_outcomes method");
+  table_.chance_outcomes(self(), state, sink, target);
+}
+
+std::optional<std::string> NativeGame::render(const void* state) const {
+  std::optional<std::string> text;
+  if (table_.render != nullptr) table_.render(self(), state, keep_text, &text);
+  return text;
+}
+
+std::optional<std::string> NativeGame::action_name(const void* state, int action) const {
+  std::optional<std::string> text;
+  if (table_.action_name != nullptr) table_.action_name(self(), state, action, keep_text, &text);
+  return text;
+}
+
+}  // namespace pymcts

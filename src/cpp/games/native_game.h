@@ -1,0 +1,56 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "search/game.h"
+
+namespace pymcts {
+
+// A game behind a GameTable, which must outlive it.
+class NativeGame final : public Game {
+ public:
+  static std::shared_ptr<NativeGame> create(const GameTable& table,
+                                            const std::map<std::string, std::string>& options);
+
+  void initial_state(void* out) const override { table_.initial_state(self(), out); }
+  void next_state(const void* state, int action, void* out) const override {
+    table_.next_state(self(), state, action, out);
+  }
+  void observe(const void* state, float* out) const override { table_.observe(self(), state, out); }
+  uint64_t key(const void* state) const override { return table_.key(self(), state); }
+  int winning_action(const void* state) const override {
+    return traits.looks_ahead ? table_.winning_action(self(), state) : -1;
+  }
+
+  // For callers outside the search, which see the game's answers unchecked.
+  int player(const void* state) const { return table_.player(self(), state); }
+  void rewards(const void* state, float* out) const { table_.rewards(self(), state, out); }
+  std::optional<std::string> render(const void* state) const;
+  std::optional<std::string> action_name(const void* state, int action) const;
+
+  int raw_arrive(const void* state, float* rewards) const override {
+    return table_.arrive(self(), state, rewards);
+  }
+  int raw_legal_actions(const void* state, Action* out) const override {
+    return table_.legal_actions(self(), state, out);
+  }
+  void raw_chance_outcomes(const void* state, OutcomeSink sink, void* target) const override;
+  void raw_rollout(const void* state, Random& random, Action* scratch,
+                   float* returns) const override {
+    table_.rollout(self(), state, &random, scratch, returns);
+  }
+
+ private:
+  using Instance = std::unique_ptr<void, void (*)(void*)>;
+
+  NativeGame(const GameTable& table, Instance instance, const GameInfo& info);
+  const void* self() const { return instance_.get(); }
+
+  GameTable table_;
+  Instance instance_;
+};
+
+}  // namespace pymcts

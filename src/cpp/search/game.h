@@ -1,0 +1,90 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <span>
+#include <vector>
+
+#include "pymcts/game.h"
+#include "pymcts/table.h"
+
+namespace pymcts {
+
+// The one interface through which the search sees every game, native or Python. A state is
+// `state_size` bytes. An `out` state must be zeroed or hold another state, which it replaces.
+class Game {
+ public:
+  struct Traits {
+    size_t state_size = 0;
+    bool native = true;        // else states are counted references, and one thread makes all calls
+    bool looks_ahead = false;  // has winning_action
+  };
+
+  // Throws GameError unless the spec makes sense and is within the limits.
+  Game(Spec spec, std::vector<Symmetry> symmetries, Traits traits);
+  virtual ~Game() = default;
+
+  virtual void initial_state(void* out) const = 0;
+  virtual void next_state(const void* state, int action, void* out) const = 0;
+  // The mover, kChance or kTerminal. Writes the rewards if the game is over or has step rewards.
+  int arrive(const void* state, float* rewards) const;
+  // `out` has room for every action. Returns how many there are, which is at least 1.
+  int legal_actions(const void* state, Action* out) const;
+  // Replaces both lists. Impossible outcomes are left out.
+  void chance_outcomes(const void* state, std::vector<Action>& outcomes,
+                       std::vector<float>& probabilities) const;
+  virtual void observe(const void* state, float* out) const = 0;
+  virtual uint64_t key(const void* state) const = 0;
+  virtual int winning_action(const void* /*state*/) const { return -1; }
+  void rollout(const void* state, Random& random, Action* scratch, float* returns) const;
+
+  void assign(void* out, const void* state) const {
+    if (!traits.native) {
+      retain(state);
+      release(out);
+    }
+    std::memcpy(out, state, traits.state_size);
+  }
+  virtual void retain(const void* /*state*/) const {}
+  virtual void release(const void* /*state*/) const noexcept {}
+
+  const Spec spec;
+  const std::vector<Symmetry> symmetries;
+  const Traits traits;
+  const size_t observation_size;
+  const int value_size;  // values per row from an evaluator: the mover's, or one a seat
+
+ protected:
+  // The game's own answers, which the public methods above check.
+  virtual int raw_arrive(const void* state, float* rewards) const = 0;
+  virtual int raw_legal_actions(const void* state, Action* out) const = 0;
+  virtual void raw_chance_outcomes(const void* state, OutcomeSink sink, void* target) const = 0;
+  virtual void raw_rollout(const void* state, Random& random, Action* scratch,
+                           float* returns) const = 0;
+
+ private:
+  void check_rewards(const float* rewards) const;
+};
+
+// Holds one state outside a tree.
+class StateBuffer {
+ public:
+  explicit StateBuffer(const Game& game) : game_(&game), words_((game.traits.state_size + 7) / 8) {}
+  StateBuffer(StateBuffer&&) noexcept = default;
+  StateBuffer& operator=(StateBuffer&&) = delete;
+  ~StateBuffer() {
+    if (!words_.empty()) game_->release(get());
+  }
+
+  void* get() { return words_.data(); }
+  const void* get() const { return words_.data(); }
+  void assign(const void* state) { game_->assign(get(), state); }
+  void swap(StateBuffer& other) noexcept { words_.swap(other.words_); }
+
+ private:
+  const Game* game_;
+  std::vector<uint64_t> words_;
+};
+
+}  // namespace pymcts

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "search/game.h"
+#include "search/kernels.h"
+#include "search/pool.h"
+
+namespace pymcts {
+
+// One value for each seat.
+using Returns = std::array<double, kMaxPlayers>;
+
+struct Step {
+  Index node;
+  int slot;
+};
+
+// One descent, from the root to its backup. It is reused, so it allocates only while it warms up.
+// Different threads may work on different leaves of one tree, between `descend` and `finish`.
+struct alignas(64) Leaf {
+  enum class Kind : uint8_t {
+    kOpen,    // needs an evaluation
+    kOver,    // the game has ended
+    kWon,     // the mover wins with its next action
+    kChance,  // the descent goes on below it
+    kKnown,   // a shared position: likewise
+  };
+
+  explicit Leaf(const Game& game) : state(game), next_state(game) {}
+
+  // Makes room to list every action of the game.
+  void reserve_moves(int num_actions) {
+    if (priors.size() >= padded(num_actions) && actions.size() >= priors.size()) return;
+    priors.resize(padded(num_actions));
+    actions.resize(priors.size());
+  }
+
+  std::vector<Step> path;  // empty for the root's own evaluation
+  uint64_t seed = 0;       // for a rollout
+
+  // Written by Search::examine.
+  StateBuffer state;
+  StateBuffer next_state;  // after the winning action
+  Kind kind = Kind::kOpen;
+  int player = 0;
+  uint64_t key = 0;                         // if positions are shared
+  std::array<float, kMaxPlayers> payoff{};  // as Node::payoff
+
+  // The evaluation. With no moves, the node gets uniform priors if it is visited again.
+  int num_moves = 0;
+  std::vector<Action> actions;
+  std::vector<float> priors;
+  std::vector<double> exact_priors;  // empty unless the evaluator gives probabilities
+  Returns returns{};
+};
+
+}  // namespace pymcts

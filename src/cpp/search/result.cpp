@@ -1,0 +1,153 @@
+#include "search/result.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <tuple>
+
+#include "search/solver.h"
+
+namespace pymcts {
+namespace {
+
+constexpr size_t kMaxVariation = 1000;
+
+void normalise(std::span<double> weights) {
+  const double total = std::reduce(weights.begin(), weights.end());
+  for (double& weight : weights) weight /= total;
+}
+
+bool any_positive(std::span<const double> weights) { return std::ranges::max(weights) > 0; }
+
+// A proven root plays only its best proofs, and no root plays a move that is proven lost.
+void apply_proofs(const Search& search, Verdict& verdict) {
+  const Tree& tree = search.tree();
+  const Spec& spec = search.game().spec;
+  const Node& root = tree[search.root()];
+  if (root.settled) {
+    const Edge& best = *best_proof(tree, spec, root);
+    std::ranges::fill(verdict.policy, 0);
+    for (const Edge& edge : tree.edges(root)) {
+      if (edge.proven && compare_proofs(tree, spec, edge, best) == 0) verdict.policy[edge.move] = 1;
+    }
+    verdict.best = -1;
+    verdict.value = best.q;
+    return;
+  }
+  const auto strike_lost = [&] {
+    for (const Edge& edge : tree.edges(root)) {
+      if (search.context().lost(edge)) verdict.policy[edge.move] = 0;
+    }
+  };
+  strike_lost();
+  if (any_positive(verdict.policy)) return;
+  // Nothing playable was visited, so the prior decides. The floor serves if it all lay on losses.
+  for (int move = 0; move < root.num_moves; ++move) {
+    verdict.policy[move] = std::max<double>(tree.prior(root, move), 1e-300);
+  }
+  strike_lost();
+}
+
+// The highest policy; among equals the highest Q, then the highest prior.
+int leading_move(const Tree& tree, const Node& root, std::span<const double> policy) {
+  const auto rank = [&](int move) {
+    const Edge* edge = tree.find_edge(root, move);
+    return std::tuple(edge != nullptr ? edge->q : root.value(), tree.prior(root, move));
+  };
+  auto best = static_cast<int>(std::ranges::max_element(policy) - policy.begin());
+  for (int move = best + 1; move < root.num_moves; ++move) {
+    if (policy[move] == policy[best] && rank(move) > rank(best)) best = move;
+  }
+  return best;
+}
+
+int draw_move(Search& search, const Verdict& verdict, const std::optional<Dirichlet>& noise) {
+  const double temperature = search.settings().temperature;
+  if (temperature == 0 && !noise) return verdict.best;
+  std::vector<double> weights(verdict.policy.size());
+  if (temperature == 0) {
+    weights[verdict.best] = 1;
+  } else {
+    // Dividing by the largest first keeps the power from overflowing.
+    const double largest = std::ranges::max(verdict.policy);
+    std::ranges::transform(verdict.policy, weights.begin(), [&](double share) {
+      return share > 0 ? std::pow(share / largest, 1 / temperature) : 0;
+    });
+    normalise(weights);
+  }
+  const Context& context = search.context();
+  if (noise) {
+    noise->mix_into(weights, context.bounded ? context.scale(verdict.value) : 0, search.random());
+  }
+  return draw_index(static_cast<int>(weights.size()), 1, search.random(),
+                    [&](int move) { return weights[move]; });
+}
+
+// The best proof, or else the most visited edge that is not lost.
+const Edge* main_line_edge(const Search& search, const Node& node) {
+  const Tree& tree = search.tree();
+  if (node.settled && node.player >= 0) return best_proof(tree, search.game().spec, node);
+  const Edge* best = nullptr;
+  for (const Edge& edge : tree.edges(node)) {
+    if (edge.visits == 0 || (node.player >= 0 && search.context().lost(edge))) continue;
+    if (best == nullptr || edge.visits > best->visits) best = &edge;
+  }
+  return best;
+}
+
+std::vector<int> principal_variation(const Search& search, int first_move) {
+  const Tree& tree = search.tree();
+  const Node& root = tree[search.root()];
+  std::vector line{tree.action(root, first_move)};
+  const Edge* edge = tree.find_edge(root, first_move);
+  while (edge != nullptr && edge->child != kNone && line.size() < kMaxVariation) {
+    const Index index = edge->child;
+    const Node& node = tree[index];
+    edge = main_line_edge(search, node);
+    if (edge != nullptr) {
+      line.push_back(tree.action(node, edge->move));
+    } else if (node.settled && node.player >= 0) {
+      line.push_back(search.game().winning_action(tree.state(index)));
+    }
+  }
+  return line;
+}
+
+}  // namespace
+
+Result summarise(Search& search, const std::optional<Dirichlet>& move_noise) {
+  const Tree& tree = search.tree();
+  const Node& root = tree[search.root()];
+  std::vector<double> policy(root.num_moves);
+  for (const Edge& edge : tree.edges(root)) policy[edge.move] = edge.visits;
+  Verdict verdict{.policy = policy, .value = root.value()};
+  std::visit([&](const auto& rule) { rule.judge(search.context(), verdict); },
+             search.settings().rule);
+  apply_proofs(search, verdict);
+  normalise(policy);
+  if (verdict.best < 0) verdict.best = leading_move(tree, root, policy);
+
+  const size_t num_actions = search.game().spec.num_actions;
+  Result result{.action = tree.action(root, draw_move(search, verdict, move_noise)),
+                .visits = std::vector<int64_t>(num_actions),
+                .policy = std::vector<double>(num_actions),
+                .q = std::vector<double>(num_actions),
+                .value = verdict.value,
+                .proven = root.settled ? std::optional(verdict.value) : std::nullopt,
+                .principal_variation = principal_variation(search, verdict.best),
+                .stats = search.stats,
+                .stop = search.stop_reason(),
+                .seconds = search.seconds(),
+                .nodes = tree.size(),
+                .memory_bytes = tree.bytes()};
+  for (int move = 0; move < root.num_moves; ++move) {
+    result.policy[tree.action(root, move)] = policy[move];
+  }
+  for (const Edge& edge : tree.edges(root)) {
+    result.visits[tree.action(root, edge.move)] = edge.visits;
+    if (edge.visits > 0 || edge.proven) result.q[tree.action(root, edge.move)] = edge.q;
+  }
+  return result;
+}
+
+}  // namespace pymcts

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "search/search.h"
+
+namespace pymcts {
+
+// What a finished search says about its root. The vectors are indexed by action.
+struct Result {
+  int action = 0;
+  std::vector<int64_t> visits;
+  std::vector<double> policy;
+  std::vector<double> q;
+  double value = 0;
+  std::optional<double> proven;
+  std::vector<int> principal_variation;
+
+  Stats stats;
+  Stop stop = Stop::kSimulations;
+  double seconds = 0;
+  size_t nodes = 0;
+  size_t memory_bytes = 0;
+};
+
+// Draws the action by the search's temperature, with `move_noise` mixed in if there is any.
+Result summarise(Search& search, const std::optional<Dirichlet>& move_noise = {});
+
+}  // namespace pymcts

@@ -1,0 +1,163 @@
+#include "search/rules/gumbel.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <limits>
+#include <tuple>
+
+#include "search/noise.h"
+
+namespace pymcts {
+namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+// Keeps logarithms and ratios of priors finite.
+double positive(float prior) { return std::max<double>(prior, 1e-30); }
+
+}  // namespace
+
+// The paper's sigma(completed Q) at one node, less its maximum so that its exponential is safe.
+// Moves proven lost are left out: they would stretch the range and blur all the others.
+class Gumbel::Sigma {
+ public:
+  Sigma(const Gumbel& rule, const Context& context, const Node& node) {
+    double visits = 0, most = 0, prior = 0, weighted = 0, low = kInfinity;
+    bool unvisited = node.has_untried();
+    for (const Edge& edge : context.tree.edges(node)) {
+      if (context.lost(edge)) continue;
+      unvisited |= edge.visits == 0;
+      if (edge.visits == 0) continue;
+      visits += edge.visits;
+      most = std::max<double>(most, edge.visits);
+      prior += positive(edge.prior);
+      weighted += positive(edge.prior) * edge.q;
+      low = std::min(low, edge.q);
+      high_ = std::max(high_, edge.q);
+    }
+    mixed_ = (node.evaluation + (visits > 0 ? visits * weighted / prior : 0)) / (1 + visits);
+    if (unvisited || visits == 0) {
+      low = std::min(low, mixed_);
+      high_ = std::max(high_, mixed_);
+    }
+    const double unit = rule.rescale ? 1 / std::max(high_ - low, 1e-8) : context.scale.factor;
+    slope_ = (rule.c_visit + most) * rule.c_scale * unit;
+  }
+
+  double completed_q(const Edge* edge) const {
+    return edge != nullptr && edge->visits > 0 ? edge->q : mixed_;
+  }
+  // Null stands for any untried move.
+  double operator()(const Edge* edge) const { return slope_ * (completed_q(edge) - high_); }
+
+ private:
+  double mixed_;
+  double high_ = -kInfinity;
+  double slope_;
+};
+
+void Gumbel::begin(Context& context, uint32_t simulations, bool noisy) {
+  const Node& root = context.tree[context.root];
+  simulations_ = simulations;
+  logits_.resize(root.num_moves);
+  for (int move = 0; move < root.num_moves; ++move) {
+    logits_[move] = std::log(positive(context.tree.prior(root, move))) +
+                    (noisy ? draw_gumbel(context.random) : 0);
+  }
+  inherited_.assign(root.num_moves, 0);
+  for (const Edge& edge : context.tree.edges(root)) inherited_[edge.move] = edge.visits;
+}
+
+int Gumbel::select(Context& context, Index index) {
+  Node& node = context.tree[index];
+  return index == context.root ? select_at_root(context, node) : select_below_root(context, node);
+}
+
+// How many visits the move taken by this simulation should already have.
+uint32_t Gumbel::scheduled_visits(uint32_t simulation, int num_moves) const {
+  auto survivors = static_cast<uint32_t>(std::min(considered, num_moves));
+  const auto phases = static_cast<uint32_t>(std::bit_width(survivors - 1));
+  uint32_t visits = 0;
+  for (; survivors > 2; survivors = std::max(2U, survivors / 2)) {
+    const uint32_t rounds = std::max(1U, simulations_ / (phases * survivors));
+    if (simulation < rounds * survivors) break;
+    simulation -= rounds * survivors;
+    visits += rounds;
+  }
+  return visits + simulation / survivors;
+}
+
+int Gumbel::select_at_root(Context& context, Node& root) const {
+  const std::span<const Edge> edges = context.tree.edges(root);
+  uint32_t simulation = 0;
+  for (const Edge& edge : edges) simulation += new_visits(edge);
+  const int64_t target = scheduled_visits(simulation, root.num_moves);
+  const Sigma sigma(*this, context, root);
+
+  // The best move on schedule. Proofs can leave none, so the nearest to schedule comes next.
+  std::tuple best(std::numeric_limits<int64_t>::min(), -kInfinity);
+  int chosen = 0;
+  const auto offer = [&](int move, const Edge* edge) {
+    const int64_t visits = edge != nullptr ? new_visits(*edge) : 0;
+    const std::tuple rank(-std::abs(visits - target), logits_[move] + sigma(edge));
+    if (rank > best) std::tie(best, chosen) = std::tuple(rank, move);
+  };
+  for (const Edge& edge : edges) {
+    if (!context.lost(edge)) offer(edge.move, &edge);
+  }
+  if (std::get<0>(best) < 0 || target == 0) {
+    for (int move = 0; move < root.num_moves; ++move) {
+      if (!context.tree.tried(root, move)) offer(move, nullptr);
+    }
+  }
+  return context.tree.slot_of(root, chosen);
+}
+
+int Gumbel::select_below_root(Context& context, Node& node) {
+  if (node.num_edges == 0) return context.tree.try_move(node, node.next_move);
+  const std::span<const Edge> edges = context.tree.edges(node);
+  const Sigma sigma(*this, context, node);
+
+  const double boost = node.has_untried() ? std::exp(sigma(nullptr)) : 0;
+  double total = boost * std::max<double>(1 - node.tried_prior, positive(node.next_prior));
+  double visits = 1;
+  weights_.clear();
+  for (const Edge& edge : edges) {
+    const bool lost = context.lost(edge);
+    total += weights_.emplace_back(lost ? 0 : positive(edge.prior) * std::exp(sigma(&edge)));
+    visits += lost ? 0 : edge.visits + edge.pending;
+  }
+
+  int chosen = -1;
+  double best = node.has_untried() ? positive(node.next_prior) * boost / total : -kInfinity;
+  for (int slot = 0; slot < node.num_edges; ++slot) {
+    const Edge& edge = edges[slot];
+    const double shortfall = weights_[slot] / total - (edge.visits + edge.pending) / visits;
+    if (!context.lost(edge) && shortfall > best)
+      std::tie(best, chosen) = std::tuple(shortfall, slot);
+  }
+  return chosen >= 0 ? chosen : context.tree.try_move(node, node.next_move);
+}
+
+void Gumbel::judge(const Context& context, Verdict& verdict) const {
+  const Node& root = context.tree[context.root];
+  const Sigma sigma(*this, context, root);
+  std::tuple best(0U, -kInfinity);
+  double total = 0, value = 0;
+  for (int move = 0; move < root.num_moves; ++move) {
+    const Edge* edge = context.tree.find_edge(root, move);
+    verdict.policy[move] = 0;
+    if (edge != nullptr && context.lost(*edge)) continue;
+    const double weight = positive(context.tree.prior(root, move)) * std::exp(sigma(edge));
+    verdict.policy[move] = weight;
+    total += weight;
+    value += weight * sigma.completed_q(edge);
+    const std::tuple rank(edge != nullptr ? new_visits(*edge) : 0, logits_[move] + sigma(edge));
+    if (rank > best) std::tie(best, verdict.best) = std::tuple(rank, move);
+  }
+  // The mean over visits would count the poor moves that halving has to sample.
+  if (total > 0) verdict.value = value / total;
+}
+
+}  // namespace pymcts

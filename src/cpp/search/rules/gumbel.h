@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "search/rules/rule.h"
+
+namespace pymcts {
+
+// Danihelka et al., "Policy improvement by planning with Gumbel" (2022): sequential halving over
+// sampled moves at the root, and below it visits that track the improved policy.
+class Gumbel : public Rule {
+ public:
+  static constexpr bool kDirichletNoise = false;
+
+  int considered = 16;
+  double c_visit = 50;
+  double c_scale = 0.1;
+  bool rescale = true;
+
+  void begin(Context& context, uint32_t simulations, bool noisy);
+  int select(Context& context, Index index);
+  void judge(const Context& context, Verdict& verdict) const;
+
+ private:
+  class Sigma;
+
+  int select_at_root(Context& context, Node& root) const;
+  int select_below_root(Context& context, Node& node);
+  uint32_t scheduled_visits(uint32_t simulation, int num_moves) const;
+  uint32_t new_visits(const Edge& edge) const {
+    return edge.visits + edge.pending - inherited_[edge.move];
+  }
+
+  uint32_t simulations_ = 0;
+  std::vector<double> logits_;       // per root move, with its Gumbel noise
+  std::vector<uint32_t> inherited_;  // per root move: visits from before this search
+  std::vector<double> weights_;      // scratch, per edge
+};
+
+}  // namespace pymcts

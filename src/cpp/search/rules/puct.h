@@ -1,0 +1,73 @@
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+
+#include "search/rules/rule.h"
+
+namespace pymcts {
+
+// AlphaZero's rule: Q + c * prior * sqrt(N) / (1 + n). Ties go to the move that was tried first.
+struct Puct : Rule {
+  float c = 1.5;
+  float fpu = 0.2;
+  float forced_playouts = 0;
+
+  static Score score(const Context& context, const Edge& edge, Scale scale) {
+    if (context.lost(edge)) return kLostScore;
+    return {static_cast<float>(context.q_with_virtual_loss(edge, scale)),
+            edge.prior / (1.F + static_cast<float>(edge.visits + edge.pending))};
+  }
+
+  int select(Context& context, Index index) const {
+    Node& node = context.tree[index];
+    if (node.num_edges == 0) return context.tree.try_move(node, node.next_move);
+    if (forced_playouts > 0 && index == context.root) {
+      if (const int slot = forced_slot(context, node); slot >= 0) return slot;
+    }
+    const Scale scale = context.scale_at(node);
+    const float exploration = this->exploration(node);
+    const Best best = best_score(current_scores<Puct>(context, node, scale), exploration);
+    if (!node.has_untried()) return best.index;
+
+    // All untried moves share one Q, so only the one with the highest prior can win.
+    const float urgency =
+        static_cast<float>(scale(node.value())) - fpu * std::sqrt(node.tried_prior);
+    const bool widen = urgency + exploration * node.next_prior > best.score;
+    return widen ? context.tree.try_move(node, node.next_move) : best.index;
+  }
+
+  // Target pruning (Wu, 2019): cuts each count to what the move would have got without forcing.
+  void judge(const Context& context, Verdict& verdict) const {
+    const Node& root = context.tree[context.root];
+    if (forced_playouts == 0 || root.num_edges == 0) return;
+    const std::span<const Edge> edges = context.tree.edges(root);
+    const Scale scale = context.scale_at(root);
+    const Edge& best = *std::ranges::max_element(
+        edges, {}, [&](const Edge& edge) { return context.lost(edge) ? 0 : edge.visits; });
+    const double bar = scale(best.q) + exploration(root) * best.prior / (1. + best.visits);
+    for (const Edge& edge : edges) {
+      const double gap = bar - scale(edge.q);
+      if (&edge == &best || gap <= 0) continue;
+      const double earned = exploration(root) * edge.prior / gap - 1;
+      verdict.policy[edge.move] = std::clamp<double>(earned, 0, edge.visits);
+    }
+  }
+
+ private:
+  float exploration(const Node& node) const {
+    return c * std::sqrt(static_cast<float>(node.visits + node.pending));
+  }
+
+  int forced_slot(const Context& context, const Node& root) const {
+    const std::span<const Edge> edges = context.tree.edges(root);
+    const auto owed = std::ranges::find_if(edges, [&](const Edge& edge) {
+      const auto count = static_cast<float>(edge.visits + edge.pending);
+      return !edge.proven && edge.visits > 0 &&
+             count * count < forced_playouts * edge.prior * static_cast<float>(root.visits);
+    });
+    return owed == edges.end() ? -1 : static_cast<int>(owed - edges.begin());
+  }
+};
+
+}  // namespace pymcts

@@ -1,0 +1,96 @@
+#pragma once
+
+#include <algorithm>
+#include <span>
+
+#include "search/tree.h"
+
+namespace pymcts {
+
+// Maps returns from a game's own units to -1 .. 1.
+struct Scale {
+  double middle = 0;
+  double factor = 1;
+
+  static Scale between(double low, double high) {
+    return {(low + high) / 2, high > low ? 2 / (high - low) : 0};
+  }
+  double operator()(double value) const { return (value - middle) * factor; }
+};
+
+// What a rule may see and use while it chooses.
+struct Context {
+  Tree& tree;
+  Random& random;
+  Index root = kNone;
+  bool bounded = true;
+  Scale scale;       // the game's; the identity if unbounded
+  double worst = 0;  // the lowest return, if bounded
+  double virtual_loss = 1;
+
+  // The game's scale, or for unbounded values the span of this node and its children.
+  Scale scale_at(const Node& node) const {
+    if (bounded) return scale;
+    double low = node.value(), high = low;
+    for (const Edge& edge : tree.edges(node)) {
+      low = std::min(low, edge.q);
+      high = std::max(high, edge.q);
+    }
+    return Scale::between(low, high);
+  }
+
+  bool lost(const Edge& edge) const { return edge.proven && edge.q <= worst; }
+
+  // The edge's scaled mean, with each pending descent counted as `virtual_loss` lost games.
+  double q_with_virtual_loss(const Edge& edge, Scale scale) const {
+    const double q = scale(edge.q);
+    const double losses = virtual_loss * edge.pending;
+    return losses == 0 ? q : (q * edge.visits - losses) / (edge.visits + losses);
+  }
+};
+
+// The root as the rule judges it, when a search ends.
+struct Verdict {
+  std::span<double> policy;  // per move, in any unit; arrives holding the visits
+  int best = -1;             // the move to play; -1 leaves it to the policy
+  double value = 0;          // arrives holding the root's mean
+};
+
+// A rule is a compile-time policy of the one search. It derives from this struct, hides the
+// defaults that do not suit it, and adds
+//
+//   int select(Context&, Index node)   the slot of the edge to follow; Tree::try_move makes one
+struct Rule {
+  // Whether root noise is Dirichlet noise on the priors; if not, `begin` draws its own.
+  static constexpr bool kDirichletNoise = true;
+
+  // Called once the root is expanded, before the first simulation of each search.
+  void begin(Context& /*context*/, uint32_t /*simulations*/, bool /*noisy*/) {}
+
+  // Cached in Tree::scores whenever the edge changes.
+  static Score score(const Context& /*context*/, const Edge& /*edge*/, Scale /*scale*/) {
+    return {};
+  }
+
+  // The edge's q after one more return; `visits` does not count that yet, and is at least 1.
+  static double average(const Edge& edge, double value) {
+    return edge.q + (value - edge.q) / (edge.visits + 1.);
+  }
+
+  void judge(const Context& /*context*/, Verdict& /*verdict*/) const {}
+};
+
+inline constexpr Score kLostScore{-1e30F, 0};
+
+// The node's scores. Those of an unbounded game depend on the siblings, so they are made afresh.
+template <class R>
+std::span<const Score> current_scores(Context& context, const Node& node, Scale scale) {
+  const std::span<Score> scores = context.tree.scores(node);
+  if (!context.bounded) {
+    std::ranges::transform(context.tree.edges(node), scores.begin(),
+                           [&](const Edge& edge) { return R::score(context, edge, scale); });
+  }
+  return scores;
+}
+
+}  // namespace pymcts

@@ -1,0 +1,209 @@
+// The life of a search: its root and its limits. One simulation is in simulation.cpp.
+#include "search/search.h"
+
+#include <algorithm>
+#include <limits>
+#include <stdexcept>
+#include <utility>
+
+namespace pymcts {
+namespace {
+
+// With no fixed number of leaves, one may be pending for every so many visits of the root. More
+// would fill batches sooner, but blur a small tree.
+constexpr uint32_t kVisitsPerLeaf = 8;
+
+// Leaves room for the pending count, which selection adds to the visits.
+constexpr uint32_t kMaxVisits = std::numeric_limits<uint32_t>::max() - (1 << 16);
+
+Context make_context(Tree& tree, Random& random, const Spec& spec) {
+  const auto [low, high] = spec.value_range.value_or(Range{});
+  return {.tree = tree,
+          .random = random,
+          .bounded = spec.value_range.has_value(),
+          .scale = Scale::between(low, high),
+          .worst = low};
+}
+
+}  // namespace
+
+Search::Search(std::shared_ptr<const Game> game, Settings settings, Random random)
+    : game_(std::move(game)),
+      random_(random),
+      tree_(*game_),
+      context_(make_context(tree_, random_, game_->spec)),
+      root_state_(*game_),
+      scratch_(*game_) {
+  configure(std::move(settings));
+}
+
+void Search::configure(Settings settings) {
+  settings_ = std::move(settings);
+  context_.virtual_loss = settings_.virtual_loss;
+}
+
+void Search::set_root(const void* state) {
+  root_state_.assign(state);
+  forget_root();
+  if (settings_.share_positions) {
+    context_.root = find(game_->key(state));
+  } else {
+    tree_.clear();
+  }
+}
+
+void Search::advance(int action) {
+  Index child = kNone;
+  if (root() != kNone) {
+    const int move = tree_.find_move(tree_[root()], action);
+    const Edge* edge = move < 0 ? nullptr : tree_.find_edge(tree_[root()], move);
+    if (edge != nullptr) child = edge->child;
+  }
+  if (child == kNone) {
+    game_->next_state(root_state(), action, scratch_.state.get());
+  } else {
+    scratch_.state.assign(tree_.state(child));
+  }
+  // A node that was settled on arrival has no moves to choose from.
+  if (child == kNone || settings_.share_positions ||
+      (tree_[child].settled && tree_[child].num_edges == 0)) {
+    return set_root(scratch_.state.get());
+  }
+  tree_.keep_subtree(child);
+  root_state_.swap(scratch_.state);
+  forget_root();
+  context_.root = 0;
+}
+
+void Search::refresh_root(std::span<const double> priors, double value) {
+  if (root() == kNone || tree_[root()].moves == kNone) {
+    throw std::logic_error("the root has not been expanded");
+  }
+  Node& node = tree_[root()];
+  std::vector<double> exact(node.num_moves);
+  for (int move = 0; move < node.num_moves; ++move) {
+    exact[move] = std::abs(priors[tree_.action(node, move)]);
+  }
+  tree_.set_priors(node, std::vector<float>(exact.begin(), exact.end()));
+  tree_.set_exact_priors(node, exact);
+  clean_priors_.clear();
+  node.value_sum += value;
+  ++node.visits;
+  rescore_all(node);
+}
+
+void Search::discard_tree() {
+  forget_root();
+  tree_.discard();
+  positions_ = {};
+}
+
+void Search::forget_root() {
+  context_.root = kNone;
+  clean_priors_.clear();
+}
+
+void Search::begin() {
+  stats = {};
+  root_returns_ = {};
+  out_of_time_ = false;
+  start_ = Clock::now();
+  if (root() == kNone) return;
+  if (tree_[root()].visits > kMaxVisits - settings_.simulations) {
+    throw std::invalid_argument("this tree cannot count so many more visits; start a fresh one");
+  }
+  prepare_root();
+}
+
+void Search::prepare_root() {
+  if (tree_[root()].moves == kNone) expand_uniformly(root());
+  const bool noisy = settings_.noise.has_value();
+  std::visit(
+      [&]<class R>(R& rule) {
+        if (R::kDirichletNoise && noisy && settings_.simulations > 0) {
+          add_root_noise(*settings_.noise);
+        }
+        rule.begin(context_, settings_.simulations, noisy);
+      },
+      settings_.rule);
+  root_win_ =
+      settings_.solver ? tree_.find_move(tree_[root()], game_->winning_action(root_state())) : -1;
+}
+
+void Search::add_root_noise(const Dirichlet& noise) {
+  Node& node = tree_[root()];
+  for (auto move = static_cast<int>(clean_priors_.size()); move < node.num_moves; ++move) {
+    clean_priors_.push_back(tree_.prior(node, move));
+  }
+  std::vector<double> priors = clean_priors_;
+  noise.mix_into(priors, context_.bounded ? context_.scale(node.evaluation) : 0, random_);
+  tree_.set_priors(node, std::vector<float>(priors.begin(), priors.end()));
+  rescore_all(node);
+}
+
+// A proven root ends the search, unless an untried move might still win at once.
+bool Search::root_is_decided() const {
+  const Node& node = tree_[root()];
+  return node.settled && (node.proof_depth == 1 || !node.has_untried() ||
+                          (game_->traits.looks_ahead && root_win_ < 0));
+}
+
+int Search::room() const {
+  if (root() == kNone) return pending_ == 0 ? 1 : 0;
+  if (out_of_time_ || root_is_decided() || tree_.bytes() >= settings_.memory_bytes) return 0;
+  const int64_t grown = std::clamp<uint32_t>(tree_[root()].visits / kVisitsPerLeaf, 1, kMaxLeaves);
+  const int64_t leaves = settings_.leaves ? *settings_.leaves : grown;
+  const auto left = static_cast<int64_t>(settings_.simulations - stats.simulations);
+  return static_cast<int>(std::min(leaves, left)) - pending_;
+}
+
+void Search::check_time() {
+  if (settings_.seconds && seconds() >= *settings_.seconds) out_of_time_ = true;
+}
+
+Stop Search::stop_reason() const {
+  if (stats.simulations == settings_.simulations) return Stop::kSimulations;
+  if (root_is_decided()) return Stop::kProof;
+  return out_of_time_ ? Stop::kTime : Stop::kMemory;
+}
+
+double Search::seconds() const {
+  return std::chrono::duration<double>(Clock::now() - start_).count();
+}
+
+Index Search::find(uint64_t key) const {
+  const auto found = positions_.find(key);
+  return found == positions_.end() ? kNone : found->second;
+}
+
+std::vector<int> Search::actions_to(const Leaf& leaf) const {
+  std::vector<int> actions;
+  for (const auto [index, slot] : leaf.path) {
+    actions.push_back(tree_.action(tree_[index], tree_.edges(tree_[index])[slot].move));
+  }
+  return actions;
+}
+
+// An error may strike in mid-descent, so this trusts no path, and sweeps the whole tree.
+void Search::cancel() {
+  for (Index index = 0; index < tree_.size(); ++index) {
+    Node& node = tree_[index];
+    if (std::exchange(node.pending, 0) == 0) continue;
+    for (Edge& edge : tree_.edges(node)) edge.pending = 0;
+    rescore_all(node);
+  }
+  collided_.clear();
+  pending_ = 0;
+}
+
+void Search::rescore_all(const Node& node) {
+  std::visit(
+      [&](const auto& rule) {
+        std::ranges::transform(
+            tree_.edges(node), tree_.scores(node).begin(),
+            [&](const Edge& edge) { return rule.score(context_, edge, context_.scale); });
+      },
+      settings_.rule);
+}
+
+}  // namespace pymcts

@@ -1,0 +1,132 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include "search/leaf.h"
+#include "search/settings.h"
+#include "search/tree.h"
+
+namespace pymcts {
+
+using Clock = std::chrono::steady_clock;
+
+enum class Stop : uint8_t { kSimulations, kTime, kMemory, kProof };
+
+struct Stats {
+  uint64_t simulations = 0;
+  uint64_t evaluations = 0;
+  uint64_t cache_hits = 0;
+  uint64_t collisions = 0;
+};
+
+// One tree, its rule and its limits. It never evaluates: it hands out leaves and takes them back.
+//
+//   descend(leaf) -> examine(leaf) -> [the caller evaluates an open leaf] -> finish(leaf)
+//
+// Owned by one thread at a time, except that `examine` may run for several leaves at once.
+class Search {
+ public:
+  enum class Descent : uint8_t {
+    kLeaf,       // the leaf is pending, and waits to be examined
+    kFinished,   // the leaf has been backed up, and is free again
+    kCollision,  // it met a pending leaf; its marks deflect others until `forget_collisions`
+  };
+
+  Search(std::shared_ptr<const Game> game, Settings settings, Random random);
+
+  // Between searches.
+  void configure(Settings settings);
+  void set_root(const void* state);
+  // Moves the root down by a legal action or outcome, and keeps what is known below it.
+  void advance(int action);
+  // Replaces the root's priors (per action), and counts `value` as one more visit of the root.
+  void refresh_root(std::span<const double> priors, double value);
+  // Frees the tree, but keeps the root state.
+  void discard_tree();
+
+  void begin();
+  // How many more leaves may be pending now.
+  int room() const;
+  bool done() const { return pending_ == 0 && room() == 0; }
+  // Ends the search early if its time has passed.
+  void check_time();
+
+  Descent descend(Leaf& leaf);
+  // Plays the leaf's action, and sets its kind.
+  void examine(Leaf& leaf) const;
+  // Lists an open leaf's legal actions.
+  void list_moves(Leaf& leaf) const;
+  // Adds the leaf to the tree and backs it up, or else descends further with it.
+  Descent finish(Leaf& leaf);
+  void forget_collisions();
+  // Drops every pending leaf, after an error.
+  void cancel();
+
+  const Game& game() const { return *game_; }
+  const Settings& settings() const { return settings_; }
+  const Tree& tree() const { return tree_; }
+  const Context& context() const { return context_; }
+  Random& random() { return random_; }
+  const void* root_state() const { return root_state_.get(); }
+  // kNone until the root has been evaluated.
+  Index root() const { return context_.root; }
+  // The node of a shared position, or kNone.
+  Index find(uint64_t key) const;
+  // The actions from the root to a pending leaf.
+  std::vector<int> actions_to(const Leaf& leaf) const;
+
+  Stats stats;  // of the current search; the caller counts evaluations and cache hits
+  Stop stop_reason() const;
+  double seconds() const;
+  // The sum over this search's simulations and, if it made one, the root's evaluation.
+  const Returns& root_returns() const { return root_returns_; }
+
+ private:
+  template <class R>
+  Descent walk(R& rule, Leaf& leaf, Index from);
+  template <class R>
+  int choose(R& rule, Index index);
+  template <class R>
+  Descent attach(R& rule, Leaf& leaf);
+  template <class R>
+  void back_up(const R& rule, Leaf& leaf, Index last);
+  template <class R>
+  void rescore(const R& rule, const Node& node, int slot);
+  template <class R>
+  void unmark(const R& rule, Step step);
+  void rescore_all(const Node& node);
+
+  Index add_node(Leaf& leaf);
+  bool refute(Step step);
+  void expand_uniformly(Index index);
+  int list_actions(const void* state, bool is_root, Action* out) const;
+  void prepare_root();
+  void add_root_noise(const Dirichlet& noise);
+  void forget_root();
+  bool root_is_decided() const;
+
+  std::shared_ptr<const Game> game_;
+  Settings settings_;
+  Random random_;
+  Tree tree_;
+  Context context_;
+  StateBuffer root_state_;
+  std::unordered_map<uint64_t, Index> positions_;
+
+  int pending_ = 0;
+  std::vector<Step> collided_;  // the steps of the paths that collided
+  int root_win_ = -1;           // a root move that wins at once
+  bool out_of_time_ = false;
+  Clock::time_point start_;
+  Returns root_returns_{};
+  std::vector<double> clean_priors_;  // the root's, from before noise was first added
+  Leaf scratch_;
+};
+
+}  // namespace pymcts

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <variant>
+#include <vector>
+
+#include "search/noise.h"
+#include "search/rules/drop_in.h"
+#include "search/rules/gumbel.h"
+#include "search/rules/puct.h"
+#include "search/rules/uct.h"
+
+namespace pymcts {
+
+using AnyRule = std::variant<Puct, Uct, Gumbel, GomokuPuct>;
+
+// With the collisions of one batch, this fits Edge::pending.
+inline constexpr int kMaxLeaves = 8192;
+
+// pymcts.SearchConfig with its defaults resolved, and what only the drop-ins set.
+struct Settings {
+  AnyRule rule;
+  uint32_t simulations = 800;
+  std::optional<double> seconds;
+  size_t memory_bytes = size_t{1} << 32;
+  std::optional<int> leaves = 1;  // empty: grows with the tree
+  double virtual_loss = 1;
+  bool solver = false;
+  std::optional<Dirichlet> noise;
+  double temperature = 0;
+  std::vector<Action> root_actions;  // if not empty, the only ones open at a fresh root
+
+  bool shuffle = false;  // moves without priors are tried in random order
+  // Positions with equal keys share a node, and a new root keeps them all. For two players with
+  // zero sum, without the solver. A position that repeats on one path is worth 0 there.
+  bool share_positions = false;
+};
+
+}  // namespace pymcts

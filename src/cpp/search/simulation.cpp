@@ -1,0 +1,274 @@
+// One simulation: down the tree, into a new node, and back up.
+#include <algorithm>
+#include <stdexcept>
+#include <utility>
+
+#include "search/search.h"
+#include "search/solver.h"
+
+namespace pymcts {
+namespace {
+
+// Only chance could make one simulation add this many nodes.
+constexpr size_t kMaxDepth = 2'000'000;
+
+}  // namespace
+
+Search::Descent Search::descend(Leaf& leaf) {
+  leaf.path.clear();
+  leaf.seed = random_.next();
+  ++pending_;
+  if (root() == kNone) return Descent::kLeaf;
+  return std::visit([&](auto& rule) { return walk(rule, leaf, root()); }, settings_.rule);
+}
+
+template <class R>
+Search::Descent Search::walk(R& rule, Leaf& leaf, Index from) {
+  const bool deflect = settings_.leaves != 1;
+  for (Index index = from;;) {
+    if (tree_[index].settled && !leaf.path.empty()) {
+      back_up(rule, leaf, index);
+      return Descent::kFinished;
+    }
+    const int slot = choose(rule, index);
+    Node& node = tree_[index];
+    Edge& edge = tree_.edges(node)[slot];
+    leaf.path.push_back({index, slot});
+    ++node.pending;
+    ++edge.pending;
+    if (deflect) rescore(rule, node, slot);
+
+    index = edge.child;
+    if (index == kNone) {
+      if (edge.pending == 1) return Descent::kLeaf;
+      collided_.insert(collided_.end(), leaf.path.begin(), leaf.path.end());
+      ++stats.collisions;
+      --pending_;
+      return Descent::kCollision;
+    }
+    if (settings_.share_positions &&
+        std::ranges::find(leaf.path, index, &Step::node) != leaf.path.end()) {
+      leaf.returns = {};
+      back_up(rule, leaf, kNone);
+      return Descent::kFinished;
+    }
+  }
+}
+
+template <class R>
+int Search::choose(R& rule, Index index) {
+  Node& node = tree_[index];
+  if (node.moves == kNone) expand_uniformly(index);
+  if (node.player == kChance) {
+    const auto probability = [&](int move) { return tree_.prior(node, move); };
+    return tree_.slot_of(node, draw_index(node.num_moves, 1, random_, probability));
+  }
+  if (index == root()) {
+    if (root_win_ >= 0) return tree_.slot_of(node, root_win_);
+    if (node.settled) {  // only a quicker win is still of interest
+      return node.has_untried() ? tree_.try_move(node, node.next_move) : 0;
+    }
+  }
+  return rule.select(context_, index);
+}
+
+void Search::examine(Leaf& leaf) const {
+  const Game& game = *game_;
+  void* state = leaf.state.get();
+  const bool is_root = leaf.path.empty();
+  if (is_root) {
+    leaf.state.assign(root_state());
+  } else {
+    const auto [index, slot] = leaf.path.back();
+    const Node& parent = tree_[index];
+    game.next_state(tree_.state(index), tree_.action(parent, tree_.edges(parent)[slot].move),
+                    state);
+  }
+  leaf.player = game.arrive(state, leaf.payoff.data());
+  leaf.kind = Leaf::Kind::kOpen;
+  leaf.num_moves = 0;
+  if (leaf.player < 0 && is_root) throw std::invalid_argument("no seat is to move at the root");
+
+  if (leaf.player == kTerminal) {
+    leaf.kind = Leaf::Kind::kOver;
+  } else if (leaf.player == kChance) {
+    leaf.kind = Leaf::Kind::kChance;
+    game.chance_outcomes(state, leaf.actions, leaf.priors);
+    leaf.num_moves = static_cast<int>(leaf.actions.size());
+  } else if (settings_.share_positions) {
+    leaf.key = game.key(state);
+    if (positions_.contains(leaf.key)) leaf.kind = Leaf::Kind::kKnown;
+  } else if (settings_.solver && game.traits.looks_ahead && !is_root && game.spec.discount == 1) {
+    const int action = game.winning_action(state);
+    if (action < 0) return;
+    leaf.kind = Leaf::Kind::kWon;
+    game.next_state(state, action, leaf.next_state.get());
+    if (game.arrive(leaf.next_state.get(), leaf.payoff.data()) != kTerminal) {
+      throw GameError("winning_action gave an action that does not end the game");
+    }
+  }
+}
+
+int Search::list_actions(const void* state, bool is_root, Action* out) const {
+  if (!is_root || settings_.root_actions.empty()) return game_->legal_actions(state, out);
+  return static_cast<int>(std::ranges::copy(settings_.root_actions, out).out - out);
+}
+
+void Search::list_moves(Leaf& leaf) const {
+  leaf.reserve_moves(game_->spec.num_actions);
+  leaf.num_moves = list_actions(leaf.state.get(), leaf.path.empty(), leaf.actions.data());
+}
+
+void Search::expand_uniformly(Index index) {
+  scratch_.reserve_moves(game_->spec.num_actions);
+  Action* actions = scratch_.actions.data();
+  const int count = list_actions(tree_.state(index), index == root(), actions);
+  for (int i = count - 1; settings_.shuffle && i > 0; --i) {
+    std::swap(actions[i], actions[random_.below(i + 1)]);
+  }
+  std::fill_n(scratch_.priors.begin(), count, 1.F / static_cast<float>(count));
+  tree_.expand(tree_[index], std::span(actions, count), scratch_.priors.data());
+}
+
+Search::Descent Search::finish(Leaf& leaf) {
+  return std::visit([&](auto& rule) { return attach(rule, leaf); }, settings_.rule);
+}
+
+template <class R>
+Search::Descent Search::attach(R& rule, Leaf& leaf) {
+  const Index index = add_node(leaf);
+  if (leaf.path.empty()) {
+    context_.root = index;
+    back_up(rule, leaf, index);
+    prepare_root();
+    return Descent::kFinished;
+  }
+
+  const Step step = leaf.path.back();
+  Edge& edge = tree_.edges(tree_[step.node])[step.slot];
+  edge.child = index;
+  edge.swapped = tree_[index].player != leaf.player;
+  if (leaf.kind == Leaf::Kind::kWon && refute(step)) {
+    unmark(rule, step);
+    leaf.path.pop_back();
+    return walk(rule, leaf, step.node);
+  }
+  if (leaf.kind == Leaf::Kind::kKnown &&
+      std::ranges::find(leaf.path, index, &Step::node) != leaf.path.end()) {
+    leaf.returns = {};
+    back_up(rule, leaf, kNone);
+    return Descent::kFinished;
+  }
+  if (leaf.kind == Leaf::Kind::kChance || leaf.kind == Leaf::Kind::kKnown) {
+    if (leaf.path.size() > kMaxDepth) throw GameError("chance keeps moving, and no seat ever does");
+    return walk(rule, leaf, index);
+  }
+  back_up(rule, leaf, index);
+  return Descent::kFinished;
+}
+
+Index Search::add_node(Leaf& leaf) {
+  const bool shared = settings_.share_positions && leaf.player >= 0;
+  if (const Index known = shared ? find(leaf.key) : kNone; known != kNone) {
+    return known;  // even an open leaf may find one, if another of its batch got there first
+  }
+  const Index index = tree_.add_node(leaf.state.get(), leaf.player);
+  if (shared) positions_.emplace(leaf.key, index);
+  Node& node = tree_[index];
+  node.settled = leaf.kind == Leaf::Kind::kOver || leaf.kind == Leaf::Kind::kWon;
+  node.proof_depth = leaf.kind == Leaf::Kind::kWon ? 1 : 0;
+  if (node.settled || game_->spec.step_rewards) tree_.set_payoff(node, leaf.payoff.data());
+  if (leaf.num_moves > 0) {
+    tree_.expand(node, std::span(leaf.actions).first(leaf.num_moves), leaf.priors.data());
+  }
+  if (leaf.kind == Leaf::Kind::kOpen) {
+    node.evaluation = static_cast<float>(leaf.returns[leaf.player]);
+    if (!leaf.exact_priors.empty()) tree_.set_exact_priors(node, leaf.exact_priors);
+  }
+  return index;
+}
+
+// A move that lets another seat win at once is struck off without a visit, so that it neither uses
+// up the budget nor drags its parent's mean down. False if this was no such move, or the last one.
+bool Search::refute(Step step) {
+  Node& node = tree_[step.node];
+  if (node.player == kChance || node.settled) return false;
+  Edge& edge = tree_.edges(node)[step.slot];
+  edge.q = tree_.payoff(tree_[edge.child])[node.player];
+  edge.proven = true;
+  prove(tree_, game_->spec, node);
+  return context_.lost(edge) && !node.settled;
+}
+
+// Carries G = reward + discount * G for every seat, and gives each edge its chooser's share.
+// `last` is the node where the descent ended, or kNone if it ran into its own path.
+template <class R>
+void Search::back_up(const R& rule, Leaf& leaf, Index last) {
+  const Spec& spec = game_->spec;
+  const std::span returns = std::span(leaf.returns).first(spec.num_players);
+  const bool plain = !spec.step_rewards && spec.discount == 1;
+  const auto visit = [&](Node& node) {
+    ++node.visits;
+    if (node.player >= 0) node.value_sum += returns[node.player];
+  };
+  const auto leave = [&](const Node& node) {
+    if (node.settled) {
+      std::ranges::copy(tree_.payoff(node), returns.begin());
+    } else if (!plain) {
+      for (size_t seat = 0; seat < returns.size(); ++seat) {
+        returns[seat] *= spec.discount;
+        if (spec.step_rewards) returns[seat] += tree_.payoff(node)[seat];
+      }
+    }
+  };
+
+  const Node* below = last == kNone ? nullptr : &tree_[last];
+  if (below != nullptr) visit(tree_[last]);
+  for (size_t depth = leaf.path.size(); depth-- > 0;) {
+    const Step step = leaf.path[depth];
+    Node& node = tree_[step.node];
+    Edge& edge = tree_.edges(node)[step.slot];
+    if (below != nullptr) leave(*below);
+    if (edge.swapped) std::swap(returns[0], returns[1]);
+
+    const double value = returns[std::max<int>(node.player, 0)];
+    const bool proven = settings_.solver && below != nullptr && below->settled;
+    edge.q = proven || edge.visits == 0 ? value : rule.average(edge, value);
+    ++edge.visits;
+    if (proven && !edge.proven) {
+      edge.proven = true;
+      prove(tree_, spec, node);
+    }
+    visit(node);
+    unmark(rule, step);
+    below = &node;
+  }
+  for (size_t seat = 0; seat < returns.size(); ++seat) root_returns_[seat] += returns[seat];
+  stats.simulations += leaf.path.empty() ? 0 : 1;
+  --pending_;
+}
+
+template <class R>
+void Search::rescore(const R& rule, const Node& node, int slot) {
+  tree_.scores(node)[slot] = rule.score(context_, tree_.edges(node)[slot], context_.scale);
+}
+
+template <class R>
+void Search::unmark(const R& rule, Step step) {
+  Node& node = tree_[step.node];
+  --node.pending;
+  --tree_.edges(node)[step.slot].pending;
+  rescore(rule, node, step.slot);
+}
+
+void Search::forget_collisions() {
+  if (collided_.empty()) return;
+  std::visit(
+      [&](const auto& rule) {
+        for (const Step step : collided_) unmark(rule, step);
+      },
+      settings_.rule);
+  collided_.clear();
+}
+
+}  // namespace pymcts

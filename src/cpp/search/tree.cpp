@@ -1,0 +1,194 @@
+#include "search/tree.h"
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+namespace pymcts {
+namespace {
+
+template <class T>
+Index append(Pool<T>& pool, const T* items, size_t count) {
+  const Index first = pool.grow(count);
+  std::copy_n(items, count, pool.at(first));
+  return first;
+}
+
+unsigned edge_capacity(unsigned num_edges, unsigned num_moves) {
+  return std::min(std::bit_ceil(num_edges), num_moves);
+}
+
+}  // namespace
+
+Tree::Tree(const Game& game)
+    : game_(game),
+      state_words_((game.traits.state_size + 7) / 8),
+      num_players_(game.spec.num_players) {
+  free_edges_.fill(kNone);
+}
+
+int Tree::find_move(const Node& node, int action) const {
+  for (int move = 0; move < node.num_moves; ++move) {
+    if (this->action(node, move) == action) return move;
+  }
+  return -1;
+}
+
+const Edge* Tree::find_edge(const Node& node, int move) const {
+  if (!tried(node, move)) return nullptr;
+  return &*std::ranges::find(edges(node), move, &Edge::move);
+}
+
+Index Tree::add_node(const void* state, int player) {
+  append(storage_.states, static_cast<const uint64_t*>(state), state_words_);
+  const Index index = storage_.nodes.grow(1);
+  storage_.nodes[index] = Node{.player = static_cast<int8_t>(player)};
+  if (!game_.traits.native) game_.retain(state);
+  return index;
+}
+
+void Tree::expand(Node& node, std::span<const Action> actions, const float* priors) {
+  append(storage_.actions, actions.data(), actions.size());
+  node.moves = append(storage_.priors, priors, actions.size());
+  node.num_moves = static_cast<uint16_t>(actions.size());
+  if (storage_.exact_priors.size() > 0) {
+    std::copy_n(priors, actions.size(),
+                storage_.exact_priors.at(storage_.exact_priors.grow(actions.size())));
+  }
+  node.next_move = static_cast<uint16_t>(largest_unsigned({priors, actions.size()}));
+  node.next_prior = priors[node.next_move];
+}
+
+void Tree::set_priors(Node& node, std::span<const float> priors) {
+  std::ranges::copy(priors, storage_.priors.at(node.moves));
+  if (storage_.exact_priors.size() > 0) {
+    std::ranges::copy(priors, storage_.exact_priors.at(node.moves));
+  }
+  node.tried_prior = 0;
+  for (Edge& edge : edges(node)) {
+    edge.prior = priors[edge.move];
+    node.tried_prior += edge.prior;
+    storage_.priors[node.moves + edge.move] = -edge.prior;
+  }
+  find_next_move(node);
+}
+
+void Tree::set_exact_priors(Node& node, std::span<const double> priors) {
+  if (storage_.exact_priors.size() == 0) {
+    storage_.exact_priors.grow(storage_.priors.size());
+    for (size_t i = 0; i < storage_.priors.size(); ++i) {
+      storage_.exact_priors[i] = std::abs(storage_.priors[i]);
+    }
+  }
+  std::ranges::copy(priors, storage_.exact_priors.at(node.moves));
+}
+
+void Tree::set_payoff(Node& node, const float* payoff) {
+  if (node.payoff == kNone) node.payoff = storage_.payoffs.grow(num_players_);
+  std::copy_n(payoff, num_players_, storage_.payoffs.at(node.payoff));
+}
+
+int Tree::try_move(Node& node, int move) {
+  const unsigned slot = node.num_edges;
+  if ((slot & (slot - 1)) == 0) {  // no edges yet, or a full block
+    const Index block = allocate_edges(edge_capacity(slot + 1, node.num_moves));
+    if (slot > 0) {
+      std::ranges::copy(edges(node), storage_.edges.at(block));
+      std::ranges::copy(scores(node), storage_.scores.at(block));
+      storage_.edges[node.edges].child =
+          std::exchange(free_edges_[std::countr_zero(slot)], node.edges);
+    }
+    node.edges = block;
+  }
+  float& prior = storage_.priors[node.moves + move];
+  storage_.edges[node.edges + slot] = {.q = node.visits > 0 ? node.value() : 0,
+                                       .visits = 0,
+                                       .child = kNone,
+                                       .prior = prior,
+                                       .move = static_cast<uint16_t>(move),
+                                       .pending = 0,
+                                       .proven = false,
+                                       .swapped = false};
+  node.tried_prior += prior;
+  prior = -prior;
+  ++node.num_edges;
+  if (move == node.next_move) find_next_move(node);
+  return static_cast<int>(slot);
+}
+
+int Tree::slot_of(Node& node, int move) {
+  const Edge* edge = find_edge(node, move);
+  return edge != nullptr ? static_cast<int>(edge - edges(node).data()) : try_move(node, move);
+}
+
+void Tree::find_next_move(Node& node) {
+  const float* priors = storage_.priors.at(node.moves);
+  const int move = largest_unsigned({priors, node.num_moves});
+  node.next_move = static_cast<uint16_t>(std::max(move, 0));
+  node.next_prior = move < 0 ? -1 : priors[move];
+}
+
+Index Tree::allocate_edges(unsigned count) {
+  Index& free = free_edges_[std::bit_width(count - 1)];
+  if (free != kNone) return std::exchange(free, storage_.edges[free].child);
+  storage_.scores.grow(count);
+  return storage_.edges.grow(count);
+}
+
+void Tree::copy_node(const Tree& source, Index index) {
+  const Node& original = source[index];
+  const Storage& from = source.storage_;
+  Node& node = (*this)[add_node(source.state(index), original.player)];
+  node = original;
+  if (original.payoff != kNone) {
+    node.payoff = append(storage_.payoffs, from.payoffs.at(original.payoff), num_players_);
+  }
+  if (original.moves == kNone) return;
+  append(storage_.actions, from.actions.at(original.moves), node.num_moves);
+  node.moves = append(storage_.priors, from.priors.at(original.moves), node.num_moves);
+  if (from.exact_priors.size() > 0) {
+    append(storage_.exact_priors, from.exact_priors.at(original.moves), node.num_moves);
+  }
+  if (node.num_edges == 0) return;
+  node.edges = allocate_edges(edge_capacity(node.num_edges, node.num_moves));
+  std::ranges::copy(source.edges(original), storage_.edges.at(node.edges));
+  std::copy_n(from.scores.at(original.edges), node.num_edges, storage_.scores.at(node.edges));
+}
+
+void Tree::keep_subtree(Index node) {
+  // Breadth first: the copies made so far are the queue, and their edges still name old nodes.
+  Tree kept(game_);
+  kept.copy_node(*this, node);
+  for (Index next = 0; next < kept.size(); ++next) {
+    for (int slot = 0; slot < kept[next].num_edges; ++slot) {
+      Edge& edge = kept.edges(kept[next])[slot];
+      if (edge.child == kNone) continue;
+      kept.copy_node(*this, std::exchange(edge.child, static_cast<Index>(kept.size())));
+    }
+  }
+  std::swap(storage_, kept.storage_);
+  free_edges_.fill(kNone);
+}
+
+void Tree::clear() {
+  if (!game_.traits.native) {
+    for (Index node = 0; node < size(); ++node) game_.release(state(node));
+  }
+  auto& [nodes, states, payoffs, edges, scores, priors, actions, exact_priors] = storage_;
+  [](auto&... pools) { (pools.clear(), ...); }(nodes, states, payoffs, edges, scores, priors,
+                                               actions, exact_priors);
+  free_edges_.fill(kNone);
+}
+
+void Tree::discard() {
+  clear();
+  storage_ = {};
+}
+
+size_t Tree::bytes() const {
+  const auto& [nodes, states, payoffs, edges, scores, priors, actions, exact_priors] = storage_;
+  return nodes.bytes() + states.bytes() + payoffs.bytes() + edges.bytes() + scores.bytes() +
+         priors.bytes() + actions.bytes() + exact_priors.bytes();
+}
+
+}  // namespace pymcts

@@ -1,0 +1,137 @@
+#pragma once
+
+#include <array>
+#include <cmath>
+#include <cstdint>
+#include <span>
+
+#include "search/game.h"
+#include "search/kernels.h"
+#include "search/pool.h"
+
+namespace pymcts {
+
+// A position. Its *moves* are its legal actions (or chance outcomes), numbered from 0. An untried
+// move is only a prior and an action, 6 bytes; a tried one also has an *edge*, found by its *slot*.
+struct Node {
+  double value_sum = 0;  // the mover's returns from here, the node's own evaluation included
+  uint32_t visits = 0;   // likewise
+  float evaluation = 0;  // the evaluator's value for the mover
+  Index moves = kNone;   // kNone until expanded
+  Index edges = 0;
+  Index payoff = kNone;    // per seat: the reward on arrival, or once settled the whole return
+  float tried_prior = 0;   // the sum over edges
+  float next_prior = -1;   // of `next_move`; negative once all are tried
+  uint16_t next_move = 0;  // the first untried move with the highest prior
+  uint16_t num_moves = 0;
+  uint16_t num_edges = 0;
+  uint16_t pending = 0;
+  uint16_t proof_depth = 0;  // plies to the end, once settled
+  int8_t player = 0;         // a seat, kChance or kTerminal
+  bool settled = false;      // finished or proven: descents end here
+
+  double value() const { return value_sum / visits; }
+  bool has_untried() const { return num_edges < num_moves; }
+};
+
+// Statistics live on edges, so that several may lead to one node.
+struct Edge {
+  double q;  // the chooser's mean return; a guess before the first visit, exact once proven
+  uint32_t visits;
+  Index child;  // kNone while the first visit is pending
+  float prior;
+  uint16_t move;
+  uint16_t pending : 14;  // descents under way; virtual loss is derived from it, never stored
+  uint16_t proven : 1;
+  uint16_t swapped : 1;  // the shared child was first reached with the two seats exchanged
+};
+
+static_assert(sizeof(Node) == 48 && sizeof(Edge) == 24);
+
+// The storage of one search. It knows no selection rule, and nothing in it recurses.
+class Tree {
+ public:
+  explicit Tree(const Game& game);
+  Tree(const Tree&) = delete;
+  ~Tree() { clear(); }
+
+  Node& operator[](Index node) { return storage_.nodes[node]; }
+  const Node& operator[](Index node) const { return storage_.nodes[node]; }
+  const void* state(Index node) const { return storage_.states.at(node * state_words_); }
+
+  std::span<Edge> edges(const Node& node) {
+    return {storage_.edges.at(node.edges), node.num_edges};
+  }
+  std::span<const Edge> edges(const Node& node) const {
+    return {storage_.edges.at(node.edges), node.num_edges};
+  }
+  // Parallel to `edges`, and kept apart so that selection reads 8 bytes an edge.
+  std::span<Score> scores(const Node& node) {
+    return {storage_.scores.at(node.edges), node.num_edges};
+  }
+
+  int action(const Node& node, int move) const { return storage_.actions[node.moves + move]; }
+  float prior(const Node& node, int move) const {
+    return std::abs(storage_.priors[node.moves + move]);
+  }
+  // In double precision if it was given so.
+  double exact_prior(const Node& node, int move) const {
+    return storage_.exact_priors.size() == 0 ? prior(node, move)
+                                             : storage_.exact_priors[node.moves + move];
+  }
+  bool tried(const Node& node, int move) const {
+    return std::signbit(storage_.priors[node.moves + move]);
+  }
+  // -1 if the node has no such action.
+  int find_move(const Node& node, int action) const;
+  // Null if the move is untried.
+  const Edge* find_edge(const Node& node, int move) const;
+
+  std::span<const float> payoff(const Node& node) const {
+    return {storage_.payoffs.at(node.payoff), num_players_};
+  }
+
+  Index add_node(const void* state, int player);
+  void expand(Node& node, std::span<const Action> actions, const float* priors);
+  void set_priors(Node& node, std::span<const float> priors);
+  void set_exact_priors(Node& node, std::span<const double> priors);
+  void set_payoff(Node& node, const float* payoff);
+  // Gives an untried move its edge, and returns the slot. The edge's score is not yet set.
+  int try_move(Node& node, int move);
+  // The slot of any move, tried or not.
+  int slot_of(Node& node, int move);
+
+  // Keeps only what lies below `node`, which becomes node 0. Not for shared nodes.
+  void keep_subtree(Index node);
+  void clear();
+  // Clears, and returns the memory too.
+  void discard();
+
+  size_t size() const { return storage_.nodes.size(); }
+  size_t bytes() const;
+
+ private:
+  struct Storage {
+    Pool<Node> nodes;
+    Pool<uint64_t> states;
+    Pool<float> payoffs;
+    Pool<Edge> edges;
+    Pool<Score> scores;
+    Pool<float> priors;  // the sign bit marks a tried move
+    Pool<Action> actions;
+    Pool<double> exact_priors;  // parallel to `priors`, or empty
+  };
+
+  void find_next_move(Node& node);
+  Index allocate_edges(unsigned count);
+  void copy_node(const Tree& source, Index index);
+
+  const Game& game_;
+  size_t state_words_;
+  size_t num_players_;
+  Storage storage_;
+  // A node's edges double as it widens. Outgrown blocks of 2^i wait here, linked through `child`.
+  std::array<Index, 17> free_edges_{};
+};
+
+}  // namespace pymcts

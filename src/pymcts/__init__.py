@@ -1,0 +1,67 @@
+"""A fast Monte Carlo tree search for PyTorch. Importing it does not load torch."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from pymcts.errors import AuditError, Error, EvaluatorError, FileError, GameError
+from pymcts.games import CHANCE, Game, Symmetry, check_game, get_include, make_game
+from pymcts.search import (
+    MCTS,
+    PUCT,
+    UCT,
+    Dirichlet,
+    Episode,
+    Gumbel,
+    PlayConfig,
+    Rollout,
+    SearchConfig,
+    SearchResult,
+    SearchStats,
+    Stepper,
+    Uniform,
+    self_play,
+)
+
+if TYPE_CHECKING:
+    from pymcts.nn import load_model
+    from pymcts.training import train
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "CHANCE",
+    "MCTS",
+    "PUCT",
+    "UCT",
+    "AuditError",
+    "Dirichlet",
+    "Episode",
+    "Error",
+    "EvaluatorError",
+    "FileError",
+    "Game",
+    "GameError",
+    "Gumbel",
+    "PlayConfig",
+    "Rollout",
+    "SearchConfig",
+    "SearchResult",
+    "SearchStats",
+    "Stepper",
+    "Symmetry",
+    "Uniform",
+    "check_game",
+    "get_include",
+    "load_model",
+    "make_game",
+    "self_play",
+    "train",
+]
+
+_NEEDS_TORCH = {"load_model": "pymcts.nn", "train": "pymcts.training"}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _NEEDS_TORCH:
+        return getattr(importlib.import_module(_NEEDS_TORCH[name]), name)
+    raise AttributeError(f"module 'pymcts' has no attribute {name!r}")

@@ -1,0 +1,83 @@
+"""Inference on the CPU, as one single-threaded caller on each core.
+
+That is faster for small networks than one caller with an OpenMP team, and it keeps its speed when
+another process is busy, where a team spins waiting for the member that was put off its core.
+"""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import contextmanager
+from queue import Empty, SimpleQueue
+from typing import Any, TypeVar
+
+import torch
+
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
+
+
+@contextmanager
+def single_threaded() -> Iterator[None]:
+    """Keeps torch on the calling thread for a while."""
+    before = torch.get_num_threads()
+    if before != 1:
+        torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        if before != 1:
+            torch.set_num_threads(before)
+
+
+class _Crew:
+    """Lasting threads, because each new one that runs torch adds memory for good.
+
+    Not an Executor, which refuses work as soon as the main thread has ended.
+    """
+
+    def __init__(self) -> None:
+        self._jobs: SimpleQueue[tuple[Future[Any], Callable[[Any], Any], Any]] = SimpleQueue()
+        self._size = 0
+
+    def map(self, function: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
+        """Applies `function` to all the items at once. The caller takes the first."""
+        while self._size < len(items) - 1:
+            self._size += 1
+            threading.Thread(target=self._serve, name="pymcts-inference", daemon=True).start()
+        futures: list[Future[_Result]] = [Future() for _ in items[1:]]
+        for future, item in zip(futures, items[1:], strict=True):
+            self._jobs.put((future, function, item))
+        try:
+            first = function(items[0])
+        finally:
+            self._help()
+            for future in futures:
+                future.exception()  # nothing may still be running when an error leaves
+        return [first] + [future.result() for future in futures]
+
+    def _serve(self) -> None:
+        torch.set_num_threads(1)
+        while True:
+            self._work(*self._jobs.get())
+
+    def _help(self) -> None:
+        """Does the jobs for which no thread has found a core."""
+        try:
+            while True:
+                self._work(*self._jobs.get_nowait())
+        except Empty:
+            pass
+
+    @staticmethod
+    def _work(future: Future[Any], function: Callable[[Any], Any], item: Any) -> None:
+        try:
+            future.set_result(function(item))
+        except BaseException as error:
+            future.set_exception(error)
+
+
+crew = _Crew()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: _Crew.__init__(crew))

@@ -1,0 +1,130 @@
+"""The batch audit: a check of the transport between the games and the evaluator, after ELF's."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple, NoReturn
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pymcts import _core
+from pymcts.errors import AuditError
+from pymcts.games.game import Game
+from pymcts.search.evaluators import Observations
+from pymcts.search.results import Episode
+
+
+class Event(NamedTuple):
+    """One line of the engine's log; see src/cpp/engine/task.h."""
+
+    kind: str
+    slot: int
+    game: int
+    ply: int
+    leaf: int
+    row: int
+    value: float
+    action: int
+
+
+@dataclass
+class _Ledger:
+    """What is known of the game in one slot. It is dropped when the game ends."""
+
+    game: int
+    moves: list[int] = field(default_factory=list)
+    leaves: int = 0
+    owed: dict[int, float | None] = field(default_factory=dict)
+    """For each pending leaf, the value given for its row; None until then."""
+
+
+class BatchAudit:
+    """Compares the engine's log with the batches, the replies and the episodes."""
+
+    def __init__(self, game: Game) -> None:
+        self._game = game
+        self._ledgers: dict[int, _Ledger] = {}  # by slot
+        self._slots: dict[int, int] = {}  # by game
+        self._asked: list[Event] = []  # in the batch that is out
+
+    def taken(self, events: Iterable[_core.Event], observations: Observations | None) -> None:
+        self._asked = []
+        handlers = {"asked": self._ask, "answered": self._answer, "moved": self._move}
+        for event in map(Event._make, events):
+            handlers[event.kind](event, self._ledger(event))
+        checksums = [] if observations is None else _checksums(observations)
+        for event in self._asked:
+            if not 0 <= event.row < len(checksums) or checksums[event.row] != event.value:
+                _fail(event, f"leaf {event.leaf} is given row {event.row}, which is not its position")
+        if unasked := set(range(len(checksums))) - {event.row for event in self._asked}:
+            raise AuditError(f"no leaf asked for row {min(unasked)} of a batch")
+
+    def given(self, logits: NDArray[np.float32], values: NDArray[np.float32]) -> None:
+        movers = values.reshape(len(values), -1)[:, 0].tolist()
+        for event in self._asked:
+            self._ledgers[event.slot].owed[event.leaf] = movers[event.row]
+
+    def finished(self, episode: Episode) -> None:
+        ledger = self._ledgers.pop(self._slots.pop(episode.id, -1), _Ledger(episode.id))
+        if ledger.owed:
+            raise AuditError(f"game {episode.id} ended, and leaf {min(ledger.owed)} was lost")
+        if episode.actions != ledger.moves:
+            raise AuditError(
+                f"game {episode.id} records the moves {episode.actions}, but played {ledger.moves}"
+            )
+        self._replay(episode)
+
+    def _ledger(self, event: Event) -> _Ledger:
+        if event.game not in self._slots and event.slot not in self._ledgers:
+            if event.ply != 0:
+                _fail(event, "the plies do not restart with the episode")
+            self._slots[event.game], self._ledgers[event.slot] = event.slot, _Ledger(event.game)
+        if self._slots.get(event.game) != event.slot:
+            _fail(event, "the game is not in a slot of its own")
+        ledger = self._ledgers[event.slot]
+        if event.ply != len(ledger.moves):
+            _fail(event, f"the plies are not consecutive, since ply {len(ledger.moves)} is due")
+        return ledger
+
+    def _ask(self, event: Event, ledger: _Ledger) -> None:
+        if event.leaf < ledger.leaves:
+            _fail(event, f"leaf {event.leaf} is asked twice")
+        if event.leaf > ledger.leaves:
+            _fail(event, f"leaf {ledger.leaves} was lost before it reached a batch")
+        ledger.leaves += 1
+        ledger.owed[event.leaf] = None
+        self._asked.append(event)
+
+    def _answer(self, event: Event, ledger: _Ledger) -> None:
+        owed = ledger.owed.pop(event.leaf, None)
+        if owed is None:
+            _fail(event, f"leaf {event.leaf} got a reply that it was not waiting for")
+        if event.value != owed:
+            _fail(event, f"leaf {event.leaf} got another's reply: {event.value}, not {owed}")
+
+    def _move(self, event: Event, ledger: _Ledger) -> None:
+        if ledger.owed:
+            _fail(event, f"a move was played, and leaf {min(ledger.owed)} was lost")
+        ledger.moves.append(event.action)
+
+    def _replay(self, episode: Episode) -> None:
+        """The log and the record have one author, so ask the game too."""
+        game, samples = self._game, dict(zip(episode.plies.tolist(), episode.observations, strict=True))
+        state = game.initial_state()
+        for ply, action in enumerate(episode.actions):
+            if ply in samples and not np.array_equal(samples[ply], np.float32(game.observe(state))):
+                raise AuditError(f"game {episode.id}, ply {ply}: the moves do not lead to the sample")
+            state = game.next_state(state, action)
+        if bool(game.is_terminal(state)) == episode.truncated:
+            raise AuditError(f"game {episode.id}: the moves do not lead to the recorded end")
+
+
+def _checksums(observations: Observations) -> list[int]:
+    """As Query::checksum, for each row."""
+    words = observations.reshape(len(observations), -1).view(np.uint32).astype(np.uint64)
+    weights = 2 * np.arange(words.shape[1], dtype=np.uint64) + 1
+    return list((words @ weights**2 % 2**53).tolist())
+
+
+def _fail(event: Event, problem: str) -> NoReturn:
+    raise AuditError(f"slot {event.slot}, game {event.game}, ply {event.ply}: {problem}")

@@ -1,0 +1,128 @@
+"""The loop between the engine and an evaluator. Python runs here once a batch."""
+
+import os
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pymcts import _core
+from pymcts.errors import EvaluatorError
+from pymcts.games.game import Game, value_size
+from pymcts.search.evaluators import Evaluator, NetworkEvaluator, Observations
+from pymcts.search.guards import stop_if_exiting
+
+
+class Observer(Protocol):
+    """Sees all that passes between the engine and the evaluator."""
+
+    def taken(self, events: "list[_core.Event]", observations: Observations | None) -> None: ...
+
+    def given(self, logits: NDArray[np.float32], values: NDArray[np.float32]) -> None: ...
+
+
+class Run:
+    """One engine at work on a list of tasks. Its threads live until `close`."""
+
+    def __init__(
+        self,
+        game: Game,
+        core: _core.Game,
+        settings: _core.EngineSettings,
+        tasks: Sequence[_core.Task],
+        cache: _core.Cache | None,
+        *,
+        on_finished: Callable[[int], None] | None = None,
+        observer: Observer | None = None,
+    ) -> None:
+        """`on_finished` gets the index of each task that ends."""
+        self._process = os.getpid()
+        self.engine = _core.Engine(core, settings, tasks, cache)
+        self._threads = settings.threads
+        self._game = game
+        self._num_actions = game.num_actions
+        self._value_size = value_size(game)
+        self._on_finished = on_finished
+        self._observer = observer
+        self._rows = 0
+
+    def take(self) -> Observations | None:
+        """The next batch, or None when every task has ended."""
+        engine = self.engine
+        # The engine returns every few milliseconds, which lets Python handle signals.
+        while not engine.done():
+            stop_if_exiting()
+            if os.getpid() != self._process:
+                raise RuntimeError("a search cannot go on in a forked process; start a new one")
+            observations = engine.take()
+            if self._observer is not None:
+                self._observer.taken(engine.drain_events(), observations)
+            if self._on_finished is not None:
+                for index in engine.drain_finished():
+                    self._on_finished(index)
+            if observations is not None:
+                self._rows = len(observations)
+                return observations
+        return None
+
+    def give(self, logits: Any, values: Any) -> None:
+        """Answers the batch just taken. A reply that is refused leaves it waiting."""
+        rows = self._rows
+        logits, values = _to_array("logits", logits), _to_array("values", values)
+        if logits.shape != (rows, self._num_actions):
+            raise _wrong_shape("logits", logits, (rows, self._num_actions))
+        wanted = (rows,) if self._value_size == 1 else (rows, self._value_size)
+        if values.shape != wanted and values.shape != (rows, self._value_size):
+            raise _wrong_shape("values", values, wanted)
+        self.engine.give(logits, values)
+        if self._observer is not None:
+            self._observer.given(logits, values)
+
+    def complete(self, evaluator: Evaluator) -> None:
+        """Runs every task to its end, and closes."""
+        network = evaluator if isinstance(evaluator, NetworkEvaluator) else None
+        try:
+            with network.using(self._threads) if network else nullcontext():
+                while (observations := self.take()) is not None:
+                    assert callable(evaluator), "built-in evaluators never see a batch"
+                    reply = evaluator(observations)
+                    if not isinstance(reply, tuple | list) or len(reply) != 2:
+                        raise not_a_pair(reply)
+                    self.give(*reply)
+                    del observations, reply  # so that the engine may use that memory again
+        finally:
+            self.close()
+
+    def close(self) -> None:
+        if os.getpid() == self._process:
+            self.engine.close()
+        else:
+            self.engine.abandon()
+
+    def __del__(self, getpid: Callable[[], int] = os.getpid) -> None:
+        if getpid() != self._process:
+            self.engine.abandon()
+
+
+def not_a_pair(reply: object) -> EvaluatorError:
+    return EvaluatorError(
+        f"the evaluator must return the pair (logits, values), not this {type(reply).__name__}"
+    )
+
+
+def _to_array(name: str, given: Any) -> NDArray[np.float32]:
+    if type(given) is np.ndarray and given.dtype == np.float32:
+        return given
+    if hasattr(given, "detach"):  # a torch tensor, of any type and on any device
+        given = given.detach().float().cpu().numpy()
+    try:
+        with np.errstate(over="ignore"):  # the engine names the position of an infinity
+            return np.asarray(given).astype(np.float32, casting="same_kind")
+    except (TypeError, ValueError) as error:
+        raise EvaluatorError(f"the evaluator's {name} are no array of numbers: {error}") from None
+
+
+def _wrong_shape(name: str, given: NDArray[np.float32], wanted: tuple[int, ...]) -> EvaluatorError:
+    return EvaluatorError(f"the evaluator gave {name} of shape {given.shape}, not {wanted}")

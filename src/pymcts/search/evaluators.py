@@ -1,0 +1,67 @@
+"""What judges the leaves: a network, any function, or one of two built into the engine."""
+
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pymcts.arguments import whole
+
+Observations: TypeAlias = NDArray[np.float32]
+
+
+@dataclass(frozen=True)
+class Uniform:
+    """Equal priors and an even value for every unfinished position."""
+
+
+@dataclass(frozen=True)
+class Rollout:
+    """Equal priors, and the mean return of `count` random games."""
+
+    count: int = 1
+
+    def __post_init__(self) -> None:
+        whole("count", self.count, 1, 1000)
+
+
+Evaluator: TypeAlias = Uniform | Rollout | Callable[[Any], Any]
+
+
+class NetworkEvaluator(ABC):
+    """A callable evaluator that owns weights and inference threads."""
+
+    accelerated: bool = False
+    """Whether it leaves the CPU free while it works."""
+
+    @abstractmethod
+    def __call__(self, observations: Observations) -> tuple[Any, Any]: ...
+
+    @abstractmethod
+    def refresh(self) -> int:
+        """Catches up with its source's weights, and returns a number that changes with them."""
+
+    @abstractmethod
+    def using(self, threads: int) -> AbstractContextManager[None]:
+        """Lasts for one search, during which calls may use this many threads."""
+
+
+def prepare(evaluator: Evaluator) -> Evaluator:
+    """Wraps an `nn.Module`, and refuses what is no evaluator."""
+    torch = sys.modules.get("torch")  # without torch loaded, there is no module
+    if torch is not None and isinstance(evaluator, torch.nn.Module):
+        from pymcts.nn.evaluator import TorchEvaluator
+
+        return TorchEvaluator(evaluator)
+    if isinstance(evaluator, type):
+        raise TypeError(f"the evaluator is a class; pass an instance, {evaluator.__name__}()")
+    if not isinstance(evaluator, Uniform | Rollout) and not callable(evaluator):
+        raise TypeError(
+            f"evaluator must be an nn.Module, a callable, Uniform() or Rollout(), not {evaluator!r}"
+        )
+    return evaluator

@@ -1,0 +1,132 @@
+"""Searching positions."""
+
+from collections.abc import Iterable, Sequence
+from typing import Final
+
+from pymcts import _core
+from pymcts.arguments import whole
+from pymcts.games.bridge import core_root, user_state
+from pymcts.games.game import Game, State
+from pymcts.games.native import legal_action
+from pymcts.search.config import SearchConfig
+from pymcts.search.evaluators import Evaluator, NetworkEvaluator, Rollout, prepare
+from pymcts.search.guards import Exclusive
+from pymcts.search.jobs import Searcher, read_result
+from pymcts.search.results import SearchResult
+from pymcts.search.settings import Resources, resolve_seed
+
+
+class _KeptTree:
+    def __repr__(self) -> str:
+        return "<the kept tree>"
+
+
+_KEPT_TREE: Final = _KeptTree()  # None could be a game's state
+
+
+class MCTS:
+    """Monte Carlo tree search over one game, with one evaluator.
+
+    `batch_size` is the most positions in one call of the evaluator, and `threads` the most cores
+    in use. With `pipeline`, the next batch is gathered while one is evaluated. One thread at a
+    time may use an instance.
+    """
+
+    def __init__(
+        self,
+        game: Game,
+        evaluator: Evaluator = Rollout(),
+        config: SearchConfig = SearchConfig(),
+        *,
+        batch_size: int | None = None,
+        threads: int | None = None,
+        seed: int | None = None,
+        pipeline: bool | None = None,
+    ) -> None:
+        self._game = game
+        self._config = config
+        self._resources = Resources(batch_size, threads, pipeline)
+        self._seed = resolve_seed(seed)
+        self._streams_used = 0
+        self._exclusive = Exclusive("MCTS")
+        self._tree: _core.Search | None = None
+        self.set_evaluator(evaluator)
+
+    @property
+    def game(self) -> Game:
+        return self._game
+
+    @property
+    def config(self) -> SearchConfig:
+        return self._config
+
+    def search(self, state: State = _KEPT_TREE) -> SearchResult:
+        """Searches `state` with a fresh tree or, without one, goes on from the kept tree."""
+        with self._exclusive:
+            self._notice_new_weights()
+            if state is _KEPT_TREE:
+                core_root(self._game, self._root_state("search"))
+            else:
+                self._tree = self._searcher.plant(state, self._seed, *self._new_streams(1))
+            assert self._tree is not None
+            task = _core.SearchTask(self._tree, True)
+            self._searcher.run([task]).complete(self._evaluator)
+            return read_result(task)
+
+    def advance(self, action: int) -> None:
+        """Moves the kept tree's root on by an action or chance outcome, keeping that subtree."""
+        with self._exclusive:
+            action = legal_action(self._game, self._root_state("advance"), action)
+            assert self._tree is not None
+            self._tree.advance(action)
+
+    def search_many(
+        self, states: Iterable[State], *, streams: Sequence[int] | None = None
+    ) -> list[SearchResult]:
+        """Searches each state with a tree of its own, in shared batches. The kept tree stays.
+
+        `streams` gives each state the number of its random sequence under the seed. Otherwise
+        every search takes the next one.
+        """
+        with self._exclusive:
+            states = list(states)
+            if streams is None:
+                streams = self._new_streams(len(states))
+            elif len(streams) != len(states):
+                raise ValueError(f"there are {len(states)} states but {len(streams)} streams")
+            numbers = [whole("each stream", stream, 0, 2**64 - 1) for stream in streams]
+            self._notice_new_weights()
+            tasks = self._searcher.tasks(states, self._seed, numbers)
+            self._searcher.run(tasks).complete(self._evaluator)
+            return [read_result(task) for task in tasks]
+
+    def set_evaluator(self, evaluator: Evaluator) -> None:
+        """Drops the cache and the tree, but keeps the root's position."""
+        with self._exclusive:
+            prepared = prepare(evaluator)
+            self._searcher = Searcher(self._game, prepared, self._config, self._resources)
+            self._evaluator = prepared
+            self._weights_version: int | None = None
+            if self._tree is not None:
+                self._tree.discard_tree()
+                self._tree.configure(self._searcher.settings)
+
+    def _notice_new_weights(self) -> None:
+        if not isinstance(self._evaluator, NetworkEvaluator):
+            return
+        version = self._evaluator.refresh()
+        if version != self._weights_version:
+            if self._searcher.cache is not None:
+                self._searcher.cache.clear()
+            if self._tree is not None:
+                self._tree.discard_tree()
+            self._weights_version = version
+
+    def _root_state(self, method: str) -> State:
+        if self._tree is None:
+            raise ValueError(f"{method}() has no tree to go on from: call search(state) first")
+        return user_state(self._game, self._tree.root_state())
+
+    def _new_streams(self, count: int) -> range:
+        self._streams_used += count
+        return range(self._streams_used - count, self._streams_used)

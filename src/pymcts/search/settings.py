@@ -1,0 +1,156 @@
+"""Resolves the defaults of a configuration, and puts it in the engine's terms."""
+
+import dataclasses
+import math
+import os
+import secrets
+from functools import singledispatch
+from typing import Any, TypeVar
+
+from pymcts import _core
+from pymcts.arguments import flag, whole
+from pymcts.games import Game
+from pymcts.games.native import NativeGame, legal_action
+from pymcts.search.config import PUCT, UCT, Dirichlet, Gumbel, PlayConfig, SearchConfig
+from pymcts.search.evaluators import Evaluator, NetworkEvaluator, Rollout, Uniform
+
+_MAX_BATCH_BYTES = 2**31
+
+_Record = TypeVar("_Record")
+
+
+def fill(record: _Record, source: Any) -> _Record:
+    """Copies a dataclass's fields to the engine's record of the same names."""
+    for field in dataclasses.fields(source):
+        setattr(record, field.name, getattr(source, field.name))
+    return record
+
+
+@singledispatch
+def core_rule(rule: object) -> Any:
+    """The engine's policy for a rule. The drop-ins register theirs."""
+    raise TypeError(f"{rule!r} is no rule")
+
+
+core_rule.register(PUCT, lambda rule: fill(_core.Puct(), rule))
+core_rule.register(UCT, lambda rule: fill(_core.Uct(), rule))
+core_rule.register(Gumbel, lambda rule: fill(_core.Gumbel(), rule))
+
+
+def search_settings(
+    game: Game, config: SearchConfig, evaluator: Evaluator | None, *, self_play: bool = False
+) -> _core.Settings:
+    if not isinstance(config, SearchConfig):
+        raise TypeError(f"config must be a SearchConfig, not {config!r}")
+    solvable = game.value_range is not None and not game.step_rewards
+    if config.solver and not solvable:
+        raise ValueError("the solver needs a game with a value_range and without step_rewards")
+    noise = self_play if config.noise is None else config.noise
+    samples = self_play and not (isinstance(config.rule, Gumbel) and noise)
+
+    settings = _core.Settings()
+    settings.rule = core_rule(config.rule)
+    settings.simulations = 2**31 - 1 if config.simulations is None else config.simulations
+    settings.seconds = config.seconds
+    settings.memory_bytes = int(config.memory_mb * 2**20)
+    settings.leaves = config.leaves or (1 if self_play else None)
+    settings.virtual_loss = config.virtual_loss
+    settings.solver = solvable if config.solver is None else config.solver
+    if noise:
+        settings.noise = fill(_core.Dirichlet(), Dirichlet() if noise is True else noise)
+    settings.temperature = float(samples) if config.temperature is None else config.temperature
+    # With nothing to tell moves apart, a fixed order would favour the low actions.
+    # The drop-in rules, which are subclasses, keep the order of their originals.
+    settings.shuffle = isinstance(evaluator, Rollout) and type(config.rule) in (PUCT, UCT, Gumbel)
+    return settings
+
+
+def play_settings(game: Game, play: PlayConfig, search: _core.Settings) -> _core.PlaySettings:
+    if not isinstance(play, PlayConfig):
+        raise TypeError(f"play must be a PlayConfig, not {play!r}")
+    settings = _core.PlaySettings()
+    settings.search = search
+    settings.max_moves = play.max_moves
+    settings.temperature_moves = play.temperature_moves
+    settings.move_noise = play.move_noise and fill(_core.Dirichlet(), play.move_noise)
+    settings.first_moves = sorted(
+        {legal_action(game, game.initial_state(), move) for move in play.first_moves or ()}
+    )
+    settings.fast_fraction = play.fast_fraction
+    settings.fast_simulations = play.fast_simulations
+    return settings
+
+
+@dataclasses.dataclass(frozen=True)
+class Resources:
+    """How the caller asked for the work to be run. None leaves a choice to `engine_settings`."""
+
+    batch_size: int | None = None
+    threads: int | None = None
+    pipeline: bool | None = None
+
+    def __post_init__(self) -> None:
+        if self.batch_size is not None:
+            whole("batch_size", self.batch_size, 1, 65_536)
+        if self.threads is not None:
+            whole("threads", self.threads, 1, 1024)
+        if self.pipeline is not None:
+            flag("pipeline", self.pipeline)
+
+
+def engine_settings(
+    game: Game,
+    config: SearchConfig,
+    evaluator: Evaluator | None,
+    resources: Resources,
+    *,
+    self_play: bool = False,
+) -> _core.EngineSettings:
+    """`evaluator` is None when the caller answers the batches itself."""
+    settings = _core.EngineSettings()
+    accelerated = isinstance(evaluator, NetworkEvaluator) and evaluator.accelerated
+    settings.threads = resources.threads or available_cores()
+    settings.leaves = config.leaves or 1
+    if isinstance(evaluator, Rollout):
+        settings.evaluator = _core.Evaluator.ROLLOUT
+        settings.rollouts = evaluator.count
+        # Pending leaves pay only if several threads can roll them out.
+        usual_batch = 256 if isinstance(game, NativeGame) else settings.leaves
+    elif isinstance(evaluator, Uniform):
+        settings.evaluator = _core.Evaluator.UNIFORM
+        usual_batch = settings.leaves
+    else:
+        usual_batch = (128 if self_play else 32) * (4 if accelerated else 1)
+    settings.batch_size = resources.batch_size or usual_batch
+    pipeline = accelerated if resources.pipeline is None else resources.pipeline
+    # A second lane would give one tree a second pending leaf.
+    settings.pipeline = pipeline and settings.batch_size > 1
+
+    wanted = getattr(evaluator, "canonical", False) is True
+    settings.canonical = wanted if config.canonical is None else config.canonical
+    if settings.canonical and not game.symmetries:
+        raise ValueError("canonical evaluation needs a game that declares symmetries")
+    _check_batch_bytes(game, settings.batch_size)
+    return settings
+
+
+def _check_batch_bytes(game: Game, batch_size: int) -> None:
+    needed = batch_size * 4 * (math.prod(game.observation_shape) + 3 * game.num_actions)
+    if needed > _MAX_BATCH_BYTES:
+        raise ValueError(f"batch_size={batch_size} needs {needed >> 20:,} MB; the limit is 2,048")
+
+
+def make_cache(config: SearchConfig, evaluator: Evaluator | None) -> _core.Cache | None:
+    if config.cache_mb == 0 or isinstance(evaluator, Uniform | Rollout):
+        return None
+    return _core.Cache(int(config.cache_mb * 2**20))
+
+
+def resolve_seed(seed: int | None) -> int:
+    return secrets.randbits(64) if seed is None else whole("seed", seed, 0, 2**64 - 1)
+
+
+def available_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
