@@ -40,6 +40,16 @@ struct Maximum : Rule {
     }
     return chosen < 0 ? context.tree.try_move(node, node.next_move) : chosen;
   }
+
+  static void judge(const Context& context, Verdict& verdict) {
+    const Edge* best = nullptr;
+    for (const Edge& edge : context.tree.edges(context.tree[context.root])) {
+      if (edge.visits > 0 && (best == nullptr || edge.q > best->q)) best = &edge;
+    }
+    if (best == nullptr) return;
+    verdict.best = best->move;
+    verdict.value = best->q;
+  }
 };
 
 }  // namespace pymcts
