@@ -1,8 +1,10 @@
 #include "engine/engine.h"
 
+#include <algorithm>
 #include <array>
 #include <exception>
 #include <memory>
+#include <set>
 #include <utility>
 
 #include "bindings.h"
@@ -49,6 +51,36 @@ class Driver {
       }
     }
     return states;
+  }
+
+  // For each row, the actions that lead to it from its root.
+  std::vector<std::vector<int>> paths() const {
+    Batch& batch = taken();
+    std::vector<std::vector<int>> paths(batch.rows);
+    for (const Batch::Part& part : batch.parts) {
+      for (const Batch::Request& request : batch.waiting(part)) {
+        const Leaf& leaf = batch.queries[request.place].leaf;
+        paths[request.row] = engine().search_of(part).actions_to(leaf);
+      }
+    }
+    return paths;
+  }
+
+  // Leaves a row only these of its actions, in this order, by which the drop-ins break ties.
+  void set_moves(int row, const std::vector<Action>& actions) {
+    Batch& batch = taken();
+    for (const Batch::Part& part : batch.parts) {
+      for (const Batch::Request& request : batch.waiting(part)) {
+        if (request.row != row) continue;
+        Leaf& leaf = batch.queries[request.place].leaf;
+        std::set<Action> open(leaf.actions.begin(), leaf.actions.begin() + leaf.num_moves);
+        if (!std::ranges::all_of(actions, [&](Action action) { return open.erase(action) > 0; })) {
+          throw EvaluatorError("the evaluator gave a move that is illegal, or gave one twice");
+        }
+        std::ranges::copy(actions, leaf.actions.begin());
+        leaf.num_moves = static_cast<int>(actions.size());
+      }
+    }
   }
 
   template <class Real>
@@ -185,6 +217,8 @@ void bind_engine(py::module_& module) {
                     std::vector<std::shared_ptr<Task>>, std::shared_ptr<Cache>>())
       .def("take", &Driver::take)
       .def("states", &Driver::states)
+      .def("paths", &Driver::paths)
+      .def("set_moves", &Driver::set_moves)
       .def("give", &Driver::give<float>)
       .def("give_probabilities", &Driver::give<double>)
       .def("awaits_reply", [](const Driver& driver) { return driver.engine().awaits_reply(); })

@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "bindings.h"
+#include "python_game.h"
 
 namespace pymcts {
 namespace {
@@ -12,6 +13,24 @@ using namespace py::literals;
 template <class T>
 py::class_<T> record(py::module_& module, const char* name) {
   return py::class_<T>(module, name).def(py::init());
+}
+
+void bind_drop_in_rules(py::module_& module) {
+  record<GomokuPuct>(module, "GomokuPuct").def_readwrite("c", &GomokuPuct::c);
+  record<GeneralPuct>(module, "GeneralPuct").def_readwrite("c", &GeneralPuct::c);
+  record<NagibatorPuct>(module, "NagibatorPuct")
+      .def_readwrite("c", &NagibatorPuct::c)
+      .def_readwrite("noise_weight", &NagibatorPuct::noise_weight)
+      .def_readwrite("noise_alpha", &NagibatorPuct::noise_alpha);
+  record<OpenSpielRule>(module, "OpenSpielRule")
+      .def_readwrite("c", &OpenSpielRule::c)
+      .def_readwrite("puct", &OpenSpielRule::puct)
+      // For a Python game. `ask` is given a state, and must return at least one valid action.
+      .def("ask_late", [](OpenSpielRule& rule, const py::function& ask) {
+        rule.late_moves = [ask](const void* state) {
+          return ask(PythonGame::object(state)).cast<OpenSpielRule::Moves>();
+        };
+      });
 }
 
 void bind_settings(py::module_& module) {
@@ -25,7 +44,11 @@ void bind_settings(py::module_& module) {
       .def_readwrite("c_visit", &Gumbel::c_visit)
       .def_readwrite("c_scale", &Gumbel::c_scale)
       .def_readwrite("rescale", &Gumbel::rescale);
-  record<GomokuPuct>(module, "GomokuPuct").def_readwrite("c", &GomokuPuct::c);
+  bind_drop_in_rules(module);
+  record<Maximum>(module, "Maximum")
+      .def_readwrite("c", &Maximum::c)
+      .def_readwrite("width", &Maximum::width)
+      .def_readwrite("fpu", &Maximum::fpu);
 
   record<Dirichlet>(module, "Dirichlet")
       .def_readwrite("weight", &Dirichlet::weight)
@@ -41,6 +64,7 @@ void bind_settings(py::module_& module) {
       .def_readwrite("solver", &Settings::solver)
       .def_readwrite("noise", &Settings::noise)
       .def_readwrite("temperature", &Settings::temperature)
+      .def_readwrite("first_proof", &Settings::first_proof)
       .def_readwrite("shuffle", &Settings::shuffle)
       .def_readwrite("share_positions", &Settings::share_positions);
 }

@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from enum import Enum
 from typing import Any, Literal, TypeAlias
 
@@ -12,6 +12,7 @@ BUILTIN: tuple[str, ...]
 Event: TypeAlias = tuple[Literal["asked", "answered", "moved"], int, int, int, int, int, float, int]
 _Orders: TypeAlias = list[tuple[list[int], list[int]]]
 
+def tsp_table(cities: int, /) -> int: ...
 def builtin_table(name: str, options: dict[str, str], /) -> int: ...
 
 class Range:
@@ -70,6 +71,24 @@ class Gumbel:
 class GomokuPuct:
     c: float
 
+class GeneralPuct:
+    c: float
+
+class NagibatorPuct:
+    c: float
+    noise_weight: float
+    noise_alpha: float
+
+class OpenSpielRule:
+    c: float
+    puct: bool
+    def ask_late(self, ask: Callable[[Any], Sequence[tuple[int, float]]], /) -> None: ...
+
+class Maximum:
+    c: float
+    width: float
+    fpu: float
+
 class Dirichlet:
     weight: float
     alpha: float | None
@@ -87,6 +106,7 @@ class Settings:
     temperature: float
     shuffle: bool
     share_positions: bool
+    first_proof: bool
 
 class Search:
     def __init__(self, game: Game, settings: Settings, seed: int, stream: int, /) -> None: ...
@@ -146,6 +166,8 @@ class Engine:
     ) -> None: ...
     def take(self) -> NDArray[np.float32] | None: ...
     def states(self) -> list[Any]: ...
+    def paths(self) -> list[list[int]]: ...
+    def set_moves(self, row: int, actions: Sequence[int], /) -> None: ...
     def give(self, logits: NDArray[np.float32], values: NDArray[np.float32], /) -> None: ...
     def give_probabilities(
         self, probabilities: NDArray[np.float64], values: NDArray[np.float64], /

@@ -53,6 +53,7 @@ class Engine {
   // attend to signals.
   int take();
   Batch& batch(int lane) { return batches_[lane]; }
+  const Search& search_of(const Batch::Part& part) const { return *slots_[part.slot].search; }
   // Throws EvaluatorError for a reply that is not finite, and changes nothing.
   template <class Real>
   void check(Reply<Real> reply);

@@ -144,7 +144,7 @@ void Search::add_root_noise(const Dirichlet& noise) {
 // A proven root ends the search, unless an untried move might still win at once.
 bool Search::root_is_decided() const {
   const Node& node = tree_[root()];
-  return node.settled && (node.proof_depth == 1 || !node.has_untried() ||
+  return node.settled && (settings_.first_proof || node.proof_depth == 1 || !node.has_untried() ||
                           (game_->traits.looks_ahead && root_win_ < 0));
 }
 

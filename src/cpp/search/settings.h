@@ -9,12 +9,14 @@
 #include "search/noise.h"
 #include "search/rules/drop_in.h"
 #include "search/rules/gumbel.h"
+#include "search/rules/maximum.h"
 #include "search/rules/puct.h"
 #include "search/rules/uct.h"
 
 namespace pymcts {
 
-using AnyRule = std::variant<Puct, Uct, Gumbel, GomokuPuct>;
+using AnyRule =
+    std::variant<Puct, Uct, Gumbel, Maximum, GomokuPuct, GeneralPuct, NagibatorPuct, OpenSpielRule>;
 
 // With the collisions of one batch, this fits Edge::pending.
 inline constexpr int kMaxLeaves = 8192;
@@ -36,6 +38,7 @@ struct Settings {
   // Positions with equal keys share a node, and a new root keeps them all. For two players with
   // zero sum, without the solver. A position that repeats on one path is worth 0 there.
   bool share_positions = false;
+  bool first_proof = false;  // any proof of the root ends the search, though a quicker may exist
 };
 
 }  // namespace pymcts
