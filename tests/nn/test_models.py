@@ -90,8 +90,8 @@ def test_slap_gives_all_eight_forms_the_same_move_probabilities(moves, planes):
     model, position = make_model(game, slap="replace", planes=planes), observe(game, moves)
     logits, value = model(position)
     assert logits.std() > 1e-3
-    assert len(group := symmetry_group(game)) == 8
-    for symmetry in group:
+    assert len(symmetry_group(game)) == 8
+    for symmetry in symmetry_group(game):
         turned, turned_value = model(position.flatten()[symmetry.observation].view_as(position))
         torch.testing.assert_close(turned.softmax(1), logits.softmax(1)[:, symmetry.actions])
         assert turned_value == value

@@ -42,7 +42,8 @@ def test_training_beats_the_untrained_net(tmp_path):
 
 
 def test_the_command_fills_a_run_folder(tmp_path, capsys):
-    assert main(arguments(out := tmp_path / "[red]run", 2)) == 0
+    out = tmp_path / "[red]run"
+    assert main(arguments(out, 2)) == 0
     shown = capsys.readouterr()
     assert "[red]run: 2 iterations, 12 games" in shown.out
     assert not shown.err

@@ -24,7 +24,7 @@ class ModelSpec(Settings):
     observation_shape: list[Size] = Field(min_length=1, max_length=8)
     num_actions: Size
     value_size: Size = 1
-    value_range: list[float] | None = Field([-1.0, 1.0], min_length=2, max_length=2)
+    value_range: list[float] | None = Field(default=[-1.0, 1.0], min_length=2, max_length=2)
     net: NetConfig | None = None
     """None for a user's own architecture."""
     slap: Slap | None = None

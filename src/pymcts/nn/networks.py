@@ -16,14 +16,14 @@ class NetConfig(Settings):
     """docs/training.md describes each setting."""
 
     kind: Literal["residual", "plain"] = "residual"
-    blocks: int = Field(2, ge=0, le=128)
-    channels: int = Field(32, ge=1, le=4096)
+    blocks: int = Field(default=2, ge=0, le=128)
+    channels: int = Field(default=32, ge=1, le=4096)
     stem: Literal[1, 3, 5, 7] = 3
     policy_head: Literal["dense", "cells", "columns"] = "dense"
     value_head: Literal["dense", "pooled"] = "dense"
-    head_channels: int = Field(4, ge=1, le=1024)
-    hidden: int = Field(64, ge=1, le=16_384)
-    dropout: float = Field(0.0, ge=0, lt=1)
+    head_channels: int = Field(default=4, ge=1, le=1024)
+    hidden: int = Field(default=64, ge=1, le=16_384)
+    dropout: float = Field(default=0.0, ge=0, lt=1)
     extra_layer: bool = False
 
 

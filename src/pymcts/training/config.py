@@ -30,7 +30,7 @@ class WorkersConfig(Settings):
     overlap: bool = False
     actors: Count | None = None
     actor_threads: Threads = 1
-    actor_gpus: float = Field(0.0, ge=0, le=1)
+    actor_gpus: float = Field(default=0.0, ge=0, le=1)
     timeout: Positive = 60.0
 
 
@@ -38,7 +38,7 @@ class DataConfig(Settings):
     window_iterations: Count | None = 20
     window_samples: Count | None = None
     window_mb: Positive = 1024.0
-    warm_up: int = Field(256, ge=2)
+    warm_up: int = Field(default=256, ge=2)
     merge: Merge | None = None
     search_value_weight: Share = 0.5
 
@@ -52,42 +52,42 @@ class SymmetryConfig(Settings):
 class OptimizerConfig(Settings):
     name: Literal["adam", "adamw", "sgd"] = "adamw"
     rate: Positive = 3e-3
-    weight_decay: float = Field(0.01, ge=0)
-    momentum: float = Field(0.9, ge=0, lt=1)
-    batch_size: int = Field(256, ge=2)
+    weight_decay: float = Field(default=0.01, ge=0)
+    momentum: float = Field(default=0.9, ge=0, lt=1)
+    batch_size: int = Field(default=256, ge=2)
     reuse: Positive = 4.0
     epochs: Positive | None = None
     steps: Count | None = None
-    value_weight: float = Field(1.0, ge=0)
+    value_weight: float = Field(default=1.0, ge=0)
     schedule: Literal["constant", "linear", "cosine", "halving"] = "linear"
-    decay_from: float = Field(0.5, ge=0, lt=1)
+    decay_from: float = Field(default=0.5, ge=0, lt=1)
     final_multiplier: Share = 0.05
-    halving_period: int = Field(100, ge=2)
-    clip_quantile: float | None = Field(None, gt=0, le=1)
+    halving_period: int = Field(default=100, ge=2)
+    clip_quantile: float | None = Field(default=None, gt=0, le=1)
     clip_history: Count = 1000
-    divergence: float = Field(5.0, gt=1)
+    divergence: float = Field(default=5.0, gt=1)
 
 
 class EvaluationConfig(Settings):
     every: Count = 10
     games: Count = 40
-    simulations: int | None = Field(None, ge=0, lt=2**31)
-    opening_moves: int | None = Field(None, ge=0)
+    simulations: int | None = Field(default=None, ge=0, lt=2**31)
+    opening_moves: int | None = Field(default=None, ge=0)
     reference: Iteration | str | None = 0
     ladder: list[Count] = Field(default_factory=list)
-    gate: float | None = Field(None, gt=0.5, le=1)
+    gate: float | None = Field(default=None, gt=0.5, le=1)
     gate_every: Count = 1
 
 
 class LogConfig(Settings):
-    keep_checkpoints: int = Field(3, ge=2)
+    keep_checkpoints: int = Field(default=3, ge=2)
     tensorboard: bool = False
     wandb: str | None = None
 
 
 class TrainConfig(Settings):
     game: str
-    seed: int = Field(0, ge=0, lt=2**63)
+    seed: int = Field(default=0, ge=0, lt=2**63)
     init: str | None = None
     threads: Threads | None = None
     device: str | None = None

@@ -17,7 +17,8 @@ def to_table(settings: Any) -> Any:
     if not is_dataclass(settings):
         return list(settings) if isinstance(settings, tuple) else settings
     table = {field.name: to_table(getattr(settings, field.name)) for field in fields(settings)}
-    return {"name": name for name, rule in RULES.items() if type(settings) is rule} | table
+    name = type(settings).__name__.lower()
+    return {"name": name} | table if name in RULES else table
 
 
 def _from_table(kind: type, table: Any, **defaults: Any) -> Any:

@@ -54,7 +54,7 @@ class RunFolder:
         self.replay.save(iteration, samples._asdict(), figures)
 
     def load_samples(self, iteration: int, otherwise: str) -> tuple[Samples, Row] | None:
-        """An iteration's self-play. If it is unreadable, warns and says what happens `otherwise`."""
+        """An iteration's self-play. If it is unreadable, warns of what happens `otherwise`."""
         try:
             file = self.replay.load(iteration)
         except NewerFormatError:

@@ -17,6 +17,7 @@ from pymcts.games.game import Game
 from pymcts.nn.model import Model
 from pymcts.nn.model_file import load_model, load_weights, save_model
 from pymcts.nn.symmetry import Symmetries
+from pymcts.search.settings import available_cores
 from pymcts.training import replay
 from pymcts.training.config import TrainConfig
 from pymcts.training.folder import Counters, RunFolder
@@ -67,7 +68,7 @@ def train(
     if chosen.init is not None and not folder.checkpoints.iterations():
         start = load_model(chosen.init, module=net, game=game)
         chosen = resolve_config(game, name, folder, config, settings_of(start.spec), *changes)
-    bench = Bench(game, chosen.threads or _cores(), str(_device(chosen.device)))
+    bench = Bench(game, chosen.threads or available_cores(), str(_device(chosen.device)))
     state = _new_state(bench, chosen, folder, net)
 
     with ExitStack() as cleanup:
@@ -156,10 +157,6 @@ def _inherit_window(state: State, other: RunFolder) -> None:
     if (window := other.load_window(counters)) is not None:
         state.window = window._replace(iterations=window.iterations - counters.iteration)
         state.folder.save_samples(0, state.window, {})
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _device(name: str | None) -> torch.device:

@@ -1,8 +1,7 @@
 """Who plays the trainer's games: this process, local processes, or the actors of a Ray cluster."""
 
-from pymcts.games.native import NativeGame
-
 from pymcts.games.game import Game
+from pymcts.games.native import NativeGame
 from pymcts.training.config import WorkersConfig
 from pymcts.training.extras import require
 from pymcts.training.workers.base import InProcess, Workers

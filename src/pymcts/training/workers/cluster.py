@@ -52,7 +52,7 @@ class RayActors(RemoteWorkers):
         self._joined = not ray.is_initialized()
         if self._joined:
             connect(address, config.timeout)
-        ray.cloudpickle.register_pickle_by_value(actor)
+        ray.cloudpickle.register_pickle_by_value(actor)  # type: ignore[no-untyped-call]
         self._config = config
         self._shipment = ray.put(shipment)
         self._class = ray.remote(actor.Actor).options(
@@ -87,7 +87,8 @@ class RayActors(RemoteWorkers):
 
     def _capacity(self) -> int:
         config, total = self._config, 0
-        for resources in (node["Resources"] for node in ray.nodes() if node["Alive"]):
+        nodes = ray.nodes()  # type: ignore[no-untyped-call]
+        for resources in (node["Resources"] for node in nodes if node["Alive"]):
             fitting = resources.get("CPU", 0) // config.actor_threads
             if config.actor_gpus:
                 fitting = min(fitting, resources.get("GPU", 0) * (1 / config.actor_gpus // 1))

@@ -1,0 +1,179 @@
+"""Run by test_ray.py, inside a loopback-only network namespace."""
+
+import os
+import shutil
+import socket
+import subprocess
+import time
+import traceback
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pytest
+import ray
+import torch
+from ray.cluster_utils import Cluster
+from training.loopback import is_isolated
+from training.own_game import EXACT, write_nim
+from training.tiny import command, run, same_samples, same_weights
+
+from pymcts import SearchConfig, make_game
+from pymcts.errors import Error
+from pymcts.search import PlayConfig
+from pymcts.training.config import WorkersConfig
+from pymcts.training.workers import open_workers
+from pymcts.training.workers.jobs import Bench, SelfPlay
+
+if not is_isolated():
+    pytest.skip("Ray starts only inside a loopback-only namespace", allow_module_level=True)
+
+NODE = {"num_cpus": 1, "object_store_memory": 100 * 2**20}
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    cluster = Cluster(initialize_head=True, head_node_args=NODE | {"include_dashboard": False})
+    cluster.add_node(**NODE)
+    yield cluster
+    cluster.shutdown()
+
+
+def exact(observations):
+    """Whole-number arithmetic, so that the answer cannot depend on the batch."""
+    code = observations.reshape(len(observations), -1).astype(int) @ np.arange(84) ** 2
+    logits = (code[:, None] * np.arange(1, 8)) % 5
+    return logits.astype(np.float32), ((code % 9 - 4) / 4).astype(np.float32)
+
+
+def test_a_run_moves_to_ray_and_back_and_equals_a_local_one(cluster, tmp_path):
+    settings = EXACT | {"evaluation.every": 2, "workers.overlap": True}
+    local = run(tmp_path / "local", 4, settings, "connect4")
+    for iterations, address in ((1, None), (3, cluster.address), (4, None)):
+        moved = run(tmp_path / "moved", iterations, settings, "connect4", ray=address)
+    assert same_weights(tmp_path / "local", tmp_path / "moved")
+    assert all(same_samples(tmp_path / "local", tmp_path / "moved", i) for i in (2, 3))
+    assert moved[1]["reference_score"] == local[1]["reference_score"]
+
+
+def test_the_games_of_a_killed_node_are_played_again(cluster, tmp_path, caplog):
+    calls = []
+
+    def stalling(observations):
+        """Each actor signs in when its games are under way, and waits for the node's death."""
+        calls.append(None)
+        if len(calls) == 20:
+            (tmp_path / f"{ray.get_runtime_context().get_node_id()}.node").touch()
+            while not (tmp_path / "killed").exists():
+                time.sleep(0.01)
+        return exact(observations)
+
+    bench = Bench(make_game("connect4"), 1, "cpu")
+    job = SelfPlay(range(100, 120), 7, SearchConfig(16), PlayConfig())
+    with closing(open_workers(bench, WorkersConfig(), cluster.address)) as workers:
+        pending = workers.start(job, stalling)
+        while len(list(tmp_path.glob("*.node"))) < 2:
+            time.sleep(0.01)
+        cluster.remove_node(next(iter(cluster.worker_nodes)), allow_graceful=False)
+        (tmp_path / "killed").touch()
+        remote = [episode for part in pending(lambda _: None) for episode in part]
+    cluster.add_node(**NODE, wait=False)
+
+    local = job.run(bench, [exact], lambda _: None)
+    assert caplog.text.count("will be played again") == 1
+    assert [episode.id for episode in remote] == list(range(100, 120))
+    for ours, theirs in zip(local, remote, strict=True):
+        assert ours.actions == theirs.actions
+        assert np.array_equal(ours.policies, theirs.policies)
+
+
+def test_an_unreachable_cluster_is_named_and_none_is_started(tmp_path):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{unused.getsockname()[1]}"
+        with pytest.raises(Error, match=f"cannot join a Ray cluster at {address}"):
+            run(tmp_path, ray=address)
+    for address in ("local", ""):
+        with pytest.raises(ValueError, match="HOST:PORT"):
+            run(tmp_path, ray=address)
+    assert not ray.is_initialized()
+
+
+@pytest.mark.slow
+def test_a_port_that_never_answers_is_given_up_on(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        words = command(tmp_path, 1, {"workers.timeout": 2})
+        words += ["--ray", f"127.0.0.1:{silent.getsockname()[1]}"]
+        done = subprocess.run(words, capture_output=True, text=True, timeout=60)
+    assert done.returncode == 2
+    assert "no answer in 2 s" in done.stderr
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("game", ["nim.py:Nim", "hex.cpp"])
+def test_games_reach_nodes_that_cannot_see_their_files(cluster, tmp_path, game):
+    """The trainer runs on a private mount, which hides the game and the compiler's cache."""
+    for name in ("files", "private"):
+        (tmp_path / name).mkdir()
+    write_nim(tmp_path / "files")
+    shutil.copy(Path(__file__).parents[2] / "examples" / "hex.cpp", tmp_path / "files")
+    script = 'mount -t tmpfs none private && mv files/* private && cd private && exec "$@"'
+    words = [*command(tmp_path / "run", 1, game=game), "--ray", cluster.address]
+    subprocess.run(
+        ["unshare", "--mount", "sh", "-c", script, "sh", *words],
+        cwd=tmp_path,
+        env=os.environ | {"PYMCTS_CACHE": str(tmp_path / "private/cache")},
+        check=True,
+    )
+    assert not list((tmp_path / "private").iterdir())
+    assert not same_weights(tmp_path / "run", tmp_path / "run/untrained.safetensors")
+
+
+@pytest.mark.slow
+def test_an_error_in_the_game_or_the_net_stops_the_run(cluster, tmp_path, monkeypatch):
+    class Faulty(torch.nn.Linear):
+        def forward(self, planes):
+            raise KeyError("a missing layer")
+
+    monkeypatch.setenv("NIM_TRAINER", str(os.getpid()))
+    game = f"{write_nim(tmp_path)}:fault=raise"
+    with pytest.raises(ValueError, match="fell off the table") as caught:
+        run(tmp_path / "game", game=game, ray=cluster.address)
+    assert "in next_state" in "".join(traceback.format_exception(caught.value))
+    with pytest.raises(KeyError, match="a missing layer") as caught:
+        run(tmp_path / "net", net=Faulty(1, 1), ray=cluster.address)
+    assert "in forward" in "".join(traceback.format_exception(caught.value))
+
+
+@pytest.mark.slow
+def test_games_that_kill_every_actor_end_the_run(cluster, tmp_path, monkeypatch):
+    monkeypatch.setenv("NIM_TRAINER", str(os.getpid()))
+    game = f"{write_nim(tmp_path)}:fault=exit"
+    with pytest.raises(Error, match="4 Ray actors died on games 0 to 0"):
+        run(tmp_path / "run", 1, {"self_play.games": 1}, game, ray=cluster.address)
+
+
+@pytest.mark.slow
+def test_weights_are_stored_once_for_each_version(cluster, tmp_path, monkeypatch):
+    stored, put = [], ray.put
+    monkeypatch.setattr(ray, "put", lambda content: stored.append(content) or put(content))
+    run(tmp_path, 3, {"evaluation.every": 1}, ray=cluster.address)
+    assert len(stored) == 6  # The game, the reference, and the nets after 0 to 3 iterations.
+
+
+@pytest.mark.slow
+def test_a_cluster_with_no_room_is_an_error(cluster, tmp_path):
+    with pytest.raises(Error, match=r"no actor for 5 s.*8 CPU"):
+        run(tmp_path, 1, {"workers.actor_threads": 8, "workers.timeout": 5}, ray=cluster.address)
+
+
+@pytest.mark.slow
+def test_a_node_with_another_version_is_refused(cluster, tmp_path, monkeypatch):
+    (record := tmp_path / "pymcts-0.0.1.dist-info").mkdir()
+    (record / "METADATA").write_text("Name: pymcts\nVersion: 0.0.1\n")
+    with monkeypatch.context() as patch:
+        patch.setenv("PYTHONPATH", str(tmp_path))
+        node = cluster.add_node(**NODE)
+    with pytest.raises(Error, match=r"has pymcts 0\.0\.1, and the trainer has"):
+        run(tmp_path / "run", 100, ray=cluster.address)
+    cluster.remove_node(node)

@@ -1,0 +1,93 @@
+import os
+import subprocess
+import threading
+import time
+import traceback
+from pathlib import Path
+
+import pytest
+from training.own_game import EXACT, write_nim
+from training.tiny import arguments, command, run, same_samples, same_weights
+
+from pymcts import make_game
+from pymcts.cli.app import main
+from pymcts.errors import Error
+from pymcts.training.config import WorkersConfig
+from pymcts.training.workers import open_workers
+from pymcts.training.workers.base import InProcess
+from pymcts.training.workers.jobs import Bench
+from pymcts.training.workers.remote import MOST_IDS, Failure, pack, split
+
+
+@pytest.fixture
+def nim(tmp_path, monkeypatch):
+    monkeypatch.setenv("NIM_TRAINER", str(os.getpid()))
+    return write_nim(tmp_path)
+
+
+@pytest.mark.parametrize(("games", "slots"), [(1, 4), (7, 2), (128, 3), (1000, 3)])
+def test_parts_cover_every_id_once(games, slots):
+    parts = split(range(5, 5 + games), slots)
+    assert [number for part in parts for number in part] == list(range(5, 5 + games))
+    assert all(1 <= len(part) <= MOST_IDS for part in parts)
+    assert len(parts) >= min(games, slots)
+
+
+def test_python_games_get_a_process_for_each_thread(nim):
+    assert isinstance(
+        open_workers(Bench(make_game("connect4"), 2, "cpu"), WorkersConfig(), None), InProcess
+    )
+    workers = open_workers(Bench(make_game(nim), 3, "cpu"), WorkersConfig(), None)
+    assert workers._slots() == 3
+    workers.close()
+
+
+def test_processes_play_the_same_games(nim, tmp_path):
+    settings = EXACT | {"evaluation.every": 2, "workers.overlap": True}
+    here = run(tmp_path / "here", 2, settings, nim)
+    apart = run(tmp_path / "apart", 2, settings | {"workers.processes": 2}, nim)
+    assert same_weights(tmp_path / "here", tmp_path / "apart")
+    assert here[1]["reference_score"] == apart[1]["reference_score"]
+
+
+def test_overlapped_games_use_weights_exactly_one_iteration_old(tmp_path):
+    run(tmp_path / "overlap", 3, {"workers.overlap": True})
+    run(tmp_path / "never", 3, {"data.warm_up": 999})
+    run(tmp_path / "once", 3, {"stages": [{"iteration": 2, "data.warm_up": 999}]})
+    assert same_samples(tmp_path / "overlap", tmp_path / "never", 2)
+    assert same_samples(tmp_path / "overlap", tmp_path / "once", 3)
+    assert not same_samples(tmp_path / "never", tmp_path / "once", 3)
+
+
+def test_a_games_error_arrives_with_its_traceback(nim, tmp_path):
+    settings = {"workers.processes": 2, "self_play.games": 1}
+    with pytest.raises(ValueError, match="fell off the table") as caught:
+        main(arguments(tmp_path / "run", 1, settings, f"{nim}:fault=raise"))
+    assert "in next_state" in "".join(traceback.format_exception(caught.value))
+
+
+def test_what_cannot_be_pickled_is_explained():
+    assert "ValueError: <unlocked" in str(Failure.of(ValueError(threading.Lock())).error())
+    with pytest.raises(TypeError, match=r"the game cannot be sent.*workers.processes = 1"):
+        pack(threading.Lock(), "game")
+
+
+@pytest.mark.slow
+def test_a_dead_process_stops_the_run(nim, tmp_path):
+    with pytest.raises(Error, match="a self-play process died"):
+        run(tmp_path / "run", 1, {"workers.processes": 2}, f"{nim}:fault=exit")
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not Path("/proc/self/task").exists(), reason="reads Linux's /proc")
+def test_processes_do_not_outlive_a_killed_trainer(nim, tmp_path):
+    words = command(tmp_path / "run", 10**6, {"workers.processes": 2}, nim)
+    with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        while not (tmp_path / "run/metrics.csv").exists():
+            assert process.poll() is None
+            time.sleep(0.05)
+        assert (
+            len(Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()) >= 2
+        )
+        process.kill()
+        process.communicate(timeout=60)  # The pipes close when the last of them has exited.
