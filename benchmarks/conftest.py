@@ -1,0 +1,46 @@
+import time
+
+import pytest
+
+_ratios = []
+
+
+@pytest.fixture
+def race(benchmark):
+    """Times contenders in turn, so that a noisy machine slows them alike.
+
+    Each contender does its work and returns how much it did. The result is the best rate of each.
+    """
+
+    def run(contenders, rounds=5):
+        rates = dict.fromkeys(contenders, 0.0)
+
+        def one_round():
+            for name, work in contenders.items():
+                start = time.perf_counter()
+                amount = work()
+                rates[name] = max(rates[name], amount / (time.perf_counter() - start))
+
+        benchmark.pedantic(one_round, rounds=rounds)
+        benchmark.extra_info.update(rates)
+        return rates
+
+    return run
+
+
+@pytest.fixture
+def target(request):
+    """Reports a ratio with the figures behind it, and fails if it is under its target."""
+
+    def check(ratio, least, figures):
+        shown = ", ".join(f"{name} {figure:,.0f}" for name, figure in figures.items())
+        _ratios.append(f"{request.node.name}: {ratio:.2f} (target {least}); {shown}")
+        assert ratio >= least
+
+    return check
+
+
+def pytest_terminal_summary(terminalreporter):
+    if _ratios:
+        terminalreporter.section("ratios")
+        terminalreporter.write_line("\n".join(_ratios))
