@@ -14,7 +14,9 @@ from pymcts.games.openspiel_loader import load_openspiel
 
 _USE_REGRET = "a tree search cannot play it; see `pymcts regret`"
 # Registered as games of perfect information, though the state holds what the player must guess.
-_SECRETLY_HIDDEN = {"python_hangman"}
+_SECRETLY_HIDDEN = "python_hangman"
+# Its clones read the memory of their original, even once that is freed.
+_UNSAFE_TO_CLONE = "morpion_solitaire"
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -58,7 +60,12 @@ class OpenSpielGame(Game):
 
     def next_state(self, position: _Position, action: int) -> _Position:
         returns = position.state.returns() if self.step_rewards else self._no_rewards
-        return _Position(position.state.child(action), returns)
+        if _UNSAFE_TO_CLONE not in self.name:
+            return _Position(position.state.child(action), returns)
+        state = self._game.new_initial_state()
+        for move in [*position.state.history(), action]:
+            state.apply_action(move)
+        return _Position(state, returns)
 
     def legal_actions(self, position: _Position) -> list[int]:
         return list(position.state.legal_actions())
@@ -109,7 +116,7 @@ def _refuse_unsearchable(name: str, kind: Any) -> None:
         reason = "is a mean-field game, in which a population moves and not a player"
     elif kind.dynamics.name == "SIMULTANEOUS":
         reason = f"has simultaneous moves, so {_USE_REGRET}"
-    elif kind.information.name != "PERFECT_INFORMATION" or kind.short_name in _SECRETLY_HIDDEN:
+    elif kind.information.name != "PERFECT_INFORMATION" or _SECRETLY_HIDDEN in name:
         reason = f"has hidden information, so {_USE_REGRET}"
     elif kind.chance_mode.name == "SAMPLED_STOCHASTIC":
         reason = "samples its own chance events, so a search cannot list or weigh them"

@@ -62,7 +62,7 @@ def load_openspiel(name: str, refuse: Callable[[str, Any], None]) -> Any:
 
 @functools.lru_cache
 def _try_in_another_process(name: str) -> None:
-    """Some parameters, such as connect_four(rows=0), crash OpenSpiel and the interpreter with it."""
+    """Some parameters, such as connect_four(rows=0), crash OpenSpiel and its process."""
     command = [sys.executable, "-P", "-c", _TRIAL, name]
     try:
         trial = subprocess.run(command, capture_output=True, timeout=_TRIAL_SECONDS, check=False)

@@ -92,6 +92,8 @@ def _compiler() -> list[str]:
 
 
 def _compile(source: Path, library: Path) -> Path:
+    if source.name.startswith("@"):  # g++ would read options from the file named by the rest
+        raise ValueError(f"rename {source}: compilers misread a name that starts with @")
     # No shell, and only absolute paths, so that no file name reads as an option.
     command = [*_compiler(), *_FLAGS, "-I", get_include(), str(source), "-o", str(library)]
     run = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)

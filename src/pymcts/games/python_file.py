@@ -64,8 +64,9 @@ def _find_class(module: ModuleType, class_name: str, path: Path) -> type[Game]:
         raise GameError(f"{class_name} in {path} must be a subclass of pymcts.Game")
     if not games:
         raise GameError(f"{path} holds no subclass of pymcts.Game")
-    if not class_name and len(games) == 1:
-        return games.popitem()[1]
+    own = [game for game in games.values() if game.__module__ == module.__name__]
+    if not class_name and len(own) == 1:
+        return own[0]
     choices = " or ".join(f"{path.name}:{name}" for name in games)
     problem = f"has no class {class_name!r}" if class_name else "holds several games"
     raise ValueError(f"{path} {problem}; choose {choices}")

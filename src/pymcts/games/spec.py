@@ -59,7 +59,8 @@ def parse_spec(text: str) -> GameSpec:
         if not rest:
             raise ValueError("name one of OpenSpiel's games, as in 'openspiel:hex(board_size=7)'")
         return GameSpec("openspiel", rest)
-    if file := _FILE.fullmatch(text):
+    # In "gomoku:book=a.py", the file is an option's value.
+    if (file := _FILE.fullmatch(text)) and not re.match(r"\w+\s*:\s*\w+\s*=", text):
         kind, rest, class_name = _FILE_KINDS[file[2]], (file[3] or "").strip(), ""
         if kind == "python" and (named := _CLASS.fullmatch(rest)):
             class_name, rest = named[1], named[2] or ""

@@ -29,9 +29,8 @@ class Event(NamedTuple):
 
 @dataclass
 class _Ledger:
-    """What is known of the game in one slot. It is dropped when the game ends."""
+    """What is known of one game. It is dropped when the game ends."""
 
-    game: int
     moves: list[int] = field(default_factory=list)
     leaves: int = 0
     owed: dict[int, float | None] = field(default_factory=dict)
@@ -43,11 +42,11 @@ class BatchAudit:
 
     def __init__(self, game: Game) -> None:
         self._game = game
-        self._ledgers: dict[int, _Ledger] = {}  # by slot
-        self._slots: dict[int, int] = {}  # by game
+        self._ledgers: dict[int, _Ledger] = {}  # by game
+        self._games: dict[int, int] = {}  # the latest in each slot
         self._asked: list[Event] = []  # in the batch that is out
 
-    def taken(self, events: Iterable[_core.Event], observations: Observations | None) -> None:
+    def taken(self, events: "Iterable[_core.Event]", observations: Observations | None) -> None:
         self._asked = []
         handlers = {"asked": self._ask, "answered": self._answer, "moved": self._move}
         for event in map(Event._make, events):
@@ -55,17 +54,19 @@ class BatchAudit:
         checksums = [] if observations is None else _checksums(observations)
         for event in self._asked:
             if not 0 <= event.row < len(checksums) or checksums[event.row] != event.value:
-                _fail(event, f"leaf {event.leaf} is given row {event.row}, which is not its position")
+                _fail(
+                    event, f"leaf {event.leaf} is given row {event.row}, which is not its position"
+                )
         if unasked := set(range(len(checksums))) - {event.row for event in self._asked}:
             raise AuditError(f"no leaf asked for row {min(unasked)} of a batch")
 
     def given(self, logits: NDArray[np.float32], values: NDArray[np.float32]) -> None:
         movers = values.reshape(len(values), -1)[:, 0].tolist()
         for event in self._asked:
-            self._ledgers[event.slot].owed[event.leaf] = movers[event.row]
+            self._ledgers[event.game].owed[event.leaf] = movers[event.row]
 
     def finished(self, episode: Episode) -> None:
-        ledger = self._ledgers.pop(self._slots.pop(episode.id, -1), _Ledger(episode.id))
+        ledger = self._ledgers.pop(episode.id, _Ledger())
         if ledger.owed:
             raise AuditError(f"game {episode.id} ended, and leaf {min(ledger.owed)} was lost")
         if episode.actions != ledger.moves:
@@ -75,13 +76,13 @@ class BatchAudit:
         self._replay(episode)
 
     def _ledger(self, event: Event) -> _Ledger:
-        if event.game not in self._slots and event.slot not in self._ledgers:
+        if event.game not in self._ledgers:
             if event.ply != 0:
                 _fail(event, "the plies do not restart with the episode")
-            self._slots[event.game], self._ledgers[event.slot] = event.slot, _Ledger(event.game)
-        if self._slots.get(event.game) != event.slot:
-            _fail(event, "the game is not in a slot of its own")
-        ledger = self._ledgers[event.slot]
+            self._ledgers[event.game], self._games[event.slot] = _Ledger(), event.game
+        if self._games.get(event.slot) != event.game:
+            _fail(event, "the slot belongs to another game")
+        ledger = self._ledgers[event.game]
         if event.ply != len(ledger.moves):
             _fail(event, f"the plies are not consecutive, since ply {len(ledger.moves)} is due")
         return ledger
@@ -109,11 +110,16 @@ class BatchAudit:
 
     def _replay(self, episode: Episode) -> None:
         """The log and the record have one author, so ask the game too."""
-        game, samples = self._game, dict(zip(episode.plies.tolist(), episode.observations, strict=True))
+        game, samples = (
+            self._game,
+            dict(zip(episode.plies.tolist(), episode.observations, strict=True)),
+        )
         state = game.initial_state()
         for ply, action in enumerate(episode.actions):
             if ply in samples and not np.array_equal(samples[ply], np.float32(game.observe(state))):
-                raise AuditError(f"game {episode.id}, ply {ply}: the moves do not lead to the sample")
+                raise AuditError(
+                    f"game {episode.id}, ply {ply}: the moves do not lead to the sample"
+                )
             state = game.next_state(state, action)
         if bool(game.is_terminal(state)) == episode.truncated:
             raise AuditError(f"game {episode.id}: the moves do not lead to the recorded end")
@@ -123,7 +129,8 @@ def _checksums(observations: Observations) -> list[int]:
     """As Query::checksum, for each row."""
     words = observations.reshape(len(observations), -1).view(np.uint32).astype(np.uint64)
     weights = 2 * np.arange(words.shape[1], dtype=np.uint64) + 1
-    return list((words @ weights**2 % 2**53).tolist())
+    checksums: list[int] = (words @ weights**2 % 2**53).tolist()
+    return checksums
 
 
 def _fail(event: Event, problem: str) -> NoReturn:

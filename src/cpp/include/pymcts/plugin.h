@@ -190,7 +190,9 @@ inline constexpr GameTable kGameTable = detail::Exported<G>::table();
 #define PYMCTS_VISIBLE __attribute__((visibility("default")))
 #endif
 
+// A table of its own: the loader would merge the kGameTable of two plug-ins that share a name.
 #define PYMCTS_EXPORT_GAME(Game)                                           \
   extern "C" PYMCTS_VISIBLE const pymcts::GameTable* pymcts_game_table() { \
-    return &pymcts::kGameTable<Game>;                                      \
+    static constexpr pymcts::GameTable kTable = pymcts::kGameTable<Game>;  \
+    return &kTable;                                                        \
   }

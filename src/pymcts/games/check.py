@@ -1,0 +1,158 @@
+"""Plays random games to find where a game breaks its contract."""
+
+import math
+import random
+import time
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+
+from pymcts.arguments import real, whole
+from pymcts.games.bridge import core_game
+from pymcts.games.check_symmetry import Mirror, check_group
+from pymcts.games.game import CHANCE, Game, State
+from pymcts.games.probe import TOLERANCE, Probe, View
+
+_MAX_KEYS = 200_000
+
+
+@dataclass(frozen=True)
+class CheckReport:
+    """How much was checked."""
+
+    games: int
+    """Played to the end."""
+    plies: int
+    longest_game: int
+
+
+def check_game(
+    game: Game,
+    *,
+    games: int = 100,
+    max_plies: int = 10_000,
+    seconds: float | None = None,
+    seed: int = 0,
+) -> CheckReport:
+    """Plays `games` random games, or as many as fit in `seconds`, and checks every answer.
+
+    Raises GameError, which starts with the faulty method and ends with the moves that lead to the
+    fault. An exception from the game itself arrives unchanged, with those two in a note.
+    """
+    games, max_plies = whole("games", games, 1), whole("max_plies", max_plies, 1)
+    limit = math.inf if seconds is None else real("seconds", seconds, exclusive=True)
+    rng = random.Random(whole("seed", seed, 0, 2**64 - 1))
+    core_game(game)  # checks the attributes
+    check_group(game)
+
+    deadline = time.monotonic() + limit
+    keys = _Keys()
+    lengths: list[int] = []
+    while len(lengths) < games:
+        # Every symmetry in the first game, then one at a time.
+        indices = range(len(game.symmetries))
+        line = _Line(game, keys, rng.sample(indices, 1) if lengths and indices else list(indices))
+        while not line.view.is_terminal:
+            if line.plies == max_plies:
+                line.probe.fail("is_terminal", f"is still False after {max_plies:,} random moves")
+            line.play(_random_move(line.view, rng))
+            if time.monotonic() > deadline:
+                return CheckReport(len(lengths), sum(lengths) + line.plies, max(lengths, default=0))
+        line.check_returns()
+        lengths.append(line.plies)
+    return CheckReport(games, sum(lengths), max(lengths))
+
+
+def _random_move(view: View, rng: random.Random) -> int:
+    if view.player != CHANCE:
+        return rng.choice(view.legal_actions)
+    outcomes, chances = zip(*view.chance_outcomes, strict=True)
+    return int(rng.choices(outcomes, chances)[0])
+
+
+class _Keys:
+    """Checks that states with equal keys look alike, and still do after one more move."""
+
+    def __init__(self) -> None:
+        # (key, next move or None) -> (hash of the view, the line that met it, its length then)
+        self._seen: dict[tuple[Hashable, int | None], tuple[int, list[int], int]] = {}
+
+    def record(self, probe: Probe, key: Hashable | None, move: int | None, view: View) -> None:
+        if key is None:
+            return
+        if move is None and not view.is_terminal:
+            view = replace(view, rewards=())  # they belong to the way here, not to what follows
+        entry = (hash(view), probe.moves, len(probe.moves))
+        remember = self._seen.setdefault if len(self._seen) < _MAX_KEYS else self._seen.get
+        first, moves, length = remember((key, move), entry)
+        if first != entry[0]:
+            when = "" if move is None else " before the last move"
+            probe.fail(
+                "key", f"is {key!r:.80}{when}, as it is for a different state: {moves[:length]}"
+            )
+
+
+class _Line:
+    """One game under inspection."""
+
+    def __init__(self, game: Game, keys: _Keys, symmetries: list[int]) -> None:
+        self.probe = Probe(game)
+        self._keys = keys
+        self._rewards: list[tuple[float, ...]] = []
+        self._enter(self.probe.call("initial_state"))
+        if method := self.view.difference(self.probe.view(self.probe.call("initial_state"))):
+            self.probe.fail("initial_state", f"is random, as {method} shows; use CHANCE instead")
+        self._mirrors = [Mirror(self.probe, index, self.view) for index in symmetries]
+
+    @property
+    def plies(self) -> int:
+        return len(self.probe.moves)
+
+    def play(self, move: int) -> None:
+        probe, parent, view, key = self.probe, self._state, self.view, self._key
+        probe.call("action_name", parent, move)
+        marks = self._marks(parent)
+        probe.moves.append(move)
+        child = probe.call("next_state", parent, move)
+        if child is None and parent is not None:
+            probe.fail("next_state", "gave None, not a new state")
+        if self._marks(parent) != marks or probe.view(parent) != view:
+            probe.fail("next_state", "changed the state that it was given; copy it first")
+        self._enter(child)
+        if method := self.view.difference(probe.view(probe.call("next_state", parent, move))):
+            probe.fail(
+                "next_state",
+                f"gave two results for one move, as {method} shows; keep all that changes in the "
+                "state, and leave randomness to CHANCE",
+            )
+        self._keys.record(probe, key, move, self.view)
+        self._rewards.append(self.view.rewards)
+        for mirror in self._mirrors:
+            mirror.follow(move, self.view)
+
+    def check_returns(self) -> None:
+        game = self.probe.game
+        low, high = game.value_range or (-math.inf, math.inf)
+        slack = TOLERANCE * max(1, abs(low), abs(high))
+        returns = [0.0] * game.num_players
+        for rewards in reversed(self._rewards if game.step_rewards else self._rewards[-1:]):
+            returns = [r + game.discount * later for r, later in zip(rewards, returns, strict=True)]
+            if min(returns) < low - slack or max(returns) > high + slack:
+                self.probe.fail(
+                    "rewards", f"add up to {returns}, outside the value_range {(low, high)}"
+                )
+
+    def _enter(self, state: State) -> None:
+        probe = self.probe
+        marks = self._marks(state)
+        self._state, self.view, self._key = state, probe.view(state), probe.key(state)
+        unsteady = "key" if self._marks(state)[0] != marks[0] else None
+        if self._marks(state) != marks or (unsteady := self.view.difference(probe.view(state))):
+            asked = [name for name, answer in vars(self.view).items() if answer not in ((), b"")]
+            if method := probe.find_mutator([*asked, "key", "render"]):
+                probe.fail(method, "changed the state that it was given")
+            probe.fail(unsteady or "render", "gave two different answers for one state")
+        self._keys.record(probe, self._key, None, self.view)
+
+    def _marks(self, state: State) -> tuple[int, str]:
+        """They also show changes to the parts of a state that its view leaves out."""
+        return hash(self.probe.key(state)), self.probe.call("render", state)

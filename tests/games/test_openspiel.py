@@ -1,0 +1,118 @@
+import importlib
+import random
+import sys
+
+import numpy as np
+import pytest
+
+import pymcts
+from pymcts import GameError, make_game
+
+pyspiel = pytest.importorskip("pyspiel")
+importlib.import_module("open_spiel.python.games")
+
+KINDS = {kind.short_name: kind for kind in pyspiel.registered_games()}
+REASONS = "hidden information|simultaneous moves|mean-field|samples its own chance"
+
+
+def is_searchable(kind):
+    return (
+        kind.dynamics.name == "SEQUENTIAL"
+        and kind.information.name == "PERFECT_INFORMATION"
+        and kind.chance_mode.name != "SAMPLED_STOCHASTIC"
+        and kind.short_name != "python_hangman"
+    )
+
+
+def search(game, simulations=16):
+    state = game.initial_state()
+    while game.player(state) == pymcts.CHANCE:
+        state = game.next_state(state, game.chance_outcomes(state)[0][0])
+    config = pymcts.SearchConfig(simulations=simulations)
+    return state, pymcts.MCTS(game, pymcts.Uniform(), config, seed=0).search(state)
+
+
+@pytest.mark.parametrize("name", sorted(KINDS))
+def test_a_registered_game_is_checked_and_searched_or_refused_with_the_reason(name):
+    if not KINDS[name].default_loadable:
+        with pytest.raises(ValueError, match="needs parameters"):
+            make_game(f"openspiel:{name}")
+    elif not is_searchable(KINDS[name]):
+        with pytest.raises(GameError, match=REASONS):
+            make_game(f"openspiel:{name}")
+    else:
+        game = make_game(f"openspiel:{name}")
+        assert pymcts.check_game(game, games=2, seconds=0.03).plies > 0
+        state, result = search(game)
+        assert result.action in game.legal_actions(state)
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [("connect4", "connect_four"), ("othello", "othello"), ("gomoku", "gomoku")],
+)
+def test_native_games_agree_with_openspiel_over_1000_games(ours, theirs):
+    game, reference, rng = make_game(ours), pyspiel.load_game(theirs), random.Random(0)
+    for _ in range(1000):
+        state, twin = game.initial_state(), reference.new_initial_state()
+        while not twin.is_terminal():
+            legal = twin.legal_actions()
+            assert not game.is_terminal(state)
+            assert (game.player(state), game.legal_actions(state)) == (twin.current_player(), legal)
+            action = rng.choice(legal)
+            state = game.next_state(state, action)
+            twin.apply_action(action)
+        assert game.is_terminal(state)
+        assert list(game.rewards(state)) == twin.returns()
+
+
+@pytest.mark.parametrize("name", ["2048", "cliff_walking", "pig(players=3,winscore=10)"])
+def test_rewards_add_up_to_openspiels_returns(name):
+    game, rng = make_game(f"openspiel:{name}"), random.Random(0)
+    state, twin = game.initial_state(), pyspiel.load_game(name).new_initial_state()
+    total = np.zeros(game.num_players)
+    while not twin.is_terminal():
+        action = rng.choice(twin.legal_actions())
+        state = game.next_state(state, action)
+        twin.apply_action(action)
+        total += game.rewards(state)
+    assert any(total)
+    assert total.tolist() == twin.returns()
+
+
+def test_the_observation_says_whose_turn_it_is():
+    pig, stop = make_game("openspiel:pig(players=3,winscore=10)"), 1
+    state = pig.next_state(pig.initial_state(), stop)
+    assert pig.observe(state)[-3:].tolist() == [0, 1, 0]
+    board = make_game("openspiel:tic_tac_toe")
+    planes = board.observe(board.next_state(board.initial_state(), 4))
+    assert planes.sum(axis=(1, 2)).tolist() == [8, 0, 1, 0, 9]
+
+
+def test_a_wrapper_is_judged_by_the_game_inside():
+    assert search(make_game("openspiel:misere(game=nim(pile_sizes=2;0))"))[1].proven == 1
+    for inside in ("misere(game=kuhn_poker())", "turn_based_simultaneous_game(game=matrix_rps())"):
+        with pytest.raises(GameError, match=r"hidden information.*pymcts regret"):
+            make_game(f"openspiel:{inside}")
+
+
+@pytest.mark.parametrize(
+    ("name", "complaint"),
+    [
+        ("", "name one of"),
+        ("hexx", "did you mean hex"),
+        ("hex(sise=3)", "sise"),
+        ("hex(", "closing bracket"),
+        ("connect_four(rows=0)", "crashes"),
+    ],
+)
+def test_a_mistake_in_the_name_gets_one_message(name, complaint, capfd):
+    with pytest.raises(ValueError, match=complaint):
+        make_game(f"openspiel:{name}")
+    assert not capfd.readouterr().err
+
+
+def test_a_missing_openspiel_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "pyspiel", None)
+    with pytest.raises(GameError, match="pip install open_spiel"):
+        make_game("openspiel:hex")

@@ -1,0 +1,126 @@
+import random
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import pymcts
+from pymcts import GameError, make_game
+from pymcts.games.plugin import load_table
+
+# Quick to compile, since it includes none of the headers.
+OTHER_VERSION = """
+#include "version.h"
+extern "C" __attribute__((visibility("default"))) const int* pymcts_game_table() {
+  static const int version = VERSION;
+  return &version;
+}
+"""
+
+
+@pytest.fixture
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYMCTS_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+def test_hex_is_one_game_in_python_in_cpp_and_in_openspiel(examples):
+    python, native = (make_game(f"{examples}/hex.{suffix}:size=5") for suffix in ("py", "cpp"))
+    games, rng = [python, native, make_game("openspiel:hex(board_size=5)")], random.Random(0)
+    for _ in range(100):
+        states = [game.initial_state() for game in games]
+        while not python.is_terminal(states[0]):
+            legal = python.legal_actions(states[0])
+            assert [list(g.legal_actions(s)) for g, s in zip(games, states, strict=True)] == [
+                legal
+            ] * 3
+            assert np.array_equal(python.observe(states[0]), native.observe(states[1]))
+            action = rng.choice(legal)
+            states = [g.next_state(s, action) for g, s in zip(games, states, strict=True)]
+        assert python.render(states[0]) == native.render(states[1])
+        for game, state in zip(games, states, strict=True):
+            assert game.is_terminal(state)
+            assert tuple(game.rewards(state)) == python.rewards(states[0])
+
+
+def test_the_quick_playout_of_hex_wins_as_often_as_random_moves(examples):
+    config = pymcts.SearchConfig(simulations=0)
+    python, native = (
+        pymcts.MCTS(game, pymcts.Rollout(1000), config, seed=0).search(game.initial_state()).value
+        for game in (make_game(f"{examples}/hex.{suffix}:size=3") for suffix in ("py", "cpp"))
+    )
+    assert native == pytest.approx(python, abs=0.12)
+    assert native > 0.2
+
+
+@pytest.mark.parametrize("name", ["nim.py", "hex.py", "hex.cpp", "hex.cpp:size=13"])
+def test_the_examples_pass_the_checker(examples, name):
+    assert pymcts.check_game(make_game(f"{examples}/{name}"), games=5).games == 5
+
+
+def test_a_compiled_game_needs_no_compiler_again(examples, monkeypatch):
+    make_game(examples / "hex.cpp")
+    monkeypatch.setenv("PATH", "")
+    assert make_game(f"{examples}/hex.cpp:size=3").num_actions == 9
+
+
+def test_prebuilt_libraries_load_and_keep_apart_games_of_one_name(examples, tmp_path):
+    first, second = tmp_path / "first.so", tmp_path / "second.so"
+    command = ["c++", "-std=c++20", "-shared", "-fPIC", "-I", pymcts.get_include()]
+    subprocess.run([*command, examples / "hex.cpp", "-o", first], check=True)
+    shutil.copy(first, second)
+    assert make_game(f"{first}:size=3").num_actions == 9
+    assert load_table(first) != load_table(second)
+
+
+def test_another_table_version_is_refused_and_an_edited_include_recompiles(tmp_path, cache):
+    (tmp_path / "game.cpp").write_text(OTHER_VERSION)
+    for version in (998, 999, 998):
+        (tmp_path / "version.h").write_text(f"#define VERSION {version}")
+        with pytest.raises(GameError, match=f"table version {version}.* compile it again"):
+            make_game(tmp_path / "game.cpp")
+    assert len(list(cache.iterdir())) == 2
+
+
+def test_a_compile_error_shows_the_line_and_leaves_nothing(tmp_path, cache):
+    (tmp_path / "game.cpp").write_text("\nint broken = ;")
+    with pytest.raises(GameError, match=r"(?s)does not compile.*game.cpp:2.*int broken"):
+        make_game(tmp_path / "game.cpp")
+    assert not list(cache.iterdir())
+
+
+@pytest.mark.parametrize(("variable", "value"), [("CXX", "no-such-c++ -O2"), ("PATH", "")])
+def test_a_missing_compiler_is_named(examples, cache, monkeypatch, variable, value):
+    monkeypatch.delenv("CXX", raising=False)
+    monkeypatch.setenv(variable, value)
+    with pytest.raises(GameError, match=r"needs a C\+\+20 compiler"):
+        make_game(examples / "hex.cpp")
+
+
+@pytest.mark.parametrize("name", ["-o.cpp", "a b;$(touch made)'.cpp"])
+def test_a_file_name_stays_a_file_name(tmp_path, cache, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    Path(name).write_text("int no_game;")
+    with pytest.raises(GameError, match="PYMCTS_EXPORT_GAME"):
+        make_game(name)
+    assert {path.name for path in tmp_path.iterdir()} == {name, "cache"}
+
+
+def test_a_name_that_the_compiler_would_take_for_a_list_of_options_is_refused(tmp_path, cache):
+    (tmp_path / "@game.cpp").touch()
+    with pytest.raises(ValueError, match="starts with @"):
+        make_game(tmp_path / "@game.cpp")
+
+
+def test_a_file_that_is_no_library_is_refused(tmp_path):
+    (tmp_path / "game.so").write_text("text")
+    with pytest.raises(GameError, match=r"cannot load .*game.so"):
+        make_game(tmp_path / "game.so")
+
+
+def test_a_cache_that_cannot_be_written_is_named(examples, cache):
+    cache.write_text("a file in the folder's place")
+    with pytest.raises(pymcts.FileError, match="into the cache"):
+        make_game(examples / "hex.cpp")
