@@ -36,7 +36,7 @@ class OpenSpielGame(Game):
     """
 
     def __init__(self, name: str) -> None:
-        self._game = game = load_openspiel(name, _refuse_unsearchable)
+        self._game = game = load_openspiel(name, refuse_unsearchable)
         kind = game.get_type()
         self.name = str(game).removesuffix("()")
         self.num_players = game.num_players()
@@ -45,7 +45,7 @@ class OpenSpielGame(Game):
         self.step_rewards = kind.reward_model.name == "REWARDS"
         # OpenSpiel bounds the return of a whole game, not what is still to come.
         self.value_range = None if self.step_rewards else (game.min_utility(), game.max_utility())
-        self._no_rewards = (0.0,) * self.num_players
+        self._no_rewards: Sequence[float] = (0.0,) * self.num_players
 
         self._has_tensor = kind.provides_observation_tensor
         shape = game.observation_tensor_shape() if self._has_tensor else [self.num_actions]
@@ -111,7 +111,7 @@ class OpenSpielGame(Game):
         return np.bincount(played, minlength=self.num_actions)
 
 
-def _refuse_unsearchable(name: str, kind: Any) -> None:
+def refuse_unsearchable(name: str, kind: Any) -> None:
     if kind.dynamics.name == "MEAN_FIELD":
         reason = "is a mean-field game, in which a population moves and not a player"
     elif kind.dynamics.name == "SIMULTANEOUS":
