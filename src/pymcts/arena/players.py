@@ -6,6 +6,7 @@ from typing import Any
 
 from pymcts.errors import FileError
 from pymcts.games.game import Game
+from pymcts.games.layouts import as_seen_by
 from pymcts.search import UCT, Rollout, SearchConfig
 from pymcts.search.variants import pure_config
 
@@ -25,6 +26,11 @@ class Player:
             raise TypeError(f"a player's name must be a string, not {type(self.name).__name__}")
         if not isinstance(self.config, SearchConfig):
             raise TypeError(f"config must be a SearchConfig, not {self.config!r}")
+
+    def sees(self, game: Game) -> Game:
+        """The game to search: the same, but with the input planes that a model was trained on."""
+        trained_on = getattr(getattr(self.evaluator, "spec", None), "game", None)
+        return as_seen_by(game, trained_on) if isinstance(trained_on, str) else game
 
 
 def make_player(spec: str, game: Game) -> Player:
@@ -46,7 +52,11 @@ def make_player(spec: str, game: Game) -> Player:
         find_model(name)
     except FileError as error:
         raise FileError(f"{error}; the other players are random, uct:N and pure:N") from None
-    return Player(spec, load_model(name, game=game), config)
+    model = load_model(name)
+    player = Player(spec, model, config)
+    if reason := model.spec.mismatch(player.sees(game)):
+        raise FileError(f"{name}: {reason}")
+    return player
 
 
 def as_player(player: Player | str, game: Game) -> Player:

@@ -3,6 +3,7 @@
 import random
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TypeAlias
 
 from pymcts.arena.match import GameRecord, Match
@@ -72,7 +73,7 @@ def play_match(
     if not isinstance(sprt, SPRT | None):
         raise TypeError(f"sprt must be SPRT() or None, not {sprt!r}")
     per_opening = games_per_opening(game)
-    count = -(-whole("games", games, 1, 10_000_000) // per_opening)
+    count = -(-whole("games", games, 1, 1_000_000) // per_opening)
     openings = range(whole("first_opening", first_opening), first_opening + count)
     seed = whole("seed", seed, high=2**64 - 1)
     max_moves = whole("max_moves", max_moves, 1, 100_000)
@@ -81,6 +82,8 @@ def play_match(
     opening_moves = whole("opening_moves", opening_moves, high=max_moves - 1)
     players = as_player(first, game), as_player(second, game)
     choosers = [_chooser(game, player, seed, batch_size, threads) for player in players]
+    names = players[0].name, players[1].name
+    match_of = partial(Match, describe_game(game), names, seed, opening_moves, max_moves)
 
     records: list[GameRecord] = []
     step = max(1, (_GAMES_BETWEEN_TESTS if sprt else _GAMES_AT_ONCE) // per_opening)
@@ -93,12 +96,9 @@ def play_match(
             records.append(record)
             if on_game:
                 on_game(record)
-        records.sort(key=lambda record: record.opening)
-        names = players[0].name, players[1].name
-        match = Match(describe_game(game), names, seed, opening_moves, max_moves, tuple(records))
-        if sprt and sprt.verdict(match):
+        if sprt and sprt.verdict(match_of(tuple(records))):
             break
-    return match
+    return match_of(tuple(sorted(records, key=lambda record: record.opening)))
 
 
 def _set_tables(game: Game, seed: str, opening_moves: int, max_moves: int) -> list[_Table]:
@@ -138,7 +138,8 @@ def _chooser(
     config, timed = player.config, player.config.seconds is not None
     if config.leaves is None and not timed:
         config = replace(config, leaves=1)  # Else a game would depend on how many run beside it.
-    mcts = MCTS(game, player.evaluator, config, batch_size=batch_size, threads=threads, seed=seed)
+    seen = player.sees(game)
+    mcts = MCTS(seen, player.evaluator, config, batch_size=batch_size, threads=threads, seed=seed)
 
     def search(tables: Sequence[_Table]) -> list[int]:
         states = [table.line.state for table in tables]

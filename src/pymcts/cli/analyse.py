@@ -40,7 +40,7 @@ def analyse(
     player = choose_player(spec, game)
     if player.evaluator is None:
         raise ValueError("the random player does not search, so it has no analysis")
-    mcts = MCTS(game, player.evaluator, player.config, threads=threads, seed=seed)
+    mcts = MCTS(player.sees(game), player.evaluator, player.config, threads=threads, seed=seed)
     result = mcts.search(line.state)
     analysis, board = Analysis(line, result, top), Board(game)
 

@@ -77,12 +77,15 @@ class Analysis:
         """The board with each move's rank in its cell, and the table of those moves."""
         grid = table("", "move", "visits", "policy", "value", left=(1,))
         marks: dict[Place, str] = {}
-        for rank, move in enumerate(self.candidates, 1):
+        # Digits would read as moves where the moves are named by digits.
+        ranks = "ABCDEFGHI" if self.candidates[0].name.isdigit() else "123456789"
+        for number, move in enumerate(self.candidates):
+            rank = ranks[number : number + 1]
             value = "" if move.value is None else f"{move.value:+z.2f}"
-            grid.add_row(str(rank), move.name, f"{move.visits:,}", f"{move.policy:.1%}", value)
+            grid.add_row(rank, move.name, f"{move.visits:,}", f"{move.policy:.1%}", value)
             _, cell = board.trace(self.line, self.line.after(move.action))
-            if cell and rank < 10:
-                marks.setdefault(cell, str(rank))
+            if cell and rank:
+                marks.setdefault(cell, rank)
         summary = f"{self.verdict} ({self.result.stats.simulations:,} simulations)"
         position = board.text(self.line, marks=marks)
         return Group(position, "", grid, "", Text(summary), Text(self.main_line_text))

@@ -23,7 +23,7 @@ COMMANDS: list[str] = [
     "play",
     "analyse",
     "report",
-    # "check",
+    "check",
     # "bench",
     "tsp",
     "regret",
@@ -77,7 +77,7 @@ def _root(
 def _passed_through_user_code(error: Exception) -> bool:
     """Whether a user's own game or network raised it, in which case the traceback helps them."""
     installed = [
-        Path(__file__).parents[1],
+        str(Path(__file__).parents[1]),
         sysconfig.get_path("stdlib"),
         site.getusersitepackages(),
         *site.getsitepackages(),

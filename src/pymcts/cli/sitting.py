@@ -25,7 +25,8 @@ class Sitting:
     ) -> None:
         game = start.game
         adviser = choose_player(None, game) if opponent.evaluator is None else opponent
-        self._mcts = MCTS(game, adviser.evaluator, adviser.config, threads=threads, seed=seed)
+        seen = adviser.sees(game)
+        self._mcts = MCTS(seen, adviser.evaluator, adviser.config, threads=threads, seed=seed)
         self._opponent, self._seat = opponent, seat
         self._rng = random.Random(seed)
         self._board = Board(game)
@@ -74,6 +75,9 @@ class Sitting:
         except EOFError:
             print()
             return None
+        except KeyboardInterrupt:
+            print()
+            raise
         if not sys.stdin.isatty():
             self._say(text)  # No terminal has echoed it.
         return text.strip()
@@ -109,7 +113,7 @@ class Sitting:
             self._say(self._outcome(), "bold")
             self._say(f"Moves: {' '.join(spell(Playthrough.start(line.game), line.actions))}")
         elif len(self._history) <= line.game.num_players or not self._board.cells:
-            self._say(f"Moves: {list_moves(line)}", "dim")
+            self._say(f"Legal moves: {list_moves(line)}", "dim")
 
     def _outcome(self) -> str:
         returns = list(self._line.returns)

@@ -44,6 +44,8 @@ def _read_payoffs(path: Path) -> Game:
         return NormalGame(**content)
     except OSError as error:
         raise FileError(f"{path}: {error.strerror}") from None
+    except json.JSONDecodeError as error:
+        raise FileError(f"{path} is not JSON: {error}") from None
     except (ValueError, TypeError, RecursionError) as error:
         raise FileError(f"{path}: {error}") from None
 

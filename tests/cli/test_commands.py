@@ -1,0 +1,151 @@
+import json
+from pathlib import Path
+
+import pytest
+
+import pymcts
+from pymcts.arena import load_matches
+from pymcts.arena.playthrough import Playthrough
+from pymcts.cli import analysis
+from pymcts.cli.board import Board, characters
+from pymcts.cli.notation import play_moves, spell
+
+
+def position(name, moves=""):
+    return play_moves(Playthrough.start(pymcts.make_game(name)), moves)
+
+
+def test_arena_prints_the_same_match_as_text_and_json(pymcts_cli):
+    command = "arena connect4 uct:20 random --games 10 --seed 3"
+    result = json.loads(pymcts_cli(f"{command} --json"))
+    assert result["wins"] > result["losses"]
+    assert "{wins} won, {draws} drawn, {losses} lost".format(**result) in pymcts_cli(command)
+
+
+def test_arena_reports_the_sprt(pymcts_cli):
+    command = "arena connect4 uct:20 random --sprt 0 100"
+    assert json.loads(pymcts_cli(f"{command} --json"))["sprt"]["verdict"] == "H1"
+    assert "H1, a lead of 100" in pymcts_cli(command)
+
+
+def test_round_robin_reports_ratings_and_the_equilibrium(pymcts_cli):
+    command = "arena connect4 random uct:200 uct:5 --games 10"
+    best = json.loads(pymcts_cli(f"{command} --json"))["standings"][0]
+    assert (best["player"], round(best["equilibrium"], 2)) == ("uct:200", 1)
+    assert pymcts_cli(command).splitlines()[2].split()[:2] == ["1", "uct:200"]
+
+
+def test_saved_game_replays(pymcts_cli):
+    pymcts_cli("arena tictactoe random uct:9 --games 4 --save games.json")
+    actions = load_matches("games.json")[0].records[1].actions
+    shown = pymcts_cli("play tictactoe --replay games.json --number 2")
+    assert "Game 2 of 4: uct:9 against random" in shown
+    assert f"Moves: {' '.join(spell(position('tictactoe'), actions))}" in shown
+    assert "not of connect4" in pymcts_cli("play connect4 --replay games.json", status=2)
+    assert "1 to 4" in pymcts_cli("play tictactoe --replay games.json --number 5", status=2)
+
+
+@pytest.mark.parametrize("moves", [["4", "4", "3"], ["4,4,3"], ["4 4, 3"], ["443"], ["#3 #3 #2"]])
+def test_moves_are_read_as_people_write_them(pymcts_cli, moves):
+    command = "analyse connect4 uct:50 --json --moves"
+    assert position("connect4", " ".join(moves)).actions == (3, 3, 2)
+    assert pymcts_cli(command, *moves, "--top", "5") == pymcts_cli(command, "443")
+
+
+def test_grid_moves_go_by_name_or_number():
+    assert position("tictactoe", "B2 0 c1").actions == (4, 0, 2)
+
+
+def test_move_names_may_hold_commas_and_spaces():
+    pytest.importorskip("pyspiel")
+    assert position("openspiel:tic_tac_toe", "x(1,1),o(0,2)").actions == (4, 2)
+    nim = position("openspiel:nim", "pile:2, take:3; pile:1, take:1;")
+    assert len(nim.actions) == 2
+
+
+def test_analysis_finds_the_win_and_marks_it_on_the_board(pymcts_cli):
+    command = "analyse tictactoe uct:500 --top 1 --moves a1 a2 b1 b2"
+    result = json.loads(pymcts_cli(f"{command} --json"))
+    assert (result["proven"], result["moves"][0]["name"], result["main_line"]) == (1, "c1", ["c1"])
+    shown = pymcts_cli(f"{command} --plot best.png")
+    assert "X X 1" in shown
+    assert "a proven win" in shown
+    assert Path("best.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(
+    ("name", "move", "cells", "left"),
+    [("connect4", "4", 42, None), ("othello", "d3", 64, None), ("checkers", "c3-d4", 32, "w")],
+)
+def test_board_is_found_in_the_rendering(name, move, cells, left):
+    before, after = position(name), position(name, move)
+    board = Board(before.game)
+    origin, target = board.trace(before, after)
+    assert len(board.cells) == cells
+    assert characters(before)[target] == "." != characters(after)[target]
+    assert characters(before).get(origin) == left
+
+
+def test_play_hints_forgives_a_slip_and_undoes(pymcts_cli):
+    typed = "undo\nhint\na1\nc1\nc1\nu\nc2\nquit\nnever read\n"
+    shown = pymcts_cli("play tictactoe uct:2000 --seed 0 --moves a1 a2 b1 b2", typed=typed)
+    expected = ["no move of yours", "Main line: c1", "'a1' is not legal", "You win."]
+    expected += ["Moves: a1 a2 b1 b2 c1", "X X .", "Seat 1 plays c1"]
+    for text in expected:
+        assert text in shown
+        shown = shown.partition(text)[2]
+    assert "never read" not in shown
+
+
+def test_play_from_the_second_seat_and_lose(pymcts_cli):
+    shown = pymcts_cli("play tictactoe uct:500 --seat 1 --moves a1 a2 b1 b2", typed="new\n")
+    assert shown.count("You lose.") == 2
+
+
+def test_play_and_analyse_with_dice(pymcts_cli):
+    pytest.importorskip("pyspiel")
+    pig = "openspiel:pig(winscore=6)"
+    assert "Chance gives" in pymcts_cli(f"play {pig} random --seed 0", typed="roll\n")
+    assert "chance moves next" in pymcts_cli(f"analyse {pig} uct:9 --moves roll", status=2)
+    assert "roll" in pymcts_cli(f"analyse {pig} uct:50 --plot pig.png")
+
+
+def test_regret_prints_strategies_payoffs_and_exploitability(pymcts_cli):
+    result = json.loads(pymcts_cli("regret asymmetric-rps --json"))
+    assert result["strategies"] == [pytest.approx([0.4, 0.4, 0.2], abs=0.02)] * 2
+    assert result["payoffs"] == pytest.approx([0, 0], abs=0.001)
+    assert 0 <= result["exploitability"] < 0.002
+
+
+def test_regret_on_kuhn_writes_logs_and_a_plot(pymcts_cli):
+    result = json.loads(pymcts_cli("regret kuhn --iterations 100 --json --out logs --plot k.png"))
+    king = result["infostates"][1].index("K-BET")
+    assert result["strategies"][1][king] == pytest.approx([0, 1], abs=0.001)
+    assert len(json.loads(Path("logs/history_payoffs.json").read_text())) == 100
+    assert Path("k.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_regret_shows_action_names_as_text(pymcts_cli):
+    Path("g.json").write_text('{"payoffs": [[1], [0]], "actions": [["[/b]", "$x^$"], [":cat:"]]}')
+    shown = pymcts_cli("regret g.json --iterations 50 --plot g.png")
+    assert "[/b] 1.000  $x^$ 0.000" in shown
+    assert ":cat: 1.000" in shown
+
+
+def test_default_player_is_the_bundled_model_if_there_is_one(monkeypatch, tmp_path):
+    from pymcts.nn import model, model_file
+
+    game = pymcts.make_game("tictactoe")
+    monkeypatch.setattr(analysis.resources, "files", lambda package: tmp_path)
+    assert analysis.choose_player(None, game).name == "uct:20000"
+    monkeypatch.setattr(model_file, "BUNDLED", tmp_path / "models")
+    net = model.Model(model.ModelSpec.of(game, "tictactoe", net={"blocks": 1, "channels": 4}))
+    model_file.save_model(net, tmp_path / "models" / "tictactoe.safetensors")
+    assert isinstance(analysis.choose_player(None, game).evaluator, model.Model)
+
+
+@pytest.mark.parametrize(("toy", "ending"), [("Treasure", "your return is"), ("ThreeWay", "You ")])
+def test_play_alone_or_among_three(pymcts_cli, toy, ending):
+    toys = Path(__file__).parents[1] / "toys.py"
+    shown = pymcts_cli("play --seed 0", f"{toys}:{toy}", "uct:20", typed="hint\n" + "0\n" * 30)
+    assert ending in shown.partition("Main line")[2]
