@@ -144,7 +144,9 @@ def test_default_player_is_the_bundled_model_if_there_is_one(monkeypatch, tmp_pa
     assert isinstance(analysis.choose_player(None, game).evaluator, model.Model)
 
 
-@pytest.mark.parametrize(("toy", "ending"), [("Treasure", "your return is"), ("ThreeWay", "You ")])
+@pytest.mark.parametrize(
+    ("toy", "ending"), [("Treasure", "your return is"), ("ThreeWay", ", against ")]
+)
 def test_play_alone_or_among_three(pymcts_cli, toy, ending):
     toys = Path(__file__).parents[1] / "toys.py"
     shown = pymcts_cli("play --seed 0", f"{toys}:{toy}", "uct:20", typed="hint\n" + "0\n" * 30)
