@@ -7,31 +7,31 @@
 
 namespace pymcts {
 
-// PUCT for one player without chance, where a value is a return that can really be had: an edge's
-// q is the best seen below it, and the move to play is the one with the best q.
+// PUCT for one player without chance, where every value is a return that can really be had. An
+// edge's q is the best seen below it, and the move to play is the one with the best q.
 struct Maximum : Rule {
   double c = 1;
-  double width = 0;
-  double fpu = 0;
+  // Q is 0 for a node's best return, and falls to -1 over this span. A min-max over siblings would
+  // make a near miss look as bad as a blunder.
+  double width = 0.02;
+  double fpu = 0.1;  // an unvisited move has Q = -fpu
 
   static double average(const Edge& edge, double value) { return std::max(edge.q, value); }
 
+  // A pending descent counts as `virtual_loss` visits, and leaves Q alone.
   int select(Context& context, Index index) const {
     Node& node = context.tree[index];
     const std::span<const Edge> edges = context.tree.edges(node);
-    double low = node.evaluation, high = low;
+    double top = node.evaluation;
     for (const Edge& edge : edges) {
-      if (edge.visits == 0) continue;
-      low = std::min(low, edge.q);
-      high = std::max(high, edge.q);
+      if (edge.visits > 0) top = std::max(top, edge.q);
     }
-    const double span = width > 0 ? width : std::max(high - low, 1e-6);
     const double exploration = c * std::sqrt(node.visits + context.virtual_loss * node.pending);
-    double best = node.has_untried() ? exploration * node.next_prior - fpu : -1e30;
+    double best = node.has_untried() ? exploration * node.next_prior - fpu : kLostScore.value;
     int chosen = -1;
     for (int slot = 0; slot < node.num_edges; ++slot) {
       const Edge& edge = edges[slot];
-      const double q = edge.visits == 0 ? -fpu : std::max((edge.q - high) / span, -1.);
+      const double q = edge.visits == 0 ? -fpu : std::max((edge.q - top) / width, -1.);
       const double count = 1 + edge.visits + context.virtual_loss * edge.pending;
       if (const double score = q + exploration * edge.prior / count; score > best) {
         best = score;
