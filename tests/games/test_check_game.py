@@ -74,6 +74,10 @@ def slip(self, state, action):
     return Row.next_state(self, state, random.choice(self.legal_actions(state)))
 
 
+def refuse(self, state):
+    raise GameError("as in C++")
+
+
 def answering(method, answer, base=Row):
     return planted(base, **{method: lambda self, state: answer})
 
@@ -97,6 +101,8 @@ FAULTS = {
     "legal_actions gave a NoneType": answering("legal_actions", None),
     "legal_actions is empty .* add a pass": answering("legal_actions", []),
     "player gave 2, outside": answering("player", 2),
+    "is_terminal is True before": planted(initial_state=lambda _: [0] * 5),
+    "observe failed: as in C": planted(observe=refuse),
     "is_terminal gave None": answering("is_terminal", None),
     "is_terminal is still False after 200 ": planted(
         next_state=lambda _, state, a: state, symmetries=()

@@ -4,6 +4,8 @@ import random
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from pymcts import check_game, make_game
 
@@ -122,8 +124,13 @@ def drawn_by(history, board, mover):
 
 def test_draws_agree_with_the_rules_read_over_the_whole_history():
     rng, seen = random.Random(0), set()
-    fens = ["W:WKa1:BKh6", "W:WKc1,a1,g1:BKb8,h8", "W:WKh2,a1,c1,e1:BKa7,f8,h8"]
-    for fen, habit in itertools.product(fens, [0] * 8 + [0.01, 0.02, 0.03]):
+    fens = [
+        "W:WKa1:BKh6",
+        "W:WKc1,Ke1:BKb8,Kd8",
+        "W:WKc1,a1,g1:BKb8,h8",
+        "W:WKc1,Ke1,a1,g1:BKb8,Kd8,f8",
+    ]
+    for fen, habit in itertools.product(fens, [0, 0, 0, 0, 0.01, 0.03]):
         game, state = start(fen)
         history = []
         while True:
@@ -140,17 +147,17 @@ def test_draws_agree_with_the_rules_read_over_the_whole_history():
 
 
 def stall(game, state, rng, habit):
-    """Plays a turn that avoids captures, and spends a man's move only now and then.
+    """Plays a turn that avoids captures, and spends a man's move only after 24 king plies.
 
     `habit` favours the first moves listed, which leads to repetitions.
     """
-    options = []
+    options, urgent = [], game.observe(state)[6, 0, 0] * 32 >= 24
     for action in game.legal_actions(state):
         rank, file = divmod(2 * (action % 32) + action % 32 // 4 % 2, 8)
         by_king = bool(game.observe(state)[1, file, rank])
         child = game.next_state(state, action)
         exposed = any(":" in name for name in moves(game, child))
-        cost = exposed + habit * len(options) + rng.random() * (0.1 if by_king else 0.5)
+        cost = exposed + habit * len(options) + 0.1 * rng.random() + (by_king == urgent) / 2
         options.append((cost, child, by_king))
     _, child, by_king = min(options, key=lambda option: option[0])
     while game.player(child) == game.player(state):
@@ -176,3 +183,19 @@ def test_a_bad_fen_is_refused(fen, complaint):
 
 def test_checkers_passes_the_checker():
     assert check_game(make_game("checkers"), games=10).games == 10
+
+
+PIECES = st.lists(
+    st.sampled_from(["a1", "Kc3", "d4", "Kh8", "b8", "e5", "Kf6", "K", "a2", "é", ":"])
+)
+
+
+@settings(max_examples=200, derandomize=True, deadline=None, database=None)
+@given(st.sampled_from(["W", "B", "", "WB"]), PIECES, PIECES)
+def test_any_fen_is_played_or_refused(mover, white, black):
+    try:
+        game, state = start(f"{mover}:W{','.join(white)}:B{','.join(black)}")
+    except ValueError as error:
+        assert str(error).startswith("fen")  # noqa: PT017
+    else:
+        assert game.is_terminal(state) == (not list(whole_turns(game, state)))

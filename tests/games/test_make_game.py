@@ -24,7 +24,7 @@ from pymcts.games.spec import GameSpec, parse_spec
         ("checkers:fen=W:Wa1,c1:Bb8", ("builtin", "checkers", "", {"fen": "W:Wa1,c1:Bb8"})),
         ("openspiel:efg_game(filename=a.py)", ("openspiel", "efg_game(filename=a.py)")),
         ("my games/nim.py:Nim:stones=5", ("python", "my games/nim.py", "Nim", {"stones": "5"})),
-        ("nim.py:stones=5", ("python", "nim.py", "", {"stones": "5"})),
+        ("NIM.PY:stones=5", ("python", "NIM.PY", "", {"stones": "5"})),
         (r"C:\a.py\hex.dll:size=5", ("library", r"C:\a.py\hex.dll", "", {"size": "5"})),
         ("hex.cpp:book=a.cc", ("source", "hex.cpp", "", {"book": "a.cc"})),
         ("gomoku:book=a.py", ("builtin", "gomoku", "", {"book": "a.py"})),
@@ -91,6 +91,8 @@ def test_options_reach_a_python_class_as_numbers(examples):
     assert make_game(examples / "nim.py").initial_state() == (21, 0)
     with pytest.raises(ValueError, match=r"'stone'.* it takes stones"):
         make_game(f"{examples}/nim.py:Nim:stone=5")
+    with pytest.raises(ValueError, match="stones must be like 21, not 'five'"):
+        make_game(f"{examples}/nim.py:Nim:stones=five")
 
 
 @pytest.mark.parametrize(

@@ -101,6 +101,8 @@ class _Line:
         self._enter(self.probe.call("initial_state"))
         if method := self.view.difference(self.probe.view(self.probe.call("initial_state"))):
             self.probe.fail("initial_state", f"is random, as {method} shows; use CHANCE instead")
+        if self.view.is_terminal:
+            self.probe.fail("is_terminal", "is True before the first move")
         self._mirrors = [Mirror(self.probe, index, self.view) for index in symmetries]
 
     @property

@@ -18,7 +18,7 @@ from pymcts import _core
 from pymcts.errors import FileError, GameError
 
 # No -march=native: machines of different kinds may share one cache.
-_FLAGS = ("-std=c++20", "-O3", "-shared", "-fPIC", "-fvisibility=hidden")
+_FLAGS = ("-xc++", "-std=c++20", "-O3", "-shared", "-fPIC", "-fvisibility=hidden")
 _INCLUDE = re.compile(rb'#\s*include\s*"([^"\n\0]+)"')
 _MAX_ERROR_LINES = 40
 

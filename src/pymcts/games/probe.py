@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, NoReturn
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pymcts.errors import GameError
 from pymcts.games.game import CHANCE, Game, State
@@ -161,7 +162,7 @@ class Probe:
             numbers[number] = None
         return list(numbers)
 
-    def _array(self, method: str, given: Any, shape: tuple[int, ...]) -> np.ndarray:
+    def _array(self, method: str, given: Any, shape: tuple[int, ...]) -> NDArray[np.float32]:
         try:
             with np.errstate(over="ignore"):
                 array = np.asarray(given, np.float32)

@@ -1,7 +1,6 @@
 """Games written in a Python file of the user's."""
 
 import hashlib
-import importlib.util
 import inspect
 import sys
 from contextlib import suppress
@@ -18,14 +17,24 @@ def load_python_game(path: Path, class_name: str, options: dict[str, str]) -> Ga
     if inspect.isabstract(game_class):
         missing = ", ".join(sorted(game_class.__abstractmethods__))
         raise GameError(f"{game_class.__name__} in {path} lacks the methods {missing}")
-    arguments = {name: _typed(text) for name, text in options.items()}
+    return game_class(**_arguments(game_class, options))
+
+
+def _arguments(game_class: type[Game], options: dict[str, str]) -> dict[str, object]:
+    """The options as numbers or booleans, except where the parameter's default is text."""
+    arguments: dict[str, object] = {name: _typed(text) for name, text in options.items()}
     signature = inspect.signature(game_class)
     try:
         signature.bind(**arguments)
     except TypeError as error:
         takes = ", ".join(signature.parameters) or "no options"
         raise ValueError(f"{game_class.__name__} {error}; it takes {takes}") from None
-    return game_class(**arguments)
+    for name, parameter in signature.parameters.items():
+        if type(parameter.default) is str and name in options:
+            arguments[name] = options[name]
+        elif type(parameter.default) in (bool, int, float) and isinstance(arguments.get(name), str):
+            raise ValueError(f"{name} must be like {parameter.default}, not {options[name]!r}")
+    return arguments
 
 
 def _import_file(path: Path) -> ModuleType:
@@ -39,9 +48,8 @@ def _import_file(path: Path) -> ModuleType:
         code = compile(source, path, "exec")
     except (SyntaxError, ValueError) as error:
         raise GameError(f"{path} is not valid Python: {error}") from error
-    spec = importlib.util.spec_from_file_location(name, path)
-    assert spec is not None
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    module = sys.modules[name] = ModuleType(name)
+    module.__file__ = str(path)
     if str(path.parent) not in sys.path:
         sys.path.append(str(path.parent))  # so that the file can import its neighbours
     try:

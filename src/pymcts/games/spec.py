@@ -14,7 +14,7 @@ _FILE_KINDS: dict[str, Kind] = {
     **dict.fromkeys(("cpp", "cc", "cxx"), "source"),
     **dict.fromkeys(("so", "dylib", "dll"), "library"),
 }
-_FILE = re.compile(rf"(.+?\.({'|'.join(_FILE_KINDS)}))(?::(.*))?")
+_FILE = re.compile(rf"(.+?\.({'|'.join(_FILE_KINDS)}))(?::(.*))?", re.ASCII | re.IGNORECASE)
 _CLASS = re.compile(r"(\w+)(?::(.*))?")
 # A comma starts the next option only before `name=`, so that a value, such as a FEN, may hold one.
 _NEXT_OPTION = re.compile(r",(?=\s*\w+\s*=)")
@@ -61,7 +61,7 @@ def parse_spec(text: str) -> GameSpec:
         return GameSpec("openspiel", rest)
     # In "gomoku:book=a.py", the file is an option's value.
     if (file := _FILE.fullmatch(text)) and not re.match(r"\w+\s*:\s*\w+\s*=", text):
-        kind, rest, class_name = _FILE_KINDS[file[2]], (file[3] or "").strip(), ""
+        kind, rest, class_name = _FILE_KINDS[file[2].lower()], (file[3] or "").strip(), ""
         if kind == "python" and (named := _CLASS.fullmatch(rest)):
             class_name, rest = named[1], named[2] or ""
         return GameSpec(kind, file[1], class_name, _parse_options(rest))

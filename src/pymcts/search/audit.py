@@ -116,7 +116,9 @@ class BatchAudit:
         )
         state = game.initial_state()
         for ply, action in enumerate(episode.actions):
-            if ply in samples and not np.array_equal(samples[ply], np.float32(game.observe(state))):
+            if ply in samples and not np.array_equal(
+                samples[ply], np.asarray(game.observe(state), np.float32)
+            ):
                 raise AuditError(
                     f"game {episode.id}, ply {ply}: the moves do not lead to the sample"
                 )
