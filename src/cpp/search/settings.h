@@ -38,7 +38,9 @@ struct Settings {
   // Positions with equal keys share a node, and a new root keeps them all. For two players with
   // zero sum, without the solver. A position that repeats on one path is worth 0 there.
   bool share_positions = false;
-  bool first_proof = false;  // any proof of the root ends the search, though a quicker may exist
+  // OpenSpiel's solver: any proof of the root ends the search, though a quicker win may exist; and
+  // a simulation that completes a proof still backs up its own return, not the proven one.
+  bool first_proof = false;
 };
 
 }  // namespace pymcts

@@ -212,7 +212,7 @@ void Search::back_up(const R& rule, Leaf& leaf, Index last) {
     if (node.player >= 0) node.value_sum += returns[node.player];
   };
   const auto leave = [&](const Node& node) {
-    if (node.settled) {
+    if (node.settled && (!settings_.first_proof || &node == &tree_[last])) {
       std::ranges::copy(tree_.payoff(node), returns.begin());
     } else if (!plain) {
       for (size_t seat = 0; seat < returns.size(); ++seat) {
@@ -233,7 +233,9 @@ void Search::back_up(const R& rule, Leaf& leaf, Index last) {
 
     const double value = returns[std::max<int>(node.player, 0)];
     const bool proven = settings_.solver && below != nullptr && below->settled;
-    edge.q = proven || edge.visits == 0 ? value : rule.average(edge, value);
+    edge.q = proven             ? tree_.payoff(*below)[std::max<int>(node.player, 0)]
+             : edge.visits == 0 ? value
+                                : rule.average(edge, value);
     ++edge.visits;
     if (proven && !edge.proven) {
       edge.proven = true;
