@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 from torch import Tensor, nn
 
 from pymcts.games.game import Game, value_size
+from pymcts.games.layouts import as_seen_by
 from pymcts.nn.networks import NetConfig, Sizes, build_net
 from pymcts.nn.planes import ExtraPlanes, with_extra_planes
 from pymcts.nn.symmetry import Symmetries
@@ -72,6 +73,8 @@ class ModelSpec(Settings):
         """Why the model cannot play `game`, if it cannot."""
         theirs = (tuple(game.observation_shape), game.num_actions, value_size(game))
         ours = (tuple(self.observation_shape), self.num_actions, self.value_size)
+        if as_seen_by(game, self.game) is not game:
+            return f"the model is for {self.game}, whose planes are not this game's"
         if ours == theirs:
             return None
         return (

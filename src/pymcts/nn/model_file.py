@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from pymcts.errors import FileError
 from pymcts.games.game import Game
+from pymcts.nn.legacy_files import is_legacy
 from pymcts.nn.model import Model, ModelSpec
 from pymcts.nn.symmetry import Symmetries
 from pymcts.nn.tensor_file import TensorFile, prefixed
@@ -23,13 +24,18 @@ def load_model(
 ) -> Model:
     """Loads a run's newest accepted weights, a model or checkpoint file, or a bundled model.
 
+    It also reads the weights of AlphaZero_Gomoku and slap (docs/migration.md).
+
     A user's own architecture needs `module`, which receives the weights. With `game`, a model that
     cannot play it is refused. The result is in evaluation mode, and takes raw observations.
     """
     if not isinstance(module, nn.Module | None):
         raise TypeError(f"module must be an nn.Module, not {module!r}")
     path = find_model(source)
-    model = unpack_model(TensorFile.read(path, "model", "checkpoint"), str(path), module)
+    if is_legacy(path):
+        model = _load_legacy(path, module)
+    else:
+        model = unpack_model(TensorFile.read(path, "model", "checkpoint"), str(path), module)
     if game is not None and (reason := model.spec.mismatch(game)):
         raise FileError(f"{source}: {reason}")
     return model
@@ -91,6 +97,14 @@ def load_weights(
                 f"and {ours or 'absent'} in the network"
             )
     module.load_state_dict({k: v.to(wanted[k].dtype) for k, v in weights.items()}, assign=assign)
+
+
+def _load_legacy(path: Path, module: nn.Module | None) -> Model:
+    from pymcts.nn.legacy import load_legacy  # which calls load_weights
+
+    if module is not None:
+        raise FileError(f"{path} is no pymcts model file, so it cannot fill a module")
+    return load_legacy(path)
 
 
 def _stored_symmetries(spec: ModelSpec, weights: Mapping[str, Tensor]) -> Symmetries:

@@ -1,0 +1,146 @@
+"""Reads the pickle files of AlphaZero_Gomoku and slap, without running anything that they name."""
+
+import io
+import math
+import pickle
+import pickletools
+import warnings
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from pymcts.errors import FileError
+
+MAX_BYTES = 256 << 20
+
+_ZIP = b"PK\x03\x04"
+_PICKLES = tuple(bytes([0x80, protocol]) for protocol in range(2, 6))
+_OLD_TORCH = b"\x80\x02\x8a\x0al\xfc\x9cF\xf9 j\xa8P\x19"
+
+# Sixteen arrays take some 500. The limit also bounds nesting, and the unpickler's memo table.
+_MAX_OPCODES = 10_000
+_OPCODES = frozenset(
+    """PROTO FRAME STOP MARK GLOBAL STACK_GLOBAL REDUCE BUILD MEMOIZE BINPUT LONG_BINPUT BINGET
+    LONG_BINGET EMPTY_LIST APPEND APPENDS EMPTY_TUPLE TUPLE TUPLE1 TUPLE2 TUPLE3 NONE NEWTRUE
+    NEWFALSE BININT BININT1 BININT2 LONG1 BINSTRING SHORT_BINSTRING BINUNICODE SHORT_BINUNICODE
+    BINBYTES SHORT_BINBYTES BYTEARRAY8""".split()  # noqa: SIM905
+)
+
+
+def is_legacy(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            start = file.read(10)
+    except OSError as error:
+        raise FileError(f"cannot read {path}: {error.strerror}") from error
+    # A file of ours starts with its header's length, whose low bytes can be anything.
+    return start.startswith((_ZIP, *_PICKLES)) and not start[4:].startswith(b"\0\0\0\0{")
+
+
+def read_legacy(path: Path) -> list[NDArray[Any]] | dict[str, Tensor]:
+    """Theano's list of arrays, or a torch state dict."""
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise ValueError(f"it is larger than the limit of {MAX_BYTES >> 20} MB")
+        content = path.read_bytes()
+        with warnings.catch_warnings(action="ignore"):  # torch has several for a damaged file
+            if content.startswith((_ZIP, _OLD_TORCH)):
+                return _state_dict(content)
+            return _arrays(content)
+    except Exception as error:  # The kind of error depends on where the damage is.
+        reason = "".join(filter(str.isprintable, str(error)[:200])) or type(error).__name__
+        raise FileError(f"{path} is damaged, or is no model file: {reason}") from error
+
+
+def _state_dict(content: bytes) -> dict[str, Tensor]:
+    if content.startswith(_ZIP):
+        archive = zipfile.ZipFile(io.BytesIO(content))
+        if sum(entry.file_size for entry in archive.infolist()) > MAX_BYTES:
+            raise ValueError(f"it unpacks to more than the limit of {MAX_BYTES >> 20} MB")
+        if archive.testzip() is not None:  # torch would load the wrong numbers
+            raise ValueError("its checksum does not match")
+    try:
+        weights = torch.load(io.BytesIO(content), map_location="cpu", weights_only=True)
+    except pickle.UnpicklingError as error:  # whose text suggests loading it unsafely
+        raise ValueError("it holds more than tensors") from error
+    if not isinstance(weights, dict) or not all(
+        isinstance(name, str) and isinstance(tensor, Tensor) and tensor.layout == torch.strided
+        for name, tensor in weights.items()
+    ):
+        raise ValueError("it is no bare state dict, as AlphaZero_Gomoku and slap write")
+    # A stride of 0 lets a small file describe a tensor of any size.
+    if sum(tensor.numel() for tensor in weights.values()) > len(content):
+        raise ValueError("its tensors are larger than the file")
+    return dict(weights)
+
+
+def _arrays(content: bytes) -> list[NDArray[Any]]:
+    for count, (opcode, argument, _) in enumerate(pickletools.genops(content)):
+        far_slot = opcode.name == "LONG_BINPUT" and int(argument or 0) > _MAX_OPCODES
+        if opcode.name not in _OPCODES or count > _MAX_OPCODES or far_slot:
+            raise ValueError("it holds more than a short list of NumPy arrays")
+    found = _ArraysOnly(io.BytesIO(content), encoding="latin1").load()
+    if not isinstance(found, list) or not all(isinstance(each, _Array) for each in found):
+        raise ValueError("it is no list of NumPy arrays")
+    if len(found) != 16:
+        raise ValueError(f"it holds {len(found)} arrays, and AlphaZero_Gomoku's net has 16")
+    return [each.to_numpy() for each in found]
+
+
+# NumPy trusts the state that a pickle gives it, and can crash on a false one. So these two take
+# its place, and only write down what they are given.
+class _Type:
+    def __init__(self, code: Any, *_: Any) -> None:
+        self.code, self.byte_order = code, "<"
+
+    def __setstate__(self, state: Any) -> None:
+        self.byte_order = state[1]
+
+
+class _Array:
+    def __init__(self, *_: Any) -> None:
+        self.parts: Any = None
+
+    def __setstate__(self, state: Any) -> None:
+        _, shape, kind, fortran, data = state
+        self.parts = data, kind, shape, "F" if fortran else "C"
+
+    def to_numpy(self) -> NDArray[Any]:
+        data, kind, shape, order = self.parts
+        if kind.code not in ("f2", "f4", "f8") or kind.byte_order not in ("<", ">"):
+            raise ValueError("an array does not hold real numbers")
+        if len(shape) > 4 or not all(type(extent) is int for extent in shape):
+            raise ValueError("an array has no proper shape")
+        data = data.encode("latin1") if isinstance(data, str) else data
+        flat = np.frombuffer(data, kind.byte_order + kind.code)
+        if flat.size != math.prod(shape):
+            raise ValueError("an array does not fit its shape")
+        return flat.reshape(shape, order=order)
+
+
+def _from_buffer(data: Any, kind: Any, shape: Any, order: Any) -> _Array:
+    array = _Array()
+    array.parts = data, kind, shape, order
+    return array
+
+
+_STAND_INS = {
+    ("numpy", "dtype"): _Type,
+    ("numpy", "ndarray"): _Array,
+    ("numpy.core.multiarray", "_reconstruct"): _Array,
+    ("numpy.core.numeric", "_frombuffer"): _from_buffer,
+    ("_codecs", "encode"): lambda text, _: text,  # Python 3's way to write bytes in protocol 2
+}
+
+
+class _ArraysOnly(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        stand_in = _STAND_INS.get((module.replace("numpy._core.", "numpy.core."), name))
+        if stand_in is None:
+            raise pickle.UnpicklingError(f"it names {module}.{name}, which is no NumPy array")
+        return stand_in
