@@ -1,0 +1,1 @@
+"""Stand-ins for other projects' searches. docs/migration.md has the line to change for each."""

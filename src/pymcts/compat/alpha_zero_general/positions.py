@@ -1,0 +1,119 @@
+"""A `Game` of alpha-zero-general as the engine sees it, asked each question once."""
+
+import copy
+import itertools
+import logging
+from collections.abc import Hashable, MutableMapping
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pymcts.compat.replies import check_priors, numbers, one_value
+from pymcts.errors import EvaluatorError, GameError
+from pymcts.games.game import Game
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(eq=False, slots=True, weakref_slot=True)
+class Position:
+    """All that the game and the net have said about one canonical board."""
+
+    number: int
+    """Its key in the engine."""
+    board: Any
+    result: Any
+    """For the mover; 0 while the game goes on."""
+    mask: NDArray[Any] | None = None
+    """Kept only until the priors are known."""
+    actions: NDArray[np.intp] | None = None
+    priors: NDArray[np.floating[Any]] | None = None
+    """Of `actions`."""
+    value: float = 0
+
+    def learn(self, policy: Any, value: Any) -> None:
+        """Masks and normalises in the precision that the original would have."""
+        assert self.mask is not None
+        policy, self.value = numbers("the net", policy), one_value("the net", value)
+        if policy.shape != self.mask.shape:
+            raise EvaluatorError(
+                f"the net gave a policy of shape {policy.shape}, not {self.mask.shape}"
+            )
+        check_priors("the net", policy)
+        masked = policy * self.mask
+        if masked.sum() == 0:
+            log.error("The net gave every valid move the probability 0; they now share it equally.")
+            masked = masked + self.mask
+        self.priors, self.mask = masked[self.actions] / masked.sum(), None
+
+
+Seated: TypeAlias = tuple[Position, int]
+"""A canonical board does not say whose it is, so a state adds the seat."""
+
+
+class Positions(Game):
+    value_range = None  # The original takes any result as it is.
+    observation_shape = (0,)
+
+    def __init__(self, game: Any, table: MutableMapping[Hashable, Position], flip: bool) -> None:
+        """With `flip`, the seats alternate even if the game says that one moves again."""
+        self.game = game
+        self.table = table
+        self.num_actions = game.getActionSize()
+        self._flip = flip
+        self._numbers = itertools.count()
+
+    def locate(self, board: Any, *, borrowed: bool = False) -> Position:
+        """A `borrowed` board is the caller's, who may change it afterwards."""
+        key = self.game.stringRepresentation(board)
+        position = self.table.get(key)
+        if position is None:
+            result = self.game.getGameEnded(board, 1)
+            board = copy.deepcopy(board) if borrowed else board
+            position = self.table[key] = Position(next(self._numbers), board, result)
+        return position
+
+    def spread(self, position: Position, values: Any) -> NDArray[Any]:
+        """From one number for each legal action to one for each action."""
+        spread = np.zeros(self.num_actions, np.asarray(values).dtype)
+        spread[position.actions] = values
+        return spread
+
+    def initial_state(self) -> Seated:
+        return self.locate(self.game.getCanonicalForm(self.game.getInitBoard(), 1)), 0
+
+    def next_state(self, state: Seated, action: int) -> Seated:
+        position, seat = state
+        board, player = self.game.getNextState(position.board, 1, action)
+        following = self.locate(self.game.getCanonicalForm(board, player))
+        return following, seat if player == 1 and not self._flip else 1 - seat
+
+    def legal_actions(self, state: Seated) -> list[int]:
+        position = state[0]
+        if position.actions is None:
+            mask = np.array(self.game.getValidMoves(position.board, 1))
+            if mask.shape != (self.num_actions,):
+                raise GameError(
+                    f"getValidMoves gave the shape {mask.shape}, not ({self.num_actions},)"
+                )
+            position.mask, position.actions = mask, mask.nonzero()[0]
+        actions: list[int] = position.actions.tolist()
+        return actions
+
+    def player(self, state: Seated) -> int:
+        return state[1]
+
+    def is_terminal(self, state: Seated) -> bool:
+        return bool(state[0].result != 0)
+
+    def rewards(self, state: Seated) -> tuple[float, float]:
+        result = np.asarray(state[0].result, float).item()
+        return (-result, result) if state[1] else (result, -result)
+
+    def observe(self, state: Seated) -> tuple[()]:
+        return ()
+
+    def key(self, state: Seated) -> int:
+        return state[0].number

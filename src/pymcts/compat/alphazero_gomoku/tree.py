@@ -1,0 +1,111 @@
+"""One search tree over a `Board`, under the native rules where they are the board's."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pymcts import _core
+from pymcts.compat.alphazero_gomoku.boards import Board, OwnRules, after
+from pymcts.compat.alphazero_gomoku.standard import find_standard
+from pymcts.compat.driving import Batching, Driver
+from pymcts.compat.replies import check_priors, numbers, one_value, pair
+from pymcts.errors import EvaluatorError
+
+_SOURCE = "policy_value_fn"
+
+
+@dataclass(frozen=True)
+class Reply:
+    """What the callback said about one board."""
+
+    moves: list[int]
+    priors: NDArray[np.float64]
+    """For every cell."""
+    value: float
+
+    @classmethod
+    def read(cls, reply: Any, board: Board) -> "Reply":
+        pairs, value = pair(_SOURCE, reply)
+        try:
+            moves, priors = zip(*pairs, strict=True)
+        except (TypeError, ValueError):
+            raise EvaluatorError(f"{_SOURCE} must give at least one (move, probability)") from None
+        cells, given = numbers(_SOURCE, moves), numbers(_SOURCE, priors).ravel()
+        spread = np.zeros(board.width * board.height)
+        if cells.dtype.kind not in "iu" or cells.min() < 0 or cells.max() >= len(spread):
+            raise EvaluatorError(f"{_SOURCE} gave a move that is no cell of the board")
+        if cells.shape != given.shape:
+            raise EvaluatorError(f"{_SOURCE} must give one probability with each move")
+        check_priors(_SOURCE, given)
+        spread[cells] = given
+        return cls(cells.tolist(), spread, one_value(_SOURCE, value))
+
+    def give(self, engine: _core.Engine) -> None:
+        engine.set_moves(0, self.moves)
+        engine.give_probabilities(self.priors, np.array([self.value]))
+
+
+class BoardTree:
+    def __init__(self, board: Board, *, observed: bool = False, seed: int = 0) -> None:
+        """`observed`: whether the engine is to make the board's planes, for a net."""
+        self.board = after(board)
+        """At the root."""
+        self.observed = observed
+        standard = find_standard(board)
+        usable = standard is not None and (bool(standard.layouts) or not observed)
+        state = standard.state_of(board) if standard and usable else None
+        self.standard = None if state is None else standard
+        game = self.standard.game if self.standard else OwnRules(board, observed=observed)
+        self.driver = Driver(game)
+        self.search = self.driver.plant(seed)
+        self.search.set_root(game.initial_state() if state is None else state)
+
+    def root(self) -> dict[str, Any] | None:
+        """None until it has been evaluated."""
+        index = self.search.root()
+        return None if index is None else self.search.node(index)
+
+    def visits(self) -> dict[int, int]:
+        """Of every move at the root, in the callback's order."""
+        root = self.root() or {"priors": {}, "edges": {}}
+        edges = root["edges"]
+        return {move: edges[move]["visits"] if move in edges else 0 for move in root["priors"]}
+
+    def advance(self, move: int) -> None:
+        self.board = after(self.board, [move])
+        self.search.advance(move)
+
+    def configure(self, c: float, simulations: int, batching: Batching) -> None:
+        rule = _core.GomokuPuct()
+        rule.c = c
+        self.search.configure(batching.settings(rule, simulations))
+
+    def evaluate_root(self, reply: Reply) -> None:
+        """Counts as one visit. A root that has been evaluated before keeps its children."""
+        if set(reply.moves) == set(self.visits()):
+            self.search.refresh_root(reply.priors.tolist(), reply.value)
+            return
+        self.search.discard_tree()
+        self.configure(0, 0, Batching())
+        self.driver.answer([self.search], reply.give)
+
+    def run(self, evaluate: Callable[[Board], Reply]) -> dict[str, Any]:
+        """One leaf at a time. `evaluate` gets a board that it may change."""
+
+        def reply(engine: _core.Engine) -> None:
+            if self.standard:
+                board = after(self.board, engine.paths()[0])
+            else:
+                board = after(engine.states()[0].board)
+            evaluate(board).give(engine)
+
+        return self.driver.answer([self.search], reply)[0]
+
+    def followed_the_rules(self, result: dict[str, Any]) -> bool:
+        """No trial finds every rare rule, so the board also replays each search's main line."""
+        line = result["principal_variation"]
+        standard = self.standard
+        return standard is None or standard.confirm(self.board, self.search.root_state(), line)

@@ -1,0 +1,40 @@
+"""slap's weights, with the settings that its files leave out."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Final
+
+from pymcts.arguments import whole
+
+if TYPE_CHECKING:
+    from pymcts.nn import Model
+
+PLANES: Final = {"cc_state": "centred", "stone_pos": "position", "cc_pos": "centred_position"}
+
+
+def load_slap_model(
+    path: str | os.PathLike[str],
+    *,
+    use_slap: str | bool | None = None,
+    cc_fn: Any = None,
+    num_ResBlock: int | None = None,
+    extra_act_fc: bool | None = None,
+) -> "Model":
+    """The arguments are those of slap's `PolicyValueNet`; `cc_fn` may also be the function's name.
+
+    What is left at None is inferred, as by `load_model`.
+    """
+    from pymcts.nn.legacy import SlapSettings, load_legacy
+
+    if use_slap not in (None, False, True, "replace"):
+        raise ValueError(f"use_slap must be 'replace' or False, not {use_slap!r}")
+    name = getattr(cc_fn, "__name__", cc_fn)
+    if name not in (None, *PLANES):
+        raise ValueError(f"cc_fn must be one of {', '.join(PLANES)}, not {cc_fn!r}")
+    settings = SlapSettings(
+        None if use_slap is None else bool(use_slap),
+        PLANES.get(name),
+        None if num_ResBlock is None else whole("num_ResBlock", num_ResBlock, 0, 128),
+        None if extra_act_fc is None else bool(extra_act_fc),
+    )
+    return load_legacy(Path(path), settings)

@@ -1,0 +1,7 @@
+"""The stand-in for `open_spiel.python.algorithms.mcts`. It needs the extra `pymcts[openspiel]`."""
+
+from open_spiel.python.algorithms.mcts import Evaluator, RandomRolloutEvaluator, SearchNode
+
+from pymcts.compat.openspiel.bot import MCTSBot
+
+__all__ = ["Evaluator", "MCTSBot", "RandomRolloutEvaluator", "SearchNode"]

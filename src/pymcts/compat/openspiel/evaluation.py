@@ -1,0 +1,82 @@
+"""Putting the engine's questions to one of OpenSpiel's evaluators."""
+
+from typing import Any
+
+import numpy as np
+import pyspiel
+from open_spiel.python.algorithms.mcts import RandomRolloutEvaluator
+
+from pymcts import _core
+from pymcts.compat.openspiel.rules import ONWARD, Rules, Spot
+from pymcts.compat.replies import check_priors, numbers
+from pymcts.errors import EvaluatorError
+
+
+class Evaluation:
+    """For one search. It draws from `random_state` when the original would, and what it would."""
+
+    def __init__(
+        self,
+        rules: Rules,
+        evaluator: Any,
+        random_state: np.random.RandomState,
+        root: Spot,
+        noise: tuple[float, float] | None,
+    ) -> None:
+        self._seats = rules.num_players
+        self._prior = evaluator.prior
+        self._evaluate = evaluator.evaluate
+        if type(evaluator) is RandomRolloutEvaluator and evaluator.max_length is None:
+            self._evaluate = _Rollouts(evaluator, rules.num_players)
+        self._random_state = random_state
+        self._root = root
+        self._noise = noise
+        self._placeholder = np.ones(rules.num_actions)
+
+    def reply(self, engine: _core.Engine) -> None:
+        """Gives a new leaf its values. Its moves wait until it is visited again."""
+        (spot,) = engine.states()
+        values = numbers("evaluate", self._evaluate(spot.state.clone()))
+        if values.shape != (self._seats,):
+            raise EvaluatorError(f"evaluate gave the shape {values.shape}, not ({self._seats},)")
+        from_mover = np.concatenate((values[spot.seat :], values[: spot.seat]))
+        engine.give_probabilities(self._placeholder, from_mover)
+
+    def moves(self, spot: Spot) -> list[tuple[int, float]]:
+        if spot.kind == "pause":
+            return [(ONWARD, 1.0)]
+        moves = list(self._prior(spot.state.clone()))
+        try:
+            priors = dict(moves)
+        except (TypeError, ValueError):
+            raise EvaluatorError("prior must give pairs of action and probability") from None
+        if not 0 < len(priors) == len(moves) or priors.keys() - spot.state.legal_actions():
+            raise EvaluatorError("prior must give at least one action, each legal and only once")
+        weights = numbers("prior", list(priors.values())).astype(float).ravel()
+        check_priors("prior", weights)
+        if spot is self._root and self._noise:
+            epsilon, alpha = self._noise
+            noise = self._random_state.dirichlet([alpha] * len(moves))
+            weights = (1 - epsilon) * weights + epsilon * noise
+        moves = list(zip(map(int, priors), weights.tolist(), strict=True))
+        self._random_state.shuffle(moves)
+        return moves
+
+
+class _Rollouts:
+    """What `RandomRolloutEvaluator` computes, with the games played by OpenSpiel's C++ bots."""
+
+    def __init__(self, evaluator: Any, seats: int) -> None:
+        self._count = evaluator.n_rollouts
+        self._seeds = np.random.default_rng(evaluator._random_state.randint(2**31 - 1))
+        self._bots = [pyspiel.make_uniform_random_bot(seat, self._seed()) for seat in range(seats)]
+
+    def __call__(self, state: Any) -> Any:
+        games = [
+            pyspiel.evaluate_bots(state.clone(), self._bots, self._seed())
+            for _ in range(self._count)
+        ]
+        return games[0] if len(games) == 1 else np.mean(games, axis=0)
+
+    def _seed(self) -> int:
+        return int(self._seeds.random() * 2**31)
