@@ -20,10 +20,10 @@ Weight = Annotated[float, Field(ge=0)]
 
 
 class NetConfig(Settings):
-    width: int = Field(64, ge=1, le=4096)
-    layers: int = Field(5, ge=1, le=64)
-    heads: int = Field(4, ge=1, le=64)
-    hidden: int = Field(128, ge=1, le=16_384)
+    width: int = Field(default=64, ge=1, le=4096)
+    layers: int = Field(default=5, ge=1, le=64)
+    heads: int = Field(default=4, ge=1, le=64)
+    hidden: int = Field(default=128, ge=1, le=16_384)
     distance_bias: bool = True
     """Whether the encoder's attention and the choice of city start out favouring near cities."""
 
@@ -41,7 +41,7 @@ class Curriculum(Settings):
     stop: Cities = 20
     step: Count = 1
     every: Count = 1
-    spread: float = Field(0.0, ge=0, le=1e6)
+    spread: float = Field(default=0.0, ge=0, le=1e6)
     """Above 0, each batch draws its size from a normal of this deviation around the epoch's."""
 
     @model_validator(mode="after")
@@ -67,9 +67,9 @@ class ValidationSet(Settings):
     """The instances `numpy.random.default_rng(seed).random((instances, cities, 2))`."""
 
     cities: Cities
-    instances: int = Field(256, ge=1, le=100_000)
+    instances: int = Field(default=256, ge=1, le=100_000)
     seed: Seed = 1
-    lengths: list[Annotated[float, Field(gt=0)]] = Field([])
+    lengths: list[Annotated[float, Field(gt=0)]] = Field(default=[])
     """A reference length for each instance, from which the gap is reported."""
 
     @model_validator(mode="after")
@@ -87,22 +87,22 @@ class TrainConfig(Settings):
     epochs: Count = 40
     batches: Count = 128
     """Optimiser steps in an epoch."""
-    batch_size: int = Field(64, ge=1, le=65_536)
-    shards: int = Field(2, ge=1, le=256)
+    batch_size: int = Field(default=64, ge=1, le=65_536)
+    shards: int = Field(default=2, ge=1, le=256)
     """A batch is split this many ways, each part on its own thread."""
-    learning_rate: float = Field(2e-3, gt=0)
-    rate_steps: list[Count] = Field([28, 36])
+    learning_rate: float = Field(default=2e-3, gt=0)
+    rate_steps: list[Count] = Field(default=[28, 36])
     """The epochs from which the rate is multiplied by `rate_factor` once more."""
-    rate_factor: float = Field(0.25, gt=0, le=1)
+    rate_factor: float = Field(default=0.25, gt=0, le=1)
     weight_decay: Weight = 0.0
-    adam_beta2: float = Field(0.99, ge=0, lt=1)
+    adam_beta2: float = Field(default=0.99, ge=0, lt=1)
     leader_weight: Weight = 20.0
     """Each instance's shortest rollout counts this many times more."""
     invariance_weight: Weight = 0.0
     device: str = "cpu"
     net: NetConfig = NetConfig()
     curriculum: Curriculum = Curriculum()
-    validation: list[ValidationSet] = Field([ValidationSet(cities=20)], min_length=1)
+    validation: list[ValidationSet] = Field(default=[ValidationSet(cities=20)], min_length=1)
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:

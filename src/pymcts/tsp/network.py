@@ -35,12 +35,13 @@ class Encoding(NamedTuple):
     def logits(self, first: Tensor, current: Tensor, mask: Tensor) -> Tensor:
         """Scores each next city of each partial tour, as [batch, tours, cities].
 
-        `first` is `pick(self.first, start cities)`, and `current` is [batch, tours]. `mask` is
+        `first` is picked from `self.first`, and `current` is [batch, tours]. `mask` is
         -inf at visited cities and 0 elsewhere.
         """
-        queries = _split_heads(first + pick(self.last, current), self.keys.shape[1])
+        last, bias = pick(current, self.last, self.bias)
+        queries = _split_heads(first + last, self.keys.shape[1])
         glimpse = F.scaled_dot_product_attention(queries, self.keys, self.values, mask[:, None])
-        scores = torch.baddbmm(pick(self.bias, current), _join_heads(glimpse), self.pointers)
+        scores = torch.baddbmm(bias, _join_heads(glimpse), self.pointers)
         return torch.add(mask, scores.tanh(), alpha=LOGIT_CLIP)
 
 
@@ -79,11 +80,11 @@ class Policy(nn.Module):
         return self.embed.weight.device
 
 
-def pick(table: Tensor, cities: Tensor) -> Tensor:
-    """Rows `cities` [batch, tours] of `table` [batch, cities, n]. Faster than `gather`."""
-    batch, size, _ = table.shape
-    rows = cities + torch.arange(0, batch * size, size, device=cities.device)[:, None]
-    return table.flatten(0, 1).index_select(0, rows.flatten()).view(*cities.shape, -1)
+def pick(cities: Tensor, *tables: Tensor) -> list[Tensor]:
+    """Rows `cities` [batch, tours] of each table [batch, cities, n]. Faster than `gather`."""
+    batch, size, _ = tables[0].shape
+    rows = (cities + torch.arange(0, batch * size, size, device=cities.device)[:, None]).flatten()
+    return [table.flatten(0, 1).index_select(0, rows).view(*cities.shape, -1) for table in tables]
 
 
 def euclidean(cities: Tensor) -> Tensor:
@@ -133,7 +134,7 @@ def _distance_biases(cities: Tensor, heads: int) -> tuple[Tensor, Tensor]:
 
 
 def _split_heads(x: Tensor, heads: int) -> Tensor:
-    return x.unflatten(-1, (heads, -1)).transpose(1, 2)
+    return torch.unflatten(x, -1, (heads, -1)).transpose(1, 2)
 
 
 def _join_heads(x: Tensor) -> Tensor:

@@ -20,7 +20,7 @@ def roll_out(
     batch, cities, _ = encoding.first.shape
     device = encoding.first.device
     current = torch.arange(cities, device=device).expand(batch, -1) if starts is None else starts
-    first = pick(encoding.first, current)
+    (first,) = pick(current, encoding.first)
     mask = first.new_zeros(*current.shape, cities).scatter_(2, current[..., None], -torch.inf)
     steps, log_probability = [current], first.new_zeros(current.shape)
     for _ in range(cities - 2):

@@ -1,6 +1,5 @@
 """Spreading torch's work over the cores."""
 
-import os
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -8,12 +7,7 @@ from contextlib import contextmanager
 import torch
 
 from pymcts.arguments import whole
-
-
-def thread_budget(threads: int | None) -> int:
-    if threads is not None:
-        return whole("threads", threads, 1, 1024)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+from pymcts.search.settings import available_cores
 
 
 @contextmanager
@@ -22,7 +16,7 @@ def torch_pool(threads: int | None, jobs: int) -> Iterator[ThreadPoolExecutor]:
 
     These operations are too small for torch to split well: whole jobs side by side are faster.
     """
-    threads = thread_budget(threads)
+    threads = available_cores() if threads is None else whole("threads", threads, 1, 1024)
     workers = min(threads, jobs)
     before, each = torch.get_num_threads(), threads // workers
     torch.set_num_threads(each)

@@ -18,7 +18,7 @@ def validate(policy: Policy, sets: Iterable[ValidationSet]) -> dict[str, float]:
     figures = {}
     for each in sets:
         cities = torch.tensor(each.coordinates(), dtype=torch.float32, device=policy.device)
-        parts = cities.split(max(1, TOURS_AT_ONCE // each.cities))
+        parts = torch.split(cities, max(1, TOURS_AT_ONCE // each.cities))
         lengths = torch.cat([_shortest(policy, part) for part in parts]).cpu().double()
         figures[f"length_{each.cities}"] = lengths.mean().item()
         if each.lengths:

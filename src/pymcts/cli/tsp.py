@@ -1,0 +1,168 @@
+"""`pymcts tsp`: train a POMO policy, and solve instances with it."""
+
+import textwrap
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pymcts.cli.options import AsJson, Seed, Threads, output_file
+from pymcts.cli.progress import training_display
+from pymcts.cli.terminal import console, print_json, printable, progress
+
+tsp = typer.Typer(
+    no_args_is_help=True, help="Train on the travelling salesman problem, or solve one."
+)
+
+
+@tsp.command()
+def train(
+    out: Annotated[
+        Path, typer.Option(metavar="DIR", help="The run folder; training into it again resumes.")
+    ] = Path("runs/tsp"),
+    recipe: Annotated[
+        str | None, typer.Option(metavar="NAME", help="cpu (the default), bundled or paper.")
+    ] = None,
+    epochs: Annotated[
+        int | None,
+        typer.Option("--epochs", "--iterations", metavar="N", help="The total to reach."),
+    ] = None,
+    minutes: Annotated[
+        float | None, typer.Option(metavar="M", help="Begin no epoch after this long.")
+    ] = None,
+    config: Annotated[
+        Path | None, typer.Option(metavar="FILE.toml", help="Settings that override the recipe.")
+    ] = None,
+    assignments: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="One setting, as in curriculum.stop=50."),
+    ] = None,
+    validation: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE.json", help="Validation sets, with any reference lengths."),
+    ] = None,
+    init: Annotated[
+        Path | None, typer.Option(metavar="MODEL_OR_RUN", help="The weights to start from.")
+    ] = None,
+    seed: Annotated[
+        int | None, typer.Option(metavar="S", help="Fixes every random choice.")
+    ] = None,
+    threads: Threads = None,
+) -> None:
+    """Train a policy on random instances with POMO."""
+    from pymcts.settings import merge, parse_assignments, read_toml
+    from pymcts.training.metrics import read_metrics
+    from pymcts.tsp import trainer
+    from pymcts.tsp.config import read_sets
+
+    options = {"epochs": epochs, "seed": seed, "validation": validation and read_sets(validation)}
+    settings = merge(
+        read_toml(config) if config else {},
+        parse_assignments(assignments or []),
+        {name: value for name, value in options.items() if value is not None},
+    )
+    with training_display() as display:
+        trainer.train(
+            out,
+            settings,
+            recipe=recipe,
+            init=init,
+            minutes=minutes,
+            threads=threads,
+            on_step=lambda epoch, done: display.status(f"epoch {epoch}", done),
+            on_epoch=lambda row: display.line(_describe(row), "green" if row["best"] else None),
+        )
+    rows = read_metrics(out / "metrics.csv")
+    print_line = console().print
+    print_line(f"{out}: trained to epoch {len(rows)}")
+    for row in [row for row in rows if row["best"]][-1:]:
+        print_line(f"best: {_describe(row)}")
+
+
+@tsp.command()
+def solve(
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE", help="TSPLIB or CSV, with up to 1,000 cities.")
+    ],
+    model: Annotated[
+        Path | None,
+        typer.Option(metavar="M", help="A run or model file; by default, the bundled one."),
+    ] = None,
+    method: Annotated[
+        str, typer.Option(metavar="NAME", help="greedy, multistart, x8, sampling or search.")
+    ] = "search",
+    seconds: Annotated[
+        float | None, typer.Option(metavar="S", help="Time to sample or search; by default, 3.")
+    ] = None,
+    simulations: Annotated[
+        int | None, typer.Option(metavar="N", help="A budget that gives the same tour every time.")
+    ] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE.tour", callback=output_file, help="Write the tour in TSPLIB's format."
+        ),
+    ] = None,
+    plot: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", callback=output_file, help="Draw the tour: .png, .svg or .pdf."
+        ),
+    ] = None,
+    decimal: Annotated[
+        str | None, typer.Option(metavar="MARK", help="'.' or ',', where the file leaves a doubt.")
+    ] = None,
+    as_json: AsJson = False,
+    seed: Seed = 0,
+    threads: Threads = None,
+) -> None:
+    """Find a short tour through the cities of a file."""
+    import pymcts.tsp as api
+
+    problem = api.read_problem(file, decimal=decimal)
+    _check_outputs(file, out, plot)
+    with progress(f"solving {problem.name}", None):
+        policy, began = api.load_policy(model), time.monotonic()
+        solution = api.solve(
+            problem,
+            policy,
+            method=method,
+            seconds=seconds,
+            simulations=simulations,
+            threads=threads,
+            seed=seed,
+        )
+    took = round(time.monotonic() - began, 3)
+    # Printed first, so that a file that cannot be written does not lose the result.
+    if as_json:
+        about = {"name": problem.name, "metric": problem.metric, "method": method, "seconds": took}
+        print_json(about | {"length": solution.length, "tour": solution.tour})
+    else:
+        found = f"length {solution.length:.10g} ({problem.metric}), by {method} in {took:.1f} s"
+        print(printable(f"{problem.name}: {len(problem)} cities, {found}"))
+        stops = ", ".join(printable(problem.labels[city]) for city in solution.tour)
+        print(textwrap.fill(stops, 100, break_on_hyphens=False))
+    if out:
+        api.write_tour(out, problem, solution.tour)
+    if plot:
+        api.plot_tour(plot, problem, solution.tour)
+
+
+def _check_outputs(file: Path, out: Path | None, plot: Path | None) -> None:
+    paths = [path.resolve() for path in (file, out, plot) if path]
+    if len(set(paths)) < len(paths):
+        raise ValueError("FILE, --out and --plot must be different files")
+    if plot:
+        from pymcts.tsp.plot import image_format
+
+        image_format(plot)
+
+
+def _describe(row: dict[str, float]) -> str:
+    text = f"epoch {row['iteration']:.0f}  {row['seconds']:.0f} s"
+    for size in (name.removeprefix("length_") for name in row if name.startswith("length_")):
+        text += f"  {size} cities {row[f'length_{size}']:.4f}"
+        if (gap := row.get(f"gap_{size}")) is not None:
+            text += f" (gap {gap:.2f}%)"
+    return text

@@ -1,0 +1,131 @@
+"""Solving instances with a trained policy."""
+
+import math
+import os
+import time
+from collections.abc import Iterable, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from itertools import groupby
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+
+from pymcts.arguments import real, whole
+from pymcts.tsp.batch import Batch
+from pymcts.tsp.decoding import decode, sample, start_cities
+from pymcts.tsp.model_file import load_policy
+from pymcts.tsp.network import Policy
+from pymcts.tsp.problem import Problem
+from pymcts.tsp.search import search
+from pymcts.tsp.threads import torch_pool
+
+METHODS = ("greedy", "multistart", "x8", "sampling", "search")
+BUDGETED = ("sampling", "search")
+DEFAULT_SECONDS = 3.0
+CITIES_AT_ONCE = 400  # over all instances of a batch
+
+Model = Policy | str | os.PathLike[str] | None
+
+
+@dataclass(frozen=True)
+class Solution:
+    tour: list[int]
+    """Indices from 0, beginning with 0. The way back is implied."""
+    length: float
+    """In the instance's own metric."""
+
+
+def solve(
+    cities: Problem | ArrayLike,
+    model: Model = None,
+    *,
+    method: str = "search",
+    seconds: float | None = None,
+    simulations: int | None = None,
+    threads: int | None = None,
+    seed: int = 0,
+) -> Solution:
+    """A short tour through coordinates [cities, 2], by the bundled model unless given another.
+
+    "sampling" and "search" begin with "x8", and go on until `seconds` or `simulations` (sampled
+    tours, or new leaves) run out; with neither, for 3 seconds.
+    """
+    return solve_many(
+        [cities],
+        model,
+        method=method,
+        seconds=seconds,
+        simulations=simulations,
+        threads=threads,
+        seed=seed,
+    )[0]
+
+
+def solve_many(
+    instances: Iterable[Problem | ArrayLike],
+    model: Model = None,
+    *,
+    method: str = "search",
+    seconds: float | None = None,
+    simulations: int | None = None,
+    threads: int | None = None,
+    seed: int = 0,
+) -> list[Solution]:
+    """`solve` for each instance, with that budget each. Those of one size share batches."""
+    plan = _Plan.checked(method, seconds, simulations, seed)
+    problems = [each if isinstance(each, Problem) else Problem(each) for each in instances]
+    policy = model if isinstance(model, Policy) else load_policy(model)
+    tours = [np.arange(len(problem)) for problem in problems]  # the only tour of up to 3 cities
+    with torch_pool(threads, jobs=8) as pool, torch.inference_mode():
+        for group in _groups(problems):
+            found = plan.run([problems[index] for index in group], policy, pool)
+            for index, tour in zip(group, found, strict=True):
+                tours[index] = np.roll(tour, -tour.argmin())
+    return [Solution(t.tolist(), p.length(t)) for t, p in zip(tours, problems, strict=True)]
+
+
+@dataclass(frozen=True)
+class _Plan:
+    method: str
+    seconds: float
+    simulations: int
+    seed: int
+
+    @classmethod
+    def checked(
+        cls, method: str, seconds: float | None, simulations: int | None, seed: int
+    ) -> "_Plan":
+        if method not in METHODS:
+            raise ValueError(f"method must be one of {', '.join(METHODS)}, not {method!r}")
+        if seconds is None and simulations is None:
+            seconds = DEFAULT_SECONDS
+        elif method not in BUDGETED:
+            raise ValueError(f"only sampling and search take seconds or simulations, not {method}")
+        return cls(
+            method,
+            math.inf if seconds is None else real("seconds", seconds, high=1e6, exclusive=True),
+            2**31 - 1 if simulations is None else whole("simulations", simulations),
+            whole("seed", seed, high=2**63 - 1),
+        )
+
+    def run(self, problems: Sequence[Problem], policy: Policy, pool: Executor) -> np.ndarray:
+        deadline = time.monotonic() + self.seconds * len(problems)
+        batch = Batch(problems, policy, forms=1 if self.method in ("greedy", "multistart") else 8)
+        starts = start_cities(batch.cities)[: 1 if self.method == "greedy" else None]
+        lengths = decode(batch, starts, pool)
+        if self.method == "sampling":
+            sample(batch, pool, np.random.default_rng(self.seed), deadline, self.simulations)
+        elif self.method == "search":
+            search(batch, starts, lengths, deadline, self.simulations)
+        return batch.best_tours
+
+
+def _groups(problems: Sequence[Problem]) -> Iterable[list[int]]:
+    """Indices of instances that make a batch."""
+    sizes = [len(problem) for problem in problems]
+    ranked = sorted((i for i, size in enumerate(sizes) if size > 3), key=sizes.__getitem__)
+    for size, members in groupby(ranked, key=sizes.__getitem__):
+        same, most = list(members), max(1, CITIES_AT_ONCE // size)
+        yield from (same[first : first + most] for first in range(0, len(same), most))

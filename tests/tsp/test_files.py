@@ -1,0 +1,151 @@
+"""Reading instances as people save them, and measuring tours."""
+
+import csv
+
+import numpy as np
+import pytest
+
+from pymcts.errors import FileError
+from pymcts.tsp import Problem, read_problem, read_tour, write_tour
+
+POINTS = [[0.5, 1.25], [30.0, -2.0], [1234.5, 40.75], [7.0, 8.0]]
+CSV = "0.5,1.25\n30,-2\n1234.5,40.75\n7,8\n"
+NAMED = "A,0.5,1.25\nNew York,30,-2\nC 3,1234.5,40.75\nD,7,8\n"
+CITIES = "1 0.5 1.25\n2 30 -2\n3 1234.5 40.75\n4 7 8\n"
+TSPLIB = f"""NAME : four
+TYPE : TSP
+DIMENSION : 4
+EDGE_WEIGHT_TYPE : EUC_2D
+NODE_COORD_SECTION
+{CITIES}EOF
+"""
+GERMAN = CSV.replace(",", ";").replace(".", ",")
+
+SAME = {
+    "plain": CSV,
+    "header": "x,y\n" + CSV,
+    "unknown header": "across,up\n" + CSV,
+    "swapped header": "Y (km),X (km)\n1.25,0.5\n-2,30\n40.75,1234.5\n8,7\n",
+    "title": "Depots, 2024\n\nname,x,y\n" + NAMED,
+    "title without header": "My depots\n" + CSV,
+    "count": "4\n" + CSV,
+    "comment": "# x y\n" + CSV,
+    "names": NAMED,
+    "quoted names": NAMED.replace("New York", '"York,\n""New"""'),
+    "numbered": CITIES,
+    "further columns": "id,x,y,demand\n9,0.5,1.25,3\n4,30,-2,\n7,1234.5,40.75,1\n1,7,8,2\n",
+    "tabs": NAMED.replace(",", "\t"),
+    "blank rows": "\n,\n" + CSV.replace("\n", ",\n\n"),
+    "decimal commas": GERMAN,
+    "decimal commas and spaces": GERMAN.replace(";", " "),
+    "thousands": "sep=;\n" + GERMAN.replace("1234", "1.234"),
+    "quoted thousands": CSV.replace("1234.5", '"1,234.5"'),
+    "tsplib": TSPLIB,
+    "lower case": TSPLIB.lower(),
+    "no EOF": TSPLIB.replace("EOF\n", ""),
+    "EOF in a comment": "COMMENT: by GEOFF\n" + TSPLIB,
+    "tsplib tabs": TSPLIB.replace(" ", "\t").replace("\n", "\n\n"),
+    "tsplib decimal commas": TSPLIB.replace(".", ","),
+}
+
+REFUSED = {
+    "": "is empty",
+    "x,y\n": "line 1: found no row with two coordinates",
+    "x,y\n1,2\nnan,3\n": "line 3: 'nan' is not a finite number",
+    "1,2\n3,1e999\n": "line 2: 1e999 is beyond the limit",
+    "1,oops\n2,3\n4,5\n": "line 1: 'oops' is not a finite number",
+    "x,y\n1,2\n\n3,\n": "line 4: a coordinate is missing",
+    "x,y\n1,2\n3,5,4\n": "line 3: 3 cells where 2 are expected",
+    "5,2,9\n1,7,3\n": "line 1: 3 columns hold numbers",
+    "0,1,2\n1,0,1\n2,1,0\n": "line 1: this is a distance matrix",
+    "x,y,z\n1,2,3\n": "line 1: there is a z column",
+    "x,y,x\n1,2,3\n": "line 1: more than one column is x",
+    "lat,lon\n1,2\n100,2\n": "line 3: latitude 100",
+    "n,x,y\na,1,2\nb,3,4\nTotal,4,6\n": "line 4: this looks like a total",
+    'x,y,n\n1,2,"a\n3,4,b\n': "line 2: a quote is opened and never closed",
+    "1\t2\n1,234\t5\n": "line 2: '1,234' may be a fraction or thousands",
+    "1,5;2\n1.5;2\n": "line 2: '1.5' does not fit the file's decimal mark",
+    "1,2\n" * 1001: "line 1001: 1,001 cities are more than the limit of 1,000",
+    "PK\3\4\0\0": "is not text",
+    TSPLIB.replace(": 4", ": 5"): "line 3: DIMENSION is 5, but 4 cities are listed",
+    TSPLIB.replace("EUC_2D", "EXPLICIT"): "line 4: the distances are an EXPLICIT matrix",
+    TSPLIB.replace("EUC_2D", "EUC_3D"): "line 4: EDGE_WEIGHT_TYPE is EUC_3D",
+    TSPLIB.replace(": TSP", ": CVRP"): "line 2: TYPE is CVRP",
+    TSPLIB.replace("EDGE_WEIGHT_TYPE", "COMMENT"): "has no EDGE_WEIGHT_TYPE",
+    TSPLIB.replace("4 7 8", "2 7 8"): "line 9: city 2 is already on line 7",
+    TSPLIB.replace("4 7 8", "4 7"): "line 9: expected a city's number, x and y",
+    TSPLIB.replace("4 7 8", "4 7 NaN"): "line 9: 'NaN' is not a finite number",
+    TSPLIB.replace("EOF", "FIXED_EDGES_SECTION\n1 2\n-1"): "line 10: fixed edges",
+}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, encoding="utf-8", **options):
+        (tmp_path / "cities").write_bytes(text.encode(encoding))
+        return read_problem(tmp_path / "cities", **options)
+
+    return read
+
+
+@pytest.mark.parametrize("form", SAME)
+def test_every_form_gives_the_same_cities(read, form):
+    for encoding, newline in [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r")]:
+        assert read(SAME[form].replace("\n", newline), encoding).coordinates.tolist() == POINTS
+
+
+@pytest.mark.parametrize(("text", "message"), REFUSED.items(), ids=REFUSED.values())
+def test_unusable_files_are_refused_with_the_cause(read, text, message):
+    with pytest.raises(FileError, match=message):
+        read(text)
+
+
+def test_names_are_kept(read):
+    assert read(NAMED.replace("D", "Köln"), "cp1252").labels == ["A", "New York", "C 3", "Köln"]
+
+
+def test_the_decimal_option_settles_a_doubt(read):
+    assert read("1,234\t5\n", decimal=",").coordinates.tolist() == [[1.234, 5]]
+    assert read("1,234\t5\n", decimal=".").coordinates.tolist() == [[1234, 5]]
+
+
+def test_latitude_and_longitude_measure_kilometres_across_the_date_line(read):
+    problem = read("lon,lat\n179.5,0\n-179.5,0\n")
+    assert problem.length([0, 1]) == pytest.approx(2 * 111.195, abs=0.01)
+    assert np.linalg.norm(np.diff(problem.plane(), axis=0)) == pytest.approx(111.195, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("metric", "gap", "distance"), [("EUC_2D", 2.5, 3), ("CEIL_2D", 2.1, 3), ("ATT", 10, 4)]
+)
+def test_tsplib_distances_round_as_specified(metric, gap, distance):
+    assert Problem([[0, 0], [gap, 0]], metric).length([0, 1]) == 2 * distance
+
+
+def test_optimal_tours_measure_their_published_lengths(shared_data):
+    folder = shared_data / "tsplib"
+    rows = csv.DictReader((folder / "optima.tsv").read_text().splitlines(), delimiter="\t")
+    measured = 0
+    for row in rows:
+        if row["edge_weight_type"] == "EXPLICIT":
+            with pytest.raises(FileError, match="EXPLICIT matrix"):
+                read_problem(folder / f"{row['name']}.tsp")
+            continue
+        problem = read_problem(folder / f"{row['name']}.tsp")
+        assert len(problem) == int(row["n"])
+        if row["opt_tour"] == "yes":
+            tour = read_tour(folder / f"{row['name']}.opt.tour", problem)
+            assert problem.length(tour) == int(row["optimum"]), row["name"]
+            measured += 1
+    assert measured == 8
+
+
+def test_a_tour_file_holds_the_instances_own_numbers(read, tmp_path):
+    problem = read(TSPLIB.replace("1 0.5", "9 0.5"))
+    path = tmp_path / "four.tour"
+    write_tour(path, problem, [0, 2, 1, 3])
+    assert path.read_text().endswith("TOUR_SECTION\n9\n3\n2\n4\n-1\nEOF\n")
+    assert read_tour(path, problem).tolist() == [0, 2, 1, 3]
+    path.write_text(path.read_text().replace("\n3\n", "\n9\n"))
+    with pytest.raises(FileError, match="line 7: '9' is repeated"):
+        read_tour(path, problem)
