@@ -5,6 +5,11 @@ import pytest
 _ratios = []
 
 
+def pytest_addoption(parser):
+    parser.addoption("--alpha-zero-general", metavar="CHECKOUT", help="for test_drop_in.py")
+    parser.addoption("--alphazero-gomoku", metavar="CHECKOUT", help="for test_drop_in.py")
+
+
 @pytest.fixture
 def race(benchmark):
     """Times contenders in turn, so that a noisy machine slows them alike.
