@@ -2,6 +2,7 @@
 
 import copy
 from collections import Counter
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, fx, nn
@@ -41,12 +42,20 @@ def faster_form(plain: nn.Module, example: Tensor) -> nn.Module:
         for rewrite in (_fold_batch_norm, _channels_last):
             try:
                 candidate = rewrite(copy.deepcopy(best))
-                output = candidate(example.clone())
-                torch.testing.assert_close(output, expected, rtol=1e-3, atol=1e-4)
+                if agree(candidate(example.clone()), expected, 1e-4):
+                    best = candidate
             except Exception:
                 continue
-            best = candidate
     return best
+
+
+def agree(given: Sequence[Tensor], expected: Sequence[Tensor], tolerance: float) -> bool:
+    """Whether two replies are equal, to `tolerance` and ten times that share of their size."""
+    return all(
+        ours.numel() == theirs.numel()
+        and torch.allclose(ours.flatten(), theirs.flatten(), rtol=10 * tolerance, atol=tolerance)
+        for ours, theirs in zip(given, expected, strict=True)
+    )
 
 
 def _fold_batch_norm(module: nn.Module) -> nn.Module:

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from pymcts.nn.evaluator_runtimes import Runtime
 from pymcts.nn.networks import NetConfig
 from pymcts.nn.planes import ExtraPlanes
 from pymcts.search.config import PlayConfig, SearchConfig
@@ -91,6 +92,7 @@ class TrainConfig(Settings):
     init: str | None = None
     threads: Threads | None = None
     device: str | None = None
+    runtime: Runtime = "torch"
     net: NetConfig = NetConfig()
     search: SearchTable = SearchConfig(SIMULATIONS)
     play: PlayTable = PlayConfig()

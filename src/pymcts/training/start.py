@@ -68,7 +68,8 @@ def train(
     if chosen.init is not None and not folder.checkpoints.iterations():
         start = load_model(chosen.init, module=net, game=game)
         chosen = resolve_config(game, name, folder, config, settings_of(start.spec), *changes)
-    bench = Bench(game, chosen.threads or available_cores(), str(_device(chosen.device)))
+    threads = chosen.threads or available_cores()
+    bench = Bench(game, threads, str(_device(chosen.device)), chosen.runtime)
     state = _new_state(bench, chosen, folder, net)
 
     with ExitStack() as cleanup:

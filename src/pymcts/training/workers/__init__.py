@@ -13,7 +13,7 @@ def open_workers(bench: Bench, config: WorkersConfig, ray: str | None) -> Worker
         require("ray", "training on a cluster")
         from pymcts.training.workers.cluster import RayActors
 
-        return RayActors(ray, bench.game, config)
+        return RayActors(ray, bench.game, config, bench.runtime)
     processes = config.processes or (bench.threads if _holds_the_gil(bench.game) else 1)
     if processes == 1:
         return InProcess(bench)

@@ -12,7 +12,9 @@ from typing import Any
 
 
 class Actor:
-    def prepare(self, version: str, shipment: bytes, threads: int, device: str) -> Any:
+    def prepare(
+        self, version: str, shipment: bytes, threads: int, device: str, runtime: Any
+    ) -> Any:
         """None once it can play. Otherwise a message, or the Failure of making the game."""
         installed = next((each.version for each in metadata.distributions(name="pymcts")), None)
         if installed != version:
@@ -28,7 +30,9 @@ class Actor:
         folder = tempfile.mkdtemp(prefix="pymcts-")
         atexit.register(shutil.rmtree, folder, ignore_errors=True)
         try:
-            self._bench = Bench(pickle.loads(shipment).unpack(Path(folder)), threads, device)
+            self._bench = Bench(
+                pickle.loads(shipment).unpack(Path(folder)), threads, device, runtime
+            )
         except Exception as error:
             return Failure.of(error)
         return None

@@ -46,8 +46,11 @@ class RayActors(RemoteWorkers):
     `_idle` and `_calls`.
     """
 
-    def __init__(self, address: str, game: Game, config: WorkersConfig) -> None:
+    def __init__(
+        self, address: str, game: Game, config: WorkersConfig, runtime: str = "torch"
+    ) -> None:
         super().__init__()
+        self._runtime = runtime
         shipment = pickle.dumps(Shipment.of(game))
         self._joined = not ray.is_initialized()
         if self._joined:
@@ -123,7 +126,9 @@ class RayActors(RemoteWorkers):
         for _ in range(self._wanted - len(self._idle) - len(self._calls)):
             handle: Any = self._class.remote()
             device = "cuda" if config.actor_gpus else "cpu"
-            call = handle.prepare.remote(version, self._shipment, config.actor_threads, device)
+            call = handle.prepare.remote(
+                version, self._shipment, config.actor_threads, device, self._runtime
+            )
             self._calls[call] = handle, None
 
     def _hand_out(self) -> None:

@@ -11,7 +11,7 @@ from torch import nn
 from pymcts.arena import Match, Player, play_match
 from pymcts.arena.seating import games_per_opening
 from pymcts.games.game import Game
-from pymcts.nn import TorchEvaluator
+from pymcts.nn.evaluator_runtimes import Runtime, make_evaluator
 from pymcts.search import Episode, PlayConfig, SearchConfig, self_play
 from pymcts.training.samples import check_episodes
 
@@ -26,9 +26,12 @@ class Bench:
     game: Game
     threads: int
     device: str
+    runtime: Runtime = "torch"
 
     def evaluator(self, given: Any) -> Any:
-        return TorchEvaluator(given, device=self.device) if isinstance(given, nn.Module) else given
+        if not isinstance(given, nn.Module):
+            return given
+        return make_evaluator(self.runtime, given, self.game, self.device)
 
 
 @dataclass(frozen=True)

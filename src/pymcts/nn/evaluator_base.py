@@ -1,0 +1,87 @@
+"""What every way of running an `nn.Module` shares: watching its weights, and splitting a batch."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import chain, pairwise
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from pymcts.nn.evaluator_threads import crew, single_threaded
+from pymcts.search.driver import not_a_pair
+from pymcts.search.evaluators import NetworkEvaluator, Observations
+
+Reply = tuple[NDArray[np.float32], NDArray[np.float32]]
+
+_ROWS_PER_THREAD = 8  # with fewer, handing them over costs more than it saves
+
+
+class ModuleEvaluator(NetworkEvaluator):
+    """Runs a private form of `module`, made again before a search if the weights have changed.
+
+    A subclass calls `refresh` once it is ready to `_load`.
+    """
+
+    def __init__(self, module: nn.Module) -> None:
+        if not isinstance(module, nn.Module):
+            raise TypeError(f"module must be a torch.nn.Module, not {module!r}")
+        self.canonical = getattr(module, "canonical", False) is True
+        self._module = module
+        self._snapshot: list[Tensor] | None = None
+        self._threads = 1
+        self._version = 0
+
+    def refresh(self) -> int:
+        # Only the contents can tell: a write through `.data` moves no version counter.
+        weights, known = self._weights(), self._snapshot
+        with single_threaded():  # an OpenMP team would hang in a forked child
+            if known is None or len(weights) != len(known) or not all(map(_same, weights, known)):
+                self._load()
+                self._snapshot = [weight.detach().clone() for weight in weights]
+                self._version += 1
+        return self._version
+
+    @contextmanager
+    def using(self, threads: int) -> Iterator[None]:
+        self._threads = 1 if self.accelerated else threads
+        try:
+            with single_threaded():
+                yield
+        finally:
+            self._threads = 1
+
+    def __call__(self, observations: Observations) -> Reply:
+        rows = len(observations)
+        parts = min(self._threads, rows // _ROWS_PER_THREAD)
+        if parts < 2:
+            return self._evaluate(observations)
+        bounds = [rows * part // parts for part in range(parts + 1)]
+        pieces = [observations[start:stop] for start, stop in pairwise(bounds)]
+        logits, values = zip(*crew.map(self._evaluate, pieces), strict=True)
+        return np.concatenate(logits), np.concatenate(values)
+
+    @abstractmethod
+    def _load(self) -> None:
+        """Makes the private form from the module as it is now."""
+
+    @abstractmethod
+    def _evaluate(self, observations: Observations) -> Reply:
+        """On the CPU, several threads call this at once."""
+
+    def _weights(self) -> list[Tensor]:
+        return list(chain(self._module.parameters(), self._module.buffers()))
+
+
+def tensor_pair(output: object) -> tuple[Tensor, Tensor]:
+    if isinstance(output, tuple | list) and len(output) == 2:
+        logits, values = output
+        if isinstance(logits, Tensor) and isinstance(values, Tensor):
+            return logits, values
+    raise not_a_pair(output)
+
+
+def _same(weight: Tensor, snapshot: Tensor) -> bool:
+    return weight.device == snapshot.device and torch.equal(weight, snapshot)

@@ -1,0 +1,85 @@
+"""Runs an `nn.Module` through ONNX Runtime, on the CPU."""
+
+from importlib.util import find_spec
+
+import numpy as np
+import torch
+from torch import nn
+
+from pymcts.arguments import flag
+from pymcts.errors import EvaluatorError
+from pymcts.games.game import Game
+from pymcts.nn.evaluator_base import ModuleEvaluator, Reply, tensor_pair
+from pymcts.nn.evaluator_copy import inference_copy
+from pymcts.search import PlayConfig, SearchConfig, Uniform, self_play
+from pymcts.search.evaluators import Observations
+
+_POSITIONS = 256  # what int8's ranges are measured on
+_CHECKED = 16
+
+
+class OnnxEvaluator(ModuleEvaluator):
+    """Evaluates with an export of `module`, made again before a search if its weights have changed.
+
+    Positions from random play of `game` show that each export agrees with the module. With `int8`
+    they also set the range of each convolution's input and output.
+    """
+
+    def __init__(self, module: nn.Module, game: Game, *, int8: bool = False) -> None:
+        super().__init__(module)
+        flag("int8", int8)
+        require_onnx()
+        self._int8 = int8
+        self._positions = random_positions(game, _POSITIONS if int8 else _CHECKED)
+        self.refresh()
+
+    def _load(self) -> None:
+        from pymcts.nn import evaluator_export as exporting
+
+        net = inference_copy(self._module, torch.device("cpu")).float()
+        trial = self._positions[:_CHECKED]
+        with torch.no_grad():
+            expected = tensor_pair(net(torch.tensor(trial)))
+        try:
+            graph = exporting.export(net, trial[:2])
+            run = exporting.runner(graph)
+            # A trace keeps only the branches and sizes that it met, so try other rows and sizes.
+            for rows in (slice(None), slice(-1, None)):
+                for given, wanted in zip(run(trial[rows]), expected, strict=True):
+                    np.testing.assert_allclose(given, wanted[rows].numpy(), rtol=1e-3, atol=1e-3)
+        except Exception as error:
+            differs = isinstance(error, AssertionError)
+            cause = "its export gives other outputs" if differs else str(error).partition("\n")[0]
+            raise EvaluatorError(
+                f"ONNX Runtime cannot run this module ({cause}); torch can"
+            ) from error
+        if self._int8:
+            run = exporting.runner(exporting.quantize(graph, self._positions))
+        self._run = run
+
+    def _evaluate(self, observations: Observations) -> Reply:
+        return self._run(observations)
+
+
+def has_onnx() -> bool:
+    return all(find_spec(package) for package in ("onnx", "onnxruntime"))
+
+
+def require_onnx() -> None:
+    if not has_onnx():
+        raise ValueError("the ONNX evaluator needs its extra; run `pip install 'pymcts[onnx]'`")
+
+
+def random_positions(game: Game, count: int) -> Observations:
+    """Observations from all stages of random games, and always the same ones."""
+    episodes = self_play(
+        game,
+        Uniform(),
+        SearchConfig(0, noise=False, solver=False),
+        games=max(count // 8, 1),
+        play=PlayConfig(max_moves=200),
+        threads=1,
+        seed=0,
+    )
+    seen = np.concatenate([episode.observations for episode in episodes])
+    return seen[np.random.default_rng(0).choice(len(seen), count, replace=len(seen) < count)]
