@@ -3,9 +3,10 @@
 import copy
 import itertools
 import logging
+import random
 from collections.abc import Hashable, MutableMapping
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +16,8 @@ from pymcts.errors import EvaluatorError, GameError
 from pymcts.games.game import Game
 
 log = logging.getLogger(__name__)
+
+_WATCHED_POSITIONS = 32
 
 
 @dataclass(eq=False, slots=True, weakref_slot=True)
@@ -86,7 +89,8 @@ class Positions(Game):
 
     def next_state(self, state: Seated, action: int) -> Seated:
         position, seat = state
-        board, player = self.game.getNextState(position.board, 1, action)
+        step = self._watched_step if len(self.table) < _WATCHED_POSITIONS else self._step
+        board, player = step(position.board, action)
         following = self.locate(self.game.getCanonicalForm(board, player))
         return following, seat if player == 1 and not self._flip else 1 - seat
 
@@ -117,3 +121,24 @@ class Positions(Game):
 
     def key(self, state: Seated) -> int:
         return state[0].number
+
+    def _step(self, board: Any, action: int) -> Any:
+        return self.game.getNextState(board, 1, action)
+
+    def _watched_step(self, board: Any, action: int) -> Any:
+        """The original repeats every step, which samples a game's dice. Here they would freeze."""
+        before = _global_generators()
+        step = self._step(board, action)
+        if _global_generators() != before:
+            repeats = [self._step(board, action)[0] for _ in range(20)]
+            if len(set(map(self.game.stringRepresentation, repeats))) > 1:
+                raise GameError(
+                    "getNextState chooses the next board at random. Write the game as a "
+                    "pymcts.Game, whose chance_outcomes the search can weigh"
+                )
+        return step
+
+
+def _global_generators() -> tuple[Any, ...]:
+    _, words, position, *_ = cast(tuple[Any, ...], np.random.get_state())
+    return random.getstate(), words[0], position

@@ -88,7 +88,7 @@ class MCTSBot(pyspiel.Bot):  # type: ignore[misc]
         """The root, a `SearchNode`, of a new search."""
         if state.is_terminal() or state.is_chance_node():
             raise ValueError("no player is to move in this state, so there is nothing to search")
-        if state.get_game().get_type().short_name != self._game.get_type().short_name:
+        if _outline(state.get_game()) != _outline(self._game):
             raise ValueError(f"this bot plays {self._game}, not {state.get_game()}")
         with self._exclusive:
             if self.evaluator is not self._adopted:
@@ -159,6 +159,10 @@ def _check_game(game: Any) -> None:
         raise ValueError(str(error)) from None
     if kind.reward_model.name != "TERMINAL":
         raise ValueError(f"{kind.short_name} has rewards before its end; pymcts.MCTS can search it")
+
+
+def _outline(game: Any) -> tuple[str, int, int]:
+    return game.get_type().short_name, game.num_players(), game.num_distinct_actions()
 
 
 def _checked_noise(epsilon: float, alpha: float) -> tuple[float, float]:
