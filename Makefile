@@ -1,8 +1,62 @@
+# `make run` and `make test` need only Python, make and a C++20 compiler.
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
+INSTALL := $(PIP) --no-build-isolation --config-settings build-dir=build/module \
+	--config-settings cmake.define.PYMCTS_WERROR=$(if $(CI),ON,OFF)
+CPP := $(shell find src/cpp bindings tests examples -name '*.cpp' -o -name '*.h')
+JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
+RUN ?= runs/connect4-$(shell date +%Y%m%d-%H%M%S)
+RUN := $(RUN)
 export PATH := $(abspath $(BIN)):$(PATH)
 
-.PHONY: build
-build:
-	$(PIP) --no-build-isolation --no-deps --editable . --config-settings build-dir=build/module --config-settings install.strip=false
+.PHONY: run test test-slow build lint tidy format sanitize bench
+
+run: build ## Train Connect Four for two minutes, and play the result against the untrained net.
+	$(BIN)/pymcts train connect4 --minutes 2 --out $(RUN) --set evaluation.reference=none
+	$(BIN)/pymcts arena connect4 $(RUN):32 $(RUN)/untrained.safetensors:32 --games 200
+
+test: .venv/extra-test build
+	$(BIN)/pytest -m "not slow"
+
+test-slow: .venv/extra-test build
+	$(BIN)/pytest -m slow
+
+bench: .venv/extra-test build
+	$(BIN)/pytest benchmarks --benchmark-quiet --timeout 0
+
+lint: .venv/extra-test .venv/extra-lint
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/clang-format --dry-run --Werror $(CPP)
+
+tidy: .venv/extra-lint build
+	printf '%s\n' $(filter %.cpp,$(CPP)) | xargs -P $(JOBS) -I FILE $(BIN)/clang-tidy --quiet FILE -- \
+		-std=c++20 -Isrc/cpp -Isrc/cpp/include $$($(BIN)/python -m pybind11 --includes | sed 's/-I/-isystem /g')
+
+format: .venv/extra-lint
+	$(BIN)/ruff format
+	$(BIN)/clang-format -i $(CPP)
+
+sanitize: .venv/tools
+	for kind in thread address,undefined; do \
+		folder=build/$${kind%,*}; \
+		cmake -S . -B $$folder -G Ninja -DPYMCTS_SANITIZE=$$kind && \
+		cmake --build $$folder -j $(JOBS) && $$folder/core_test || exit 1; \
+	done
+
+build: .venv/built
+
+.venv/tools: constraints.txt
+	$(PYTHON) -m venv .venv
+	$(PIP) scikit-build-core pybind11 cmake ninja
+	touch $@
+
+.venv/built: .venv/tools pyproject.toml CMakeLists.txt $(filter src/% bindings/%,$(CPP))
+	$(INSTALL) --editable .
+	touch $@
+
+.venv/extra-%: .venv/tools pyproject.toml
+	$(INSTALL) --editable '.[$*]'
+	touch $@

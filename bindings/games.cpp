@@ -7,6 +7,7 @@
 #include "bindings.h"
 #include "games/builtin.h"
 #include "games/native_game.h"
+#include "games/tsp.h"
 #include "python_game.h"
 
 namespace pymcts {
@@ -108,6 +109,8 @@ std::shared_ptr<PythonGame> python_game(const py::object& game, Spec spec, const
 void bind_games(py::module_& module) {
   module.attr("TABLE_VERSION") = kTableVersion;
   module.attr("BUILTIN") = py::tuple(py::cast(kBuiltinGames));
+  module.def("tsp_table",
+             [](int cities) { return reinterpret_cast<uintptr_t>(&tsp_table(cities)); });
   module.def("builtin_table", [](const std::string& name, const OptionTexts& options) {
     return reinterpret_cast<uintptr_t>(&builtin_table(name, Options(options)));
   });

@@ -151,6 +151,12 @@ int PythonGame::raw_arrive(const void* state, float* rewards) const {
 int PythonGame::raw_legal_actions(const void* state, Action* out) const {
   Actions actions(out, spec.num_actions);
   Rules(*this).legal_actions(Rules::at(state), actions);
+  // A Python game is slow enough to be worth this check; `check_game` makes it for the others.
+  std::vector<Action> sorted(out, out + actions.size());
+  std::ranges::sort(sorted);
+  if (std::ranges::adjacent_find(sorted) != sorted.end()) {
+    throw GameError("legal_actions repeats an action");
+  }
   return actions.size();
 }
 

@@ -6,7 +6,7 @@ import pytest
 
 @pytest.fixture(scope="session")
 def shared_data():
-    """The folder of ground truth (perft counts, solved positions), which is not in the repository."""
+    """Ground truth (perft counts, solved positions), which is not in the repository."""
     folder = Path(os.environ.get("PYMCTS_DATA", Path(__file__).parents[2] / "shared" / "data"))
     if not folder.is_dir():
         pytest.skip(f"no ground truth in {folder}; set PYMCTS_DATA")

@@ -163,7 +163,7 @@ class Corridor(pymcts.Game):
 
 
 class Stub:
-    """A stand-in network: each row's output is noise seeded by that row alone. Notes batch sizes."""
+    """A stand-in network: a row's output is noise seeded by that row. Notes batch sizes."""
 
     def __init__(self, game, seed=0):
         self.actions, self.values, self.seed = game.num_actions, value_size(game), seed
@@ -199,3 +199,22 @@ def random_state(game, seed, plies):
         if game.player(state) != pymcts.CHANCE:
             chosen = state
     return chosen
+
+
+def check_tree(mcts):
+    """Walks the kept tree: visits add up, nothing is pending, and each node is listed once."""
+    tree = mcts._tree
+    reached = [] if tree.root() is None else [tree.root()]
+    for index in reached:
+        node = tree.node(index)
+        edges = node["edges"].values()
+        assert node["pending"] == 0
+        assert all(edge["pending"] == 0 for edge in edges)
+        if node["outcome"] is None:
+            own = 0 if node["player"] == pymcts.CHANCE else 1
+            assert node["visits"] == own + sum(edge["visits"] for edge in edges)
+        for edge in edges:
+            if edge["child"] is not None:
+                assert tree.node(edge["child"])["visits"] == edge["visits"]
+                reached.append(edge["child"])
+    assert sorted(reached) == list(range(len(tree)))

@@ -50,7 +50,9 @@ void Batch::assign_rows(bool merge) {
   for (int place = rows, gap = 0; place < static_cast<int>(row_of_.size()); ++place) {
     if (row_of_[place] < 0) continue;
     while (row_of_[gap] >= 0) ++gap;
-    std::copy_n(observation(place), game_->observation_size, observation(gap));
+    if (observations != nullptr) {
+      std::copy_n(observation(place), game_->observation_size, observation(gap));
+    }
     row_of_[place] = gap++;
     shifted = true;
   }

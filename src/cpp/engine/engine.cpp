@@ -21,14 +21,17 @@ Engine::Engine(std::shared_ptr<const Game> game, EngineSettings settings,
       settings_(settings),
       tasks_(std::move(tasks)),
       cache_(std::move(cache)),
+      batched_(settings.evaluator == Evaluator::kBatches ||
+               (settings.evaluator == Evaluator::kRollout && tasks_.size() == 1 &&
+                settings.batch_size > 1)),
       workers_(game_->traits.native ? settings.threads : 1) {
   const int count = static_cast<int>(std::clamp<size_t>(tasks_.size(), 1, 1 << 20));
   const int size = settings_.batch_size;
-  if (settings_.evaluator == Evaluator::kBatches) {
+  if (settings_.evaluator != Evaluator::kBatches) settings_.pipeline = batched_;
+  if (batched_) {
     width_ = std::min((size + settings_.leaves - 1) / settings_.leaves, count);
     places_ = size;
   } else {
-    settings_.pipeline = false;
     width_ = std::min(kTreesPerThread * workers_.size(), count);
     places_ = width_ * std::min(size, std::max(settings_.leaves, size / count));
   }
@@ -46,13 +49,13 @@ int Engine::take() {
     if (!std::exchange(ready_, false)) refill(lane);
     lane_ = (lane + 1) % lanes();
     report(lane);
-    if (batches_[lane].rows > 0) {
-      if (settings_.pipeline) {
-        ready_ = true;
-        workers_.launch([this, other = lane_] { refill(other); });
-      }
+    if (batches_[lane].rows == 0) continue;
+    ready_ = settings_.pipeline;
+    if (settings_.evaluator == Evaluator::kBatches) {
+      if (settings_.pipeline) workers_.launch([this, other = lane_] { refill(other); });
       return taken_ = lane;
     }
+    roll_out(lane);
   } while (!done_ && Clock::now() < deadline);
   return -1;
 }
@@ -78,7 +81,9 @@ template void Engine::give(Reply<double>);
 
 void Engine::refill(int lane) {
   Batch& batch = batches_[lane];
-  if (batch.rows > 0) {
+  if (batch.rows > 0 && settings_.evaluator == Evaluator::kRollout) {
+    deliver_rollouts(lane);
+  } else if (batch.rows > 0) {
     const float* values = held_replies_[lane].data();
     deliver<float>(lane, {values + static_cast<size_t>(batch.rows) * game_->value_size, values});
   }
@@ -114,8 +119,7 @@ void Engine::choose_parts(int lane) {
   Batch& batch = batches_[lane];
   batch.clear();
   // Without batches a tree's share is fixed, or its result would depend on when the others end.
-  const int sharers =
-      settings_.evaluator == Evaluator::kBatches ? static_cast<int>(chosen_.size()) : width_;
+  const int sharers = batched_ ? static_cast<int>(chosen_.size()) : width_;
   for (int i = 0; std::cmp_less(i, chosen_.size()); ++i) {
     batch.add_part(chosen_[i], places_ / sharers + (i < places_ % sharers ? 1 : 0));
   }
@@ -130,6 +134,7 @@ void Engine::report(int lane) {
       slot.log.clear();
     }
     for (const Batch::Part& part : batch.parts) {
+      if (settings_.evaluator != Evaluator::kBatches) break;
       for (const Batch::Request& request : batch.waiting(part)) {
         Event& event = events.emplace_back(slots_[part.slot].task->place);
         event.leaf = batch.queries[request.place].serial;

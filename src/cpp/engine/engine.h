@@ -93,6 +93,8 @@ class Engine {
   void deliver(int lane, Reply<Real> reply);
   template <class Real>
   void answer(Batch& batch, const Batch::Request& request, Slot& slot, Reply<Real> reply);
+  void roll_out(int lane);
+  void deliver_rollouts(int lane);
   void report(int lane);
 
   std::shared_ptr<const Game> game_;
@@ -100,6 +102,9 @@ class Engine {
   std::vector<std::shared_ptr<Task>> tasks_;
   std::shared_ptr<Cache> cache_;  // may be null
   size_t next_task_ = 0;
+  // Whether leaves wait in batches. Those of a lone tree do so for their rollouts too, which the
+  // other threads play while one works on the tree.
+  bool batched_;
 
   int width_ = 1;   // the most trees in one batch
   int places_ = 1;  // in one batch

@@ -42,8 +42,7 @@ bool all_finite(std::span<const Real> values) {
 
 void Engine::fill(Batch& batch, Batch::Part& part) {
   Slot& slot = slots_[part.slot];
-  const bool batched = settings_.evaluator == Evaluator::kBatches;
-  const auto deadline = batched ? Clock::time_point::max() : Clock::now() + kTimeSlice;
+  const auto deadline = batched_ ? Clock::time_point::max() : Clock::now() + kTimeSlice;
   int place = part.first;
   for (Batch::Request& request : batch.requests(part)) request.place = place++;
 
@@ -54,14 +53,14 @@ void Engine::fill(Batch& batch, Batch::Part& part) {
       part.over = slot.search == nullptr;
       if (part.over) return;
     }
-    if (batched && waves == kWavesPerFill) return;
+    if (batched_ && waves == kWavesPerFill) return;
     const int descents = run_wave(batch, part, *slot.search);
     work += descents;
     // The clock costs as much as a tenth of a simulation.
-    if (batched || work >= 16 || !game_->traits.native) {
+    if (batched_ || work >= 16 || !game_->traits.native) {
       work = 0;
       slot.search->check_time();
-      if (!batched && Clock::now() > deadline) return;
+      if (!batched_ && Clock::now() > deadline) return;
     }
     if (descents == 0 && !slot.search->done()) return;
   }
@@ -118,7 +117,11 @@ void Engine::examine(Batch& batch, Batch::Request& request, const Search& search
   request.record_size = 0;
   search.examine(query.leaf);
   if (query.leaf.kind != Leaf::Kind::kOpen) return;
-  if (settings_.evaluator != Evaluator::kBatches) return evaluate_natively(query.leaf);
+  if (settings_.evaluator != Evaluator::kBatches) {
+    if (!batched_) return evaluate_natively(query.leaf);
+    request.record_size = 1;
+    return;
+  }
 
   float* observation = batch.observation(request.place);
   query.encode(search, observation, settings_.canonical);
@@ -149,6 +152,26 @@ void Engine::evaluate_natively(Leaf& leaf) const {
     for (size_t seat = 0; seat < returns.size(); ++seat) returns[seat] += outcome[seat];
   }
   for (double& value : returns) value /= settings_.rollouts;
+}
+
+void Engine::roll_out(int lane) {
+  Batch& batch = batches_[lane];
+  const std::span requests = batch.waiting(batch.parts.front());
+  workers_.for_each(1 + batch.rows, [&](int i) {
+    if (i == 0) return refill(1 - lane);
+    evaluate_natively(batch.queries[requests[i - 1].place].leaf);
+  });
+}
+
+void Engine::deliver_rollouts(int lane) {
+  Batch& batch = batches_[lane];
+  Search& search = *slots_.front().search;
+  for (const Batch::Request& request : batch.waiting(batch.parts.front())) {
+    ++search.stats.evaluations;
+    search.finish(batch.queries[request.place].leaf);
+  }
+  search.check_time();
+  tenancies_.front().waiting[lane] = false;
 }
 
 template <class Real>

@@ -38,12 +38,14 @@ void Workers::share_out(int count, std::function<void(int)> body) {
     shares_[member].next.store(count * member / size(), std::memory_order_relaxed);
     shares_[member].end = count * (member + 1) / size();
   }
+  inside_loop_ = true;
   open_ = true;
   announce();
   work(leader_);
   // Every item has been taken. Wait for those who took one, but not for those still asleep.
   open_ = false;
   for (int attempt = 0; inside_ > 0; ++attempt) relax(attempt);
+  inside_loop_ = false;
   if (loop_error_) std::rethrow_exception(std::exchange(loop_error_, nullptr));
 }
 

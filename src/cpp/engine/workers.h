@@ -22,10 +22,10 @@ class Workers {
 
   // Calls `body(i)` for each i below `count`, and rethrows an exception if there was one. A thread
   // begins with the same part of the range each time, which keeps its trees in its own cache, and
-  // then helps the others. Calls must not nest.
+  // then helps the others. A call from inside `body` runs on its own thread alone.
   template <class Body>
   void for_each(int count, Body body) {
-    if (size() == 1 || count == 1) {
+    if (size() == 1 || count == 1 || inside_loop_) {
       for (int i = 0; i < count; ++i) body(i);
     } else if (count > 0) {
       share_out(count, std::ref(body));
@@ -60,6 +60,7 @@ class Workers {
   // The current loop. Its leader writes these only while it is closed and nobody is inside.
   std::function<void(int)> body_;
   int leader_ = 0;
+  bool inside_loop_ = false;
   std::exception_ptr loop_error_;  // guarded by mutex_ while the loop runs
   alignas(64) std::atomic<bool> open_ = false;
   std::atomic<int> inside_ = 0;

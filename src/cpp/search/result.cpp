@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 #include <tuple>
+#include <utility>
 
 #include "search/solver.h"
 
@@ -19,7 +20,8 @@ void normalise(std::span<double> weights) {
 
 bool any_positive(std::span<const double> weights) { return std::ranges::max(weights) > 0; }
 
-// A proven root plays only its best proofs, and no root plays a move that is proven lost.
+// A proven root plays only its best proofs. Any other root plays no move that is proven lost, and
+// gives a proven move the share of all that look worse.
 void apply_proofs(const Search& search, Verdict& verdict) {
   const Tree& tree = search.tree();
   const Spec& spec = search.game().spec;
@@ -39,6 +41,12 @@ void apply_proofs(const Search& search, Verdict& verdict) {
       if (search.context().lost(edge)) verdict.policy[edge.move] = 0;
     }
   };
+  for (const Edge& edge : tree.edges(root)) {
+    const Edge* sure = fallback_for(tree, spec, root, edge);
+    if (sure == nullptr) continue;
+    verdict.policy[sure->move] += std::exchange(verdict.policy[edge.move], 0);
+    if (verdict.best == edge.move) verdict.best = sure->move;
+  }
   strike_lost();
   if (any_positive(verdict.policy)) return;
   // Nothing playable was visited, so the prior decides. The floor serves if it all lay on losses.

@@ -231,15 +231,18 @@ void Search::back_up(const R& rule, Leaf& leaf, Index last) {
     if (below != nullptr) leave(*below);
     if (edge.swapped) std::swap(returns[0], returns[1]);
 
-    const double value = returns[std::max<int>(node.player, 0)];
+    const int seat = std::max<int>(node.player, 0);
     const bool proven = settings_.solver && below != nullptr && below->settled;
-    edge.q = proven             ? tree_.payoff(*below)[std::max<int>(node.player, 0)]
-             : edge.visits == 0 ? value
-                                : rule.average(edge, value);
+    const double value = proven ? tree_.payoff(*below)[seat] : returns[seat];
+    edge.q = proven || edge.visits == 0 ? value : rule.average(edge, value);
     ++edge.visits;
     if (proven && !edge.proven) {
       edge.proven = true;
       prove(tree_, spec, node);
+    }
+    // Proven moves get no visits, so a poorer one must not pass its return up in their place.
+    if (const Edge* sure = fallback_for(tree_, spec, node, edge); sure && !settings_.first_proof) {
+      std::ranges::copy(tree_.payoff(tree_[sure->child]), returns.begin());
     }
     visit(node);
     unmark(rule, step);

@@ -51,6 +51,10 @@ const Edge* best_proof(const Tree& tree, const Spec& spec, const Node& node) {
 }
 
 void prove(Tree& tree, const Spec& spec, Node& node) {
+  const auto is_fallback = [&](const Edge& edge) {
+    return edge.proven && edge.q > spec.value_range.value_or(Range{}).low;
+  };
+  node.has_fallback = node.player >= 0 && std::ranges::any_of(tree.edges(node), is_fallback);
   const Edge* edge =
       node.player == kChance ? agreed_outcome(tree, node) : deciding_move(tree, spec, node);
   if (edge == nullptr) return;

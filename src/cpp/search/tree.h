@@ -26,9 +26,10 @@ struct Node {
   uint16_t num_moves = 0;
   uint16_t num_edges = 0;
   uint16_t pending = 0;
-  uint16_t proof_depth = 0;  // plies to the end, once settled
-  int8_t player = 0;         // a seat, kChance or kTerminal
-  bool settled = false;      // finished or proven: descents end here
+  uint16_t proof_depth = 0;       // plies to the end, once settled
+  int8_t player = 0;              // a seat, kChance or kTerminal
+  bool settled : 1 = false;       // finished or proven: descents end here
+  bool has_fallback : 1 = false;  // some move is proven, and not to lose
 
   double value() const { return value_sum / visits; }
   bool has_untried() const { return num_edges < num_moves; }

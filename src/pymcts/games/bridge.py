@@ -6,7 +6,7 @@ from typing import Any
 from pymcts import _core
 from pymcts.errors import GameError
 from pymcts.games.game import CHANCE, Game, State, Symmetry, symmetry_group
-from pymcts.games.native import NativeGame
+from pymcts.games.native import NativeGame, NativeState
 
 
 def core_game(game: Game) -> _core.Game:
@@ -27,6 +27,8 @@ def core_game(game: Game) -> _core.Game:
 
 def core_root(game: Game, state: State) -> Any:
     """The engine's form of a state to search from."""
+    if isinstance(state, NativeState) and not isinstance(game.initial_state(), NativeState):
+        raise ValueError(f"this state is from another game: {state.game}")
     if game.is_terminal(state):
         raise ValueError("the game is over in this state, so there is nothing to search")
     if game.player(state) == CHANCE:

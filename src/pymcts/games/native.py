@@ -36,7 +36,8 @@ class NativeGame(Game):
         self.num_players = spec.num_players
         self.num_actions = spec.num_actions
         self.observation_shape = tuple(spec.observation_shape)
-        self.value_range = spec.value_range and (spec.value_range.low, spec.value_range.high)
+        bounds = spec.value_range
+        self.value_range = None if bounds is None else (bounds.low, bounds.high)
         self.zero_sum = spec.zero_sum
         self.step_rewards = spec.step_rewards
         self.discount = spec.discount

@@ -110,7 +110,7 @@ class SearchConfig:
             if getattr(self, name) is not None:
                 flag(name, getattr(self, name))
         if self.leaves is not None:
-            whole("leaves", self.leaves, 1, 16_384)
+            whole("leaves", self.leaves, 1, 8192)
         if self.temperature is not None:
             real("temperature", self.temperature)
         if self.seconds is not None:

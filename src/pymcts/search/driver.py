@@ -54,8 +54,7 @@ class Run:
         # The engine returns every few milliseconds, which lets Python handle signals.
         while not engine.done():
             stop_if_exiting()
-            if os.getpid() != self._process:
-                raise RuntimeError("a search cannot go on in a forked process; start a new one")
+            self._refuse_if_forked()
             observations = engine.take()
             if self._observer is not None:
                 self._observer.taken(engine.drain_events(), observations)
@@ -69,6 +68,7 @@ class Run:
 
     def give(self, logits: Any, values: Any) -> None:
         """Answers the batch just taken. A reply that is refused leaves it waiting."""
+        self._refuse_if_forked()
         rows = self._rows
         logits, values = _to_array("logits", logits), _to_array("values", values)
         if logits.shape != (rows, self._num_actions):
@@ -100,6 +100,10 @@ class Run:
             self.engine.close()
         else:
             self.engine.abandon()
+
+    def _refuse_if_forked(self) -> None:
+        if os.getpid() != self._process:
+            raise RuntimeError("a search cannot go on in a forked process; start a new one")
 
     def __del__(self, getpid: Callable[[], int] = os.getpid) -> None:
         if getpid() != self._process:

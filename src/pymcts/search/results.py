@@ -32,7 +32,7 @@ class SearchResult:
     policy: NDArray[np.float64]
     """[actions]: the improved policy. The share of visits, unless proofs or the rule know more."""
     q: NDArray[np.float64]
-    """[actions]; 0 where `visits` is 0."""
+    """[actions]; 0 for an action that was never tried."""
     value: float
     proven: float | None
     principal_variation: list[int]

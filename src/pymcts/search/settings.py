@@ -114,14 +114,18 @@ def engine_settings(
     if isinstance(evaluator, Rollout):
         settings.evaluator = _core.Evaluator.ROLLOUT
         settings.rollouts = evaluator.count
-        # Pending leaves pay only if several threads can roll them out.
-        usual_batch = 256 if isinstance(game, NativeGame) else settings.leaves
+        # Pending leaves pay only where a rollout costs more than handing it to another thread.
+        shared = isinstance(game, NativeGame) and game.num_actions * evaluator.count >= 100
+        usual_batch = 64 if shared else 1
     elif isinstance(evaluator, Uniform):
         settings.evaluator = _core.Evaluator.UNIFORM
-        usual_batch = settings.leaves
+        usual_batch = 1
     else:
         usual_batch = (128 if self_play else 32) * (4 if accelerated else 1)
     settings.batch_size = resources.batch_size or usual_batch
+    if isinstance(evaluator, Uniform | Rollout) and (config.leaves or self_play):
+        # No batch is shared between trees, so one tree's leaves are all that it need hold.
+        settings.batch_size = min(resources.batch_size or settings.leaves, settings.leaves)
     pipeline = accelerated if resources.pipeline is None else resources.pipeline
     # A second lane would give one tree a second pending leaf.
     settings.pipeline = pipeline and settings.batch_size > 1

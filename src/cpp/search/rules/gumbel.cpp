@@ -104,7 +104,7 @@ int Gumbel::select_at_root(Context& context, Node& root) const {
     if (rank > best) std::tie(best, chosen) = std::tuple(rank, move);
   };
   for (const Edge& edge : edges) {
-    if (!context.lost(edge)) offer(edge.move, &edge);
+    if (!edge.proven) offer(edge.move, &edge);
   }
   if (std::get<0>(best) < 0 || target == 0) {
     for (int move = 0; move < root.num_moves; ++move) {
@@ -121,12 +121,12 @@ int Gumbel::select_below_root(Context& context, Node& node) {
 
   const double boost = node.has_untried() ? std::exp(sigma(nullptr)) : 0;
   double total = boost * std::max<double>(1 - node.tried_prior, positive(node.next_prior));
+  total = std::max(total, std::numeric_limits<double>::min());
   double visits = 1;
   weights_.clear();
   for (const Edge& edge : edges) {
-    const bool lost = context.lost(edge);
-    total += weights_.emplace_back(lost ? 0 : positive(edge.prior) * std::exp(sigma(&edge)));
-    visits += lost ? 0 : edge.visits + edge.pending;
+    total += weights_.emplace_back(edge.proven ? 0 : positive(edge.prior) * std::exp(sigma(&edge)));
+    visits += edge.proven ? 0 : edge.visits + edge.pending;
   }
 
   int chosen = -1;
@@ -134,8 +134,7 @@ int Gumbel::select_below_root(Context& context, Node& node) {
   for (int slot = 0; slot < node.num_edges; ++slot) {
     const Edge& edge = edges[slot];
     const double shortfall = weights_[slot] / total - (edge.visits + edge.pending) / visits;
-    if (!context.lost(edge) && shortfall > best)
-      std::tie(best, chosen) = std::tuple(shortfall, slot);
+    if (!edge.proven && shortfall > best) std::tie(best, chosen) = std::tuple(shortfall, slot);
   }
   return chosen >= 0 ? chosen : context.tree.try_move(node, node.next_move);
 }

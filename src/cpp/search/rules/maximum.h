@@ -27,7 +27,7 @@ struct Maximum : Rule {
       if (edge.visits > 0) top = std::max(top, edge.q);
     }
     const double exploration = c * std::sqrt(node.visits + context.virtual_loss * node.pending);
-    double best = node.has_untried() ? exploration * node.next_prior - fpu : kLostScore.value;
+    double best = node.has_untried() ? exploration * node.next_prior - fpu : kClosedScore.value;
     int chosen = -1;
     for (int slot = 0; slot < node.num_edges; ++slot) {
       const Edge& edge = edges[slot];

@@ -14,7 +14,7 @@ struct Puct : Rule {
   float forced_playouts = 0;
 
   static Score score(const Context& context, const Edge& edge, Scale scale) {
-    if (context.lost(edge)) return kLostScore;
+    if (edge.proven) return kClosedScore;
     return {static_cast<float>(context.q_with_virtual_loss(edge, scale)),
             edge.prior / (1.F + static_cast<float>(edge.visits + edge.pending))};
   }

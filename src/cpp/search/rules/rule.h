@@ -80,7 +80,8 @@ struct Rule {
   void judge(const Context& /*context*/, Verdict& /*verdict*/) const {}
 };
 
-inline constexpr Score kLostScore{-1e30F, 0};
+// A proven move has nothing more to teach, so simulations go to the others.
+inline constexpr Score kClosedScore{-1e30F, 0};
 
 // The node's scores. Those of an unbounded game depend on the siblings, so they are made afresh.
 template <class R>

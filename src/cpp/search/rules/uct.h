@@ -13,7 +13,7 @@ struct Uct : Rule {
   float c = std::numbers::sqrt2_v<float>;
 
   static Score score(const Context& context, const Edge& edge, Scale scale) {
-    if (context.lost(edge)) return kLostScore;
+    if (edge.proven) return kClosedScore;
     // An edge whose only descent was cancelled is as urgent as an untried move.
     const float count = std::max(static_cast<float>(edge.visits + edge.pending), 1e-12F);
     return {static_cast<float>(context.q_with_virtual_loss(edge, scale)), 1 / std::sqrt(count)};

@@ -1,0 +1,133 @@
+"""Signals, exit, fork and memory, each in a process of its own."""
+
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses signals, fork and /proc")
+
+PRELUDE = """
+import os, signal, sys, threading, time
+import numpy as np
+import pymcts
+from toys import Nim, Stub, check_tree
+game = pymcts.make_game("gomoku")
+start = game.initial_state()
+endless = pymcts.SearchConfig(2**31 - 1)
+def resident():
+    return int(open("/proc/self/statm").read().split()[1]) * os.sysconf("SC_PAGESIZE")
+"""
+
+
+def run(code):
+    command = [sys.executable, "-W", "ignore", "-c", PRELUDE + textwrap.dedent(code)]
+    done = subprocess.run(
+        command, cwd=Path(__file__).parents[1], capture_output=True, text=True, timeout=60
+    )
+    assert (done.returncode, done.stderr) == (0, "")
+    return done.stdout.strip()
+
+
+def test_import_loads_no_heavy_package():
+    heavy = "{'torch', 'pydantic', 'matplotlib', 'pyspiel', 'ray', 'typer'}"
+    assert run(f"print({heavy} & set(sys.modules))") == "set()"
+
+
+def test_ctrl_c_ends_every_kind_of_search():
+    code = """
+    searches = [
+        pymcts.MCTS(game, pymcts.Rollout(), endless),
+        pymcts.MCTS(game, pymcts.Uniform(), endless),
+        pymcts.MCTS(game, Stub(game), endless, pipeline=True),
+    ]
+    calls = [lambda mcts=mcts: mcts.search(start) for mcts in searches] + [
+        lambda: pymcts.self_play(game, pymcts.Rollout(), endless, games=50),
+        lambda: pymcts.MCTS(Nim(), pymcts.Rollout(), endless).search((1000, 0)),
+    ]
+    for call in calls:
+        threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
+        try:
+            call()
+        except KeyboardInterrupt:
+            print("stopped", end=" ")
+    for mcts in searches:
+        assert mcts._tree.node(0)["pending"] == 0
+        mcts.advance(0)
+    """
+    assert run(code).split() == ["stopped"] * 5
+
+
+def test_native_work_releases_the_gil():
+    """With so long a switch interval, the other thread runs only if the search lets go."""
+    code = """
+    sys.setswitchinterval(1000)
+    go, seen = threading.Event(), []
+    thread = threading.Thread(target=lambda: (go.wait(), seen.append(1)))
+    thread.start()
+    mcts = pymcts.MCTS(game, pymcts.Rollout(), pymcts.SearchConfig(None, seconds=0.1))
+    go.set()
+    while not seen:
+        mcts.search(start)
+    print("ran")
+    """
+    assert run(code) == "ran"
+
+
+def test_the_interpreter_exits_under_searches_on_daemon_threads():
+    code = """
+    for g, evaluator in [(game, pymcts.Rollout()), (game, Stub(game)), (Nim(999), Stub(Nim()))]:
+        mcts = pymcts.MCTS(g, evaluator, endless, threads=2)
+        threading.Thread(target=mcts.search, args=(g.initial_state(),), daemon=True).start()
+    steps = pymcts.Stepper.self_play(game, games=8, batch_size=4, threads=2, pipeline=True)
+    steps.take()
+    time.sleep(0.2)
+    print("left")
+    """
+    assert run(code) == "left"
+
+
+def test_a_forked_child_can_search_but_not_go_on_with_its_parents_batches():
+    code = """
+    import torch
+    class Net(torch.nn.Linear):
+        def forward(self, x):
+            out = super().forward(x.flatten(1))
+            return out[:, 1:], out[:, 0].tanh()
+    mcts = pymcts.MCTS(game, Net(675, 226), pymcts.SearchConfig(400), threads=2)
+    mcts.search(start)
+    steps = pymcts.Stepper.self_play(game, games=8, batch_size=4, threads=2, pipeline=True)
+    observations = steps.take()
+    if (child := os.fork()) == 0:
+        assert mcts.search(start).stats.simulations == 400
+        try:
+            steps.give(*Stub(game)(observations))
+        except RuntimeError as error:
+            print(error, flush=True)
+        del steps
+        os._exit(0)
+    assert os.waitpid(child, 0)[1] == 0
+    """
+    assert "forked" in run(code)
+
+
+def test_memory_and_threads_stay_flat_over_many_searches():
+    code = """
+    game = pymcts.make_game("connect4")
+    def flat(rows):
+        return np.zeros((len(rows), 7), np.float32), np.zeros(len(rows), np.float32)
+    config = pymcts.SearchConfig(8, cache_mb=0.1, leaves=4)
+    mcts = pymcts.MCTS(game, flat, config, threads=2)
+    def work(searches):
+        for _ in range(searches):
+            mcts.advance(mcts.search(game.initial_state()).action)
+        for _ in range(searches // 100):
+            pymcts.self_play(game, flat, config, games=20, threads=2)
+        return resident(), len(os.listdir("/proc/self/task"))
+    (before, threads), (after, threads_after) = work(1000), work(10_000)
+    assert after - before < 2**20, after - before
+    print(threads_after <= threads + 1)  # a joined thread may linger for a moment
+    """
+    assert run(code) == "True"

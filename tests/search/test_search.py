@@ -1,0 +1,280 @@
+"""What one search means: signs, chance, priors, budgets, limits and the kept tree."""
+
+import gc
+import itertools
+import weakref
+
+import numpy as np
+import pytest
+from toys import (
+    Corridor,
+    Dice,
+    ExtraTurns,
+    Nim,
+    Stub,
+    ThreeWay,
+    Treasure,
+    after,
+    check_tree,
+)
+
+import pymcts
+from pymcts import MCTS, PUCT, UCT, Dirichlet, Gumbel, Rollout, SearchConfig, Uniform
+
+CONNECT4 = pymcts.make_game("connect4")
+START = CONNECT4.initial_state()
+RULES = [PUCT(), UCT(), Gumbel()]
+
+
+def constant(logits, value=0.0):
+    return lambda rows: (np.tile(logits, (len(rows), 1)), np.full(len(rows), value))
+
+
+@pytest.mark.parametrize("solver", [False, True])
+@pytest.mark.parametrize("rule", RULES, ids=repr)
+def test_extra_turn_keeps_the_sign(rule, solver):
+    config = SearchConfig(300, rule=rule, solver=solver)
+    result = MCTS(ExtraTurns(), Uniform(), config).search((4, 0))  # take two, then two more
+    assert result.action == 1
+    assert result.q[1] > 0.7
+
+
+def test_a_value_for_the_opponent_counts_against_the_mover():
+    result = MCTS(Nim(), constant([0, 0, 0], 1.0), SearchConfig(1)).search((10, 0))
+    assert result.q[result.visits.argmax()] == -1
+
+
+def test_each_of_three_players_plays_for_itself():
+    result = MCTS(ThreeWay(), Rollout(), SearchConfig(500), seed=0).search((3, 2))
+    assert (result.action, result.proven) == (2, 1)
+
+
+def test_values_of_three_players_start_with_the_mover():
+    def net(rows):
+        return np.zeros((len(rows), 3)), np.tile([0.125, 0.25, 0.5], (len(rows), 1))
+
+    result = MCTS(ThreeWay(), net, SearchConfig(1)).search((20, 1))
+    assert result.q[result.visits.argmax()] == 0.5  # seat 1 is last after seat 2
+
+
+@pytest.mark.parametrize(("odds", "best"), [(0.1, 0), (0.9, 1)])
+def test_chance_is_weighed_by_its_odds(odds, best):
+    mcts = MCTS(Dice(odds=odds), Rollout(), SearchConfig(1500), seed=0)
+    assert mcts.search((3, 3, 0, False)).action == best
+    check_tree(mcts)
+
+
+def test_a_gamble_is_worth_its_expectation():
+    config = SearchConfig(20_000, solver=False)
+    result = MCTS(Dice(odds=0.25), Uniform(), config, seed=0).search((3, 5, 0, False))
+    assert result.q[1] == pytest.approx(0.25 - 0.75, abs=0.03)
+    assert result.proven is None
+
+
+def test_the_evaluator_never_sees_a_chance_node():
+    class Watched(Dice):
+        def observe(self, state):
+            assert not state[3]
+            return super().observe(state)
+
+    game = Watched()
+    assert MCTS(game, Stub(game), SearchConfig(200)).search((0, 0, 0, False)).visits.sum() == 200
+
+
+@pytest.mark.parametrize("scale", [1e-3, 1, 1e6])
+def test_unbounded_rewards_find_the_best_path_at_any_scale(scale):
+    game = Treasure(depth=3, scale=scale)
+
+    def worth(path):
+        return sum(0.9**ply * game.rewards(path[: ply + 1])[0] for ply in range(3))
+
+    best = max(itertools.product(range(3), repeat=3), key=worth)
+    result = MCTS(game, Rollout(), SearchConfig(3000, rule=UCT()), seed=0).search(())
+    assert tuple(result.principal_variation) == best
+    assert result.q[best[0]] == pytest.approx(worth(best), rel=0.05)
+
+
+def test_softmax_covers_only_legal_actions():
+    result = MCTS(Nim(), constant([0, 0, 1000]), SearchConfig(0)).search((2, 0))
+    np.testing.assert_array_equal(result.policy, [0.5, 0.5, 0])
+
+
+@pytest.mark.parametrize("size", [3, 8, 20])
+def test_no_simulations_give_the_prior(size):
+    game = pymcts.make_game(f"gomoku:size={size},connect=3")
+    logits = np.random.default_rng(0).normal(0, 5, size * size).astype(np.float32)
+    result = MCTS(game, constant(logits, 0.5), SearchConfig(0)).search(game.initial_state())
+    weights = np.exp(np.float64(logits - logits.max()))
+    np.testing.assert_allclose(result.policy, weights / weights.sum(), rtol=2e-6)
+    assert (result.action, result.value, result.visits.sum()) == (logits.argmax(), 0.5, 0)
+
+
+def test_no_simulations_do_not_look_ahead():
+    state = after(CONNECT4, [0, 1, 0, 1, 0, 1])
+    result = MCTS(CONNECT4, constant(np.arange(7)), SearchConfig(0)).search(state)
+    assert (result.action, result.proven) == (6, None)
+
+
+@pytest.mark.parametrize("simulations", [1, 2, 7, 100])
+@pytest.mark.parametrize("batch_size", [1, 64])
+@pytest.mark.parametrize("rule", RULES, ids=repr)
+def test_visits_sum_to_the_budget(rule, batch_size, simulations):
+    config = SearchConfig(simulations, rule=rule, leaves=batch_size)
+    result = MCTS(CONNECT4, Stub(CONNECT4), config, batch_size=batch_size).search(START)
+    assert result.visits.sum() == result.stats.simulations == simulations
+    assert result.policy.sum() == pytest.approx(1)
+
+
+def test_noise_never_reaches_an_illegal_action():
+    config = SearchConfig(50, noise=Dirichlet(1, 0.03), solver=False, temperature=1)
+    result = MCTS(Nim(), constant([0, 9, 9]), config).search((1, 0))
+    np.testing.assert_array_equal(result.policy, [1, 0, 0])
+
+
+def noisy_priors(noise, seed, value=0.0):
+    mcts = MCTS(
+        Nim(), constant([0, 0, 0], value), SearchConfig(1, noise=noise, cache_mb=0), seed=seed
+    )
+    mcts.search((10, 0))
+    return list(mcts._tree.node(0)["priors"].values())
+
+
+@pytest.mark.parametrize("alpha", [0.003, 0.3, 5])
+def test_root_noise_has_the_moments_of_a_dirichlet(alpha):
+    priors = np.array([noisy_priors(Dirichlet(1, alpha), seed) for seed in range(1500)])
+    np.testing.assert_allclose(priors.mean(0), 1 / 3, atol=0.04)
+    np.testing.assert_allclose(priors.var(0), 2 / 9 / (3 * alpha + 1), rtol=0.12)
+
+
+def test_noise_can_grow_as_the_position_worsens():
+    noise = Dirichlet(0, 0.3, losing_weight=1)
+    np.testing.assert_allclose(noisy_priors(noise, 0, value=1), 1 / 3)
+    assert noisy_priors(noise, 0, value=-1) == noisy_priors(Dirichlet(1, 0.3), 0)
+
+
+def test_noise_does_not_pile_up_on_a_kept_root():
+    config = SearchConfig(1, noise=Dirichlet(0.25, 0.03), solver=False)
+    mcts = MCTS(Nim(), constant([0, 0, 0]), config, seed=0)
+    mcts.search((10, 0))
+    for _ in range(20):
+        mcts.search()
+        assert min(mcts._tree.node(0)["priors"].values()) >= 0.2499
+
+
+@pytest.mark.parametrize("temperature", [0, 1e-300, 0.005, 0.5, 1])
+def test_actions_follow_the_tempered_policy(temperature):
+    config = SearchConfig(0, temperature=temperature)
+    mcts = MCTS(Nim(), constant(np.log([0.6, 0.3, 0.1])), config, seed=0)
+    actions = [result.action for result in mcts.search_many([(10, 0)] * 2000)]
+    weights = np.array([1, 0.5, 1 / 6]) ** (1 / max(temperature, 1e-3))
+    shares = np.bincount(actions, minlength=3) / 2000
+    np.testing.assert_allclose(shares, weights / weights.sum(), atol=0.03)
+
+
+def test_advance_keeps_the_subtree_and_the_budget_counts_new_visits():
+    mcts = MCTS(CONNECT4, Stub(CONNECT4), SearchConfig(400, solver=False), batch_size=8)
+    first = mcts.search(START)
+    mcts.advance(first.action)
+    check_tree(mcts)
+    second = mcts.search()
+    assert second.stats.simulations == 400
+    assert second.visits.sum() == first.visits[first.action] - 1 + 400
+    check_tree(mcts)
+
+
+def test_searching_on_equals_one_longer_search():
+    short = MCTS(CONNECT4, Stub(CONNECT4), SearchConfig(100), batch_size=1)
+    short.search(START)
+    longer = MCTS(CONNECT4, Stub(CONNECT4), SearchConfig(200), batch_size=1).search(START)
+    np.testing.assert_array_equal(short.search().visits, longer.visits)
+
+
+@pytest.mark.parametrize("rule", RULES, ids=repr)
+@pytest.mark.parametrize("game", [CONNECT4, Dice(), Treasure(), ExtraTurns(20)], ids=type)
+def test_a_kept_tree_follows_a_whole_game(game, rule):
+    rng = np.random.default_rng(0)
+    mcts = MCTS(game, Stub(game), SearchConfig(60, rule=rule), seed=0)
+    state = game.initial_state()
+    mcts.search(state)
+    while not game.is_terminal(state):
+        if game.player(state) == pymcts.CHANCE:
+            action = game.chance_outcomes(state)[rng.integers(2)][0]
+        else:
+            best = mcts.search().action
+            assert best in game.legal_actions(state)
+            action = best if rng.random() < 0.7 else rng.choice(game.legal_actions(state))
+        mcts.advance(action)
+        check_tree(mcts)
+        state = game.next_state(state, action)
+    with pytest.raises(ValueError, match="over"):
+        mcts.search()
+
+
+def test_time_limit_ends_an_open_budget():
+    result = MCTS(CONNECT4, Rollout(), SearchConfig(None, seconds=0.02)).search(START)
+    assert result.stats.stopped_by == "time"
+    assert result.stats.seconds >= 0.02
+
+
+@pytest.mark.parametrize("evaluator", [Rollout(), Stub(CONNECT4)], ids=type)
+def test_memory_limit_ends_the_search(evaluator):
+    result = MCTS(CONNECT4, evaluator, SearchConfig(10**9, memory_mb=1)).search(START)
+    assert result.stats.stopped_by == "memory"
+    assert 2**20 <= result.stats.memory_bytes < 1.02 * 2**20
+
+
+def test_a_long_corridor_needs_no_stack():
+    mcts = MCTS(Corridor(), Uniform(), SearchConfig(5000))
+    assert mcts.search(0).stats.nodes == 5001
+    mcts.advance(0)
+    assert len(mcts._tree) == 5000
+
+
+def test_a_rollout_of_an_endless_game_ends():
+    assert MCTS(Corridor(), Rollout(), SearchConfig(2)).search(0).value == 0
+
+
+def test_the_mean_holds_past_the_reach_of_a_float():
+    class Sure(Corridor):
+        def rewards(self, state):
+            return [0.3, -0.3]
+
+    result = MCTS(Sure(1), Uniform(), SearchConfig(2**24 + 1, solver=False)).search(0)
+    assert result.visits[0] == 2**24 + 1
+    assert result.value == pytest.approx(0.3, abs=1e-6)
+
+
+def test_a_python_game_is_stepped_once_for_each_new_node():
+    class Counted(Nim):
+        steps = 0
+
+        def next_state(self, state, action):
+            self.steps += 1
+            return super().next_state(state, action)
+
+    game = Counted()
+    result = MCTS(game, Stub(game), SearchConfig(300, solver=False)).search((25, 0))
+    assert game.steps == result.stats.nodes - 1
+
+
+def test_states_and_cycles_through_the_game_are_freed():
+    class Pile(list):
+        pass
+
+    piles = []
+
+    class Tracked(Nim):
+        def next_state(self, state, action):
+            pile = Pile(super().next_state(state, action))
+            piles.append(weakref.ref(pile))
+            return pile
+
+    game = Tracked()
+    game.mcts = MCTS(game, Stub(game), SearchConfig(50, solver=False))
+    game.mcts.advance(game.mcts.search((20, 0)).action)
+    game.mcts.search_many([(9, 0), (8, 1)])
+    pymcts.self_play(game, Rollout(), SearchConfig(10), games=2)
+    assert sum(pile() is not None for pile in piles) <= len(game.mcts._tree) + 1
+    del game
+    gc.collect()
+    assert all(pile() is None for pile in piles)

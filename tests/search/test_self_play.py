@@ -1,0 +1,127 @@
+import numpy as np
+import pytest
+from toys import Corridor, Dice, ExtraTurns, Stub, ThreeWay, Treasure, after
+
+import pymcts
+from pymcts import PUCT, Dirichlet, PlayConfig, SearchConfig, Uniform, self_play
+
+CONNECT4 = pymcts.make_game("connect4")
+
+
+def connect4_games(config=None, games=40, **play):
+    config = config or SearchConfig(20)
+    return self_play(CONNECT4, Stub(CONNECT4), config, games=games, play=PlayConfig(**play), seed=0)
+
+
+@pytest.mark.parametrize("game", [CONNECT4, Dice(), ExtraTurns(), ThreeWay(), Treasure()], ids=type)
+def test_an_episode_replays_to_its_samples(game):
+    episodes = self_play(game, Stub(game), SearchConfig(12), games=6, seed=0)
+    assert [episode.id for episode in episodes] == list(range(6))
+    for episode in episodes:
+        states = [after(game, episode.actions[:ply]) for ply in range(len(episode.actions) + 1)]
+        rewards = np.array([game.rewards(state) for state in states[1:]], float)
+        assert game.is_terminal(states[-1])
+        assert not episode.truncated
+        np.testing.assert_allclose(episode.returns, rewards.sum(0), rtol=1e-6)
+        decisions = [ply for ply, s in enumerate(states[:-1]) if game.player(s) != pymcts.CHANCE]
+        assert episode.plies.tolist() == decisions
+        assert episode.search_values.shape == episode.values.shape
+        for row, ply in enumerate(decisions):
+            state = states[ply]
+            np.testing.assert_array_equal(episode.observations[row], game.observe(state))
+            assert np.flatnonzero(episode.legal[row]).tolist() == game.legal_actions(state)
+            assert episode.policies[row, episode.legal[row]].sum() == pytest.approx(1)
+            onward = game.discount ** np.arange(len(rewards) - ply) @ rewards[ply:]
+            expected = np.roll(onward, -game.player(state))[: episode.values[row].size]
+            np.testing.assert_allclose(np.ravel(episode.values[row]), expected, rtol=1e-6)
+
+
+def test_a_draw_is_worth_nothing_and_is_no_truncation():
+    (episode,) = self_play(Corridor(1), Uniform(), SearchConfig(5))
+    assert (episode.truncated, episode.values.tolist()) == (False, [0])
+
+
+def test_an_endless_game_is_cut_off():
+    play = PlayConfig(max_moves=30)
+    (episode,) = self_play(Corridor(), Uniform(), SearchConfig(5), play=play)
+    assert (episode.truncated, len(episode.actions), episode.simulations) == (True, 30, 150)
+
+
+def test_a_cut_off_stream_of_rewards_ends_in_the_search_value():
+    game = Treasure(depth=50)
+    (episode,) = self_play(game, Uniform(), SearchConfig(30), play=PlayConfig(max_moves=3), seed=0)
+    assert episode.values[-1] == episode.search_values[-1] > 0
+
+
+def test_chance_follows_its_odds():
+    game = Dice(goal=30, odds=0.2)
+    rolls = [
+        action
+        for episode in self_play(game, Uniform(), SearchConfig(0), games=60, seed=0)
+        for ply, action in enumerate(episode.actions)
+        if ply not in episode.plies
+    ]
+    assert np.mean(np.equal(rolls, 3)) == pytest.approx(0.2, abs=0.03)
+
+
+def test_noise_is_on_unless_set():
+    def distinct(noise):
+        episodes = connect4_games(SearchConfig(20, noise=noise, temperature=0), games=10)
+        return len({tuple(episode.actions) for episode in episodes})
+
+    assert distinct(False) == 1 < distinct(None)
+
+
+def test_temperature_ends_after_its_moves():
+    greedy = np.array(
+        [
+            [
+                policy[action] == policy.max()
+                for policy, action in zip(e.policies[:6], e.actions[:6], strict=True)
+            ]
+            for e in connect4_games(temperature_moves=3)
+        ]
+    )
+    assert greedy[:, 3:].all()
+    assert not greedy[:, :3].all(0).any()
+
+
+def test_move_noise_changes_the_move_but_not_the_target():
+    config = SearchConfig(20, noise=False, temperature=0)
+    episodes = connect4_games(config, move_noise=Dirichlet(1, 1))
+    assert len({episode.actions[0] for episode in episodes}) == 7
+    assert len({episode.policies[0].tobytes() for episode in episodes}) == 1
+
+
+def test_first_moves_limit_the_opening_only():
+    episodes = connect4_games(first_moves=[0, 1])
+    assert {episode.actions[0] for episode in episodes} == {0, 1}
+    assert all(episode.legal[:2].sum(1).tolist() == [2, 7] for episode in episodes)
+
+
+def test_fast_moves_are_cheap_and_give_no_sample():
+    config = SearchConfig(20, solver=False)
+    episodes = connect4_games(config, fast_fraction=0.75, fast_simulations=4)
+    plies = sum(len(episode.actions) for episode in episodes)
+    samples = sum(len(episode.values) for episode in episodes)
+    assert samples / plies == pytest.approx(0.25, abs=0.05)
+    assert sum(episode.simulations for episode in episodes) == 20 * samples + 4 * (plies - samples)
+
+
+def test_forced_playouts_are_made_and_then_pruned():
+    def search(k):
+        config = SearchConfig(400, rule=PUCT(c=0.5, fpu=0, forced_playouts=k), solver=False)
+        mcts = pymcts.MCTS(CONNECT4, Stub(CONNECT4), config, batch_size=1)
+        return mcts.search(CONNECT4.initial_state())
+
+    free, forced = search(0), search(8)
+    best = forced.visits.argmax()
+    assert forced.visits.max() < free.visits.max()
+    assert forced.policy[best] > forced.visits[best] / 400 + 0.05
+
+
+def test_each_game_is_reported_as_it_ends():
+    seen = []
+    episodes = self_play(CONNECT4, Uniform(), SearchConfig(5), games=20, on_episode=seen.append)
+    assert sorted(seen, key=lambda episode: episode.id) == episodes
+    assert self_play(CONNECT4, Uniform(), games=0) == []
