@@ -150,6 +150,7 @@ class BatchNet(Net):
 class Module(nn.Module):
     def __init__(self):
         super().__init__()
+        self.args = Args(channels=4)
         self.layers = nn.Sequential(
             nn.Conv2d(1, 4, 3, padding=1), nn.BatchNorm2d(4), nn.Flatten(), nn.Linear(36, 11)
         )

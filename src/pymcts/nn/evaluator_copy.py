@@ -16,7 +16,7 @@ def inference_copy(module: nn.Module, device: torch.device) -> nn.Module:
     # A copy made in inference mode could never be changed outside it.
     with torch.inference_mode(False), torch.no_grad():
         try:
-            clone = copy.deepcopy(module)
+            clone = _copy(module)
         except Exception as error:
             raise EvaluatorError(
                 f"the search runs a copy of the module, but copying it failed ({error}); "
@@ -41,7 +41,7 @@ def faster_form(plain: nn.Module, example: Tensor) -> nn.Module:
         best = plain
         for rewrite in (_fold_batch_norm, _channels_last):
             try:
-                candidate = rewrite(copy.deepcopy(best))
+                candidate = rewrite(_copy(best))
                 if agree(candidate(example.clone()), expected, 1e-4):
                     best = candidate
             except Exception:
@@ -58,12 +58,23 @@ def agree(given: Sequence[Tensor], expected: Sequence[Tensor], tolerance: float)
     )
 
 
+def _copy(module: nn.Module) -> nn.Module:
+    """Shares settings kept in a "dotdict", whose KeyError for any attribute stops a deep copy."""
+    attributes = (value for layer in module.modules() for value in vars(layer).values())
+    shared = {
+        id(value): value
+        for value in attributes
+        if isinstance(value, dict) and hasattr(type(value), "__getattr__")
+    }
+    return copy.deepcopy(module, shared)
+
+
 def _fold_batch_norm(module: nn.Module) -> nn.Module:
     """Tracing only finds the pairs. The module keeps its own `forward`."""
     layers = dict(module.named_modules())
     if not any(type(layer) is nn.BatchNorm2d for layer in layers.values()):
         return module
-    graph = fx.Tracer().trace(copy.deepcopy(module))
+    graph = fx.Tracer().trace(_copy(module))
     calls = {node: str(node.target) for node in graph.nodes if node.op == "call_module"}
     uses = Counter(calls.values())
     for node, name in calls.items():
