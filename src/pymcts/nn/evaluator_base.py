@@ -83,5 +83,10 @@ def tensor_pair(output: object) -> tuple[Tensor, Tensor]:
     raise not_a_pair(output)
 
 
+def to_rows(output: Tensor) -> NDArray[np.float32]:
+    # A bare squeeze() in the module leaves one row's value without its axis.
+    return np.atleast_1d(output.detach().to("cpu", torch.float32).numpy())
+
+
 def _same(weight: Tensor, snapshot: Tensor) -> bool:
     return weight.device == snapshot.device and torch.equal(weight, snapshot)

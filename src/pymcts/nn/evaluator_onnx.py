@@ -8,9 +8,9 @@ from torch import nn
 
 from pymcts.arguments import flag
 from pymcts.errors import EvaluatorError
-from pymcts.games.game import Game
+from pymcts.games import Game, describe_game
 from pymcts.nn.evaluator_base import ModuleEvaluator, Reply, tensor_pair
-from pymcts.nn.evaluator_copy import inference_copy
+from pymcts.nn.evaluator_copy import agree, inference_copy
 from pymcts.search import PlayConfig, SearchConfig, Uniform, self_play
 from pymcts.search.evaluators import Observations
 
@@ -29,6 +29,7 @@ class OnnxEvaluator(ModuleEvaluator):
         super().__init__(module)
         flag("int8", int8)
         require_onnx()
+        self._game = game
         self._int8 = int8
         self._positions = random_positions(game, _POSITIONS if int8 else _CHECKED)
         self.refresh()
@@ -38,21 +39,27 @@ class OnnxEvaluator(ModuleEvaluator):
 
         net = inference_copy(self._module, torch.device("cpu")).float()
         trial = self._positions[:_CHECKED]
-        with torch.no_grad():
+        try:
             expected = tensor_pair(net(torch.tensor(trial)))
+        except RuntimeError as error:
+            name = describe_game(self._game)
+            raise ValueError(f"the module fails on positions of {name}: {error}") from error
         try:
             graph = exporting.export(net, trial[:2])
             run = exporting.runner(graph)
             # A trace keeps only the branches and sizes that it met, so try other rows and sizes.
-            for rows in (slice(None), slice(-1, None)):
-                for given, wanted in zip(run(trial[rows]), expected, strict=True):
-                    np.testing.assert_allclose(given, wanted[rows].numpy(), rtol=1e-3, atol=1e-3)
+            sound = all(
+                agree(
+                    [torch.from_numpy(part) for part in run(trial[rows])],
+                    [part[rows] for part in expected],
+                    1e-3,
+                )
+                for rows in (slice(None), slice(-1, None))
+            )
         except Exception as error:
-            differs = isinstance(error, AssertionError)
-            cause = "its export gives other outputs" if differs else str(error).partition("\n")[0]
-            raise EvaluatorError(
-                f"ONNX Runtime cannot run this module ({cause}); torch can"
-            ) from error
+            raise _unfit(str(error).partition("\n")[0]) from error
+        if not sound:
+            raise _unfit("its export gives other outputs")
         if self._int8:
             run = exporting.runner(exporting.quantize(graph, self._positions))
         self._run = run
@@ -83,3 +90,7 @@ def random_positions(game: Game, count: int) -> Observations:
     )
     seen = np.concatenate([episode.observations for episode in episodes])
     return seen[np.random.default_rng(0).choice(len(seen), count, replace=len(seen) < count)]
+
+
+def _unfit(cause: str) -> EvaluatorError:
+    return EvaluatorError(f"ONNX Runtime cannot run this module, though torch can: {cause}")

@@ -10,13 +10,23 @@ from pymcts.nn.evaluator import TorchEvaluator
 from pymcts.nn.evaluator_base import ModuleEvaluator
 from pymcts.nn.evaluator_onnx import OnnxEvaluator
 
-Runtime = Literal["torch", "onnx", "int8"]
+Runtime = Literal["torch", "half", "onnx", "int8"]
 
 
 def make_evaluator(
     runtime: Runtime, module: nn.Module, game: Game, device: str | torch.device | None = None
 ) -> ModuleEvaluator:
-    """`device` is torch's. The other two run on the CPU."""
-    if runtime == "torch":
-        return TorchEvaluator(module, device)
+    """`device` is for `torch` and `half`. The other two run on the CPU."""
+    if runtime in ("torch", "half"):
+        return TorchEvaluator(module, device, half=runtime == "half")
     return OnnxEvaluator(module, game, int8=runtime == "int8")
+
+
+def choose_device(name: str | None) -> torch.device:
+    """By default, an accelerator if there is one."""
+    if name is None:
+        return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+    try:
+        return torch.empty(0, device=name).device
+    except (RuntimeError, AssertionError) as error:
+        raise ValueError(f"device: {name!r} cannot be used: {str(error).splitlines()[0]}") from None

@@ -13,8 +13,8 @@ def with_extra_planes(planes: Tensor, kind: ExtraPlanes) -> Tensor:
     """[batch, P, H, W] to [batch, P + 4, H, W]."""
     own, opponent = planes[:, 0], planes[:, 1]
     _, height, width = own.shape
-    down = torch.linspace(-1, 1, height).to(planes)[:, None].expand_as(own)
-    across = torch.linspace(-1, 1, width).to(planes).expand_as(own)
+    down = torch.linspace(-1, 1, height, device=planes.device).to(planes)[:, None].expand_as(own)
+    across = torch.linspace(-1, 1, width, device=planes.device).to(planes).expand_as(own)
     if kind == "centred":
         extra = torch.stack([own, opponent, down, across], 1)
     else:
@@ -29,5 +29,6 @@ def with_extra_planes(planes: Tensor, kind: ExtraPlanes) -> Tensor:
 def _centring(occupied: Tensor) -> Tensor:
     """The cyclic order of lines that leaves equal margins round the occupied ones: [batch, N]."""
     lines = occupied.shape[1]
-    shift = (occupied.flip(1).argmax(1) - occupied.argmax(1)) // 2
+    excess = occupied.flip(1).argmax(1) - occupied.argmax(1)
+    shift = excess.div(2, rounding_mode="floor")  # exported to ONNX, `//` rounds towards zero
     return (torch.arange(lines, device=occupied.device) - shift[:, None]) % lines

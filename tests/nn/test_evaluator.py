@@ -1,0 +1,140 @@
+import copy
+import threading
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+import pymcts
+from pymcts import MCTS, SearchConfig
+from pymcts.nn import TorchEvaluator
+
+GAME = pymcts.make_game("connect4")
+START = GAME.initial_state()
+ROWS = np.float32(np.random.default_rng(0).random((40, 2, 6, 7)) < 0.3)
+
+DEVICES = [
+    "cpu",
+    pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")),
+    pytest.param("mps", marks=pytest.mark.skipif(not torch.mps.is_available(), reason="no MPS")),
+]
+
+
+class Net(nn.Module):
+    def __init__(self, flatten=lambda x: x.flatten(1)):
+        super().__init__()
+        torch.manual_seed(0)
+        self.conv, self.norm = nn.Conv2d(2, 4, 3), nn.BatchNorm2d(4)
+        self.dropout, self.head = nn.Dropout(0.5), nn.Linear(80, 8)
+        self.norm.running_mean.normal_()
+        self.flatten = flatten
+
+    def forward(self, x):
+        out = self.head(self.dropout(self.flatten(self.norm(self.conv(x)).relu())))
+        return out[:, :7], out[:, 7:].tanh().squeeze()
+
+
+def expected(net):
+    with torch.no_grad():
+        return [part.numpy() for part in copy.deepcopy(net).cpu().eval()(torch.from_numpy(ROWS))]
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("threads", [1, 3])
+def test_outputs_equal_the_modules_own_in_eval_mode(threads, device):
+    net = Net().to(device)
+    evaluator = TorchEvaluator(net)
+    with evaluator.using(threads):
+        for rows in (40, 1, 17):
+            for got, wanted in zip(evaluator(ROWS[:rows]), expected(net), strict=True):
+                np.testing.assert_allclose(
+                    got, wanted[:rows], atol=1e-5 if device == "cpu" else 1e-2
+                )
+
+
+def test_batch_norm_is_folded_and_channels_go_last():
+    evaluator = TorchEvaluator(Net())
+    evaluator(ROWS)
+    assert isinstance(evaluator._net.norm, nn.Identity)
+    assert evaluator._net.conv.weight.is_contiguous(memory_format=torch.channels_last)
+
+
+@pytest.mark.parametrize(
+    "flatten",
+    [lambda x: x.view(len(x), -1), lambda x: x.flatten(1) if x.sum() > -1 else None],
+    ids=["view", "untraceable"],
+)
+def test_a_module_that_resists_rewriting_still_runs(flatten):
+    net = Net(flatten)
+    np.testing.assert_allclose(TorchEvaluator(net)(ROWS)[0], expected(net)[0], atol=1e-5)
+
+
+def test_the_module_and_torch_are_left_as_they_were():
+    net = Net().train()
+    before, threads = copy.deepcopy(net.state_dict()), torch.get_num_threads()
+    pymcts.self_play(GAME, net, SearchConfig(4), games=32, threads=2)
+    assert all(layer.training for layer in net.modules())
+    assert torch.get_num_threads() == threads
+    torch.testing.assert_close(net.state_dict(), before, rtol=0, atol=0)
+    net(torch.from_numpy(ROWS))[0].sum().backward()
+    assert net.conv.weight.grad is not None
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda net: net.head.bias.data.add_(torch.arange(8)),
+        lambda net: net.load_state_dict({k: v + 1 for k, v in net.state_dict().items()}),
+        lambda net: net.norm.running_mean.add_(1),
+        lambda net: setattr(net, "head", nn.Linear(80, 8)),
+    ],
+    ids=["through data", "load_state_dict", "buffer", "new layer"],
+)
+def test_new_weights_drop_the_cache_and_the_tree(change):
+    net, config = Net(), SearchConfig(30)
+    mcts = MCTS(GAME, net, config)
+    old = mcts.search(START)
+    assert mcts.search(START).stats.evaluations == 0
+    change(net)
+    new = mcts.search()
+    assert new.value == MCTS(GAME, net, config).search(START).value != old.value
+    assert new.visits.sum() == 30
+
+
+@pytest.mark.parametrize("dtype", [torch.float64, torch.bfloat16])
+def test_other_precisions_work(dtype):
+    assert MCTS(GAME, Net().to(dtype), SearchConfig(10)).search(START).visits.sum() == 10
+
+
+def test_denormal_weights_are_zeroed_in_the_copy_only():
+    net = Net()
+    net.head.weight.data.fill_(1e-40)
+    assert not TorchEvaluator(net)._net.head.weight.any()
+    assert net.head.weight.all()
+
+
+def test_an_exception_on_an_inference_thread_arrives_unchanged():
+    def picky(x):
+        if len(x) == 21:
+            raise KeyError("the user's own")
+        return x.flatten(1)
+
+    evaluator = TorchEvaluator(Net(picky))
+    with evaluator.using(2), pytest.raises(KeyError, match="own"):
+        evaluator(np.zeros((41, 2, 6, 7), np.float32))
+
+
+def test_inference_threads_last():
+    def play():
+        pymcts.self_play(GAME, Net(), SearchConfig(2), games=40, threads=2)
+        return set(threading.enumerate())
+
+    assert play() == play()
+
+
+def test_a_module_that_cannot_serve_is_named():
+    with pytest.raises(pymcts.EvaluatorError, match="pair"):
+        MCTS(GAME, nn.Flatten()).search(START)
+    with pytest.raises(pymcts.EvaluatorError, match="copying it failed"):
+        MCTS(GAME, Net(threading.Lock()))
