@@ -24,7 +24,7 @@ COMMANDS: list[str] = [
     "analyse",
     "report",
     "check",
-    # "bench",
+    "bench",
     "tsp",
     "regret",
 ]

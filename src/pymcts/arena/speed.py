@@ -1,0 +1,116 @@
+"""How fast one evaluator searches one game, at each batch size and number of threads."""
+
+import itertools
+import random
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from pymcts.errors import GameError
+from pymcts.games.game import CHANCE, Game, State
+from pymcts.search import MCTS, SearchConfig, SearchResult
+from pymcts.search.evaluators import Evaluator, NetworkEvaluator
+
+Use = Literal["self_play", "one_position"]
+
+_POSITIONS = 1024
+_LONGEST_LINE = 40
+_AS_GOOD = 0.95  # timings do not tell closer rates apart
+
+
+@dataclass(frozen=True)
+class Speed:
+    """The rates are evaluations a second."""
+
+    runtime: str
+    threads: int
+    batch_size: int
+    bare_net: float | None
+    self_play: float
+    one_position: float
+
+
+class Stopwatch:
+    """Times searches of positions from random play, for about `seconds` each."""
+
+    def __init__(self, game: Game, config: SearchConfig, seconds: float, seed: int) -> None:
+        self._game = game
+        # A proof would end a search early, and leave the batch short of its rows.
+        self._config = replace(config, seconds=seconds, solver=False)
+        self._seconds = seconds
+        self._seed = seed
+        self._states = _random_states(game, random.Random(seed))
+
+    def measure(self, runtime: str, evaluator: Evaluator, threads: int, batch_size: int) -> Speed:
+        def search(leaves: int | None, trees: int) -> float:
+            config = replace(self._config, leaves=leaves)
+            mcts = MCTS(
+                self._game,
+                evaluator,
+                config,
+                batch_size=batch_size,
+                threads=threads,
+                seed=self._seed,
+            )
+            states = itertools.cycle(self._states)
+
+            def work() -> int:
+                mcts.set_evaluator(evaluator)  # empties the cache
+                return _evaluations(mcts.search_many(itertools.islice(states, trees)))
+
+            return self._rate(work)
+
+        if isinstance(evaluator, NetworkEvaluator):
+            bare = self._bare_net(evaluator, threads, batch_size)
+            trees = batch_size * (2 if evaluator.accelerated else 1)  # two batches are in flight
+        else:
+            bare, trees = None, 4 * threads
+        return Speed(runtime, threads, batch_size, bare, search(1, trees), search(None, 1))
+
+    def _bare_net(self, net: NetworkEvaluator, threads: int, batch_size: int) -> float:
+        states = itertools.islice(itertools.cycle(self._states), batch_size)
+        batch = np.array([self._game.observe(state) for state in states], np.float32)
+        with net.using(threads):
+            net(batch)  # the first call of a shape sets it up
+            return self._rate(lambda: len(net(batch)[0]))
+
+    def _rate(self, work: Callable[[], int]) -> float:
+        start, done = time.perf_counter(), work()
+        while (spent := time.perf_counter() - start) < self._seconds:
+            done += work()
+        return done / spent
+
+
+def best(speeds: Sequence[Speed], use: Use) -> Speed:
+    """Of the fastest, the one that asks least: leaves searched together cost strength."""
+    top = max(getattr(speed, use) for speed in speeds)
+    fastest = (speed for speed in speeds if getattr(speed, use) >= _AS_GOOD * top)
+    return min(fastest, key=lambda speed: (speed.batch_size, speed.threads, -getattr(speed, use)))
+
+
+def _evaluations(results: list[SearchResult]) -> int:
+    return sum(result.stats.evaluations for result in results)
+
+
+def _random_states(game: Game, rng: random.Random) -> list[State]:
+    """From the first half of each game, where a tree seldom meets the end."""
+    states: list[State] = []
+    for _ in range(_POSITIONS):
+        state, line = game.initial_state(), list[State]()
+        while len(line) < _LONGEST_LINE and not game.is_terminal(state):
+            if game.player(state) == CHANCE:
+                actions = [action for action, _ in game.chance_outcomes(state)]
+            else:
+                actions = list(game.legal_actions(state))
+                line.append(state)
+            state = game.next_state(state, rng.choice(actions))
+        states += line[len(line) // 8 : len(line) // 2 + 1]
+        if len(states) >= _POSITIONS:
+            break
+    if not states:
+        raise GameError("random play of this game met no position with a move to choose")
+    rng.shuffle(states)
+    return states
