@@ -89,6 +89,24 @@ def test_the_observation_says_whose_turn_it_is():
     assert planes.sum(axis=(1, 2)).tolist() == [8, 0, 1, 0, 9]
 
 
+@pytest.mark.parametrize("action", [4, 9, -1, 10**8, 2**70])
+def test_an_illegal_action_never_reaches_openspiel(action):
+    game = make_game("openspiel:tic_tac_toe")
+    state = game.next_state(game.initial_state(), np.int64(4))
+    with pytest.raises(ValueError, match="action"):
+        game.next_state(state, action)
+
+
+def test_a_state_of_another_game_is_refused():
+    game, other = make_game("openspiel:tic_tac_toe"), make_game("openspiel:connect_four")
+    mcts = pymcts.MCTS(game, config=pymcts.SearchConfig(simulations=4))
+    with pytest.raises(ValueError, match="from another game: connect_four"):
+        mcts.search(other.initial_state())
+    with pytest.raises(TypeError, match="expected a state of openspiel:tic_tac_toe"):
+        mcts.search(pyspiel.load_game("tic_tac_toe").new_initial_state())
+    assert mcts.search(make_game("openspiel:tic_tac_toe").initial_state()).visits.sum() == 4
+
+
 def test_a_wrapper_is_judged_by_the_game_inside():
     assert search(make_game("openspiel:misere(game=nim(pile_sizes=2;0))"))[1].proven == 1
     for inside in ("misere(game=kuhn_poker())", "turn_based_simultaneous_game(game=matrix_rps())"):

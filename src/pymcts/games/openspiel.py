@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from pymcts.errors import GameError
 from pymcts.games.game import CHANCE, Game
+from pymcts.games.native import legal_action
 from pymcts.games.openspiel_loader import load_openspiel
 
 _USE_REGRET = "a tree search cannot play it; see `pymcts regret`"
@@ -19,12 +20,20 @@ _SECRETLY_HIDDEN = "python_hangman"
 _UNSAFE_TO_CLONE = "morpion_solitaire"
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@dataclass(eq=False, slots=True)
 class _Position:
+    game: str
     state: Any
     """A pyspiel.State."""
     earlier_returns: Sequence[float]
     """What each seat had gathered before arriving here."""
+    _moves: list[int] | None = None
+
+    def moves(self) -> list[int]:
+        """The legal actions or chance outcomes. Kept, since every move is checked against them."""
+        if self._moves is None:
+            self._moves = self.state.legal_actions()
+        return self._moves
 
 
 class OpenSpielGame(Game):
@@ -56,24 +65,29 @@ class OpenSpielGame(Game):
         self._mover_offset = first if seats else None
 
     def initial_state(self) -> _Position:
-        return _Position(self._game.new_initial_state(), self._no_rewards)
+        return _Position(self.name, self._game.new_initial_state(), self._no_rewards)
 
     def next_state(self, position: _Position, action: int) -> _Position:
+        self._refuse_foreign(position)
+        # OpenSpiel trusts the action, and may write outside its board.
+        if type(action) is not int or action not in position.moves():
+            action = legal_action(self, position, action)
         returns = position.state.returns() if self.step_rewards else self._no_rewards
         if _UNSAFE_TO_CLONE not in self.name:
-            return _Position(position.state.child(action), returns)
+            return _Position(self.name, position.state.child(action), returns)
         state = self._game.new_initial_state()
         for move in [*position.state.history(), action]:
             state.apply_action(move)
-        return _Position(state, returns)
+        return _Position(self.name, state, returns)
 
     def legal_actions(self, position: _Position) -> list[int]:
-        return list(position.state.legal_actions())
+        return list(position.moves())
 
     def player(self, position: _Position) -> int:
         return CHANCE if position.state.is_chance_node() else int(position.state.current_player())
 
     def is_terminal(self, position: _Position) -> bool:
+        self._refuse_foreign(position)
         return bool(position.state.is_terminal())
 
     def rewards(self, position: _Position) -> Sequence[float]:
@@ -103,6 +117,15 @@ class OpenSpielGame(Game):
 
     def action_name(self, position: _Position, action: int) -> str:
         return str(position.state.action_to_string(position.state.current_player(), action))
+
+    def _refuse_foreign(self, position: object) -> None:
+        if not isinstance(position, _Position):
+            raise TypeError(
+                f"expected a state of openspiel:{self.name}, made by its initial_state and "
+                f"next_state, not {type(position).__name__}"
+            )
+        if position.game != self.name:
+            raise ValueError(f"this state is from another game: {position.game}, not {self.name}")
 
     def _tensor(self, state: Any, mover: int) -> Any:
         if self._has_tensor:
