@@ -84,6 +84,16 @@ def test_another_table_version_is_refused_and_an_edited_include_recompiles(tmp_p
     assert len(list(cache.iterdir())) == 2
 
 
+def test_a_library_rebuilt_since_it_was_loaded_is_not_taken_for_the_old_one(tmp_path):
+    source, library = tmp_path / "game.cpp", tmp_path / "game.so"
+    source.write_text(OTHER_VERSION)
+    for version, complaint in ((998, "version 998"), (999, "has changed since")):
+        (tmp_path / "version.h").write_text(f"#define VERSION {version}")
+        subprocess.run(["c++", "-shared", "-fPIC", source, "-o", library], check=True)
+        with pytest.raises(GameError, match=complaint):
+            make_game(library)
+
+
 def test_a_compile_error_shows_the_line_and_leaves_nothing(tmp_path, cache):
     (tmp_path / "game.cpp").write_text("\nint broken = ;")
     with pytest.raises(GameError, match=r"(?s)does not compile.*game.cpp:2.*int broken"):

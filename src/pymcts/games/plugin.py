@@ -22,6 +22,8 @@ _FLAGS = ("-xc++", "-std=c++20", "-O3", "-shared", "-fPIC", "-fvisibility=hidden
 _INCLUDE = re.compile(rb'#\s*include\s*"([^"\n\0]+)"')
 _MAX_ERROR_LINES = 40
 
+_loaded: dict[Path, bytes] = {}  # the digest of each library that this process has opened
+
 
 def get_include() -> str:
     """The folder to pass to a compiler's -I, so that it finds <pymcts/plugin.h>."""
@@ -46,7 +48,7 @@ def compiled(source: Path) -> Path:
 def load_table(library: Path) -> int:
     """The address of the library's GameTable. The library stays loaded for good."""
     try:
-        export = ctypes.CDLL(str(library)).pymcts_game_table
+        export = _open(library).pymcts_game_table
     except OSError as error:
         raise GameError(f"cannot load the plug-in: {error}") from None
     except AttributeError:
@@ -62,6 +64,17 @@ def load_table(library: Path) -> int:
             f"{_core.TABLE_VERSION}; compile it again with the headers in {get_include()}"
         )
     return address
+
+
+def _open(library: Path) -> ctypes.CDLL:
+    """The system answers a path that it has loaded with the old code, whatever the file holds."""
+    digest = hashlib.sha256(library.read_bytes()).digest()
+    opened = ctypes.CDLL(str(library))
+    if _loaded.setdefault(library, digest) != digest:
+        raise GameError(
+            f"{library} has changed since this process loaded it; restart Python, or rename it"
+        )
+    return opened
 
 
 def _digest(source: Path) -> str:
