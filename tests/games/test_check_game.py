@@ -111,6 +111,7 @@ FAULTS = {
     "observe gave a number that is not finite": answering("observe", [1e300] * 5),
     "observe gave .*, not an array": answering("observe", [[1], [1, 2]]),
     r"rewards add up to \[2.0, -2.0\], outside": at_the_end([2, -2]),
+    r"rewards add up to \[1.00001": at_the_end([1.00001, -1.00001]),
     r"rewards add up to \[1.5, -1.5\], outside": planted(
         rewards=lambda *_: [0.5, -0.5], step_rewards=True
     ),

@@ -6,6 +6,8 @@ import time
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from pymcts.arguments import real, whole
 from pymcts.games.bridge import core_game
 from pymcts.games.check_symmetry import Mirror, check_group
@@ -134,11 +136,13 @@ class _Line:
     def check_returns(self) -> None:
         game = self.probe.game
         low, high = game.value_range or (-math.inf, math.inf)
-        slack = TOLERANCE * max(1, abs(low), abs(high))
+        # The search holds a final reward to the range exactly, as float32; a sum may round.
+        least, most = np.array([low, high], np.float32).tolist()
+        slack = TOLERANCE * max(1, abs(low), abs(high)) if game.step_rewards else 0
         returns = [0.0] * game.num_players
         for rewards in reversed(self._rewards if game.step_rewards else self._rewards[-1:]):
             returns = [r + game.discount * later for r, later in zip(rewards, returns, strict=True)]
-            if min(returns) < low - slack or max(returns) > high + slack:
+            if min(returns) < least - slack or max(returns) > most + slack:
                 self.probe.fail(
                     "rewards", f"add up to {returns}, outside the value_range {(low, high)}"
                 )
