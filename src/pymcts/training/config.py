@@ -51,7 +51,7 @@ class SymmetryConfig(Settings):
 
 
 class OptimizerConfig(Settings):
-    name: Literal["adam", "adamw", "sgd"] = "adamw"
+    name: Literal["adam", "adamw", "muon", "sgd"] = "adamw"
     rate: Positive = 3e-3
     weight_decay: float = Field(default=0.01, ge=0)
     momentum: float = Field(default=0.9, ge=0, lt=1)

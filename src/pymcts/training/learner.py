@@ -16,10 +16,17 @@ from pymcts.training.clipping import clip_to_quantile
 from pymcts.training.config import OptimizerConfig
 from pymcts.training.losses import LOSS_NAMES, Prediction, change, losses, predict
 from pymcts.training.metrics import Row
+from pymcts.training.muon import Muon
 from pymcts.training.samples import Samples
 from pymcts.training.schedule import Halving, decay
 
 MOST_FRESH_ROWS = 1024
+OPTIMIZERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
+    "adam": torch.optim.Adam,
+    "adamw": torch.optim.AdamW,
+    "muon": Muon,
+    "sgd": torch.optim.SGD,
+}
 
 
 class DivergenceError(Error):
@@ -35,11 +42,11 @@ class Learner:
         self.model = model.to(device)
         if model.spec.net is not None:  # A user's net may call view(), which this layout breaks.
             model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._net = model.for_canonical_input()  # The replay holds canonical samples for it.
         self._device = device
         self._augmentation = augmentation
         self._parameters = [p for p in model.parameters() if p.requires_grad]
-        kind = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW, "sgd": torch.optim.SGD}[name]
-        self._optimizer = kind(self._parameters, fused=True)
+        self._optimizer = OPTIMIZERS[name](self._parameters, fused=True)
         ends = model.spec.value_range
         self._value_scale = (ends[1] - ends[0]) / 2 if ends else 1
         self._norms = torch.empty(0, len(self._parameters), device=device)
@@ -63,7 +70,7 @@ class Learner:
         unseen = losses(before, probe, config.value_weight, self._value_scale).tolist()
         multiplier = self._set_rate(config, used, unseen[0])
 
-        self.model.train()
+        self._net.train()
         total = torch.zeros(len(LOSS_NAMES), device=self._device)
         for batch in self._batches(window, config.batch_size, steps):
             total += self._step(batch, config)
@@ -95,7 +102,7 @@ class Learner:
 
     def _predict(self, samples: Samples) -> Prediction:
         with torch.no_grad():
-            return predict(self.model.eval(), samples)
+            return predict(self._net.eval(), samples)
 
     def _set_rate(self, config: OptimizerConfig, used: float, fresh_loss: float) -> float:
         multiplier = decay(config, used)
@@ -123,7 +130,7 @@ class Learner:
             yield batch.to(self._device)
 
     def _step(self, batch: Samples, config: OptimizerConfig) -> Tensor:
-        figures = losses(predict(self.model, batch), batch, config.value_weight, self._value_scale)
+        figures = losses(predict(self._net, batch), batch, config.value_weight, self._value_scale)
         self._optimizer.zero_grad()
         torch.autograd.backward(figures[0])
         if config.clip_quantile is not None:
