@@ -1,0 +1,10 @@
+"""pymcts and its peers on the same work, in one run.
+
+    pip install -c constraints.txt -e '.[peers]'
+    python -m benchmarks.suite [PART...] --alphazero-gomoku CHECKOUT --out FOLDER
+
+pymcts plays whole games. Each peer then searches positions drawn evenly from such games, with a
+fresh tree for each. So a peer meets the same mix of openings and endings, but its batch is always
+full, and it is not charged for making moves or for compiling. Peers try a few settings, and their
+best counts. The suite needs Linux and a C++ compiler.
+"""
