@@ -1,11 +1,10 @@
-"""Self-play on one single-core Ray actor and on two, and what limits a larger cluster.
+"""Self-play on one single-core Ray actor and on two, and the figures that limit a large cluster.
 
 Start a cluster with two CPUs (docs/ray.md), then: python benchmarks/ray_scaling.py ADDRESS
 """
 
 import argparse
 import pickle
-import statistics
 import tempfile
 import time
 from contextlib import closing
@@ -19,21 +18,33 @@ from pymcts.training.workers.jobs import Bench, SelfPlay
 from pymcts.training.workers.remote import pack
 
 
-def one_iteration(game):
-    """The default recipe's first iteration, on one thread: its model, settings and metrics."""
-    rows = []
+def short_run(game):
+    """Two small iterations of the game's recipe on one thread: model, settings, last metrics."""
+    rows, settings = [], {"threads": 1, "self_play.games": 64}
     with tempfile.TemporaryDirectory() as out:
-        model = pymcts.train(
-            game, out, iterations=1, settings={"threads": 1}, on_iteration=rows.append
-        )
-        return model, TrainConfig.from_tables(read_toml(Path(out, "config.toml"))), rows[0]
+        model = pymcts.train(game, out, iterations=2, settings=settings, on_iteration=rows.append)
+        return model, TrainConfig.from_tables(read_toml(Path(out, "config.toml"))), rows[-1]
 
 
 def play(workers, model, config, games):
     job = SelfPlay(range(games), 0, config.search, config.play, config.self_play.batch_size)
     began = time.perf_counter()
     parts = workers.start(job, model)(lambda _: None)
-    return parts, time.perf_counter() - began
+    return time.perf_counter() - began, parts
+
+
+def samples_per_second(workers, model, config, games, repeats):
+    """The best of `repeats`. Prints it with the work and the bytes that a sample costs."""
+    seconds, parts = min(play(workers, model, config, games) for _ in range(repeats))
+    episodes = [episode for part in parts for episode in part]
+    samples = sum(len(episode.values) for episode in episodes)
+    evaluations = sum(episode.evaluations for episode in episodes)
+    size = len(pickle.dumps(parts))
+    print(
+        f"{games} games in {len(parts)} parts: {samples / seconds:,.0f} samples/s, each of "
+        f"{evaluations / samples:.1f} evaluations and {size / samples:.0f} bytes"
+    )
+    return samples / seconds
 
 
 def main():
@@ -44,25 +55,23 @@ def main():
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
 
-    game = pymcts.make_game(options.game)
-    model, config, row = one_iteration(game)
-    rates = {}
-    for actors in (1, 2):
-        bench, settings = Bench(game, 1, "cpu"), WorkersConfig(actors=actors)
-        with closing(open_workers(bench, settings, options.address)) as workers:
-            play(workers, model, config, 32)  # The actors import torch.
-            timed = [play(workers, model, config, options.games) for _ in range(options.repeats)]
-        parts = timed[0][0]
-        samples = sum(len(episode.values) for part in parts for episode in part)
-        rates[actors] = samples / statistics.median(seconds for _, seconds in timed)
-        print(f"{actors} actors: {rates[actors]:,.0f} samples/s")
-    print(f"two against one: {rates[2] / rates[1]:.2f}x")
-    print(f"sent back: {len(pickle.dumps(parts)) / samples:,.0f} bytes a sample")
+    game, games = pymcts.make_game(options.game), options.games
+    model, config, row = short_run(game)
     print(f"weights: {len(pack(model, 'net')):,} bytes a version")
-    learned = row["new_samples"] / row["training_seconds"]
-    print(
-        f"one trainer thread takes {learned:,.0f} new samples/s at reuse {config.optimizer.reuse}"
-    )
+    learned, reuse = row["new_samples"] / row["training_seconds"], config.optimizer.reuse
+    print(f"one trainer thread takes {learned:,.0f} new samples/s at reuse {reuse:g}")
+
+    bench, rates = Bench(game, 1, "cpu", config.runtime), []
+    for actors, sizes in (1, [games // 2, games]), (2, [games]):
+        print(f"actors: {actors}")
+        with closing(open_workers(bench, WorkersConfig(actors=actors), options.address)) as workers:
+            _, parts = play(workers, model, config, 16)  # The actors import torch.
+            if len(parts) != actors:
+                raise SystemExit("the cluster needs two CPUs")
+            rates += [samples_per_second(workers, model, config, n, options.repeats) for n in sizes]
+    half, whole, shared = rates
+    print(f"two against one: {shared / whole:.2f}x on the same games in all, ", end="")
+    print(f"{shared / half:.2f}x on the same number each")
 
 
 if __name__ == "__main__":

@@ -48,6 +48,7 @@ def exact(observations):
 
 def test_a_run_moves_to_ray_and_back_and_equals_a_local_one(cluster, tmp_path):
     settings = EXACT | {"evaluation.every": 2, "workers.overlap": True}
+    settings["optimizer.schedule"] = "constant"  # The others depend on the total asked for.
     local = run(tmp_path / "local", 4, settings, "connect4")
     for iterations, address in ((1, None), (3, cluster.address), (4, None)):
         moved = run(tmp_path / "moved", iterations, settings, "connect4", ray=address)

@@ -195,6 +195,7 @@ def test_divergence_keeps_the_last_good_weights(straight, copied):
     ("options", "message"),
     [
         ({"game": "connect4"}, "is for tictactoe, not connect4"),
+        ({"settings": {"evaluation.reference": 2}}, "reference = 1, which cannot become 2"),
         ({"seed": 5}, "seed = 0, which cannot become 5"),
         ({"settings": STATEFUL | {"net.channels": 9}}, "net.channels = 8"),
         ({"settings": STATEFUL | {"symmetry.mode": "add"}}, "slap = None, not add"),

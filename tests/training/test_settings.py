@@ -108,6 +108,12 @@ def test_an_unusable_file_is_refused(tmp_path, text, message):
         resolve(tmp_path, "connect4", tmp_path / "a.toml")
 
 
+def test_a_file_left_in_a_new_run_folder_is_used_rather_than_overwritten(tmp_path):
+    (tmp_path / "run").mkdir()
+    (tmp_path / "run/config.toml").write_text("net.blocks = 17")
+    assert resolve(tmp_path, "connect4").net.blocks == 17
+
+
 def test_a_board_size_has_its_own_recipe_under_the_users_changes(tmp_path, monkeypatch):
     files = {
         "gomoku": "blocks=5\nhidden=5\nstem=5",

@@ -196,3 +196,14 @@ def test_any_player_can_be_the_reference(tmp_path):
     settings = {"evaluation.every": 1, "evaluation.simulations": 200, "evaluation.games": 20}
     (row,) = run(tmp_path, 1, settings | {"evaluation.reference": "random"})
     assert row["reference_low"] > 0.5
+
+
+def test_the_searchs_canonical_form_is_the_models(tmp_path):
+    """The trainer skips the model's own SLAP step, trusting the search to have taken it."""
+    game = make_game("tictactoe")
+    run(tmp_path, 0, {"symmetry.mode": "replace"})
+    model, corner = load_model(tmp_path), game.next_state(game.initial_state(), 8)
+    state = game.next_state(corner, 5)
+    prior = MCTS(game, model.for_canonical_input(), SearchConfig(0)).search(state).policy
+    logits, legal = model(torch.tensor(game.observe(state)[None]))[0][0], game.legal_actions(state)
+    assert prior[legal] == pytest.approx(logits[legal].softmax(0).tolist(), abs=1e-6)

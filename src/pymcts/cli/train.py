@@ -1,5 +1,6 @@
 """pymcts train"""
 
+import os
 import shlex
 from pathlib import Path
 from typing import Annotated
@@ -58,6 +59,8 @@ def train(
     threads: Threads = None,
 ) -> None:
     """Train a network by self-play. Ctrl-C stops it, and the same command resumes."""
+    # Before torch loads. A spinning OpenMP team crawls once another process takes one of its cores.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     from pymcts import training
     from pymcts.games import describe_game, make_game
     from pymcts.settings import parse_assignments

@@ -103,7 +103,7 @@ class Model(nn.Module):
 
     def forward(self, observations: Tensor) -> tuple[Tensor, Tensor]:
         views, values = self.views(observations)
-        return views[0] if len(views) == 1 else torch.logaddexp(*views), values
+        return views[0] if len(views) == 1 else torch.stack(views).logsumexp(0), values
 
     def views(self, observations: Tensor) -> tuple[list[Tensor], Tensor]:
         """The logits from each form that the net sees (two with 'add'), as the position's own."""
@@ -118,6 +118,14 @@ class Model(nn.Module):
         gap = torch.zeros_like(observations.narrow(axis, 0, 1))
         logits, values = self._infer(torch.cat([observations, gap, canonical], axis))
         return [logits[:, :actions], self.symmetries.restore(logits[:, actions:], giving)], values
+
+    def for_canonical_input(self) -> "Model":
+        """The same net without SLAP's 'replace' step, for a caller that has already taken it."""
+        if not self.canonical:
+            return self
+        bare = Model(self.spec.model_copy(update={"slap": None}), self.net)
+        bare.canonical = True
+        return bare
 
     def _infer(self, observations: Tensor) -> tuple[Tensor, Tensor]:
         if self.spec.planes:

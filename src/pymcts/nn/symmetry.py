@@ -58,11 +58,13 @@ class Symmetries(nn.Module):
 def largest_form(observations: Tensor, orders: Tensor) -> tuple[Tensor, Tensor]:
     flat = observations.flatten(1)
     forms = [flat.gather(1, order.expand_as(flat)) for order in orders]
+    # Weighted by these, the first difference has the greatest size. (argmax is far slower.)
+    earliness = torch.arange(flat.shape[1], 0, -1, dtype=torch.float32, device=flat.device)
     best = forms[0]
     for form in forms[1:]:
-        difference = (form - best).sign()
-        first = difference.abs().argmax(1, keepdim=True)
-        best = torch.where(difference.gather(1, first) > 0, form, best)
+        difference = (form - best).sign() * earliness
+        larger = difference.amax(1, keepdim=True) > -difference.amin(1, keepdim=True)
+        best = torch.where(larger, form, best)
     giving = torch.stack([(form - best).abs().amax(1) == 0 for form in forms], 1)
     return best.view(observations.shape), giving
 

@@ -18,23 +18,17 @@ ConfigSource = str | os.PathLike[str] | None
 def resolve_config(
     game: Game, name: str, folder: RunFolder, source: ConfigSource, *changes: Mapping[str, Any]
 ) -> TrainConfig:
-    """Later wins: the game's recipe (on resuming, the run's own file), `source`, `changes`."""
-    resuming = bool(folder.checkpoints.iterations())
-    base = read_toml(folder.config) if resuming else default_recipe(name, game.observation_shape)
-    stored = base if resuming else {}
-    chosen: Table = {}
-    if source is not None:
-        base, chosen = layered(source, base)
-    for owner, table in (
-        (folder.path, stored),
-        (source, chosen),
-        ("the settings", merge(*changes)),
-    ):
+    """Later wins: the game's recipe, the folder's own file, `source`, `changes`."""
+    reached = max(folder.checkpoints.iterations(), default=None)
+    stored = read_toml(folder.config) if reached is not None or folder.config.exists() else {}
+    base = default_recipe(name, game.observation_shape) if reached is None else {}
+    base, chosen = (base, {}) if source is None else layered(source, base)
+    for owner, table in (folder.path, stored), (source, chosen), ("the setting", merge(*changes)):
         if table.get("game", name) != name:
             raise FileError(f"{owner} is for {table['game']}, not {name}")
-    config = TrainConfig.from_tables({"game": name}, stored or base, chosen, *changes)
-    if resuming:
-        _check_unchanged(TrainConfig.from_tables({"game": name}, stored), config, folder)
+    config = TrainConfig.from_tables({"game": name}, base, stored, chosen, *changes)
+    if reached is not None:
+        _check_unchanged(TrainConfig.from_tables({"game": name}, stored), config, folder, reached)
     return config
 
 
@@ -59,13 +53,17 @@ def settings_of(spec: ModelSpec) -> Table:
     return table
 
 
-def _check_unchanged(old: TrainConfig, new: TrainConfig, folder: RunFolder) -> None:
-    for key, before, after in [
+def _check_unchanged(old: TrainConfig, new: TrainConfig, folder: RunFolder, reached: int) -> None:
+    fixed: list[tuple[str, object, object]] = [
         ("seed", old.seed, new.seed),
         ("init", old.init, new.init),
         ("optimizer.name", old.optimizer.name, new.optimizer.name),
         *((f"net.{key}", value, getattr(new.net, key)) for key, value in old.net),
-    ]:
+    ]
+    reference = new.evaluation.reference
+    if isinstance(reference, int) and 0 < reference <= reached:  # Too late to keep that net.
+        fixed.append(("evaluation.reference", old.evaluation.reference, reference))
+    for key, before, after in fixed:
         if before != after:
             raise ValueError(
                 f"{folder.path} was started with {key} = {before}, which cannot become {after}; "

@@ -14,6 +14,7 @@ from pymcts.arguments import real, whole
 from pymcts.errors import FileError
 from pymcts.games import check_game, describe_game, make_game
 from pymcts.games.game import Game
+from pymcts.nn.evaluator_runtimes import choose_device
 from pymcts.nn.model import Model
 from pymcts.nn.model_file import load_model, load_weights, save_model
 from pymcts.nn.symmetry import Symmetries
@@ -69,7 +70,7 @@ def train(
         start = load_model(chosen.init, module=net, game=game)
         chosen = resolve_config(game, name, folder, config, settings_of(start.spec), *changes)
     threads = chosen.threads or available_cores()
-    bench = Bench(game, threads, str(_device(chosen.device)), chosen.runtime)
+    bench = Bench(game, threads, str(choose_device(chosen.device)), chosen.runtime)
     state = _new_state(bench, chosen, folder, net)
 
     with ExitStack() as cleanup:
@@ -156,17 +157,11 @@ def _inherit_window(state: State, other: RunFolder) -> None:
         return
     counters = Counters.from_info(checkpoint.info)
     if (window := other.load_window(counters)) is not None:
+        model = state.accepted
+        if model.canonical and model.symmetries:
+            window = window.canonical(model.symmetries)
         state.window = window._replace(iterations=window.iterations - counters.iteration)
         state.folder.save_samples(0, state.window, {})
-
-
-def _device(name: str | None) -> torch.device:
-    if name is None:
-        return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
-    try:
-        return torch.empty(0, device=name).device
-    except (RuntimeError, AssertionError) as error:
-        raise ValueError(f"device: {name!r} cannot be used: {str(error).splitlines()[0]}") from None
 
 
 @contextmanager

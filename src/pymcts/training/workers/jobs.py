@@ -12,6 +12,7 @@ from pymcts.arena import Match, Player, play_match
 from pymcts.arena.seating import games_per_opening
 from pymcts.games.game import Game
 from pymcts.nn.evaluator_runtimes import Runtime, make_evaluator
+from pymcts.nn.model import Model
 from pymcts.search import Episode, PlayConfig, SearchConfig, self_play
 from pymcts.training.samples import check_episodes
 
@@ -28,9 +29,11 @@ class Bench:
     device: str
     runtime: Runtime = "torch"
 
-    def evaluator(self, given: Any) -> Any:
+    def evaluator(self, given: Any, search: SearchConfig) -> Any:
         if not isinstance(given, nn.Module):
             return given
+        if isinstance(given, Model) and search.canonical is not False:
+            given = given.for_canonical_input()
         return make_evaluator(self.runtime, given, self.game, self.device)
 
 
@@ -45,7 +48,7 @@ class SelfPlay:
     def run(self, bench: Bench, evaluators: Sequence[Any], advance: Advance) -> list[Episode]:
         episodes = self_play(
             bench.game,
-            bench.evaluator(evaluators[0]),
+            bench.evaluator(evaluators[0], self.search),
             self.search,
             games=len(self.ids),
             first_game=self.ids.start,
@@ -71,7 +74,7 @@ class Openings:
 
     def run(self, bench: Bench, evaluators: Sequence[Any], advance: Advance) -> Match:
         first, second = (
-            Player(name, bench.evaluator(evaluator), search)
+            Player(name, bench.evaluator(evaluator, search), search)
             for name, evaluator, search in zip(
                 ("net", "opponent"), evaluators, self.searches, strict=True
             )
