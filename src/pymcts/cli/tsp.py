@@ -93,10 +93,11 @@ def solve(
         str, typer.Option(metavar="NAME", help="greedy, multistart, x8, sampling or search.")
     ] = "search",
     seconds: Annotated[
-        float | None, typer.Option(metavar="S", help="Time to sample or search; by default, 3.")
+        float | None, typer.Option(metavar="S", help="Time to sample or search.")
     ] = None,
     simulations: Annotated[
-        int | None, typer.Option(metavar="N", help="A budget that gives the same tour every time.")
+        int | None,
+        typer.Option(metavar="N", help="Or a count. Given neither: 30,000, within 10 s."),
     ] = None,
     out: Annotated[
         Path | None,

@@ -14,7 +14,6 @@ from pymcts.tsp.rollout import roll_out
 START_BUDGET = 200**3
 # Tours times cities in one piece of work: enough to hide torch's overhead, yet within the cache.
 PIECE = 32_768
-SAMPLING_TEMPERATURE = 1.0
 
 
 def start_cities(cities: int) -> np.ndarray:
@@ -53,5 +52,5 @@ def sample(
 def _tours(encoding: Encoding, starts: np.ndarray, seed: int | None) -> np.ndarray:
     generator = None if seed is None else torch.Generator().manual_seed(seed)
     first = torch.from_numpy(starts).to(encoding.first.device).expand(len(encoding.first), -1)
-    tours, _ = roll_out(encoding, first, generator, SAMPLING_TEMPERATURE)
+    tours, _ = roll_out(encoding, first, generator)
     return tours.flatten(0, 1).cpu().numpy()

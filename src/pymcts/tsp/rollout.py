@@ -7,10 +7,7 @@ from pymcts.tsp.network import Encoding, pick
 
 
 def roll_out(
-    encoding: Encoding,
-    starts: Tensor | None = None,
-    generator: torch.Generator | None = None,
-    temperature: float = 1.0,
+    encoding: Encoding, starts: Tensor | None = None, generator: torch.Generator | None = None
 ) -> tuple[Tensor, Tensor]:
     """A tour from each of `starts` [batch, tours], or from every city.
 
@@ -28,7 +25,7 @@ def roll_out(
         if generator is None:
             choice = logits.max(-1, keepdim=True).indices
         else:
-            choice = _sample(logits.detach() / temperature, generator)
+            choice = _sample(logits.detach(), generator)
         if logits.requires_grad:
             log_probability = log_probability + logits.log_softmax(-1).gather(2, choice)[..., 0]
         mask = mask.scatter(2, choice, -torch.inf)

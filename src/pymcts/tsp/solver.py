@@ -23,7 +23,8 @@ from pymcts.tsp.threads import torch_pool
 
 METHODS = ("greedy", "multistart", "x8", "sampling", "search")
 BUDGETED = ("sampling", "search")
-DEFAULT_SECONDS = 3.0
+# The count makes the usual result repeatable, and the time cuts large instances short.
+DEFAULT_SIMULATIONS, DEFAULT_SECONDS = 30_000, 10.0
 CITIES_AT_ONCE = 400  # over all instances of a batch
 
 Model = Policy | str | os.PathLike[str] | None
@@ -50,7 +51,7 @@ def solve(
     """A short tour through coordinates [cities, 2], by the bundled model unless given another.
 
     "sampling" and "search" begin with "x8", and go on until `seconds` or `simulations` (sampled
-    tours, or new leaves) run out; with neither, for 3 seconds.
+    tours, or new leaves) run out; given neither, for 30,000 simulations or 10 seconds.
     """
     return solve_many(
         [cities],
@@ -100,7 +101,7 @@ class _Plan:
         if method not in METHODS:
             raise ValueError(f"method must be one of {', '.join(METHODS)}, not {method!r}")
         if seconds is None and simulations is None:
-            seconds = DEFAULT_SECONDS
+            seconds, simulations = DEFAULT_SECONDS, DEFAULT_SIMULATIONS
         elif method not in BUDGETED:
             raise ValueError(f"only sampling and search take seconds or simulations, not {method}")
         return cls(
