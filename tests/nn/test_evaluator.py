@@ -125,6 +125,19 @@ def test_an_exception_on_an_inference_thread_arrives_unchanged():
         evaluator(np.zeros((41, 2, 6, 7), np.float32))
 
 
+@pytest.mark.parametrize(("channels", "pieces"), [(4, [6]), (400, [3, 3])])
+def test_a_few_rows_are_shared_out_only_if_the_net_is_large(channels, pieces):
+    seen = []
+    net = Net(lambda x: seen.append(len(x)) or x.flatten(1))
+    net.weight_only = nn.Conv2d(channels, channels, 3)
+    evaluator = TorchEvaluator(net)
+    evaluator(ROWS)
+    seen.clear()
+    with evaluator.using(2):
+        evaluator(ROWS[:6])
+    assert seen == pieces
+
+
 def test_inference_threads_last():
     def play():
         pymcts.self_play(GAME, Net(), SearchConfig(2), games=40, threads=2)

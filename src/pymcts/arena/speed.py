@@ -61,6 +61,8 @@ class Stopwatch:
                 mcts.set_evaluator(evaluator)  # empties the cache
                 return _evaluations(mcts.search_many(itertools.islice(states, trees)))
 
+            if trees == 1:
+                work()  # its batches come in many sizes, and torch sets each up on first sight
             return self._rate(work)
 
         if isinstance(evaluator, NetworkEvaluator):

@@ -1,5 +1,6 @@
 """What every way of running an `nn.Module` shares: watching its weights, and splitting a batch."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,7 +17,7 @@ from pymcts.search.evaluators import NetworkEvaluator, Observations
 
 Reply = tuple[NDArray[np.float32], NDArray[np.float32]]
 
-_ROWS_PER_THREAD = 8  # with fewer, handing them over costs more than it saves
+_ROWS_PER_THREAD = 8  # enough to repay handing them to another thread, even with a small net
 
 
 class ModuleEvaluator(NetworkEvaluator):
@@ -24,6 +25,9 @@ class ModuleEvaluator(NetworkEvaluator):
 
     A subclass calls `refresh` once it is ready to `_load`.
     """
+
+    _worth_a_thread = 48e6
+    """The multiplications that repay a handover, however few rows hold them."""
 
     def __init__(self, module: nn.Module) -> None:
         if not isinstance(module, nn.Module):
@@ -41,6 +45,7 @@ class ModuleEvaluator(NetworkEvaluator):
             if known is None or len(weights) != len(known) or not all(map(_same, weights, known)):
                 self._load()
                 self._snapshot = [weight.detach().clone() for weight in weights]
+                self._kernel_weights = sum(w.numel() for w in weights if w.dim() == 4)
                 self._version += 1
         return self._version
 
@@ -55,7 +60,7 @@ class ModuleEvaluator(NetworkEvaluator):
 
     def __call__(self, observations: Observations) -> Reply:
         rows = len(observations)
-        parts = min(self._threads, rows // _ROWS_PER_THREAD)
+        parts = min(self._threads, rows // self._rows_per_thread(observations))
         if parts < 2:
             return self._evaluate(observations)
         bounds = [rows * part // parts for part in range(parts + 1)]
@@ -70,6 +75,11 @@ class ModuleEvaluator(NetworkEvaluator):
     @abstractmethod
     def _evaluate(self, observations: Observations) -> Reply:
         """On the CPU, several threads call this at once."""
+
+    def _rows_per_thread(self, observations: Observations) -> int:
+        """From an estimate: a timing would make the split, and so the last bits, vary by run."""
+        multiplications = self._kernel_weights * math.prod(observations.shape[2:])
+        return min(_ROWS_PER_THREAD, math.ceil(self._worth_a_thread / max(multiplications, 1)))
 
     def _weights(self) -> list[Tensor]:
         return list(chain(self._module.parameters(), self._module.buffers()))

@@ -25,6 +25,8 @@ class OnnxEvaluator(ModuleEvaluator):
     they also set the range of each convolution's input and output.
     """
 
+    _worth_a_thread = 12e6  # its threads never wait for the GIL in mid-call, as torch's do
+
     def __init__(self, module: nn.Module, game: Game, *, int8: bool = False) -> None:
         super().__init__(module)
         flag("int8", int8)
