@@ -1,5 +1,6 @@
 import logging
 import os
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -106,6 +107,18 @@ def test_exporting_is_silent_and_leaves_the_module_alone(capfd, recwarn, monkeyp
     assert not logging.getLogger().handlers
     assert all(layer.training for layer in model.modules())
     assert os.environ["ORT_DISABLE_TELEMETRY"]
+
+
+def test_threads_may_export_at_once_and_in_inference_mode():
+    model, positions = model_for(), random_positions(GAME, 4)
+
+    def logits(_):
+        with torch.inference_mode():
+            return OnnxEvaluator(model, GAME)(positions)[0]
+
+    with ThreadPoolExecutor(3) as pool:
+        for ours in pool.map(logits, range(3)):
+            np.testing.assert_allclose(ours, TorchEvaluator(model)(positions)[0], atol=1e-5)
 
 
 def test_bad_arguments_and_a_missing_extra_are_named(monkeypatch):

@@ -4,6 +4,7 @@ import io
 import logging
 import os
 import tempfile
+import threading
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -24,12 +25,13 @@ import onnxruntime
 from onnxruntime import quantization
 
 _INPUT = "observations"
+_one_at_a_time = threading.Lock()  # the exporter and the warning filters keep global state
 
 
 def export(net: nn.Module, example: Observations) -> onnx.ModelProto:
     """By tracing, which is quick enough to follow a trainer's weights. torch.export is not."""
     file = io.BytesIO()
-    with _hushed():
+    with _one_at_a_time, _hushed():
         torch.onnx.export(
             net,
             (torch.tensor(example),),
@@ -47,7 +49,7 @@ def export(net: nn.Module, example: Observations) -> onnx.ModelProto:
 
 def quantize(model: onnx.ModelProto, positions: Observations) -> onnx.ModelProto:
     """Convolutions and skip connections in 8 bits. Linear layers stay in float32."""
-    with tempfile.TemporaryDirectory() as folder, _hushed():
+    with tempfile.TemporaryDirectory() as folder, _one_at_a_time, _hushed():
         path = Path(folder, "int8.onnx")
         quantization.quantize_static(
             model,
