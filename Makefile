@@ -3,6 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
 INSTALL := $(PIP) --no-build-isolation --config-settings build-dir=build/module \
+	--config-settings install.strip=false \
 	--config-settings cmake.define.PYMCTS_WERROR=$(if $(CI),ON,OFF)
 CPP := $(shell find src/cpp bindings tests examples -name '*.cpp' -o -name '*.h')
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)

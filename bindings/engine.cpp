@@ -5,7 +5,12 @@
 #include <exception>
 #include <memory>
 #include <set>
+#include <tuple>
 #include <utility>
+
+#ifndef _WIN32
+#include <unistd.h>
+#endif
 
 #include "bindings.h"
 #include "engine/episode.h"
@@ -14,6 +19,12 @@ namespace pymcts {
 namespace {
 
 using namespace py::literals;
+
+#ifdef _WIN32
+int process_id() { return 0; }  // there is no fork
+#else
+int process_id() { return getpid(); }
+#endif
 
 // An Engine, with the arrays that its batches are written to.
 class Driver {
@@ -27,7 +38,13 @@ class Driver {
     for (int lane = 0; lane < engine_->lanes(); ++lane) renew(lane);
   }
 
+  Driver(const Driver&) = delete;
+  ~Driver() { close(); }
+
   Engine& engine() const {
+    if (process_id() != process_) {
+      throw std::runtime_error("a search cannot go on in a forked process; start a new one");
+    }
     if (!engine_) throw std::logic_error("the engine is closed");
     return *engine_;
   }
@@ -85,6 +102,7 @@ class Driver {
 
   template <class Real>
   void give(const Array<Real>& policies, const Array<Real>& values) {
+    Engine& engine = this->engine();
     const py::ssize_t rows = taken().rows;
     if (policies.size() != rows * game_->spec.num_actions ||
         values.size() != rows * game_->value_size) {
@@ -92,14 +110,16 @@ class Driver {
     }
     natively([&] {
       const Reply<Real> reply{policies.data(), values.data()};
-      engine().check(reply);
-      engine().give(reply);
+      engine.check(reply);
+      engine.give(reply);
     });
   }
 
   // A forked child has the engine but not its threads, so it must neither wait for nor join them.
-  void abandon() { static_cast<void>(engine_.release()); }  // NOLINT(bugprone-unused-return-value)
-  void close() { engine_.reset(); }
+  void close() {
+    if (process_id() != process_) std::ignore = engine_.release();
+    engine_.reset();
+  }
 
  private:
   Batch& taken() const {
@@ -125,6 +145,7 @@ class Driver {
   std::array<py::object, 2> arrays_;  // outlive the engine, whose workers write to them
   std::unique_ptr<Engine> engine_;
   int lane_ = -1;
+  int process_ = process_id();
 };
 
 py::dict describe_result(const SearchTask& task) {
@@ -226,7 +247,6 @@ void bind_engine(py::module_& module) {
       .def("drain_finished",
            [](const Driver& driver) { return std::exchange(driver.engine().finished, {}); })
       .def("drain_events", &drain_events)
-      .def("abandon", &Driver::abandon)
       .def("close", &Driver::close);
 }
 

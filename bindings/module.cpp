@@ -2,6 +2,7 @@
 
 #include "bindings.h"
 #include "engine/query.h"
+#include "exclusive.h"
 
 namespace pymcts {
 namespace {
@@ -20,11 +21,20 @@ void translate(std::exception_ptr error) {  // NOLINT(performance-*): pybind11 f
   }
 }
 
+void bind_exclusive(py::module_& module) {
+  py::class_<Exclusive>(module, "Exclusive")
+      .def(py::init<std::string>())
+      .def("__enter__", &Exclusive::enter)
+      .def("__exit__", &Exclusive::leave)
+      .def_readwrite_static("entered", &Exclusive::entered);
+}
+
 }  // namespace
 }  // namespace pymcts
 
 PYBIND11_MODULE(_core, module) {
   pybind11::register_local_exception_translator(pymcts::translate);
+  pymcts::bind_exclusive(module);
   pymcts::bind_games(module);
   pymcts::bind_search(module);
   pymcts::bind_engine(module);

@@ -99,6 +99,29 @@ def test_a_collision_is_no_simulation():
     check_tree(mcts)
 
 
+@pytest.mark.parametrize("pipeline", [False, True])
+def test_an_ending_does_not_soak_up_the_budget_while_a_better_line_waits(pipeline):
+    class Quit(Corridor):
+        """Quit at once for a draw, or walk a line that looks won."""
+
+        num_actions = 2
+
+        def legal_actions(self, state):
+            return [0, 1] if state == 0 else [0]
+
+        def next_state(self, state, action):
+            return np.inf if action else state + 1
+
+        def player(self, state):
+            return 0
+
+    def hopeful(rows):
+        return np.zeros((len(rows), 2)), np.full(len(rows), 0.8)
+
+    config = SearchConfig(400, solver=False, leaves=32, cache_mb=0)
+    assert MCTS(Quit(), hopeful, config, pipeline=pipeline).search(0).visits[0] > 350
+
+
 def test_virtual_loss_keeps_leaves_apart():
     def collisions(virtual_loss):
         config = SearchConfig(1000, leaves=16, virtual_loss=virtual_loss, solver=False)

@@ -17,6 +17,14 @@ class Oops(Exception):  # noqa: N818
     pass
 
 
+class RollsFirst(Dice):
+    def initial_state(self):
+        return (0, 0, 0, True)
+
+
+OPENING = pymcts.PlayConfig(first_moves=[0])
+
+
 def fail(*_):
     raise Oops("the user's own")
 
@@ -152,6 +160,7 @@ def test_bad_positions_and_actions_are_refused():
         (lambda: MCTS(CONNECT4, Rollout(), 800), TypeError, "SearchConfig"),
         (lambda: MCTS(Treasure(), Rollout(), SearchConfig(solver=True)), ValueError, "solver"),
         (lambda: MCTS(Nim(), fail, SearchConfig(canonical=True)), ValueError, "symmetries"),
+        (lambda: pymcts.self_play(RollsFirst(), play=OPENING), ValueError, "chance"),
         (lambda: pymcts.self_play(CONNECT4, games=-1), ValueError, "games"),
     ],
 )

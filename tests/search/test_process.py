@@ -60,6 +60,22 @@ def test_ctrl_c_ends_every_kind_of_search():
     assert run(code).split() == ["stopped"] * 5
 
 
+def test_no_interrupt_is_lost_or_leaves_the_search_busy():
+    code = """
+    mcts = pymcts.MCTS(game, pymcts.Uniform(), pymcts.SearchConfig(1))
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
+    for delay in np.random.default_rng(0).uniform(1e-5, 5e-4, 1000):
+        try:
+            signal.setitimer(signal.ITIMER_REAL, delay)
+            while True:
+                mcts.search(start)
+        except KeyboardInterrupt:
+            pass
+    print(mcts.search(start).stats.simulations)
+    """
+    assert run(code) == "1"
+
+
 def test_native_work_releases_the_gil():
     """With so long a switch interval, the other thread runs only if the search lets go."""
     code = """

@@ -71,6 +71,31 @@ def test_a_gamble_is_worth_its_expectation():
     assert result.proven is None
 
 
+@pytest.mark.parametrize("batch_size", [1, 32])
+def test_collisions_do_not_bend_the_odds(batch_size):
+    class Gamble(Corridor):
+        """One time in ten the game is lost at once; otherwise it goes on for ever, looking won."""
+
+        def player(self, state):
+            return pymcts.CHANCE if state == 1 else 0
+
+        def chance_outcomes(self, state):
+            return [(0, 0.9), (1, 0.1)]
+
+        def next_state(self, state, action):
+            return -1 if action else state + 1
+
+        def is_terminal(self, state):
+            return state < 0
+
+        def rewards(self, state):
+            return [-1, 1]
+
+    config = SearchConfig(800, cache_mb=0)
+    result = MCTS(Gamble(), constant([0], 1.0), config, batch_size=batch_size, seed=0).search(0)
+    assert result.q[0] == pytest.approx(0.8, abs=0.06)
+
+
 def test_the_evaluator_never_sees_a_chance_node():
     class Watched(Dice):
         def observe(self, state):
@@ -210,6 +235,19 @@ def test_a_kept_tree_follows_a_whole_game(game, rule):
         mcts.search()
 
 
+def test_a_wide_rollout_search_reaches_every_move_below_the_root():
+    game = pymcts.make_game("gomoku:size=7")
+    mcts = MCTS(game, Rollout(), SearchConfig(49 * 100, rule=UCT(100), solver=False), seed=0)
+    mcts.search(game.initial_state())
+    for action in (24, 25):
+        mcts.advance(action)
+        check_tree(mcts)
+    assert len(mcts._tree.node(0)["edges"]) < 8
+    assert np.flatnonzero(mcts.search().visits == 0).tolist() == [24, 25]
+    below = mcts._tree.node(mcts._tree.node(0)["edges"][0]["child"])
+    assert sorted(below["edges"]) == game.legal_actions(after(game, [24, 25, 0]))
+
+
 def test_time_limit_ends_an_open_budget():
     result = MCTS(CONNECT4, Rollout(), SearchConfig(None, seconds=0.02)).search(START)
     assert result.stats.stopped_by == "time"
@@ -218,7 +256,7 @@ def test_time_limit_ends_an_open_budget():
 
 @pytest.mark.parametrize("evaluator", [Rollout(), Stub(CONNECT4)], ids=type)
 def test_memory_limit_ends_the_search(evaluator):
-    result = MCTS(CONNECT4, evaluator, SearchConfig(10**9, memory_mb=1)).search(START)
+    result = MCTS(CONNECT4, evaluator, SearchConfig(10**9, memory_mb=np.int8(1))).search(START)
     assert result.stats.stopped_by == "memory"
     assert 2**20 <= result.stats.memory_bytes < 1.02 * 2**20
 

@@ -117,6 +117,19 @@ def test_chance_is_proven_only_when_all_outcomes_agree():
     assert mcts.search((0, 5, 0, False)).proven == -1
 
 
+@pytest.mark.parametrize("simulations", range(4, 12))
+def test_a_proven_loss_is_not_played_though_it_is_above_the_range(simulations):
+    class Loose(Nim):
+        value_range = (-2, 2)
+
+    def likes_three(rows):
+        return np.tile([0, 0, 9], (len(rows), 1)), np.zeros(len(rows))
+
+    result = MCTS(Loose(), likes_three, SearchConfig(simulations), batch_size=1).search((5, 0))
+    assert result.q[2] == -1
+    assert result.policy[2] == 0
+
+
 def test_a_discounted_proof_is_exact():
     class Impatient(Nim):
         discount = 0.5

@@ -17,6 +17,10 @@ constexpr std::chrono::milliseconds kTimeSlice(5);
 // leaves, which would keep the batch waiting.
 constexpr int kWavesPerFill = 256;
 
+// While a leaf waits, virtual loss sends descents elsewhere. If those are cached or finished they
+// end at once, and without this limit they would go on until the budget was spent.
+constexpr int kDescentsPerWaitingLeaf = 3;
+
 // Each collision turns later descents away, but a tree with few open lines only collides again.
 constexpr int kMaxCollisions = 1024;
 
@@ -46,7 +50,7 @@ void Engine::fill(Batch& batch, Batch::Part& part) {
   int place = part.first;
   for (Batch::Request& request : batch.requests(part)) request.place = place++;
 
-  for (int waves = 0, work = 0; part.waiting < part.capacity; ++waves) {
+  for (int waves = 0, work = 0, hurried = 0; part.waiting < part.capacity; ++waves) {
     while (slot.search == nullptr || slot.search->done()) {
       slot.search = nullptr;  // so that `close` never finds a freed one
       slot.search = slot.task->next();
@@ -62,6 +66,8 @@ void Engine::fill(Batch& batch, Batch::Part& part) {
       slot.search->check_time();
       if (!batched_ && Clock::now() > deadline) return;
     }
+    if (part.waiting > 0) hurried += descents;
+    if (hurried > kDescentsPerWaitingLeaf * part.waiting) return;
     if (descents == 0 && !slot.search->done()) return;
   }
 }

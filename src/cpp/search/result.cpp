@@ -20,40 +20,47 @@ void normalise(std::span<double> weights) {
 
 bool any_positive(std::span<const double> weights) { return std::ranges::max(weights) > 0; }
 
-// A proven root plays only its best proofs. Any other root plays no move that is proven lost, and
-// gives a proven move the share of all that look worse.
-void apply_proofs(const Search& search, Verdict& verdict) {
+void keep_best_proofs(const Search& search, Verdict& verdict) {
   const Tree& tree = search.tree();
   const Spec& spec = search.game().spec;
   const Node& root = tree[search.root()];
-  if (root.settled) {
-    const Edge& best = *best_proof(tree, spec, root);
-    std::ranges::fill(verdict.policy, 0);
-    for (const Edge& edge : tree.edges(root)) {
-      if (edge.proven && compare_proofs(tree, spec, edge, best) == 0) verdict.policy[edge.move] = 1;
-    }
-    verdict.best = -1;
-    verdict.value = best.q;
-    return;
-  }
-  const auto strike_lost = [&] {
-    for (const Edge& edge : tree.edges(root)) {
-      if (search.context().lost(edge)) verdict.policy[edge.move] = 0;
-    }
-  };
+  const Edge& best = *best_proof(tree, spec, root);
+  std::ranges::fill(verdict.policy, 0);
   for (const Edge& edge : tree.edges(root)) {
-    const Edge* sure = fallback_for(tree, spec, root, edge);
+    if (edge.proven && compare_proofs(tree, spec, edge, best) == 0) verdict.policy[edge.move] = 1;
+  }
+  verdict.best = -1;
+  verdict.value = best.q;
+}
+
+// A proven move's visits stopped at its proof, so they no longer say how good it is. It gets the
+// share of every move that looks worse; but a loss gets nothing while any open move gives hope.
+void weigh_proofs(const Search& search, Verdict& verdict) {
+  const Tree& tree = search.tree();
+  const Node& root = tree[search.root()];
+  bool hope = false, despair = false;
+  for (const Edge& edge : tree.edges(root)) {
+    const Edge* sure = fallback_for(tree, search.game().spec, root, edge);
+    if (!edge.proven && edge.visits > 0) (sure == nullptr ? hope : despair) = true;
     if (sure == nullptr) continue;
     verdict.policy[sure->move] += std::exchange(verdict.policy[edge.move], 0);
     if (verdict.best == edge.move) verdict.best = sure->move;
   }
-  strike_lost();
+  const auto strike_losses = [&] {
+    for (const Edge& edge : tree.edges(root)) {
+      const bool loss = edge.proven && search.context().scale(edge.q) < 0;
+      if (!search.context().lost(edge) && !(loss && (hope || !despair))) continue;
+      verdict.policy[edge.move] = 0;
+      if (verdict.best == edge.move) verdict.best = -1;
+    }
+  };
+  strike_losses();
   if (any_positive(verdict.policy)) return;
   // Nothing playable was visited, so the prior decides. The floor serves if it all lay on losses.
   for (int move = 0; move < root.num_moves; ++move) {
     verdict.policy[move] = std::max<double>(tree.prior(root, move), 1e-300);
   }
-  strike_lost();
+  strike_losses();
 }
 
 // The highest policy; among equals the highest Q, then the highest prior.
@@ -131,7 +138,7 @@ Result summarise(Search& search, const std::optional<Dirichlet>& move_noise) {
   Verdict verdict{.policy = policy, .value = root.value()};
   std::visit([&](const auto& rule) { rule.judge(search.context(), verdict); },
              search.settings().rule);
-  apply_proofs(search, verdict);
+  (root.settled ? keep_best_proofs : weigh_proofs)(search, verdict);
   normalise(policy);
   if (verdict.best < 0) verdict.best = leading_move(tree, root, policy);
 

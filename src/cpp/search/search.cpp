@@ -116,7 +116,7 @@ void Search::begin() {
 }
 
 void Search::prepare_root() {
-  if (tree_[root()].moves == kNone) expand_uniformly(root());
+  if (tree_[root()].moves == kNone || tree_[root()].sampled) expand_uniformly(root());
   const bool noisy = settings_.noise.has_value();
   std::visit(
       [&]<class R>(R& rule) {

@@ -102,6 +102,7 @@ class Search {
   void unmark(const R& rule, Step step);
   void rescore_all(const Node& node);
 
+  void collide(const Leaf& leaf);
   Index add_node(Leaf& leaf);
   bool refute(Step step);
   void expand_uniformly(Index index);

@@ -12,6 +12,18 @@ namespace {
 // Only chance could make one simulation add this many nodes.
 constexpr size_t kMaxDepth = 2'000'000;
 
+// A power of two, so that a node's block of edges is the same size before and after it is
+// completed.
+constexpr int kSampledMoves = 8;
+
+// Whether a better move than `edge` is busy. Visiting the end of a game needs no evaluation, so it
+// would otherwise soak up the whole budget while that move waits.
+bool turned_aside(const Tree& tree, const Node& node, const Edge& edge) {
+  return node.player != kChance && std::ranges::any_of(tree.edges(node), [&](const Edge& other) {
+           return other.pending > 0 && &other != &edge && (other.visits == 0 || other.q > edge.q);
+         });
+}
+
 }  // namespace
 
 Search::Descent Search::descend(Leaf& leaf) {
@@ -41,9 +53,11 @@ Search::Descent Search::walk(R& rule, Leaf& leaf, Index from) {
     index = edge.child;
     if (index == kNone) {
       if (edge.pending == 1) return Descent::kLeaf;
-      collided_.insert(collided_.end(), leaf.path.begin(), leaf.path.end());
-      ++stats.collisions;
-      --pending_;
+      collide(leaf);
+      return Descent::kCollision;
+    }
+    if (node.pending > edge.pending && tree_[index].settled && turned_aside(tree_, node, edge)) {
+      collide(leaf);
       return Descent::kCollision;
     }
     if (settings_.share_positions &&
@@ -55,13 +69,31 @@ Search::Descent Search::walk(R& rule, Leaf& leaf, Index from) {
   }
 }
 
+// Chance keeps its draws for the next descent. Dropping them would favour the outcomes that never
+// collide, such as those that end the game.
+void Search::collide(const Leaf& leaf) {
+  for (const Step step : leaf.path) {
+    collided_.push_back(step);
+    Node& node = tree_[step.node];
+    if (node.player != kChance) continue;
+    node.owes_draw = true;
+    node.next_move = tree_.edges(node)[step.slot].move;
+  }
+  ++stats.collisions;
+  --pending_;
+}
+
 template <class R>
 int Search::choose(R& rule, Index index) {
   Node& node = tree_[index];
-  if (node.moves == kNone) expand_uniformly(index);
+  if (node.moves == kNone || (node.sampled && node.num_edges == kSampledMoves - 1)) {
+    expand_uniformly(index);
+  }
   if (node.player == kChance) {
     const auto probability = [&](int move) { return tree_.prior(node, move); };
-    return tree_.slot_of(node, draw_index(node.num_moves, 1, random_, probability));
+    if (!node.owes_draw) node.next_move = draw_index(node.num_moves, 1, random_, probability);
+    node.owes_draw = false;
+    return tree_.slot_of(node, node.next_move);
   }
   if (index == root()) {
     if (root_win_ >= 0) return tree_.slot_of(node, root_win_);
@@ -119,15 +151,29 @@ void Search::list_moves(Leaf& leaf) const {
   leaf.num_moves = list_actions(leaf.state.get(), leaf.path.empty(), leaf.actions.data());
 }
 
+// Most nodes of a wide rollout search try only a move or two. So at first they list a random
+// sample, and the rest when that is about to run out.
 void Search::expand_uniformly(Index index) {
+  Node& node = tree_[index];
   scratch_.reserve_moves(game_->spec.num_actions);
-  Action* actions = scratch_.actions.data();
-  const int count = list_actions(tree_.state(index), index == root(), actions);
-  for (int i = count - 1; settings_.shuffle && i > 0; --i) {
-    std::swap(actions[i], actions[random_.below(i + 1)]);
+  const int count = list_actions(tree_.state(index), index == root(), scratch_.actions.data());
+  const std::span actions = std::span(scratch_.actions).first(count);
+  const int known = node.num_moves;
+  for (int move = 0; move < known; ++move) {
+    const auto found = std::ranges::find(actions, tree_.action(node, move));
+    if (found == actions.end() || count < known)
+      throw GameError("legal_actions changed its answer for one state");
+    std::swap(actions[move], *found);
   }
-  std::fill_n(scratch_.priors.begin(), count, 1.F / static_cast<float>(count));
-  tree_.expand(tree_[index], std::span(actions, count), scratch_.priors.data());
+  node.sampled = settings_.shuffle && known == 0 && index != root() && count > 4 * kSampledMoves;
+  const int listed = node.sampled ? kSampledMoves : count;
+  for (int move = known; settings_.shuffle && move < listed; ++move) {
+    std::swap(actions[move], actions[move + random_.below(count - move)]);
+  }
+  const std::span priors = std::span(scratch_.priors).first(listed);
+  std::ranges::fill(priors, 1.F / static_cast<float>(count));
+  tree_.expand(node, actions.first(listed), priors.data());
+  if (known > 0) tree_.set_priors(node, priors);  // marks the tried ones again
 }
 
 Search::Descent Search::finish(Leaf& leaf) {

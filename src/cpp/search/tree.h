@@ -30,6 +30,8 @@ struct Node {
   int8_t player = 0;              // a seat, kChance or kTerminal
   bool settled : 1 = false;       // finished or proven: descents end here
   bool has_fallback : 1 = false;  // some move is proven, and not to lose
+  bool sampled : 1 = false;       // lists only a few of its moves so far, and always an untried one
+  bool owes_draw : 1 = false;     // chance drew `next_move` for a descent that then collided
 
   double value() const { return value_sum / visits; }
   bool has_untried() const { return num_edges < num_moves; }

@@ -18,7 +18,7 @@ def core_game(game: Game) -> _core.Game:
         raise TypeError(f"game must be an instance of pymcts.Game, not {game!r}{hint}")
     spec = _read_spec(game)
     _core.PythonGame(game, spec, [])  # checks the spec, which symmetry_group relies on
-    if not all(isinstance(symmetry, Symmetry) for symmetry in game.symmetries):
+    if not all(isinstance(symmetry, Symmetry) for symmetry in game.symmetries or ()):
         raise GameError("symmetries must be a sequence of pymcts.Symmetry")
     group = symmetry_group(game) if game.symmetries else []
     orders = [(s.observation.tolist(), s.actions.tolist()) for s in group]

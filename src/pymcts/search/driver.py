@@ -1,6 +1,5 @@
 """The loop between the engine and an evaluator. Python runs here once a batch."""
 
-import os
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from typing import Any, Protocol
@@ -12,7 +11,7 @@ from pymcts import _core
 from pymcts.errors import EvaluatorError
 from pymcts.games.game import Game, value_size
 from pymcts.search.evaluators import Evaluator, NetworkEvaluator, Observations
-from pymcts.search.guards import stop_if_exiting
+from pymcts.search.shutdown import stop_if_exiting
 
 
 class Observer(Protocol):
@@ -38,7 +37,6 @@ class Run:
         observer: Observer | None = None,
     ) -> None:
         """`on_finished` gets the index of each task that ends."""
-        self._process = os.getpid()
         self.engine = _core.Engine(core, settings, tasks, cache)
         self._threads = settings.threads
         self._game = game
@@ -54,7 +52,6 @@ class Run:
         # The engine returns every few milliseconds, which lets Python handle signals.
         while not engine.done():
             stop_if_exiting()
-            self._refuse_if_forked()
             observations = engine.take()
             if self._observer is not None:
                 self._observer.taken(engine.drain_events(), observations)
@@ -68,7 +65,6 @@ class Run:
 
     def give(self, logits: Any, values: Any) -> None:
         """Answers the batch just taken. A reply that is refused leaves it waiting."""
-        self._refuse_if_forked()
         rows = self._rows
         logits, values = _to_array("logits", logits), _to_array("values", values)
         if logits.shape != (rows, self._num_actions):
@@ -96,18 +92,7 @@ class Run:
             self.close()
 
     def close(self) -> None:
-        if os.getpid() == self._process:
-            self.engine.close()
-        else:
-            self.engine.abandon()
-
-    def _refuse_if_forked(self) -> None:
-        if os.getpid() != self._process:
-            raise RuntimeError("a search cannot go on in a forked process; start a new one")
-
-    def __del__(self, getpid: Callable[[], int] = os.getpid) -> None:
-        if getpid() != self._process:
-            self.engine.abandon()
+        self.engine.close()
 
 
 def not_a_pair(reply: object) -> EvaluatorError:

@@ -83,7 +83,7 @@ class Games:
         on_episode: Callable[[Episode], None] | None = None,
     ) -> None:
         count = whole("games", games, 0, MAX_GAMES)
-        first = whole("first_game", first_game, 0, 2**63)
+        first = whole("first_game", first_game, 0, 2**63 - MAX_GAMES)
         seed = resolve_seed(seed)
         settings = play_settings(searcher.game, play, searcher.settings)
         tasks = {

@@ -4,13 +4,13 @@ from collections.abc import Iterable, Sequence
 from typing import Final
 
 from pymcts import _core
+from pymcts._core import Exclusive
 from pymcts.arguments import whole
 from pymcts.games.bridge import core_root, user_state
 from pymcts.games.game import Game, State
 from pymcts.games.native import legal_action
 from pymcts.search.config import SearchConfig
 from pymcts.search.evaluators import Evaluator, NetworkEvaluator, Rollout, prepare
-from pymcts.search.guards import Exclusive
 from pymcts.search.jobs import Searcher, read_result
 from pymcts.search.results import SearchResult
 from pymcts.search.settings import Resources, resolve_seed

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
+from pymcts._core import Exclusive
 from pymcts.games.game import Game
 from pymcts.search.config import PlayConfig, SearchConfig
 from pymcts.search.evaluators import Evaluator, NetworkEvaluator, Rollout, prepare
-from pymcts.search.guards import Exclusive
 from pymcts.search.jobs import Games, Searcher
 from pymcts.search.results import Episode
 from pymcts.search.settings import Resources

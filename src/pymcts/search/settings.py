@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from pymcts import _core
 from pymcts.arguments import flag, whole
-from pymcts.games import Game
+from pymcts.games import CHANCE, Game
 from pymcts.games.native import NativeGame, legal_action
 from pymcts.search.config import PUCT, UCT, Dirichlet, Gumbel, PlayConfig, SearchConfig
 from pymcts.search.evaluators import Evaluator, NetworkEvaluator, Rollout, Uniform
@@ -52,7 +52,7 @@ def search_settings(
     settings.rule = core_rule(config.rule)
     settings.simulations = 2**31 - 1 if config.simulations is None else config.simulations
     settings.seconds = config.seconds
-    settings.memory_bytes = int(config.memory_mb * 2**20)
+    settings.memory_bytes = _bytes(config.memory_mb)
     settings.leaves = config.leaves or (1 if self_play else None)
     settings.virtual_loss = config.virtual_loss
     settings.solver = solvable if config.solver is None else config.solver
@@ -68,6 +68,8 @@ def search_settings(
 def play_settings(game: Game, play: PlayConfig, search: _core.Settings) -> _core.PlaySettings:
     if not isinstance(play, PlayConfig):
         raise TypeError(f"play must be a PlayConfig, not {play!r}")
+    if play.first_moves and game.player(game.initial_state()) == CHANCE:
+        raise ValueError("first_moves needs a game in which a seat, not chance, moves first")
     settings = _core.PlaySettings()
     settings.search = search
     settings.max_moves = play.max_moves
@@ -139,7 +141,7 @@ def engine_settings(
 
 
 def _check_batch_bytes(game: Game, batch_size: int) -> None:
-    needed = batch_size * 4 * (math.prod(game.observation_shape) + 3 * game.num_actions)
+    needed = int(batch_size) * 4 * (math.prod(game.observation_shape) + 3 * game.num_actions)
     if needed > _MAX_BATCH_BYTES:
         raise ValueError(f"batch_size={batch_size} needs {needed >> 20:,} MB; the limit is 2,048")
 
@@ -147,7 +149,11 @@ def _check_batch_bytes(game: Game, batch_size: int) -> None:
 def make_cache(config: SearchConfig, evaluator: Evaluator | None) -> _core.Cache | None:
     if config.cache_mb == 0 or isinstance(evaluator, Uniform | Rollout):
         return None
-    return _core.Cache(int(config.cache_mb * 2**20))
+    return _core.Cache(_bytes(config.cache_mb))
+
+
+def _bytes(megabytes: float) -> int:
+    return int(float(megabytes) * 2**20)  # a NumPy scalar would overflow
 
 
 def resolve_seed(seed: int | None) -> int:

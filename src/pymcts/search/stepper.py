@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterable
 from typing import Any, Generic, TypeVar
 
+from pymcts._core import Exclusive
 from pymcts.errors import EvaluatorError
 from pymcts.games.game import Game, State
 from pymcts.search.config import PlayConfig, SearchConfig
 from pymcts.search.driver import Run
 from pymcts.search.evaluators import Observations
-from pymcts.search.guards import Exclusive
 from pymcts.search.jobs import Games, Searcher, read_result
 from pymcts.search.results import Episode, SearchResult
 from pymcts.search.settings import Resources, resolve_seed

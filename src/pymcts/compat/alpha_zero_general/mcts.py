@@ -7,6 +7,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from pymcts import _core
+from pymcts._core import Exclusive
 from pymcts.arguments import real
 from pymcts.compat.alpha_zero_general import views
 from pymcts.compat.alpha_zero_general.graphs import Graphs, action_probabilities
@@ -14,7 +15,6 @@ from pymcts.compat.alpha_zero_general.options import SearchOptions
 from pymcts.compat.alpha_zero_general.positions import Positions
 from pymcts.compat.alpha_zero_general.predictor import Predictor
 from pymcts.compat.driving import Batching
-from pymcts.search.guards import Exclusive
 
 
 @dataclass

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pymcts._core import Exclusive
 from pymcts.arguments import flag, real, whole
 from pymcts.compat.alphazero_gomoku.batches import Batches
 from pymcts.compat.alphazero_gomoku.boards import Board, after, same_position
@@ -15,7 +16,6 @@ from pymcts.compat.alphazero_gomoku.tree import BoardTree, Reply
 from pymcts.compat.alphazero_gomoku.views import NodeView
 from pymcts.compat.driving import Batching, CachedNet
 from pymcts.compat.replies import softmax
-from pymcts.search.guards import Exclusive
 
 
 class KeptTree:

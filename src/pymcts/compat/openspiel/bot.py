@@ -9,6 +9,7 @@ import pyspiel
 from open_spiel.python.algorithms.mcts import SearchNode
 
 from pymcts import _core
+from pymcts._core import Exclusive
 from pymcts.arguments import real, whole
 from pymcts.compat.driving import Batching, CachedNet, Driver
 from pymcts.compat.openspiel.evaluation import Evaluation
@@ -18,7 +19,6 @@ from pymcts.errors import GameError
 from pymcts.games.openspiel import refuse_unsearchable
 from pymcts.search.config import Dirichlet
 from pymcts.search.evaluators import prepare
-from pymcts.search.guards import Exclusive
 from pymcts.search.settings import fill
 
 
