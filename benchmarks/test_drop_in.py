@@ -174,7 +174,7 @@ def test_alphazero_gomoku_player(gomoku, speed_up, playouts):
             "exact": (lambda: play(alphazero_gomoku.MCTSPlayer), 1),
             "batched": (lambda: play(alphazero_gomoku.MCTSPlayer, batched=True), 6),
         },
-        rounds=2 if playouts == 400 else 1,
+        rounds=1,
     )
 
 
