@@ -1,4 +1,7 @@
+import contextlib
+import itertools
 import json
+import signal
 from pathlib import Path
 
 import pytest
@@ -6,7 +9,8 @@ import pytest
 import pymcts
 from pymcts.arena import load_matches
 from pymcts.arena.playthrough import Playthrough
-from pymcts.cli import analysis
+from pymcts.cli import analysis, arena
+from pymcts.cli.app import main
 from pymcts.cli.board import Board, characters
 from pymcts.cli.notation import play_moves, spell
 
@@ -33,6 +37,58 @@ def test_round_robin_reports_ratings_and_the_equilibrium(pymcts_cli):
     best = json.loads(pymcts_cli(f"{command} --json"))["standings"][0]
     assert (best["player"], round(best["equilibrium"], 2)) == ("uct:200", 1)
     assert pymcts_cli(command).splitlines()[2].split()[:2] == ["1", "uct:200"]
+
+
+@pytest.fixture
+def ctrl_c_after(monkeypatch):
+    """Sends SIGINT once the arena has counted that many games."""
+
+    def arrange(games):
+        counted = itertools.count(1)
+
+        def advance(_):
+            if next(counted) == games:
+                signal.raise_signal(signal.SIGINT)
+
+        monkeypatch.setattr(arena, "progress", lambda *_: contextlib.nullcontext(advance))
+
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield arrange
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.parametrize(
+    ("players", "stop_at", "kept"), [("random uct:9", 3, [4]), ("random uct:9 uct:5", 11, [10, 2])]
+)
+def test_ctrl_c_keeps_the_openings_played_so_far(
+    pymcts_cli, ctrl_c_after, capsys, players, stop_at, kept
+):
+    command = f"arena tictactoe {players} --games 10 --threads 1 --save"
+    pymcts_cli(command, "whole.json")
+    ctrl_c_after(stop_at)
+    assert main([*command.split(), "part.json"]) == 130
+    assert f"Interrupted after {sum(kept)} of" in capsys.readouterr().out
+    parts = load_matches("part.json")
+    assert [part.games for part in parts] == kept
+    for part, whole in zip(parts, load_matches("whole.json"), strict=False):
+        assert set(part.records) <= set(whole.records)
+
+    ctrl_c_after(stop_at)
+    assert main([*command.split(), "part.json", "--json"]) == 130
+    result = json.loads(capsys.readouterr().out)
+    assert result["interrupted"]
+    assert [match["games"] for match in result["matches"]] == kept
+
+
+def test_ctrl_c_before_any_game_ends_leaves_an_earlier_file_alone(pymcts_cli, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    Path("games.json").write_text("earlier")
+    monkeypatch.setattr(Playthrough, "random_action", interrupt)
+    command = "arena tictactoe random random --opening-moves 0 --save games.json"
+    assert main(command.split()) == 130
+    assert Path("games.json").read_text() == "earlier"
 
 
 def test_saved_game_replays(pymcts_cli):
@@ -132,16 +188,27 @@ def test_regret_shows_action_names_as_text(pymcts_cli):
     assert ":cat: 1.000" in shown
 
 
-def test_default_player_is_the_bundled_model_if_there_is_one(monkeypatch, tmp_path):
+@pytest.mark.parametrize(
+    ("name", "bundled", "other"),
+    [
+        ("tictactoe", "tictactoe", "connect4"),
+        ("gomoku:size=8", "gomoku8", "gomoku:size=8,connect=4"),
+        ("gomoku:size=8,connect=5", "gomoku8", "gomoku"),
+    ],
+)
+def test_default_player_is_the_bundled_model_if_there_is_one(
+    monkeypatch, tmp_path, name, bundled, other
+):
     from pymcts.nn import model, model_file
 
-    game = pymcts.make_game("tictactoe")
+    game = pymcts.make_game(name)
     monkeypatch.setattr(analysis.resources, "files", lambda package: tmp_path)
     assert analysis.choose_player(None, game).name == "uct:20000"
     monkeypatch.setattr(model_file, "BUNDLED", tmp_path / "models")
-    net = model.Model(model.ModelSpec.of(game, "tictactoe", net={"blocks": 1, "channels": 4}))
-    model_file.save_model(net, tmp_path / "models" / "tictactoe.safetensors")
+    net = model.Model(model.ModelSpec.of(game, name, net={"blocks": 1, "channels": 4}))
+    model_file.save_model(net, tmp_path / "models" / f"{bundled}.safetensors")
     assert isinstance(analysis.choose_player(None, game).evaluator, model.Model)
+    assert analysis.choose_player(None, pymcts.make_game(other)).name == "uct:20000"
 
 
 @pytest.mark.parametrize(

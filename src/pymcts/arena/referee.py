@@ -3,7 +3,6 @@
 import random
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import TypeAlias
 
 from pymcts.arena.match import GameRecord, Match
@@ -18,6 +17,14 @@ from pymcts.search import MCTS
 
 _GAMES_AT_ONCE = 512
 _GAMES_BETWEEN_TESTS = 32
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C during play. `matches` holds every opening whose games had all ended."""
+
+    def __init__(self, matches: Sequence[Match] = ()) -> None:
+        super().__init__()
+        self.matches = tuple(matches)
 
 
 @dataclass
@@ -36,6 +43,10 @@ class _Table:
     def roll(self) -> None:
         while self.line.mover == CHANCE and len(self.line.actions) < self.max_moves:
             self.line = self.line.after(self.line.random_action(self.dice))
+
+    def record(self, opening: int, score: float) -> GameRecord:
+        line, cut = self.line, self.line.mover is not None
+        return GameRecord(opening, self.lineup, line.actions, line.returns, cut, score)
 
     @property
     def waiting_for(self) -> int | None:
@@ -67,6 +78,7 @@ def play_match(
 
     A game depends only on the players, `seed` and the number of its opening. So ranges of openings
     can be played apart, each from its `first_opening`, and joined by `Match.merge`.
+    Ctrl-C raises `Interrupted`, with the games so far.
     """
     if not isinstance(game, Game):
         raise TypeError(f"game must be a pymcts.Game, as from make_game, not {game!r}")
@@ -83,22 +95,29 @@ def play_match(
     players = as_player(first, game), as_player(second, game)
     choosers = [_chooser(game, player, seed, batch_size, threads) for player in players]
     names = players[0].name, players[1].name
-    match_of = partial(Match, describe_game(game), names, seed, opening_moves, max_moves)
-
     records: list[GameRecord] = []
+
+    def so_far() -> Match:
+        ordered = tuple(sorted(records, key=lambda record: record.opening))
+        return Match(describe_game(game), names, seed, opening_moves, max_moves, ordered)
+
     step = max(1, (_GAMES_BETWEEN_TESTS if sprt else _GAMES_AT_ONCE) // per_opening)
-    for start in range(0, count, step):
-        tables = {
-            opening: _set_tables(game, f"{seed}/{opening}", opening_moves, max_moves)
-            for opening in openings[start : start + step]
-        }
-        for record in _play_out(game, tables, choosers):
-            records.append(record)
-            if on_game:
-                on_game(record)
-        if sprt and sprt.verdict(match_of(tuple(records))):
-            break
-    return match_of(tuple(sorted(records, key=lambda record: record.opening)))
+    try:
+        for start in range(0, count, step):
+            tables = {
+                opening: _set_tables(game, f"{seed}/{opening}", opening_moves, max_moves)
+                for opening in openings[start : start + step]
+            }
+            for ended in _play_out(game, tables, choosers):
+                records += ended
+                if on_game:
+                    for record in ended:
+                        on_game(record)
+            if sprt and sprt.verdict(so_far()):
+                break
+    except KeyboardInterrupt:
+        raise Interrupted([so_far()] if records else []) from None
+    return so_far()
 
 
 def _set_tables(game: Game, seed: str, opening_moves: int, max_moves: int) -> list[_Table]:
@@ -114,8 +133,8 @@ def _set_tables(game: Game, seed: str, opening_moves: int, max_moves: int) -> li
 
 def _play_out(
     game: Game, openings: dict[int, list[_Table]], choosers: Sequence[_Chooser]
-) -> Iterator[GameRecord]:
-    """Yields the games of each opening once they are all over."""
+) -> Iterator[list[GameRecord]]:
+    """Yields the games of each opening together, once they are all over."""
     while openings:
         for player, choose in enumerate(choosers):
             waiting = [t for tables in openings.values() for t in tables if t.waiting_for == player]
@@ -125,9 +144,7 @@ def _play_out(
             if all(table.waiting_for is None for table in tables):
                 del openings[opening]
                 results = scores(game, [table.line.returns for table in tables])
-                for table, score in zip(tables, results, strict=True):
-                    line, cut = table.line, table.line.mover is not None
-                    yield GameRecord(opening, table.lineup, line.actions, line.returns, cut, score)
+                yield [t.record(opening, score) for t, score in zip(tables, results, strict=True)]
 
 
 def _chooser(

@@ -13,7 +13,7 @@ from pymcts import regret
 from pymcts.arena.match import Match
 from pymcts.arena.players import Player, as_player
 from pymcts.arena.ratings import ratings
-from pymcts.arena.referee import play_match
+from pymcts.arena.referee import Interrupted, play_match
 from pymcts.arguments import whole
 from pymcts.games import Game
 
@@ -78,7 +78,13 @@ def round_robin(game: Game, players: Sequence[Player | str], **options: Any) -> 
     if options.get("sprt") is not None:
         raise ValueError("SPRT stops a match between two players, not a round robin")
     entrants = _named_apart([as_player(player, game) for player in players])
-    matches = (play_match(game, a, b, **options) for a, b in combinations(entrants, 2))
+    matches: list[Match] = []
+    try:
+        for first, second in combinations(entrants, 2):
+            matches.append(play_match(game, first, second, **options))
+    except KeyboardInterrupt as stop:
+        unfinished = stop.matches if isinstance(stop, Interrupted) else ()
+        raise Interrupted([*matches, *unfinished]) from None
     return Tournament(tuple(player.name for player in entrants), tuple(matches))
 
 

@@ -1,5 +1,6 @@
 """What a search thinks of a position, for `analyse` and for the hints of `play`."""
 
+import re
 from dataclasses import dataclass
 from importlib import resources
 
@@ -24,7 +25,8 @@ def choose_player(spec: str | None, game: Game) -> Player:
         models = resources.files("pymcts") / "models"
         bundled = [file.name for file in models.iterdir()] if models.is_dir() else []
         uct = "uct:20000" if isinstance(game, NativeGame) else "uct:1000"
-        spec = describe_game(game) if f"{describe_game(game)}.safetensors" in bundled else uct
+        name = re.sub(r":(connect=5,)?size=", "", describe_game(game))  # as in gomoku8
+        spec = name if f"{name}.safetensors" in bundled else uct
     return make_player(spec, game)
 
 

@@ -1,6 +1,7 @@
 """`pymcts arena`: a match between two players, or a round robin among more."""
 
 import math
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -49,7 +50,7 @@ def arena(
     as_json: AsJson = False,
 ) -> None:
     """Measure players against each other: a match for two, a round robin for more."""
-    from pymcts.arena import SPRT, play_match, round_robin, save_matches
+    from pymcts.arena import SPRT, Interrupted, play_match, round_robin, save_matches
     from pymcts.arena.seating import games_per_opening
     from pymcts.games import make_game
 
@@ -59,31 +60,49 @@ def arena(
     test = SPRT(*sprt) if sprt else None
     games = games or (_SPRT_GAMES if test else _GAMES)
     total = (games + -games % games_per_opening(game)) * math.comb(len(players), 2)
-    with progress("Games", total) as advance:
-        options: dict[str, Any] = {
-            "games": games,
-            "opening_moves": opening_moves,
-            "max_moves": max_moves,
-            "sprt": test,
-            "seed": seed,
-            "threads": threads,
-            "on_game": lambda _: advance(1),
-        }
-        if len(players) == 2:
-            matches: tuple[Match, ...] = (play_match(game, players[0], players[1], **options),)
+    options: dict[str, Any] = {
+        "games": games,
+        "opening_moves": opening_moves,
+        "max_moves": max_moves,
+        "sprt": test,
+        "seed": seed,
+        "threads": threads,
+    }
+    matches: tuple[Match, ...] = ()
+    try:
+        with progress("Games", total) as advance:
+            options["on_game"] = lambda _: advance(1)
+            if len(players) == 2:
+                matches = (play_match(game, players[0], players[1], **options),)
+            else:
+                tournament = round_robin(game, players, **options)
+                matches = tournament.matches
+        if len(players) > 2:
+            print_json(tournament.summary()) if as_json else _show_tournament(tournament)
+        elif as_json:
+            print_json(matches[0].summary() | {"sprt": test and _test_summary(test, matches[0])})
         else:
-            tournament = round_robin(game, players, **options)
-            matches = tournament.matches
+            plain = game.num_players == 2 and game.zero_sum and game.value_range == (-1, 1)
+            _show_match(matches[0], test, with_returns=not plain)
+    except Interrupted as stop:
+        matches = stop.matches
+        _show_unfinished(matches, total, as_json)
+        raise
+    finally:  # Also when the output's reader has gone.
+        if save and matches:
+            save_matches(matches, save)
 
-    if len(players) > 2:
-        print_json(tournament.summary()) if as_json else _show_tournament(tournament)
-    elif as_json:
-        print_json(matches[0].summary() | {"sprt": test and _test_summary(test, matches[0])})
-    else:
-        plain = game.num_players == 2 and game.zero_sum and game.value_range == (-1, 1)
-        _show_match(matches[0], test, with_returns=not plain)
-    if save:
-        save_matches(matches, save)
+
+def _show_unfinished(matches: "Sequence[Match]", total: int, as_json: bool) -> None:
+    """No ratings and no SPRT verdict: neither holds for the games that happened to end first."""
+    if as_json:
+        print_json({"interrupted": True, "matches": [match.summary() for match in matches]})
+        return
+    played = sum(match.games for match in matches)
+    lines = [f"Interrupted after {played:,} of {total:,} games.", *map(str, matches)]
+    if matches:
+        lines.append("Short games end first, so an unfinished match leans towards their results.")
+    console().print("\n".join(map(printable, lines)), soft_wrap=True)
 
 
 def _test_summary(test: "SPRT", match: "Match") -> dict[str, Any]:
