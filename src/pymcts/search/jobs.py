@@ -65,7 +65,7 @@ class Searcher:
 
 def read_result(task: _core.SearchTask) -> SearchResult:
     fields = task.fields()
-    return SearchResult(**fields | {"stats": SearchStats(**fields["stats"])})
+    return SearchResult(stats=SearchStats(**fields.pop("stats")), **fields)
 
 
 class Games:

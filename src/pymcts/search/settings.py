@@ -74,7 +74,8 @@ def play_settings(game: Game, play: PlayConfig, search: _core.Settings) -> _core
     settings.search = search
     settings.max_moves = play.max_moves
     settings.temperature_moves = play.temperature_moves
-    settings.move_noise = play.move_noise and fill(_core.Dirichlet(), play.move_noise)
+    if play.move_noise is not None:
+        settings.move_noise = fill(_core.Dirichlet(), play.move_noise)
     settings.first_moves = sorted(
         {legal_action(game, game.initial_state(), move) for move in play.first_moves or ()}
     )
