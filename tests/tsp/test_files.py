@@ -30,6 +30,17 @@ SAME = {
     "title without header": "My depots\n" + CSV,
     "count": "4\n" + CSV,
     "comment": "# x y\n" + CSV,
+    "header in a comment": "# saved today\n# y x\n1.25 0.5\n-2 30\n40.75 1234.5\n8 7\n",
+    "comment that mentions the axes": "# for each city: y x\n" + CITIES,
+    "title that mentions the axes": "X and Y coordinates\n" + CITIES,
+    "title like a header": "Depots: lat, lon\nname,x,y\n" + NAMED,
+    "title above an unknown header": "Depots, 2024\nname,across,up\n" + NAMED,
+    "title with a number": "Top 4 cities\n" + CSV.replace(",", " "),
+    "numbers inside names": "name,x,y,a,b,c\n"
+    + "".join(f"Stop 1 of 20 north,{row},a,b,c\n" for row in CSV.split()),
+    "decimal commas around text": "".join(
+        f"{x:.2f};a;b;{y:.2f}\n".replace(".", ",") for x, y in POINTS
+    ),
     "names": NAMED,
     "quoted names": NAMED.replace("New York", '"York,\n""New"""'),
     "numbered": CITIES,
@@ -54,6 +65,7 @@ REFUSED = {
     "x,y\n1,2\nnan,3\n": "line 3: 'nan' is not a finite number",
     "1,2\n3,1e999\n": "line 2: 1e999 is beyond the limit",
     "1,oops\n2,3\n4,5\n": "line 1: 'oops' is not a finite number",
+    "1,oops,depot\n2,3\n4,5\n": "line 1: 'oops' is not a finite number",
     "x,y\n1,2\n\n3,\n": "line 4: a coordinate is missing",
     "x,y\n1,2\n3,5,4\n": "line 3: 3 cells where 2 are expected",
     "5,2,9\n1,7,3\n": "line 1: 3 columns hold numbers",
@@ -113,6 +125,19 @@ def test_latitude_and_longitude_measure_kilometres_across_the_date_line(read):
     problem = read("lon,lat\n179.5,0\n-179.5,0\n")
     assert problem.length([0, 1]) == pytest.approx(2 * 111.195, abs=0.01)
     assert np.linalg.norm(np.diff(problem.plane(), axis=0)) == pytest.approx(111.195, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    "header", ["# lon,lat", "stop_lon,stop_lat", "Longitude deg,Latitude deg", "#lon,lat"]
+)
+def test_degrees_are_not_taken_for_x_and_y(read, header):
+    problem = read(f"{header}\n11.5,48\n13.5,52\n")
+    assert problem.metric == "great-circle"
+    assert problem.coordinates.tolist() == [[48, 11.5], [52, 13.5]]
+
+
+def test_a_column_named_exactly_wins_over_one_that_mentions_an_axis(read):
+    assert read("lat_error,lat,lon\n9,1,2\n").coordinates.tolist() == [[1, 2]]
 
 
 @pytest.mark.parametrize(

@@ -4,23 +4,16 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
+from pymcts.tsp.header import AXES, metric_of, roles_of
 from pymcts.tsp.problem import Problem
 from pymcts.tsp.text import Cell, Line, is_number, read_coordinates
 
 DELIMITERS = "\t;|, "  # A space stands for any run of blanks.
 SAMPLE_LINES = 50
-ROLES = {
-    "x": "x xcoord xcoordinate xpos east easting",
-    "y": "y ycoord ycoordinate ypos north northing",
-    "z": "z zcoord zcoordinate zpos",
-    "latitude": "lat latitude",
-    "longitude": "lon lng long longitude",
-    "label": "id index no nr number node name city label",
-}
-ROLE_OF = {word: role for role, words in ROLES.items() for word in words.split()}
-AXES = {"euclidean": ("x", "y"), "great-circle": ("latitude", "longitude")}
+COMMENTS = "# ", "//"
 
 
 class _Row(NamedTuple):
@@ -35,7 +28,7 @@ class _Row(NamedTuple):
 
 
 def parse_table(lines: Sequence[Line], decimal: str | None) -> Problem:
-    delimiter = max(DELIMITERS, key=lambda each: _fit(_rows(lines[:SAMPLE_LINES], each)))
+    delimiter = max(DELIMITERS, key=lambda each: _fit(lines[:SAMPLE_LINES], each))
     rows = _rows(lines, delimiter)
     header, body = _split_header(rows)
     if not body:
@@ -44,7 +37,11 @@ def parse_table(lines: Sequence[Line], decimal: str | None) -> Problem:
         metric, columns = named
     else:
         metric, columns = "euclidean", _numeric_columns(header, body)
-        body = _with_faulty_first_rows(rows, body, columns)
+        # What stands above a header is a title, and so is a longer line of words.
+        titled = header is not None and not header.numbers()
+        above = [] if titled else rows[: len(rows) - len(body)]
+        above = [row for row in above if delimiter != " " or len(row.cells) <= len(body[0].cells)]
+        body = _faulty_cities(above, len(body), columns) + body
     _check_rows(header, body)
     pairs = [[Cell(row.line, row(column)) for column in columns] for row in body]
     coordinates = read_coordinates(pairs, decimal, usual="," if delimiter == ";" else ".")
@@ -67,12 +64,23 @@ def _rows(lines: Sequence[Line], delimiter: str) -> list[_Row]:
             start = reader.line_num
             while row.cells and not row.cells[-1]:
                 row.cells.pop()
-            text = row.line.text.lstrip()
-            if row.cells and not text.startswith(("# ", "//")):
+            if row.cells:
                 rows.append(row)
     except csv.Error as error:
         raise lines[start].error(str(error)) from error
-    return rows
+    return _without_comments(rows)
+
+
+def _without_comments(rows: list[_Row]) -> list[_Row]:
+    """One that names the columns of the first row is a header, as `numpy.savetxt` writes it."""
+    kept = [row for row in rows if not row.line.text.lstrip().startswith(COMMENTS)]
+    if not kept or not kept[0].numbers() or not (first := rows.index(kept[0])):
+        return kept
+    line, cells = rows[first - 1]
+    header = _Row(line, cells[-len(kept[0].cells) :])
+    # Split at spaces, the comment's mark is a cell of its own.
+    fits = len(cells) - (cells[0] in ("#", "//")) <= len(header.cells) == len(kept[0].cells)
+    return [header, *kept] if fits and metric_of(roles_of(header.cells)) else kept
 
 
 def _check_quote_closes(lines: Sequence[Line]) -> None:
@@ -81,26 +89,35 @@ def _check_quote_closes(lines: Sequence[Line]) -> None:
         raise lines[0].error("a quote is opened and never closed")
 
 
-def _fit(rows: Sequence[_Row]) -> tuple[int, float]:
-    """How well a delimiter split the rows: those with two numbers, then the share of numbers."""
+def _fit(lines: Sequence[Line], delimiter: str) -> tuple[bool, int, bool, float]:
+    """How well a delimiter splits the lines, the strongest evidence first.
+
+    Commas and spaces also occur inside cells, where they can cut out numbers by accident.
+    """
+    rows = _rows(lines, delimiter)
+    headed = delimiter != " " and any(_heads(*pair) for pair in pairwise(rows))
     counts = [row.numbers() for row in rows]
-    cells = sum(len(row.cells) for row in rows)
-    return sum(count >= 2 for count in counts), sum(counts) / max(cells, 1)
+    share = sum(counts) / max(sum(len(row.cells) for row in rows), 1)
+    return headed, sum(count >= 2 for count in counts), delimiter not in ", ", share
 
 
-def _roles(header: _Row) -> list[str | None]:
-    """Case, punctuation and a unit in brackets do not matter, as in "X-coord (km)"."""
-    words = (re.sub(r"[(\[].*|[\W_]", "", cell.lower()) for cell in header.cells)
-    return [ROLE_OF.get(word) for word in words]
+def _heads(header: _Row, row: _Row) -> bool:
+    """Whether `header` names two axes, and `row` has numbers below them."""
+    roles = roles_of(header.cells)
+    metric = metric_of(roles)
+    return metric is not None and all(is_number(row(roles.index(axis))) for axis in AXES[metric])
 
 
 def _split_header(rows: list[_Row]) -> tuple[_Row | None, list[_Row]]:
     """The header, if any, and the cities. Titles come before either."""
+    named = None  # The last, since a title may mention the axes too.
     for index, row in enumerate(rows[:SAMPLE_LINES]):
-        if not row.numbers() and _named_axes(row):
-            return row, [each for each in rows[index + 1 :] if each.cells != row.cells]
-        if row.numbers() >= 2 and 2 * row.numbers() >= len(row.cells):
+        if not row.numbers() and metric_of(roles_of(row.cells)):
+            named = index
+        elif row.numbers() >= 2 and (named is not None or 2 * row.numbers() >= len(row.cells)):
             break
+    if named is not None:
+        return rows[named], [row for row in rows[named + 1 :] if row.cells != rows[named].cells]
     start = next((index for index, row in enumerate(rows) if row.numbers() >= 2), len(rows))
     if 0 < start < len(rows) and len(rows[start - 1].cells) == len(rows[start].cells):
         return rows[start - 1], rows[start:]
@@ -108,16 +125,15 @@ def _split_header(rows: list[_Row]) -> tuple[_Row | None, list[_Row]]:
 
 
 def _named_axes(header: _Row) -> tuple[str, list[int]] | None:
-    roles = _roles(header)
-    for metric, axes in AXES.items():
-        if all(axis in roles for axis in axes):
-            for axis in axes:
-                if roles.count(axis) > 1:
-                    raise header.line.error(f"more than one column is {axis}")
-            if "z" in roles:
-                raise header.line.error("there is a z column, and cities must lie in a plane")
-            return metric, [roles.index(axis) for axis in axes]
-    return None
+    roles = roles_of(header.cells)
+    if (metric := metric_of(roles)) is None:
+        return None
+    for axis in AXES[metric]:
+        if roles.count(axis) > 1:
+            raise header.line.error(f"more than one column is {axis}")
+    if "z" in roles:
+        raise header.line.error("there is a z column, and cities must lie in a plane")
+    return metric, [roles.index(axis) for axis in AXES[metric]]
 
 
 def _numeric_columns(header: _Row | None, body: Sequence[_Row]) -> list[int]:
@@ -129,7 +145,7 @@ def _numeric_columns(header: _Row | None, body: Sequence[_Row]) -> list[int]:
     if len(columns) == 3:
         numbers = [row(columns[0]) for row in body]
         counting = any(numbers == [str(i + first) for i in range(len(body))] for first in (0, 1))
-        if counting or (header and _roles(header)[columns[0] :][:1] == ["label"]):
+        if counting or (header and roles_of(header.cells)[columns[0] :][:1] == ["label"]):
             del columns[0]
     if len(columns) != 2:
         raise body[0].line.error(
@@ -146,11 +162,10 @@ def _is_matrix(body: Sequence[_Row]) -> bool:
     )
 
 
-def _with_faulty_first_rows(rows: list[_Row], body: list[_Row], columns: list[int]) -> list[_Row]:
+def _faulty_cities(above: list[_Row], count: int, columns: list[int]) -> list[_Row]:
     """A first city with one bad coordinate must be reported, not dropped as a title."""
-    before = rows[: len(rows) - len(body)]
-    faulty = [row for row in before if any(is_number(row(column)) for column in columns)]
-    return [row for row in faulty if row.cells != [str(len(body))]] + body  # That is a count.
+    faulty = [row for row in above if any(is_number(row(column)) for column in columns)]
+    return [row for row in faulty if row.cells != [str(count)]]  # That says how many follow.
 
 
 def _check_rows(header: _Row | None, body: Sequence[_Row]) -> None:
