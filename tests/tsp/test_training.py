@@ -2,6 +2,7 @@
 
 import json
 import math
+import shutil
 
 import numpy as np
 import pytest
@@ -114,6 +115,15 @@ def test_the_model_changes_only_when_every_size_improves(tmp_path, monkeypatch):
     best = train(tmp_path, TINY | {"epochs": 4})
     assert [row["best"] for row in read_metrics(tmp_path / "metrics.csv")] == [1, 1, 0, 0]
     torch.testing.assert_close(best.state_dict(), checkpoint(tmp_path, 2), atol=0, rtol=0)
+
+
+def test_the_best_model_outlives_its_checkpoints(tmp_path, monkeypatch):
+    lengths = iter([5, 4, 4, 5])  # two epochs; then the kept model, and a fresh first epoch
+    monkeypatch.setattr(trainer, "validate", lambda *_: {"length_6": next(lengths)})
+    best = train(tmp_path, TINY)
+    shutil.rmtree(tmp_path / "checkpoints")
+    kept = train(tmp_path, {"epochs": 1})
+    torch.testing.assert_close(kept.state_dict(), best.state_dict(), atol=0, rtol=0)
 
 
 def test_time_and_a_stop_file_end_a_run_between_epochs(tmp_path):

@@ -124,18 +124,18 @@ class _Run:
         self.checkpoints.prune(KEPT_CHECKPOINTS)
 
     def _resume(self) -> None:
-        if (file := self.checkpoints.newest()) is None:
-            return
-        if file.info["net"] != self.config.net.model_dump():
-            raise ValueError(f"{self.folder} holds another network; train into a new folder")
-        load_weights(self.policy, file.group("policy"), str(self.folder))
-        restore_optimizer(self.optimizer, file.group("optimizer"))
-        self.epoch, self.seconds = file.info["epoch"], file.info["seconds"]
-        # Measured again, because the validation sets may have changed.
+        if (file := self.checkpoints.newest()) is not None:
+            if file.info["net"] != self.config.net.model_dump():
+                raise ValueError(f"{self.folder} holds another network; train into a new folder")
+            load_weights(self.policy, file.group("policy"), str(self.folder))
+            restore_optimizer(self.optimizer, file.group("optimizer"))
+            self.epoch, self.seconds = file.info["epoch"], file.info["seconds"]
+        # Measured again, because the validation sets may have changed. It must be beaten even if
+        # the checkpoints are gone.
         if (self.folder / RUN_MODEL).exists():
             best = load_policy(self.folder).to(self.policy.device)
             self.best = validate(best, self.config.validation)
-        else:
+        elif self.epoch:
             self._keep_if_best(validate(self.policy, self.config.validation))
 
 
