@@ -127,9 +127,11 @@ def test_caller_may_change_its_board_afterwards():
     assert root_counts(mcts, EMPTY) == [0, 3, 15, 1, 3, 19, 1, 3, 4, 0]
 
 
-def test_an_unused_search_can_be_sent_to_another_process():
+def test_a_used_search_can_be_sent_to_another_process_and_starts_afresh():
     mcts = MCTS(TicTacToe(), MockNet(TicTacToe()), SimpleNamespace(**args()))
-    assert pickle.loads(pickle.dumps(mcts)).getActionProb(EMPTY) == mcts.getActionProb(EMPTY)
+    first = mcts.getActionProb(EMPTY)
+    assert pickle.loads(pickle.dumps(mcts)).getActionProb(EMPTY) == first
+    assert mcts.getActionProb(EMPTY) != first
 
 
 @pytest.mark.parametrize("simulations", [0, 1])

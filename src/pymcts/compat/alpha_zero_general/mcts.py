@@ -91,9 +91,13 @@ class MCTS:
             f"{len(self.Ps)} evaluated"
         )
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy starts with an empty graph."""
+        return {name: value for name, value in vars(self).items() if name != "_memory"}
+
     @cached_property
     def _memory(self) -> _Memory:
-        """Made at first use: until then the game is not called, and the object can be pickled."""
+        """Made at first use: until then the game is not called."""
         options = SearchOptions.read(self.args)
         graphs = Graphs(Positions(self.game, {}, options.always_flip))
         return _Memory(graphs, graphs.new(options), Predictor(self.nnet), Exclusive("MCTS"))
