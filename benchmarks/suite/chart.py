@@ -16,7 +16,7 @@ SHORT = EngFormatter(sep="")
 def draw(works: dict[str, list[Row]], path: Path) -> None:
     growing = [work for work, rows in works.items() if rows[0].x]
     trivial = [work for work in works if work not in (*growing, NET_WORK)]
-    bands = [(trivial, 2.4), ([NET_WORK] if NET_WORK in works else [], 4.6), (growing, 2.8)]
+    bands = [(trivial, 2.7), ([NET_WORK] if NET_WORK in works else [], 4.6), (growing, 2.8)]
     bands = [band for band in bands if band[0]]
     heights = [height for _, height in bands]
     figure = Figure(figsize=(14, sum(heights)), layout="constrained")
@@ -35,13 +35,20 @@ def bars(axes: Axes, work: str, rows: list[Row]) -> None:
         OURS if row.engine.startswith("pymcts") else PEERS if row.simulations else LIMIT
         for row in rows
     ]
-    drawn = axes.barh([f"{row.engine} (x{row.cores})" for row in rows], rates, color=colours)
+    drawn = axes.barh(list(map(label_of, rows)), rates, color=colours)
     axes.bar_label(drawn, [SHORT(float(f"{rate:.3g}")) for rate in rates], padding=3)
     axes.xaxis.set_major_formatter(SHORT)
     axes.margins(x=0.2 if work != NET_WORK else 0.06, y=0.02)
     with_net = work == NET_WORK
-    axes.set_title(work if with_net else f"{work}, trivial evaluator")
+    axes.set_title(work if with_net else f"{work}\ntrivial evaluator")
     axes.set_xlabel("simulations a second" + "; for a bare net, evaluations" * with_net)
+
+
+def label_of(row: Row) -> str:
+    engine = row.engine.removesuffix(", a process a core")
+    if engine != row.engine:
+        return f"{engine}, {row.cores} processes"
+    return f"{engine}, {row.cores} thread{'s' * (row.cores > 1)}"
 
 
 def lines(axes: Axes, work: str, rows: list[Row]) -> None:
@@ -55,6 +62,6 @@ def lines(axes: Axes, work: str, rows: list[Row]) -> None:
     axes.set_xticks(ticks, map(str, ticks))
     axes.xaxis.set_minor_locator(NullLocator())
     axes.yaxis.set_major_formatter(SHORT)
-    axes.set(xlabel=work, ylabel="simulations a second", ylim=(1e3, 5e7))
+    axes.set(xlabel=work, ylabel="simulations a second", ylim=(300, 1e8))
     axes.margins(x=0.12)
-    axes.legend(frameon=False, loc="center right" if work == "threads" else "best")
+    axes.legend(frameon=False, fontsize="small")

@@ -11,7 +11,8 @@ from benchmarks.workloads import plain
 from pymcts.nn import Model, TorchEvaluator
 from pymcts.nn.model import ModelSpec
 
-TRIVIAL, NET = "trivial evaluator", "2x32 net, torch"
+NET_SIMULATIONS = 8
+TRIVIAL, NET = "trivial evaluator", f"2x32 net, torch, {NET_SIMULATIONS} simulations"
 
 
 def measure(checkout: object) -> Iterator[Row]:
@@ -19,26 +20,24 @@ def measure(checkout: object) -> Iterator[Row]:
     torch.manual_seed(0)
     net = TorchEvaluator(Model(ModelSpec.of(game, GOMOKU8.pymcts_name, net={})))
 
-    def trivial(axis, x, board=GOMOKU8, batch_size=32, threads=1, simulations=SIMULATIONS):
-        games = max(2 * threads * batch_size, 16)
+    def trivial(axis, x, board=GOMOKU8, batch_size=16, threads=1, simulations=SIMULATIONS):
+        games = max(2 * threads * batch_size, 8)
         rates = rate(lambda: done(play_trivially(board, games, batch_size, threads, simulations)))
         return Row(axis, TRIVIAL, f"batch {batch_size}", threads, *rates, x)
 
-    def with_net(axis, x, batch_size=64, threads=1):
+    def with_net(axis, x, batch_size, threads=1):
         options = {"games": 2 * batch_size, "batch_size": batch_size, "threads": threads, "seed": 0}
-        config = plain(4 if batch_size > 16 else 16)
-        rates = rate(lambda: done(pymcts.self_play(game, net, config, **options)))
+        rates = rate(lambda: done(pymcts.self_play(game, net, plain(NET_SIMULATIONS), **options)))
         return Row(axis, NET, f"batch {batch_size}", threads, *rates, x)
 
     pymcts.self_play(game, net, plain(1))  # the first batch prepares the net
     for threads in sorted({CORES, *(2**power for power in range(CORES.bit_length()))}):
-        yield trivial("threads", threads, batch_size=128, threads=threads)
-        yield with_net("threads", threads, threads=threads)
-    for size in (1, 4, 16, 64, 256):
+        yield trivial("threads", threads, batch_size=32, threads=threads)
+        yield with_net("threads", threads, batch_size=32, threads=threads)
+    for size in (1, 4, 16, 64):
         yield trivial("batch size", size, batch_size=size)
-        if size <= 64:
-            yield with_net("batch size", size, batch_size=size)
-    for size in (6, 8, 11, 15, 19):
-        yield trivial("board size", size, board=gomoku(size), batch_size=16)
+        yield with_net("batch size", size, batch_size=size)
+    for size in (6, 8, 15, 19):
+        yield trivial("board size", size, board=gomoku(size))
     for simulations in (SIMULATIONS // 10, SIMULATIONS, SIMULATIONS * 10):
         yield trivial("simulations", simulations, simulations=simulations)

@@ -17,7 +17,7 @@ def measure(checkout: Path) -> Iterator[Row]:
     torch.set_num_threads(1)
     game, model = trained_net(checkout)
     evaluators = {name: make_evaluator(name, model, game) for name in BATCH_SIZES}
-    episodes = play_with_net(game, evaluators["onnx"], 6, 1)
+    episodes = play_with_net(game, evaluators["onnx"], 4, 1)
 
     for name, size in BATCH_SIZES.items():
         judge = peer_gumbel_mcts.with_net(evaluators[name])
@@ -29,7 +29,7 @@ def measure(checkout: Path) -> Iterator[Row]:
         engine = f"gumbel-mcts, {name}, a process a core"
         yield Row(NET_WORK, engine, f"batch {size // 2}", CORES, *on_every_core(work))
 
-    work = peer_original.searches(checkout, model, spread(episodes, 6))
+    work = peer_original.searches(checkout, model, spread(episodes, 4))
     yield Row(NET_WORK, "AlphaZero_Gomoku, a process a core", "torch", CORES, *on_every_core(work))
     for threads in THREAD_COUNTS:  # last, since a fork after an OpenMP team hangs
         torch.set_num_threads(threads)

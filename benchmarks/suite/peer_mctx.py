@@ -12,8 +12,6 @@ from pgx._src.games import connect_four  # the rules alone, without the slower E
 from benchmarks.suite.games import SIMULATIONS, Board, Line
 from benchmarks.suite.measure import Done, Work
 
-POLICIES = {"MuZero": mctx.muzero_policy, "Gumbel": mctx.gumbel_muzero_policy}
-
 
 class Stones(NamedTuple):
     own: jax.Array  # [height, width], the mover's
@@ -89,7 +87,7 @@ def with_net(model) -> Callable:
     return judge
 
 
-def searches(board: Board, lines: list[Line], judge: Callable, policy: str) -> Work:
+def searches(board: Board, lines: list[Line], judge: Callable) -> Work:
     """One batch, with a tree for each line. mctx evaluates once in every simulation."""
     rules, roots, has_won = start(board, lines)
     legal, is_over = jax.vmap(rules.legal_action_mask), jax.vmap(rules.is_terminal)
@@ -109,7 +107,7 @@ def searches(board: Board, lines: list[Line], judge: Callable, policy: str) -> W
     def search(states):
         logits, values = judge(states)
         root = mctx.RootFnOutput(prior_logits=logits, value=values, embedding=states)
-        output = POLICIES[policy](
+        output = mctx.gumbel_muzero_policy(  # faster than muzero_policy on each of these games
             None, jax.random.key(0), root, recur, SIMULATIONS, invalid_actions=~legal(states)
         )
         return output.search_tree.summary().visit_counts.sum()
