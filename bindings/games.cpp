@@ -19,7 +19,8 @@ StateBuffer load_state(const Game& game, const py::object& state) {
     buffer.assign(static_cast<const void*>(&pointer));
     return buffer;
   }
-  const std::string_view bytes = py::cast<py::bytes>(state);
+  const auto owner = py::cast<py::bytes>(state);
+  const std::string_view bytes = owner;
   if (bytes.size() != game.traits.state_size) throw py::value_error("a state of the wrong size");
   buffer.assign(bytes.data());
   return buffer;

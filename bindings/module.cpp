@@ -1,4 +1,5 @@
 #include <exception>
+#include <utility>
 
 #include "bindings.h"
 #include "engine/query.h"
@@ -11,9 +12,9 @@ void raise(const char* kind, const std::exception& error) {
   py::set_error(py::module_::import("pymcts.errors").attr(kind), error.what());
 }
 
-void translate(std::exception_ptr error) {  // NOLINT(performance-*): pybind11 fixes the signature
+void translate(std::exception_ptr error) {
   try {
-    std::rethrow_exception(error);
+    std::rethrow_exception(std::move(error));
   } catch (const GameError& fault) {
     raise("GameError", fault);
   } catch (const EvaluatorError& fault) {

@@ -39,6 +39,7 @@ Array<float> numbers(const char* method, const py::object& given) {
 // A string as a template argument.
 template <size_t kSize>
 struct Name {
+  // NOLINTNEXTLINE(misc-explicit-constructor): a literal must convert
   constexpr Name(const char (&name)[kSize]) { std::copy_n(name, kSize, text.begin()); }
   std::array<char, kSize> text{};
 };

@@ -21,7 +21,7 @@ class PythonGame final : public Game {
   void observe(const void* state, float* out) const override;
   uint64_t key(const void* state) const override;
   void retain(const void* state) const override { object(state).inc_ref(); }
-  void release(const void* state) const noexcept override { object(state).dec_ref(); }
+  void release(const void* state) const noexcept override { Py_XDECREF(object(state).ptr()); }
 
  private:
   int raw_arrive(const void* state, float* rewards) const override;

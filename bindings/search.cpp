@@ -27,6 +27,7 @@ void bind_drop_in_rules(py::module_& module) {
       .def_readwrite("puct", &OpenSpielRule::puct)
       // For a Python game. `ask` is given a state, and must return at least one valid action.
       .def("ask_late", [](OpenSpielRule& rule, const py::function& ask) {
+        // NOLINTNEXTLINE(bugprone-exception-escape): copied and freed with the GIL held
         rule.late_moves = [ask](const void* state) {
           return ask(PythonGame::object(state)).cast<OpenSpielRule::Moves>();
         };

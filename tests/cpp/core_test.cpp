@@ -133,9 +133,9 @@ std::vector<int> play(const GamePointer& game, const AnyRule& rule, EngineSettin
   self_play->search.simulations = 10;
   self_play->search.leaves = engine.leaves = 2;
   self_play->max_moves = 24;
-  std::vector<std::shared_ptr<EpisodeTask>> games;
-  for (int id = 0; id < 10; ++id) {
-    games.push_back(std::make_shared<EpisodeTask>(game, self_play, 0, id));
+  std::vector<std::shared_ptr<EpisodeTask>> games(10);
+  for (size_t id = 0; id < games.size(); ++id) {
+    games[id] = std::make_shared<EpisodeTask>(game, self_play, 0, id);
   }
   run(game, engine, {games.begin(), games.end()});
   for (const auto& task : games) {

@@ -10,8 +10,8 @@ namespace {
 
 constexpr std::chrono::milliseconds kPatience(20);
 
-// Trees that need no batch run one after another; a few a thread even out the load.
-constexpr int kTreesPerThread = 4;
+// Trees that need no batch run one after another; several a thread even out the load.
+constexpr int kTreesPerThread = 16;
 
 }  // namespace
 

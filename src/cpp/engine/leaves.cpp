@@ -11,7 +11,7 @@ namespace pymcts {
 namespace {
 
 // How long a tree that needs no batch runs before its thread looks up.
-constexpr std::chrono::milliseconds kTimeSlice(5);
+constexpr std::chrono::milliseconds kTimeSlice(2);
 
 // With batches the limit must not depend on timing. It ends a long run of cached or finished
 // leaves, which would keep the batch waiting.

@@ -148,10 +148,10 @@ class Gomoku {
 
     std::array<Cell, kRows * kRows> open;  // NOLINT(*-member-init): only `count` are read
     int count = 0;
-    for (uint8_t row = 0; row < board_.height; ++row) {
+    for (int row = 0; row < board_.height; ++row) {
       const auto for_each = [&](uint32_t bits, auto use) {
         for (; bits != 0; bits &= bits - 1) {
-          use(Cell{row, static_cast<uint8_t>(std::countr_zero(bits))});
+          use(Cell{static_cast<uint8_t>(row), static_cast<uint8_t>(std::countr_zero(bits))});
         }
       };
       for_each(empty(state, row), [&](Cell cell) { open[count++] = cell; });

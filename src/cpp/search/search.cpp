@@ -178,6 +178,7 @@ Index Search::find(uint64_t key) const {
 
 std::vector<int> Search::actions_to(const Leaf& leaf) const {
   std::vector<int> actions;
+  actions.reserve(leaf.path.size());
   for (const auto [index, slot] : leaf.path) {
     actions.push_back(tree_.action(tree_[index], tree_.edges(tree_[index])[slot].move));
   }

@@ -61,6 +61,8 @@ def regret(
         "rm+": lib.RegretMatchingPlus,
         "rm": lib.RegretMatching,
     }
+    if out and out.exists() and not out.is_dir():
+        raise ValueError(f"--out must be a folder, and {out} is a file")
     game = lib.make_game(name)
     sequences = sum(seat.size for seat in game.seats)
     every = log_every or max(1, math.ceil(iterations * sequences / _LOGGED_NUMBERS))

@@ -34,6 +34,10 @@ class SearchOptions:
         epsilon = optional(args, "epsilon", None)
         weight = None if epsilon is None else real("args.epsilon", epsilon, high=1)
         alpha = optional(args, "dirAlpha", None) if weight else 1
+        if alpha is None:
+            raise TypeError(
+                "args.epsilon selects alpha-nagibator's noise, which needs args.dirAlpha"
+            )
         return cls(
             whole("args.numMCTSSims", optional(args, "numMCTSSims", None)),
             real("args.cpuct", optional(args, "cpuct", None)),
