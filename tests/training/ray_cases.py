@@ -18,7 +18,7 @@ from training.loopback import is_isolated
 from training.own_game import EXACT, write_nim
 from training.tiny import command, run, same_samples, same_weights
 
-from pymcts import SearchConfig, make_game
+from pymcts import SearchConfig, Uniform, make_game
 from pymcts.errors import Error
 from pymcts.search import PlayConfig
 from pymcts.training.config import WorkersConfig
@@ -152,6 +152,21 @@ def test_games_that_kill_every_actor_end_the_run(cluster, tmp_path, monkeypatch)
     game = f"{write_nim(tmp_path)}:fault=exit"
     with pytest.raises(Error, match="4 Ray actors died on games 0 to 0"):
         run(tmp_path / "run", 1, {"self_play.games": 1}, game, ray=cluster.address)
+
+
+@pytest.mark.slow
+def test_actors_that_died_idle_cost_a_part_only_one_attempt(cluster, monkeypatch):
+    monkeypatch.setattr("pymcts.training.workers.cluster.MOST_ATTEMPTS", 2)
+    bench = Bench(make_game("connect4"), 1, "cpu")
+    with closing(open_workers(bench, WorkersConfig(), cluster.address)) as workers:
+        while len(workers._idle) < 2:
+            time.sleep(0.01)
+        for handle in list(workers._idle):
+            ray.kill(handle)
+        time.sleep(1)  # ray.kill does not wait.
+        job = SelfPlay(range(1), 0, SearchConfig(4), PlayConfig())
+        ((episode,),) = workers.start(job, Uniform())(lambda _: None)
+    assert episode.id == 0
 
 
 @pytest.mark.slow

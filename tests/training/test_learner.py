@@ -167,7 +167,10 @@ def test_the_budget_counts_the_whole_run():
     assert not resumed.allows(3, expected_seconds=7000)
 
 
-@pytest.mark.parametrize(("rate", "sign"), [(3.0, "the loss reached"), (1e30, "no longer finite")])
-def test_divergence_stops_training(rate, sign):
+@pytest.mark.parametrize(
+    ("rate", "steps", "sign"),
+    [(3.0, 4, "the loss reached"), (3.0, 1, "the loss reached"), (1e30, 4, "no longer finite")],
+)
+def test_divergence_stops_training(rate, steps, sign):
     with pytest.raises(DivergenceError, match=sign):
-        learn(learner_of(Constant(), "sgd"), winning_on(0, 4), name="sgd", rate=rate, steps=4)
+        learn(learner_of(Constant(), "sgd"), winning_on(0, 4), name="sgd", rate=rate, steps=steps)

@@ -21,6 +21,11 @@ def test_columns_may_join_later_and_a_resume_drops_later_rows(tmp_path):
     assert path.read_text() == "iteration,games,loss\n1,1000000000,\n2,,0.5\n"
 
 
+def test_spaces_and_windows_line_ends_change_nothing(tmp_path):
+    (tmp_path / "metrics.csv").write_bytes(b"\xef\xbb\xbfiteration, loss\r\n1, 0.5\r\n  \r\n")
+    assert read_metrics(tmp_path / "metrics.csv") == [{"iteration": 1, "loss": 0.5}]
+
+
 @pytest.mark.parametrize("text", ["", "a;b\n1;2\n", "iteration\nx\n", "iteration\n1,2\n"])
 def test_what_is_no_metrics_file_is_refused(tmp_path, text):
     (tmp_path / "metrics.csv").write_text(text)

@@ -67,6 +67,7 @@ def test_two_iterations_and_two_resumed_equal_four(tmp_path, extra):
     assert untimed(tmp_path / "whole") == untimed(tmp_path / "halves")
 
 
+@pytest.mark.slow
 def test_a_full_disk_at_any_write_loses_nothing(tmp_path, monkeypatch):
     settings, writes, sync = STATEFUL | {"self_play.games": 2, "evaluation.every": 9}, [], os.fsync
     monkeypatch.setattr(os, "fsync", writes.append)
@@ -122,6 +123,7 @@ def test_a_signal_stops_at_once_and_finished_self_play_is_reused(
     assert same_weights(tmp_path, straight)
 
 
+@pytest.mark.slow
 def test_sigterm_ends_an_endless_search_with_status_0(tmp_path):
     endless = {"search.simulations": 10**9, "self_play.games": 1}
     with subprocess.Popen(command(tmp_path, 1, endless, game="connect4")) as process:

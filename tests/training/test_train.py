@@ -207,3 +207,17 @@ def test_the_searchs_canonical_form_is_the_models(tmp_path):
     prior = MCTS(game, model.for_canonical_input(), SearchConfig(0)).search(state).policy
     logits, legal = model(torch.tensor(game.observe(state)[None]))[0][0], game.legal_actions(state)
     assert prior[legal] == pytest.approx(logits[legal].softmax(0).tolist(), abs=1e-6)
+
+
+def test_a_config_that_contradicts_init_is_refused_at_the_start(tmp_path):
+    run(tmp_path / "a", 0)
+    (tmp_path / "b.toml").write_text("net.stem = 5")
+    with pytest.raises(FileError, match="does not fit the network"):
+        run(tmp_path / "b", init=tmp_path / "a", config=tmp_path / "b.toml")
+
+
+def test_a_reference_with_other_planes_is_shown_its_own(tmp_path):
+    run(tmp_path / "a", 0, game="gomoku:size=3,connect=3,planes=slap")
+    settings = {"evaluation.every": 1, "evaluation.reference": f"{tmp_path / 'a'}:2"}
+    (row,) = run(tmp_path / "b", 1, settings, game="gomoku:size=3,connect=3")
+    assert "reference_score" in row

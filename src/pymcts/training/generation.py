@@ -24,6 +24,7 @@ class Generation:
         self._symmetries = Symmetries.of(game) if config.symmetry.mode == "replace" else None
         self._openings = canonical_openings(game) if config.symmetry.canonical_openings else None
         self._ahead: Pending | None = None
+        self._since = time.perf_counter()  # From when the workers could play the games now due.
 
     def samples(
         self, iteration: int, is_last: bool, progress: Callable[[int], Advance]
@@ -38,6 +39,7 @@ class Generation:
         )
         pending, self._ahead = self._ahead, None
         if not (stored or pending):
+            self._since = time.perf_counter()
             pending = self._start(iteration, state.earlier if overlap else state.accepted)
         state.counters.games += games
         if overlap and not is_last and not state.folder.replay.path(iteration + 1).exists():
@@ -62,7 +64,9 @@ class Generation:
         )
         if self._symmetries:
             samples = samples.canonical(self._symmetries)
-        figures = _figures(episodes, time.perf_counter() - began)
+        ended = time.perf_counter()
+        figures = _figures(episodes, ended - self._since) | {"self_play_seconds": ended - began}
+        self._since = ended
         self._state.folder.save_samples(iteration, samples, figures)
         return samples, figures
 
@@ -75,7 +79,6 @@ def _figures(episodes: Sequence[Episode], seconds: float) -> Row:
         "game_length": sum(len(episode.actions) for episode in episodes) / games,
         "first_seat_return": sum(float(episode.returns[0]) for episode in episodes) / games,
         "truncated": sum(episode.truncated for episode in episodes),
-        "self_play_seconds": seconds,
         "games_per_second": games / seconds,
         "simulations_per_second": sum(episode.simulations for episode in episodes) / seconds,
         "evaluations_per_second": sum(episode.evaluations for episode in episodes) / seconds,

@@ -78,7 +78,9 @@ class Learner:
         seen = (total / steps).tolist()
 
         after = self._predict(probe)
-        self._check(seen[0], config.divergence * max(self._last_loss, unseen[0], 0.1), after)
+        final = losses(after, probe, config.value_weight, self._value_scale)[0].item()
+        limit = config.divergence * max(self._last_loss, unseen[0], 0.1)
+        self._check(max(seen[0], final), limit, after)  # `seen` cannot show the last step's harm.
         self._last_loss = seen[0]
         return {
             **dict(zip(LOSS_NAMES, seen, strict=True)),

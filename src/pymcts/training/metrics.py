@@ -45,7 +45,8 @@ class MetricsFile:
 def read_metrics(path: Path) -> list[Row]:
     """The rows of a metrics file, without their empty cells."""
     try:
-        reader = csv.DictReader(path.read_text("utf-8-sig").splitlines(), restval="")
+        lines = map(str.strip, path.read_text("utf-8-sig").splitlines())
+        reader = csv.DictReader(lines, restval="", skipinitialspace=True)
         if "iteration" not in (reader.fieldnames or ()):
             raise ValueError("expected comma-separated columns, one of them 'iteration'")
         rows = [{name: float(cell) for name, cell in row.items() if cell} for row in reader]

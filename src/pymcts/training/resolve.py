@@ -16,9 +16,14 @@ ConfigSource = str | os.PathLike[str] | None
 
 
 def resolve_config(
-    game: Game, name: str, folder: RunFolder, source: ConfigSource, *changes: Mapping[str, Any]
+    game: Game,
+    name: str,
+    folder: RunFolder,
+    source: ConfigSource,
+    *changes: Mapping[str, Any],
+    init: ModelSpec | None = None,
 ) -> TrainConfig:
-    """Later wins: the game's recipe, the folder's own file, `source`, `changes`."""
+    """Later wins: the game's recipe, `init`, the folder's own file, `source`, `changes`."""
     reached = max(folder.checkpoints.iterations(), default=None)
     stored = read_toml(folder.config) if reached is not None or folder.config.exists() else {}
     base = default_recipe(name, game.observation_shape) if reached is None else {}
@@ -26,7 +31,9 @@ def resolve_config(
     for owner, table in (folder.path, stored), (source, chosen), ("the setting", merge(*changes)):
         if table.get("game", name) != name:
             raise FileError(f"{owner} is for {table['game']}, not {name}")
-    config = TrainConfig.from_tables({"game": name}, base, stored, chosen, *changes)
+    config = TrainConfig.from_tables(
+        {"game": name}, base, _settings_of(init) if init else {}, stored, chosen, *changes
+    )
     if reached is not None:
         _check_unchanged(TrainConfig.from_tables({"game": name}, stored), config, folder, reached)
     return config
@@ -43,7 +50,7 @@ def model_spec(game: Game, config: TrainConfig, own_net: bool) -> ModelSpec:
     )
 
 
-def settings_of(spec: ModelSpec) -> Table:
+def _settings_of(spec: ModelSpec) -> Table:
     """The settings that a run needs if it is to start from such a model."""
     table: Table = {"symmetry.planes": spec.planes}
     if spec.slap:

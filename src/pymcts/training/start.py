@@ -25,7 +25,7 @@ from pymcts.training.folder import Counters, RunFolder
 from pymcts.training.guard import guard
 from pymcts.training.learner import Learner
 from pymcts.training.metrics import Row
-from pymcts.training.resolve import ConfigSource, model_spec, resolve_config, settings_of
+from pymcts.training.resolve import ConfigSource, model_spec, resolve_config
 from pymcts.training.schedule import Budget
 from pymcts.training.state import State
 from pymcts.training.trackers import trackers
@@ -68,7 +68,7 @@ def train(
     start = None
     if chosen.init is not None and not folder.checkpoints.iterations():
         start = load_model(chosen.init, module=net, game=game)
-        chosen = resolve_config(game, name, folder, config, settings_of(start.spec), *changes)
+        chosen = resolve_config(game, name, folder, config, *changes, init=start.spec)
     threads = chosen.threads or available_cores()
     bench = Bench(game, threads, str(choose_device(chosen.device)), chosen.runtime)
     state = _new_state(bench, chosen, folder, net)

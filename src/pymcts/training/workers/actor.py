@@ -37,6 +37,9 @@ class Actor:
             return Failure.of(error)
         return None
 
+    def ping(self) -> None:
+        """Answers only if it is alive."""
+
     def play(self, part: Any, *parcels: bytes) -> Any:
         from pymcts.training.workers.remote import run_part
 

@@ -156,6 +156,9 @@ class RayActors(RemoteWorkers):
             ray.kill(handle)
             if task:
                 self._retry(task, error)
+            while self._idle:  # They may have died with it, and would use up the task's attempts.
+                suspect = self._idle.pop()
+                self._calls[suspect.ping.remote()] = suspect, None
             return
         if task:
             task.result.set_result(answer)

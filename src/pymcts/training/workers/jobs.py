@@ -11,6 +11,7 @@ from torch import nn
 from pymcts.arena import Match, Player, play_match
 from pymcts.arena.seating import games_per_opening
 from pymcts.games.game import Game
+from pymcts.games.layouts import as_seen_by
 from pymcts.nn.evaluator_runtimes import Runtime, make_evaluator
 from pymcts.nn.model import Model
 from pymcts.search import Episode, PlayConfig, SearchConfig, self_play
@@ -32,8 +33,11 @@ class Bench:
     def evaluator(self, given: Any, search: SearchConfig) -> Any:
         if not isinstance(given, nn.Module):
             return given
-        if isinstance(given, Model) and search.canonical is not False:
-            given = given.for_canonical_input()
+        if isinstance(given, Model):
+            if as_seen_by(self.game, given.spec.game) is not self.game:
+                return given  # The arena shows a model its own planes, but not an evaluator.
+            if search.canonical is not False:
+                given = given.for_canonical_input()
         return make_evaluator(self.runtime, given, self.game, self.device)
 
 
