@@ -1,3 +1,4 @@
+import statistics
 import time
 
 import pytest
@@ -14,19 +15,21 @@ def pytest_addoption(parser):
 def race(benchmark):
     """Times contenders in turn, so that a noisy machine slows them alike.
 
-    Each contender does its work and returns how much it did. The result is the best rate of each.
+    Each contender does its work and returns how much it did. The result is the median rate of
+    each. The best would flatter one thread: one core is left in peace more often than two are.
     """
 
     def run(contenders, rounds=5):
-        rates = dict.fromkeys(contenders, 0.0)
+        measured = {name: [] for name in contenders}
 
         def one_round():
             for name, work in contenders.items():
                 start = time.perf_counter()
                 amount = work()
-                rates[name] = max(rates[name], amount / (time.perf_counter() - start))
+                measured[name].append(amount / (time.perf_counter() - start))
 
         benchmark.pedantic(one_round, rounds=rounds)
+        rates = {name: statistics.median(each) for name, each in measured.items()}
         benchmark.extra_info.update(rates)
         return rates
 

@@ -14,6 +14,7 @@ import os, signal, sys, threading, time
 import numpy as np
 import pymcts
 from toys import Nim, Stub, check_tree
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits "ignore"
 game = pymcts.make_game("gomoku")
 start = game.initial_state()
 endless = pymcts.SearchConfig(2**31 - 1)
