@@ -69,6 +69,10 @@ def main():
             if len(parts) != actors:
                 raise SystemExit("the cluster needs two CPUs")
             rates += [samples_per_second(workers, model, config, n, options.repeats) for n in sizes]
+    print("two local processes, without Ray:")
+    with closing(open_workers(bench, WorkersConfig(processes=2), None)) as workers:
+        play(workers, model, config, 16)
+        samples_per_second(workers, model, config, games, options.repeats)
     half, whole, shared = rates
     print(f"two against one: {shared / whole:.2f}x on the same games in all, ", end="")
     print(f"{shared / half:.2f}x on the same number each")

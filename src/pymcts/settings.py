@@ -85,7 +85,7 @@ def parse_assignments(assignments: Iterable[str]) -> Table:
 
 
 def merge(*tables: Mapping[str, Any]) -> Table:
-    """Merges nested tables, and nests dotted keys. A table of another `name` replaces the old."""
+    """Merges nested tables, and nests dotted keys. A `rule` of another name replaces the old."""
     merged: Table = {}
     for table in tables:
         for dotted, value in table.items():
@@ -95,7 +95,7 @@ def merge(*tables: Mapping[str, Any]) -> Table:
                 new = merge(new)
                 if key == "rule" and isinstance(old, str):
                     old = {"name": old}
-                if isinstance(old, dict) and not _renames(old, new):
+                if isinstance(old, dict) and not (key == "rule" and _renames(old, new)):
                     new = merge(old, new)
             merged[key] = new
     return merged

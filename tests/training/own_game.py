@@ -1,4 +1,6 @@
-"""A user's game as files: Nim, with its one constant in a neighbouring module."""
+"""A user's own code: Nim as files, its one constant in a neighbouring module, and an evaluator."""
+
+import numpy as np
 
 NIM = """
 import os
@@ -43,6 +45,13 @@ class Nim(pymcts.Game):
 
 # A net's output depends slightly on its batch, unless that is always one row.
 EXACT = {"self_play.batch_size": 1}
+
+
+def exact(observations):
+    """A Connect Four evaluator in whole numbers, so that its answer cannot depend on the batch."""
+    code = observations.reshape(len(observations), -1).astype(int) @ np.arange(84) ** 2
+    logits = (code[:, None] * np.arange(1, 8)) % 5
+    return logits.astype(np.float32), ((code % 9 - 4) / 4).astype(np.float32)
 
 
 def write_nim(folder):

@@ -4,6 +4,7 @@ import os
 import shutil
 import socket
 import subprocess
+import threading
 import time
 import traceback
 from contextlib import closing
@@ -15,7 +16,7 @@ import ray
 import torch
 from ray.cluster_utils import Cluster
 from training.loopback import is_isolated
-from training.own_game import EXACT, write_nim
+from training.own_game import EXACT, exact, write_nim
 from training.tiny import command, run, same_samples, same_weights
 
 from pymcts import SearchConfig, Uniform, make_game
@@ -37,13 +38,6 @@ def cluster():
     cluster.add_node(**NODE)
     yield cluster
     cluster.shutdown()
-
-
-def exact(observations):
-    """Whole-number arithmetic, so that the answer cannot depend on the batch."""
-    code = observations.reshape(len(observations), -1).astype(int) @ np.arange(84) ** 2
-    logits = (code[:, None] * np.arange(1, 8)) % 5
-    return logits.astype(np.float32), ((code % 9 - 4) / 4).astype(np.float32)
 
 
 def test_a_run_moves_to_ray_and_back_and_equals_a_local_one(cluster, tmp_path):
@@ -69,14 +63,17 @@ def test_the_games_of_a_killed_node_are_played_again(cluster, tmp_path, caplog):
                 time.sleep(0.01)
         return exact(observations)
 
-    bench = Bench(make_game("connect4"), 1, "cpu")
-    job = SelfPlay(range(100, 120), 7, SearchConfig(16), PlayConfig())
-    with closing(open_workers(bench, WorkersConfig(), cluster.address)) as workers:
-        pending = workers.start(job, stalling)
+    def kill_a_busy_node():
         while len(list(tmp_path.glob("*.node"))) < 2:
             time.sleep(0.01)
         cluster.remove_node(next(iter(cluster.worker_nodes)), allow_graceful=False)
         (tmp_path / "killed").touch()
+
+    threading.Thread(target=kill_a_busy_node, daemon=True).start()
+    bench = Bench(make_game("connect4"), 1, "cpu")
+    job = SelfPlay(range(100, 120), 7, SearchConfig(16), PlayConfig())
+    with closing(open_workers(bench, WorkersConfig(), cluster.address)) as workers:
+        pending = workers.start(job, stalling)
         remote = [episode for part in pending(lambda _: None) for episode in part]
     cluster.add_node(**NODE, wait=False)
 

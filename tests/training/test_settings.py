@@ -38,6 +38,10 @@ def test_rules_are_chosen_by_name_and_forget_the_last_ones_settings():
     assert chosen.search.rule == Gumbel(considered=4)
 
 
+def test_another_optimizer_keeps_the_rest_of_its_table():
+    assert configure("optimizer={name='adam', steps=9}", "optimizer.name=sgd").optimizer.steps == 9
+
+
 def test_a_written_config_reads_back_equal(tmp_path):
     config = configure(
         "search.noise={weight=0.1, losing_weight=0.4}",

@@ -99,17 +99,20 @@ class RayActors(RemoteWorkers):
         return min(total, config.actors or total)
 
     def _dispatch(self) -> None:
-        last_census, last_working = 0.0, time.monotonic()
+        last_census, waited = 0.0, 0.0
         try:
             while not self._closed.is_set():
-                if time.monotonic() - last_census > CENSUS_SECONDS:
+                began = time.monotonic()
+                if began - last_census > CENSUS_SECONDS:
                     self._recruit()
                     last_census = time.monotonic()
                 self._hand_out()
                 self._take_in()
+                # Capped, so that a suspended trainer does not blame the cluster when it wakes.
+                waited += min(time.monotonic() - began, CENSUS_SECONDS)
                 if self._idle or any(task for _, task in self._calls.values()):
-                    last_working = time.monotonic()
-                elif time.monotonic() - last_working > self._config.timeout:
+                    waited = 0
+                elif waited > self._config.timeout:
                     raise Error(self._no_actor())
         except Exception as error:
             self._failure = error
@@ -139,9 +142,11 @@ class RayActors(RemoteWorkers):
 
     def _take_in(self) -> None:
         calls = list(self._calls)
+        # New tasks do not wake this thread, but only an idle actor could take one.
+        patience = POLL_SECONDS if self._idle else 20 * POLL_SECONDS
         if not calls:
-            self._closed.wait(POLL_SECONDS)
-        elif ray.wait(calls, timeout=POLL_SECONDS)[0]:
+            self._closed.wait(patience)
+        elif ray.wait(calls, timeout=patience)[0]:
             for call in ray.wait(calls, num_returns=len(calls), timeout=0)[0]:
                 self._receive(call)
                 del self._calls[call]
