@@ -51,8 +51,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("address")
     parser.add_argument("--game", default="connect4")
-    parser.add_argument("--games", type=int, default=256)
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--games", type=int, default=512)
+    parser.add_argument("--repeats", type=int, default=2)
     options = parser.parse_args()
 
     game, games = pymcts.make_game(options.game), options.games

@@ -7,7 +7,7 @@ from training.tiny import TINY, arguments, run, same_samples, same_weights, samp
 from pymcts import MCTS, SearchConfig, load_model, make_game
 from pymcts.arena import Player, play_match
 from pymcts.cli.app import main
-from pymcts.errors import FileError
+from pymcts.errors import Error, FileError
 from pymcts.nn.symmetry import Symmetries
 from pymcts.training import train
 from pymcts.training.evaluation import Evaluation
@@ -221,3 +221,12 @@ def test_a_reference_with_other_planes_is_shown_its_own(tmp_path):
     settings = {"evaluation.every": 1, "evaluation.reference": f"{tmp_path / 'a'}:2"}
     (row,) = run(tmp_path / "b", 1, settings, game="gomoku:size=3,connect=3")
     assert "reference_score" in row
+
+
+def test_a_users_module_gets_its_last_good_weights_back_after_divergence(tmp_path):
+    net = Own()
+    run(tmp_path, 1, net=net)
+    good = {name: weight.clone() for name, weight in net.state_dict().items()}
+    with pytest.raises(Error, match="diverged"):
+        run(tmp_path, 2, {"optimizer.rate": 1e20}, net=net)
+    torch.testing.assert_close(net.state_dict(), good, rtol=0, atol=0)

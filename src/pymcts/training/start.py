@@ -23,7 +23,7 @@ from pymcts.training import replay
 from pymcts.training.config import TrainConfig
 from pymcts.training.folder import Counters, RunFolder
 from pymcts.training.guard import guard
-from pymcts.training.learner import Learner
+from pymcts.training.learner import DivergenceError, Learner
 from pymcts.training.metrics import Row
 from pymcts.training.resolve import ConfigSource, model_spec, resolve_config
 from pymcts.training.schedule import Budget
@@ -85,9 +85,13 @@ def train(
         chosen.write(folder.config)
         if not folder.checkpoints.iterations():
             state.save()
-        for row in trainer.run(stop):
-            for track in filter(None, [*tracks, on_iteration]):
-                track(row)
+        try:
+            for row in trainer.run(stop):
+                for track in filter(None, [*tracks, on_iteration]):
+                    track(row)
+        except DivergenceError:
+            load_model(folder.model, module=net)  # The user's module gets the last good weights.
+            raise
         state.learner.model.cpu()
         return load_model(folder.model, module=net)
 
