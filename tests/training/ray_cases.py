@@ -98,6 +98,7 @@ def test_an_unreachable_cluster_is_named_and_none_is_started(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("cluster")  # Without its token, the client gives up before it connects.
 def test_a_port_that_never_answers_is_given_up_on(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         words = command(tmp_path, 1, {"workers.timeout": 2})
