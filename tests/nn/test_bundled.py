@@ -1,0 +1,18 @@
+import solved_positions
+
+import pymcts
+from pymcts.arena import make_player, play_match
+from pymcts.nn.model_file import BUNDLED
+
+
+def test_the_connect_four_model_is_small_and_beats_a_far_longer_rollout_search():
+    assert (BUNDLED / "connect4.safetensors").stat().st_size < 1_000_000
+    game = pymcts.make_game("connect4")
+    players = (make_player(name, game) for name in ("connect4:32", "uct:500"))
+    assert play_match(game, *players, games=40, seed=0).score_interval[0] > 0.5
+
+
+def test_the_connect_four_model_seldom_errs_without_search(shared_data):
+    mcts = pymcts.MCTS(solved_positions.GAME, pymcts.load_model("connect4"), pymcts.SearchConfig(0))
+    sets = [solved_positions.read_set(path, 5) for path in (shared_data / "connect4").glob("*.tsv")]
+    assert sum(solved_positions.error_rate(mcts, *each) for each in sets) / len(sets) < 0.12
