@@ -7,8 +7,8 @@ import reference
 import torch
 
 import pymcts
-from pymcts.nn import Model, TorchEvaluator
-from pymcts.nn.model import ModelSpec
+from pymcts.nn import TorchEvaluator
+from pymcts.nn.model import Model, ModelSpec
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 HEX = {

@@ -8,8 +8,8 @@ import pymcts
 from benchmarks.suite.games import GOMOKU8, SIMULATIONS, done, gomoku, play_trivially
 from benchmarks.suite.measure import CORES, Row, rate
 from benchmarks.workloads import plain
-from pymcts.nn import Model, TorchEvaluator
-from pymcts.nn.model import ModelSpec
+from pymcts.nn import TorchEvaluator
+from pymcts.nn.model import Model, ModelSpec
 
 NET_SIMULATIONS = 8
 TRIVIAL, NET = "trivial evaluator", f"2x32 net, torch, {NET_SIMULATIONS} simulations"

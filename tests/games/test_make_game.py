@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import pymcts
 from pymcts import make_game
-from pymcts.games import describe_game
+from pymcts.games.registry import describe_game
 from pymcts.games.spec import GameSpec, parse_spec
 
 

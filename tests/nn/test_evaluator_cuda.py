@@ -6,9 +6,9 @@ import torch
 from torch import nn
 
 import pymcts
-from pymcts.nn import Model, TorchEvaluator, evaluator_cuda
+from pymcts.nn import TorchEvaluator, evaluator_cuda
 from pymcts.nn.evaluator_cuda import FixedShapes
-from pymcts.nn.model import ModelSpec
+from pymcts.nn.model import Model, ModelSpec
 
 CPU = torch.device("cpu")
 ROWS = np.float32(np.random.default_rng(0).integers(0, 256, (70, 3)))

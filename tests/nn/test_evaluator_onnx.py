@@ -10,9 +10,9 @@ from toys import Dice, ThreeWay
 
 import pymcts
 from pymcts import MCTS, SearchConfig
-from pymcts.nn import Model, OnnxEvaluator, TorchEvaluator, evaluator_onnx
+from pymcts.nn import OnnxEvaluator, TorchEvaluator, evaluator_onnx
 from pymcts.nn.evaluator_onnx import has_onnx, random_positions
-from pymcts.nn.model import ModelSpec
+from pymcts.nn.model import Model, ModelSpec
 from pymcts.nn.symmetry import Symmetries
 
 GAME = pymcts.make_game("connect4")

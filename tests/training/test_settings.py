@@ -5,7 +5,8 @@ import pytest
 
 from pymcts import PUCT, UCT, Gumbel, SearchConfig, make_game
 from pymcts.errors import FileError
-from pymcts.games import describe_game, native
+from pymcts.games import native
+from pymcts.games.registry import describe_game
 from pymcts.nn.model import Model
 from pymcts.nn.symmetry import Symmetries
 from pymcts.search import Dirichlet, PlayConfig

@@ -12,7 +12,8 @@ from pymcts.arena.playthrough import Playthrough
 from pymcts.arena.seating import Lineup, games_per_opening, lineups, scores
 from pymcts.arena.sprt import SPRT
 from pymcts.arguments import whole
-from pymcts.games import CHANCE, Game, describe_game
+from pymcts.games import CHANCE, Game
+from pymcts.games.registry import describe_game
 from pymcts.search import MCTS
 
 _GAMES_AT_ONCE = 512

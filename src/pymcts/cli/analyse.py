@@ -28,7 +28,8 @@ def analyse(
     from pymcts.cli.analysis import Analysis, choose_player
     from pymcts.cli.board import Board
     from pymcts.cli.notation import list_moves, play_moves
-    from pymcts.games import CHANCE, describe_game, make_game
+    from pymcts.games import CHANCE, make_game
+    from pymcts.games.registry import describe_game
     from pymcts.search import MCTS
 
     game = make_game(name)

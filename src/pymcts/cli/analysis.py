@@ -12,8 +12,9 @@ from pymcts.arena.playthrough import Playthrough
 from pymcts.cli.board import Board, Place
 from pymcts.cli.notation import move_names, spell
 from pymcts.cli.terminal import table
-from pymcts.games import Game, describe_game
+from pymcts.games import Game
 from pymcts.games.native import NativeGame
+from pymcts.games.registry import describe_game
 from pymcts.search import SearchResult
 
 _LINE_SHOWN = 16

@@ -63,7 +63,8 @@ def bench(
     """Find the fastest batch size and threads for a game and a net."""
     from pymcts.arena import make_player
     from pymcts.arena.speed import Stopwatch, best
-    from pymcts.games import describe_game, make_game
+    from pymcts.games import make_game
+    from pymcts.games.registry import describe_game
     from pymcts.search import Rollout
     from pymcts.search.settings import available_cores
 
@@ -108,9 +109,8 @@ def bench(
 
 def _untrained(game: "Game") -> "Player":
     from pymcts.arena import Player
-    from pymcts.games import describe_game
-    from pymcts.nn import Model
-    from pymcts.nn.model import ModelSpec
+    from pymcts.games.registry import describe_game
+    from pymcts.nn.model import Model, ModelSpec
     from pymcts.search import SearchConfig
     from pymcts.training.recipes import default_recipe
 

@@ -6,8 +6,9 @@ import typer
 
 from pymcts.cli.options import GameName, Seed
 from pymcts.cli.terminal import console, printable, progress
-from pymcts.games import Game, check_game, describe_game, make_game
+from pymcts.games import Game, check_game, make_game
 from pymcts.games.game import symmetry_group
+from pymcts.games.registry import describe_game
 from pymcts.search.audit_trial import audit_trial
 
 

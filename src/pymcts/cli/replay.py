@@ -10,7 +10,8 @@ from pymcts.cli.board import Board
 from pymcts.cli.notation import move_names
 from pymcts.cli.terminal import console, printable
 from pymcts.errors import FileError
-from pymcts.games import CHANCE, Game, describe_game
+from pymcts.games import CHANCE, Game
+from pymcts.games.registry import describe_game
 
 
 def show_replay(game: Game, path: Path, number: int) -> None:

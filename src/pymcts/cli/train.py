@@ -62,7 +62,8 @@ def train(
     # Before torch loads. A spinning OpenMP team crawls once another process takes one of its cores.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     from pymcts import training
-    from pymcts.games import describe_game, make_game
+    from pymcts.games import make_game
+    from pymcts.games.registry import describe_game
     from pymcts.settings import parse_assignments
     from pymcts.training.start import default_folder
 

@@ -113,11 +113,3 @@ def legal_action(game: Game, state: State, action: int) -> int:
         shown = ", ".join(map(str, legal[:30])) + (", ..." if len(legal) > 30 else "")
         raise ValueError(f"action {action} is illegal here; the legal ones are {shown}")
     return action
-
-
-def builtin_game(name: str, options: dict[str, str]) -> NativeGame:
-    from pymcts.games.registry import make_game  # which calls this function
-
-    settings = ",".join(f"{key}={value}" for key, value in sorted(options.items()))
-    spec = f"{name}:{settings}" if settings else name
-    return NativeGame(_core.builtin_table(name, options), options, (make_game, (spec,)))

@@ -5,6 +5,7 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
+from pymcts import _core
 from pymcts.errors import FileError
 from pymcts.games import native, plugin
 from pymcts.games.game import Game
@@ -49,7 +50,7 @@ def describe_game(game: Game) -> str:
 
 def _build(spec: GameSpec) -> Game:
     if spec.kind == "builtin":
-        return _builtin(spec)
+        return builtin_game(spec.name, spec.options)
     if spec.kind == "openspiel":
         return OpenSpielGame(spec.name)
     path = Path(spec.name)
@@ -61,12 +62,13 @@ def _build(spec: GameSpec) -> Game:
     return native.NativeGame(plugin.load_table(library), spec.options, (make_game, (str(spec),)))
 
 
-def _builtin(spec: GameSpec) -> Game:
-    if spec.name in native.BUILTIN:
-        return native.builtin_game(spec.name, spec.options)
-    close = difflib.get_close_matches(spec.name.lower(), native.BUILTIN, n=1)
-    hint = f" (did you mean {close[0]!r}?)" if close else ""
-    raise ValueError(
-        f"unknown game {spec.name!r}{hint}; choose {', '.join(native.BUILTIN)}, "
-        "openspiel:NAME, FILE.py:CLASS or FILE.cpp"
-    )
+def builtin_game(name: str, options: dict[str, str]) -> native.NativeGame:
+    if name not in native.BUILTIN:
+        close = difflib.get_close_matches(name.lower(), native.BUILTIN, n=1)
+        hint = f" (did you mean {close[0]!r}?)" if close else ""
+        raise ValueError(
+            f"unknown game {name!r}{hint}; choose {', '.join(native.BUILTIN)}, "
+            "openspiel:NAME, FILE.py:CLASS or FILE.cpp"
+        )
+    recreate = make_game, (str(GameSpec("builtin", name, options=options)),)
+    return native.NativeGame(_core.builtin_table(name, options), options, recreate)

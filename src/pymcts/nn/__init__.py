@@ -2,7 +2,6 @@
 
 from pymcts.nn.evaluator import TorchEvaluator
 from pymcts.nn.evaluator_onnx import OnnxEvaluator
-from pymcts.nn.model import Model
 from pymcts.nn.model_file import load_model, save_model
 
-__all__ = ["Model", "OnnxEvaluator", "TorchEvaluator", "load_model", "save_model"]
+__all__ = ["OnnxEvaluator", "TorchEvaluator", "load_model", "save_model"]

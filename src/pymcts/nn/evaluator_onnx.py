@@ -8,7 +8,8 @@ from torch import nn
 
 from pymcts.arguments import flag
 from pymcts.errors import EvaluatorError
-from pymcts.games import Game, describe_game
+from pymcts.games import Game
+from pymcts.games.registry import describe_game
 from pymcts.nn.evaluator_base import ModuleEvaluator, Reply, tensor_pair
 from pymcts.nn.evaluator_copy import agree, inference_copy
 from pymcts.search import PlayConfig, SearchConfig, Uniform, self_play

@@ -13,11 +13,12 @@ import torch
 from torch import Tensor
 
 from pymcts.errors import Error, FileError
-from pymcts.games import describe_game, make_game
+from pymcts.games import make_game
+from pymcts.games.registry import describe_game
 from pymcts.nn.legacy_files import read_legacy
 from pymcts.nn.model import Model, ModelSpec
-from pymcts.nn.model_file import load_weights
 from pymcts.nn.symmetry import Symmetries
+from pymcts.nn.weights import load_weights
 
 log = logging.getLogger(__name__)
 

@@ -10,10 +10,12 @@ from torch import Tensor, nn
 
 from pymcts.errors import FileError
 from pymcts.games.game import Game
+from pymcts.nn.legacy import load_legacy
 from pymcts.nn.legacy_files import is_legacy
 from pymcts.nn.model import Model, ModelSpec
 from pymcts.nn.symmetry import Symmetries
 from pymcts.nn.tensor_file import TensorFile, prefixed
+from pymcts.nn.weights import load_weights
 
 BUNDLED = Path(__file__).parents[1] / "models"
 RUN_MODEL = "model.safetensors"
@@ -33,7 +35,9 @@ def load_model(
         raise TypeError(f"module must be an nn.Module, not {module!r}")
     path = find_model(source)
     if is_legacy(path):
-        model = _load_legacy(path, module)
+        if module is not None:
+            raise FileError(f"{path} is no pymcts model file, so it cannot fill a module")
+        model = load_legacy(path)
     else:
         model = unpack_model(TensorFile.read(path, "model", "checkpoint"), str(path), module)
     if game is not None and (reason := model.spec.mismatch(game)):
@@ -80,31 +84,6 @@ def unpack_model(file: TensorFile, name: str, module: nn.Module | None = None) -
         raise FileError(f"{name} does not describe a model: {error}") from error
     load_weights(model, weights, name, assign=module is None)
     return model.eval()
-
-
-def load_weights(
-    module: nn.Module, weights: Mapping[str, Tensor], name: str, assign: bool = False
-) -> None:
-    """`load_state_dict` that changes nothing unless everything fits."""
-    wanted = module.state_dict()
-    for key in sorted(wanted.keys() | weights.keys()):
-        ours, theirs = (
-            list(side[key].shape) if key in side else None for side in (wanted, weights)
-        )
-        if ours != theirs:
-            raise FileError(
-                f"{name} does not fit the network: {key} is {theirs or 'absent'} in the file "
-                f"and {ours or 'absent'} in the network"
-            )
-    module.load_state_dict({k: v.to(wanted[k].dtype) for k, v in weights.items()}, assign=assign)
-
-
-def _load_legacy(path: Path, module: nn.Module | None) -> Model:
-    from pymcts.nn.legacy import load_legacy  # which calls load_weights
-
-    if module is not None:
-        raise FileError(f"{path} is no pymcts model file, so it cannot fill a module")
-    return load_legacy(path)
 
 
 def _stored_symmetries(spec: ModelSpec, weights: Mapping[str, Tensor]) -> Symmetries:

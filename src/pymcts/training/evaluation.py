@@ -8,8 +8,9 @@ from pymcts.arena import Match, Player, make_player
 from pymcts.arena.seating import games_per_opening
 from pymcts.games.game import Game
 from pymcts.nn.model import Model
-from pymcts.nn.model_file import load_weights, save_model
+from pymcts.nn.model_file import save_model
 from pymcts.nn.tensor_file import TensorFile
+from pymcts.nn.weights import load_weights
 from pymcts.search import PUCT, SearchConfig
 from pymcts.training.config import TrainConfig
 from pymcts.training.metrics import Row

@@ -12,12 +12,14 @@ from torch import nn
 
 from pymcts.arguments import real, whole
 from pymcts.errors import FileError
-from pymcts.games import check_game, describe_game, make_game
+from pymcts.games import check_game, make_game
 from pymcts.games.game import Game
+from pymcts.games.registry import describe_game
 from pymcts.nn.evaluator_runtimes import choose_device
 from pymcts.nn.model import Model
-from pymcts.nn.model_file import load_model, load_weights, save_model
+from pymcts.nn.model_file import load_model, save_model
 from pymcts.nn.symmetry import Symmetries
+from pymcts.nn.weights import load_weights
 from pymcts.search.settings import available_cores
 from pymcts.training import replay
 from pymcts.training.config import TrainConfig

@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 
 from pymcts.nn.model import Model
-from pymcts.nn.model_file import load_weights, pack_model, save_model
+from pymcts.nn.model_file import pack_model, save_model
 from pymcts.nn.tensor_file import TensorFile, prefixed
+from pymcts.nn.weights import load_weights
 from pymcts.training.config import TrainConfig
 from pymcts.training.folder import Counters, RunFolder
 from pymcts.training.learner import Learner

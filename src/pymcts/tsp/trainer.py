@@ -14,8 +14,9 @@ import torch
 
 from pymcts.arguments import real
 from pymcts.errors import FileError
-from pymcts.nn.model_file import RUN_MODEL, load_weights
+from pymcts.nn.model_file import RUN_MODEL
 from pymcts.nn.tensor_file import prefixed
+from pymcts.nn.weights import load_weights
 from pymcts.settings import read_toml
 from pymcts.training.checkpoints import Checkpoints, optimizer_tensors, restore_optimizer
 from pymcts.training.guard import guard

@@ -13,7 +13,7 @@ from pymcts.compat.alphazero_gomoku.tree import Reply
 from pymcts.compat.alphazero_gomoku.weights import PLANES
 from pymcts.compat.driving import CachedNet, is_module
 from pymcts.compat.replies import agree, numbers, softmax
-from pymcts.games.native import builtin_game
+from pymcts.games.registry import builtin_game
 from pymcts.search.evaluators import Observations, prepare
 
 _TRIAL_BOARDS = 4

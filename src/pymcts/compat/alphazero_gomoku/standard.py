@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from pymcts.compat.alphazero_gomoku.boards import Board, after, emptied, result_for
-from pymcts.games.native import NativeGame, builtin_game
+from pymcts.games.native import NativeGame
+from pymcts.games.registry import builtin_game
 
 _TRIAL_MOVES = 1000
 _DIRECTIONS = (0, 1), (1, 0), (1, 1), (1, -1)

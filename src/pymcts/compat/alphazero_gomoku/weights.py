@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Final
 from pymcts.arguments import whole
 
 if TYPE_CHECKING:
-    from pymcts.nn import Model
+    from pymcts.nn.model import Model
 
 PLANES: Final = {"cc_state": "centred", "stone_pos": "position", "cc_pos": "centred_position"}
 
