@@ -49,6 +49,9 @@ endif()
 include(CheckIPOSupported)
 check_ipo_supported(RESULT can_inline_across_files)
 set_target_properties(core PROPERTIES INTERPROCEDURAL_OPTIMIZATION_RELEASE ${can_inline_across_files})
+if(can_inline_across_files AND CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND NOT MSVC)
+  target_link_options(_core PRIVATE -flto=thin)  # other toolchains notice such objects unasked
+endif()
 
 install(TARGETS _core DESTINATION pymcts)
 install(DIRECTORY src/cpp/include DESTINATION pymcts)
