@@ -2,16 +2,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
-INSTALL := $(PIP) --no-build-isolation --config-settings build-dir=build/module \
-	--config-settings install.strip=false \
+# The editable install and the wheel share one build.
+SETTINGS := --config-settings build-dir=build/module \
 	--config-settings cmake.define.PYMCTS_WERROR=$(if $(CI),ON,OFF)
+INSTALL := $(PIP) --no-build-isolation $(SETTINGS) --config-settings install.strip=false
+DIST ?= dist
 CPP := $(shell find src/cpp bindings tests examples -name '*.cpp' -o -name '*.h')
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 RUN ?= runs/connect4-$(shell date +%Y%m%d-%H%M%S)
 RUN := $(RUN)
 export PATH := $(abspath $(BIN)):$(PATH)
 
-.PHONY: run test test-slow build lint tidy format sanitize bench
+.PHONY: run test test-slow build lint tidy format sanitize bench sdist wheel
 
 run: build ## Train Connect Four for two minutes, and play the result against the untrained net.
 	$(BIN)/pymcts train connect4 --minutes 2 --out $(RUN) --set evaluation.reference=none
@@ -26,10 +28,11 @@ test-slow: .venv/extra-test build
 bench: .venv/extra-test build
 	$(BIN)/pytest benchmarks --benchmark-quiet --timeout 0
 
-lint: .venv/extra-test .venv/extra-lint
+lint: .venv/extra-test .venv/extra-lint build
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/stubtest pymcts._core --mypy-config-file pyproject.toml --allowlist .ci/stubtest.txt
 	$(BIN)/clang-format --dry-run --Werror $(CPP)
 
 tidy: .venv/extra-lint build
@@ -47,11 +50,17 @@ sanitize: .venv/tools
 		cmake --build $$folder -j $(JOBS) && $$folder/core_test || exit 1; \
 	done
 
+sdist: .venv/tools
+	$(BIN)/pyproject-build --sdist --no-isolation --outdir $(DIST)
+
+wheel: .venv/tools
+	$(BIN)/pip wheel --quiet --no-deps --no-build-isolation $(SETTINGS) --wheel-dir $(DIST) .
+
 build: .venv/built
 
 .venv/tools: constraints.txt
 	$(PYTHON) -m venv .venv
-	$(PIP) scikit-build-core pybind11 cmake ninja
+	$(PIP) scikit-build-core pybind11 cmake ninja build
 	touch $@
 
 .venv/built: .venv/tools pyproject.toml CMakeLists.txt $(filter src/% bindings/%,$(CPP))
