@@ -65,3 +65,7 @@ def __getattr__(name: str) -> Any:
     if name in _NEEDS_TORCH:
         return getattr(importlib.import_module(_NEEDS_TORCH[name]), name)
     raise AttributeError(f"module 'pymcts' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *_NEEDS_TORCH]

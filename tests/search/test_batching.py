@@ -1,11 +1,11 @@
-"""Batches, threads, the cache and the step interface change the speed and nothing else."""
+"""Batches, threads and the cache change the speed and nothing else."""
 
 import numpy as np
 import pytest
 from toys import Corridor, Dice, Nim, Stub, after, check_tree, random_state
 
 import pymcts
-from pymcts import MCTS, PUCT, UCT, Gumbel, Rollout, SearchConfig, Stepper
+from pymcts import MCTS, PUCT, UCT, Gumbel, Rollout, SearchConfig
 
 CONNECT4 = pymcts.make_game("connect4")
 GOMOKU = pymcts.make_game("gomoku:size=6,connect=4")
@@ -196,35 +196,3 @@ def test_an_evaluator_may_reuse_its_arrays_and_return_any_layout():
     options = {"games": 16, "batch_size": 8, "pipeline": True, "seed": 0}
     plain = pymcts.self_play(CONNECT4, stub, SearchConfig(10), **options)
     assert moves(pymcts.self_play(CONNECT4, thrifty, SearchConfig(10), **options)) == moves(plain)
-
-
-def finish(steps, net):
-    while (observations := steps.take()) is not None:
-        steps.give(*net(observations))
-    return steps.results()
-
-
-@pytest.mark.parametrize("pipeline", [False, True])
-def test_stepping_equals_calling_back(pipeline):
-    net, config = Stub(CONNECT4), SearchConfig(40)
-    options = {"batch_size": 4, "seed": 0, "pipeline": pipeline}
-    states = [random_state(CONNECT4, seed, 6) for seed in range(6)]
-    stepped = finish(Stepper.search(CONNECT4, states, config, **options), net)
-    called = MCTS(CONNECT4, net, config, **options).search_many(states)
-    assert list(map(summary, stepped)) == list(map(summary, called))
-    stepped = finish(Stepper.self_play(CONNECT4, config, games=5, **options), net)
-    assert moves(stepped) == moves(pymcts.self_play(CONNECT4, net, config, games=5, **options))
-
-
-def test_a_stepper_waits_for_a_sound_answer():
-    net = Stub(CONNECT4)
-    steps = Stepper.search(CONNECT4, [START], SearchConfig(20))
-    with pytest.raises(ValueError, match="take"):
-        steps.give(np.zeros((1, 7)), np.zeros(1))
-    observations = steps.take()
-    with pytest.raises(pymcts.EvaluatorError, match="NaN"):
-        steps.give(np.zeros((1, 7)), [np.nan])
-    with pytest.raises(ValueError, match="not done"):
-        steps.results()
-    assert steps.take() is observations
-    assert finish(steps, net)[0].visits.sum() == 20

@@ -3,6 +3,7 @@
 from contextlib import nullcontext
 from functools import partial
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -33,7 +34,7 @@ class TorchEvaluator(ModuleEvaluator):
         flag("half", half)
         flag("graphs", graphs)
         weights = self._weights()
-        self._device = torch.device(device or (weights[0].device if weights else "cpu"))
+        self._device = usable_device(device or (weights[0].device if weights else "cpu"))
         self._half = half
         self._graphs = graphs
         self.accelerated = self._device.type != "cpu"
@@ -41,7 +42,7 @@ class TorchEvaluator(ModuleEvaluator):
 
     def __call__(self, observations: Observations) -> Reply:
         if not self._prepared:
-            self._prepare(observations[:2])
+            self._prepare(np.array(observations[:2], np.float32, order="C"))
         return super().__call__(observations)
 
     def _load(self) -> None:
@@ -66,6 +67,13 @@ class TorchEvaluator(ModuleEvaluator):
         with torch.inference_mode():
             logits, values = self._forward(torch.from_numpy(observations).to(self._device))
             return to_rows(logits), to_rows(values)
+
+
+def usable_device(name: str | torch.device) -> torch.device:
+    try:
+        return torch.empty(0, device=name).device
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise ValueError(f"device: {name!r} cannot be used: {str(error).splitlines()[0]}") from None
 
 
 def _forward(net: nn.Module, dtype: torch.dtype, half: bool, rows: Tensor) -> tuple[Tensor, Tensor]:

@@ -11,7 +11,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from pymcts.arguments import whole
+from pymcts.games.game import Game
 from pymcts.nn.evaluator_threads import crew, single_threaded
+from pymcts.nn.model import Model
 from pymcts.search.driver import not_a_pair
 from pymcts.search.evaluators import NetworkEvaluator, Observations
 
@@ -51,6 +54,7 @@ class ModuleEvaluator(NetworkEvaluator):
 
     @contextmanager
     def using(self, threads: int) -> Iterator[None]:
+        threads = whole("threads", threads, 1, 1024)
         self._threads = 1 if self.accelerated else threads
         try:
             with single_threaded():
@@ -59,6 +63,7 @@ class ModuleEvaluator(NetworkEvaluator):
             self._threads = 1
 
     def __call__(self, observations: Observations) -> Reply:
+        observations = np.ascontiguousarray(observations, np.float32)
         rows = len(observations)
         parts = min(self._threads, rows // self._rows_per_thread(observations))
         if parts < 2:
@@ -75,6 +80,9 @@ class ModuleEvaluator(NetworkEvaluator):
     @abstractmethod
     def _evaluate(self, observations: Observations) -> Reply:
         """On the CPU, several threads call this at once."""
+
+    def _mismatch(self, game: Game) -> str | None:
+        return self._module.spec.mismatch(game) if isinstance(self._module, Model) else None
 
     def _rows_per_thread(self, observations: Observations) -> int:
         """From an estimate: a timing would make the split, and so the last bits, vary by run."""

@@ -77,7 +77,7 @@ def has_onnx() -> bool:
 
 def require_onnx() -> None:
     if not has_onnx():
-        raise ValueError("the ONNX evaluator needs its extra; run `pip install 'pymcts[onnx]'`")
+        raise ValueError("ONNX Runtime is not installed; run `pip install onnx onnxruntime`")
 
 
 def random_positions(game: Game, count: int) -> Observations:

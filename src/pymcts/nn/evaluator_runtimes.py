@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 from pymcts.games.game import Game
-from pymcts.nn.evaluator import TorchEvaluator
+from pymcts.nn.evaluator import TorchEvaluator, usable_device
 from pymcts.nn.evaluator_base import ModuleEvaluator
 from pymcts.nn.evaluator_onnx import OnnxEvaluator
 
@@ -26,7 +26,4 @@ def choose_device(name: str | None) -> torch.device:
     """By default, an accelerator if there is one."""
     if name is None:
         return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
-    try:
-        return torch.empty(0, device=name).device
-    except (RuntimeError, AssertionError) as error:
-        raise ValueError(f"device: {name!r} cannot be used: {str(error).splitlines()[0]}") from None
+    return usable_device(name)

@@ -1,5 +1,6 @@
 """What judges the leaves: a network, any function, or one of two built into the engine."""
 
+import os
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -11,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pymcts.arguments import whole
+from pymcts.games.game import Game
 
 Observations: TypeAlias = NDArray[np.float32]
 
@@ -50,6 +52,10 @@ class NetworkEvaluator(ABC):
     def using(self, threads: int) -> AbstractContextManager[None]:
         """Lasts for one search, during which calls may use this many threads."""
 
+    def _mismatch(self, game: Game) -> str | None:
+        """Why it cannot play `game`, if it knows that it cannot."""
+        return None
+
 
 def prepare(evaluator: Evaluator) -> Evaluator:
     """Wraps an `nn.Module`, and refuses what is no evaluator."""
@@ -60,6 +66,8 @@ def prepare(evaluator: Evaluator) -> Evaluator:
         return TorchEvaluator(evaluator)
     if isinstance(evaluator, type):
         raise TypeError(f"the evaluator is a class; pass an instance, {evaluator.__name__}()")
+    if isinstance(evaluator, str | os.PathLike):
+        raise TypeError(f"the evaluator is a name; pass load_model({os.fspath(evaluator)!r})")
     if not isinstance(evaluator, Uniform | Rollout) and not callable(evaluator):
         raise TypeError(
             f"evaluator must be an nn.Module, a callable, Uniform() or Rollout(), not {evaluator!r}"

@@ -1,66 +1,61 @@
 """The two kinds of work that an engine is given: positions to search, and games to play."""
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Generic, TypeVar
 
 from pymcts import _core
 from pymcts.arguments import flag, whole
-from pymcts.games.bridge import core_game, core_root
-from pymcts.games.game import Game, State
+from pymcts.games.game import State
 from pymcts.search.audit import BatchAudit
-from pymcts.search.config import PlayConfig, SearchConfig
+from pymcts.search.config import PlayConfig
 from pymcts.search.driver import Run
-from pymcts.search.evaluators import Evaluator
 from pymcts.search.results import Episode, SearchResult, SearchStats
-from pymcts.search.settings import (
-    Resources,
-    engine_settings,
-    make_cache,
-    play_settings,
-    resolve_seed,
-    search_settings,
-)
+from pymcts.search.searcher import Searcher
+from pymcts.search.settings import play_settings, resolve_seed
 
 MAX_GAMES = 1_000_000
 
+_Result = TypeVar("_Result")
 
-class Searcher:
-    """A game, a configuration and a cache, in the engine's terms."""
+
+class Job(ABC, Generic[_Result]):
+    """Numbered tasks, and the results of those that have ended. It outlives a run that fails."""
+
+    def __init__(self, searcher: Searcher, count: int) -> None:
+        self._searcher = searcher
+        self._count = count
+        self._results: dict[int, _Result] = {}
+
+    @abstractmethod
+    def start(self) -> Run:
+        """Begins afresh every task that has no result."""
+
+    def results(self) -> list[_Result]:
+        return [self._results[number] for number in range(self._count)]
+
+    def _unfinished(self) -> list[int]:
+        return [number for number in range(self._count) if number not in self._results]
+
+
+class Searches(Job[SearchResult]):
+    """A search of each state, whose tree is freed as soon as it ends."""
 
     def __init__(
-        self,
-        game: Game,
-        evaluator: Evaluator | None,
-        config: SearchConfig,
-        resources: Resources,
-        *,
-        self_play: bool = False,
+        self, searcher: Searcher, states: Sequence[State], seed: int, streams: Sequence[int]
     ) -> None:
-        self.game = game
-        self.core = core_game(game)
-        self.settings = search_settings(game, config, evaluator, self_play=self_play)
-        self.engine = engine_settings(game, config, evaluator, resources, self_play=self_play)
-        if self.engine.batch_size == 1:
-            self.settings.leaves = 1
-        self.cache = make_cache(config, evaluator)
+        super().__init__(searcher, len(states))
+        self._states, self._seed, self._streams = states, seed, streams
 
-    def plant(self, state: State, seed: int, stream: int) -> _core.Search:
-        """A new tree, with its own random numbers."""
-        tree = _core.Search(self.core, self.settings, seed, stream)
-        tree.set_root(core_root(self.game, state))
-        return tree
+    def start(self) -> Run:
+        numbers, plant = self._unfinished(), self._searcher.plant
+        trees = (plant(self._states[n], self._seed, self._streams[n]) for n in numbers)
+        tasks = [_core.SearchTask(tree, False) for tree in trees]
 
-    def tasks(
-        self, states: Sequence[State], seed: int, streams: Iterable[int]
-    ) -> list[_core.SearchTask]:
-        """A search of each state, whose tree is freed as soon as it ends."""
-        return [
-            _core.SearchTask(self.plant(state, seed, stream), False)
-            for state, stream in zip(states, streams, strict=True)
-        ]
+        def collect(index: int) -> None:
+            self._results[numbers[index]] = read_result(tasks[index])
 
-    def run(self, tasks: Sequence[_core.Task], **options: Any) -> Run:
-        return Run(self.game, self.core, self.engine, tasks, self.cache, **options)
+        return self._searcher.run(tasks, collect)
 
 
 def read_result(task: _core.SearchTask) -> SearchResult:
@@ -68,8 +63,8 @@ def read_result(task: _core.SearchTask) -> SearchResult:
     return SearchResult(stats=SearchStats(**fields.pop("stats")), **fields)
 
 
-class Games:
-    """Games of self-play, and the run that plays them."""
+class Games(Job[Episode]):
+    """Games of self-play."""
 
     def __init__(
         self,
@@ -79,30 +74,32 @@ class Games:
         games: int,
         first_game: int,
         seed: int | None,
-        audit: bool = False,
+        audit: bool,
         on_episode: Callable[[Episode], None] | None = None,
     ) -> None:
-        count = whole("games", games, 0, MAX_GAMES)
-        first = whole("first_game", first_game, 0, 2**63 - MAX_GAMES)
-        seed = resolve_seed(seed)
-        settings = play_settings(searcher.game, play, searcher.settings)
-        tasks = {
-            index: _core.EpisodeTask(searcher.core, settings, seed, first + index)
-            for index in range(count)
-        }
+        super().__init__(searcher, whole("games", games, 0, MAX_GAMES))
+        if on_episode is not None and not callable(on_episode):
+            raise TypeError(f"on_episode must be a function or None, not {on_episode!r}")
+        self._first = whole("first_game", first_game, 0, 2**63 - MAX_GAMES)
+        self._seed = resolve_seed(seed)
+        self._settings = play_settings(searcher.game, play, searcher.settings)
+        self._on_episode = on_episode
         searcher.engine.audit = flag("audit", audit)
-        auditor = BatchAudit(searcher.game) if audit else None
-        self._episodes: list[Episode] = []
-        episodes = self._episodes  # not through self, so that the run holds no cycle
+
+    def start(self) -> Run:
+        searcher = self._searcher
+        tasks = {
+            index: _core.EpisodeTask(searcher.core, self._settings, self._seed, self._first + n)
+            for index, n in enumerate(self._unfinished())
+        }
+        auditor = BatchAudit(searcher.game) if searcher.engine.audit else None
 
         def collect(index: int) -> None:
-            episodes.append(Episode(**tasks.pop(index).fields()))
+            episode = Episode(**tasks.pop(index).fields())
             if auditor is not None:
-                auditor.finished(episodes[-1])
-            if on_episode is not None:
-                on_episode(episodes[-1])
+                auditor.finished(episode)
+            self._results[episode.id - self._first] = episode
+            if self._on_episode is not None:
+                self._on_episode(episode)
 
-        self.run = searcher.run(list(tasks.values()), on_finished=collect, observer=auditor)
-
-    def episodes(self) -> list[Episode]:
-        return sorted(self._episodes, key=lambda episode: episode.id)
+        return searcher.run(list(tasks.values()), collect, auditor)

@@ -1,6 +1,6 @@
 """Searching positions."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Final
 
 from pymcts import _core
@@ -11,8 +11,9 @@ from pymcts.games.game import Game, State
 from pymcts.games.native import legal_action
 from pymcts.search.config import SearchConfig
 from pymcts.search.evaluators import Evaluator, NetworkEvaluator, Rollout, prepare
-from pymcts.search.jobs import Searcher, read_result
+from pymcts.search.jobs import Searches, read_result
 from pymcts.search.results import SearchResult
+from pymcts.search.searcher import Searcher
 from pymcts.search.settings import Resources, resolve_seed
 
 
@@ -81,7 +82,7 @@ class MCTS:
             self._tree.advance(action)
 
     def search_many(
-        self, states: Iterable[State], *, streams: Sequence[int] | None = None
+        self, states: Iterable[State], *, streams: Iterable[int] | None = None
     ) -> list[SearchResult]:
         """Searches each state with a tree of its own, in shared batches. The kept tree stays.
 
@@ -90,15 +91,14 @@ class MCTS:
         """
         with self._exclusive:
             states = list(states)
-            if streams is None:
-                streams = self._new_streams(len(states))
-            elif len(streams) != len(states):
-                raise ValueError(f"there are {len(states)} states but {len(streams)} streams")
+            streams = self._new_streams(len(states)) if streams is None else streams
             numbers = [whole("each stream", stream, 0, 2**64 - 1) for stream in streams]
+            if len(numbers) != len(states):
+                raise ValueError(f"there are {len(states)} states but {len(numbers)} streams")
             self._notice_new_weights()
-            tasks = self._searcher.tasks(states, self._seed, numbers)
-            self._searcher.run(tasks).complete(self._evaluator)
-            return [read_result(task) for task in tasks]
+            searches = Searches(self._searcher, states, self._seed, numbers)
+            searches.start().complete(self._evaluator)
+            return searches.results()
 
     def set_evaluator(self, evaluator: Evaluator) -> None:
         """Drops the cache and the tree, but keeps the root's position."""

@@ -6,8 +6,9 @@ from pymcts._core import Exclusive
 from pymcts.games.game import Game
 from pymcts.search.config import PlayConfig, SearchConfig
 from pymcts.search.evaluators import Evaluator, NetworkEvaluator, Rollout, prepare
-from pymcts.search.jobs import Games, Searcher
+from pymcts.search.jobs import Games
 from pymcts.search.results import Episode
+from pymcts.search.searcher import Searcher
 from pymcts.search.settings import Resources
 
 
@@ -46,5 +47,5 @@ def self_play(
             audit=audit,
             on_episode=on_episode,
         )
-        playing.run.complete(evaluator)
-        return playing.episodes()
+        playing.start().complete(evaluator)
+        return playing.results()

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from pymcts import _core
 from pymcts.arguments import flag, whole
-from pymcts.games import CHANCE, Game
+from pymcts.games.game import CHANCE, Game
 from pymcts.games.native import NativeGame, legal_action
 from pymcts.search.config import PUCT, UCT, Dirichlet, Gumbel, PlayConfig, SearchConfig
 from pymcts.search.evaluators import Evaluator, NetworkEvaluator, Rollout, Uniform
@@ -76,9 +76,11 @@ def play_settings(game: Game, play: PlayConfig, search: _core.Settings) -> _core
     settings.temperature_moves = play.temperature_moves
     if play.move_noise is not None:
         settings.move_noise = fill(_core.Dirichlet(), play.move_noise)
-    settings.first_moves = sorted(
-        {legal_action(game, game.initial_state(), move) for move in play.first_moves or ()}
-    )
+    for move in play.first_moves or ():
+        # The engine trusts these, and a faulty game may call anything legal.
+        whole("each of first_moves", move, 0, game.num_actions - 1)
+        legal_action(game, game.initial_state(), move)
+    settings.first_moves = sorted(set(play.first_moves or ()))
     settings.fast_fraction = play.fast_fraction
     settings.fast_simulations = play.fast_simulations
     return settings

@@ -1,6 +1,6 @@
 """The search turned inside out, for people who run inference themselves."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any, Generic, TypeVar
 
 from pymcts._core import Exclusive
@@ -9,8 +9,9 @@ from pymcts.games.game import Game, State
 from pymcts.search.config import PlayConfig, SearchConfig
 from pymcts.search.driver import Run
 from pymcts.search.evaluators import Observations
-from pymcts.search.jobs import Games, Searcher, read_result
+from pymcts.search.jobs import Games, Job, Searches
 from pymcts.search.results import Episode, SearchResult
+from pymcts.search.searcher import Searcher
 from pymcts.search.settings import Resources, resolve_seed
 
 _Result = TypeVar("_Result")
@@ -19,20 +20,23 @@ _Result = TypeVar("_Result")
 class Stepper(Generic[_Result]):
     """Hands out batches of observations, and takes their evaluations back.
 
-    steps = Stepper.search(game, states, config)
-    while (observations := steps.take()) is not None:
-        steps.give(*evaluate(observations))
-    results = steps.results()
+        steps = Stepper.search(game, states, config)
+        while (observations := steps.take()) is not None:
+            steps.give(*evaluate(observations))
+        results = steps.results()
+
+    After an error, go on with `take`. Finished searches and games are kept, and the others begin
+    again with the same random numbers.
     """
 
-    def __init__(self, run: Run, collect: Callable[[], list[_Result]]) -> None:
-        """Use `Stepper.search` or `Stepper.self_play`."""
-        self._run = run
-        self._collect = collect
+    def __init__(self, job: Job[_Result], /) -> None:
+        if not isinstance(job, Job):
+            raise TypeError("make a Stepper with Stepper.search(...) or Stepper.self_play(...)")
+        self._job = job
+        self._run: Run | None = job.start()
         self._exclusive = Exclusive("Stepper")
         self._waiting: Observations | None = None
         self._done = False
-        self._failure: str | None = None
 
     @staticmethod
     def search(
@@ -48,8 +52,7 @@ class Stepper(Generic[_Result]):
         """As `MCTS.search_many`."""
         searcher = Searcher(game, None, config, Resources(batch_size, threads, pipeline))
         states = list(states)
-        tasks = searcher.tasks(states, resolve_seed(seed), range(len(states)))
-        return Stepper(searcher.run(tasks), lambda: [read_result(task) for task in tasks])
+        return Stepper(Searches(searcher, states, resolve_seed(seed), range(len(states))))
 
     @staticmethod
     def self_play(
@@ -63,51 +66,50 @@ class Stepper(Generic[_Result]):
         threads: int | None = None,
         seed: int | None = None,
         pipeline: bool = False,
+        audit: bool = False,
     ) -> "Stepper[Episode]":
         """As `pymcts.self_play`."""
         resources = Resources(batch_size, threads, pipeline)
         searcher = Searcher(game, None, config, resources, self_play=True)
-        playing = Games(searcher, play, games=games, first_game=first_game, seed=seed)
-        return Stepper(playing.run, playing.episodes)
+        return Stepper(
+            Games(searcher, play, games=games, first_game=first_game, seed=seed, audit=audit)
+        )
 
     def take(self) -> Observations | None:
         """The batch that awaits its evaluation, or None when all the work is done."""
         with self._exclusive:
-            self._refuse_if_failed()
             if self._waiting is None and not self._done:
                 try:
+                    self._run = self._run or self._job.start()
                     self._waiting = self._run.take()
-                except BaseException as error:
-                    self._fail(error)
+                except BaseException:
+                    self._end_run()
                     raise
                 if self._waiting is None:
                     self._done = True
-                    self._run.close()
+                    self._end_run()
             return self._waiting
 
     def give(self, logits: Any, values: Any) -> None:
         """Answers that batch. After a wrong shape or NaN it still waits, so try again."""
         with self._exclusive:
-            self._refuse_if_failed()
-            if self._waiting is None:
+            if self._run is None or self._waiting is None:
                 raise ValueError("no batch awaits an answer: call take() first")
             try:
                 self._run.give(logits, values)
+                self._waiting = None
             except BaseException as error:
                 if not (isinstance(error, EvaluatorError) and self._run.engine.awaits_reply()):
-                    self._fail(error)
+                    self._end_run()
                 raise
-            self._waiting = None
 
     def results(self) -> list[_Result]:
+        """In the order of the states, or of the games' ids."""
         if not self._done:
             raise ValueError("the work is not done until take() returns None")
-        return self._collect()
+        return self._job.results()
 
-    def _fail(self, error: BaseException) -> None:
-        self._failure = repr(error)
-        self._run.close()
-
-    def _refuse_if_failed(self) -> None:
-        if self._failure is not None:
-            raise RuntimeError(f"this Stepper was ended by {self._failure}; make a new one")
+    def _end_run(self) -> None:
+        run, self._run, self._waiting = self._run, None, None
+        if run is not None:
+            run.close()

@@ -44,10 +44,8 @@ def training_windows(
     Each window begins with the last row of the one before, so every pair of consecutive steps lies
     in exactly one window. `episodes` is read only as far as needed, and may be endless.
     """
-    length, batch_size = (
-        whole("length", length, 2, 2**20),
-        whole("batch_size", batch_size, 1, 2**20),
-    )
+    length = whole("length", length, 2, 2**20)
+    batch_size = whole("batch_size", batch_size, 1, 2**20)
     if not flag("audit", audit):
         return _cut(iter(episodes), length, batch_size)
     auditor = WindowAudit()
