@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <string>
 #include <utility>
 
@@ -58,7 +59,9 @@ class PythonGame::Rules {
   State next_state(const State& state, int action) const {
     return call<"next_state">(state, py::int_(action));
   }
-  bool is_terminal(const State& state) const { return py::bool_(call<"is_terminal">(state)); }
+  bool is_terminal(const State& state) const {
+    return ended = py::bool_(call<"is_terminal">(state));
+  }
   uint64_t key(const State& state) const { return py::cast<uint64_t>(call<"key">(state)); }
 
   int player(const State& state) const {
@@ -103,8 +106,15 @@ class PythonGame::Rules {
       const py::str wanted(py::tuple(py::cast(spec_.observation_shape)));
       refuse("observe", array.attr("shape"), "the shape " + std::string(wanted));
     }
+    // Otherwise the evaluator would get the blame.
+    if (!std::all_of(array.data(), array.data() + array.size(),
+                     [](float x) { return std::isfinite(x); })) {
+      throw GameError("observe gave a number that is not finite");
+    }
     std::copy_n(array.data(), array.size(), out);
   }
+
+  mutable bool ended = false;  // the last answer of `is_terminal`
 
  private:
   // Interning each name once, and making no bound method, halves the cost of a call.
@@ -168,8 +178,16 @@ void PythonGame::raw_chance_outcomes(const void* state, OutcomeSink sink, void* 
 
 void PythonGame::raw_rollout(const void* state, Random& random, Action* scratch,
                              float* returns) const {
-  pymcts::rollout(Rules(*this), spec, Rules::at(state), random, scratch,
+  const Rules rules(*this);
+  pymcts::rollout(rules, spec, Rules::at(state), random, scratch,
                   std::span(returns, spec.num_players));
+  // No error, since a game may have cycles. But a search of this one can look like a hang.
+  if (rules.ended || spec.discount < 1 || std::exchange(warned_, true)) return;
+  const std::string warning =
+      "a rollout was cut off after " + std::to_string(kMaxRolloutPlies) +
+      " moves. Rollouts are very slow where random play does not end: give the game a move limit, "
+      "or search with a network or Uniform()";
+  if (PyErr_WarnEx(PyExc_RuntimeWarning, warning.c_str(), 1) < 0) throw py::error_already_set();
 }
 
 }  // namespace pymcts

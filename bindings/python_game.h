@@ -34,6 +34,7 @@ class PythonGame final : public Game {
   class Rules;
 
   py::weakref game_;
+  mutable bool warned_ = false;  // of a rollout that was cut off
 };
 
 }  // namespace pymcts

@@ -4,6 +4,7 @@ import sys
 
 import numpy as np
 import pytest
+from toys import after
 
 import pymcts
 from pymcts import GameError, make_game
@@ -134,3 +135,21 @@ def test_a_missing_openspiel_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "pyspiel", None)
     with pytest.raises(GameError, match="pip install open_spiel"):
         make_game("openspiel:hex")
+
+
+@pytest.mark.parametrize("name", ["backgammon", "xiangqi", "tic_tac_toe"])
+def test_an_illegal_action_is_not_named_by_openspiel_which_would_crash(name):
+    game = make_game(f"openspiel:{name}")
+    for action in (-1, 10**6, 2**40):
+        with pytest.raises(ValueError, match="illegal"):
+            game.action_name(game.initial_state(), action)
+
+
+def test_a_jump_that_quoridor_lists_twice_is_one_action():
+    game = make_game("openspiel:quoridor(players=3,board_size=5)")
+    walls = [67, 33, 37, 7, 57, 11, 63, 47]
+    steps = [22, 22, 2, 38, 22, 2, 2, 2, 38, 27, 18, 2, 38, 22, 38, 18, 38, 22, 38, 2, 22, 18, 2]
+    steps += [38, 22, 38, 2, 22, 18, 38, 38, 2, 2, 18, 22, 38, 22, 18, 18, 2, 40, 22, 18, 2, 18]
+    state = after(game, [*walls, *steps, 18, 38, 22, 22, 18])
+    assert state.state.legal_actions() == [18, 36, 40, 40]
+    assert game.legal_actions(state) == [18, 36, 40]

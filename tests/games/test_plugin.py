@@ -109,7 +109,13 @@ def test_a_missing_compiler_is_named(examples, cache, monkeypatch, variable, val
         make_game(examples / "hex.cpp")
 
 
-@pytest.mark.parametrize("name", ["-o.cpp", "a b;$(touch made)'.cpp"])
+def test_a_compiler_setting_that_is_no_command_is_named(examples, cache, monkeypatch):
+    monkeypatch.setenv("CXX", "'g++")
+    with pytest.raises(GameError, match="CXX is no command"):
+        make_game(examples / "hex.cpp")
+
+
+@pytest.mark.parametrize("name", ["-o.cpp", "a b;$(touch made)'.cpp", '`touch made`"*é.cpp'])
 def test_a_file_name_stays_a_file_name(tmp_path, cache, monkeypatch, name):
     monkeypatch.chdir(tmp_path)
     Path(name).write_text("int no_game;")

@@ -7,7 +7,7 @@ import pytest
 from toys import Dice, Nim, Stub, Treasure, after, check_tree
 
 import pymcts
-from pymcts import MCTS, EvaluatorError, GameError, Rollout, SearchConfig, Uniform
+from pymcts import MCTS, EvaluatorError, GameError, Rollout, SearchConfig, Stepper, Uniform
 
 CONNECT4 = pymcts.make_game("connect4")
 START = CONNECT4.initial_state()
@@ -85,11 +85,12 @@ def test_an_exception_in_the_game_arrives_unchanged(method, evaluator):
         ("player", lambda state: 2, "player gave 2"),
         ("observe", lambda state: [1, 2], r"not the shape \(1,\)"),
         ("observe", lambda state: "one", "not an array"),
+        ("observe", lambda state: [np.nan], "observe gave a number that is not finite"),
         ("rewards", lambda state: [1], "each of 2 seats"),
         ("rewards", lambda state: [5, -5], "outside value_range"),
         ("rewards", lambda state: [np.nan, 0], "rewards gave nan"),
-        ("num_actions", 10**6, "num_actions must be from 1 to 65535"),
-        ("num_players", 17, "num_players must be from 1 to 16"),
+        ("step_rewards", "no", "step_rewards cannot be 'no'"),
+        ("symmetries", iter([]), "symmetries must be a sequence"),
         ("observation_shape", 3, "observation_shape cannot be 3"),
         ("observation_shape", (10**5, 10**5), "limit"),
         ("value_range", (1, -1), "value_range"),
@@ -115,6 +116,33 @@ def test_faulty_chance_is_named(outcomes, message):
         MCTS(game, Uniform(), SearchConfig(50)).search(game.initial_state())
 
 
+def test_a_first_move_that_a_faulty_game_allows_never_reaches_the_engine():
+    game = Nim()
+    game.legal_actions = lambda state: [0, 60_000]
+    with pytest.raises(ValueError, match="first_moves must be from 0 to 2"):
+        pymcts.self_play(game, Uniform(), play=pymcts.PlayConfig(first_moves=[60_000]))
+
+
+def valued(value):
+    return lambda rows: (np.zeros((len(rows), 3)), np.full(len(rows), value))
+
+
+@pytest.mark.parametrize("audit", [False, True])
+@pytest.mark.parametrize("value", [1.5, -1.5])
+def test_values_outside_the_range_are_used_with_one_warning(value, audit):
+    with pytest.warns(RuntimeWarning, match=r"value_range \(-1, 1\)") as caught:
+        (episode,) = pymcts.self_play(Nim(), valued(value), SearchConfig(0), audit=audit)
+    assert len(caught) == 1
+    assert (episode.search_values == value).all()
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("game", "value"), [(Nim(), 1.01), (Treasure(), 1e9)])
+def test_rounded_and_unbounded_values_pass_in_silence(game, value):
+    result = MCTS(game, valued(value), SearchConfig(0)).search(game.initial_state())
+    assert result.value == pytest.approx(value)
+
+
 def test_bad_positions_and_actions_are_refused():
     mcts = MCTS(CONNECT4, Uniform(), SearchConfig(10))
     with pytest.raises(ValueError, match=r"call search\(state\) first"):
@@ -129,7 +157,9 @@ def test_bad_positions_and_actions_are_refused():
         (lambda: mcts.search(after(CONNECT4, [0, 1] * 3 + [0])), ValueError, "over"),
         (lambda: mcts.search(pymcts.make_game("tictactoe").initial_state()), ValueError, "another"),
         (lambda: mcts.search_many([START, None]), TypeError, "state of connect4"),
-        (lambda: mcts.set_evaluator("net"), TypeError, "evaluator must be"),
+        (lambda: mcts.set_evaluator(3), TypeError, "evaluator must be"),
+        (lambda: mcts.set_evaluator("runs/a"), TypeError, r"load_model\('runs/a'\)"),
+        (lambda: setattr(CONNECT4, "discount", 0.9), AttributeError, "fixed in the C"),
         (lambda: mcts.set_evaluator(Uniform), TypeError, "instance"),
         (lambda: CONNECT4.next_state(full_column, 0), ValueError, "illegal"),
         (lambda: MCTS(Dice()).search((0, 0, 0, True)), ValueError, "chance"),
@@ -154,6 +184,9 @@ def test_bad_positions_and_actions_are_refused():
         (lambda: pymcts.PUCT(c=float("inf")), ValueError, "c must"),
         (lambda: pymcts.Dirichlet(2), ValueError, "weight"),
         (lambda: MCTS("connect4"), TypeError, "make_game"),
+        (lambda: MCTS(Nim), TypeError, r"Nim\(\) makes one"),
+        (lambda: Stepper(CONNECT4), TypeError, "Stepper.search"),
+        (lambda: pymcts.self_play(CONNECT4, on_episode=[]), TypeError, "on_episode"),
         (lambda: MCTS(CONNECT4, batch_size=0), ValueError, "batch_size"),
         (lambda: MCTS(CONNECT4, threads=0), ValueError, "threads"),
         (lambda: MCTS(CONNECT4, seed=-1), ValueError, "seed"),

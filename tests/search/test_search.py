@@ -2,6 +2,7 @@
 
 import gc
 import itertools
+import threading
 import weakref
 
 import numpy as np
@@ -122,6 +123,44 @@ def test_unbounded_rewards_find_the_best_path_at_any_scale(scale):
 def test_softmax_covers_only_legal_actions():
     result = MCTS(Nim(), constant([0, 0, 1000]), SearchConfig(0)).search((2, 0))
     np.testing.assert_array_equal(result.policy, [0.5, 0.5, 0])
+
+
+@pytest.mark.parametrize("rule", RULES, ids=repr)
+def test_a_likely_action_that_is_illegal_below_the_root_never_reaches_the_game(rule):
+    class Strict(Nim):
+        def next_state(self, state, action):
+            assert action in self.legal_actions(state)
+            return super().next_state(state, action)
+
+    config = SearchConfig(100, rule=rule, solver=False, noise=True)
+    result = MCTS(Strict(), constant([0, 0, 9]), config, seed=0).search((4, 0))
+    assert result.visits.sum() == 100
+    assert np.isfinite([*result.policy, *result.q]).all()
+
+
+def test_an_observation_is_read_by_its_shape_and_not_as_it_lies_in_memory():
+    class Transposed(Nim):
+        observation_shape = (3, 2)
+
+        def observe(self, state):
+            return np.arange(6, dtype=np.float32).reshape(2, 3).T
+
+    seen = pymcts.Stepper.search(Transposed(), [(5, 0)]).take()
+    assert seen.tolist() == [[[0, 3], [1, 4], [2, 5]]]
+
+
+def test_the_game_and_the_evaluator_are_called_on_the_calling_thread_only():
+    game, stub, callers = Nim(30), Stub(Nim()), set()
+    step = game.next_state
+    game.next_state = lambda *given: callers.add(threading.get_ident()) or step(*given)
+    for played, answer in ((game, stub), (CONNECT4, Stub(CONNECT4))):
+
+        def net(rows, answer=answer):
+            callers.add(threading.get_ident())
+            return answer(rows)
+
+        pymcts.self_play(played, net, SearchConfig(4), games=8, threads=4, pipeline=True)
+    assert callers == {threading.get_ident()}
 
 
 @pytest.mark.parametrize("size", [3, 8, 20])
@@ -268,8 +307,37 @@ def test_a_long_corridor_needs_no_stack():
     assert len(mcts._tree) == 5000
 
 
-def test_a_rollout_of_an_endless_game_ends():
-    assert MCTS(Corridor(), Rollout(), SearchConfig(2)).search(0).value == 0
+class Shuffle(Corridor):
+    """From one state to the other and back (action 0), or out to a draw."""
+
+    num_actions = 2
+
+    def next_state(self, state, action):
+        return self.length if action else 1 - state
+
+    def legal_actions(self, state):
+        return [0, 1]
+
+
+@pytest.mark.parametrize("exit_logit", [-np.inf, -30])
+def test_a_cycle_is_searched_as_a_path_and_cut_off_in_self_play(exit_logit):
+    net = constant([0, exit_logit])
+    result = MCTS(Shuffle(2), net, SearchConfig(2000, solver=False)).search(0)
+    assert result.visits.sum() == 2000
+    config, play = SearchConfig(0), pymcts.PlayConfig(max_moves=50)
+    (episode,) = pymcts.self_play(Shuffle(2), net, config, play=play, seed=0)
+    assert (episode.truncated, episode.actions) == (True, [0] * 50)
+
+
+def test_a_rollout_of_an_endless_game_is_cut_off_with_one_warning():
+    with pytest.warns(RuntimeWarning, match="cut off after 10000 moves") as caught:
+        assert MCTS(Corridor(), Rollout(), SearchConfig(2)).search(0).value == 0
+    assert len(caught) == 1
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_rollout_that_ends_on_its_last_move_gives_no_warning():
+    assert MCTS(Corridor(10_000), Rollout(), SearchConfig(0)).search(0).value == 0
 
 
 def test_the_mean_holds_past_the_reach_of_a_float():

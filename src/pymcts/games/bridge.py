@@ -1,6 +1,7 @@
 """Carries a game and its states over to the C++ engine."""
 
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 from pymcts import _core
@@ -14,13 +15,13 @@ def core_game(game: Game) -> _core.Game:
     if isinstance(game, NativeGame):
         return game.core
     if not isinstance(game, Game):
-        hint = f"; make_game({game!r}) makes one" if isinstance(game, str) else ""
-        raise TypeError(f"game must be an instance of pymcts.Game, not {game!r}{hint}")
+        raise TypeError(f"game must be an instance of pymcts.Game, not {game!r}{_hint(game)}")
     spec = _read_spec(game)
     _core.PythonGame(game, spec, [])  # checks the spec, which symmetry_group relies on
-    if not all(isinstance(symmetry, Symmetry) for symmetry in game.symmetries or ()):
+    listed = game.symmetries
+    if not isinstance(listed, Sequence) or not all(isinstance(s, Symmetry) for s in listed):
         raise GameError("symmetries must be a sequence of pymcts.Symmetry")
-    group = symmetry_group(game) if game.symmetries else []
+    group = symmetry_group(game) if listed else []
     orders = [(s.observation.tolist(), s.actions.tolist()) for s in group]
     return _core.PythonGame(game, spec, orders)
 
@@ -41,14 +42,24 @@ def user_state(game: Game, state: Any) -> State:
     return game.wrap(state) if isinstance(game, NativeGame) else state
 
 
+def _hint(given: object) -> str:
+    if isinstance(given, type) and issubclass(given, Game):
+        return f"; {given.__name__}() makes one"
+    return f"; make_game({given!r}) makes one" if isinstance(given, str) else ""
+
+
+def _truth(given: Any) -> bool:
+    return bool((False, True).index(given))  # bool("no") would be True
+
+
 def _read_spec(game: Game) -> _core.Spec:
     readers: dict[str, Any] = {
         "num_players": operator.index,
         "num_actions": operator.index,
         "observation_shape": lambda shape: [operator.index(extent) for extent in shape],
         "value_range": lambda bounds: None if bounds is None else _core.Range(*bounds),
-        "zero_sum": bool,
-        "step_rewards": bool,
+        "zero_sum": _truth,
+        "step_rewards": _truth,
         "discount": float,
     }
     spec = _core.Spec()

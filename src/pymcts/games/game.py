@@ -111,7 +111,7 @@ def symmetry_group(game: Game) -> list[Symmetry]:
     identity = Symmetry(np.arange(np.prod(game.observation_shape)), np.arange(game.num_actions))
     return [identity] + [
         symmetry
-        for symmetry in game.symmetries or ()
+        for symmetry in game.symmetries
         if not np.array_equal(symmetry.observation, identity.observation)
         or not np.array_equal(symmetry.actions, identity.actions)
     ]

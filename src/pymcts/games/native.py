@@ -43,6 +43,11 @@ class NativeGame(Game):
         self.discount = spec.discount
         self.symmetries = tuple(Symmetry(*orders) for orders in self.core.symmetries())
 
+    def __setattr__(self, name: str, value: object) -> None:
+        if name in vars(self):  # the search would go on with the old value
+            raise AttributeError(f"{name} is fixed in the C++ game {self._name}")
+        super().__setattr__(name, value)
+
     def __reduce__(self) -> Recipe:
         return self._recreate
 

@@ -18,6 +18,8 @@ _USE_REGRET = "a tree search cannot play it; see `pymcts regret`"
 _SECRETLY_HIDDEN = "python_hangman"
 # Its clones read the memory of their original, even once that is freed.
 _UNSAFE_TO_CLONE = "morpion_solitaire"
+# With three or four players it lists a jump twice, if either of two pawns can be jumped.
+_REPEATS_ACTIONS = "quoridor"
 
 
 @dataclass(eq=False, slots=True)
@@ -33,6 +35,8 @@ class _Position:
         """The legal actions or chance outcomes. Kept, since every move is checked against them."""
         if self._moves is None:
             self._moves = self.state.legal_actions()
+            if _REPEATS_ACTIONS in self.game:
+                self._moves = sorted(set(self._moves))
         return self._moves
 
 
@@ -68,10 +72,7 @@ class OpenSpielGame(Game):
         return _Position(self.name, self._game.new_initial_state(), self._no_rewards)
 
     def next_state(self, position: _Position, action: int) -> _Position:
-        self._refuse_foreign(position)
-        # OpenSpiel trusts the action, and may write outside its board.
-        if type(action) is not int or action not in position.moves():
-            action = legal_action(self, position, action)
+        action = self._legal(position, action)
         returns = position.state.returns() if self.step_rewards else self._no_rewards
         if _UNSAFE_TO_CLONE not in self.name:
             return _Position(self.name, position.state.child(action), returns)
@@ -81,24 +82,24 @@ class OpenSpielGame(Game):
         return _Position(self.name, state, returns)
 
     def legal_actions(self, position: _Position) -> list[int]:
-        return list(position.moves())
+        return list(self._own(position).moves())
 
     def player(self, position: _Position) -> int:
-        return CHANCE if position.state.is_chance_node() else int(position.state.current_player())
+        state = self._own(position).state
+        return CHANCE if state.is_chance_node() else int(state.current_player())
 
     def is_terminal(self, position: _Position) -> bool:
-        self._refuse_foreign(position)
-        return bool(position.state.is_terminal())
+        return bool(self._own(position).state.is_terminal())
 
     def rewards(self, position: _Position) -> Sequence[float]:
         # From the returns, because some games repeat `rewards()` at the chance nodes that follow.
-        if not (self.step_rewards or position.state.is_terminal()):
+        if not (self.is_terminal(position) or self.step_rewards):
             return self._no_rewards
         pairs = zip(position.state.returns(), position.earlier_returns, strict=True)
         return [now - before for now, before in pairs]
 
     def observe(self, position: _Position) -> NDArray[np.float32]:
-        mover = max(position.state.current_player(), 0)
+        mover = max(self._own(position).state.current_player(), 0)
         observation = np.zeros(self.observation_shape, np.float32)
         observation.reshape(-1)[: self._tensor_size] = self._tensor(position.state, mover)
         if self._mover_offset is not None:
@@ -106,19 +107,27 @@ class OpenSpielGame(Game):
         return observation
 
     def chance_outcomes(self, position: _Position) -> list[tuple[int, float]]:
-        return list(position.state.chance_outcomes())
+        state = self._own(position).state
+        return list(state.chance_outcomes()) if state.is_chance_node() else []
 
     def key(self, position: _Position) -> Hashable:
         # Nothing shorter is safe: a state's text omits repetitions and move counters.
-        return tuple(position.state.history())
+        return tuple(self._own(position).state.history())
 
     def render(self, position: _Position) -> str:
-        return str(position.state).rstrip()
+        return str(self._own(position).state).rstrip()
 
     def action_name(self, position: _Position, action: int) -> str:
+        action = self._legal(position, action)
         return str(position.state.action_to_string(position.state.current_player(), action))
 
-    def _refuse_foreign(self, position: object) -> None:
+    def _legal(self, position: _Position, action: int) -> int:
+        """OpenSpiel trusts an action, even only to name it, and may crash on a false one."""
+        if type(action) is int and action in self._own(position).moves():
+            return action
+        return legal_action(self, position, action)
+
+    def _own(self, position: object) -> _Position:
         if not isinstance(position, _Position):
             raise TypeError(
                 f"expected a state of openspiel:{self.name}, made by its initial_state and "
@@ -126,6 +135,7 @@ class OpenSpielGame(Game):
             )
         if position.game != self.name:
             raise ValueError(f"this state is from another game: {position.game}, not {self.name}")
+        return position
 
     def _tensor(self, state: Any, mover: int) -> Any:
         if self._has_tensor:

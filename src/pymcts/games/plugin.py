@@ -17,8 +17,10 @@ import platformdirs
 from pymcts import _core
 from pymcts.errors import FileError, GameError
 
-# No -march=native: machines of different kinds may share one cache.
-_FLAGS = ("-xc++", "-std=c++20", "-O3", "-shared", "-fPIC", "-fvisibility=hidden")
+# No -march=native: machines of different kinds may share one cache. No fused multiply-add, as in
+# the engine, so that they agree too. On Windows, ctypes would not find MinGW's own libraries.
+_LINKING = ("-shared", "-fvisibility=hidden", "-static" if os.name == "nt" else "-fPIC")
+_FLAGS = ("-xc++", "-std=c++20", "-O3", "-ffp-contract=off", *_LINKING)
 _INCLUDE = re.compile(rb'#\s*include\s*"([^"\n\0]+)"')
 _MAX_ERROR_LINES = 40
 
@@ -93,7 +95,10 @@ def _digest(source: Path) -> str:
 
 
 def _compiler() -> list[str]:
-    chosen = shlex.split(os.environ.get("CXX", ""))
+    try:
+        chosen = shlex.split(os.environ.get("CXX", "").replace(os.sep, "/"))  # not as escapes
+    except ValueError as error:
+        raise GameError(f"CXX is no command: {error}") from None
     for command in [chosen] if chosen else [["c++"], ["g++"], ["clang++"]]:
         if shutil.which(command[0]):
             return command

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
 
-from pymcts.errors import GameError
+from pymcts.errors import FileError, GameError
 from pymcts.games.game import Game
 
 
@@ -39,7 +39,10 @@ def _arguments(game_class: type[Game], options: dict[str, str]) -> dict[str, obj
 
 def _import_file(path: Path) -> ModuleType:
     """Runs the file once for each content, under a name that shadows no other module."""
-    source = path.read_bytes()
+    try:
+        source = path.read_bytes()
+    except OSError as error:
+        raise FileError(f"cannot read {path}: {error.strerror}") from error
     name = f"pymcts_game_{hashlib.sha256(bytes(path.resolve()) + source).hexdigest()[:16]}"
     if name in sys.modules:
         return sys.modules[name]
