@@ -93,11 +93,14 @@ def _from_slap(weights: Weights, path: Path, given: SlapSettings | None) -> Mode
     model = _model(weights, str(path), "slap", net=net, slap=slap, planes=settings.planes)
     if given is None:
         log.warning(
-            "slap's files do not record their preprocessing. %s is taken to have %s SLAP and %s "
-            "extra planes; pymcts.compat.alphazero_gomoku.load_slap_model takes other settings.",
+            "slap's files do not record their settings. %s is taken to have use_slap=%r, "
+            "cc_fn=%s, num_ResBlock=%d and extra_act_fc=%s; "
+            "pymcts.compat.alphazero_gomoku.load_slap_model takes others.",
             path.name,
-            "used" if slap else "used no",
-            "cc_state's" if settings.planes else "no",
+            slap or False,
+            "cc_state" if settings.planes else None,
+            net.get("blocks", 0),
+            settings.extra_act_fc,
         )
     return model
 

@@ -1,13 +1,14 @@
 """Reads the pickle files of AlphaZero_Gomoku and slap, without running anything that they name."""
 
 import io
+import itertools
 import math
 import pickle
 import pickletools
 import warnings
 import zipfile
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import torch
@@ -22,7 +23,8 @@ _ZIP = b"PK\x03\x04"
 _PICKLES = tuple(bytes([0x80, protocol]) for protocol in range(2, 6))
 _OLD_TORCH = b"\x80\x02\x8a\x0al\xfc\x9cF\xf9 j\xa8P\x19"
 
-# Sixteen arrays take some 500. The limit also bounds nesting, and the unpickler's memo table.
+# Sixteen arrays take some 500, and slap's largest net 2,000. The limit bounds the unpickler's memo
+# table, and nesting: hashing a deep enough tuple overflows the interpreter's stack.
 _MAX_OPCODES = 10_000
 _OPCODES = frozenset(
     """PROTO FRAME STOP MARK GLOBAL STACK_GLOBAL REDUCE BUILD MEMOIZE BINPUT LONG_BINPUT BINGET
@@ -58,12 +60,8 @@ def read_legacy(path: Path) -> list[NDArray[Any]] | dict[str, Tensor]:
 
 
 def _state_dict(content: bytes) -> dict[str, Tensor]:
-    if content.startswith(_ZIP):
-        archive = zipfile.ZipFile(io.BytesIO(content))
-        if sum(entry.file_size for entry in archive.infolist()) > MAX_BYTES:
-            raise ValueError(f"it unpacks to more than the limit of {MAX_BYTES >> 20} MB")
-        if archive.testzip() is not None:  # torch would load the wrong numbers
-            raise ValueError("its checksum does not match")
+    for stream in _torch_pickles(content):
+        _opcodes(stream)
     try:
         weights = torch.load(io.BytesIO(content), map_location="cpu", weights_only=True)
     except pickle.UnpicklingError as error:  # whose text suggests loading it unsafely
@@ -79,10 +77,30 @@ def _state_dict(content: bytes) -> dict[str, Tensor]:
     return dict(weights)
 
 
+def _torch_pickles(content: bytes) -> list[IO[bytes]]:
+    if not content.startswith(_ZIP):
+        return [io.BytesIO(content)] * 5  # one after another, with the tensors' bytes behind them
+    archive = zipfile.ZipFile(io.BytesIO(content))
+    entries = archive.infolist()
+    if sum(entry.file_size for entry in entries) > MAX_BYTES:
+        raise ValueError(f"it unpacks to more than the limit of {MAX_BYTES >> 20} MB")
+    if archive.testzip() is not None:  # torch would load the wrong numbers
+        raise ValueError("its checksum does not match")
+    return [archive.open(entry) for entry in entries if entry.filename.lower().endswith(".pkl")]
+
+
+def _opcodes(stream: IO[bytes]) -> list[tuple[str, Any]]:
+    """Reads one pickle without running it."""
+    steps = itertools.islice(pickletools.genops(stream), _MAX_OPCODES + 1)
+    opcodes = [(opcode.name, argument) for opcode, argument, _ in steps]
+    if len(opcodes) > _MAX_OPCODES:
+        raise ValueError("it holds more than a short list of weights")
+    return opcodes
+
+
 def _arrays(content: bytes) -> list[NDArray[Any]]:
-    for count, (opcode, argument, _) in enumerate(pickletools.genops(content)):
-        far_slot = opcode.name == "LONG_BINPUT" and int(argument or 0) > _MAX_OPCODES
-        if opcode.name not in _OPCODES or count > _MAX_OPCODES or far_slot:
+    for name, argument in _opcodes(io.BytesIO(content)):
+        if name not in _OPCODES or (name == "LONG_BINPUT" and argument > _MAX_OPCODES):
             raise ValueError("it holds more than a short list of NumPy arrays")
     found = _ArraysOnly(io.BytesIO(content), encoding="latin1").load()
     if not isinstance(found, list) or not all(isinstance(each, _Array) for each in found):

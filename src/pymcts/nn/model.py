@@ -32,6 +32,12 @@ class ModelSpec(Settings):
     planes: ExtraPlanes | None = None
 
     @model_validator(mode="after")
+    def _check_range(self) -> Self:
+        if self.value_range and self.value_range[0] >= self.value_range[1]:
+            raise ValueError(f"value_range must be [low, high], not {self.value_range}")
+        return self
+
+    @model_validator(mode="after")
     def _check_planes(self) -> Self:
         if self.planes and self.slap == "add":
             raise ValueError("extra planes cannot be combined with SLAP's 'add'")

@@ -33,6 +33,8 @@ def load_model(
     """
     if not isinstance(module, nn.Module | None):
         raise TypeError(f"module must be an nn.Module, not {module!r}")
+    if not isinstance(game, Game | None):
+        raise TypeError(f"game must be an instance of pymcts.Game, not {game!r}")
     path = find_model(source)
     if is_legacy(path):
         if module is not None:
@@ -91,7 +93,8 @@ def _stored_symmetries(spec: ModelSpec, weights: Mapping[str, Tensor]) -> Symmet
     for table, size in zip(
         tables, (math.prod(spec.observation_shape), spec.num_actions), strict=True
     ):
-        fits = table.shape == (len(tables[0]), size)
+        # An empty table fits any size, which `arange` would then allocate.
+        fits = table.numel() and table.shape == (len(tables[0]), size)
         if not (fits and (table.sort(1).values == torch.arange(size)).all()):
             raise ValueError("its symmetries are not permutations")
     return Symmetries(*tables)

@@ -11,6 +11,7 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
+from pymcts.arguments import whole
 from pymcts.errors import FileError
 from pymcts.files import write_atomically
 
@@ -61,28 +62,36 @@ class TensorFile:
     @classmethod
     def from_bytes(cls, content: bytes, name: str, *kinds: str) -> "TensorFile":
         try:
-            tensors = safetensors.torch.load(content)
             length = int.from_bytes(content[:8], "little")
             metadata = json.loads(content[8 : 8 + length])["__metadata__"]
             header = json.loads(metadata["pymcts"])
-            kind, version, info = header["kind"], header["version"], dict(header["info"])
-            newer = version > VERSION
-            whole = metadata["sha256"] == _digest(metadata["pymcts"], tensors)
+            _check_version(header["version"], name)  # first: a newer file may differ in all else
+            kind, info, tensors = (
+                header["kind"],
+                {**header["info"]},
+                safetensors.torch.load(content),
+            )
+            intact = metadata["sha256"] == _digest(metadata["pymcts"], tensors)
+        except NewerFormatError:
+            raise
         except Exception as error:  # The kind of error depends on where the damage is.
             raise FileError(f"{name} is damaged, or is not a pymcts {kinds[0]} file") from error
-        if newer:
-            raise NewerFormatError(
-                f"{name} has format version {version}; this pymcts reads version {VERSION}"
-            )
-        if not whole:
+        if not intact:
             raise FileError(f"{name} is damaged: its checksum does not match")
         if kind not in kinds:
-            raise FileError(f"{name} is a {kind} file, not a {kinds[0]} file")
+            raise FileError(f"{name} is a {kind!s:.40} file, not a {kinds[0]} file")
         return cls(kind, tensors, info)
 
 
 def prefixed(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
     return {f"{prefix}.{name}": tensor for name, tensor in tensors.items()}
+
+
+def _check_version(version: object, name: str) -> None:
+    if whole("version", version, 1) > VERSION:
+        raise NewerFormatError(
+            f"{name} has format version {version}; this pymcts reads version {VERSION}"
+        )
 
 
 def _digest(header: str, tensors: Mapping[str, Tensor]) -> str:
