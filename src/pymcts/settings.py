@@ -1,9 +1,12 @@
 """Validated settings: read from TOML, overridden by KEY=VALUE, and written back."""
 
 import difflib
+import numbers
 import os
+import re
 import tomllib
 from collections.abc import Iterable, Mapping
+from dataclasses import is_dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -11,13 +14,23 @@ import tomli_w
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from pymcts.errors import FileError
-from pymcts.files import write_atomically
+from pymcts.files import read_at_most, write_atomically
 
 Table = dict[str, Any]
 
-MAX_FILE_BYTES = 1 << 20
+MAX_FILE_MB = 1
+MAX_DEPTH = 8
 NONE = "none"  # TOML has no null
 VERSION = 1
+
+
+class UnknownKeyError(ValueError):
+    def __init__(self, key: str, known: Iterable[str]) -> None:
+        known = list(known)
+        close = difflib.get_close_matches(key.lower(), known, n=1)
+        hint = f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(known)}"
+        super().__init__(f"unknown setting {key!r:.60}; {hint}")
+        self.key = key
 
 
 class Settings(BaseModel):
@@ -33,7 +46,7 @@ class Settings(BaseModel):
         if not isinstance(table, Mapping):
             return table
         check_keys(table, cls.model_fields)
-        return {key: None if value == NONE else value for key, value in table.items()}
+        return {key: None if is_none(value) else value for key, value in table.items()}
 
     @classmethod
     def from_tables(cls, *tables: Mapping[str, Any]) -> Self:
@@ -41,32 +54,34 @@ class Settings(BaseModel):
         try:
             return cls.model_validate(merge(*tables))
         except ValidationError as error:
-            raise ValueError("; ".join(map(_describe, error.errors()[:3]))) from None
+            faults = [_describe(fault, cls) for fault in error.errors()[:3]]
+            raise ValueError("; ".join(faults)) from None
+
+    def stored(self) -> Table:
+        """What `write` records: every setting, so that no later default changes its meaning."""
+        return self.model_dump()
 
     def write(self, path: Path) -> None:
-        table = {"version": VERSION} | _without_nulls(self.model_dump())
+        table = {"version": VERSION} | _for_toml(self.stored())
         write_atomically(path, tomli_w.dumps(table).encode())
 
 
 def read_toml(path: str | os.PathLike[str]) -> Table:
     """Takes UTF-8 and UTF-16 as editors save them, with or without a byte-order mark."""
+    content = read_at_most(Path(path), MAX_FILE_MB)
     try:
-        with Path(path).open("rb") as file:
-            content = file.read(MAX_FILE_BYTES + 1)
-        if len(content) > MAX_FILE_BYTES:
-            raise FileError(f"{path} is too large for a configuration (over 1 MB)")
         wide = content.startswith((b"\xff\xfe", b"\xfe\xff"))
         text = content.decode("utf-16" if wide else "utf-8-sig")
         table = tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
-    except OSError as error:
-        raise FileError(f"cannot read {path}: {error.strerror}") from error
     except UnicodeDecodeError as error:
         raise FileError(f"{path} is not UTF-8 text (byte {error.start})") from error
     except (ValueError, RecursionError) as error:
         raise FileError(f"{path} is not valid TOML: {error}") from error
     version = table.pop("version", VERSION)
     if version != VERSION:
-        raise FileError(f"{path} has format version {version}; this pymcts reads version {VERSION}")
+        raise FileError(
+            f"{path} has format version {version!r:.40}; this pymcts reads version {VERSION}"
+        )
     return table
 
 
@@ -77,22 +92,21 @@ def parse_assignments(assignments: Iterable[str]) -> Table:
         key, equals, text = (part.strip() for part in assignment.partition("="))
         if not (key and equals and text):
             raise ValueError(f"expected KEY=VALUE, not {assignment!r}")
-        try:
-            tables.append({key: tomllib.loads(f"value = {text}")["value"]})
-        except (ValueError, RecursionError):
-            tables.append({key: text})
+        tables.append({key: _parse_value(text)})
     return merge(*tables)
 
 
-def merge(*tables: Mapping[str, Any]) -> Table:
+def merge(*tables: Mapping[str, Any], depth: int = 0) -> Table:
     """Merges nested tables, and nests dotted keys. A `rule` of another name replaces the old."""
     merged: Table = {}
     for table in tables:
         for dotted, value in table.items():
             key, _, rest = str(dotted).partition(".")
+            if depth > MAX_DEPTH:
+                raise ValueError(f"the setting {key!r:.60} is nested too deeply")
             new, old = {rest: value} if rest else value, merged.get(key)
             if isinstance(new, Mapping):
-                new = merge(new)
+                new = merge(new, depth=depth + 1)
                 if key == "rule" and isinstance(old, str):
                     old = {"name": old}
                 if isinstance(old, dict) and not (key == "rule" and _renames(old, new)):
@@ -105,25 +119,47 @@ def check_keys(keys: Iterable[str], known: Iterable[str]) -> None:
     known = list(known)
     for key in keys:
         if key not in known:
-            close = difflib.get_close_matches(str(key), known, n=1)
-            hint = f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(known)}"
-            raise ValueError(f"unknown setting {key!r}; {hint}")
+            raise UnknownKeyError(str(key), known)
+
+
+def is_none(value: object) -> bool:
+    return isinstance(value, str) and value == NONE
+
+
+def _parse_value(text: str) -> Any:
+    """Also takes the spellings of Python that TOML lacks: True, False, None and .5."""
+    if text.lower() in ("true", "false", NONE):
+        text = text.lower()
+    try:
+        (value,) = tomllib.loads(f"value = {re.sub(r'^[.](?=[0-9])', '0.', text)}").values()
+    except (ValueError, RecursionError):
+        return text
+    return value
 
 
 def _renames(old: Table, new: Table) -> bool:
     return "name" in old and "name" in new and old["name"] != new["name"]
 
 
-def _without_nulls(table: Table) -> Table:
-    return {
-        key: _without_nulls(value) if isinstance(value, dict) else NONE if value is None else value
-        for key, value in table.items()
-    }
+def _for_toml(value: Any) -> Any:
+    """Without None, and with NumPy's numbers as plain ones."""
+    if isinstance(value, Mapping):
+        return {key: _for_toml(each) for key, each in value.items()}
+    if isinstance(value, bool | str):
+        return value
+    if isinstance(value, Iterable):
+        return list(map(_for_toml, value))
+    if isinstance(value, numbers.Real):
+        return int(value) if isinstance(value, numbers.Integral) else float(value)
+    return NONE if value is None else value
 
 
-def _describe(error: Mapping[str, Any]) -> str:
+def _describe(error: Mapping[str, Any], kind: type[Settings]) -> str:
     if error["type"] == "value_error":
-        message = str(error["ctx"]["error"])
+        cause = error["ctx"]["error"]
+        message = str(cause)
+        if isinstance(cause, UnknownKeyError) and (places := _places(cause.key, kind)):
+            message = f"unknown setting {cause.key!r}; did you mean {' or '.join(places)}?"
     elif error["type"] == "missing":
         message = "is missing"
     elif error["type"] == "model_type":
@@ -132,3 +168,14 @@ def _describe(error: Mapping[str, Any]) -> str:
         message = f"{error['msg'].removeprefix('Input ')}, not {error['input']!r:.60}"
     key = ".".join(map(str, error["loc"]))
     return f"{key}: {message}" if key else message
+
+
+def _places(key: str, kind: type[Settings]) -> list[str]:
+    """Where a key that was put in the wrong table belongs."""
+    places = [repr(key)] * (key in kind.model_fields)
+    for name, field in kind.model_fields.items():
+        table = field.default
+        inner = dict(table) if isinstance(table, Settings) else {}
+        if key in (vars(table) if is_dataclass(table) else inner):
+            places.append(repr(f"{name}.{key}"))
+    return places

@@ -109,6 +109,24 @@ def test_a_port_that_never_answers_is_given_up_on(tmp_path):
 
 
 @pytest.mark.slow
+def test_sigterm_ends_a_run_quietly(cluster, tmp_path):
+    words = [*command(tmp_path, 10**6), "--ray", cluster.address]
+    with subprocess.Popen(
+        words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    ) as trainer:
+        try:
+            while not (tmp_path / "metrics.csv").exists():
+                assert trainer.poll() is None
+                time.sleep(0.05)
+            trainer.terminate()
+            out, err = trainer.communicate(timeout=60)
+        finally:
+            trainer.kill()
+    assert (trainer.returncode, err) == (0, "")
+    assert "Play it" in out
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("game", ["nim.py:Nim", "hex.cpp"])
 def test_games_reach_nodes_that_cannot_see_their_files(cluster, tmp_path, game):
     """The trainer runs on a private mount, which hides the game and the compiler's cache."""

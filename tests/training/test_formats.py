@@ -1,15 +1,30 @@
 """A run that version 1 wrote (data/run_v1) must open for good. Never make it again."""
 
+import pickle
+import re
 import shutil
 from pathlib import Path
 
 import pytest
 import torch
 
-from pymcts import load_model, train
+from pymcts import FileError, load_model, make_game, train
+from pymcts.nn import tensor_file
+from pymcts.nn.tensor_file import TensorFile
+from pymcts.settings import read_toml
+from pymcts.training import recipes
+from pymcts.training.config import TrainConfig
+from pymcts.training.folder import RunFolder
 from pymcts.training.metrics import read_metrics
+from pymcts.training.opening import new_state, open_run
+from pymcts.training.workers.jobs import Bench
 
 RUN = Path(__file__).parent / "data" / "run_v1"
+
+
+@pytest.fixture
+def run(tmp_path):
+    return shutil.copytree(RUN, tmp_path / "run")
 
 
 @pytest.mark.parametrize("source", [RUN, RUN / "checkpoints/000001.safetensors"])
@@ -22,9 +37,81 @@ def test_its_model_gives_the_same_answers(source):
     )
 
 
-def test_it_resumes_with_its_config_and_replay(tmp_path, caplog):
-    train("tictactoe", shutil.copytree(RUN, tmp_path / "run"), iterations=2)
-    first, second = read_metrics(tmp_path / "run/metrics.csv")
+def test_its_checkpoint_is_restored_whole(run):
+    """Checkpoint 1 is opened, and written again by the same code that ends an iteration."""
+    folder = RunFolder(run)
+    config = TrainConfig.from_tables(read_toml(folder.config))
+    state = new_state(Bench(make_game("tictactoe"), 1, "cpu"), config, folder, None)
+    open_run(state, config, None)
+    state.save()
+    stored, again = RunFolder(RUN).checkpoints.load(1), folder.checkpoints.load(1)
+    assert (state.counters.games, state.window.size) == (2, 14)
+    assert again.info == stored.info
+    torch.testing.assert_close(again.tensors, stored.tensors, rtol=0, atol=0)
+
+
+def test_its_replay_holds_legal_policies_and_the_iterations_metrics():
+    samples, figures = RunFolder(RUN).load_samples(1, "")
+    shapes = [(14, 2, 3, 3), (14, 9), (14, 9), (14, 1), (14,)]
+    assert [tuple(column.shape) for column in samples] == shapes
+    assert torch.equal(samples.legal, samples.observations.sum(1).flatten(1) == 0)
+    assert (samples.policies * samples.legal).sum(1).tolist() == pytest.approx([1] * 14)
+    (row,) = read_metrics(RUN / "metrics.csv")
+    assert figures == pytest.approx({name: row[name] for name in figures}, rel=1e-6)
+    assert (len(row), row["new_samples"], row["loss"]) == (30, 14, 2.589988)
+
+
+def test_it_resumes_with_its_replay_and_its_own_settings(run, monkeypatch, caplog):
+    """A key that this config lacks fails here. Add it only if its default acts as version 1 did."""
+    (recipe := run.parent / "later.toml").write_text("search.noise.weight = 1.0\nseed = 5")
+    monkeypatch.setitem(recipes.RECIPES, "tictactoe", recipe)
+    train("tictactoe", run, iterations=2)
+    first, second = read_metrics(run / "metrics.csv")
     assert second["games"] == 4
     assert second["window"] == first["new_samples"] + second["new_samples"]
+    assert list(second) == list(first)
+    assert read_toml(run / "config.toml") == read_toml(RUN / "config.toml")
     assert not caplog.text
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["config.toml", "metrics.csv", "checkpoints/000001.safetensors", "replay/000001.safetensors"],
+)
+def test_a_newer_version_is_refused_by_name_and_left_alone(run, monkeypatch, name):
+    path = run / name
+    if path.suffix == ".safetensors":
+        file = TensorFile.read(path, "checkpoint", "replay")
+        with monkeypatch.context() as patch:
+            patch.setattr(tensor_file, "VERSION", 2)
+            file.write(path)
+    else:
+        path.write_text(re.sub(r"(^version = |,)1\n", r"\g<1>2\n", path.read_text()))
+    content = path.read_bytes()
+    with pytest.raises(FileError, match=f"{path.name} has format version 2"):
+        train("tictactoe", run, iterations=2)
+    assert path.read_bytes() == content
+
+
+@pytest.mark.parametrize(
+    ("setting", "name"),
+    [
+        ('game = "tictactoe"', "trap.py"),
+        ("reference = 0", "trap.py"),
+        ("reference = 0", "trap.pt"),
+        ('init = "none"', "trap.pt"),
+    ],
+)
+def test_a_config_never_runs_the_code_that_it_names(run, monkeypatch, setting, name):
+    class Trap:
+        def __reduce__(self):
+            return open, ("sprung", "w")
+
+    monkeypatch.chdir(run.parent)
+    Path("trap.py").write_text("open('sprung', 'w')")
+    Path("trap.pt").write_bytes(pickle.dumps(Trap(), protocol=2))
+    text = (run / "config.toml").read_text().replace(setting, f'{setting.split()[0]} = "{name}"')
+    Path("shared.toml").write_text(text)
+    with pytest.raises(FileError, match=name):
+        train("tictactoe", "new", iterations=0, config="shared.toml")
+    assert not Path("sprung").exists()

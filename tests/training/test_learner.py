@@ -11,6 +11,8 @@ from pymcts.training.losses import losses, predict
 from pymcts.training.samples import Samples
 from pymcts.training.schedule import Budget, Halving, decay
 
+pytestmark = pytest.mark.filterwarnings("error")
+
 GAME = make_game("tictactoe")
 
 

@@ -2,6 +2,7 @@ import importlib.util
 import os
 import subprocess
 import sys
+import warnings
 
 import pytest
 from training.loopback import isolated
@@ -9,8 +10,9 @@ from training.tiny import command, run
 
 from pymcts.cli.app import main
 from pymcts.errors import FileError
+from pymcts.training.chart import draw
 from pymcts.training.metrics import MetricsFile, read_metrics
-from pymcts.training.report import draw
+from pymcts.training.report import summary
 
 
 def test_columns_may_join_later_and_a_resume_drops_later_rows(tmp_path):
@@ -18,7 +20,7 @@ def test_columns_may_join_later_and_a_resume_drops_later_rows(tmp_path):
     for row in ({"iteration": 1, "games": 10**9}, {"iteration": 2, "loss": 0.5}, {"iteration": 3}):
         metrics.append(row)
     MetricsFile(path, keep_through=2)
-    assert path.read_text() == "iteration,games,loss\n1,1000000000,\n2,,0.5\n"
+    assert path.read_text() == "iteration,games,loss,version\n1,1000000000,,1\n2,,0.5,1\n"
 
 
 def test_spaces_and_windows_line_ends_change_nothing(tmp_path):
@@ -26,7 +28,9 @@ def test_spaces_and_windows_line_ends_change_nothing(tmp_path):
     assert read_metrics(tmp_path / "metrics.csv") == [{"iteration": 1, "loss": 0.5}]
 
 
-@pytest.mark.parametrize("text", ["", "a;b\n1;2\n", "iteration\nx\n", "iteration\n1,2\n"])
+@pytest.mark.parametrize(
+    "text", ["", "a;b\n1;2\n", "iteration\nx\n", "iteration\n1,2\n", "iteration\nnan\n"]
+)
 def test_what_is_no_metrics_file_is_refused(tmp_path, text):
     (tmp_path / "metrics.csv").write_text(text)
     with pytest.raises(FileError, match="is not a metrics file"):
@@ -48,6 +52,21 @@ def test_report_draws_several_runs(tmp_path, capsys):
     for curves, name in zip(drawn, names, strict=True):
         assert [row[name] for row in rows] in curves
     assert main(["report", str(tmp_path / "absent")]) == 2
+
+
+def test_the_summary_dates_a_score_that_is_not_the_last_iterations():
+    rows = [{"iteration": 1, "reference_score": 0.6}, {"iteration": 2, "gate_score": 0.5}]
+    assert summary(rows).endswith("60% against reference at iteration 1, 50% against gate")
+
+
+def test_a_columns_name_stays_text(tmp_path, capsys):
+    header = 'iteration,seconds,"$\\b$,[red]\x1b[2J_score",version\n'
+    (path := tmp_path / "metrics.csv").write_text(header + "1,5,0.5,1\n")
+    with warnings.catch_warnings(action="ignore"):  # The font has no glyph for the escape.
+        assert main(["report", str(tmp_path)]) == 0
+    assert "against $\\b$,[red]\\x1b[2J" in capsys.readouterr().out
+    MetricsFile(path, keep_through=1).append({"iteration": 2})
+    assert path.read_text().startswith(header)
 
 
 def test_tensorboard_gets_the_metrics(tmp_path):

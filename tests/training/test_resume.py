@@ -178,6 +178,32 @@ def test_a_newer_checkpoint_is_refused_rather_than_skipped(copied, monkeypatch):
         run(copied, 6)
 
 
+def test_a_checkpoint_that_only_half_fits_the_disk_harms_no_earlier_one(straight, copied):
+    resource = pytest.importorskip("resource")
+    limits, newest = resource.getrlimit(resource.RLIMIT_FSIZE), "checkpoints/000004.safetensors"
+    resource.setrlimit(resource.RLIMIT_FSIZE, ((copied / newest).stat().st_size // 2, limits[1]))
+    try:
+        with pytest.raises(FileError, match=r"cannot write .*checkpoints.000005"):
+            run(copied, 5, STATEFUL | {"self_play.games": 1})
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    before, after = (
+        {path.name: path.read_bytes() for path in (out / "checkpoints").iterdir()}
+        for out in (straight, copied)
+    )
+    assert after == before
+    assert same_weights(copied, straight)
+    assert len(run(copied, 5)) == 5
+
+
+def test_a_users_copy_among_the_checkpoints_is_left_alone(copied, caplog):
+    for name in ("1", "99"):
+        shutil.copy(copied / "model.safetensors", copied / f"checkpoints/{name}.safetensors")
+    assert len(run(copied, 5)) == 5
+    assert (copied / "checkpoints/1.safetensors").exists()
+    assert not caplog.text
+
+
 def test_pruning_spares_the_best_and_the_replay_of_recent_checkpoints(tmp_path):
     settings = {"log.keep_checkpoints": 2, "data.window_iterations": 2, "evaluation.every": 4}
     run(tmp_path, 7, settings)

@@ -1,7 +1,12 @@
 import re
 from dataclasses import fields
+from pathlib import Path
 
+import numpy as np
 import pytest
+import tomli_w
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from pymcts import PUCT, UCT, Gumbel, SearchConfig, make_game
 from pymcts.errors import FileError
@@ -57,6 +62,83 @@ def test_a_written_config_reads_back_equal(tmp_path):
     assert TrainConfig.from_tables(read_toml(tmp_path / "config.toml")) == config
 
 
+def test_settings_from_python_are_written_as_plain_toml(tmp_path):
+    stage = {"iteration": 2, "data.merge": None, "play.first_moves": np.arange(2)}
+    table = {"game": "g", "search.simulations": np.int64(5), "stages": [stage]}
+    (config := TrainConfig.from_tables(table)).write(tmp_path / "config.toml")
+    assert TrainConfig.from_tables(read_toml(tmp_path / "config.toml")).at(2) == config.at(2)
+
+
+def test_a_written_stage_leaves_nothing_to_a_later_default(tmp_path):
+    stages = "{iteration=2, search.rule='gumbel', play.move_noise.alpha=1}"
+    stages += ", {iteration=3, search.rule.considered=4}"
+    configure(f"stages=[{stages}]").write(tmp_path / "config.toml")
+    first, second = read_toml(tmp_path / "config.toml")["stages"]
+    assert first["search"]["rule"] == {"name": "gumbel", **vars(Gumbel())}
+    assert first["play"]["move_noise"] == {"weight": 0.25, "alpha": 1, "losing_weight": "none"}
+    assert second["search"] == {"rule": {"considered": 4}}
+
+
+def test_pythons_spellings_are_understood():
+    table = parse_assignments(["a=True", "b=None", "c=.5", "d=.hidden/run:4", " e = 'x' "])
+    assert table == {"a": True, "b": "none", "c": 0.5, "d": ".hidden/run:4", "e": "x"}
+
+
+def leaves(table, prefix=""):
+    for key, value in table.items():
+        if isinstance(value, dict) and key != "rule":
+            yield from leaves(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
+
+
+def test_the_manual_lists_every_key_with_its_default():
+    page = (Path(__file__).parents[2] / "docs" / "cli.md").read_text()
+    rows = re.findall(r"^\| `([a-z_.]+)` \| `(.*?)` \|", page.partition("## Settings")[2], re.M)
+    keys = [key for key, _ in leaves(configure().model_dump()) if key != "game"]
+    assert sorted(key for key, _ in rows) == sorted(keys)
+    assert configure(*(f"{key}={default}" for key, default in rows)) == configure()
+
+
+KEYS = [key for key, _ in leaves(configure().model_dump())]
+KEYS += ["search", "search.rule.name", "search.rule.c", "search.noise.alpha", "net.", "."]
+SCALARS = st.sampled_from([0, 1, 7, 0.5, True, "none", "gumbel", "latest", 2**63, -1, 1e999])
+VALUES = st.recursive(
+    SCALARS | st.text(max_size=3),
+    lambda inner: (
+        st.lists(inner, max_size=2)
+        | st.dictionaries(
+            st.sampled_from(["name", "iteration", "weight", *KEYS]), inner, max_size=2
+        )
+    ),
+    max_leaves=4,
+)
+
+
+def as_toml(value):
+    if isinstance(value, dict):
+        return "{" + ", ".join(f'"{key}" = {as_toml(each)}' for key, each in value.items()) + "}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(as_toml, value))}]"
+    return tomli_w.dumps({"x": value})[4:-1]
+
+
+PAIRS = st.tuples(st.sampled_from(KEYS), VALUES.map(as_toml) | st.text(max_size=4)).map("=".join)
+STAGES = PAIRS.map("stages=[{{iteration=2, {}}}]".format)
+
+
+@settings(max_examples=300, derandomize=True, deadline=None)
+@given(st.lists(PAIRS | STAGES | st.text(max_size=6), min_size=1, max_size=2))
+def test_any_assignments_are_refused_or_survive_the_run_folder(tmp_path_factory, assignments):
+    try:
+        config = configure(*assignments)
+    except ValueError:
+        return
+    config.write(path := tmp_path_factory.getbasetemp() / "fuzzed.toml")
+    again = TrainConfig.from_tables(read_toml(path))
+    assert again.at(9).model_dump(exclude={"stages"}) == config.at(9).model_dump(exclude={"stages"})
+
+
 def test_stages_apply_from_their_iteration_on():
     config = configure(
         "stages=[{iteration=9, optimizer.steps=7}, {iteration=5, data.window_samples=900}]"
@@ -80,10 +162,17 @@ def test_stages_apply_from_their_iteration_on():
         ("optimizer.rate=nan", "optimizer.rate: should be a finite number"),
         ("evaluation.gate=0.5", "greater than 0.5"),
         ("data.window_samples=100", "must be at least data.warm_up and optimizer.batch_size"),
-        ("stages=[{iteration=2, net.blocks=1}]", "unknown setting 'net'"),
+        ("stages=[{iteration=2, net.blocks=1}]", "but not net"),
         ("stages=[{optimizer.steps=1}]", "needs the iteration"),
         ("stages=[{iteration=2, optimizer.steps=0}]", "optimizer.steps"),
         ("net.blocks", "expected KEY=VALUE"),
+        ("simulations=9", "did you mean 'search.simulations' or 'evaluation.simulations'?"),
+        ("net.rate=1", "did you mean 'optimizer.rate'?"),
+        ("log.threads=1", "did you mean 'threads'?"),  # as after a [table] line in a file
+        ("Net.blocks=1", "did you mean 'net'?"),
+        ("net.blocks=1\nseed=2", "net.blocks: should be a valid integer"),
+        pytest.param("a." * 5000 + "a=1", "nested too deeply", id="deep"),
+        ("evaluation.games=2000000", "evaluation.games"),
     ],
 )
 def test_a_mistake_is_named_in_one_line(assignment, message):
@@ -105,6 +194,7 @@ def test_files_as_editors_save_them(tmp_path, encoding, newline):
         ("version = 2", "a.toml has format version 2"),
         ("game = 'othello'", "a.toml is for othello, not connect4"),
         ("[net", "a.toml is not valid TOML"),
+        pytest.param("#" * 2**20 + "\n", "a.toml is larger than the limit of 1 MB", id="large"),
     ],
 )
 def test_an_unusable_file_is_refused(tmp_path, text, message):

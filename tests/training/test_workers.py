@@ -3,20 +3,22 @@ import subprocess
 import threading
 import time
 import traceback
+from contextlib import closing
 from pathlib import Path
 
 import pytest
+import torch
 from training.own_game import EXACT, write_nim
 from training.tiny import arguments, command, run, same_samples, same_weights
 
-from pymcts import make_game
+from pymcts import PlayConfig, SearchConfig, Uniform, make_game
 from pymcts.cli.app import main
 from pymcts.errors import Error
 from pymcts.training.config import WorkersConfig
-from pymcts.training.workers import open_workers
+from pymcts.training.workers import jobs, open_workers
 from pymcts.training.workers.base import InProcess
-from pymcts.training.workers.jobs import Bench
-from pymcts.training.workers.remote import MOST_IDS, Failure, pack, split
+from pymcts.training.workers.jobs import Bench, SelfPlay
+from pymcts.training.workers.remote import MOST_IDS, Failure, pack, run_part, split
 
 
 @pytest.fixture
@@ -48,6 +50,37 @@ def test_processes_play_the_same_games(nim, tmp_path):
     apart = run(tmp_path / "apart", 2, settings | {"workers.processes": 2}, nim)
     assert same_weights(tmp_path / "here", tmp_path / "apart")
     assert here[1]["reference_score"] == apart[1]["reference_score"]
+
+
+def test_a_worker_builds_one_evaluator_for_each_version_of_the_weights(monkeypatch):
+    built, game = [], make_game("tictactoe")
+    monkeypatch.setattr(jobs, "make_evaluator", lambda *given: built.append(given) or Uniform())
+    bench, job = Bench(game, 1, "cpu"), SelfPlay(range(1), 0, SearchConfig(2), PlayConfig())
+    old, new = (pack(torch.nn.Linear(1, 1), "net") for _ in range(2))
+    for parcel in (old, bytes(bytearray(old)), new, old):
+        assert len(run_part(bench, job, [parcel])) == 1
+    assert len(built) == 2
+
+
+@pytest.mark.slow
+def test_processes_share_the_thread_budget():
+    def tell(_):
+        raise RuntimeError(f"{os.environ['OMP_NUM_THREADS']} {os.environ['OMP_WAIT_POLICY']}")
+
+    bench = Bench(make_game("tictactoe"), 5, "cpu")
+    job = SelfPlay(range(1), 0, SearchConfig(2), PlayConfig())
+    with (
+        closing(open_workers(bench, WorkersConfig(processes=2), None)) as workers,
+        pytest.raises(RuntimeError, match="2 PASSIVE"),
+    ):
+        workers.start(job, tell)(lambda _: None)
+
+
+def test_only_two_iterations_games_are_ever_outstanding(tmp_path, monkeypatch):
+    started, start, ahead = [], InProcess.start, []
+    monkeypatch.setattr(InProcess, "start", lambda *given: started.append(0) or start(*given))
+    run(tmp_path, 4, {"workers.overlap": True}, on_iteration=lambda _: ahead.append(len(started)))
+    assert ahead == [2, 3, 4, 4]
 
 
 def test_overlapped_games_use_weights_exactly_one_iteration_old(tmp_path):

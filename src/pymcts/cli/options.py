@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 PLAYER_HELP = (
-    "random, uct:1000, pure:1000, or a model with an optional budget: a run, a file or a "
-    "bundled name, as in runs/connect4:400."
+    "A player is random, uct:1000, pure:1000, or a model with an optional budget: a run, a file "
+    "or a bundled name, as in runs/connect4:400."
 )
 
 GameName = Annotated[
@@ -16,6 +16,12 @@ GameName = Annotated[
     typer.Argument(
         metavar="GAME",
         help="As in connect4, gomoku:size=8, openspiel:hex, nim.py:Nim or hex.cpp.",
+    ),
+]
+OptionalPlayer = Annotated[
+    str | None,
+    typer.Argument(
+        metavar="PLAYER", help=f"{PLAYER_HELP} By default, the game's bundled model, or else UCT."
     ),
 ]
 Seed = Annotated[int, typer.Option(metavar="S", min=0, help="Fixes every random choice.")]
@@ -33,11 +39,14 @@ Moves = Annotated[
 
 def join_moves(words: list[str]) -> list[str]:
     """Makes one value of all the words after `--moves`, since an option takes only one."""
-    if "--moves" not in words:
-        return words
-    start = words.index("--moves") + 1
-    moves = list(itertools.takewhile(lambda word: not word.startswith("--"), words[start:]))
-    return [*words[:start], " ".join(moves), *join_moves(words[start + len(moves) :])]
+    for start, word in enumerate(words):
+        option, _, first = word.partition("=")
+        if option == "--moves":
+            rest = words[start + 1 :]
+            moves = list(itertools.takewhile(lambda w: w != "-h" and not w.startswith("--"), rest))
+            joined = " ".join([first, *moves]).strip()
+            return [*words[:start], option, joined, *join_moves(rest[len(moves) :])]
+    return words
 
 
 def output_file(path: Path | None) -> Path | None:
@@ -46,4 +55,13 @@ def output_file(path: Path | None) -> Path | None:
         raise typer.BadParameter(f"{path} is a folder")
     if path and not path.parent.is_dir():
         raise typer.BadParameter(f"there is no folder {path.parent}")
+    return path
+
+
+def picture_file(path: Path | None) -> Path | None:
+    """Like `output_file`, and refuses an unknown image format too."""
+    if path and output_file(path):
+        from pymcts.figures import image_format
+
+        image_format(path)
     return path

@@ -1,27 +1,34 @@
-"""pymcts report"""
+"""`pymcts report`: the metrics of training runs, in a line each and a picture."""
 
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from pymcts.cli.options import picture_file
 from pymcts.cli.terminal import printable
 
 
 def report(
-    runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Run folders.")],
+    runs: Annotated[list[Path], typer.Argument(metavar="RUN", help="Run folders.")],
     plot: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="The picture; report.png in the first run if unset."),
+        typer.Option(
+            metavar="FILE",
+            callback=picture_file,
+            help="The picture; report.png in the first run if unset.",
+        ),
     ] = None,
 ) -> None:
     """Draw the loss, strength and speed of one run or several."""
+    from pymcts.figures import save_figure
+    from pymcts.training.chart import draw
     from pymcts.training.metrics import read_metrics
-    from pymcts.training.report import draw, summary
+    from pymcts.training.report import summary
 
     metrics = {printable(str(run)): read_metrics(run / "metrics.csv") for run in runs}
-    plot = plot or runs[0] / "report.png"
-    draw(metrics).savefig(plot, dpi=110, format=plot.suffix[1:] or "png")
     for name, rows in metrics.items():
         print(printable(f"{name}: {summary(rows)}"))
+    plot = plot or runs[0] / "report.png"
+    save_figure(draw(metrics), plot)
     print(printable(f"Drawn in {plot}"))

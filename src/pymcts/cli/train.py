@@ -1,4 +1,4 @@
-"""pymcts train"""
+"""`pymcts train`: a self-play run, with its progress."""
 
 import os
 import shlex
@@ -43,7 +43,9 @@ def train(
     ] = None,
     assignments: Annotated[
         list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="One setting, as in net.blocks=4."),
+        typer.Option(
+            "--set", metavar="KEY=VALUE", help="One setting, as in net.blocks=4. May be repeated."
+        ),
     ] = None,
     seed: Annotated[
         int | None, typer.Option(metavar="S", help="Fixes every random choice; 0 by default.")
@@ -65,7 +67,7 @@ def train(
     from pymcts.games import make_game
     from pymcts.games.registry import describe_game
     from pymcts.settings import parse_assignments
-    from pymcts.training.start import default_folder
+    from pymcts.training.folder import default_folder
 
     settings = parse_assignments(assignments or []) | ({"threads": threads} if threads else {})
     made = make_game(game)

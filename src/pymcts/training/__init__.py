@@ -2,10 +2,12 @@
 
 from typing import TYPE_CHECKING, Any
 
+from pymcts.training.status import Status
+
 if TYPE_CHECKING:
     from pymcts.training.start import train
 
-__all__ = ["train"]
+__all__ = ["Status", "train"]
 
 
 def __getattr__(name: str) -> Any:

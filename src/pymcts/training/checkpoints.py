@@ -1,11 +1,10 @@
-"""A folder of numbered checkpoints, and the optimiser state that goes into them."""
+"""A folder of numbered checkpoints."""
 
 import logging
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from torch import Tensor
-from torch.optim import Optimizer
 
 from pymcts.errors import FileError
 from pymcts.nn.tensor_file import NewerFormatError, TensorFile
@@ -24,8 +23,9 @@ class Checkpoints:
         return self.folder / f"{iteration:06}.safetensors"
 
     def iterations(self) -> list[int]:
-        stems = (path.stem for path in self.folder.glob("*.safetensors"))
-        return sorted(int(stem) for stem in stems if stem.isdecimal())
+        """A user's own copy, under any name that `path` does not give, is left alone."""
+        paths = [path for path in self.folder.glob("*.safetensors") if path.stem.isdecimal()]
+        return sorted(int(path.stem) for path in paths if path == self.path(int(path.stem)))
 
     def save(
         self, iteration: int, tensors: Mapping[str, Tensor], info: Mapping[str, object]
@@ -54,26 +54,3 @@ class Checkpoints:
         for iteration in self.iterations()[: -max(keep, 1)]:
             if iteration not in spare:
                 self.path(iteration).unlink()
-
-
-def optimizer_tensors(optimizer: Optimizer) -> dict[str, Tensor]:
-    """Moments and step counts. Rates and decay are left to the configuration."""
-    return {
-        f"{index}.{name}": value
-        for index, state in optimizer.state_dict()["state"].items()
-        for name, value in state.items()
-        if value is not None
-    }
-
-
-def restore_optimizer(optimizer: Optimizer, tensors: Mapping[str, Tensor]) -> None:
-    state: dict[int, dict[str, Tensor]] = {}
-    for key, value in tensors.items():
-        index, name = key.split(".", 1)
-        state.setdefault(int(index), {})[name] = value
-    optimizer.load_state_dict(optimizer.state_dict() | {"state": state})
-    # Fused optimisers walk memory in order, so each moment needs its parameter's strides.
-    for parameter, moments in optimizer.state.items():
-        for name, value in moments.items():
-            if value.dim():
-                moments[name] = parameter.detach().clone().copy_(value)

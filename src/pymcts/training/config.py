@@ -1,4 +1,4 @@
-"""Every setting of a training run. docs/training.md describes them."""
+"""Every setting of a training run. docs/cli.md describes them."""
 
 from typing import Annotated, Any, Literal, Self
 
@@ -8,10 +8,11 @@ from pymcts.nn.evaluator_runtimes import Runtime
 from pymcts.nn.networks import NetConfig
 from pymcts.nn.planes import ExtraPlanes
 from pymcts.search.config import PlayConfig, SearchConfig
-from pymcts.settings import Settings, check_keys
+from pymcts.settings import Settings, Table, check_keys, merge
 from pymcts.training.engine_settings import SIMULATIONS, PlayTable, SearchTable
 
 Count = Annotated[int, Field(ge=1, lt=2**31)]
+Games = Annotated[int, Field(ge=1, le=1_000_000)]
 Iteration = Annotated[int, Field(ge=0)]
 Positive = Annotated[float, Field(gt=0)]
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -22,7 +23,7 @@ STAGED = ("search", "play", "self_play", "data", "optimizer")
 
 
 class SelfPlayConfig(Settings):
-    games: Count = 128
+    games: Games = 128
     batch_size: Count | None = None
 
 
@@ -71,7 +72,7 @@ class OptimizerConfig(Settings):
 
 class EvaluationConfig(Settings):
     every: Count = 10
-    games: Count = 40
+    games: Games = 40
     simulations: int | None = Field(default=None, ge=0, lt=2**31)
     opening_moves: int | None = Field(default=None, ge=0)
     reference: Iteration | str | None = 0
@@ -103,7 +104,7 @@ class TrainConfig(Settings):
     optimizer: OptimizerConfig = OptimizerConfig()
     evaluation: EvaluationConfig = EvaluationConfig()
     log: LogConfig = LogConfig()
-    stages: list[dict[str, Any]] = Field(default_factory=list)
+    stages: list[dict[str, Any]] = Field(default_factory=list, max_length=100)
 
     @model_validator(mode="after")
     def _check_combinations(self) -> Self:
@@ -118,7 +119,10 @@ class TrainConfig(Settings):
         if self.symmetry.canonical_openings and self.play.first_moves:
             raise ValueError("set symmetry.canonical_openings or play.first_moves, not both")
         for stage in self.stages:
-            check_keys((key.partition(".")[0] for key in stage), ("iteration", *STAGED))
+            tables = merge(stage)
+            if fixed := [key for key in tables if key in type(self).model_fields.keys() - STAGED]:
+                raise ValueError(f"a stage can change {', '.join(STAGED)}, but not {fixed[0]}")
+            check_keys(tables, ("iteration", *STAGED))
             if type(stage.get("iteration")) is not int:
                 raise ValueError("each of stages needs the iteration that it starts at")
         for stage in self.stages:
@@ -136,3 +140,16 @@ class TrainConfig(Settings):
         if not changes:
             return self
         return TrainConfig.from_tables(self.model_dump(exclude={"stages"}), *changes)
+
+    def stored(self) -> Table:
+        """A stage that brings in a rule or noise gets all its fields, so no default is left out."""
+        stages = []
+        for stage in self.stages:
+            before, after = (self.at(stage["iteration"] - n).model_dump() for n in (1, 0))
+            stages.append(stage := merge(stage))
+            for table, key in ("search", "rule"), ("search", "noise"), ("play", "move_noise"):
+                old, new = before[table][key], after[table][key]
+                is_new = isinstance(new, dict) and not (isinstance(old, dict) and [*old] == [*new])
+                if is_new and key in stage.get(table, ()):
+                    stage[table][key] = new
+        return self.model_dump(exclude={"stages"}) | {"stages": stages}

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from pydantic import PlainSerializer, PlainValidator
 
 from pymcts.search.config import PUCT, UCT, Dirichlet, Gumbel, PlayConfig, SearchConfig
-from pymcts.settings import NONE, check_keys
+from pymcts.settings import check_keys, is_none
 
 SIMULATIONS = 64  # Unless set: self-play wants far fewer than a match.
 RULES: dict[str, type] = {"puct": PUCT, "uct": UCT, "gumbel": Gumbel}
@@ -42,7 +42,7 @@ def _value(key: str, value: Any) -> Any:
         return _from_table(RULES[name.lower()], table)
     if key in ("noise", "move_noise") and isinstance(value, Mapping):
         return _from_table(Dirichlet, value)
-    return None if isinstance(value, str) and value == NONE else value
+    return None if is_none(value) else value
 
 
 SearchTable = Annotated[

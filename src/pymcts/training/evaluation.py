@@ -1,10 +1,13 @@
 """Matches that measure the net: the gate, the reference net and the ladder."""
 
+import random
 import statistics
 from collections.abc import Callable
 from dataclasses import replace
 
 from pymcts.arena import Match, Player, make_player
+from pymcts.arena.openings import draw_opening
+from pymcts.arena.referee import MOST_MOVES
 from pymcts.arena.seating import games_per_opening
 from pymcts.games.game import Game
 from pymcts.nn.model import Model
@@ -24,7 +27,7 @@ Play = Callable[..., list[Match]]
 class Evaluation:
     def __init__(self, game: Game, config: TrainConfig, state: State, play: Play) -> None:
         self._config = config.evaluation
-        self._max_moves = config.play.max_moves
+        self._max_moves = min(config.play.max_moves, MOST_MOVES)
         self._openings = range(-(-self._config.games // games_per_opening(game)))
         self._search = _match_search(config)
         self._state = state
@@ -32,6 +35,8 @@ class Evaluation:
         self._opponents = {f"pure{n}": make_player(f"pure:{n}", game) for n in self._config.ladder}
         if isinstance(reference := self._config.reference, str):
             self._opponents["reference"] = make_player(reference, game)
+        if moves := self._config.opening_moves:  # Too many fail now, not at the first match.
+            draw_opening(game, moves, self._max_moves, random.Random(0))
 
     def judge(self, candidate: Model, iteration: int, seed: int) -> Row:
         """Accepts the candidate unless the gate bars it, and plays the matches that are due."""
@@ -62,15 +67,10 @@ class Evaluation:
         if iteration % self._config.every:
             return {}
         reference, folder = self._config.reference, self._state.folder
-        if (
-            isinstance(reference, int)
-            and reference < iteration
-            and "reference" not in self._opponents
-        ):
-            path, model = (
-                folder.reference if reference else folder.untrained,
-                self._state.snapshot(),
-            )
+        is_saved = isinstance(reference, int) and reference < iteration
+        if is_saved and "reference" not in self._opponents:
+            path = folder.reference if reference else folder.untrained
+            model = self._state.snapshot()
             load_weights(model, TensorFile.read(path, "model").group("model"), str(path))
             self._opponents["reference"] = Player("reference", model, self._search)
         return self._opponents

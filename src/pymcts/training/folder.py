@@ -1,6 +1,7 @@
 """The files of a run. Each is written whole or not at all, so a run may die at any moment."""
 
 import logging
+import re
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -79,3 +80,7 @@ class RunFolder:
         for number in self.replay.iterations():
             if number < replay_from:
                 self.replay.path(number).unlink()
+
+
+def default_folder(game_name: str) -> Path:
+    return Path("runs", re.sub(r"[\W_]+", "-", game_name.replace("=", "")).strip("-")[:100])

@@ -2,7 +2,6 @@
 
 import logging
 import signal
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import TypeVar
 from filelock import FileLock, Timeout
 
 from pymcts.errors import FileError
+from pymcts.signals import caught_once
 
 Result = TypeVar("Result")
 
@@ -60,22 +60,6 @@ def guard(folder: Path) -> Iterator[Stop]:
             raise FileError(f"another trainer is using {folder}") from None
         except OSError as error:
             raise FileError(f"cannot use {folder} as a run folder: {error.strerror}") from error
-        if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM):
-                cleanup.enter_context(_caught_once(number, stop))
+        for number in (signal.SIGINT, signal.SIGTERM):
+            cleanup.enter_context(caught_once(number, stop.ask))
         yield stop
-
-
-@contextmanager
-def _caught_once(number: signal.Signals, stop: Stop) -> Iterator[None]:
-    previous = signal.getsignal(number) or signal.SIG_DFL
-
-    def handle(*_: object) -> None:
-        signal.signal(number, previous)
-        stop.ask()
-
-    signal.signal(number, handle)
-    try:
-        yield
-    finally:
-        signal.signal(number, previous)

@@ -11,12 +11,12 @@ from pymcts.errors import Error
 from pymcts.nn.model import Model
 from pymcts.nn.symmetry import Symmetries
 from pymcts.nn.tensor_file import TensorFile, prefixed
-from pymcts.training.checkpoints import optimizer_tensors, restore_optimizer
 from pymcts.training.clipping import clip_to_quantile
 from pymcts.training.config import OptimizerConfig
 from pymcts.training.losses import LOSS_NAMES, Prediction, change, losses, predict
 from pymcts.training.metrics import Row
 from pymcts.training.muon import Muon
+from pymcts.training.optimizer_state import optimizer_tensors, restore_optimizer
 from pymcts.training.samples import Samples
 from pymcts.training.schedule import Halving, decay
 
@@ -104,7 +104,8 @@ class Learner:
 
     def _predict(self, samples: Samples) -> Prediction:
         with torch.no_grad():
-            return predict(self._net.eval(), samples)
+            log_policy, values = predict(self._net.eval(), samples)
+        return Prediction(log_policy, values.detach())  # A view of a parameter still asks for grad.
 
     def _set_rate(self, config: OptimizerConfig, used: float, fresh_loss: float) -> float:
         multiplier = decay(config, used)

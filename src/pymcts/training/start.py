@@ -1,9 +1,8 @@
 """`train`: checks the request, opens or resumes the run, and hands over to the loop."""
 
 import os
-import re
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
@@ -11,33 +10,31 @@ import torch
 from torch import nn
 
 from pymcts.arguments import real, whole
-from pymcts.errors import FileError
 from pymcts.games import check_game, make_game
 from pymcts.games.game import Game
 from pymcts.games.registry import describe_game
 from pymcts.nn.evaluator_runtimes import choose_device
 from pymcts.nn.model import Model
-from pymcts.nn.model_file import load_model, save_model
-from pymcts.nn.symmetry import Symmetries
-from pymcts.nn.weights import load_weights
+from pymcts.nn.model_file import load_model
 from pymcts.search.settings import available_cores
-from pymcts.training import replay
-from pymcts.training.config import TrainConfig
-from pymcts.training.folder import Counters, RunFolder
+from pymcts.training.folder import RunFolder, default_folder
 from pymcts.training.guard import guard
-from pymcts.training.learner import DivergenceError, Learner
+from pymcts.training.learner import DivergenceError
 from pymcts.training.metrics import Row
-from pymcts.training.resolve import ConfigSource, model_spec, resolve_config
+from pymcts.training.opening import new_state, open_run
+from pymcts.training.resolve import ConfigSource, resolve_config
 from pymcts.training.schedule import Budget
-from pymcts.training.state import State
+from pymcts.training.status import Status
+from pymcts.training.torch_globals import torch_threads
 from pymcts.training.trackers import trackers
-from pymcts.training.trainer import Status, Trainer, seeded
+from pymcts.training.trainer import Trainer
 from pymcts.training.workers import open_workers
 from pymcts.training.workers.jobs import Bench
 
 DEFAULT_MINUTES = 10
 
 
+@torch.inference_mode(False)  # which turns gradients on too, whatever the caller's mode
 def train(
     game: Game | str,
     out: str | os.PathLike[str] | None = None,
@@ -58,8 +55,16 @@ def train(
     It goes on for `minutes` (10 by default), or until the run has `iterations` in all. `config`
     is a TOML file or a recipe's name, and `settings` such as `{"net.blocks": 4}` override it.
     `net` is a module of the user's own, trained in place. Returns the newest accepted model.
+
+    Set `OMP_WAIT_POLICY=PASSIVE` before torch is imported, as `pymcts train` does. Otherwise
+    gradient steps crawl whenever another process takes one of their cores.
     """
-    _check_request(net, minutes, iterations, settings)
+    _check_budget(minutes, iterations)
+    _check_net(net)
+    _check_type("settings", settings, Mapping, "a dict such as {'net.blocks': 4}")
+    _check_type("ray", ray, str, "an address such as 'host:6379'")
+    _check_type("on_iteration", on_iteration, Callable, "a function")
+    _check_type("on_status", on_status, Callable, "a function")
     game = game if isinstance(game, Game) else make_game(game)
     check_game(game, games=10, seconds=2)
     name = describe_game(game)
@@ -73,12 +78,12 @@ def train(
         chosen = resolve_config(game, name, folder, config, *changes, init=start.spec)
     threads = chosen.threads or available_cores()
     bench = Bench(game, threads, str(choose_device(chosen.device)), chosen.runtime)
-    state = _new_state(bench, chosen, folder, net)
+    state = new_state(bench, chosen, folder, net)
 
     with ExitStack() as cleanup:
         stop = cleanup.enter_context(guard(folder.path))
-        cleanup.enter_context(_torch_threads(bench.threads))
-        _open_run(state, chosen, start)
+        cleanup.enter_context(torch_threads(bench.threads))
+        open_run(state, chosen, start)
         tracks = cleanup.enter_context(trackers(chosen, folder.path, state.counters.iteration + 1))
         workers = cleanup.enter_context(closing(open_workers(bench, chosen.workers, ray)))
         minutes = None if iterations is not None else minutes or DEFAULT_MINUTES
@@ -98,83 +103,26 @@ def train(
         return load_model(folder.model, module=net)
 
 
-def default_folder(game_name: str) -> Path:
-    return Path("runs", re.sub(r"[\W_]+", "-", game_name.replace("=", "")).strip("-")[:100])
+def _check_type(name: str, value: object, kind: Any, what: str) -> None:
+    if value is not None and not isinstance(value, kind):
+        raise TypeError(f"{name} must be {what}, not {value!r}")
 
 
-def _check_request(net: object, minutes: object, iterations: object, settings: object) -> None:
-    if not isinstance(net, nn.Module | None):
-        raise TypeError(f"net must be an nn.Module, not {net!r}")
-    if not isinstance(settings, Mapping | None):
-        raise TypeError(f"settings must be a dict such as {{'net.blocks': 4}}, not {settings!r}")
+def _check_net(net: nn.Module | None) -> None:
+    _check_type("net", net, nn.Module, "an nn.Module")
+    if hasattr(net, "_orig_mod"):
+        raise TypeError(
+            "pass the net itself: torch.compile renames its weights, so that the saved ones "
+            "would not load"
+        )
+    if net is not None and not any(weight.requires_grad for weight in net.parameters()):
+        raise ValueError("net has no weights to train")
+
+
+def _check_budget(minutes: object, iterations: object) -> None:
     if minutes is not None and iterations is not None:
         raise ValueError("give minutes or iterations, not both")
     if minutes is not None:
         real("minutes", minutes, high=1e9, exclusive=True)
     if iterations is not None:
         whole("iterations", iterations)
-
-
-def _new_state(
-    bench: Bench, config: TrainConfig, folder: RunFolder, net: nn.Module | None
-) -> State:
-    """Touches no file, so that a mistake in the settings leaves nothing behind."""
-    spec, symmetries = model_spec(bench.game, config, net is not None), Symmetries.of(bench.game)
-    for iteration in (0, *(stage["iteration"] for stage in config.stages)):
-        replay.capacity(config.at(iteration).data, spec)
-    with seeded(config.seed):
-        model = Model(spec, net, symmetries)
-    augment = config.symmetry.mode in ("augment", "add") and symmetries.count > 1
-    learner = Learner(
-        model, config.optimizer.name, symmetries if augment else None, torch.device(bench.device)
-    )
-    return State(folder, config, learner)
-
-
-def _open_run(state: State, config: TrainConfig, start: Model | None) -> None:
-    folder, model = state.folder, state.learner.model
-    if checkpoint := folder.checkpoints.newest():
-        stored = checkpoint.info["model"]
-        if stored["net"] is None and model.spec.net is not None:
-            raise ValueError(f"{folder.path} trains your own module: resume with train(net=...)")
-        for key, value in model.spec.model_dump().items():
-            if stored[key] != value:
-                raise ValueError(
-                    f"{folder.path} has a model with {key} = {stored[key]}, not {value}"
-                )
-        state.restore(checkpoint)
-        return
-    if folder.model.exists() or folder.metrics.exists():
-        raise FileError(
-            f"{folder.path} holds a run without checkpoints; train into a new folder, with this "
-            "one's model as init"
-        )
-    if start is not None:
-        load_weights(model, start.state_dict(), str(config.init))
-        state.accepted = state.earlier = state.snapshot()
-        _inherit_window(state, RunFolder(Path(str(config.init))))
-    save_model(state.accepted, folder.untrained)
-
-
-def _inherit_window(state: State, other: RunFolder) -> None:
-    """Another run's window becomes replay file 0, its iterations counting up to 0."""
-    checkpoint = other.checkpoints.newest() if other.path.is_dir() else None
-    if checkpoint is None:
-        return
-    counters = Counters.from_info(checkpoint.info)
-    if (window := other.load_window(counters)) is not None:
-        model = state.accepted
-        if model.canonical and model.symmetries:
-            window = window.canonical(model.symmetries)
-        state.window = window._replace(iterations=window.iterations - counters.iteration)
-        state.folder.save_samples(0, state.window, {})
-
-
-@contextmanager
-def _torch_threads(threads: int) -> Iterator[None]:
-    before = torch.get_num_threads()
-    torch.set_num_threads(threads)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)

@@ -3,11 +3,9 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torch
 
 from pymcts.games.game import Game
 from pymcts.training import replay
@@ -19,19 +17,10 @@ from pymcts.training.metrics import MetricsFile, Row
 from pymcts.training.samples import Samples
 from pymcts.training.schedule import Budget
 from pymcts.training.state import State
+from pymcts.training.status import Status
+from pymcts.training.torch_globals import seeded
 from pymcts.training.workers.base import Workers
 from pymcts.training.workers.jobs import Advance, Job
-
-
-@dataclass(frozen=True)
-class Status:
-    """What the trainer is doing now."""
-
-    iteration: int
-    phase: str
-    phase_done: float
-    """From 0 to 1, as is `run_done`."""
-    run_done: float
 
 
 class Trainer:
@@ -51,17 +40,17 @@ class Trainer:
         self._on_status = on_status
         self._generation = Generation(game, config, state, workers)
         self._evaluation = Evaluation(game, config, state, self._play)
+        self._metrics = MetricsFile(state.folder.metrics, keep_through=state.counters.iteration)
 
     def run(self, stop: Stop) -> Iterator[Row]:
         """Yields each iteration's metrics once it is saved. A signal drops the one under way."""
         counters, expected_seconds = self._state.counters, 0.0
-        metrics = MetricsFile(self._state.folder.metrics, keep_through=counters.iteration)
         while not stop() and self._budget.allows(counters.iteration + 1, expected_seconds):
             began = self._budget.seconds
             row = stop.unless_asked(self._iterate)
             if row is None:
                 return
-            metrics.append(row)
+            self._metrics.append(row)
             self._state.save()
             expected_seconds = self._budget.seconds - began - row["evaluation_seconds"]
             yield row
@@ -108,20 +97,13 @@ class Trainer:
         def advance(amount: float) -> None:
             nonlocal done
             done += amount
+            used = self._budget.used(iteration - 1)
             self._on_status(
-                Status(iteration, phase, done / total, self._budget.used(iteration - 1))
+                Status(iteration=iteration, phase=phase, phase_done=done / total, run_done=used)
             )
 
         advance(0)
         return advance
-
-
-@contextmanager
-def seeded(seed: int) -> Iterator[None]:
-    """Seeds torch's global generators, which dropout draws from, and puts them back afterwards."""
-    with torch.random.fork_rng(range(torch.accelerator.device_count())):
-        torch.manual_seed(seed)
-        yield
 
 
 @contextmanager

@@ -18,9 +18,10 @@ from pymcts.nn.model_file import RUN_MODEL
 from pymcts.nn.tensor_file import prefixed
 from pymcts.nn.weights import load_weights
 from pymcts.settings import read_toml
-from pymcts.training.checkpoints import Checkpoints, optimizer_tensors, restore_optimizer
+from pymcts.training.checkpoints import Checkpoints
 from pymcts.training.guard import guard
 from pymcts.training.metrics import MetricsFile, Row
+from pymcts.training.optimizer_state import optimizer_tensors, restore_optimizer
 from pymcts.tsp.config import TrainConfig, read_recipe
 from pymcts.tsp.model_file import CHECKPOINT, load_policy, pack_policy
 from pymcts.tsp.network import Policy

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import signal
 import socket
 import threading
 from concurrent.futures import Future
@@ -25,6 +26,9 @@ def connect(address: str, timeout: float) -> None:
         raise Error(
             f"cannot join a Ray cluster at {address} ({reason}); start one with `ray start --head`"
         ) from error
+    if threading.current_thread() is threading.main_thread():
+        # Ray's C++ has put a handler in front of Python's, which prints a stack dump.
+        signal.signal(signal.SIGTERM, signal.getsignal(signal.SIGTERM) or signal.SIG_DFL)
 
 
 def _host_and_port(address: str) -> tuple[str, int]:
@@ -38,7 +42,7 @@ def _host_and_port(address: str) -> tuple[str, int]:
 
 
 def _init_aside(address: str) -> Future[None]:
-    """Off the main thread, ray.init can be given up on, and leaves the signal handlers alone."""
+    """Off the main thread, ray.init can be given up on, and leaves Python's handlers alone."""
     joined: Future[None] = Future()
 
     def join() -> None:

@@ -21,7 +21,7 @@ Advance: TypeAlias = Callable[[float], None]
 """Takes how many more of a job's ids are done."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Bench:
     """What one worker plays with."""
 
@@ -48,6 +48,10 @@ class SelfPlay:
     search: SearchConfig
     play: PlayConfig
     batch_size: int | None = None
+
+    @property
+    def searches(self) -> tuple[SearchConfig]:
+        return (self.search,)
 
     def run(self, bench: Bench, evaluators: Sequence[Any], advance: Advance) -> list[Episode]:
         episodes = self_play(

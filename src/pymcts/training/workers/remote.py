@@ -1,5 +1,6 @@
 """What local processes and Ray share: jobs cut into parts, and what travels each way."""
 
+import functools
 import traceback
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -14,6 +15,7 @@ import cloudpickle
 from torch import nn
 
 from pymcts.errors import Error
+from pymcts.search import SearchConfig
 from pymcts.training.workers.base import Pending, Workers
 from pymcts.training.workers.jobs import Advance, Bench, Job
 
@@ -110,6 +112,13 @@ def pack(thing: Any, what: str) -> bytes:
 
 def run_part(bench: Bench, part: Job, parcels: Sequence[bytes]) -> Any:
     try:
-        return part.run(bench, [cloudpickle.loads(parcel) for parcel in parcels], lambda _: None)
+        pairs = zip(parcels, part.searches, strict=True)
+        return part.run(bench, [_evaluator(bench, *pair) for pair in pairs], lambda _: None)
     except Exception as error:
         return Failure.of(error)
+
+
+@functools.lru_cache(maxsize=3)  # A match's two, and that of overlapped self-play.
+def _evaluator(bench: Bench, parcel: bytes, search: SearchConfig) -> Any:
+    """Kept for the next part, since it may have cost an export or a graph capture."""
+    return bench.evaluator(cloudpickle.loads(parcel), search)

@@ -1,0 +1,74 @@
+"""The state that a run begins with: new, resumed, or taken from another run."""
+
+from pathlib import Path
+
+import torch
+from torch import nn
+
+from pymcts.errors import FileError
+from pymcts.nn.model import Model
+from pymcts.nn.model_file import save_model
+from pymcts.nn.symmetry import Symmetries
+from pymcts.nn.weights import load_weights
+from pymcts.training import replay
+from pymcts.training.config import TrainConfig
+from pymcts.training.folder import Counters, RunFolder
+from pymcts.training.learner import Learner
+from pymcts.training.resolve import model_spec
+from pymcts.training.state import State
+from pymcts.training.torch_globals import seeded
+from pymcts.training.workers.jobs import Bench
+
+
+def new_state(bench: Bench, config: TrainConfig, folder: RunFolder, net: nn.Module | None) -> State:
+    """Touches no file, so that a mistake in the settings leaves nothing behind."""
+    spec, symmetries = model_spec(bench.game, config, net is not None), Symmetries.of(bench.game)
+    for iteration in (0, *(stage["iteration"] for stage in config.stages)):
+        replay.capacity(config.at(iteration).data, spec)
+    with seeded(config.seed):
+        model = Model(spec, net, symmetries)
+    augment = config.symmetry.mode in ("augment", "add") and symmetries.count > 1
+    learner = Learner(
+        model, config.optimizer.name, symmetries if augment else None, torch.device(bench.device)
+    )
+    return State(folder, config, learner)
+
+
+def open_run(state: State, config: TrainConfig, start: Model | None) -> None:
+    """Fills `state` from the newest checkpoint, or else from the model to `start` from."""
+    folder, model = state.folder, state.learner.model
+    if checkpoint := folder.checkpoints.newest():
+        stored = checkpoint.info["model"]
+        if stored["net"] is None and model.spec.net is not None:
+            raise ValueError(f"{folder.path} trains your own module: resume with train(net=...)")
+        for key, value in model.spec.model_dump().items():
+            if stored[key] != value:
+                raise ValueError(
+                    f"{folder.path} has a model with {key} = {stored[key]}, not {value}"
+                )
+        state.restore(checkpoint)
+        return
+    if folder.model.exists() or folder.metrics.exists():
+        raise FileError(
+            f"{folder.path} holds a run without checkpoints; train into a new folder, with this "
+            "one's model as init"
+        )
+    if start is not None:
+        load_weights(model, start.state_dict(), str(config.init))
+        state.accepted = state.earlier = state.snapshot()
+        _inherit_window(state, RunFolder(Path(str(config.init))))
+    save_model(state.accepted, folder.untrained)
+
+
+def _inherit_window(state: State, other: RunFolder) -> None:
+    """Another run's window becomes replay file 0, its iterations counting up to 0."""
+    checkpoint = other.checkpoints.newest() if other.path.is_dir() else None
+    if checkpoint is None:
+        return
+    counters = Counters.from_info(checkpoint.info)
+    if (window := other.load_window(counters)) is not None:
+        model = state.accepted
+        if model.canonical and model.symmetries:
+            window = window.canonical(model.symmetries)
+        state.window = window._replace(iterations=window.iterations - counters.iteration)
+        state.folder.save_samples(0, state.window, {})
