@@ -11,6 +11,7 @@ import torch
 
 import pymcts
 from pymcts.arena import Player, make_player, play_match
+from pymcts.arena.players import game_for
 from pymcts.nn.evaluator_runtimes import make_evaluator
 
 
@@ -47,7 +48,7 @@ def main() -> None:
     torch.set_num_threads(1)
     game = pymcts.make_game(options.game)
     player = make_player(options.model, game)
-    game, model = player.sees(game), player.evaluator
+    game, model = game_for(player, game), player.evaluator
     nets = {name: make_evaluator(name, model, game, "cpu") for name in ("torch", "onnx", "int8")}
     config = pymcts.SearchConfig(options.simulations)
     episodes = pymcts.self_play(game, nets["onnx"], config, games=32, threads=1, seed=1)

@@ -1,22 +1,20 @@
-import json
 import math
-from dataclasses import replace
+import re
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from toys import Corridor, ExtraTurns, Nim
 
 import pymcts
 from pymcts.arena import (
     SPRT,
     Match,
     Player,
-    load_matches,
     make_player,
     play_match,
     round_robin,
-    save_matches,
 )
 from pymcts.arena.openings import default_opening_moves
 from pymcts.errors import FileError, GameError
@@ -88,6 +86,27 @@ def test_search_beats_random_play_and_every_game_replays():
             state = CONNECT4.next_state(state, action)
         assert tuple(CONNECT4.rewards(state)) == record.returns
         assert record.score == (record.returns[record.lineup.index(0)] + 1) / 2
+
+
+def test_a_result_goes_to_whoever_sat_in_the_winning_seat():
+    match = play_match(Nim(1), "uct:5", "random", games=2)
+    assert [(game.lineup, game.score) for game in match.records] == [((0, 1), 1), ((1, 0), 0)]
+
+
+def test_a_draw_is_half_a_point():
+    match = play_match(Corridor(1), "uct:5", "random", games=2)
+    assert (match.draws, match.truncated, match.score, match.elo) == (2, 0, 0.5, 0)
+
+
+def test_an_extra_turn_stays_with_its_player():
+    calls, game = ([], []), ExtraTurns(5)
+    players = always(1, game, calls[0]), always(1, game, calls[1])
+    match = play_match(game, *players, games=2, opening_moves=0)
+    assert [(game.actions, game.score) for game in match.records] == [
+        ((1, 1, 0), 1),
+        ((1, 1, 0), 0),
+    ]
+    assert calls == ([1, 1, 1], [1, 1, 1])
 
 
 def test_each_opening_is_played_from_both_seats():
@@ -224,47 +243,17 @@ def test_player_strings():
             make_player(spec, CONNECT4)
 
 
-@settings(max_examples=100, derandomize=True, deadline=None)
-@given(st.lists(st.sampled_from(["uct", "pure", ":", "1", "/", "\0"]) | st.text(), max_size=4))
+PIECES = ["uct", "pure", "random", ":", "1", "٣", "9" * 5000, "x" * 300, "/", "\0", "\udc80", " "]
+
+
+@settings(max_examples=200, derandomize=True, deadline=None)
+@given(st.lists(st.sampled_from(PIECES) | st.text(), max_size=4))
 def test_any_player_string_gives_a_player_or_a_clear_error(parts):
     spec = "".join(parts)
     try:
         player = make_player(spec, CONNECT4)
-    except (ValueError, FileError):
-        return
-    assert player.name == spec
-
-
-def test_saved_games_load_unchanged(tmp_path):
-    match = play_match(Market(3), "random", "random", games=6)
-    matches = [match, replace(match, players=("é", "[b]"))]
-    save_matches(matches, tmp_path / "games.json")
-    assert load_matches(tmp_path / "games.json") == matches
-
-
-VERSION_1 = """{"format": "pymcts-games", "version": 1, "matches": [{"game": "tictactoe",
-"players": ["a", "b"], "seed": 0, "opening_moves": 1, "max_moves": 1000, "records": [
-{"opening": 0, "lineup": [1, 0], "actions": [0, 3, 1, 4, 2], "returns": [1.0, -1.0],
-"truncated": false, "score": 0.0}]}]}"""
-
-
-def test_version_1_file_stays_readable(tmp_path):
-    (tmp_path / "games.json").write_text(VERSION_1, "utf-8-sig", newline="\r\n")
-    (match,) = load_matches(tmp_path / "games.json")
-    assert (match.losses, match.records[0].actions) == (1, (0, 3, 1, 4, 2))
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        (VERSION_1.replace('"version": 1', '"version": 2'), "format version 2"),
-        (VERSION_1.replace("[1, 0]", "[2, 0]"), "records.0: .*lineup"),
-        (VERSION_1.replace("[0, 3,", '["x", 3,'), "actions.0"),
-        (VERSION_1[:-9], "not JSON"),
-        (json.dumps([1]), "not a file of games"),
-    ],
-)
-def test_newer_or_damaged_file_is_refused(tmp_path, text, message):
-    (tmp_path / "games.json").write_text(text)
-    with pytest.raises(FileError, match=message):
-        load_matches(tmp_path / "games.json")
+    except (ValueError, FileError) as error:
+        outcome = str(error)
+    else:
+        outcome = "a player" if player.name == spec else "another name"
+    assert re.search("player|budget|simulations", outcome)

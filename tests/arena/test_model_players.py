@@ -2,7 +2,8 @@ import pytest
 import torch
 
 import pymcts
-from pymcts.arena import Player, make_player, play_match
+from pymcts.arena import Player, make_player, play_match, players
+from pymcts.arena.players import default_player
 from pymcts.errors import FileError
 from pymcts.nn import model_file
 from pymcts.nn.model import Model, ModelSpec
@@ -37,3 +38,29 @@ def test_bundled_name_is_a_player(run, monkeypatch):
 def test_model_of_another_game_is_refused(run):
     with pytest.raises(FileError, match="tictactoe"):
         make_player(str(run[0]), pymcts.make_game("connect4"))
+
+
+@pytest.mark.parametrize(
+    ("name", "bundled", "other"),
+    [
+        ("tictactoe", "tictactoe", "connect4"),
+        ("gomoku:size=8", "gomoku8", "gomoku:size=8,connect=4"),
+        ("gomoku:size=8,connect=5", "gomoku8", "gomoku"),
+    ],
+)
+def test_default_player_is_the_bundled_model_if_there_is_one(
+    monkeypatch, tmp_path, name, bundled, other
+):
+    game = pymcts.make_game(name)
+    monkeypatch.setattr(players, "_BUNDLED", tmp_path)
+    assert default_player(game).name == "uct:20000"
+    net = Model(ModelSpec.of(game, name, net={"blocks": 1, "channels": 4}))
+    model_file.save_model(net, tmp_path / f"{bundled}.safetensors")
+    assert default_player(game).name == bundled
+    assert default_player(pymcts.make_game(other)).name == "uct:20000"
+
+
+def test_a_file_named_like_the_game_does_not_hide_its_bundled_model(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "connect4").write_text("a program of the user's")
+    assert isinstance(default_player(pymcts.make_game("connect4")).evaluator, Model)

@@ -14,11 +14,25 @@ from pymcts.arena.ratings import ratings
 
 def match_of(pairs, players=("a", "b")):
     records = [
-        GameRecord(opening, (side, 1 - side), (opening, side), (0.0, 0.0), False, score)
+        GameRecord(
+            opening=opening,
+            lineup=(side, 1 - side),
+            actions=(opening, side),
+            returns=(0.0, 0.0),
+            truncated=False,
+            score=score,
+        )
         for opening, pair in enumerate(pairs)
         for side, score in enumerate(pair)
     ]
-    return Match("simulated", players, 0, 0, 1000, tuple(records))
+    return Match(
+        game="simulated",
+        players=players,
+        seed=0,
+        opening_moves=0,
+        max_moves=9,
+        records=tuple(records),
+    )
 
 
 def simulate(rng, openings, lead, drawn=0.0, lopsided=0.0):
@@ -76,10 +90,12 @@ def test_sprt_errs_about_as_often_as_it_promises(lead, right):
     assert 0.92 <= verdicts.count(right) / 200 < 1
 
 
-@pytest.mark.parametrize("settings", [(5, 5), (10, 0), (0, math.nan), (0, 5, 0), (0, 5, 0.1, 0.9)])
+@pytest.mark.parametrize(
+    "settings", [{"elo1": 0}, {"elo0": 99}, {"elo1": math.nan}, {"alpha": 0}, {"beta": 0.9}]
+)
 def test_senseless_sprt_is_refused(settings):
     with pytest.raises(ValueError, match="must be above"):
-        SPRT(*settings)
+        SPRT(**settings)
 
 
 def test_rating_intervals_cover_the_truth():
@@ -95,7 +111,8 @@ def test_rating_intervals_cover_the_truth():
 def tournament_of(*wins):
     """Three players; `wins` out of 20 openings for a over b, a over c, and b over c."""
     return Tournament(
-        ("a", "b", "c"), tuple(match_of([(1, 1)] * n + [(0, 0)] * (20 - n)) for n in wins)
+        players=("a", "b", "c"),
+        matches=tuple(match_of([(1, 1)] * n + [(0, 0)] * (20 - n)) for n in wins),
     )
 
 

@@ -1,18 +1,22 @@
 import contextlib
 import itertools
 import json
+import random
 import signal
 from pathlib import Path
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import pymcts
 from pymcts.arena import load_matches
 from pymcts.arena.playthrough import Playthrough
-from pymcts.cli import analysis, arena
+from pymcts.cli import arena
 from pymcts.cli.app import main
 from pymcts.cli.board import Board, characters
 from pymcts.cli.notation import play_moves, spell
+from pymcts.cli.options import join_moves
 
 
 def position(name, moves=""):
@@ -41,14 +45,14 @@ def test_round_robin_reports_ratings_and_the_equilibrium(pymcts_cli):
 
 @pytest.fixture
 def ctrl_c_after(monkeypatch):
-    """Sends SIGINT once the arena has counted that many games."""
+    """Sends a signal once the arena has counted that many games."""
 
-    def arrange(games):
+    def arrange(games, number=signal.SIGINT):
         counted = itertools.count(1)
 
         def advance(_):
             if next(counted) == games:
-                signal.raise_signal(signal.SIGINT)
+                signal.raise_signal(number)
 
         monkeypatch.setattr(arena, "progress", lambda *_: contextlib.nullcontext(advance))
 
@@ -80,6 +84,14 @@ def test_ctrl_c_keeps_the_openings_played_so_far(
     assert [match["games"] for match in result["matches"]] == kept
 
 
+def test_sigterm_keeps_the_games_too(pymcts_cli, ctrl_c_after):
+    handler = signal.getsignal(signal.SIGTERM)
+    ctrl_c_after(3, signal.SIGTERM)
+    assert main(["arena", "tictactoe", "random", "uct:9", "--save", "part.json"]) == 143
+    assert load_matches("part.json")[0].games == 4
+    assert signal.getsignal(signal.SIGTERM) is handler
+
+
 def test_ctrl_c_before_any_game_ends_leaves_an_earlier_file_alone(pymcts_cli, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
@@ -106,6 +118,31 @@ def test_moves_are_read_as_people_write_them(pymcts_cli, moves):
     command = "analyse connect4 uct:50 --json --moves"
     assert position("connect4", " ".join(moves)).actions == (3, 3, 2)
     assert pymcts_cli(command, *moves, "--top", "5") == pymcts_cli(command, "443")
+
+
+def test_moves_end_at_the_next_option():
+    assert join_moves(["--moves=4", "3", "-h"]) == ["--moves", "4 3", "-h"]
+    assert join_moves(["--moves", "-1", "--json"]) == ["--moves", "-1", "--json"]
+
+
+@pytest.mark.parametrize("name", ["connect4", "gomoku:size=11", "checkers", "othello"])
+@settings(max_examples=40, derandomize=True, deadline=None)
+@given(
+    seed=st.integers(0, 99),
+    length=st.integers(0, 8),
+    gap=st.sampled_from([" ", ",", ", ", "\r\n"]),
+    tail=st.text("0149#-xac, \\(*\x1b²\u0130", max_size=5),
+)
+def test_spelled_moves_read_back_and_anything_else_is_named(name, seed, length, gap, tail):
+    start = position(name)
+    *_, line = start.at_random(random.Random(seed), length + 1)
+    text = gap.join(spell(start, line.actions))
+    assert play_moves(start, text.upper()).actions == line.actions
+    with contextlib.suppress(ValueError):
+        assert play_moves(start, text + gap + tail).actions[: len(line.actions)] == line.actions
+        return
+    with pytest.raises(ValueError, match=r"is not legal as move|is over after"):
+        play_moves(line, tail)
 
 
 def test_grid_moves_go_by_name_or_number():
@@ -186,29 +223,6 @@ def test_regret_shows_action_names_as_text(pymcts_cli):
     shown = pymcts_cli("regret g.json --iterations 50 --plot g.png")
     assert "[/b] 1.000  $x^$ 0.000" in shown
     assert ":cat: 1.000" in shown
-
-
-@pytest.mark.parametrize(
-    ("name", "bundled", "other"),
-    [
-        ("tictactoe", "tictactoe", "connect4"),
-        ("gomoku:size=8", "gomoku8", "gomoku:size=8,connect=4"),
-        ("gomoku:size=8,connect=5", "gomoku8", "gomoku"),
-    ],
-)
-def test_default_player_is_the_bundled_model_if_there_is_one(
-    monkeypatch, tmp_path, name, bundled, other
-):
-    from pymcts.nn import model, model_file
-
-    game = pymcts.make_game(name)
-    monkeypatch.setattr(analysis.resources, "files", lambda package: tmp_path)
-    assert analysis.choose_player(None, game).name == "uct:20000"
-    monkeypatch.setattr(model_file, "BUNDLED", tmp_path / "models")
-    net = model.Model(model.ModelSpec.of(game, name, net={"blocks": 1, "channels": 4}))
-    model_file.save_model(net, tmp_path / "models" / f"{bundled}.safetensors")
-    assert isinstance(analysis.choose_player(None, game).evaluator, model.Model)
-    assert analysis.choose_player(None, pymcts.make_game(other)).name == "uct:20000"
 
 
 @pytest.mark.parametrize(

@@ -4,14 +4,14 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field, fields, replace
-from statistics import fmean
+from statistics import fmean, mean
 from typing import Any
 
 from pymcts.arena.elo import elo, score_interval
 from pymcts.arena.seating import Lineup
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class GameRecord:
     opening: int
     lineup: Lineup
@@ -26,11 +26,13 @@ class GameRecord:
     def __post_init__(self) -> None:
         if len(self.lineup) != len(self.returns) or not {0, 1}.issuperset(self.lineup):
             raise ValueError("a lineup must hold 0 or 1 for each seat")
+        if not all(map(math.isfinite, self.returns)):
+            raise ValueError(f"returns must be finite, not {self.returns}")
         if self.score not in (0, 0.5, 1):
             raise ValueError(f"a score must be 1, 0.5 or 0, not {self.score}")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Match:
     """Results are the first player's, and intervals are at 95%."""
 
@@ -42,8 +44,8 @@ class Match:
     records: tuple[GameRecord, ...] = field(repr=False)
 
     def __post_init__(self) -> None:
-        if not self.records:
-            raise ValueError("a match needs at least one game")
+        if {player for game in self.records for player in game.lineup} != {0, 1}:
+            raise ValueError("a match needs at least one game of each player")
 
     @staticmethod
     def merge(parts: Iterable["Match"]) -> "Match":
@@ -88,14 +90,7 @@ class Match:
         for game in self.records:
             for player, value in zip(game.lineup, game.returns, strict=True):
                 returns[player].append(value)
-        return fmean(returns[0]), fmean(returns[1])
-
-    @property
-    def opening_scores(self) -> list[float]:
-        scores = defaultdict(list)
-        for game in self.records:
-            scores[game.opening].append(game.score)
-        return [fmean(each) for each in scores.values()]
+        return mean(returns[0]), mean(returns[1])  # fmean's sum can overflow
 
     @property
     def score(self) -> float:
@@ -104,7 +99,7 @@ class Match:
 
     @property
     def score_interval(self) -> tuple[float, float]:
-        return score_interval(self.opening_scores)
+        return score_interval(opening_scores(self))
 
     @property
     def elo(self) -> float:
@@ -132,3 +127,11 @@ class Match:
             f"+{self.wins} ={self.draws} -{self.losses}, {self.score:.1%}, "
             f"Elo {self.elo:+z.0f} ({low:+z.0f} to {high:+z.0f})"
         )
+
+
+def opening_scores(match: Match) -> list[float]:
+    """The mean score of each opening. These are independent, and an opening's games are not."""
+    scores = defaultdict(list)
+    for game in match.records:
+        scores[game.opening].append(game.score)
+    return [fmean(each) for each in scores.values()]

@@ -17,12 +17,11 @@ def draw_opening(game: Game, moves: int, max_moves: int, rng: random.Random) -> 
     if moves == 0:
         return Playthrough.start(game)
     for _ in range(_ATTEMPTS):
-        line, left = Playthrough.start(game), moves
-        while left and line.mover is not None and len(line.actions) < max_moves:
+        left = moves
+        for line in Playthrough.start(game).at_random(rng, max_moves):
+            if not left:
+                return line
             left -= line.mover != CHANCE
-            line = line.after(line.random_action(rng))
-        if line.mover is not None and len(line.actions) < max_moves:
-            return line
     raise ValueError(f"the game is over, or cut off, after {moves} opening moves: ask for fewer")
 
 
@@ -31,13 +30,12 @@ def default_opening_moves(game: Game, max_moves: int) -> int:
     rng = random.Random(0)
     lengths, needed = [], []
     for _ in range(_PROBES):
-        line, length, depth, variety = Playthrough.start(game), 0, 0, 1
-        while line.mover is not None and len(line.actions) < min(max_moves, _PROBE_LENGTH):
+        length, depth, variety = 0, 0, 1
+        for line in Playthrough.start(game).at_random(rng, min(max_moves, _PROBE_LENGTH)):
             length += line.mover != CHANCE
             if variety < _ENOUGH_OPENINGS:
                 variety *= len(line.options())
                 depth = length
-            line = line.after(line.random_action(rng))
         lengths.append(length)
         needed.append(depth)
     return min(statistics.median_low(needed), statistics.median_low(lengths) // 5)

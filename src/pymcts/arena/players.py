@@ -1,15 +1,19 @@
 """Who plays, and the strings that name them."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from pymcts.errors import FileError
 from pymcts.games.game import Game
 from pymcts.games.layouts import as_seen_by
+from pymcts.games.native import NativeGame
+from pymcts.games.registry import describe_game
 from pymcts.search import UCT, Rollout, SearchConfig
 from pymcts.search.variants import pure_config
 
+_BUNDLED = Path(__file__).parents[1] / "models"
 _PLAYOUTS = 1000
 _MODEL_SIMULATIONS = 400
 
@@ -27,16 +31,13 @@ class Player:
         if not isinstance(self.config, SearchConfig):
             raise TypeError(f"config must be a SearchConfig, not {self.config!r}")
 
-    def sees(self, game: Game) -> Game:
-        """The game to search: the same, but with the input planes that a model was trained on."""
-        trained_on = getattr(getattr(self.evaluator, "spec", None), "game", None)
-        return as_seen_by(game, trained_on) if isinstance(trained_on, str) else game
-
 
 def make_player(spec: str, game: Game) -> Player:
     """`random`, `uct:1000`, `pure:1000`, or a model with an optional budget: `runs/c4:400`."""
     if not isinstance(spec, str):
         raise TypeError(f"a player is a Player or a string such as 'uct:1000', not {spec!r}")
+    if not isinstance(game, Game):
+        raise TypeError(f"game must be a pymcts.Game, as from make_game, not {game!r}")
     name, budget = _parse(spec)
     if name == "random":
         return Player(spec)
@@ -54,9 +55,24 @@ def make_player(spec: str, game: Game) -> Player:
         raise FileError(f"{error}; the other players are random, uct:N and pure:N") from None
     model = load_model(name)
     player = Player(spec, model, config)
-    if reason := model.spec.mismatch(player.sees(game)):
+    if reason := model.spec.mismatch(game_for(player, game)):
         raise FileError(f"{name}: {reason}")
     return player
+
+
+def default_player(game: Game) -> Player:
+    """The game's bundled model, or else as much UCT as answers within moments."""
+    name = re.sub(r":(connect=5,)?size=", "", describe_game(game))  # as in gomoku8
+    for path in _BUNDLED.glob("*.safetensors"):
+        if path.stem == name:  # By its path, since a file of that name would come first.
+            return replace(make_player(str(path), game), name=name)
+    return make_player("uct:20000" if isinstance(game, NativeGame) else "uct:1000", game)
+
+
+def game_for(player: Player, game: Game) -> Game:
+    """The game to search: the same, but with the input planes that a model was trained on."""
+    trained_on = getattr(getattr(player.evaluator, "spec", None), "game", None)
+    return as_seen_by(game, trained_on) if isinstance(trained_on, str) else game
 
 
 def as_player(player: Player | str, game: Game) -> Player:

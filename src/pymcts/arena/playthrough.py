@@ -2,6 +2,7 @@
 
 import math
 import random
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -57,6 +58,13 @@ class Playthrough:
         if self.mover != CHANCE:
             return rng.choice(options)
         return rng.choices(options, [p for _, p in self.game.chance_outcomes(self.state)])[0]
+
+    def at_random(self, rng: random.Random, most_actions: int) -> Iterator["Playthrough"]:
+        """The unfinished positions of a random game from here, up to that many actions in all."""
+        line = self
+        while line.mover is not None and len(line.actions) < most_actions:
+            yield line
+            line = line.after(line.random_action(rng))
 
 
 def _mover(game: Game, state: State) -> int | None:

@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from pymcts.arena.match import GameRecord, Match
 from pymcts.arena.openings import default_opening_moves, draw_opening
-from pymcts.arena.players import Player, as_player
+from pymcts.arena.players import Player, as_player, game_for
 from pymcts.arena.playthrough import Playthrough
 from pymcts.arena.seating import Lineup, games_per_opening, lineups, scores
 from pymcts.arena.sprt import SPRT
@@ -16,6 +16,8 @@ from pymcts.games import CHANCE, Game
 from pymcts.games.registry import describe_game
 from pymcts.search import MCTS
 
+MOST_GAMES = 1_000_000
+MOST_MOVES = 100_000
 _GAMES_AT_ONCE = 512
 _GAMES_BETWEEN_TESTS = 32
 
@@ -47,7 +49,14 @@ class _Table:
 
     def record(self, opening: int, score: float) -> GameRecord:
         line, cut = self.line, self.line.mover is not None
-        return GameRecord(opening, self.lineup, line.actions, line.returns, cut, score)
+        return GameRecord(
+            opening=opening,
+            lineup=self.lineup,
+            actions=line.actions,
+            returns=line.returns,
+            truncated=cut,
+            score=score,
+        )
 
     @property
     def waiting_for(self) -> int | None:
@@ -86,10 +95,10 @@ def play_match(
     if not isinstance(sprt, SPRT | None):
         raise TypeError(f"sprt must be SPRT() or None, not {sprt!r}")
     per_opening = games_per_opening(game)
-    count = -(-whole("games", games, 1, 1_000_000) // per_opening)
+    count = -(-whole("games", games, 1, MOST_GAMES) // per_opening)
     openings = range(whole("first_opening", first_opening), first_opening + count)
     seed = whole("seed", seed, high=2**64 - 1)
-    max_moves = whole("max_moves", max_moves, 1, 100_000)
+    max_moves = whole("max_moves", max_moves, 1, MOST_MOVES)
     if opening_moves is None:
         opening_moves = default_opening_moves(game, max_moves)
     opening_moves = whole("opening_moves", opening_moves, high=max_moves - 1)
@@ -100,7 +109,14 @@ def play_match(
 
     def so_far() -> Match:
         ordered = tuple(sorted(records, key=lambda record: record.opening))
-        return Match(describe_game(game), names, seed, opening_moves, max_moves, ordered)
+        return Match(
+            game=describe_game(game),
+            players=names,
+            seed=seed,
+            opening_moves=opening_moves,
+            max_moves=max_moves,
+            records=ordered,
+        )
 
     step = max(1, (_GAMES_BETWEEN_TESTS if sprt else _GAMES_AT_ONCE) // per_opening)
     try:
@@ -156,7 +172,7 @@ def _chooser(
     config, timed = player.config, player.config.seconds is not None
     if config.leaves is None and not timed:
         config = replace(config, leaves=1)  # Else a game would depend on how many run beside it.
-    seen = player.sees(game)
+    seen = game_for(player, game)
     mcts = MCTS(seen, player.evaluator, config, batch_size=batch_size, threads=threads, seed=seed)
 
     def search(tables: Sequence[_Table]) -> list[int]:

@@ -9,6 +9,7 @@ from typing import Literal
 
 import numpy as np
 
+from pymcts.arena.playthrough import Playthrough
 from pymcts.errors import GameError
 from pymcts.games.game import CHANCE, Game, State
 from pymcts.search import MCTS, SearchConfig, SearchResult
@@ -101,14 +102,9 @@ def _random_states(game: Game, rng: random.Random) -> list[State]:
     """From the first half of each game, where a tree seldom meets the end."""
     states: list[State] = []
     for _ in range(_POSITIONS):
-        state, line = game.initial_state(), list[State]()
-        while len(line) < _LONGEST_LINE and not game.is_terminal(state):
-            if game.player(state) == CHANCE:
-                actions = [action for action, _ in game.chance_outcomes(state)]
-            else:
-                actions = list(game.legal_actions(state))
-                line.append(state)
-            state = game.next_state(state, rng.choice(actions))
+        positions = Playthrough.start(game).at_random(rng, 10 * _LONGEST_LINE)  # chance's too
+        turns = (each.state for each in positions if each.mover != CHANCE)
+        line = list(itertools.islice(turns, _LONGEST_LINE))
         states += line[len(line) // 8 : len(line) // 2 + 1]
         if len(states) >= _POSITIONS:
             break

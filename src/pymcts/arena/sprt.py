@@ -2,11 +2,11 @@
 
 import math
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Literal
 
 from pymcts.arena.elo import evidence_against, expected_score
-from pymcts.arena.match import Match
+from pymcts.arena.match import Match, opening_scores
 from pymcts.arguments import real
 
 
@@ -16,6 +16,7 @@ class SPRT:
 
     elo0: float = 0
     elo1: float = 35
+    _: KW_ONLY
     alpha: float = 0.05
     """The accepted risk of answering H1 when `elo0` is true."""
     beta: float = 0.05
@@ -32,7 +33,7 @@ class SPRT:
         return math.log(self.beta / (1 - self.alpha)), math.log((1 - self.beta) / self.alpha)
 
     def log_likelihood_ratio(self, match: Match) -> float:
-        scores = Counter(match.opening_scores)
+        scores = Counter(opening_scores(match))
         h0, h1 = (evidence_against(expected_score(elo), scores) for elo in (self.elo0, self.elo1))
         return h0 - h1
 

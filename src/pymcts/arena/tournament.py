@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pymcts import regret
-from pymcts.arena.match import Match
+from pymcts.arena.match import Match, opening_scores
 from pymcts.arena.players import Player, as_player
 from pymcts.arena.ratings import ratings
 from pymcts.arena.referee import Interrupted, play_match
@@ -18,7 +18,7 @@ from pymcts.arguments import whole
 from pymcts.games import Game
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Standing:
     player: str
     score: float
@@ -30,7 +30,7 @@ class Standing:
     or a tie, which one rating each cannot show."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Tournament:
     players: tuple[str, ...]
     matches: tuple[Match, ...]
@@ -48,12 +48,12 @@ class Tournament:
     def standings(self) -> tuple[Standing, ...]:
         """The highest rating first."""
         scores, count = self.scores, len(self.players)
-        rated = ratings(count, [match.opening_scores for match in self.matches]).tolist()
+        rated = ratings(count, [opening_scores(match) for match in self.matches]).tolist()
         mixtures = regret.solve(regret.NormalGame(scores - 0.5), iterations=3000).strategies
         shares = np.mean(mixtures, axis=0).tolist()  # The game is symmetric: both are optimal.
         means = ((scores.sum(axis=1) - 0.5) / (count - 1)).tolist()
         rows = [
-            Standing(name, mean, elo, (low, high), share)
+            Standing(player=name, score=mean, elo=elo, elo_interval=(low, high), equilibrium=share)
             for name, mean, (elo, low, high), share in zip(
                 self.players, means, rated, shares, strict=True
             )
@@ -61,6 +61,7 @@ class Tournament:
         return tuple(sorted(rows, key=lambda row: -row.elo))
 
     def summary(self) -> dict[str, Any]:
+        """All but the games themselves, ready for JSON."""
         return {
             "game": self.matches[0].game,
             "players": self.players,
@@ -85,7 +86,7 @@ def round_robin(game: Game, players: Sequence[Player | str], **options: Any) -> 
     except KeyboardInterrupt as stop:
         unfinished = stop.matches if isinstance(stop, Interrupted) else ()
         raise Interrupted([*matches, *unfinished]) from None
-    return Tournament(tuple(player.name for player in entrants), tuple(matches))
+    return Tournament(players=tuple(player.name for player in entrants), matches=tuple(matches))
 
 
 def _named_apart(players: list[Player]) -> list[Player]:

@@ -6,26 +6,27 @@ from typing import Annotated
 
 import typer
 
-from pymcts.cli.options import PLAYER_HELP, AsJson, GameName, Moves, Seed, Threads, output_file
+from pymcts.cli.options import AsJson, GameName, Moves, OptionalPlayer, Seed, Threads, picture_file
 from pymcts.cli.terminal import console, print_json
 
 
 def analyse(
     name: GameName,
-    spec: Annotated[str | None, typer.Argument(metavar="PLAYER", help=PLAYER_HELP)] = None,
+    spec: OptionalPlayer = None,
     moves: Moves = "",
     top: Annotated[int, typer.Option(metavar="N", min=1, help="How many moves to show.")] = 5,
     plot: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", callback=output_file, help="Draw the moves on the board."),
+        typer.Option(metavar="FILE", callback=picture_file, help="Draw the moves on the board."),
     ] = None,
     seed: Seed = 0,
     threads: Threads = None,
     as_json: AsJson = False,
 ) -> None:
     """Show the best moves of a position, with visits, values and the main line."""
+    from pymcts.arena.players import default_player, game_for, make_player
     from pymcts.arena.playthrough import Playthrough
-    from pymcts.cli.analysis import Analysis, choose_player
+    from pymcts.cli.analysis import Analysis
     from pymcts.cli.board import Board
     from pymcts.cli.notation import list_moves, play_moves
     from pymcts.games import CHANCE, make_game
@@ -38,10 +39,10 @@ def analyse(
         raise ValueError(f"the game is over after those moves, with returns {list(line.returns)}")
     if line.mover == CHANCE:
         raise ValueError(f"chance moves next, so add its outcome to --moves: {list_moves(line)}")
-    player = choose_player(spec, game)
+    player = default_player(game) if spec is None else make_player(spec, game)
     if player.evaluator is None:
         raise ValueError("the random player does not search, so it has no analysis")
-    mcts = MCTS(player.sees(game), player.evaluator, player.config, threads=threads, seed=seed)
+    mcts = MCTS(game_for(player, game), player.evaluator, player.config, threads=threads, seed=seed)
     result = mcts.search(line.state)
     analysis, board = Analysis(line, result, top), Board(game)
 

@@ -1,34 +1,17 @@
 """What a search thinks of a position, for `analyse` and for the hints of `play`."""
 
-import re
 from dataclasses import dataclass
-from importlib import resources
 
 from rich.console import Group
 from rich.text import Text
 
-from pymcts.arena import Player, make_player
 from pymcts.arena.playthrough import Playthrough
 from pymcts.cli.board import Board, Place
 from pymcts.cli.notation import move_names, spell
 from pymcts.cli.terminal import table
-from pymcts.games import Game
-from pymcts.games.native import NativeGame
-from pymcts.games.registry import describe_game
 from pymcts.search import SearchResult
 
 _LINE_SHOWN = 16
-
-
-def choose_player(spec: str | None, game: Game) -> Player:
-    """By default the game's bundled model, or else as much UCT as answers within moments."""
-    if spec is None:
-        models = resources.files("pymcts") / "models"
-        bundled = [file.name for file in models.iterdir()] if models.is_dir() else []
-        uct = "uct:20000" if isinstance(game, NativeGame) else "uct:1000"
-        name = re.sub(r":(connect=5,)?size=", "", describe_game(game))  # as in gomoku8
-        spec = name if f"{name}.safetensors" in bundled else uct
-    return make_player(spec, game)
 
 
 @dataclass(frozen=True)

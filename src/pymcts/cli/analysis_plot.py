@@ -10,6 +10,7 @@ from matplotlib.patches import Circle
 
 from pymcts.cli.analysis import Analysis, Candidate
 from pymcts.cli.board import EMPTY, Board, Place, characters
+from pymcts.figures import save_figure
 
 _STONES = {"x": "#222222", "b": "#222222", "o": "white", "w": "white"}
 _WOOD = "#e6c78a"
@@ -29,7 +30,7 @@ def plot_analysis(analysis: Analysis, board: Board, title: str, path: Path) -> N
     _draw_bars(right, analysis.candidates)
     figure.suptitle(f"{title}\n{analysis.verdict}")
     figure.supxlabel(textwrap.fill(analysis.main_line_text, 110), fontsize="medium")
-    figure.savefig(path, dpi=120)
+    save_figure(figure, path)
 
 
 class _BoardDrawing:

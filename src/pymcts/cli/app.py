@@ -1,5 +1,7 @@
 """The list of commands, and how a failure reaches the user."""
 
+import io
+import signal
 import site
 import sys
 import sysconfig
@@ -14,6 +16,7 @@ import typer
 from pymcts.cli.options import join_moves
 from pymcts.cli.terminal import printable
 from pymcts.errors import Error
+from pymcts.signals import caught_once
 
 # Each is a module of this package holding a function, or a Typer group, of the same name. All are
 # imported for every call, so they leave torch, matplotlib and the extras to their function bodies.
@@ -31,10 +34,26 @@ COMMANDS: list[str] = [
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Runs one command and returns its exit status: 2 after a user's mistake, 130 after Ctrl-C."""
-    words = join_moves(list(sys.argv[1:] if arguments is None else arguments)) or ["--help"]
+    """Runs one command and returns its exit status, as docs/cli.md lists them."""
+    terminated = False
+
+    def terminate() -> None:  # As Ctrl-C does, so that a command keeps what it has finished.
+        nonlocal terminated
+        terminated = True
+        raise KeyboardInterrupt
+
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A narrow encoding loses no result.
+    with caught_once(signal.SIGTERM, terminate):
+        status = _run(join_moves(list(sys.argv[1:] if arguments is None else arguments)))
+    return 128 + signal.SIGTERM if terminated else status
+
+
+def _run(words: list[str]) -> int:
     try:
-        return int(build_app()(words, prog_name="pymcts", standalone_mode=False) or 0)
+        return int(build_app()(words or ["--help"], prog_name="pymcts", standalone_mode=False) or 0)
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
     except typer.TyperException as error:
         message = " ".join(error.format_message().split())
     except (Error, ValueError, TypeError, OSError) as error:

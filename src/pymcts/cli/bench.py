@@ -34,14 +34,18 @@ def bench(
     spec: Annotated[
         str | None,
         typer.Argument(
-            metavar="[PLAYER]",
+            metavar="PLAYER",
             help="A model with an optional budget, as in runs/connect4:400, or uct:1000. "
             "By default, the net that `pymcts train` would start with.",
         ),
     ] = None,
     runtimes: Annotated[
         list[Runtime] | None,
-        typer.Option("--runtime", help="One to try; by default, torch and onnx. May be repeated."),
+        typer.Option(
+            "--runtime",
+            metavar="NAME",
+            help="torch, half, onnx or int8; by default, what suits the device. May be repeated.",
+        ),
     ] = None,
     batch_sizes: Annotated[
         list[int] | None,
@@ -56,12 +60,12 @@ def bench(
     device: Annotated[
         str | None, typer.Option(metavar="NAME", help="By default, an accelerator if there is one.")
     ] = None,
-    seconds: Annotated[float, typer.Option(metavar="S", help="For each measurement.")] = 0.25,
+    seconds: Annotated[float, typer.Option(metavar="T", help="For each measurement.")] = 0.25,
     seed: Seed = 0,
     as_json: AsJson = False,
 ) -> None:
     """Find the fastest batch size and threads for a game and a net."""
-    from pymcts.arena import make_player
+    from pymcts.arena.players import game_for, make_player
     from pymcts.arena.speed import Stopwatch, best
     from pymcts.games import make_game
     from pymcts.games.registry import describe_game
@@ -73,7 +77,7 @@ def bench(
     player = _untrained(game) if spec is None else make_player(spec, game)
     if player.evaluator is None:
         raise ValueError("the random player does not search, so there is nothing to time")
-    seen = player.sees(game)
+    seen = game_for(player, game)
     if isinstance(player.evaluator, Rollout):
         if runtimes or device:
             raise ValueError(f"{player.name} has no net, so it takes no --runtime or --device")

@@ -26,10 +26,8 @@ class Board:
         rng = random.Random(0)
         seen: set[tuple[Place, str]] = set()
         for _ in range(_SAMPLED_GAMES):
-            line = Playthrough.start(game)
-            while line.mover is not None and len(line.actions) < _SAMPLED_MOVES:
+            for line in Playthrough.start(game).at_random(rng, _SAMPLED_MOVES):
                 seen.update(characters(line).items())
-                line = line.after(line.random_action(rng))
         # Their rows and columns also take in cells that are never empty, as in Othello's centre.
         rows = {row for (row, _), char in seen if char == EMPTY}
         columns = {column for (_, column), char in seen if char == EMPTY}

@@ -1,4 +1,4 @@
-"""pymcts check"""
+"""`pymcts check`: whether a game keeps the rules that the search relies on."""
 
 from typing import Annotated
 

@@ -57,10 +57,11 @@ def read_move(line: Playthrough, text: str) -> tuple[int, str]:
     if not any(name.isdigit() for name in names.values()):
         spellings |= {str(action): action for action in names}
     spellings |= {name: action for action, name in names.items()}
-    for flags in (re.NOFLAG, re.IGNORECASE):
+    for fold in (str, str.lower):
         for spelling in sorted(spellings, key=len, reverse=True):
-            if found := re.match(rf"{re.escape(spelling)}(?![^{_SEPARATORS}])", text, flags):
-                return spellings[spelling], text[found.end() :]
+            head, rest = text[: len(spelling)], text[len(spelling) :]
+            if fold(head) == fold(spelling) and rest[:1] in _SEPARATORS:
+                return spellings[spelling], rest
     # With fewer than ten actions, digits need no spaces: Connect Four games are written 4453.
     if line.game.num_actions < 10 and word.isdigit() and word[0] in names.values():
         return spellings[word[0]], text[1:]

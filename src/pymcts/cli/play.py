@@ -6,27 +6,30 @@ from typing import Annotated
 
 import typer
 
-from pymcts.cli.options import PLAYER_HELP, GameName, Moves, Threads
+from pymcts.cli.options import GameName, Moves, OptionalPlayer, Threads
 
 
 def play(
     name: GameName,
-    spec: Annotated[str | None, typer.Argument(metavar="PLAYER", help=PLAYER_HELP)] = None,
+    spec: OptionalPlayer = None,
     seat: Annotated[int, typer.Option(metavar="N", min=0, help="Yours; 1 moves second.")] = 0,
     moves: Moves = "",
     replay: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Step through a game of arena --save.")
     ] = None,
-    number: Annotated[int, typer.Option(metavar="N", min=1, help="Which game to replay.")] = 1,
+    number: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, help="Which game to replay; by default, the first."),
+    ] = None,
     seed: Annotated[
         int | None, typer.Option(metavar="S", min=0, help="Fixes the opponent's luck and the dice.")
     ] = None,
     threads: Threads = None,
 ) -> None:
     """Play in the terminal, with hints and undo."""
+    from pymcts.arena.players import default_player, make_player
     from pymcts.arena.playthrough import Playthrough
     from pymcts.arguments import whole
-    from pymcts.cli.analysis import choose_player
     from pymcts.cli.notation import play_moves
     from pymcts.cli.replay import show_replay
     from pymcts.cli.sitting import Sitting
@@ -34,11 +37,14 @@ def play(
 
     game = make_game(name)
     if replay:
-        if spec or moves:
-            raise ValueError("a replay takes no player and no --moves")
-        show_replay(game, replay, number)
+        if spec or moves or seat:
+            raise ValueError("a replay takes no player, --moves or --seat")
+        show_replay(game, replay, number or 1)
         return
+    if number:
+        raise ValueError("--number chooses a game of --replay FILE")
     whole("--seat", seat, high=game.num_players - 1)
     start = play_moves(Playthrough.start(game), moves)
     seed = secrets.randbits(63) if seed is None else seed
-    Sitting(start, choose_player(spec, game), seat, seed, threads).run()
+    opponent = default_player(game) if spec is None else make_player(spec, game)
+    Sitting(start, opponent, seat, seed, threads).run()

@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
+from pymcts.cli.terminal import printable
+
 
 class TrainingDisplay:
     """A bar for the whole run, with finished iterations scrolling above it."""
@@ -22,7 +24,7 @@ class TrainingDisplay:
 
     def line(self, text: str, style: str | None = None) -> None:
         if not self._progress.disable:
-            self._progress.console.print(text, style=style, no_wrap=True)
+            self._progress.console.print(printable(text), style=style, no_wrap=True)
 
 
 class _Warnings(logging.Handler):
@@ -31,7 +33,9 @@ class _Warnings(logging.Handler):
         self._console = console
 
     def emit(self, record: logging.LogRecord) -> None:
-        self._console.print(f"warning: {record.getMessage()}", style="yellow", soft_wrap=True)
+        self._console.print(
+            printable(f"warning: {record.getMessage()}"), style="yellow", soft_wrap=True
+        )
 
 
 @contextmanager

@@ -16,6 +16,8 @@ from pymcts.games.registry import describe_game
 
 def show_replay(game: Game, path: Path, number: int) -> None:
     games = [(match, record) for match in load_matches(path) for record in match.records]
+    if not games:
+        raise FileError(f"{path} holds no games")
     match, record = games[whole("--number", number, 1, len(games)) - 1]
     if match.game != describe_game(game) or len(record.lineup) != game.num_players:
         raise FileError(f"{path} holds games of {match.game}, not of {describe_game(game)}")
@@ -37,6 +39,8 @@ def show_replay(game: Game, path: Path, number: int) -> None:
         out.print("", f"{len(played)}. {who}: {names[action]}", position, sep="\n")
         if sys.stdin.isatty() and sys.stdout.isatty() and not _wants_more():
             return
+    if (line.returns, line.mover is not None) != (record.returns, record.truncated):
+        raise FileError(f"{path}: game {number} does not end as recorded; have the rules changed?")
     ending = "Cut off with returns" if record.truncated else "Returns"
     out.print(f"\n{ending}: {', '.join(f'{value:g}' for value in line.returns)}")
     out.print(f"Moves: {' '.join(played)}")

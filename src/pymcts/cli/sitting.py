@@ -6,9 +6,9 @@ import sys
 
 from rich.text import Text
 
-from pymcts.arena import Player
+from pymcts.arena.players import Player, default_player, game_for
 from pymcts.arena.playthrough import Playthrough
-from pymcts.cli.analysis import Analysis, choose_player
+from pymcts.cli.analysis import Analysis
 from pymcts.cli.board import Board
 from pymcts.cli.notation import list_moves, move_names, read_move, spell
 from pymcts.cli.terminal import console, printable
@@ -24,8 +24,8 @@ class Sitting:
         self, start: Playthrough, opponent: Player, seat: int, seed: int, threads: int | None
     ) -> None:
         game = start.game
-        adviser = choose_player(None, game) if opponent.evaluator is None else opponent
-        seen = adviser.sees(game)
+        adviser = default_player(game) if opponent.evaluator is None else opponent
+        seen = game_for(adviser, game)
         self._mcts = MCTS(seen, adviser.evaluator, adviser.config, threads=threads, seed=seed)
         self._opponent, self._seat = opponent, seat
         self._rng = random.Random(seed)
