@@ -7,6 +7,7 @@ import pytest
 
 from pymcts.errors import FileError
 from pymcts.tsp import Problem, read_problem, read_tour, write_tour
+from pymcts.tsp.problem import on_plane
 
 POINTS = [[0.5, 1.25], [30.0, -2.0], [1234.5, 40.75], [7.0, 8.0]]
 CSV = "0.5,1.25\n30,-2\n1234.5,40.75\n7,8\n"
@@ -28,6 +29,8 @@ SAME = {
     "swapped header": "Y (km),X (km)\n1.25,0.5\n-2,30\n40.75,1234.5\n8,7\n",
     "title": "Depots, 2024\n\nname,x,y\n" + NAMED,
     "title without header": "My depots\n" + CSV,
+    "title padded by a spreadsheet": "My depots,\n" + CSV,
+    "padded title in a comment": "# My depots,,\n" + NAMED,
     "count": "4\n" + CSV,
     "comment": "# x y\n" + CSV,
     "header in a comment": "# saved today\n# y x\n1.25 0.5\n-2 30\n40.75 1234.5\n8 7\n",
@@ -64,12 +67,18 @@ REFUSED = {
     "x,y\n": "line 1: found no row with two coordinates",
     "x,y\n1,2\nnan,3\n": "line 3: 'nan' is not a finite number",
     "1,2\n3,1e999\n": "line 2: 1e999 is beyond the limit",
-    "1,oops\n2,3\n4,5\n": "line 1: 'oops' is not a finite number",
-    "1,oops,depot\n2,3\n4,5\n": "line 1: 'oops' is not a finite number",
+    "1,oops\n2,3\n4,5\n": "line 1: '1,oops' may be a title, or a city",
+    "1,oops,depot\n2,3\n4,5\n": "line 1: '1,oops,depot' may be a title, or a city",
+    "Depots, 2024\n2,3\n4,5\n": "line 1: .* put '# ' before a title",
+    "A,,\nB,2,3\nC,4,5\n": "line 1: 'A,,' may be a title, or a city",
+    ",,A\n2,3,B\n4,5,C\n": "line 1: ',,A' may be a title, or a city",
+    "A,NA,NA\nB,2,3\nC,4,5\n": "line 1: 'A,NA,NA' may be a title, or a city",
+    "0,1\n2.5,3\n4,5\n": "line 1: '0,1' may be a city, or the header that pandas writes",
+    "0,1,2\nB,2.5,3\nC,4,5\n": "line 1: '0,1,2' may be a city, or the header that pandas",
     "x,y\n1,2\n\n3,\n": "line 4: a coordinate is missing",
     "x,y\n1,2\n3,5,4\n": "line 3: 3 cells where 2 are expected",
     "5,2,9\n1,7,3\n": "line 1: 3 columns hold numbers",
-    "0,1,2\n1,0,1\n2,1,0\n": "line 1: this is a distance matrix",
+    "0,1,2\n1,0,1\n2,1,0\n": "line 1: this looks like a distance matrix",
     "x,y,z\n1,2,3\n": "line 1: there is a z column",
     "x,y,x\n1,2,3\n": "line 1: more than one column is x",
     "lat,lon\n1,2\n100,2\n": "line 3: latitude 100",
@@ -112,6 +121,10 @@ def test_unusable_files_are_refused_with_the_cause(read, text, message):
         read(text)
 
 
+def test_a_long_run_of_carriage_returns_does_not_hang(read):
+    assert read("\r" * 1_000_000 + CSV).coordinates.tolist() == POINTS
+
+
 def test_names_are_kept(read):
     assert read(NAMED.replace("D", "Köln"), "cp1252").labels == ["A", "New York", "C 3", "Köln"]
 
@@ -124,7 +137,7 @@ def test_the_decimal_option_settles_a_doubt(read):
 def test_latitude_and_longitude_measure_kilometres_across_the_date_line(read):
     problem = read("lon,lat\n179.5,0\n-179.5,0\n")
     assert problem.length([0, 1]) == pytest.approx(2 * 111.195, abs=0.01)
-    assert np.linalg.norm(np.diff(problem.plane(), axis=0)) == pytest.approx(111.195, abs=0.01)
+    assert np.linalg.norm(np.diff(on_plane(problem), axis=0)) == pytest.approx(111.195, abs=0.01)
 
 
 @pytest.mark.parametrize(

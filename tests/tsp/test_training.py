@@ -10,9 +10,17 @@ import torch
 
 from pymcts.cli.app import main
 from pymcts.errors import EvaluatorError, FileError
+from pymcts.settings import read_toml
 from pymcts.training.metrics import read_metrics
 from pymcts.tsp import load_policy, train, trainer
-from pymcts.tsp.config import Curriculum, NetConfig, TrainConfig, ValidationSet, read_recipe
+from pymcts.tsp.config import (
+    MAX_LENGTHS,
+    Curriculum,
+    NetConfig,
+    TrainConfig,
+    ValidationSet,
+    read_recipe,
+)
 from pymcts.tsp.network import Policy, pick
 from pymcts.tsp.pomo import pomo_loss
 from pymcts.tsp.rollout import roll_out
@@ -88,6 +96,17 @@ def test_the_paper_recipe_is_the_papers():
     layer = 3 * 128 * 128 + (128 * 128 + 128) + (2 * 128 * 512 + 512 + 128) + 4 * 128
     decoder = 4 * 128 * 128 + (128 * 128 + 128)
     assert sum(p.numel() for p in Policy(config.net).parameters()) == 3 * 128 + 6 * layer + decoder
+
+
+def test_as_many_reference_lengths_as_are_allowed_can_be_read_back(tmp_path):
+    def config(count):
+        validation = {"cities": 5, "instances": count, "lengths": [math.pi] * count}
+        return TrainConfig.from_tables({"validation": [validation]})
+
+    config(MAX_LENGTHS).write(tmp_path / "config.toml")
+    assert TrainConfig.from_tables(read_toml(tmp_path / "config.toml")) == config(MAX_LENGTHS)
+    with pytest.raises(ValueError, match="more than 30,000 reference lengths"):
+        config(MAX_LENGTHS + 1)
 
 
 def test_training_shortens_tours(tmp_path, policy):

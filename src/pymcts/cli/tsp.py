@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from pymcts.cli.options import AsJson, Seed, Threads, output_file
+from pymcts.cli.options import AsJson, Seed, Threads, output_file, picture_file
 from pymcts.cli.progress import training_display
 from pymcts.cli.terminal import console, print_json, printable, progress
 
@@ -75,7 +75,7 @@ def train(
         )
     rows = read_metrics(out / "metrics.csv")
     print_line = console().print
-    print_line(f"{out}: trained to epoch {len(rows)}")
+    print_line(printable(f"{out}: trained to epoch {len(rows)}"))
     for row in [row for row in rows if row["best"]][-1:]:
         print_line(f"best: {_describe(row)}")
 
@@ -108,7 +108,7 @@ def solve(
     plot: Annotated[
         Path | None,
         typer.Option(
-            metavar="FILE", callback=output_file, help="Draw the tour: .png, .svg or .pdf."
+            metavar="FILE", callback=picture_file, help="Draw the tour: .png, .svg or .pdf."
         ),
     ] = None,
     decimal: Annotated[
@@ -122,8 +122,10 @@ def solve(
     import pymcts.tsp as api
 
     problem = api.read_problem(file, decimal=decimal)
-    _check_outputs(file, out, plot)
-    with progress(f"solving {problem.name}", None):
+    paths = [path.resolve() for path in (file, out, plot) if path]
+    if len(set(paths)) < len(paths):
+        raise ValueError("FILE, --out and --plot must be different files")
+    with progress(f"solving {printable(problem.name)}", None):
         policy, began = api.load_policy(model), time.monotonic()
         solution = api.solve(
             problem,
@@ -148,16 +150,6 @@ def solve(
         api.write_tour(out, problem, solution.tour)
     if plot:
         api.plot_tour(plot, problem, solution.tour)
-
-
-def _check_outputs(file: Path, out: Path | None, plot: Path | None) -> None:
-    paths = [path.resolve() for path in (file, out, plot) if path]
-    if len(set(paths)) < len(paths):
-        raise ValueError("FILE, --out and --plot must be different files")
-    if plot:
-        from pymcts.tsp.plot import image_format
-
-        image_format(plot)
 
 
 def _describe(row: dict[str, float]) -> str:

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from pymcts.tsp.network import Encoding, Policy
-from pymcts.tsp.problem import Problem
+from pymcts.tsp.problem import Problem, on_plane
 
 
 class Batch:
@@ -15,7 +15,7 @@ class Batch:
     def __init__(self, problems: Sequence[Problem], policy: Policy, forms: int) -> None:
         self.forms, self.views, self.cities = forms, forms * len(problems), len(problems[0])
         self.distances = np.stack([problem.distances() for problem in problems])
-        points = np.concatenate([augment(unit_square(p.plane()))[:forms] for p in problems])
+        points = np.concatenate([augment(unit_square(on_plane(p)))[:forms] for p in problems])
         cities = torch.from_numpy(points).float().to(policy.device)
         self.encoding: Encoding = policy(cities).checked()
         self.best_tours = np.zeros((len(problems), self.cities), dtype=np.int64)

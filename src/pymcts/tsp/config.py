@@ -8,10 +8,13 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from pymcts.errors import FileError
+from pymcts.files import read_at_most
 from pymcts.settings import Settings, Table, read_toml
 from pymcts.tsp.problem import MAX_CITIES
 
 RECIPES = Path(__file__).parent / "recipes"
+MAX_SETS_MB = 4
+MAX_LENGTHS = 30_000  # With more, config.toml would be too large to read back.
 
 Count = Annotated[int, Field(ge=1, le=10**9)]
 Cities = Annotated[int, Field(ge=4, le=MAX_CITIES)]
@@ -112,6 +115,8 @@ class TrainConfig(Settings):
             )
         if len({each.cities for each in self.validation}) < len(self.validation):
             raise ValueError("validation has two sets of the same size")
+        if sum(len(each.lengths) for each in self.validation) > MAX_LENGTHS:
+            raise ValueError(f"validation has more than {MAX_LENGTHS:,} reference lengths")
         return self
 
     def rate(self, epoch: int) -> float:
@@ -129,9 +134,7 @@ def read_recipe(name: str) -> Table:
 def read_sets(path: Path) -> list[Any]:
     """A JSON list of tables that each describe a `ValidationSet`."""
     try:
-        sets = json.loads(path.read_bytes())
-    except OSError as error:
-        raise FileError(f"cannot read {path}: {error.strerror}") from error
+        sets = json.loads(read_at_most(path, MAX_SETS_MB))
     except (ValueError, RecursionError) as error:
         raise FileError(f"{path} is not valid JSON: {error}") from error
     return sets if isinstance(sets, list) else [sets]

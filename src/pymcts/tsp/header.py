@@ -19,9 +19,8 @@ Roles = list[str | None]
 
 def roles_of(cells: Sequence[str]) -> Roles:
     """Case, punctuation and a unit in brackets do not matter, as in "X-coord (km)"."""
-    if "and" in map(
-        str.lower, cells
-    ):  # A title that was split at its spaces: "X and Y of the depots".
+    # A title that was split at its spaces: "X and Y of the depots".
+    if "and" in map(str.lower, cells):
         return [None] * len(cells)
     words = [re.findall(r"[^\W_]+", re.sub(r"[(\[].*", "", cell.lower())) for cell in cells]
     roles = [ROLE_OF.get("".join(each)) for each in words]

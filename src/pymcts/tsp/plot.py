@@ -1,31 +1,22 @@
 """A picture of a tour."""
 
-import io
 import os
 from pathlib import Path
 
 import numpy as np
-from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
-from pymcts.files import write_atomically
+from pymcts.figures import save_figure
 from pymcts.tsp.metrics import SPHERICAL
-from pymcts.tsp.problem import Problem
+from pymcts.tsp.problem import Problem, on_plane
 
 MOST_LABELS = 60
 
 
-def image_format(path: Path) -> str:
-    suffix = path.suffix.removeprefix(".").lower()
-    if suffix not in FigureCanvasBase.get_supported_filetypes():
-        raise ValueError(f"cannot tell the image format of {path}; end it in .png, .svg or .pdf")
-    return suffix
-
-
 def plot_tour(path: str | os.PathLike[str], problem: Problem, tour: ArrayLike) -> None:
     """Draws a tour into an image file, whose suffix gives the format."""
-    length, order, points = problem.length(tour), np.asarray(tour), problem.plane()
+    length, order, points = problem.length(tour), np.asarray(tour), on_plane(problem)
     figure = Figure(figsize=(7, 7), layout="constrained")
     axes = figure.add_subplot()
     axes.plot(*points[np.append(order, order[0])].T, "o-", markersize=3.5, linewidth=1.2)
@@ -41,6 +32,4 @@ def plot_tour(path: str | os.PathLike[str], problem: Problem, tour: ArrayLike) -
     axes.set_aspect("equal", adjustable="datalim")
     if problem.metric in SPHERICAL:
         axes.set(xlabel="km east", ylabel="km north")
-    image = io.BytesIO()
-    figure.savefig(image, format=image_format(Path(path)), dpi=120)
-    write_atomically(Path(path), image.getvalue())
+    save_figure(figure, Path(path))

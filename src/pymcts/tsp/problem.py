@@ -58,11 +58,12 @@ class Problem:
         """[from, to]"""
         return METRICS[self.metric](self.coordinates[:, None], self.coordinates[None])
 
-    def plane(self) -> np.ndarray:
-        """The cities as points [cities, 2] whose Euclidean distances approximate the metric."""
-        if self.metric in SPHERICAL:
-            return flatten_globe(radians(self.coordinates, self.metric))
-        return self.coordinates
+
+def on_plane(problem: Problem) -> np.ndarray:
+    """The cities as points [cities, 2] whose Euclidean distances approximate the metric."""
+    if problem.metric in SPHERICAL:
+        return flatten_globe(radians(problem.coordinates, problem.metric))
+    return problem.coordinates
 
 
 def _checked(coordinates: ArrayLike) -> np.ndarray:

@@ -9,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from pymcts.errors import FileError
+from pymcts.files import read_at_most
 from pymcts.tsp.problem import MAX_CITIES, MAX_COORDINATE
 
-MAX_BYTES = 2 << 20
+MAX_FILE_MB = 2
 MAX_NUMBER_LENGTH = 64
 
 
@@ -41,21 +42,11 @@ class Cell(NamedTuple):
 
 def read_lines(path: Path) -> list[Line]:
     """The lines that are not blank, of which there is at least one."""
-    try:
-        with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise FileError(f"cannot read {path}: {error.strerror}") from error
-    if len(content) > MAX_BYTES:
-        raise FileError(
-            f"{path} is over {MAX_BYTES >> 20} MB; the limit is {MAX_CITIES:,} cities, "
-            "given as coordinates"
-        )
-    text = _decode(content)
+    text = _decode(read_at_most(path, MAX_FILE_MB))
     if "\0" in text:
         raise FileError(f"{path} is not text; unpack it, or save it as CSV")
     # Not splitlines(), which also breaks where editors do not, and so miscounts.
-    texts = re.split(r"\r*\n|\r", re.sub("[\ufeff\u200b\x1a]", "", text))
+    texts = re.split(r"\r{0,2}\n|\r", re.sub("[\ufeff\u200b\x1a]", "", text))
     lines = [Line(path, number, text) for number, text in enumerate(texts, 1) if text.strip()]
     if not lines:
         raise FileError(f"{path} is empty")

@@ -1,0 +1,84 @@
+"""Damaged and odd files give the right cities or a FileError, and nothing else."""
+
+import contextlib
+import re
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from pymcts.errors import FileError
+from pymcts.tsp import Problem, read_problem, read_tour
+
+seeded = settings(max_examples=150, derandomize=True, database=None, deadline=None)
+
+SAMPLES = [
+    'Depots\n# today\nname,x,y\n"A, B",0.5,1\nC,"1,234.5",-2\nD,7,8e2\n',
+    "lat;lon\n48,1;11,5\n52;13,4\n",
+    "1 0 5\n2 3 4\n3 6 9\n",
+    "NAME : a\nTYPE : TSP\nDIMENSION : 2\nEDGE_WEIGHT_TYPE : GEO\n"
+    "NODE_COORD_SECTION\n1 0.5 1\n2 3 4\nEOF\n",
+    "TYPE : TOUR\nDIMENSION : 3\nTOUR_SECTION\n1\n3\n2\n-1\nEOF\n",
+]
+SCRAPS = [
+    *"\n\r\t\"',;|:=#. -0\u0663\xa0\x85\u2028\u0130",
+    *["", "# ", "nan", "1e999", "9" * 40, "x", "y", "lat", "EOF", "_SECTION", "DIMENSION"],
+]
+BLANKS = ["", "NA", "?", "-"]
+
+
+@st.composite
+def damaged(draw):
+    text = draw(st.sampled_from(SAMPLES))
+    for _ in range(draw(st.integers(1, 6))):
+        start = draw(st.integers(0, len(text)))
+        scrap = draw(st.sampled_from(SCRAPS) | st.text(max_size=3))
+        text = text[:start] + scrap + text[start + draw(st.integers(0, 8)) :]
+    return text.encode(draw(st.sampled_from(["utf-8", "utf-16"])))
+
+
+@st.composite
+def tables(draw):
+    """A table's text, and its cities; or None for them, where a coordinate was blanked."""
+    number = st.integers(-50, 50) | st.integers(-5000, 5000).map(lambda n: n / 4)
+    cities = draw(st.lists(st.lists(number, min_size=2, max_size=2), min_size=3, max_size=5))
+    delimiter = draw(st.sampled_from(",;\t|"))
+    mark = draw(st.sampled_from("." if delimiter == "," else ".,"))
+    rows = [[str(value).replace(".", mark) for value in city] for city in cities]
+    layout = draw(st.sampled_from(["x y", "name x y", "x y name", "id x y"])).split()
+    if blanked := draw(st.sampled_from([[], [0], [1], [0, 1]][: 3 if len(layout) == 2 else 4])):
+        row, blank = draw(st.sampled_from(rows)), draw(st.sampled_from(BLANKS))
+        for axis in blanked:
+            row[axis] = blank
+    name = draw(st.sampled_from(["Rome", "New York", "Stop 4"]))
+    lines = [layout] if draw(st.booleans()) else []
+    for index, (x, y) in enumerate(rows, draw(st.integers(0, 1))):
+        lines.append([{"x": x, "y": y, "name": name, "id": str(index)}[key] for key in layout])
+    return "\n".join(map(delimiter.join, lines)), None if blanked else cities
+
+
+@pytest.fixture(scope="module")
+def path(tmp_path_factory):
+    return tmp_path_factory.mktemp("fuzz") / "cities"
+
+
+@seeded
+@given(damaged() | st.binary(max_size=30))
+def test_any_file_is_read_or_refused(path, content):
+    path.write_bytes(content)
+    with contextlib.suppress(FileError):
+        problem = read_problem(path)
+        assert problem.length(range(len(problem))) >= 0
+    with contextlib.suppress(FileError):
+        assert sorted(read_tour(path, Problem([[0, 0]] * 3))) == [0, 1, 2]
+
+
+@seeded
+@given(tables())
+def test_no_city_is_lost_or_misread(path, table):
+    text, cities = table
+    path.write_text(text)
+    try:
+        assert read_problem(path).coordinates.tolist() == cities
+    except FileError as error:
+        assert cities is None or re.search("pandas|matrix", str(error))  # noqa: PT017
