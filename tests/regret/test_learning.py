@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from pymcts import regret
+from pymcts.cli.app import main
 from pymcts.errors import Error
 
 ROCK, PAPER = [1, 0, 0], [0, 1, 0]
@@ -111,6 +112,15 @@ def test_log_files_have_imperfectos_columns(tmp_path):
     assert now[1] == {"ROCK": 0, "PAPER": 1, "SCISSOR": 0, "player": "Ann", "iter": 1}
     assert [row["PAPER"] for row in average[:3]] == pytest.approx([1 / 3, 2 / 3, 7 / 9])
     assert games[2] == {"history": "[PAPER, ROCK]", "payoffs": [1, -1]}
+
+
+def test_the_command_plots_only_to_a_known_format(tmp_path, capsys):
+    command = ["regret", "kuhn", "--iterations", "5", "--plot"]
+    assert main([*command, str(tmp_path / "picture")]) == 2
+    printed = capsys.readouterr()
+    assert (printed.out, "end it in .png" in printed.err) == ("", True)
+    assert main([*command, str(tmp_path / "picture.svg")]) == 0
+    assert [path.name for path in tmp_path.iterdir()] == ["picture.svg"]
 
 
 def test_frames_of_an_extensive_game_have_a_row_per_infostate():

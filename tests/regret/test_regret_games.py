@@ -95,6 +95,18 @@ def test_faulty_rules_are_refused(rules, message):
         regret.ExtensiveGame(rules, 0)
 
 
+def test_a_large_tree_that_random_play_would_miss_is_refused_without_enumerating_it():
+    calls = itertools.count()
+
+    def bidding(bid):  # 2**24 nodes, though random bids reach the top in three or four moves
+        assert next(calls) < 50_000
+        higher = {str(each): each for each in range(bid + 1, 26)}
+        return Chance(higher) if higher else Terminal((0, 0))
+
+    with pytest.raises(GameError, match="too large"):
+        regret.ExtensiveGame(bidding, 1)
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_payoff_file_is_read_as_people_save_it(tmp_path, encoding):
     content = {"payoffs": [[3, -1], [-1, 1]], "actions": [["é", "b"], ["c", "d"]]}

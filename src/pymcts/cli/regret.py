@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from pymcts.cli.options import AsJson, Seed, output_file
+from pymcts.cli.options import AsJson, Seed, picture_file
 from pymcts.cli.terminal import console, print_json, printable, table
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ def regret(
     plot: Annotated[
         Path | None,
         typer.Option(
-            metavar="FILE", callback=output_file, help="Draw strategies and exploitability."
+            metavar="FILE", callback=picture_file, help="Draw the strategies: .png, .svg or .pdf."
         ),
     ] = None,
     seed: Seed = 0,

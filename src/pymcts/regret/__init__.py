@@ -3,6 +3,7 @@
 from pymcts.regret.catalogue import make_game
 from pymcts.regret.extensive import Chance, Decision, ExtensiveGame, Terminal
 from pymcts.regret.game import Game, Solution
+from pymcts.regret.log import Log
 from pymcts.regret.normal import NormalGame
 from pymcts.regret.players import (
     CFR,
@@ -12,6 +13,7 @@ from pymcts.regret.players import (
     RegretMatching,
     RegretMatchingPlus,
 )
+from pymcts.regret.seat import Seat
 from pymcts.regret.trainer import Trainer, solve
 
 __all__ = [
@@ -22,10 +24,12 @@ __all__ = [
     "ExtensiveGame",
     "FixedStrategy",
     "Game",
+    "Log",
     "NormalGame",
     "Player",
     "RegretMatching",
     "RegretMatchingPlus",
+    "Seat",
     "Solution",
     "Terminal",
     "Trainer",

@@ -8,11 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from pymcts.errors import FileError
+from pymcts.files import read_at_most
 from pymcts.regret.extensive import Chance, Decision, ExtensiveGame, Node, Terminal
 from pymcts.regret.game import Game
 from pymcts.regret.normal import NormalGame
 
-_MAX_FILE_BYTES = 100_000_000
+_MAX_FILE_MB = 100
 
 
 def make_game(name: str) -> Game:
@@ -34,16 +35,13 @@ def make_game(name: str) -> Game:
 
 def _read_payoffs(path: Path) -> Game:
     try:
-        if path.stat().st_size > _MAX_FILE_BYTES:
-            raise ValueError(f"the file is larger than {_MAX_FILE_BYTES:,} bytes")
-        content = json.loads(path.read_bytes())  # From bytes, json detects UTF-16 and a BOM.
+        # From bytes, json detects UTF-16 and a BOM.
+        content = json.loads(read_at_most(path, _MAX_FILE_MB))
         if not isinstance(content, dict):
             return NormalGame(content)
         if "payoffs" not in content or content.keys() - {"payoffs", "actions"}:
             raise ValueError(f"expected the keys payoffs and actions, not {', '.join(content)}")
         return NormalGame(**content)
-    except OSError as error:
-        raise FileError(f"{path}: {error.strerror}") from None
     except json.JSONDecodeError as error:
         raise FileError(f"{path} is not JSON: {error}") from None
     except (ValueError, TypeError, RecursionError) as error:

@@ -11,9 +11,11 @@ from pymcts.arguments import whole
 from pymcts.errors import GameError
 from pymcts.regret.game import MAX_NODES, Game, distribution, numbers
 from pymcts.regret.seat import EMPTY, Floats, Infostate, Seat
+from pymcts.regret.sequence_form import SequenceForm
 
 _MAX_DEPTH = 1000
-_PROBES = 500
+_SAMPLE = 1000  # states at each depth
+_ESTIMATE_MARGIN = 1.25  # so that its error turns away no game that fits
 
 
 @dataclass(frozen=True)
@@ -45,14 +47,14 @@ Rules: TypeAlias = Callable[[Any], Node]
 class ExtensiveGame(Game):
     """The tree that grows from `initial_state`, where `rules(state)` says what happens there."""
 
-    def __init__(self, rules: Rules, initial_state: Any, num_players: int = 2) -> None:
+    def __init__(self, rules: Rules, initial_state: Any, *, num_players: int = 2) -> None:
         whole("num_players", num_players, 1, 20)
         _refuse_if_estimated_too_large(rules, initial_state)
         seats = [_SeatBuilder() for _ in range(num_players)]
         endings = _enumerate(rules, initial_state, seats)
         self._histories, chances, sequences, payoffs = zip(*endings, strict=True)
-        super().__init__(
-            [Seat([infostate for infostate, _ in seat.known.values()]) for seat in seats],
+        self._tabulate(
+            [SequenceForm([infostate for infostate, _ in seat.known.values()]) for seat in seats],
             np.array(chances),
             np.array(sequences, np.intp).T,
             numbers("the payoff array", payoffs).T,
@@ -137,22 +139,26 @@ def _expand(rules: Rules, state: Any) -> Node:
 
 
 def _refuse_if_estimated_too_large(rules: Rules, initial_state: Any) -> None:
-    """Knuth's estimate of the tree's size from random descents, to spare a long enumeration."""
+    """Spares a long enumeration: a sample of each depth shows how much wider the next one is.
+
+    Single random descents would miss a tree whose bulk lies below a few of its moves.
+    """
     rng = random.Random(0)
-    total = 0
-    for _ in range(_PROBES):
-        state, width = initial_state, 1
-        for _ in range(_MAX_DEPTH):
-            node = _expand(rules, state)
-            if isinstance(node, Terminal):
-                break
-            width *= len(node.moves)
-            total += width
-            if total > MAX_NODES * _PROBES:
+    states, width, total = [initial_state], 1.0, 1.0
+    for _ in range(_MAX_DEPTH + 1):
+        children: list[Any] = []
+        weight = width / len(states)  # how many states each of the sample stands for
+        for state in states:
+            if not isinstance(node := _expand(rules, state), Terminal):
+                children += node.moves.values()
+            if total + weight * len(children) > MAX_NODES * _ESTIMATE_MARGIN:
                 raise _too_large()
-            state = rng.choice(list(node.moves.values()))
-        else:
-            raise _too_large()
+        if not children:
+            return
+        width = weight * len(children)
+        total += width
+        states = rng.sample(children, min(len(children), _SAMPLE))
+    raise _too_large()
 
 
 def _too_large() -> GameError:

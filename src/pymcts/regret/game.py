@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pymcts.regret.seat import Floats, Indices, Seat
+from pymcts.regret.sequence_form import SequenceForm
 
 MAX_NODES: Final = 1_000_000
 MAX_PAYOFF: Final = 1e30
@@ -30,11 +31,14 @@ class Solution:
 class Game(ABC):
     """The base of `NormalGame` and `ExtensiveGame`."""
 
-    def __init__(
-        self, seats: Sequence[Seat], chances: Floats, sequences: Indices, payoffs: Floats
+    seats: tuple[Seat, ...]
+    num_players: int
+
+    def _tabulate(
+        self, forms: Sequence[SequenceForm], chances: Floats, sequences: Indices, payoffs: Floats
     ) -> None:
-        self.seats = tuple(seats)
-        self.num_players = len(seats)
+        self.seats = self._forms = tuple(forms)
+        self.num_players = len(forms)
         self._chances = chances  # [endings]: chance's share in the probability
         self._sequences = np.ascontiguousarray(sequences)  # [players, endings]: each one's last
         self._payoffs = np.ascontiguousarray(payoffs)  # [players, endings]
@@ -55,11 +59,11 @@ class Game(ABC):
     def _unflatten(self, seat: Seat, strategy: Floats) -> Strategy: ...
 
     def _solution(self, strategies: Sequence[Floats]) -> Solution:
-        plans = list(map(Seat.plan, self.seats, strategies))
+        plans = list(map(SequenceForm.plan, self._forms, strategies))
         payoffs = self._payoffs @ self._reach(plans)
         best = [
-            seat.best_response_value(self._gains(player, plans))
-            for player, seat in enumerate(self.seats)
+            form.best_response_value(self._gains(player, plans))
+            for player, form in enumerate(self._forms)
         ]
         exploitability = max(0.0, float(np.mean(best - payoffs)))
         return Solution(list(map(self._unflatten, self.seats, strategies)), payoffs, exploitability)

@@ -30,38 +30,25 @@ class Entry:
 
 
 class Log:
+    """Made and filled by a `Trainer`."""
+
     def __init__(self, game: Game, names: Sequence[str], every: int | None) -> None:
         if len(set(names)) < len(names):
             raise ValueError(f"players need different names, not {names}")
-        self.game = game
-        self.names = names
-        self.entries: list[Entry] = []
+        self._game = game
+        self._names = names
+        self._entries: list[Entry] = []
         self._every = None if every is None else whole("log_every", every, 1)
-
-    def reserve(self, iterations: int) -> None:
-        """Refuses, before any work, a run whose log would not fit."""
-        if self._every is not None:
-            entry_size = sum(seat.size for seat in self.game.seats) + _ENTRY_OVERHEAD
-            if (len(self.entries) + iterations // self._every) * entry_size > _MAX_NUMBERS:
-                raise ValueError(f"the log would pass {_MAX_NUMBERS:,} numbers: raise log_every")
-
-    def wants(self, iteration: int) -> bool:
-        return self._every is not None and iteration % self._every == 0
-
-    def add(
-        self, iteration: int, ending: int, strategies: list[Floats], averages: list[Floats]
-    ) -> None:
-        self.entries.append(Entry(iteration, ending, strategies, averages))
 
     def records(self) -> dict[str, list[dict[str, Any]]]:
         """The tables `strategy`, `avg_strategy` and `history_payoffs`, as lists of rows."""
         self._require_entries()
         games = [
             {
-                "history": f"[{', '.join(self.game._history(entry.ending))}]",
-                "payoffs": self.game._payoffs[:, entry.ending].tolist(),
+                "history": f"[{', '.join(self._game._history(entry.ending))}]",
+                "payoffs": self._game._payoffs[:, entry.ending].tolist(),
             }
-            for entry in self.entries
+            for entry in self._entries
         ]
         return {
             "strategy": list(self._strategy_rows(average=False)),
@@ -78,27 +65,43 @@ class Log:
         try:
             import pandas
         except ImportError:
-            raise ImportError("data frames need pandas: install pymcts[pandas]") from None
+            raise ImportError("data frames need pandas: run `pip install pandas`") from None
         return {name: pandas.DataFrame(rows) for name, rows in self.records().items()}
 
     def plot(self, path: str | Path) -> None:
-        """Draws the average strategies and their exploitability."""
+        """Draws the average strategies and their exploitability. The suffix gives the format."""
+        from pymcts.figures import save_figure
         from pymcts.regret.plot import draw
 
         self._require_entries()
-        draw(self).savefig(path, dpi=120)
+        save_figure(draw(self._game, self._names, self._entries), Path(path))
+
+    def _reserve(self, iterations: int) -> None:
+        """Refuses, before any work, a run whose log would not fit."""
+        if self._every is not None:
+            entry_size = sum(seat.size for seat in self._game.seats) + _ENTRY_OVERHEAD
+            if (len(self._entries) + iterations // self._every) * entry_size > _MAX_NUMBERS:
+                raise ValueError(f"the log would pass {_MAX_NUMBERS:,} numbers: raise log_every")
+
+    def _wants(self, iteration: int) -> bool:
+        return self._every is not None and iteration % self._every == 0
+
+    def _add(
+        self, iteration: int, ending: int, strategies: list[Floats], averages: list[Floats]
+    ) -> None:
+        self._entries.append(Entry(iteration, ending, strategies, averages))
 
     def _require_entries(self) -> None:
-        if not self.entries:
+        if not self._entries:
             raise ValueError("the log is empty: train first, with log_every set")
 
     def _strategy_rows(self, *, average: bool) -> Iterator[dict[str, Any]]:
-        for player, (name, seat) in enumerate(zip(self.names, self.game.seats, strict=True)):
-            for entry in self.entries:
+        for player, (name, seat) in enumerate(zip(self._names, self._game.seats, strict=True)):
+            for entry in self._entries:
                 rows = seat.split((entry.averages if average else entry.strategies)[player])
                 for infostate, row in zip(seat.infostates, rows, strict=True):
                     labels = {"player": name, "iter": entry.iteration}
-                    if not isinstance(self.game, NormalGame):
+                    if not isinstance(self._game, NormalGame):
                         labels["infostate"] = infostate.name
                     if taken := labels.keys() & infostate.actions:
                         raise ValueError(f"an action has the name of the column {taken.pop()!r}")

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from pymcts.regret.game import MAX_NODES, Game, numbers
 from pymcts.regret.seat import Floats, Infostate, Seat
+from pymcts.regret.sequence_form import SequenceForm
 
 
 class NormalGame(Game):
@@ -31,8 +32,8 @@ class NormalGame(Game):
         if cells > MAX_NODES:
             raise ValueError(f"the game is too large: {cells:,} endings, of {MAX_NODES:,} at most")
         self.actions = _action_names(actions, self._shape)
-        super().__init__(
-            [Seat([Infostate(f"P{player}", names)]) for player, names in enumerate(self.actions)],
+        self._tabulate(
+            [SequenceForm([Infostate(f"P{n}", names)]) for n, names in enumerate(self.actions)],
             chances=np.ones(cells),
             sequences=np.indices(self._shape, np.intp).reshape(-1, cells),
             payoffs=table.reshape(cells, -1).T,

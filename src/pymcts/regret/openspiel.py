@@ -25,7 +25,7 @@ def openspiel_game(name: str) -> ExtensiveGame:
         infostate = state.information_state_string() if hidden else state.history_str()
         return Decision(state.current_player(), infostate, _moves(state, state.legal_actions()))
 
-    return ExtensiveGame(rules, game.new_initial_state(), game.num_players())
+    return ExtensiveGame(rules, game.new_initial_state(), num_players=game.num_players())
 
 
 def _moves(state: Any, actions: Sequence[int]) -> dict[str, Any]:

@@ -1,39 +1,39 @@
 """A picture of a log: a panel for each player's average strategy, and one for exploitability."""
 
 import math
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
 
 import numpy as np
 from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from pymcts.regret.seat import Floats, Seat
-
-if TYPE_CHECKING:
-    from pymcts.regret.log import Log
+from pymcts.regret.game import Game
+from pymcts.regret.log import Entry
+from pymcts.regret.seat import Floats
+from pymcts.regret.sequence_form import SequenceForm
 
 _POINTS = 200
 _LINES = 8
 
 
 @rc_context({"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False})
-def draw(log: "Log") -> Figure:
-    picked = np.unique(np.geomspace(1, len(log.entries), _POINTS).round().astype(int)) - 1
-    entries = [log.entries[index] for index in picked]
+def draw(game: Game, names: Sequence[str], logged: Sequence[Entry]) -> Figure:
+    picked = np.unique(np.geomspace(1, len(logged), _POINTS).round().astype(int)) - 1
+    entries = [logged[index] for index in picked]
     steps = [entry.iteration + 1 for entry in entries]
-    count = log.game.num_players + 1
+    count = game.num_players + 1
     columns = min(count, 4)
     rows = math.ceil(count / columns)
     figure = Figure(figsize=(4.2 * columns, 4.2 * rows), layout="constrained")
     panels = [figure.add_subplot(rows, columns, number + 1) for number in range(count)]
 
-    for player, seat in enumerate(log.game.seats):
+    for player, seat in enumerate(game._forms):
         averages = np.array([entry.averages[player] for entry in entries])
         _draw_strategy(panels[player], seat, steps, averages)
-        panels[player].set_title(f"Average strategy of {log.names[player]}")
+        panels[player].set_title(f"Average strategy of {names[player]}")
 
-    curve = [log.game._solution(entry.averages).exploitability for entry in entries]
+    curve = [game._solution(entry.averages).exploitability for entry in entries]
     panels[-1].plot(steps, curve, color="black")
     panels[-1].set(title="Exploitability", yscale="log" if min(curve) > 1e-14 else "linear")
     for panel in panels:
@@ -43,7 +43,7 @@ def draw(log: "Log") -> Figure:
     return figure
 
 
-def _draw_strategy(panel: Axes, seat: Seat, steps: list[int], averages: Floats) -> None:
+def _draw_strategy(panel: Axes, seat: SequenceForm, steps: list[int], averages: Floats) -> None:
     """`averages` is [steps, sequences]. Of many sequences, those played most are shown."""
     labels = [
         action if len(seat.infostates) == 1 else f"{action} at {infostate.name}"

@@ -11,6 +11,7 @@ from pymcts.regret.game import Game, Solution
 from pymcts.regret.log import Log
 from pymcts.regret.players import CFRPlus, Player
 from pymcts.regret.seat import Floats, Seat
+from pymcts.regret.sequence_form import SequenceForm
 
 
 class Trainer:
@@ -38,8 +39,8 @@ class Trainer:
         self.game = game
         self.players = tuple(players)
         self.iterations = 0
-        names = [player.name or f"P{number}" for number, player in enumerate(players)]
-        self.log = Log(game, names, log_every)
+        self._names = [player.name or f"P{number}" for number, player in enumerate(players)]
+        self.log = Log(game, self._names, log_every)
         self._sampled = flag("sampled", sampled)
         self._rng = np.random.default_rng(whole("seed", seed, high=2**64 - 1))
         self._payoff_sums = np.zeros(game.num_players)
@@ -54,7 +55,7 @@ class Trainer:
         whole("iterations", iterations, 1)
         if not isinstance(freeze, Collection) or any(x not in self.players for x in freeze):
             raise ValueError(f"freeze must be a list of this trainer's players, not {freeze!r}")
-        self.log.reserve(iterations)
+        self.log._reserve(iterations)
         learners = [number for number, player in enumerate(self.players) if player not in freeze]
         total = np.zeros(self.game.num_players)
         for _ in _with_bar(range(iterations)) if progress else range(iterations):
@@ -72,24 +73,24 @@ class Trainer:
 
     def _iterate(self, learners: list[int]) -> Floats:
         game, strategies = self.game, self._strategies()
-        plans = list(map(Seat.plan, game.seats, strategies))
+        plans = list(map(SequenceForm.plan, game._forms, strategies))
         for player, total, plan in zip(self.players, self._plan_sums, plans, strict=True):
             total += player.weight(self.iterations + 1) * plan[:-1]
         if self._sampled:
-            pairs = zip(game.seats, strategies, strict=True)
-            plans = [seat.plan(seat.sample(strategy, self._rng)) for seat, strategy in pairs]
+            pairs = zip(game._forms, strategies, strict=True)
+            plans = [form.plan(form.sample(strategy, self._rng)) for form, strategy in pairs]
         reach = np.cumsum(game._reach(plans))
         ending = int(np.searchsorted(reach, self._rng.random() * reach[-1], side="right"))
-        if self.log.wants(self.iterations):
-            self.log.add(self.iterations, ending, strategies, self._averages())
+        if self.log._wants(self.iterations):
+            self.log._add(self.iterations, ending, strategies, self._averages())
         self._payoff_sums += game._payoffs[:, ending]
         self.iterations += 1
 
         for number in learners:
-            player, seat = self.players[number], game.seats[number]
-            player.update(seat.regrets(strategies[number], game._gains(number, plans)))
+            player, form = self.players[number], game._forms[number]
+            player.update(form.regrets(strategies[number], game._gains(number, plans)))
             if not self._sampled:  # Alternating updates converge much sooner than joint ones.
-                plans[number] = seat.plan(self._strategy(number))
+                plans[number] = form.plan(self._strategy(number))
         return game._payoffs[:, ending]
 
     def _strategies(self) -> list[Floats]:
@@ -100,7 +101,7 @@ class Trainer:
         if strategy.shape != (seat.size,) or not np.all(
             (strategy >= 0) & (np.abs(seat.totals(strategy) - 1) < 1e-6)
         ):
-            raise Error(f"the strategy of {self.log.names[number]} is no distribution: {strategy}")
+            raise Error(f"the strategy of {self._names[number]} is no distribution: {strategy}")
         return strategy
 
     def _averages(self) -> list[Floats]:
