@@ -143,12 +143,26 @@ def test_examples_may_hold_objects_of_the_games_package(tmp_path):
     assert coach.trainExamplesHistory[0][0][0].stones == 3
 
 
+@pytest.mark.parametrize("protocol", [3, 4, 5])
+@pytest.mark.parametrize("dtype", ["bool", "i1", ">i8", "f4", "U2"])
+def test_examples_of_any_plain_dtype_and_protocol_are_read(tmp_path, dtype, protocol):
+    board = np.eye(2).astype(dtype)
+    content = pickle.dumps([deque([(board, [np.float64(1)], -1)])], protocol)
+    (tmp_path / "checkpoint_0.pth.tar.examples").write_bytes(content)
+    coach = new_coach(folder=tmp_path)
+    coach.loadTrainExamples()
+    assert coach.trainExamplesHistory[0][0][0].tolist() == board.tolist()
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [
         (pickle.dumps([os.getcwd]), "not part of the game"),
         (pickle.dumps([deque(range(99))])[:-9], "cannot read"),
         (pickle.dumps({}), "not a list"),
+        # Flags that say the numbers are objects, on which NumPy crashes.
+        (pickle.dumps([np.ones(2)], 4).replace(b"\xffK\x00t", b"\xffK\x3ft"), "dtype is damaged"),
+        (pickle.dumps([np.array([None])]), "neither numbers nor text"),
         (None, "no file of examples"),
     ],
 )

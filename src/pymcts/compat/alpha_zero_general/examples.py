@@ -6,6 +6,8 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
+
 from pymcts.errors import FileError
 from pymcts.files import write_atomically
 
@@ -17,6 +19,7 @@ _PLAIN_DATA = {
     "numpy._core.multiarray": {"_reconstruct", "scalar"},
     "numpy._core.numeric": {"_frombuffer"},
 }
+_ADVICE = "If you trust the file, set the coach's trainExamplesHistory to pickle.load(file)"
 
 
 class _ExampleReader(pickle.Unpickler):
@@ -24,7 +27,7 @@ class _ExampleReader(pickle.Unpickler):
 
     def __init__(self, file: IO[bytes], packages: Collection[str]) -> None:
         super().__init__(file)
-        self._packages = set(packages) - sys.stdlib_module_names - {"numpy", "torch"}
+        self._packages = set(packages) - sys.stdlib_module_names - {"numpy", "pymcts", "torch"}
 
     def find_class(self, module: str, name: str) -> Any:
         module = module.replace("numpy.core.", "numpy._core.")
@@ -34,9 +37,35 @@ class _ExampleReader(pickle.Unpickler):
         if isinstance(found, type) and _package(found) in self._packages:
             return found
         raise pickle.UnpicklingError(
-            f"it names {module}.{name}, which is not part of the game. If you trust the file, "
-            "set the coach's trainExamplesHistory to pickle.load(file) yourself"
+            f"it names {module}.{name}, which is not part of the game. {_ADVICE}"
         )
+
+
+class _DryRun(_ExampleReader):
+    """NumPy trusts a pickled dtype, and crashes on a damaged one. So this checks them all first."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        found = super().find_class(module, name)
+        if found is np.ndarray:
+            return None  # NumPy's pickles only mention it. Called, it could make pointers of bytes.
+        return _CheckedDtype if found is np.dtype else _Inert
+
+
+class _CheckedDtype:
+    def __init__(self, code: str, *_: Any) -> None:
+        self._dtype = np.dtype(code)
+        if self._dtype.kind not in "biufcSU":
+            raise pickle.UnpicklingError(f"an array holds neither numbers nor text. {_ADVICE}")
+
+    def __setstate__(self, state: Any) -> None:
+        if state != self._dtype.newbyteorder(state[1]).__reduce__()[2]:
+            raise pickle.UnpicklingError("an array's dtype is damaged")
+
+
+class _Inert:
+    def __init__(self, *_: Any, **__: Any) -> None: ...
+
+    __setstate__ = __setitem__ = extend = __init__
 
 
 def write_examples(path: Path, history: Any) -> None:
@@ -47,6 +76,8 @@ def read_examples(path: Path, game: Any) -> list[Any]:
     packages = [_package(kind) for kind in (*type(game).__mro__, type(game.getInitBoard()))]
     try:
         with path.open("rb") as file:
+            _DryRun(file, packages).load()
+            file.seek(0)
             history = _ExampleReader(file, packages).load()
     except Exception as error:  # The kind of error depends on where the damage is.
         raise FileError(f"cannot read the examples in {path}: {error}") from error

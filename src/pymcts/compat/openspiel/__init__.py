@@ -1,4 +1,4 @@
-"""The stand-in for `open_spiel.python.algorithms.mcts`. It needs the extra `pymcts[openspiel]`."""
+"""The stand-in for `open_spiel.python.algorithms.mcts`. It needs the `openspiel` extra."""
 
 from open_spiel.python.algorithms.mcts import Evaluator, RandomRolloutEvaluator, SearchNode
 
