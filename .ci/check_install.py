@@ -20,7 +20,7 @@ def install(source: str, folder: Path) -> Path:
     """Returns the new environment's Python. It has no extras."""
     venv.create(folder, with_pip=True)
     python = folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
-    pip = [python, "-m", "pip", "install", "--quiet", "--no-compile"]
+    pip = [str(python), "-m", "pip", "install", "--quiet", "--no-compile"]
     subprocess.run([*pip, "--constraint", ROOT / "constraints.txt", source], check=True)
     return python
 
