@@ -151,3 +151,44 @@ def test_a_module_that_cannot_serve_is_named():
         MCTS(GAME, nn.Flatten()).search(START)
     with pytest.raises(pymcts.EvaluatorError, match="copying it failed"):
         MCTS(GAME, Net(threading.Lock()))
+
+
+def test_a_model_for_another_game_and_an_absent_device_are_refused_at_once():
+    with pytest.raises(ValueError, match="the model is for connect4"):
+        MCTS(pymcts.make_game("tictactoe"), pymcts.load_model("connect4"))
+    with pytest.raises(ValueError, match="'gpu' cannot be used"):
+        TorchEvaluator(Net(), "gpu")
+
+
+def test_a_direct_call_takes_any_array():
+    reversed_doubles = ROWS[::-1].astype(np.float64)[::-1]
+    logits, _ = TorchEvaluator(Net())(reversed_doubles)
+    np.testing.assert_allclose(logits, expected(Net())[0], atol=1e-5)
+
+
+def test_every_inference_thread_is_in_inference_mode():
+    modes, both = {}, threading.Barrier(2, timeout=60)
+
+    def note(x):
+        if len(x) == 20:
+            both.wait()
+            modes[threading.get_ident()] = torch.is_inference_mode_enabled()
+        return x.flatten(1)
+
+    evaluator = TorchEvaluator(Net(note))
+    with evaluator.using(2):
+        evaluator(ROWS)
+    assert list(modes.values()) == [True, True]
+
+
+@pytest.mark.parametrize(
+    "mode", [torch.inference_mode, lambda: torch.autocast("cpu")], ids=["inference", "autocast"]
+)
+def test_the_callers_mode_changes_no_result_and_hides_no_new_weights(mode):
+    net, config = Net(), SearchConfig(0)
+    with mode():
+        mcts = MCTS(GAME, net, config)
+        mcts.search(START)
+        net.head.weight.data.neg_()
+        value = mcts.search(START).value
+    assert value == MCTS(GAME, net, config).search(START).value

@@ -1,15 +1,27 @@
 import json
+import math
+import os
 import random
+from pathlib import Path
 
 import pytest
 import torch
 
-from pymcts import load_model, make_game
+from pymcts import MCTS, SearchConfig, load_model, make_game
 from pymcts.errors import FileError
+from pymcts.games import registry
 from pymcts.nn import model_file, save_model, tensor_file
 from pymcts.nn.model import Model, ModelSpec
 from pymcts.nn.symmetry import Symmetries
 from pymcts.nn.tensor_file import TensorFile
+
+DATA = Path(__file__).parent / "data"
+# Between them, every layer of the residual nets. Three logits and a value, as first recorded.
+STORED = {
+    "slap": [0.07923, -0.3362, -0.23912, 0.23921],
+    "spatial": [0.48273, 0.47089, 0.47089, -0.12394],
+    "dense": [-1.09379, 0.70857, 0.70486, -0.01298],
+}
 
 
 class Own(torch.nn.Module):
@@ -81,6 +93,45 @@ def test_a_newer_format_is_refused_by_name(path, monkeypatch):
         load_model(path)
 
 
+def test_a_newer_format_is_named_whatever_else_has_changed(path):
+    header = json.dumps({"__metadata__": {"pymcts": '{"version": 7}'}, "of": "another layout"})
+    path.write_bytes(len(header).to_bytes(8, "little") + header.encode())
+    with pytest.raises(FileError, match="has format version 7; this pymcts reads version 1"):
+        load_model(path)
+
+
+@pytest.mark.parametrize("name", STORED)
+def test_a_stored_file_of_version_1_gives_the_outputs_that_it_did(name):
+    model = load_model(DATA / f"{name}_v1.safetensors")
+    shape = model.spec.observation_shape
+    logits, values = model((torch.arange(math.prod(shape)) % 5 == 1).float().view(1, *shape))
+    assert [*logits[0, :3].tolist(), values[0, 0].item()] == pytest.approx(STORED[name], abs=1e-4)
+
+
+@pytest.mark.parametrize("game", ["{}/named.py:Named", "{}/named.cpp", "openspiel:hex"])
+def test_loading_and_searching_never_make_the_game_that_a_file_names(path, game, monkeypatch):
+    tictactoe = make_game("tictactoe")
+    for suffix in ("py", "cpp"):
+        path.with_name(f"named.{suffix}").touch()
+    save_model(Model(ModelSpec.of(tictactoe, game.format(path.parent), net={})), path)
+    monkeypatch.setattr(registry, "_build", lambda spec: pytest.fail(f"made {spec}"))
+    model = load_model(path, game=tictactoe)
+    assert MCTS(tictactoe, model, SearchConfig(2)).search(tictactoe.initial_state()).visits.any()
+
+
+@pytest.mark.parametrize(
+    ("start", "size", "limit"), [(b"", 8 << 30, "8 GB"), (b"\x80\2", 256 << 20, "256 MB")]
+)
+def test_a_file_over_the_limit_is_refused_unread(path, start, size, limit):
+    if os.name == "nt":
+        pytest.skip("needs sparse files")
+    path.write_bytes(start)
+    os.truncate(path, size + 1)
+    with pytest.raises(FileError, match=f"larger than the limit of {limit}"):
+        load_model(path)
+    path.unlink()
+
+
 def test_any_flipped_bit_or_cut_is_noticed(path):
     saved(path, slap="replace")
     whole, draw = path.read_bytes(), random.Random(0)
@@ -119,6 +170,16 @@ def test_symmetries_that_are_no_permutations_are_refused(path):
     saved(path, slap="replace")
     file = TensorFile.read(path, "model")
     file.tensors["model.symmetries.actions"][1, 0] = 99
+    file.write(path)
+    with pytest.raises(FileError, match="not permutations"):
+        load_model(path)
+
+
+def test_empty_symmetries_of_any_claimed_size_are_refused_without_memory(path):
+    saved(path, slap="replace")
+    file = TensorFile.read(path, "model")
+    file.info["model"]["observation_shape"] = [2**16] * 3
+    file.tensors["model.symmetries.observations"] = torch.zeros(0, 2**48)
     file.write(path)
     with pytest.raises(FileError, match="not permutations"):
         load_model(path)

@@ -3,7 +3,7 @@
 import math
 from abc import abstractmethod
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from itertools import chain, pairwise
 
 import numpy as np
@@ -29,6 +29,7 @@ class ModuleEvaluator(NetworkEvaluator):
     A subclass calls `refresh` once it is ready to `_load`.
     """
 
+    _device = torch.device("cpu")
     _worth_a_thread = 48e6
     """The multiplications that repay a handover, however few rows hold them."""
 
@@ -44,7 +45,7 @@ class ModuleEvaluator(NetworkEvaluator):
     def refresh(self) -> int:
         # Only the contents can tell: a write through `.data` moves no version counter.
         weights, known = self._weights(), self._snapshot
-        with single_threaded():  # an OpenMP team would hang in a forked child
+        with self._apart_from_the_caller():
             if known is None or len(weights) != len(known) or not all(map(_same, weights, known)):
                 self._load()
                 self._snapshot = [weight.detach().clone() for weight in weights]
@@ -57,7 +58,7 @@ class ModuleEvaluator(NetworkEvaluator):
         threads = whole("threads", threads, 1, 1024)
         self._threads = 1 if self.accelerated else threads
         try:
-            with single_threaded():
+            with self._apart_from_the_caller():
                 yield
         finally:
             self._threads = 1
@@ -80,6 +81,14 @@ class ModuleEvaluator(NetworkEvaluator):
     @abstractmethod
     def _evaluate(self, observations: Observations) -> Reply:
         """On the CPU, several threads call this at once."""
+
+    @contextmanager
+    def _apart_from_the_caller(self) -> Iterator[None]:
+        """An OpenMP team would hang in a forked child; autocast would miss the other threads."""
+        kind = self._device.type
+        casting = torch.amp.is_autocast_available(kind) and torch.is_autocast_enabled(kind)
+        with single_threaded(), torch.autocast(kind, enabled=False) if casting else nullcontext():
+            yield
 
     def _mismatch(self, game: Game) -> str | None:
         return self._module.spec.mismatch(game) if isinstance(self._module, Model) else None

@@ -40,7 +40,7 @@ class OnnxEvaluator(ModuleEvaluator):
     def _load(self) -> None:
         from pymcts.nn import evaluator_export as exporting
 
-        net = inference_copy(self._module, torch.device("cpu")).float()
+        net = inference_copy(self._module, self._device).float()
         trial = self._positions[:_CHECKED]
         try:
             expected = tensor_pair(net(torch.tensor(trial)))

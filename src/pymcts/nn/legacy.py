@@ -151,7 +151,7 @@ def _model(weights: Mapping[str, Tensor], name: str, layout: str, **options: Any
     cells = len(weights["act_fc1.bias" if "act_fc1.bias" in weights else "policy.5.bias"])
     if (size := math.isqrt(cells)) ** 2 != cells:
         raise ValueError(f"its {cells} outputs are no square board (nor is use_slap='add' read)")
-    if not all(tensor.isfinite().all() and not tensor.is_complex() for tensor in weights.values()):
+    if not all(tensor.isfinite().all() for tensor in weights.values()):
         raise ValueError("some of its weights are not finite numbers")
     game = make_game(f"gomoku:size={size},connect=1,planes={layout}")
     # How many stones win is not in the file, and makes no difference to the net's shape.

@@ -21,4 +21,6 @@ def load_weights(
                 f"{name} does not fit the network: {key} is {theirs or 'absent'} in the file "
                 f"and {ours or 'absent'} in the network"
             )
+        if weights[key].is_complex() and not wanted[key].is_complex():
+            raise FileError(f"{name} does not fit the network: {key} is complex in the file")
     module.load_state_dict({k: v.to(wanted[k].dtype) for k, v in weights.items()}, assign=assign)
