@@ -7,6 +7,7 @@ from concurrent.futures import ProcessPoolExecutor
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from toys import after
 
 import pymcts
 from pymcts import make_game
@@ -34,8 +35,9 @@ def test_strings_split_into_their_parts(text, parsed):
     assert parse_spec(text) == GameSpec(*parsed)
 
 
+FUZZ = settings(max_examples=300, derandomize=True, deadline=None, database=None)
 PIECES = [
-    *":,=() /.\0\n\ud800é1-",
+    *":,=() /.\0\n\ud800\x85\xa0é1-",
     "gomoku",
     "size",
     "checkers",
@@ -46,10 +48,14 @@ PIECES = [
     ".so",
     "W",
 ]
+OPTIONS = ["size", "width", "height", "connect", "planes", "fen", "sise"]
+VALUES = st.integers(-1, 22).map(str) | st.sampled_from(
+    ["slap", "flipped", "9" * 30, "+3", "٣", "W:Wa1:Bh8"]
+)
 
 
-@settings(max_examples=500, derandomize=True, deadline=None, database=None)
-@given(st.lists(st.sampled_from(PIECES), max_size=10).map("".join))
+@FUZZ
+@given(st.lists(st.sampled_from(PIECES) | st.characters(), max_size=10).map("".join))
 def test_any_string_is_a_game_or_is_refused(text):
     try:
         spec = parse_spec(text)
@@ -60,6 +66,22 @@ def test_any_string_is_a_game_or_is_refused(text):
         assert make_game(text).num_actions > 0
     except (ValueError, pymcts.FileError):
         return
+
+
+@FUZZ
+@given(
+    st.sampled_from(["gomoku"] * 4 + ["othello", "checkers", "connect4"]),
+    st.dictionaries(st.sampled_from(OPTIONS), VALUES, max_size=3),
+)
+def test_any_options_give_a_game_that_can_be_played_or_are_refused(name, options):
+    text = f"{name}:" + ",".join(f"{key}={value}" for key, value in options.items())
+    try:
+        game = make_game(text)
+    except ValueError:
+        return
+    (episode,) = pymcts.self_play(game, config=pymcts.SearchConfig(2), threads=1, seed=0)
+    assert game.is_terminal(after(game, episode.actions))
+    assert make_game(describe_game(game)).initial_state() == game.initial_state()
 
 
 @pytest.mark.parametrize(

@@ -13,20 +13,36 @@ PRELUDE = """
 import os, signal, sys, threading, time
 import numpy as np
 import pymcts
-from toys import Nim, Stub, check_tree
+from toys import Corridor, Nim, Stub
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits "ignore"
 game = pymcts.make_game("gomoku")
 start = game.initial_state()
 endless = pymcts.SearchConfig(2**31 - 1)
 def resident():
     return int(open("/proc/self/statm").read().split()[1]) * os.sysconf("SC_PAGESIZE")
+def os_threads():
+    return len(os.listdir("/proc/self/task"))
+def make_net(game):
+    import torch
+    class Net(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            planes, height, width = game.observation_shape
+            self.conv = torch.nn.Conv2d(planes, 8, 3, padding=1)
+            self.head = torch.nn.Linear(8 * height * width, 1 + game.num_actions)
+        def forward(self, x):
+            out = self.head(self.conv(x).flatten(1))
+            return out[:, 1:], out[:, 0].tanh()
+    torch.manual_seed(0)
+    torch.set_num_threads(4)  # so that careless use would start an OpenMP team on any machine
+    return Net()
 """
 
 
 def run(code):
     command = [sys.executable, "-W", "ignore", "-c", PRELUDE + textwrap.dedent(code)]
     done = subprocess.run(
-        command, cwd=Path(__file__).parents[1], capture_output=True, text=True, timeout=60
+        command, cwd=Path(__file__).parents[1], capture_output=True, text=True, timeout=120
     )
     assert (done.returncode, done.stderr) == (0, "")
     return done.stdout.strip()
@@ -47,6 +63,8 @@ def test_ctrl_c_ends_every_kind_of_search():
     calls = [lambda mcts=mcts: mcts.search(start) for mcts in searches] + [
         lambda: pymcts.self_play(game, pymcts.Rollout(), endless, games=50),
         lambda: pymcts.MCTS(Nim(), pymcts.Rollout(), endless).search((1000, 0)),
+        lambda: pymcts.MCTS(Corridor(), pymcts.Rollout(1000)).search(0),
+        lambda: pymcts.check_game(game, games=10**9),
     ]
     for call in calls:
         threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
@@ -58,7 +76,7 @@ def test_ctrl_c_ends_every_kind_of_search():
         assert mcts._tree.node(0)["pending"] == 0
         mcts.advance(0)
     """
-    assert run(code).split() == ["stopped"] * 5
+    assert run(code).split() == ["stopped"] * 7
 
 
 def test_no_interrupt_is_lost_or_leaves_the_search_busy():
@@ -108,12 +126,9 @@ def test_the_interpreter_exits_under_searches_on_daemon_threads():
 
 def test_a_forked_child_can_search_but_not_go_on_with_its_parents_batches():
     code = """
-    import torch
-    class Net(torch.nn.Linear):
-        def forward(self, x):
-            out = super().forward(x.flatten(1))
-            return out[:, 1:], out[:, 0].tanh()
-    mcts = pymcts.MCTS(game, Net(675, 226), pymcts.SearchConfig(400), threads=2)
+    net = make_net(game)
+    net(sys.modules["torch"].zeros(64, 3, 15, 15))  # the child inherits a team without its threads
+    mcts = pymcts.MCTS(game, net, pymcts.SearchConfig(400), threads=2)
     mcts.search(start)
     steps = pymcts.Stepper.self_play(game, games=8, batch_size=4, threads=2, pipeline=True)
     observations = steps.take()
@@ -142,9 +157,73 @@ def test_memory_and_threads_stay_flat_over_many_searches():
             mcts.advance(mcts.search(game.initial_state()).action)
         for _ in range(searches // 100):
             pymcts.self_play(game, flat, config, games=20, threads=2)
-        return resident(), len(os.listdir("/proc/self/task"))
+        return resident(), os_threads()
     (before, threads), (after, threads_after) = work(1000), work(10_000)
     assert after - before < 2**20, after - before
     print(threads_after <= threads + 1)  # a joined thread may linger for a moment
     """
     assert run(code) == "True"
+
+
+def test_one_long_self_play_run_keeps_only_its_episodes():
+    """Fast moves give no samples, so an episode takes less than the tree that played it."""
+    code = """
+    game, marks = pymcts.make_game("connect4"), []
+    def flat(rows):
+        return np.zeros((len(rows), 7), np.float32), np.zeros(len(rows), np.float32)
+    pymcts.self_play(
+        game,
+        flat,
+        pymcts.SearchConfig(64, cache_mb=1),
+        games=2000,
+        play=pymcts.PlayConfig(fast_fraction=1, fast_simulations=64),
+        seed=0,
+        on_episode=lambda episode: marks.append(resident()),
+    )
+    print((marks[-1] - marks[500]) // 1500)
+    """
+    assert int(run(code)) < 4096  # bytes a game
+
+
+def test_with_torch_threads_stay_in_budget_and_ctrl_c_and_exit_work():
+    code = """
+    net, config = make_net(game), pymcts.SearchConfig(32, leaves=32)
+    before, meeting, counts = os_threads(), threading.Barrier(8), []
+    def search():
+        pymcts.MCTS(game, net, config, threads=1).search(start)
+        meeting.wait()  # a thread's OpenMP team lasts as long as the thread
+        counts.append(os_threads() - before)
+        meeting.wait()
+    callers = [threading.Thread(target=search) for _ in range(8)]
+    for thread in callers: thread.start()
+    for thread in callers: thread.join()
+    print(max(counts), sys.modules["torch"].get_num_threads())
+
+    mcts = pymcts.MCTS(game, net, endless, threads=2)
+    try:
+        threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
+        mcts.search(start)
+    except KeyboardInterrupt:
+        print("stopped")
+    threading.Thread(target=mcts.search, args=(start,), daemon=True).start()
+    time.sleep(0.3)
+    """
+    assert run(code).split() == ["8", "4", "stopped"]
+
+
+@pytest.mark.slow
+def test_memory_stays_flat_with_torch_over_many_searches_and_batch_sizes():
+    code = """
+    game = pymcts.make_game("connect4")
+    config = pymcts.SearchConfig(0, cache_mb=0)
+    mcts = pymcts.MCTS(game, make_net(game), config, batch_size=256, threads=2)
+    def work(searches):
+        for number in range(searches):
+            mcts.search_many([game.initial_state()] * (1 + number % 256))
+        return resident(), os_threads()
+    (before, threads), (after, threads_after) = work(512), work(1024)
+    print((after - before) >> 20, threads_after - threads)
+    """
+    megabytes, threads = map(int, run(code).split())
+    assert megabytes < 8
+    assert threads <= 1  # a joined thread may linger for a moment

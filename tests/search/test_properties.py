@@ -1,7 +1,9 @@
 """Odd settings, replies and orders of calls: only documented errors, and no lasting harm."""
 
 import dataclasses
+import itertools
 import math
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -210,6 +212,66 @@ def test_an_odd_argument_is_refused_or_works(method):
         check_tree(mcts)
 
 
+METHODS = ["next_state", "action_name", "legal_actions", "chance_outcomes", "player"]
+METHODS += ["is_terminal", "rewards", "observe", "key", "render"]
+
+
+@pytest.mark.parametrize("name", ["connect4", *NATIVE, "openspiel:pig", "openspiel:maedn"])
+def test_a_games_methods_take_any_state_and_any_action(name):
+    if name.startswith("openspiel"):
+        pytest.importorskip("pyspiel")
+    game, rng = pymcts.make_game(name), np.random.default_rng(0)
+    line = [game.initial_state()]
+    while legal := moves(game, line[-1]):
+        line.append(game.next_state(line[-1], rng.choice(legal)))
+    for method in METHODS:
+        call, takes_action = getattr(game, method), method in METHODS[:2]
+        for foreign in [*ODD_VALUES, pymcts.make_game("othello").initial_state()]:
+            with pytest.raises((ValueError, TypeError), match="state"):
+                call(foreign, *[0] * takes_action)
+        for state in (*line[:2], *line[-2:]):
+            for action in [*range(-1, game.num_actions + 1), *ODD_VALUES] * takes_action:
+                with suppress(ValueError, TypeError):
+                    call(state, action)
+            assert takes_action or call(state) is not None
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("method", [*METHODS, "initial_state"])
+def test_an_odd_answer_of_a_game_ends_in_an_exception_or_a_legal_game(method):
+    """The game's own code gets its odd states back, and may raise anything on them."""
+    config, play = SearchConfig(6, leaves=2), PlayConfig(max_moves=8)
+    for value, calls in itertools.product(ODD_VALUES, (0, 5)):
+        for evaluator in (pymcts.Rollout(), Stub(Dice())):
+            game, countdown = Dice(goal=3), itertools.count(calls, -1)
+            sound = getattr(game, method)
+
+            def odd(*given, value=value, sound=sound, countdown=countdown):
+                return sound(*given) if next(countdown) else value
+
+            setattr(game, method, odd)
+            try:
+                (episode,) = pymcts.self_play(game, evaluator, config, play=play, seed=0)
+            except (pymcts.GameError, ValueError, TypeError, LookupError, OverflowError):
+                continue
+            assert np.allclose(episode.policies.sum(axis=1, where=episode.legal), 1)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("num_players", "num_actions", "observation_shape", "value_range"),
+        *("zero_sum", "step_rewards", "discount", "symmetries"),
+    ],
+)
+def test_an_odd_attribute_of_a_game_is_blamed_on_it_or_works(name):
+    for value in ODD_VALUES:
+        game = type("Odd", (Nim,), {name: value})(4)
+        with suppress(pymcts.GameError):
+            pymcts.self_play(game, pymcts.Rollout(), SearchConfig(4), seed=0)
+            assert pymcts.check_game(game, games=1).games == 1
+
+
 def odd_arrays(shape):
     """Of any content and layout; most have `shape`, and some a dtype or a shape that is wrong."""
     dtypes = st.sampled_from(["f4", "f4", "f8", ">f4", "f2", "i8", "?", "c8", "U1"])
@@ -222,6 +284,7 @@ odd_replies = st.tuples(odd_arrays((2, 7)), odd_arrays((2,)))
 TWO_STATES = [after(CONNECT4, [0]), after(CONNECT4, [1])]
 
 
+@pytest.mark.filterwarnings("ignore:the evaluator gave a value outside")
 @SEEDED
 @given(odd_replies | st.sampled_from(ODD_VALUES), st.booleans())
 def test_an_odd_reply_is_used_or_blamed_on_the_evaluator(reply, pipeline):
@@ -237,6 +300,7 @@ def test_an_odd_reply_is_used_or_blamed_on_the_evaluator(reply, pipeline):
     assert search_and_check(mcts, TWO_STATES[0]).stats.simulations == 8
 
 
+@pytest.mark.filterwarnings("ignore:the evaluator gave a value outside")
 @SEEDED
 @given(odd_replies, st.booleans())
 def test_a_stepper_waits_on_after_a_reply_that_it_refuses(reply, pipeline):
@@ -287,3 +351,39 @@ def test_two_threads_with_one_game_play_as_one_does(game, evaluator, config, how
     with ThreadPoolExecutor(2) as pool:
         first, second = pool.map(play, [threading.Barrier(2)] * 2)
     assert first == second == play(threading.Barrier(1))
+
+
+@settings(SEEDED, max_examples=20)
+@given(games, configs, resources, st.randoms(use_true_random=True))
+def test_two_threads_that_race_on_one_search_and_one_stepper_leave_both_sound(
+    game, config, how, rng
+):
+    state, net = game.initial_state(), Stub(game)
+    mcts, steps = MCTS(game, net, config, **how), Stepper.search(game, [state] * 3, config, **how)
+    calls = [
+        lambda: mcts.search(state),
+        mcts.search,
+        lambda: mcts.advance(moves(game, state)[0]),
+        lambda: mcts.set_evaluator(net),
+        lambda: (rows := steps.take()) is None or steps.give(*net(rows)),
+        steps.results,
+    ]
+
+    def race(chosen):
+        for call in chosen:
+            # Busy; out of turn; or an answer to a batch that the other thread has answered.
+            with suppress(RuntimeError, ValueError, pymcts.EvaluatorError):
+                call()
+
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    try:
+        with ThreadPoolExecutor(2) as pool:
+            list(pool.map(race, [rng.choices(calls, k=30) for _ in range(2)]))
+    finally:
+        sys.setswitchinterval(interval)
+    search_and_check(mcts, state)
+    while (rows := steps.take()) is not None:
+        steps.give(*net(rows))
+    for result in steps.results():
+        check_result(game, state, result)
