@@ -1,29 +1,71 @@
-"""Runs the ```python blocks of each page, in order, and checks its links."""
+"""Runs the ```python blocks of each page, in order, and checks its commands and its links."""
 
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+import typer.main
+
+from pymcts.cli.app import build_app
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+FENCED = re.compile(r"^```(\w*)\n(.*?)^```", re.S | re.M)
 
 
-def code_of(page):
-    return "\n".join(re.findall(r"^```python\n(.*?)^```", page.read_text(), re.S | re.M))
+def blocks(page, *languages):
+    found = FENCED.findall(page.read_text("utf-8"))
+    return "\n".join(text for language, text in found if language in languages)
 
 
-@pytest.mark.parametrize("page", list(filter(code_of, PAGES)), ids=lambda page: page.name)
+def commands(page):
+    """The lines to type into a shell. One with [BRACKETS] or ... is a synopsis."""
+    lines = blocks(page, "", "sh").replace("\\\n", " ").splitlines()
+    typed = [line for line in lines if re.match(r"(pymcts|python|pytest) ", line)]
+    return [shlex.split(line, True) for line in typed if not re.search(r" \[|\.\.\.", line)]
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", FENCED.sub("", page.read_text("utf-8")), re.M)
+    return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+def each_page(wanted=bool):
+    return pytest.mark.parametrize("page", list(filter(wanted, PAGES)), ids=lambda page: page.name)
+
+
+@each_page(lambda page: blocks(page, "python"))
 def test_the_code_runs(page, tmp_path):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
-    (tmp_path / "page.py").write_text(code_of(page))
+    (tmp_path / "page.py").write_text(blocks(page, "python"), "utf-8")
     done = subprocess.run([sys.executable, "page.py"], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@each_page(commands)
+def test_commands_use_options_and_files_that_exist(page):
+    """They take minutes, or a person, so they are parsed and not run."""
+    for program, *words in commands(page):
+        for file in re.findall(
+            r"\b(?:benchmarks|examples|tests)/[\w/]+\.(?:py|cpp|toml)", str(words)
+        ):
+            assert (ROOT / file).exists()
+        if program == "pymcts":
+            command = typer.main.get_command(build_app())
+            while words and words[0] in getattr(command, "commands", ()):
+                command = command.commands[words.pop(0)]
+            assert not hasattr(command, "commands") or words[0].startswith("--"), words
+            command.make_parser(typer.Context(command)).parse_args(words)
+
+
+@each_page()
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#\s]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for target, anchor in re.findall(
+        r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)", page.read_text("utf-8")
+    ):
+        file = page.parent / target if target else page
+        assert file.exists()
+        assert not anchor or anchor in anchors(file), f"{target}#{anchor}"
