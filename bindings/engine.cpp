@@ -9,7 +9,7 @@
 #include <utility>
 
 #ifndef _WIN32
-#include <unistd.h>
+#include <pthread.h>
 #endif
 
 #include "bindings.h"
@@ -20,11 +20,9 @@ namespace {
 
 using namespace py::literals;
 
-#ifdef _WIN32
-int process_id() { return 0; }  // there is no fork
-#else
-int process_id() { return getpid(); }
-#endif
+// How many forks lie between the process that imported the module and this one. Asking for the
+// process id instead would be a system call, several times a batch.
+int forks = 0;
 
 // An Engine, with the arrays that its batches are written to.
 class Driver {
@@ -42,7 +40,7 @@ class Driver {
   ~Driver() { close(); }
 
   Engine& engine() const {
-    if (process_id() != process_) {
+    if (forks != forks_at_start_) {
       throw std::runtime_error("a search cannot go on in a forked process; start a new one");
     }
     if (!engine_) throw std::logic_error("the engine is closed");
@@ -54,8 +52,7 @@ class Driver {
     if (lane_ >= 0 && arrays_[lane_].ref_count() > 1) renew(lane_);
     natively([&] { lane_ = engine().take(); });
     if (lane_ < 0) return py::none();
-    const Batch& batch = engine().batch(lane_);
-    return py::array_t<float>(batch_shape(*game_, batch.rows), batch.observations, arrays_[lane_]);
+    return arrays_[lane_][py::slice(0, engine().batch(lane_).rows, 1)];
   }
 
   // The states behind the rows of the batch just taken.
@@ -117,7 +114,7 @@ class Driver {
 
   // A forked child has the engine but not its threads, so it must neither wait for nor join them.
   void close() {
-    if (process_id() != process_) std::ignore = engine_.release();
+    if (forks != forks_at_start_) std::ignore = engine_.release();
     engine_.reset();
   }
 
@@ -145,7 +142,7 @@ class Driver {
   std::array<py::object, 2> arrays_;  // outlive the engine, whose workers write to them
   std::unique_ptr<Engine> engine_;
   int lane_ = -1;
-  int process_ = process_id();
+  int forks_at_start_ = forks;
 };
 
 py::dict describe_result(const SearchTask& task) {
@@ -216,6 +213,9 @@ void bind_tasks(py::module_& module) {
 }  // namespace
 
 void bind_engine(py::module_& module) {
+#ifndef _WIN32
+  pthread_atfork(nullptr, nullptr, [] { ++forks; });
+#endif
   bind_tasks(module);
   py::enum_<Evaluator>(module, "Evaluator")
       .value("BATCHES", Evaluator::kBatches)

@@ -74,9 +74,7 @@ class Gomoku {
 
   void legal_actions(const State& state, Actions& out) const {
     for (int row = 0; row < board_.height; ++row) {
-      for (uint32_t open = empty(state, row); open != 0; open &= open - 1) {
-        out.add(row * board_.width + std::countr_zero(open));
-      }
+      out.add_bits(row * board_.width, empty(state, row));
     }
   }
 
@@ -96,7 +94,7 @@ class Gomoku {
     for (int plane = 0; plane < 2; ++plane) {
       const Rows& rows = state.rows[player(state) ^ plane];
       for (int row = 0; row < board_.height; ++row) {
-        if (rows[row] != 0) unpack_bits(rows[row], board_.width, at(plane, row));
+        unpack_bits(rows[row], board_.width, at(plane, row));
       }
     }
     if (board_.planes == Planes::kBare) return;
@@ -114,7 +112,7 @@ class Gomoku {
     if (state.stones / 2 < board_.connect - 1) return -1;
     for (const auto [down, right] : kDirections) {
       for (int top = 0; top + down * (board_.connect - 1) < board_.height; ++top) {
-        const auto aligned = [&, down = down, right = right](int i, uint64_t row) {
+        const auto aligned = [right = right](int i, uint64_t row) {
           return row << kMaxSide >> (kMaxSide + right * i);
         };
         uint64_t full = ~uint64_t{0}, one_gap = 0;

@@ -58,7 +58,7 @@ PYMCTS_WIDE Best best_of_many(std::span<const Score> scores, float exploration) 
   return {first, unordered(top)};
 }
 
-PYMCTS_WIDE int largest_unsigned(std::span<const float> numbers) {
+PYMCTS_WIDE int largest_unsigned_of_many(std::span<const float> numbers) {
   const auto [top, first] = first_maximum(
       static_cast<int>(numbers.size()), [&](int i) { return std::bit_cast<int32_t>(numbers[i]); });
   return top < 0 ? -1 : first;

@@ -2,7 +2,10 @@
 // same bits with and without.
 #pragma once
 
+#include <algorithm>
+#include <bit>
 #include <cstddef>
+#include <cstdint>
 #include <span>
 
 namespace pymcts {
@@ -18,11 +21,14 @@ struct Best {
   float score;
 };
 
+// Up to this many, a plain loop beats a call of the vector code.
+inline constexpr size_t kFewMoves = 12;
+
 Best best_of_many(std::span<const Score> scores, float exploration);
 
 // The first highest score. `scores` is not empty.
 inline Best best_score(std::span<const Score> scores, float exploration) {
-  if (scores.size() > 12) return best_of_many(scores, exploration);
+  if (scores.size() > kFewMoves) return best_of_many(scores, exploration);
   Best best{0, scores[0].value + exploration * scores[0].weight};
   for (size_t i = 1; i < scores.size(); ++i) {
     const float score = scores[i].value + exploration * scores[i].weight;
@@ -32,8 +38,20 @@ inline Best best_score(std::span<const Score> scores, float exploration) {
   return best;
 }
 
+int largest_unsigned_of_many(std::span<const float> numbers);
+
 // The first largest of the numbers whose sign bit is clear, or -1.
-int largest_unsigned(std::span<const float> numbers);
+inline int largest_unsigned(std::span<const float> numbers) {
+  if (numbers.size() > kFewMoves) return largest_unsigned_of_many(numbers);
+  int32_t top = -1;
+  int first = -1;
+  for (size_t i = 0; i < numbers.size(); ++i) {
+    const auto bits = std::bit_cast<int32_t>(numbers[i]);
+    first = bits > top ? static_cast<int>(i) : first;
+    top = std::max(top, bits);
+  }
+  return first;
+}
 
 // How much room `softmax` needs for `count` logits.
 constexpr size_t padded(size_t count) { return (count + 7) / 8 * 8; }

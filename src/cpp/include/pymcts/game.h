@@ -27,8 +27,11 @@
 // Several threads call these at once. Include <pymcts/plugin.h> to export the struct.
 #pragma once
 
+#include <array>
+#include <bit>
 #include <concepts>
 #include <cstdint>
+#include <cstring>
 #include <optional>
 #include <span>
 #include <stdexcept>
@@ -86,9 +89,36 @@ class Actions {
     }
     storage_[size_++] = static_cast<Action>(action);
   }
+  // Adds `first + i` for each set bit i: the quick way to list a row of a bitboard.
+  void add_bits(int first, uint64_t bits) {
+    const bool in_range =
+        first >= 0 && static_cast<int>(std::bit_width(bits)) <= num_actions_ - first;
+    // Writes eight actions for each byte, and keeps as many as it has bits.
+    for (; in_range && bits != 0 && size_ + 8 <= num_actions_; bits >>= 8, first += 8) {
+      auto [actions, count] = kSetBits[bits & 255];
+      for (Action& action : actions) action += static_cast<Action>(first);
+      std::memcpy(storage_ + size_, actions.data(), sizeof actions);
+      size_ += count;
+    }
+    for (; bits != 0; bits &= bits - 1) add(first + std::countr_zero(bits));
+  }
   int size() const { return size_; }
 
  private:
+  struct SetBits {
+    std::array<Action, 8> places;
+    int count;
+  };
+  static constexpr auto kSetBits = [] {
+    std::array<SetBits, 256> table{};
+    for (int byte = 0; byte < 256; ++byte) {
+      for (Action bit = 0; bit < 8; ++bit) {
+        if ((byte >> bit & 1) != 0) table[byte].places[table[byte].count++] = bit;
+      }
+    }
+    return table;
+  }();
+
   [[noreturn]] static void refuse(int action, int num_actions) {
     if (action >= 0 && action < num_actions) throw GameError("legal_actions repeats an action");
     throw GameError("legal_actions gave " + std::to_string(action) + ", outside 0 to " +

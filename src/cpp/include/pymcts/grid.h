@@ -18,10 +18,15 @@ inline void unpack_bits(uint64_t bits, int count, float* out) {
     for (int i = 0; i < 64; ++i) table[i / 4][i % 4] = static_cast<float>(i / 4 >> i % 4 & 1);
     return table;
   }();
-  for (; count >= 4; count -= 4, bits >>= 4, out += 4) {
-    std::memcpy(out, kNibbles[bits & 15].data(), sizeof kNibbles[0]);
+  if (count < 4) {
+    for (int i = 0; i < count; ++i) out[i] = static_cast<float>(bits >> i & 1);
+    return;
   }
-  for (; count > 0; --count, bits >>= 1) *out++ = static_cast<float>(bits & 1);
+  const auto unpack_four = [&](int at) {
+    std::memcpy(out + at, kNibbles[bits >> at & 15].data(), sizeof kNibbles[0]);
+  };
+  for (int at = 0; at < count - 4; at += 4) unpack_four(at);
+  unpack_four(count - 4);  // may overlap the four before
 }
 
 // The symmetry that gives cell i the content of `cells[i]`, in every plane and in the policy.
