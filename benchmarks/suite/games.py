@@ -65,7 +65,6 @@ def play_trivially(
         games=games,
         batch_size=batch_size,
         threads=threads,
-        pipeline=threads > 1,
         seed=0,
     )
 

@@ -12,8 +12,9 @@ GAMES = {CONNECT4: 256, GOMOKU8: 128, GOMOKU15: 32}
 def measure(checkout: object) -> Iterator[Row]:
     for board, games in GAMES.items():
         for threads in THREAD_COUNTS:
-            sizes = (games // 8, games // 2)
-            name, _, best = fastest((f"batch {n}", partial(play, board, n, threads)) for n in sizes)
+            sizes = (min(threads * games // share, games) for share in (8, 4, 2))
+            candidates = {f"batch {size}": partial(play, board, size, threads) for size in sizes}
+            name, _, best = fastest(candidates.items(), rounds=2)
             yield Row(board.title, "pymcts", f"{games} games, {name}", threads, *best)
 
 

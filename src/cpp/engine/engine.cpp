@@ -97,10 +97,20 @@ void Engine::refill(int lane) {
   batch.assign_rows(cache_ != nullptr);
 }
 
+// An accelerator takes about as long over half a batch as over a whole one. So once one lane can
+// hold all the trees that are left, the second hands its own to the first.
+bool Engine::is_winding_down(int lane) const {
+  if (lane == 0 || next_task_ < tasks_.size() || std::cmp_less_equal(slots_.size(), width_)) {
+    return false;
+  }
+  return std::ranges::count_if(tenancies_, [](const Tenancy& t) { return t.task >= 0; }) <= width_;
+}
+
 // Trees that wait in the other lane take part only if there are no others.
 void Engine::choose_parts(int lane) {
   chosen_.clear();
   for (const bool busy : {false, true}) {
+    if (!busy && is_winding_down(lane)) continue;
     for (size_t slot = 0; slot < slots_.size() && std::cmp_less(chosen_.size(), width_); ++slot) {
       Tenancy& tenancy = tenancies_[slot];
       if (tenancy.task < 0 && next_task_ < tasks_.size()) {

@@ -84,6 +84,7 @@ class Engine {
   };
 
   void refill(int lane);
+  bool is_winding_down(int lane) const;
   void choose_parts(int lane);
   void fill(Batch& batch, Batch::Part& part);
   int run_wave(Batch& batch, Batch::Part& part, Search& search);
