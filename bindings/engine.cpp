@@ -5,6 +5,7 @@
 #include <exception>
 #include <memory>
 #include <set>
+#include <span>
 #include <tuple>
 #include <utility>
 
@@ -23,6 +24,15 @@ using namespace py::literals;
 // How many forks lie between the process that imported the module and this one. Asking for the
 // process id instead would be a system call, several times a batch.
 int forks = 0;
+
+template <class Real>
+bool in_range(const Game& game, std::span<const Real> values) {
+  if (!game.spec.value_range) return true;
+  const auto [low, high] = *game.spec.value_range;
+  const float slack = (high - low) / 100;  // for half precision and int8
+  const float least = low - slack, most = high + slack;
+  return std::ranges::all_of(values, [&](Real value) { return least <= value && value <= most; });
+}
 
 // An Engine, with the arrays that its batches are written to.
 class Driver {
@@ -97,8 +107,9 @@ class Driver {
     }
   }
 
+  // Returns whether the values lie in the game's range.
   template <class Real>
-  void give(const Array<Real>& policies, const Array<Real>& values) {
+  bool give(const Array<Real>& policies, const Array<Real>& values) {
     Engine& engine = this->engine();
     const py::ssize_t rows = taken().rows;
     if (policies.size() != rows * game_->spec.num_actions ||
@@ -110,6 +121,7 @@ class Driver {
       engine.check(reply);
       engine.give(reply);
     });
+    return in_range(*game_, std::span(values.data(), values.size()));
   }
 
   // A forked child has the engine but not its threads, so it must neither wait for nor join them.

@@ -1,4 +1,5 @@
 // Drives the core without Python, so that it can run under the sanitizers (`make sanitize`).
+#include <array>
 #include <cmath>
 #include <cstdio>
 #include <cstdlib>
@@ -216,6 +217,32 @@ void softmax_is_accurate_at_every_width() {
   }
 }
 
+void adding_bits_equals_adding_each() {
+  Random random(0);
+  for (int num_actions = 1; num_actions <= 64; ++num_actions) {
+    for (const uint64_t drawn : {random.next(), ~uint64_t{0}}) {
+      const uint64_t bits = drawn >> (64 - num_actions);
+      std::vector<Action> listed(num_actions), expected;  // no room to spare
+      Actions actions(listed.data(), num_actions);
+      actions.add_bits(0, bits & 7);
+      actions.add_bits(3, bits >> 3);
+      for (int bit = 0; bit < num_actions; ++bit) {
+        if ((bits >> bit & 1) != 0) expected.push_back(static_cast<Action>(bit));
+      }
+      listed.resize(actions.size());
+      expect(listed == expected);
+    }
+  }
+  std::array<Action, 20> storage{};
+  bool refused = false;
+  try {
+    Actions(storage.data(), 20).add_bits(16, 1 << 4);
+  } catch (const GameError&) {
+    refused = true;
+  }
+  expect(refused);
+}
+
 }  // namespace
 }  // namespace pymcts
 
@@ -224,5 +251,6 @@ int main() {
   pymcts::an_error_on_a_worker_reaches_the_caller();
   pymcts::a_chain_of_a_million_nodes_needs_no_stack();
   pymcts::softmax_is_accurate_at_every_width();
-  std::puts("core: 4 passed, 0 failed");
+  pymcts::adding_bits_equals_adding_each();
+  std::puts("core: 5 passed, 0 failed");
 }

@@ -54,6 +54,14 @@ def test_with_one_leaf_a_game_depends_only_on_its_seed_and_id(game):
     assert len({str(actions) for actions, _ in games}) > 5
 
 
+def test_the_last_games_of_a_pipeline_share_one_batch():
+    """Half of the games end at once, which leaves each of the two lanes half full."""
+    net, decided = Stub(CONNECT4), after(CONNECT4, [0, 1, 0, 1, 0, 1])
+    config = SearchConfig(50, leaves=1, cache_mb=0)
+    MCTS(CONNECT4, net, config, batch_size=8, pipeline=True).search_many([START, decided] * 8)
+    assert net.batches.count(8) >= 48
+
+
 def test_search_many_equals_separate_searches():
     states = [random_state(CONNECT4, seed, 12) for seed in range(20)]
     mcts = MCTS(CONNECT4, Stub(CONNECT4), SearchConfig(80, leaves=1), batch_size=8)

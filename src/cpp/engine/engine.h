@@ -32,7 +32,9 @@ struct EngineSettings {
 
 // Runs tasks side by side, and gathers their leaves into batches:
 //
-//   while (!engine.done()) if (const Batch* batch = engine.take()) engine.give(evaluate(*batch));
+//   while (!engine.done()) {
+//     if (const int lane = engine.take(); lane >= 0) engine.give(evaluate(engine.batch(lane)));
+//   }
 //
 // Between parallel steps each tree belongs to one thread, the cache is only read, and everything
 // else happens in a fixed order. So no result depends on the number of threads.

@@ -12,7 +12,6 @@ from pymcts.errors import AuditError
 from pymcts.games.game import Game
 from pymcts.search.evaluators import Observations
 from pymcts.search.results import Episode
-from pymcts.search.value_watch import ValueWatch
 
 
 class Event(NamedTuple):
@@ -38,11 +37,10 @@ class _Ledger:
     """For each pending leaf, the value given for its row; None until then."""
 
 
-class BatchAudit(ValueWatch):
+class BatchAudit:
     """Compares the engine's log with the batches, the replies and the episodes."""
 
     def __init__(self, game: Game) -> None:
-        super().__init__(game)
         self._game = game
         self._ledgers: dict[int, _Ledger] = {}  # by game
         self._games: dict[int, int] = {}  # the latest in each slot
@@ -63,7 +61,6 @@ class BatchAudit(ValueWatch):
             raise AuditError(f"no leaf asked for row {min(unasked)} of a batch")
 
     def given(self, logits: NDArray[np.float32], values: NDArray[np.float32]) -> None:
-        super().given(logits, values)
         movers = values.reshape(len(values), -1)[:, 0].tolist()
         for event in self._asked:
             self._ledgers[event.game].owed[event.leaf] = movers[event.row]

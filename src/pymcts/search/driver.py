@@ -1,5 +1,6 @@
 """The loop between the engine and an evaluator. Python runs here once a batch."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from typing import Any, Protocol
@@ -45,6 +46,7 @@ class Run:
         self._on_finished = on_finished
         self._observer = observer
         self._rows = 0
+        self._has_warned = False
 
     def take(self) -> Observations | None:
         """The next batch, or None when every task has ended."""
@@ -72,9 +74,12 @@ class Run:
         wanted = (rows,) if self._value_size == 1 else (rows, self._value_size)
         if values.shape != wanted and values.shape != (rows, self._value_size):
             raise _wrong_shape("values", values, wanted)
-        self.engine.give(logits, values)
+        in_range = self.engine.give(logits, values)
         if self._observer is not None:
             self._observer.given(logits, values)
+        if not in_range and not self._has_warned:
+            self._has_warned = True
+            _warn_of_range(self._game)
 
     def complete(self, evaluator: Evaluator) -> None:
         """Runs every task to its end, and closes."""
@@ -98,6 +103,17 @@ class Run:
 def not_a_pair(reply: object) -> EvaluatorError:
     return EvaluatorError(
         f"the evaluator must return the pair (logits, values), not this {type(reply).__name__}"
+    )
+
+
+def _warn_of_range(game: Game) -> None:
+    """No error, since a sound net with a linear value head overshoots too."""
+    # The text and the place never vary, so Python shows it once and not at every search.
+    warnings.warn(
+        f"the evaluator gave a value outside the game's value_range {game.value_range}. It is "
+        "used as it is, so it can outweigh a win; squash or rescale the values",
+        RuntimeWarning,
+        stacklevel=1,
     )
 
 

@@ -9,7 +9,6 @@ from pymcts.search.config import SearchConfig
 from pymcts.search.driver import Observer, Run
 from pymcts.search.evaluators import Evaluator, NetworkEvaluator
 from pymcts.search.settings import Resources, engine_settings, make_cache, search_settings
-from pymcts.search.value_watch import ValueWatch
 
 
 class Searcher:
@@ -53,5 +52,5 @@ class Searcher:
             tasks,
             self.cache,
             on_finished=on_finished,
-            observer=observer or ValueWatch(self.game),
+            observer=observer,
         )

@@ -55,8 +55,10 @@ void rollout(const G& game, const Spec& spec, typename G::State state, Random& r
       return game.rewards(game.playout(state, random), returns);
     }
   }
+  constexpr double kNegligible = 1e-9;
   double weight = 1;
-  for (int ply = 0; ply < kMaxRolloutPlies; ++ply, weight *= spec.discount) {
+  for (int ply = 0; ply < kMaxRolloutPlies && weight > kNegligible;
+       ++ply, weight *= spec.discount) {
     const Actions actions(scratch, spec.num_actions);
     state = game.next_state(state, random_action(game, state, random, actions, scratch));
     const bool over = game.is_terminal(state);
