@@ -92,16 +92,19 @@ def _is_matrix(body: Sequence[Row]) -> bool:
 
 def _check_top(above: list[Row], header: Row | None, body: list[Row], columns: list[int]) -> None:
     """Without named axes, no city may be lost as a title, and no header be taken for a city."""
+    first = body[0]
+    spacing = body[1].line.number - first.line.number if body[1:] else 1
     for row in above:
         x, y = map(row.cell, columns)
         states_the_count = row.cells == [str(len(body))]
-        lacks_both = x == y and row.width > max(columns)  # as in "A,," or "A,NA,NA"
+        # As in "A,," or "A,NA,NA". A blank row below would set it apart as a title.
+        adjoins = first.line.number - row.line.number <= spacing
+        lacks_both = adjoins and x == y and row.width > max(columns)
         if (is_number(x) or is_number(y) or lacks_both) and not states_the_count:
             raise row.line.error(
                 f"{row.line.text.strip()[:40]!r} may be a title, or a city without two "
                 "coordinates; put '# ' before a title, or add a header that names x and y"
             )
-    first = body[0]
     if not header and body[1:] and first.cells == [str(i) for i in range(len(first.cells))]:
         raise first.line.error(
             f"{first.line.text.strip()[:40]!r} may be a city, or the header that pandas writes; "
