@@ -71,10 +71,12 @@ def test_settings_from_python_are_written_as_plain_toml(tmp_path):
 
 def test_a_written_stage_leaves_nothing_to_a_later_default(tmp_path):
     stages = "{iteration=2, search.rule='gumbel', play.move_noise.alpha=1}"
-    stages += ", {iteration=3, search.rule.considered=4}"
+    stages += ", {iteration=3, search.rule.considered=4}, {iteration=4, search.rule='gumbel'}"
     configure(f"stages=[{stages}]").write(tmp_path / "config.toml")
-    first, second = read_toml(tmp_path / "config.toml")["stages"]
-    assert first["search"]["rule"] == {"name": "gumbel", **vars(Gumbel())}
+    first, second, third = read_toml(tmp_path / "config.toml")["stages"]
+    assert (
+        first["search"]["rule"] == third["search"]["rule"] == {"name": "gumbel", **vars(Gumbel())}
+    )
     assert first["play"]["move_noise"] == {"weight": 0.25, "alpha": 1, "losing_weight": "none"}
     assert second["search"] == {"rule": {"considered": 4}}
 
@@ -172,6 +174,7 @@ def test_stages_apply_from_their_iteration_on():
         ("Net.blocks=1", "did you mean 'net'?"),
         ("net.blocks=1\nseed=2", "net.blocks: should be a valid integer"),
         pytest.param("a." * 5000 + "a=1", "nested too deeply", id="deep"),
+        ("evaluation.reference=-1", "evaluation.reference: should be an iteration, a player or"),
         ("evaluation.games=2000000", "evaluation.games"),
     ],
 )

@@ -1,5 +1,8 @@
 """The effect of each option on a whole run."""
 
+import subprocess
+import sys
+
 import pytest
 import torch
 from training.tiny import TINY, arguments, run, same_samples, same_weights, samples
@@ -60,6 +63,9 @@ def test_the_command_fills_a_run_folder(tmp_path, capsys):
         ["--set", "net.block=1"],
         ["--set", "device=abacus"],
         ["--set", "data.window_mb=0.0001"],
+        ["--set", "data.window_mb=1e308"],
+        ["--set", "play.first_moves=[99]"],
+        ["--set", "stages=[{iteration=50, self_play.batch_size=99999}]"],
         ["--config", "absent.toml"],
         ["--init", "absent"],
         ["--minutes", "1"],
@@ -69,6 +75,18 @@ def test_a_mistake_gets_one_line_and_leaves_no_folder(tmp_path, capsys, extra):
     assert main(arguments(tmp_path / "run") + extra) == 2
     assert len(capsys.readouterr().err.splitlines()) == 1
     assert not (tmp_path / "run").exists()
+
+
+def test_the_command_asks_for_passive_waiting_before_torch_loads(tmp_path):
+    spy = (
+        "import os, sys; from pymcts.cli.app import main\n"
+        "def hook(event, details):\n"
+        "    if event == 'import' and details[0] == 'torch':\n"
+        "        os._exit(os.environ.get('OMP_WAIT_POLICY') != 'PASSIVE')\n"
+        "os.environ.pop('OMP_WAIT_POLICY', None); sys.addaudithook(hook)\n"
+        "main(['train', 'tictactoe', '--iterations', '0']); sys.exit(3)"
+    )
+    assert subprocess.run([sys.executable, "-c", spy], cwd=tmp_path, timeout=60).returncode == 0
 
 
 def test_minutes_end_the_run_and_the_callers_torch_is_untouched(tmp_path):

@@ -83,7 +83,7 @@ def _games(*matches: Match) -> str:
     text = f"{total:,} played, {distinct:,} distinct, "
     text += f"after {moves} random opening move{'s' * (moves != 1)}"
     if cut := sum(match.truncated for match in matches):
-        text += f"; {cut:,} cut off after {matches[0].max_moves:,} moves"
+        text += f"; {cut:,} cut off at move {matches[0].max_moves:,}"
     return text
 
 

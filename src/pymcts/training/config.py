@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from pymcts.nn.evaluator_runtimes import Runtime
 from pymcts.nn.networks import NetConfig
@@ -13,13 +13,21 @@ from pymcts.training.engine_settings import SIMULATIONS, PlayTable, SearchTable
 
 Count = Annotated[int, Field(ge=1, lt=2**31)]
 Games = Annotated[int, Field(ge=1, le=1_000_000)]
-Iteration = Annotated[int, Field(ge=0)]
-Positive = Annotated[float, Field(gt=0)]
+Positive = Annotated[float, Field(gt=0, le=1e30)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Threads = Annotated[int, Field(ge=1, le=1024)]
 Merge = Literal["average", "latest", "latest_max"]
 
 STAGED = ("search", "play", "self_play", "data", "optimizer")
+
+
+def _check_reference(value: object) -> object:
+    if not (value is None or isinstance(value, str) or (type(value) is int and value >= 0)):
+        raise ValueError(f"should be an iteration, a player or none, not {value!r:.60}")
+    return value
+
+
+Reference = Annotated[int | str | None, BeforeValidator(_check_reference)]
 
 
 class SelfPlayConfig(Settings):
@@ -33,7 +41,7 @@ class WorkersConfig(Settings):
     actors: Count | None = None
     actor_threads: Threads = 1
     actor_gpus: float = Field(default=0.0, ge=0, le=1)
-    timeout: Positive = 60.0
+    timeout: float = Field(default=60.0, gt=0, le=1e6)
 
 
 class DataConfig(Settings):
@@ -56,7 +64,7 @@ class OptimizerConfig(Settings):
     rate: Positive = 3e-3
     weight_decay: float = Field(default=0.01, ge=0)
     momentum: float = Field(default=0.9, ge=0, lt=1)
-    batch_size: int = Field(default=256, ge=2)
+    batch_size: int = Field(default=256, ge=2, lt=2**31)
     reuse: Positive = 4.0
     epochs: Positive | None = None
     steps: Count | None = None
@@ -75,7 +83,7 @@ class EvaluationConfig(Settings):
     games: Games = 40
     simulations: int | None = Field(default=None, ge=0, lt=2**31)
     opening_moves: int | None = Field(default=None, ge=0)
-    reference: Iteration | str | None = 0
+    reference: Reference = 0
     ladder: list[Count] = Field(default_factory=list)
     gate: float | None = Field(default=None, gt=0.5, le=1)
     gate_every: Count = 1
@@ -142,14 +150,15 @@ class TrainConfig(Settings):
         return TrainConfig.from_tables(self.model_dump(exclude={"stages"}), *changes)
 
     def stored(self) -> Table:
-        """A stage that brings in a rule or noise gets all its fields, so no default is left out."""
-        stages = []
-        for stage in self.stages:
-            before, after = (self.at(stage["iteration"] - n).model_dump() for n in (1, 0))
-            stages.append(stage := merge(stage))
-            for table, key in ("search", "rule"), ("search", "noise"), ("play", "move_noise"):
-                old, new = before[table][key], after[table][key]
-                is_new = isinstance(new, dict) and not (isinstance(old, dict) and [*old] == [*new])
-                if is_new and key in stage.get(table, ()):
-                    stage[table][key] = new
-        return self.model_dump(exclude={"stages"}) | {"stages": stages}
+        return self.model_dump() | {"stages": list(map(self._spelled_out, self.stages))}
+
+    def _spelled_out(self, stage: Table) -> Table:
+        """`stage`, with every field of a rule or noise that it brings in rather than adjusts."""
+        before, after = (self.at(stage["iteration"] - back).model_dump() for back in (1, 0))
+        stage = merge(stage)
+        for table, key in ("search", "rule"), ("search", "noise"), ("play", "move_noise"):
+            if key in stage.get(table, ()):
+                old, given, new = before[table][key], stage[table][key], after[table][key]
+                tables = all(isinstance(each, dict) for each in (old, given, new))
+                stage[table][key] = given if tables and old.keys() == new.keys() else new
+        return stage

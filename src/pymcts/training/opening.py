@@ -1,15 +1,18 @@
 """The state that a run begins with: new, resumed, or taken from another run."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import torch
 from torch import nn
 
 from pymcts.errors import FileError
+from pymcts.games.game import Game
 from pymcts.nn.model import Model
 from pymcts.nn.model_file import save_model
 from pymcts.nn.symmetry import Symmetries
 from pymcts.nn.weights import load_weights
+from pymcts.search import Uniform, self_play
 from pymcts.training import replay
 from pymcts.training.config import TrainConfig
 from pymcts.training.folder import Counters, RunFolder
@@ -24,7 +27,9 @@ def new_state(bench: Bench, config: TrainConfig, folder: RunFolder, net: nn.Modu
     """Touches no file, so that a mistake in the settings leaves nothing behind."""
     spec, symmetries = model_spec(bench.game, config, net is not None), Symmetries.of(bench.game)
     for iteration in (0, *(stage["iteration"] for stage in config.stages)):
-        replay.capacity(config.at(iteration).data, spec)
+        staged = config.at(iteration)
+        replay.capacity(staged.data, spec)
+        _rehearse(bench.game, staged)
     with seeded(config.seed):
         model = Model(spec, net, symmetries)
     augment = config.symmetry.mode in ("augment", "add") and symmetries.count > 1
@@ -72,3 +77,10 @@ def _inherit_window(state: State, other: RunFolder) -> None:
             window = window.canonical(model.symmetries)
         state.window = window._replace(iterations=window.iterations - counters.iteration)
         state.folder.save_samples(0, state.window, {})
+
+
+def _rehearse(game: Game, config: TrainConfig) -> None:
+    """One move without a net. Only the engine knows which of its settings a game cannot take."""
+    search, play = replace(config.search, simulations=1), replace(config.play, max_moves=1)
+    rows = config.self_play.batch_size
+    self_play(game, Uniform(), search, games=1, play=play, batch_size=rows, threads=1, seed=0)
