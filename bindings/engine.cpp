@@ -157,6 +157,20 @@ class Driver {
   int forks_at_start_ = forks;
 };
 
+template <class T>
+py::array copied(const std::vector<T>& items) {
+  return py::array_t<T>(static_cast<py::ssize_t>(items.size()), items.data());
+}
+
+// Without a copy, since an accelerator stands idle while Python's thread works.
+template <class T>
+py::array handed_over(std::vector<T>& items, const std::vector<py::ssize_t>& shape,
+                      const py::dtype& type = py::dtype::of<T>()) {
+  auto owned = std::make_unique<std::vector<T>>(std::move(items));
+  const py::capsule owner(owned.get(), [](void* p) { delete static_cast<std::vector<T>*>(p); });
+  return {type, shape, owned.release()->data(), owner};
+}
+
 py::dict describe_result(const SearchTask& task) {
   static constexpr std::array kStops{"simulations", "time", "memory", "proof"};
   if (!task.result) throw std::logic_error("the search has not ended");
@@ -167,29 +181,30 @@ py::dict describe_result(const SearchTask& task) {
                        "collisions"_a = result.stats.collisions, "seconds"_a = result.seconds,
                        "nodes"_a = result.nodes, "memory_bytes"_a = result.memory_bytes,
                        "stopped_by"_a = kStops[static_cast<size_t>(result.stop)]);
-  return py::dict("action"_a = result.action, "visits"_a = to_array(result.visits),
-                  "policy"_a = to_array(result.policy), "q"_a = to_array(result.q),
+  return py::dict("action"_a = result.action, "visits"_a = copied(result.visits),
+                  "policy"_a = copied(result.policy), "q"_a = copied(result.q),
                   "value"_a = result.value, "proven"_a = result.proven,
                   "principal_variation"_a = result.principal_variation, "stats"_a = stats);
 }
 
-py::dict describe_episode(const EpisodeTask& task) {
-  const Episode& episode = task.episode;
+// Leaves the task without its samples.
+py::dict take_episode(EpisodeTask& task) {
+  Episode& episode = task.episode;
   const Game& game = task.game();
   const auto samples = static_cast<py::ssize_t>(episode.plies.size());
   const std::vector<py::ssize_t> by_action{samples, game.spec.num_actions};
   std::vector<py::ssize_t> by_value{samples};
   if (game.value_size > 1) by_value.push_back(game.value_size);
-  return py::dict("id"_a = task.place.game, "actions"_a = episode.actions,
-                  "returns"_a = to_array(episode.returns), "truncated"_a = episode.truncated,
-                  "simulations"_a = episode.stats.simulations,
-                  "evaluations"_a = episode.stats.evaluations,
-                  "cache_hits"_a = episode.stats.cache_hits, "plies"_a = to_array(episode.plies),
-                  "observations"_a = to_array(episode.observations, batch_shape(game, samples)),
-                  "legal"_a = to_array(episode.legal, by_action).view("bool"),
-                  "policies"_a = to_array(episode.policies, by_action),
-                  "values"_a = to_array(episode.values, by_value),
-                  "search_values"_a = to_array(episode.search_values, by_value));
+  return py::dict(
+      "id"_a = task.place.game, "actions"_a = episode.actions,
+      "returns"_a = copied(episode.returns), "truncated"_a = episode.truncated,
+      "simulations"_a = episode.stats.simulations, "evaluations"_a = episode.stats.evaluations,
+      "cache_hits"_a = episode.stats.cache_hits, "plies"_a = handed_over(episode.plies, {samples}),
+      "observations"_a = handed_over(episode.observations, batch_shape(game, samples)),
+      "legal"_a = handed_over(episode.legal, by_action, py::dtype::of<bool>()),
+      "policies"_a = handed_over(episode.policies, by_action),
+      "values"_a = handed_over(episode.values, by_value),
+      "search_values"_a = handed_over(episode.search_values, by_value));
 }
 
 py::list drain_events(const Driver& driver) {
@@ -219,7 +234,7 @@ void bind_tasks(py::module_& module) {
   py::classh<EpisodeTask, Task>(module, "EpisodeTask")
       .def(py::init<std::shared_ptr<const Game>, std::shared_ptr<const PlaySettings>, uint64_t,
                     uint64_t>())
-      .def("fields", &describe_episode);
+      .def("fields", &take_episode);
 }
 
 }  // namespace

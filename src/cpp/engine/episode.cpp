@@ -53,6 +53,10 @@ Search* EpisodeTask::next() {
   episode.truncated = player_ != kTerminal;
   assign_values();
   search_.reset();
+  // The episode may be kept for long.
+  episode.observations.shrink_to_fit();
+  episode.legal.shrink_to_fit();
+  episode.policies.shrink_to_fit();
   return nullptr;
 }
 
