@@ -13,7 +13,7 @@ from pymcts.settings import Settings
 
 
 class NetConfig(Settings):
-    """docs/training.md describes each setting."""
+    """docs/cli.md describes each setting."""
 
     kind: Literal["residual", "plain"] = "residual"
     blocks: int = Field(default=2, ge=0, le=128)
