@@ -5,19 +5,14 @@ from pathlib import Path
 
 from pymcts.errors import FileError
 from pymcts.games.native import BUILTIN
-from pymcts.settings import Table, merge, read_toml
+from pymcts.settings import Table, read_toml
 
 RECIPES = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml"))}
 
 
-def default_recipe(game_name: str, observation_shape: tuple[int, ...]) -> Table:
-    """`gomoku.toml` for any Gomoku, and `gomoku8.toml` on top of it for the 8x8 board."""
+def default_recipe(game_name: str) -> Table:
     family = game_name.partition(":")[0]
-    if family not in BUILTIN:
-        return read_toml(RECIPES["other"])
-    side = observation_shape[-1]
-    names = [family, f"{family}{side}"] if observation_shape[-2:] == (side, side) else [family]
-    return merge(*(read_toml(RECIPES[name]) for name in names if name in RECIPES))
+    return read_toml(RECIPES[family if family in BUILTIN else "other"])
 
 
 def layered(source: str | os.PathLike[str], default: Table) -> tuple[Table, Table]:
