@@ -212,18 +212,12 @@ def test_a_file_left_in_a_new_run_folder_is_used_rather_than_overwritten(tmp_pat
     assert resolve(tmp_path, "connect4").net.blocks == 17
 
 
-def test_a_board_size_has_its_own_recipe_under_the_users_changes(tmp_path, monkeypatch):
-    files = {
-        "gomoku": "blocks=5\nhidden=5\nstem=5",
-        "gomoku8": "blocks=8\nhidden=8",
-        "my": "hidden=1",
-    }
-    for name, text in files.items():
+def test_the_users_file_and_settings_go_on_top_of_the_games_recipe(tmp_path, monkeypatch):
+    for name, text in {"gomoku": "stem=5\nblocks=5\nhidden=5", "my": "blocks=1\nhidden=1"}.items():
         (tmp_path / name).write_text(f"[net]\n{text}")
         monkeypatch.setitem(recipes.RECIPES, name, tmp_path / name)
-    assert resolve(tmp_path, "gomoku:size=9").net.blocks == 5
-    net = resolve(tmp_path, "gomoku:size=8", tmp_path / "my", {"net.channels": 2}).net
-    assert (net.stem, net.blocks, net.hidden, net.channels) == (5, 8, 1, 2)
+    net = resolve(tmp_path, "gomoku:size=8", tmp_path / "my", {"net.hidden": 2}).net
+    assert (net.stem, net.blocks, net.hidden) == (5, 1, 2)
     assert resolve(tmp_path, "gomoku:size=8", "my").net.stem == 3  # A named recipe stands alone.
 
 
