@@ -99,9 +99,13 @@ class OpenSpielGame(Game):
         return [now - before for now, before in pairs]
 
     def observe(self, position: _Position) -> NDArray[np.float32]:
-        mover = max(self._own(position).state.current_player(), 0)
+        return self.observe_state(self._own(position).state)
+
+    def observe_state(self, state: Any) -> NDArray[np.float32]:
+        """Of a pyspiel.State."""
+        mover = max(state.current_player(), 0)
         observation = np.zeros(self.observation_shape, np.float32)
-        observation.reshape(-1)[: self._tensor_size] = self._tensor(position.state, mover)
+        observation.reshape(-1)[: self._tensor_size] = self._tensor(state, mover)
         if self._mover_offset is not None:
             observation[self._mover_offset + mover] = 1
         return observation

@@ -93,6 +93,6 @@ class ObservedRules(Rules):
 
     def observe(self, spot: Spot) -> Any:
         if self._adapter is not None:
-            return self._adapter.observe(spot)
+            return self._adapter.observe_state(spot.state)
         tensor = spot.state.observation_tensor(spot.seat)
         return np.fromiter(tensor, np.float32, len(tensor)).reshape(self.observation_shape)
