@@ -156,8 +156,9 @@ def test_a_module_that_cannot_serve_is_named():
 def test_a_model_for_another_game_and_an_absent_device_are_refused_at_once():
     with pytest.raises(ValueError, match="the model is for connect4"):
         MCTS(pymcts.make_game("tictactoe"), pymcts.load_model("connect4"))
-    with pytest.raises(ValueError, match="'gpu' cannot be used"):
-        TorchEvaluator(Net(), "gpu")
+    for device in ("gpu", "meta"):
+        with pytest.raises(ValueError, match=f"'{device}' cannot be used"):
+            TorchEvaluator(Net(), device)
 
 
 def test_a_direct_call_takes_any_array():
@@ -192,3 +193,21 @@ def test_the_callers_mode_changes_no_result_and_hides_no_new_weights(mode):
         net.head.weight.data.neg_()
         value = mcts.search(START).value
     assert value == MCTS(GAME, net, config).search(START).value
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda net: torch.jit.trace(net, torch.from_numpy(ROWS)),
+        pytest.param(lambda net: torch.compile(net, backend="eager"), marks=pytest.mark.slow),
+    ],
+    ids=["traced", "compiled"],
+)
+def test_a_wrapped_module_follows_its_weights(wrap):
+    net = Net().eval()
+    evaluator = TorchEvaluator(wrap(net))
+    for _ in range(2):
+        evaluator.refresh()
+        np.testing.assert_allclose(evaluator(ROWS)[0], expected(net)[0], atol=1e-5)
+        net.head.weight.data.neg_()

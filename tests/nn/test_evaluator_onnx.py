@@ -127,7 +127,7 @@ def test_bad_arguments_and_a_missing_extra_are_named(monkeypatch):
     with pytest.raises(ValueError, match="gomoku"):
         OnnxEvaluator(Head(), pymcts.make_game("gomoku:size=8"))
     monkeypatch.setattr(evaluator_onnx, "find_spec", lambda name: None)
-    with pytest.raises(ValueError, match=r"pymcts\[onnx\]"):
+    with pytest.raises(ValueError, match="pip install onnx onnxruntime"):
         OnnxEvaluator(Head(), GAME)
 
 

@@ -100,10 +100,14 @@ def test_any_tensor_under_a_good_checksum(load, sample, change, data):
     runs_or_is_refused(load, TensorFile("model", tensors, sample.info).to_bytes())
 
 
-def test_a_complex_weight_is_not_cut_down_to_a_real_one(load):
-    sample, name = SAMPLES[0], "model.net.policy.bias"
-    tensors = {**sample.tensors, name: sample.tensors[name] * 1j}
-    with pytest.raises(FileError, match="bias is complex"):
+@pytest.mark.parametrize(
+    ("name", "complaint"),
+    [("model.net.tower.0.weight", "is complex"), ("model.symmetries.actions", "not permutations")],
+)
+def test_a_complex_tensor_is_not_cut_down_to_a_real_one(load, name, complaint):
+    sample = next(sample for sample in SAMPLES if sample.info["model"]["slap"])
+    tensors = {**sample.tensors, name: sample.tensors[name] + 1j}
+    with pytest.raises(FileError, match=complaint):
         load(TensorFile("model", tensors, sample.info).to_bytes())
 
 

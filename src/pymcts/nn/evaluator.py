@@ -71,7 +71,9 @@ class TorchEvaluator(ModuleEvaluator):
 
 def usable_device(name: str | torch.device) -> torch.device:
     try:
-        return torch.empty(0, device=name).device
+        probe = torch.zeros(1, device=name)
+        probe.item()  # which fails on "meta"
+        return probe.device
     except (RuntimeError, AssertionError, ImportError) as error:
         raise ValueError(f"device: {name!r} cannot be used: {str(error).splitlines()[0]}") from None
 

@@ -16,14 +16,14 @@ def inference_copy(module: nn.Module, device: torch.device) -> nn.Module:
     # A copy made in inference mode could never be changed outside it.
     with torch.inference_mode(False), torch.no_grad():
         try:
-            clone = _copy(module)
+            clone = _copy(module).eval()
         except Exception as error:
             raise EvaluatorError(
                 f"the search runs a copy of the module, but copying it failed ({error}); "
                 "pass a function that calls the module instead"
             ) from error
-        clone = clone.to(device).eval().requires_grad_(False)
-        for weight in clone.parameters():
+        for weight in clone.to(device).parameters():
+            weight.requires_grad_(False)  # one by one, since a ScriptModule lacks this method
             if weight.dtype == torch.float32:
                 weight.masked_fill_(weight.abs() < torch.finfo(weight.dtype).tiny, 0)
     return clone

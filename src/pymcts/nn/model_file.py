@@ -89,12 +89,16 @@ def unpack_model(file: TensorFile, name: str, module: nn.Module | None = None) -
 
 
 def _stored_symmetries(spec: ModelSpec, weights: Mapping[str, Tensor]) -> Symmetries:
-    tables = weights["symmetries.observations"].long(), weights["symmetries.actions"].long()
+    tables = weights["symmetries.observations"], weights["symmetries.actions"]
     for table, size in zip(
         tables, (math.prod(spec.observation_shape), spec.num_actions), strict=True
     ):
         # An empty table fits any size, which `arange` would then allocate.
         fits = table.numel() and table.shape == (len(tables[0]), size)
-        if not (fits and (table.sort(1).values == torch.arange(size)).all()):
+        if not (
+            fits
+            and table.dtype == torch.int64
+            and (table.sort(1).values == torch.arange(size)).all()
+        ):
             raise ValueError("its symmetries are not permutations")
     return Symmetries(*tables)
