@@ -8,7 +8,7 @@ import re
 import numpy as np
 import pytest
 
-from pymcts import CHANCE, Game, GameError, Symmetry, check_game
+from pymcts import CHANCE, Game, GameError, Symmetry, check_game, make_game
 
 MIRROR = Symmetry(np.arange(5)[::-1], np.arange(5)[::-1])
 SEATS = itertools.cycle([0, 1])
@@ -189,3 +189,10 @@ def test_a_time_limit_ends_the_check_early():
 def test_bad_arguments_are_refused(arguments):
     with pytest.raises((ValueError, TypeError), match=next(iter(arguments))):
         check_game(Row(), **arguments)
+
+
+@pytest.mark.parametrize("name", ["connect4", "gomoku:size=5", "gomoku:width=9,height=4,connect=4"])
+def test_the_symmetries_of_square_and_oblong_boards_commute_with_moves(name):
+    game = make_game(name)
+    assert len(game.symmetries) > 0
+    assert check_game(game, games=3).games == 3

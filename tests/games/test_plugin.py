@@ -94,6 +94,16 @@ def test_a_library_rebuilt_since_it_was_loaded_is_not_taken_for_the_old_one(tmp_
             make_game(library)
 
 
+@pytest.mark.slow
+def test_a_state_over_the_limit_is_refused(examples, tmp_path):
+    source = (examples / "hex.cpp").read_text()
+    (tmp_path / "big.cpp").write_text(
+        source.replace("struct State {", "struct State { char ballast[65536];")
+    )
+    with pytest.raises(GameError, match="over the limit of 65536"):
+        make_game(tmp_path / "big.cpp")
+
+
 def test_a_compile_error_shows_the_line_and_leaves_nothing(tmp_path, cache):
     (tmp_path / "game.cpp").write_text("\nint broken = ;")
     with pytest.raises(GameError, match=r"(?s)does not compile.*game.cpp:2.*int broken"):

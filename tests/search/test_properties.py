@@ -11,7 +11,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from toys import Dice, ExtraTurns, Nim, Stub, ThreeWay, Treasure, after, check_tree, random_state
@@ -303,7 +303,9 @@ def test_an_odd_reply_is_used_or_blamed_on_the_evaluator(reply, pipeline):
 @pytest.mark.filterwarnings("ignore:the evaluator gave a value outside")
 @SEEDED
 @given(odd_replies, st.booleans())
-def test_a_stepper_waits_on_after_a_reply_that_it_refuses(reply, pipeline):
+@example((np.full((2, 7), -np.inf), np.zeros(2)), False)
+@example((np.full((2, 7), -np.inf), np.zeros(2)), True)
+def test_a_stepper_goes_on_after_a_reply_that_it_refuses(reply, pipeline):
     steps = Stepper.search(CONNECT4, TWO_STATES, SearchConfig(8), seed=0, pipeline=pipeline)
     with pytest.raises(ValueError, match="call take"):
         steps.give(*reply)
@@ -312,8 +314,10 @@ def test_a_stepper_waits_on_after_a_reply_that_it_refuses(reply, pipeline):
         steps.results()
     try:
         steps.give(*reply)
-    except pymcts.EvaluatorError:
-        assert steps.take() is first
+        steps.take()  # with `pipeline`, the reply is used only now
+    except pymcts.EvaluatorError as error:
+        assert np.array_equal(steps.take(), first)
+        assert (steps.take() is first) != ("every legal action" in str(error))  # noqa: PT017
     while (observations := steps.take()) is not None:
         steps.give(*Stub(CONNECT4)(observations))
     for state, result in zip(TWO_STATES, steps.results(), strict=True):
