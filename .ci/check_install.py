@@ -32,7 +32,7 @@ def try_out(python: Path, folder: Path) -> None:
     def run(program: str, *arguments: str, expect: str, keys: str = "") -> None:
         print("$", program, *arguments, flush=True)
         done = subprocess.run(
-            [python.with_stem(program), *arguments],
+            [python.with_name(program), *arguments],
             cwd=folder,
             env=environment,
             input=keys,
@@ -45,7 +45,7 @@ def try_out(python: Path, folder: Path) -> None:
 
     shutil.copy(ROOT / "examples" / "hex.cpp", folder)
     (folder / "square.csv").write_text("x,y\n0,0\n3,4\n3,0\n0,4\n")
-    run(python.stem, "-c", "import pymcts; print(pymcts.__file__)", expect="site-packages")
+    run(python.name, "-c", "import pymcts; print(pymcts.__file__)", expect="site-packages")
     run("pymcts", "check", "hex.cpp:size=4", "--games", "5", expect="Audit: no fault")
     run("pymcts", "train", "tictactoe", "--out", "run", *TINY_RUN, expect="run")
     run("pymcts", "play", "tictactoe", "run:8", "--seat", "1", keys="q\n", expect="Seat 0 plays")
