@@ -88,8 +88,7 @@ void Engine::refill(int lane) {
     deliver<float>(lane, {values + static_cast<size_t>(batch.rows) * game_->value_size, values});
   }
   choose_parts(lane);
-  workers_.for_each(static_cast<int>(batch.parts.size()),
-                    [&](int part) { fill(batch, batch.parts[part]); });
+  for_each_part(batch, [&](Batch::Part& part) { fill(batch, part); });
   for (const Batch::Part& part : batch.parts) {
     tenancies_[part.slot].waiting[lane] = part.waiting > 0;
     tenancies_[part.slot].over = part.over;

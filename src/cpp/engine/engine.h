@@ -85,6 +85,14 @@ class Engine {
     std::array<bool, 2> waiting{};  // in each lane
   };
 
+  template <class Body>
+  void for_each_part(Batch& batch, Body body) {
+    // Moving a tree to another core's cache, and back, costs as much as dozens of simulations.
+    constexpr Workers::Patience kPatience(100);
+    const auto visit = [&](int index) { body(batch.parts[index]); };
+    workers_.for_each(static_cast<int>(batch.parts.size()), visit, kPatience);
+  }
+
   void refill(int lane);
   bool is_winding_down(int lane) const;
   void choose_parts(int lane);

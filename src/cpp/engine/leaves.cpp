@@ -214,8 +214,7 @@ void Engine::deliver(int lane, Reply<Real> reply) {
     }
   }
   try {
-    workers_.for_each(static_cast<int>(batch.parts.size()), [&](int index) {
-      const Batch::Part& part = batch.parts[index];
+    for_each_part(batch, [&](const Batch::Part& part) {
       if (part.waiting == 0) return;
       Slot& slot = slots_[part.slot];
       for (const Batch::Request& request : batch.waiting(part)) answer(batch, request, slot, reply);

@@ -1,10 +1,13 @@
 #include "engine/workers.h"
 
+#include <algorithm>
 #include <chrono>
 #include <utility>
 
 namespace pymcts {
 namespace {
+
+using Clock = std::chrono::steady_clock;
 
 // Longer than a trivial evaluator takes, and nothing beside a network's time.
 constexpr std::chrono::microseconds kSpinTime(100);
@@ -31,12 +34,15 @@ void Workers::start_threads() {
   }
 }
 
-void Workers::share_out(int count, std::function<void(int)> body) {
+void Workers::share_out(int count, std::function<void(int)> body, Patience patience) {
   start_threads();
   body_ = std::move(body);
+  patience_ = patience;
   for (int member = 0; member < size(); ++member) {
-    shares_[member].next.store(count * member / size(), std::memory_order_relaxed);
-    shares_[member].end = count * (member + 1) / size();
+    Share& share = shares_[member];
+    share.begin = count * member / size();
+    share.end = count * (member + 1) / size();
+    share.next.store(share.begin, std::memory_order_relaxed);
   }
   inside_loop_ = true;
   open_ = true;
@@ -57,9 +63,21 @@ void Workers::help(int member) {
 }
 
 void Workers::work(int member) {
-  for (int offset = 0; offset < size(); ++offset) {
+  work_on(shares_[member]);
+  const auto deadline = Clock::now() + patience_;
+  for (int offset = 1; offset < size(); ++offset) {
     Share& share = shares_[(member + offset) % size()];
-    for (int i = 0; (i = share.next.fetch_add(1, std::memory_order_relaxed)) < share.end;) {
+    while (share.is_under_way() && Clock::now() < deadline) relax(0);
+    work_on(share);
+  }
+}
+
+void Workers::work_on(Share& share) {
+  for (int first = 0; (first = share.next.load(std::memory_order_relaxed)) < share.end;) {
+    // A quarter of what is left, since a claim is slow while another thread watches.
+    const int end = first + std::max((share.end - first) / 4, 1);
+    if (!share.next.compare_exchange_weak(first, end, std::memory_order_relaxed)) continue;
+    for (int i = first; i < end; ++i) {
       try {
         body_(i);
       } catch (...) {
@@ -121,10 +139,10 @@ void Workers::announce() {
 }
 
 void Workers::await_news(uint32_t seen) {
-  const auto patience = std::chrono::steady_clock::now() + kSpinTime;
+  const auto patience = Clock::now() + kSpinTime;
   for (int attempt = 0; news_ == seen; ++attempt) {
     relax(attempt);
-    if (attempt % 16 == 15 && std::chrono::steady_clock::now() > patience) {
+    if (attempt % 16 == 15 && Clock::now() > patience) {
       std::unique_lock lock(mutex_);
       ++sleepers_;
       wake_.wait(lock, [&] { return news_ != seen; });

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <condition_variable>
 #include <cstdint>
 #include <exception>
@@ -15,6 +16,8 @@ namespace pymcts {
 // the GIL, and sleep soon after they run out of work.
 class Workers {
  public:
+  using Patience = std::chrono::microseconds;
+
   explicit Workers(int threads) : shares_(threads) {}
   ~Workers();
 
@@ -22,13 +25,14 @@ class Workers {
 
   // Calls `body(i)` for each i below `count`, and rethrows an exception if there was one. A thread
   // begins with the same part of the range each time, which keeps its trees in its own cache, and
-  // then helps the others. A call from inside `body` runs on its own thread alone.
+  // then helps the others. One that is at work on its part first gets `patience` to finish alone.
+  // A call from inside `body` runs on its own thread alone.
   template <class Body>
-  void for_each(int count, Body body) {
+  void for_each(int count, Body body, Patience patience = {}) {
     if (size() == 1 || count == 1 || inside_loop_) {
       for (int i = 0; i < count; ++i) body(i);
     } else if (count > 0) {
-      share_out(count, std::ref(body));
+      share_out(count, std::ref(body), patience);
     }
   }
 
@@ -42,14 +46,21 @@ class Workers {
 
   struct alignas(64) Share {
     std::atomic<int> next = 0;
+    int begin = 0;
     int end = 0;
+
+    bool is_under_way() const {
+      const int reached = next.load(std::memory_order_relaxed);
+      return begin < reached && reached < end;
+    }
   };
 
-  void share_out(int count, std::function<void(int)> body);
+  void share_out(int count, std::function<void(int)> body, Patience patience);
   void start_threads();
   void serve(int member);
   void help(int member);
   void work(int member);
+  void work_on(Share& share);
   void try_errand(int member);
   void announce();
   void await_news(uint32_t seen);
@@ -59,6 +70,7 @@ class Workers {
 
   // The current loop. Its leader writes these only while it is closed and nobody is inside.
   std::function<void(int)> body_;
+  Patience patience_{};
   int leader_ = 0;
   bool inside_loop_ = false;
   std::exception_ptr loop_error_;  // guarded by mutex_ while the loop runs
