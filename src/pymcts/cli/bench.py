@@ -119,7 +119,7 @@ def _untrained(game: "Game") -> "Player":
     from pymcts.training.recipes import default_recipe
 
     name = describe_game(game)
-    net = default_recipe(name).get("net", {})
+    net = default_recipe(game, name).get("net", {})
     return Player("the untrained net", Model(ModelSpec.of(game, name, net=net)), SearchConfig(400))
 
 

@@ -26,7 +26,7 @@ def resolve_config(
     """Later wins: the game's recipe, `init`, the folder's own file, `source`, `changes`."""
     reached = max(folder.checkpoints.iterations(), default=None)
     stored = read_toml(folder.config) if reached is not None or folder.config.exists() else {}
-    base = default_recipe(name) if reached is None else {}
+    base = default_recipe(game, name) if reached is None else {}
     base, chosen = (base, {}) if source is None else layered(source, base)
     for owner, table in (folder.path, stored), (source, chosen), ("the setting", merge(*changes)):
         if table.get("game", name) != name:

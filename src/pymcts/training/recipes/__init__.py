@@ -4,15 +4,17 @@ import os
 from pathlib import Path
 
 from pymcts.errors import FileError
+from pymcts.games.game import Game
 from pymcts.games.native import BUILTIN
 from pymcts.settings import Table, read_toml
 
 RECIPES = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml"))}
 
 
-def default_recipe(game_name: str) -> Table:
-    family = game_name.partition(":")[0]
-    return read_toml(RECIPES[family if family in BUILTIN else "other"])
+def default_recipe(game: Game, name: str) -> Table:
+    family = name.partition(":")[0]
+    general = "unbounded" if game.value_range is None else "other"
+    return read_toml(RECIPES[family if family in BUILTIN else general])
 
 
 def layered(source: str | os.PathLike[str], default: Table) -> tuple[Table, Table]:
