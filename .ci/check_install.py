@@ -46,7 +46,8 @@ def try_out(python: Path, folder: Path) -> None:
     shutil.copy(ROOT / "examples" / "hex.cpp", folder)
     (folder / "square.csv").write_text("x,y\n0,0\n3,4\n3,0\n0,4\n")
     run(python.name, "-c", "import pymcts; print(pymcts.__file__)", expect="site-packages")
-    run("pymcts", "check", "hex.cpp:size=4", "--games", "5", expect="Audit: no fault")
+    if sys.platform != "win32":  # where the extension's compiler cannot build plug-ins
+        run("pymcts", "check", "hex.cpp:size=4", "--games", "5", expect="Audit: no fault")
     run("pymcts", "train", "tictactoe", "--out", "run", *TINY_RUN, expect="run")
     run("pymcts", "play", "tictactoe", "run:8", "--seat", "1", keys="q\n", expect="Seat 0 plays")
     run("pymcts", "play", "connect4", "connect4:8", "--seat", "1", expect="Seat 0 plays")

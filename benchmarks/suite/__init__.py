@@ -8,6 +8,6 @@ fresh tree for each. So a peer meets the same mix of openings and endings, but i
 full, and it is not charged for making moves or for compiling. Peers try a few settings, and their
 best counts. The suite needs Linux and a C++ compiler.
 
-FOLDER gets results.md and results.png, made from the newest run of each part that it holds. The
-part `report` only makes those again.
+FOLDER gets results.md, results.png and summary.png, made from the newest run of each part that it
+holds. The part `report` only makes those again.
 """

@@ -1,4 +1,4 @@
-"""One picture: a panel of bars for each work, and a panel of lines for each kind of growth."""
+"""The pictures: a panel of bars for each work, and a panel of lines for each kind of growth."""
 
 from pathlib import Path
 
@@ -28,6 +28,22 @@ def draw(works: dict[str, list[Row]], path: Path) -> None:
     figure.savefig(path, dpi=100)
 
 
+def draw_summary(works: dict[str, list[Row]], path: Path) -> None:
+    """Only each engine's fastest way of using the machine."""
+    figure = Figure(figsize=(10, 4.2), layout="constrained")
+    searched = [work for work, rows in works.items() if not rows[0].x]
+    for index, work in enumerate(searched):
+        slowest_first = sorted(works[work], key=lambda row: row.simulations)
+        best = {row.engine.split(",")[0]: row for row in slowest_first if row.simulations}
+        axes = figure.add_subplot(2, 2, 1 + index)
+        bars(axes, work, list(best.values()))
+        axes.set(xlabel="", xticks=[])
+        axes.margins(x=0.2)
+        axes.spines[["top", "right", "bottom"]].set_visible(False)
+    figure.suptitle("Simulations a second, each engine at its fastest", weight="bold")
+    figure.savefig(path, dpi=100)
+
+
 def bars(axes: Axes, work: str, rows: list[Row]) -> None:
     rows = sorted(rows, key=lambda row: row.simulations or row.evaluations)
     rates = [row.simulations or row.evaluations for row in rows]
@@ -40,7 +56,7 @@ def bars(axes: Axes, work: str, rows: list[Row]) -> None:
     axes.xaxis.set_major_formatter(SHORT)
     axes.margins(x=0.2 if work != NET_WORK else 0.06, y=0.02)
     with_net = work == NET_WORK
-    axes.set_title(work if with_net else f"{work}\ntrivial evaluator")
+    axes.set_title(work if with_net else f"{work}, trivial evaluator", loc="right")
     axes.set_xlabel("simulations a second" + "; for a bare net, evaluations" * with_net)
 
 

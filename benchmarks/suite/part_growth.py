@@ -21,7 +21,7 @@ def measure(checkout: object) -> Iterator[Row]:
     net = TorchEvaluator(Model(ModelSpec.of(game, GOMOKU8.pymcts_name, net={})))
 
     def trivial(axis, x, board=GOMOKU8, batch_size=16, threads=1, simulations=SIMULATIONS):
-        games = max(2 * threads * batch_size, 8)
+        games = max(2 * batch_size, 8)
         rates = rate(lambda: done(play_trivially(board, games, batch_size, threads, simulations)))
         return Row(axis, TRIVIAL, f"batch {batch_size}", threads, *rates, x)
 
@@ -32,8 +32,8 @@ def measure(checkout: object) -> Iterator[Row]:
 
     pymcts.self_play(game, net, plain(1))  # the first batch prepares the net
     for threads in sorted({CORES, *(2**power for power in range(CORES.bit_length()))}):
-        yield trivial("threads", threads, batch_size=32, threads=threads)
-        yield with_net("threads", threads, batch_size=32, threads=threads)
+        yield trivial("threads", threads, batch_size=128, threads=threads)
+        yield with_net("threads", threads, batch_size=128, threads=threads)
     for size in (1, 4, 16, 64):
         yield trivial("batch size", size, batch_size=size)
         yield with_net("batch size", size, batch_size=size)

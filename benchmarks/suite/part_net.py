@@ -8,7 +8,7 @@ from benchmarks.suite.measure import CORES, THREAD_COUNTS, Done, Row, rate
 from pymcts.nn.evaluator_onnx import random_positions
 from pymcts.nn.evaluator_runtimes import Runtime, make_evaluator
 
-GAMES = 32
+GAMES = 64  # as many trees as the fastest peer searches at once
 
 
 def measure(checkout: Path) -> Iterator[Row]:

@@ -26,9 +26,9 @@ def on_board(board: Board, sizes: tuple[int, ...]) -> Iterator[Row]:
 
     openspiel = peer_openspiel.searches(board, spread(episodes, 2 * sizes[0]))
     contenders = {
-        "OpenSpiel": ("C++ evaluator", openspiel, rate(openspiel, rounds=2)),
-        "gumbel-mcts": fastest(((f"batch {size}", gumbel_mcts(size)) for size in sizes), rounds=2),
+        "OpenSpiel": ("C++ evaluator", openspiel, rate(openspiel, rounds=3)),
+        "gumbel-mcts": fastest(((f"batch {size}", gumbel_mcts(size)) for size in sizes), rounds=3),
     }
     for engine, (name, work, best) in contenders.items():
         yield Row(board.title, engine, name, 1, *best)
-        yield Row(board.title, f"{engine}, a process a core", name, CORES, *on_every_core(work, 2))
+        yield Row(board.title, f"{engine}, a process a core", name, CORES, *on_every_core(work, 3))

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from importlib import metadata
 from pathlib import Path
 
-from benchmarks.suite.chart import draw
+from benchmarks.suite.chart import draw, draw_summary
 from benchmarks.suite.games import BOARDS, NET_WORK
 from benchmarks.suite.measure import CORES, Row
 
@@ -39,6 +39,7 @@ def write_report(rows: list[Row], folder: Path) -> str:
     text = "\n\n".join(sections)
     (folder / "results.md").write_text(text + "\n")
     draw(works, folder / "results.png")
+    draw_summary(works, folder / "summary.png")
     return text
 
 

@@ -105,6 +105,8 @@ def merge(*tables: Mapping[str, Any], depth: int = 0) -> Table:
             if depth > MAX_DEPTH:
                 raise ValueError(f"the setting {key!r:.60} is nested too deeply")
             new, old = {rest: value} if rest else value, merged.get(key)
+            if key == "rule" and isinstance(old, dict) and isinstance(new, str) and "name" in old:
+                new = {"name": new}
             if isinstance(new, Mapping):
                 new = merge(new, depth=depth + 1)
                 if key == "rule" and isinstance(old, str):

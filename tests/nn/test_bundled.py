@@ -1,14 +1,20 @@
+import pytest
 import solved_positions
 
 import pymcts
 from pymcts.arena import make_player, play_match
+from pymcts.arena.players import default_player
 from pymcts.nn.model_file import BUNDLED
 
 
-def test_the_connect_four_model_is_small_and_beats_a_far_longer_rollout_search():
-    assert (BUNDLED / "connect4.safetensors").stat().st_size < 1_000_000
-    game = pymcts.make_game("connect4")
-    players = (make_player(name, game) for name in ("connect4:32", "uct:500"))
+@pytest.mark.parametrize(
+    ("model", "spec"), [("connect4", "connect4"), ("gomoku8", "gomoku:size=8")]
+)
+def test_a_bundled_model_is_small_and_beats_a_far_longer_rollout_search(model, spec):
+    assert (BUNDLED / f"{model}.safetensors").stat().st_size < 1_000_000
+    game = pymcts.make_game(spec)
+    assert default_player(game).name == model
+    players = (make_player(name, game) for name in (f"{model}:32", "uct:500"))
     assert play_match(game, *players, games=40, seed=0).score_interval[0] > 0.5
 
 

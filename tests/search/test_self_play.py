@@ -86,6 +86,21 @@ def test_temperature_ends_after_its_moves():
     assert not greedy[:, :3].all(0).any()
 
 
+def test_gumbel_stops_sampling_after_the_temperature_moves():
+    def distinct_games(moves):
+        config, play = SearchConfig(16, rule=pymcts.Gumbel()), PlayConfig(temperature_moves=moves)
+        episodes = pymcts.self_play(CONNECT4, Stub(CONNECT4), config, games=24, play=play, seed=0)
+        return len({tuple(episode.actions) for episode in episodes})
+
+    assert distinct_games(0) == 1
+    assert 1 < distinct_games(1) <= 7
+
+
+def test_gumbel_refuses_dirichlet_noise():
+    with pytest.raises(ValueError, match="Gumbel draws its own"):
+        SearchConfig(rule=pymcts.Gumbel(), noise=Dirichlet())
+
+
 def test_move_noise_changes_the_move_but_not_the_target():
     config = SearchConfig(20, noise=False, temperature=0)
     episodes = connect4_games(config, move_noise=Dirichlet(1, 1))

@@ -7,6 +7,7 @@ import pytest
 import tomli_w
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from toys import Nim, Treasure
 
 from pymcts import PUCT, UCT, Gumbel, SearchConfig, make_game
 from pymcts.errors import FileError
@@ -42,6 +43,11 @@ def test_rules_are_chosen_by_name_and_forget_the_last_ones_settings():
     assert configure("search.rule={name='puct', c=2}", "search.rule.name=uct").search.rule == UCT()
     chosen = configure("search.rule.c=2", "search.rule=gumbel", "search.rule.considered=4")
     assert chosen.search.rule == Gumbel(considered=4)
+
+
+def test_naming_the_same_rule_again_keeps_its_fields():
+    rule = configure("search.rule={name='gumbel',rescale=false}", "search.rule=gumbel").search.rule
+    assert rule == Gumbel(rescale=False)
 
 
 def test_another_optimizer_keeps_the_rest_of_its_table():
@@ -219,6 +225,16 @@ def test_the_users_file_and_settings_go_on_top_of_the_games_recipe(tmp_path, mon
     net = resolve(tmp_path, "gomoku:size=8", tmp_path / "my", {"net.hidden": 2}).net
     assert (net.stem, net.blocks, net.hidden) == (5, 1, 2)
     assert resolve(tmp_path, "gomoku:size=8", "my").net.stem == 3  # A named recipe stands alone.
+
+
+def test_an_own_game_gets_gumbel_only_if_its_values_have_a_range():
+    def rule(game):
+        return TrainConfig.from_tables(
+            {"game": "own"}, recipes.default_recipe(game, "own")
+        ).search.rule
+
+    assert rule(Nim()) == Gumbel(considered=8, rescale=False, c_scale=0.5)
+    assert rule(Treasure()) == PUCT()
 
 
 @pytest.mark.parametrize(

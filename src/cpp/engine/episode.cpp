@@ -71,6 +71,7 @@ void EpisodeTask::begin_search() {
   }
   if (settings_->temperature_moves && searches_ >= *settings_->temperature_moves) {
     settings.temperature = 0;
+    if (std::holds_alternative<Gumbel>(settings.rule)) settings.noise.reset();  // it samples too
   }
   if (episode.actions.empty()) settings.root_actions = settings_->first_moves;
   ++searches_;

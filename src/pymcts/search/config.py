@@ -102,6 +102,8 @@ class SearchConfig:
             raise TypeError(f"rule must be PUCT(), UCT() or Gumbel(), not {self.rule!r}")
         if not isinstance(self.noise, Dirichlet | bool | None):
             raise TypeError(f"noise must be Dirichlet(), True or False, not {self.noise!r}")
+        if isinstance(self.noise, Dirichlet) and isinstance(self.rule, Gumbel):
+            raise ValueError("Dirichlet noise needs the rule PUCT; Gumbel draws its own")
         if self.simulations is not None:
             whole("simulations", self.simulations)
         elif self.seconds is None or isinstance(self.rule, Gumbel):

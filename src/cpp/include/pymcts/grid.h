@@ -11,7 +11,7 @@
 
 namespace pymcts {
 
-// Writes the lowest `count` bits as floats, lowest first.
+// Writes the lowest `count` bits, at most 64, as floats, lowest first.
 inline void unpack_bits(uint64_t bits, int count, float* out) {
   static constexpr auto kNibbles = [] {
     std::array<std::array<float, 4>, 16> table{};
