@@ -80,9 +80,8 @@ def test_a_written_stage_leaves_nothing_to_a_later_default(tmp_path):
     stages += ", {iteration=3, search.rule.considered=4}, {iteration=4, search.rule='gumbel'}"
     configure(f"stages=[{stages}]").write(tmp_path / "config.toml")
     first, second, third = read_toml(tmp_path / "config.toml")["stages"]
-    assert (
-        first["search"]["rule"] == third["search"]["rule"] == {"name": "gumbel", **vars(Gumbel())}
-    )
+    assert first["search"]["rule"] == {"name": "gumbel", **vars(Gumbel())}
+    assert third["search"]["rule"] == {"name": "gumbel", **vars(Gumbel(considered=4))}
     assert first["play"]["move_noise"] == {"weight": 0.25, "alpha": 1, "losing_weight": "none"}
     assert second["search"] == {"rule": {"considered": 4}}
 
