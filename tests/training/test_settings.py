@@ -7,7 +7,7 @@ import pytest
 import tomli_w
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from toys import Nim, Treasure
+from toys import Dice, Nim, ThreeWay, Treasure
 
 from pymcts import PUCT, UCT, Gumbel, SearchConfig, make_game
 from pymcts.errors import FileError
@@ -226,14 +226,14 @@ def test_the_users_file_and_settings_go_on_top_of_the_games_recipe(tmp_path, mon
     assert resolve(tmp_path, "gomoku:size=8", "my").net.stem == 3  # A named recipe stands alone.
 
 
-def test_an_own_game_gets_gumbel_only_if_its_values_have_a_range():
+def test_an_own_game_gets_gumbel_only_if_it_is_a_duel_without_chance():
     def rule(game):
         return TrainConfig.from_tables(
             {"game": "own"}, recipes.default_recipe(game, "own")
         ).search.rule
 
     assert rule(Nim()) == Gumbel(considered=8, rescale=False, c_scale=0.5)
-    assert rule(Treasure()) == PUCT()
+    assert rule(Treasure()) == rule(Dice()) == rule(ThreeWay()) == PUCT()
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,13 @@
 """Bundled configurations: a default for each built-in game, and two published systems'."""
 
 import os
+import random
+from itertools import chain
 from pathlib import Path
 
+from pymcts.arena.playthrough import Playthrough
 from pymcts.errors import FileError
-from pymcts.games.game import Game
+from pymcts.games.game import CHANCE, Game
 from pymcts.games.native import BUILTIN
 from pymcts.settings import Table, read_toml
 
@@ -13,8 +16,17 @@ RECIPES = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml
 
 def default_recipe(game: Game, name: str) -> Table:
     family = name.partition(":")[0]
-    general = "unbounded" if game.value_range is None else "other"
-    return read_toml(RECIPES[family if family in BUILTIN else general])
+    if family not in BUILTIN:
+        family = "duel" if _is_duel(game) else "other"
+    return read_toml(RECIPES[family])
+
+
+def _is_duel(game: Game) -> bool:
+    """Games do not declare chance, so a few seeded random ones look for it."""
+    if game.num_players != 2 or not game.zero_sum or game.value_range is None:
+        return False
+    games = (Playthrough.start(game).at_random(random.Random(seed), 200) for seed in range(3))
+    return all(line.mover != CHANCE for line in chain.from_iterable(games))
 
 
 def layered(source: str | os.PathLike[str], default: Table) -> tuple[Table, Table]:
