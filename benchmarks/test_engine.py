@@ -91,9 +91,10 @@ def test_self_play_keeps_the_net_busy(race, target, threads):
 def test_self_play_keeps_a_simulated_accelerator_busy(race, target):
     """The accelerator takes 2 ms for up to 512 rows, and releases the GIL meanwhile."""
     game = pymcts.make_game("gomoku:size=8")
-    answer = trivial(game, 512)
+    answer, calls = trivial(game, 512), []
 
     def accelerator(observations):
+        calls.append((time.perf_counter(), len(observations)))
         time.sleep(0.002)
         return answer(observations)
 
@@ -101,8 +102,11 @@ def test_self_play_keeps_a_simulated_accelerator_busy(race, target):
         return sum(len(accelerator(range(512))[0]) for _ in range(500))
 
     def play():
+        calls.clear()
         options = {"games": 8192, "batch_size": 512, "pipeline": True, "seed": 0}
         return evaluations_of(pymcts.self_play(game, accelerator, plain(16), **options))
 
     rates = race({"accelerator": bare, "self-play": play}, rounds=1)
+    times, rows = np.transpose(calls[: len(calls) * 3 // 4])  # before the games run out
+    rates["its first three quarters"] = rows[:-1].sum() / (times[-1] - times[0])
     target(rates["self-play"] / rates["accelerator"], 0.9, rates)
