@@ -246,7 +246,7 @@ void adding_bits_equals_adding_each() {
 }  // namespace
 }  // namespace pymcts
 
-int main() {
+int main() {  // NOLINT(bugprone-exception-escape): one that escapes fails the test
   pymcts::threads_change_nothing();
   pymcts::an_error_on_a_worker_reaches_the_caller();
   pymcts::a_chain_of_a_million_nodes_needs_no_stack();

@@ -57,8 +57,7 @@ void rollout(const G& game, const Spec& spec, typename G::State state, Random& r
   }
   constexpr double kNegligible = 1e-9;
   double weight = 1;
-  for (int ply = 0; ply < kMaxRolloutPlies && weight > kNegligible;
-       ++ply, weight *= spec.discount) {
+  for (int ply = 0; ply < kMaxRolloutPlies; ++ply) {
     const Actions actions(scratch, spec.num_actions);
     state = game.next_state(state, random_action(game, state, random, actions, scratch));
     const bool over = game.is_terminal(state);
@@ -69,7 +68,8 @@ void rollout(const G& game, const Spec& spec, typename G::State state, Random& r
         returns[seat] += static_cast<float>(weight * rewards[seat]);
       }
     }
-    if (over) return;
+    weight *= spec.discount;
+    if (over || weight < kNegligible) return;
   }
 }
 
