@@ -33,8 +33,16 @@ games = st.sampled_from(
     [CONNECT4, *map(pymcts.make_game, NATIVE), Nim(), ThreeWay(), ExtraTurns(), Dice(), Treasure()]
 )
 weights = st.sampled_from([0, 1e-30, 1.5, 1e6])
+
+
+def valid_config(simulations, rule, noise, **others):
+    if isinstance(rule, Gumbel) and isinstance(noise, Dirichlet):
+        noise = True
+    return SearchConfig(simulations, rule=rule, noise=noise, **others)
+
+
 configs = st.builds(
-    SearchConfig,
+    valid_config,
     st.sampled_from([40, 7, 1, 0]),
     rule=st.builds(PUCT, weights, fpu=weights, forced_playouts=weights)
     | st.builds(UCT, weights)
