@@ -79,6 +79,13 @@ def test_nets_samples_and_threads_do_not_pile_up(tmp_path):
     assert counts[0] == counts[1]
 
 
+def test_a_missing_runtime_is_refused_before_its_setting_is_saved(tmp_path, monkeypatch):
+    monkeypatch.setattr("pymcts.nn.evaluator_onnx.has_onnx", lambda: False)
+    with pytest.raises(ValueError, match="ONNX Runtime is not installed"):
+        run(tmp_path, 1, {"runtime": "onnx"})
+    assert not (tmp_path / "config.toml").exists()
+
+
 def test_an_opening_longer_than_the_game_is_refused_before_any_training(tmp_path):
     with pytest.raises(ValueError, match="after 9 opening moves"):
         run(tmp_path, 1, {"evaluation.opening_moves": 9})

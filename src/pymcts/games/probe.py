@@ -122,7 +122,7 @@ class Probe:
     def _outcomes(self, state: State) -> tuple[tuple[int, float], ...]:
         method = "chance_outcomes"
         if type(self.game).chance_outcomes is Game.chance_outcomes:
-            self.fail(method, "is missing, though player gave CHANCE")
+            self.fail(method, "is missing, though player gave CHANCE (-1); seats count from 0")
         given = self._items(method, self.call(method, state))
         try:
             pairs = [(outcome, float(probability)) for outcome, probability in given]

@@ -8,6 +8,7 @@ from torch import nn
 
 from pymcts.errors import FileError
 from pymcts.games.game import Game
+from pymcts.nn.evaluator_onnx import require_onnx
 from pymcts.nn.model import Model
 from pymcts.nn.model_file import save_model
 from pymcts.nn.symmetry import Symmetries
@@ -25,6 +26,8 @@ from pymcts.training.workers.jobs import Bench
 
 def new_state(bench: Bench, config: TrainConfig, folder: RunFolder, net: nn.Module | None) -> State:
     """Touches no file, so that a mistake in the settings leaves nothing behind."""
+    if config.runtime in ("onnx", "int8"):
+        require_onnx()
     spec, symmetries = model_spec(bench.game, config, net is not None), Symmetries.of(bench.game)
     for iteration in (0, *(stage["iteration"] for stage in config.stages)):
         staged = config.at(iteration)
