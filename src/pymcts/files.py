@@ -5,6 +5,8 @@ from pathlib import Path
 
 from pymcts.errors import FileError
 
+BUNDLED = Path(__file__).parent / "models"  # here, so that finding one needs no torch
+
 
 def write_atomically(path: Path, content: bytes) -> None:
     """Writes beside `path`, flushes to the disk, then renames. Creates missing folders."""

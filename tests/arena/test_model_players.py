@@ -52,7 +52,7 @@ def test_default_player_is_the_bundled_model_if_there_is_one(
     monkeypatch, tmp_path, name, bundled, other
 ):
     game = pymcts.make_game(name)
-    monkeypatch.setattr(players, "_BUNDLED", tmp_path)
+    monkeypatch.setattr(players, "BUNDLED", tmp_path)
     assert default_player(game).name == "uct:20000"
     net = Model(ModelSpec.of(game, name, net={"blocks": 1, "channels": 4}))
     model_file.save_model(net, tmp_path / f"{bundled}.safetensors")

@@ -59,7 +59,7 @@ class Othello {
   }
 
   void legal_actions(const State& state, Actions& out) const {
-    for (Cells rest = state.moves; rest != 0; rest &= rest - 1) out.add(std::countr_zero(rest));
+    out.add_bits(0, state.moves);
     if (state.moves == 0 && !is_terminal(state)) out.add(pass());
   }
 

@@ -2,10 +2,10 @@
 
 import re
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
 from pymcts.errors import FileError
+from pymcts.files import BUNDLED
 from pymcts.games.game import Game
 from pymcts.games.layouts import as_seen_by
 from pymcts.games.native import NativeGame
@@ -13,7 +13,6 @@ from pymcts.games.registry import describe_game
 from pymcts.search import UCT, Rollout, SearchConfig
 from pymcts.search.variants import pure_config
 
-_BUNDLED = Path(__file__).parents[1] / "models"
 _PLAYOUTS = 1000
 _MODEL_SIMULATIONS = 400
 
@@ -63,7 +62,7 @@ def make_player(spec: str, game: Game) -> Player:
 def default_player(game: Game) -> Player:
     """The game's bundled model, or else as much UCT as answers within moments."""
     name = re.sub(r":(connect=5,)?size=", "", describe_game(game))  # as in gomoku8
-    for path in _BUNDLED.glob("*.safetensors"):
+    for path in BUNDLED.glob("*.safetensors"):
         if path.stem == name:  # By its path, since a file of that name would come first.
             return replace(make_player(str(path), game), name=name)
     return make_player("uct:20000" if isinstance(game, NativeGame) else "uct:1000", game)

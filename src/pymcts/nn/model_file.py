@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from pymcts.errors import FileError
+from pymcts.files import BUNDLED
 from pymcts.games.game import Game
 from pymcts.nn.legacy import load_legacy
 from pymcts.nn.legacy_files import is_legacy
@@ -17,7 +18,6 @@ from pymcts.nn.symmetry import Symmetries
 from pymcts.nn.tensor_file import TensorFile, prefixed
 from pymcts.nn.weights import load_weights
 
-BUNDLED = Path(__file__).parents[1] / "models"
 RUN_MODEL = "model.safetensors"
 
 

@@ -8,11 +8,12 @@ from pymcts.nn.evaluator_runtimes import Runtime
 from pymcts.nn.networks import NetConfig
 from pymcts.nn.planes import ExtraPlanes
 from pymcts.search.config import PlayConfig, SearchConfig
+from pymcts.search.jobs import MAX_GAMES
 from pymcts.settings import Settings, Table, check_keys, merge
 from pymcts.training.engine_settings import SIMULATIONS, PlayTable, SearchTable
 
 Count = Annotated[int, Field(ge=1, lt=2**31)]
-Games = Annotated[int, Field(ge=1, le=1_000_000)]
+Games = Annotated[int, Field(ge=1, le=MAX_GAMES)]
 Positive = Annotated[float, Field(gt=0, le=1e30)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Threads = Annotated[int, Field(ge=1, le=1024)]
