@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any, Final, TypeAlias
+from typing import Any, Final, SupportsIndex, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -99,6 +99,11 @@ class Game(ABC):
 
     def action_name(self, state: State, action: int) -> str:
         return str(action)
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        # The class of a game from `make_game` may be in a file that no import finds.
+        origin = vars(self).get("_origin")
+        return origin.reduce(self) if origin else super().__reduce_ex__(protocol)
 
 
 def value_size(game: Game) -> int:

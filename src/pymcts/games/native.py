@@ -13,6 +13,8 @@ from pymcts.games.game import CHANCE, Game, State, Symmetry
 
 BUILTIN: Final[tuple[str, ...]] = _core.BUILTIN
 
+_RULES = {*Game.__abstractmethods__, "chance_outcomes"}
+
 Recipe = tuple[Callable[..., Game], tuple[Any, ...]]
 
 
@@ -44,7 +46,7 @@ class NativeGame(Game):
         self.symmetries = tuple(Symmetry(*orders) for orders in self.core.symmetries())
 
     def __setattr__(self, name: str, value: object) -> None:
-        if name in vars(self):  # the search would go on with the old value
+        if name in vars(self) or name in _RULES:  # the search would go on with the old value
             raise AttributeError(f"{name} is fixed in the C++ game {self._name}")
         super().__setattr__(name, value)
 

@@ -1,6 +1,8 @@
 """Compiles and loads games written in C++."""
 
+import atexit
 import ctypes
+import functools
 import hashlib
 import os
 import platform
@@ -10,6 +12,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import platformdirs
@@ -45,6 +48,22 @@ def compiled(source: Path) -> Path:
     except OSError as error:
         raise FileError(f"cannot compile {source} into the cache {cache}: {error}") from error
     return library
+
+
+def file_holding(library: bytes, path: Path) -> Path:
+    """`path` if it still holds this library, and otherwise a copy that lasts until exit."""
+    with suppress(OSError):  # Another machine has no such file.
+        if path.read_bytes() == library:
+            return path
+    return _temporary_copy(library, path.name)
+
+
+@functools.cache
+def _temporary_copy(library: bytes, name: str) -> Path:
+    folder = tempfile.mkdtemp(prefix="pymcts-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    Path(folder, name).write_bytes(library)
+    return Path(folder, name)
 
 
 def load_table(library: Path) -> int:

@@ -7,13 +7,14 @@ from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
 
-from pymcts.errors import FileError, GameError
+from pymcts.errors import GameError
 from pymcts.games.game import Game
 
 
-def load_python_game(path: Path, class_name: str, options: dict[str, str]) -> Game:
+def game_from(module: ModuleType, class_name: str, options: dict[str, str]) -> Game:
     """An instance of the named class, or of the file's only game. Options become its arguments."""
-    game_class = _find_class(_import_file(path), class_name, path)
+    path = Path(str(module.__file__))
+    game_class = _find_class(module, class_name, path)
     if inspect.isabstract(game_class):
         missing = ", ".join(sorted(game_class.__abstractmethods__))
         raise GameError(f"{game_class.__name__} in {path} lacks the methods {missing}")
@@ -37,13 +38,13 @@ def _arguments(game_class: type[Game], options: dict[str, str]) -> dict[str, obj
     return arguments
 
 
-def _import_file(path: Path) -> ModuleType:
-    """Runs the file once for each content, under a name that shadows no other module."""
-    try:
-        source = path.read_bytes()
-    except OSError as error:
-        raise FileError(f"cannot read {path}: {error.strerror}") from error
-    name = f"pymcts_game_{hashlib.sha256(bytes(path.resolve()) + source).hexdigest()[:16]}"
+def module_name(path: Path, source: bytes) -> str:
+    """A name that shadows no other module, and that changes with every edit."""
+    return f"pymcts_game_{hashlib.sha256(bytes(path.resolve()) + source).hexdigest()[:16]}"
+
+
+def run_file(path: Path, source: bytes, name: str) -> ModuleType:
+    """Runs `source` as the module `name`, unless this process has done so before."""
     if name in sys.modules:
         return sys.modules[name]
     try:

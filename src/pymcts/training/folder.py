@@ -48,6 +48,7 @@ class RunFolder:
         self.model = path / RUN_MODEL
         self.untrained = path / "untrained.safetensors"
         self.reference = path / "reference.safetensors"
+        self.rules = path / "rules.safetensors"
         self.checkpoints = Checkpoints(path / "checkpoints")
         self.replay = Checkpoints(path / "replay", "replay")
 

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor
 
+from pymcts.games.game import Game
 from pymcts.nn.model import Model
 from pymcts.nn.model_file import pack_model, save_model
 from pymcts.nn.tensor_file import TensorFile, prefixed
@@ -18,7 +19,10 @@ from pymcts.training.samples import Samples
 
 
 class State:
-    def __init__(self, folder: RunFolder, config: TrainConfig, learner: Learner) -> None:
+    def __init__(
+        self, folder: RunFolder, config: TrainConfig, learner: Learner, game: Game
+    ) -> None:
+        self.game = game
         self.folder = folder
         self.learner = learner
         self.counters = Counters()

@@ -15,7 +15,7 @@ class Actor:
     def prepare(
         self, version: str, shipment: bytes, threads: int, device: str, runtime: Any
     ) -> Any:
-        """None once it can play. Otherwise a message, or the Failure of making the game."""
+        """None once it can play. Otherwise a message, or the Failure of writing the files."""
         installed = next((each.version for each in metadata.distributions(name="pymcts")), None)
         if installed != version:
             has = f"pymcts {installed}" if installed else "no pymcts"
@@ -23,17 +23,16 @@ class Actor:
 
         import torch
 
-        from pymcts.training.workers.jobs import Bench
-        from pymcts.training.workers.remote import Failure
+        from pymcts.training.workers.remote import Failure, PackedBench
 
         torch.set_num_threads(threads)
         folder = tempfile.mkdtemp(prefix="pymcts-")
         atexit.register(shutil.rmtree, folder, ignore_errors=True)
+        shipped = pickle.loads(shipment)
+        self._bench = PackedBench(shipped.game, threads, device, runtime)
         try:
-            self._bench = Bench(
-                pickle.loads(shipment).unpack(Path(folder)), threads, device, runtime
-            )
-        except Exception as error:
+            shipped.install(Path(folder))
+        except OSError as error:
             return Failure.of(error)
         return None
 
@@ -41,6 +40,6 @@ class Actor:
         """Answers only if it is alive."""
 
     def play(self, part: Any, *parcels: bytes) -> Any:
-        from pymcts.training.workers.remote import run_part
+        from pymcts.training.workers.remote import run_packed
 
-        return run_part(self._bench, part, parcels)
+        return run_packed(self._bench, part, parcels)

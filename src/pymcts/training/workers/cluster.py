@@ -49,9 +49,9 @@ class RayActors(RemoteWorkers):
     def __init__(
         self, address: str, game: Game, config: WorkersConfig, runtime: str = "torch"
     ) -> None:
-        super().__init__()
+        super().__init__(game)
         self._runtime = runtime
-        shipment = pickle.dumps(Shipment.of(game))
+        shipment = pickle.dumps(Shipment.of(self._packed))
         self._joined = not ray.is_initialized()
         if self._joined:
             connect(address, config.timeout)

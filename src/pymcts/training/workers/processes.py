@@ -1,31 +1,29 @@
 """Self-play in fresh local processes, for games that hold the GIL."""
 
-import functools
 import os
+import pickle
 import signal
 import threading
 import time
 from collections.abc import Sequence
 from concurrent.futures import BrokenExecutor, Future
-from dataclasses import replace
 from typing import Any
 
-import cloudpickle
 import loky
 
 from pymcts.errors import Error
 from pymcts.training.workers.jobs import Bench, Job
-from pymcts.training.workers.remote import Failure, RemoteWorkers, pack, run_part
+from pymcts.training.workers.remote import PackedBench, RemoteWorkers, run_packed
 
 
 class Processes(RemoteWorkers):
     """Through loky, which unlike multiprocessing never runs the user's script a second time."""
 
     def __init__(self, bench: Bench, count: int) -> None:
-        super().__init__()
+        super().__init__(bench.game)
         threads = max(bench.threads // count, 1)
         self._count = count
-        self._bench = pack(replace(bench, threads=threads), "game")
+        self._bench = PackedBench(pickle.dumps(self._packed), threads, bench.device, bench.runtime)
         self._pool = loky.ProcessPoolExecutor(
             count,
             initializer=_follow,
@@ -40,7 +38,7 @@ class Processes(RemoteWorkers):
         return self._count
 
     def _submit(self, part: Job, parcels: Sequence[Any]) -> Future[Any]:
-        future: Future[Any] = self._pool.submit(_run, self._bench, part, parcels)
+        future: Future[Any] = self._pool.submit(run_packed, self._bench, part, parcels)
         return future
 
     def _result(self, future: Future[Any]) -> Any:
@@ -60,15 +58,3 @@ def _follow(trainer: int) -> None:
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=watch, daemon=True).start()
-
-
-@functools.cache
-def _unpacked(bench: bytes) -> Any:
-    return cloudpickle.loads(bench)
-
-
-def _run(bench: bytes, part: Job, parcels: Sequence[bytes]) -> Any:
-    try:
-        return run_part(_unpacked(bench), part, parcels)
-    except Exception as error:  # from making the game
-        return Failure.of(error)

@@ -1,6 +1,7 @@
 """What local processes and Ray share: jobs cut into parts, and what travels each way."""
 
 import functools
+import pickle
 import traceback
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -15,9 +16,12 @@ import cloudpickle
 from torch import nn
 
 from pymcts.errors import Error
+from pymcts.games.game import Game
+from pymcts.nn.evaluator_runtimes import Runtime
 from pymcts.search import SearchConfig
 from pymcts.training.workers.base import Pending, Workers
 from pymcts.training.workers.jobs import Advance, Bench, Job
+from pymcts.training.workers.packed_game import PackedGame, pack
 
 MOST_IDS = 256  # In one part: enough to fill batches, and little to play again after a crash.
 
@@ -49,7 +53,9 @@ class Failure:
 
 
 class RemoteWorkers(Workers):
-    def __init__(self) -> None:
+    def __init__(self, game: Game) -> None:
+        self._game = game
+        self._packed = PackedGame.of(game)
         self._parcels: WeakKeyDictionary[nn.Module, Any] = WeakKeyDictionary()
 
     @abstractmethod
@@ -58,7 +64,7 @@ class RemoteWorkers(Workers):
 
     @abstractmethod
     def _submit(self, part: Job, parcels: Sequence[Any]) -> Future[Any]:
-        """Queues a call of `run_part`."""
+        """Queues a call of `run_packed`."""
 
     def _store(self, content: bytes) -> Any:
         """What to send in place of an evaluator's bytes."""
@@ -71,6 +77,7 @@ class RemoteWorkers(Workers):
         return result
 
     def start(self, job: Job, *evaluators: Any) -> Pending:
+        self._packed.require_unchanged(self._game)
         parcels = [self._parcel(evaluator) for evaluator in evaluators]
         futures = {
             self._submit(replace(job, ids=ids), parcels): len(ids)
@@ -100,14 +107,26 @@ def split(ids: range, slots: int) -> list[range]:
     return [ids[start:stop] for start, stop in pairwise(ends)]
 
 
-def pack(thing: Any, what: str) -> bytes:
+@dataclass(frozen=True)
+class PackedBench:
+    game: bytes
+    """A pickled `PackedGame`."""
+    threads: int
+    device: str
+    runtime: Runtime
+
+
+def run_packed(bench: PackedBench, part: Job, parcels: Sequence[bytes]) -> Any:
+    """In a worker: the part's result, or its Failure."""
     try:
-        return bytes(cloudpickle.dumps(thing))
-    except Exception as error:
-        raise TypeError(
-            f"the {what} cannot be sent to other processes ({error}); "
-            "make it picklable, or train locally with workers.processes = 1"
-        ) from error
+        return run_part(_unpacked(bench), part, parcels)
+    except Exception as error:  # from making the game
+        return Failure.of(error)
+
+
+@functools.cache
+def _unpacked(bench: PackedBench) -> Bench:
+    return Bench(pickle.loads(bench.game).unpack(), bench.threads, bench.device, bench.runtime)
 
 
 def run_part(bench: Bench, part: Job, parcels: Sequence[bytes]) -> Any:

@@ -1,48 +1,33 @@
 """A game, and the user's own modules, for a machine that cannot see the trainer's files."""
 
+import pickle
 import site
 import sys
 import sysconfig
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
-import cloudpickle
-
-from pymcts.games import make_game, plugin
-from pymcts.games.game import Game
-from pymcts.games.spec import GameSpec
-from pymcts.training.workers.remote import pack
+from pymcts.training.workers.packed_game import PackedGame
 
 
 @dataclass(frozen=True)
 class Shipment:
     files: dict[str, bytes]
     """By relative path."""
-    game: GameSpec | bytes
-    """One of `files` with its options, or the pickled game."""
+    game: bytes
+    """A pickled `PackedGame`."""
 
     @classmethod
-    def of(cls, game: Game) -> "Shipment":
-        files = _own_modules()
-        spec: GameSpec | None = vars(game).get("_made_from")
-        if spec is None or not spec.is_file:
-            return cls(files, pack(game, "game"))
-        path = Path(spec.name)
-        if spec.kind == "source":  # Sent compiled, so that nodes need no compiler.
-            path, spec = plugin.compiled(path), replace(spec, kind="library")
-        return cls(files | {path.name: path.read_bytes()}, replace(spec, name=path.name))
+    def of(cls, game: PackedGame) -> "Shipment":
+        return cls(_own_modules(), pickle.dumps(game))
 
-    def unpack(self, folder: Path) -> Game:
+    def install(self, folder: Path) -> None:
         """Writes the files into `folder`, where imports look first from now on."""
         for name, content in self.files.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(content)
         sys.path.insert(0, str(folder))
-        if isinstance(self.game, GameSpec):
-            return make_game(str(replace(self.game, name=str(folder / self.game.name))))
-        game: Game = cloudpickle.loads(self.game)
-        return game
 
 
 def _own_modules() -> dict[str, bytes]:
