@@ -185,7 +185,8 @@ def test_player_may_carry_any_config(config):
 
 
 def test_long_game_is_cut_off_as_a_draw():
-    match = play_match(CONNECT4, "random", "random", games=4, max_moves=5)
+    with pytest.warns(RuntimeWarning, match="cut off"):
+        match = play_match(CONNECT4, "random", "random", games=4, max_moves=5)
     assert match.truncated == match.draws == 4
     assert {len(game.actions) for game in match.records} == {5}
 

@@ -151,6 +151,24 @@ def test_a_sound_game_passes(game):
     assert (report.games, report.plies, report.longest_game) == (30, 150, 5)
 
 
+@pytest.mark.parametrize("unit", [1e-9, 1e-3, 1, 1e9])
+def test_the_verdict_on_rewards_does_not_depend_on_their_unit(unit):
+    with pytest.raises(GameError, match=r"^rewards .* whose sum is not 0.* play \[\d(, \d){4}\]"):
+        check_game(at_the_end([unit, -0.9 * unit], value_range=None))
+    steps = {"rewards": lambda *_: [0.3 * unit, -0.3 * unit], "step_rewards": True}
+    assert check_game(planted(value_range=(-1.5 * unit, 1.5 * unit), **steps), games=2).games == 2
+    with pytest.raises(GameError, match=r"^rewards add up to"):
+        check_game(planted(value_range=(-1.4 * unit, 1.4 * unit), **steps))
+
+    def rewards(self, state):
+        """A draw leaves only what rounding does."""
+        if None not in state and state[0] == state[4]:
+            return [(0.1 + 0.2 - 0.3) * unit, 0]
+        return [unit * reward for reward in Row.rewards(self, state)]
+
+    assert check_game(planted(rewards=rewards, value_range=None), games=20).games == 20
+
+
 def test_a_key_that_misses_what_shows_only_later_is_caught():
     # The key and the observation hide the board, though it decides the rewards.
     game = planted(

@@ -3,9 +3,10 @@ import pickle
 import re
 import shutil
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from toys import after
 
@@ -56,16 +57,19 @@ VALUES = st.integers(-1, 22).map(str) | st.sampled_from(
 
 @FUZZ
 @given(st.lists(st.sampled_from(PIECES) | st.characters(), max_size=10).map("".join))
-def test_any_string_is_a_game_or_is_refused(text):
-    try:
+@example("gomoku")
+@example(" checkers :\n")
+@example("gomoku:a")
+def test_any_string_is_a_game_if_it_names_one_and_is_refused_if_not(text):
+    spec = None
+    with suppress(ValueError):
         spec = parse_spec(text)
-    except ValueError:
-        return
-    assert parse_spec(str(spec)) == spec
-    try:
-        assert make_game(text).num_actions > 0
-    except (ValueError, pymcts.FileError):
-        return
+    assert spec is None or parse_spec(str(spec)) == spec
+    if named := re.fullmatch(r"(gomoku|checkers)[^\S\0-\x1f]*:?", text.strip()):
+        assert describe_game(make_game(text)) == named[1]
+    else:
+        with pytest.raises((ValueError, pymcts.FileError)):
+            make_game(text)
 
 
 @FUZZ
@@ -79,9 +83,41 @@ def test_any_options_give_a_game_that_can_be_played_or_are_refused(name, options
         game = make_game(text)
     except ValueError:
         return
+    assert_playable(game)
+
+
+def assert_playable(game):
     (episode,) = pymcts.self_play(game, config=pymcts.SearchConfig(2), threads=1, seed=0)
     assert game.is_terminal(after(game, episode.actions))
     assert make_game(describe_game(game)).initial_state() == game.initial_state()
+
+
+@FUZZ
+@given(st.integers(3, 9), st.integers(3, 9), st.sampled_from(["", " "]), st.data())
+def test_sound_options_in_any_order_give_the_game_that_they_describe(width, height, gap, data):
+    connect = data.draw(st.integers(2, min(width, height)))
+    options = {"width": width, "height": height, "connect": connect}
+    items = data.draw(st.permutations([f"{k}{gap}={gap}{v}" for k, v in options.items()]))
+    game = make_game(f"gomoku{gap}:{gap}" + f",{gap}".join(items))
+    assert (game.observation_shape, game.num_actions) == ((3, height, width), width * height)
+    two_rows = [row * width + column for column in range(connect) for row in (0, 2)]
+    assert game.rewards(after(game, two_rows[:-1])) == [1, -1]
+
+
+@pytest.mark.parametrize(
+    ("text", "shape"),
+    [
+        ("connect4", (2, 6, 7)),
+        ("othello:size=6", (4, 6, 6)),
+        ("gomoku:size=5,planes=slap", (4, 5, 5)),
+        ("gomoku:size=5,planes=flipped", (4, 5, 5)),
+        ("checkers:fen=W:Wa1:Bh8", (8, 8, 8)),
+    ],
+)
+def test_each_kind_of_option_is_accepted(text, shape):
+    game = make_game(text)
+    assert game.observation_shape == shape
+    assert_playable(game)
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ class GameRecord:
     actions: tuple[int, ...]
     """From the initial state, with the opening and chance's outcomes, so that the game replays."""
     returns: tuple[float, ...]
-    """For each seat."""
+    """For each seat. Those of a game that was cut off are what it counts as."""
     truncated: bool
     score: float
     """1, 0.5 or 0, for the match's first player."""
@@ -99,7 +99,7 @@ class Match:
 
     @property
     def score_interval(self) -> tuple[float, float]:
-        return score_interval(opening_scores(self))
+        return score_interval(opening_scores(self.records))
 
     @property
     def elo(self) -> float:
@@ -129,9 +129,9 @@ class Match:
         )
 
 
-def opening_scores(match: Match) -> list[float]:
+def opening_scores(records: Iterable[GameRecord]) -> list[float]:
     """The mean score of each opening. These are independent, and an opening's games are not."""
     scores = defaultdict(list)
-    for game in match.records:
+    for game in records:
         scores[game.opening].append(game.score)
     return [fmean(each) for each in scores.values()]

@@ -1,16 +1,18 @@
 """Plays a match: many games at once, so that each player searches all its positions in one call."""
 
 import random
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
-from pymcts.arena.match import GameRecord, Match
+from pymcts.arena.cut_off import final_returns, warn_if_many, with_stand_ins
+from pymcts.arena.match import GameRecord, Match, opening_scores
 from pymcts.arena.openings import default_opening_moves, draw_opening
 from pymcts.arena.players import Player, as_player, game_for
 from pymcts.arena.playthrough import Playthrough
 from pymcts.arena.seating import Lineup, games_per_opening, lineups, scores
-from pymcts.arena.sprt import SPRT
+from pymcts.arena.sprt import SPRT, verdict_on
 from pymcts.arguments import whole
 from pymcts.games import CHANCE, Game
 from pymcts.games.registry import describe_game
@@ -44,7 +46,7 @@ class _Table:
         self.roll()
 
     def roll(self) -> None:
-        while self.line.mover == CHANCE and len(self.line.actions) < self.max_moves:
+        while self.line.mover == CHANCE and self.line.plies < self.max_moves:
             self.line = self.line.after(self.line.random_action(self.dice))
 
     def record(self, opening: int, score: float) -> GameRecord:
@@ -53,7 +55,7 @@ class _Table:
             opening=opening,
             lineup=self.lineup,
             actions=line.actions,
-            returns=line.returns,
+            returns=final_returns(line) or line.returns,
             truncated=cut,
             score=score,
         )
@@ -61,7 +63,7 @@ class _Table:
     @property
     def waiting_for(self) -> int | None:
         """The match's player who is to move, or None once the game is over or cut off."""
-        if self.line.mover is None or len(self.line.actions) >= self.max_moves:
+        if self.line.mover is None or self.line.plies >= self.max_moves:
             return None
         return self.lineup[self.line.mover]
 
@@ -88,7 +90,7 @@ def play_match(
 
     A game depends only on the players, `seed` and the number of its opening. So ranges of openings
     can be played apart, each from its `first_opening`, and joined by `Match.merge`.
-    Ctrl-C raises `Interrupted`, with the games so far.
+    Ctrl-C raises `Interrupted`, with the games so far. Warns if many games reach `max_moves`.
     """
     if not isinstance(game, Game):
         raise TypeError(f"game must be a pymcts.Game, as from make_game, not {game!r}")
@@ -106,9 +108,10 @@ def play_match(
     choosers = [_chooser(game, player, seed, batch_size, threads) for player in players]
     names = players[0].name, players[1].name
     records: list[GameRecord] = []
+    scored: Counter[float] = Counter()
 
     def so_far() -> Match:
-        ordered = tuple(sorted(records, key=lambda record: record.opening))
+        ordered = tuple(sorted(with_stand_ins(game, records), key=lambda record: record.opening))
         return Match(
             game=describe_game(game),
             players=names,
@@ -127,14 +130,17 @@ def play_match(
             }
             for ended in _play_out(game, tables, choosers):
                 records += ended
+                scored.update(opening_scores(ended))
                 if on_game:
-                    for record in ended:
+                    for record in with_stand_ins(game, ended):
                         on_game(record)
-            if sprt and sprt.verdict(so_far()):
+            if sprt and verdict_on(sprt, scored):
                 break
     except KeyboardInterrupt:
         raise Interrupted([so_far()] if records else []) from None
-    return so_far()
+    match = so_far()
+    warn_if_many(match)
+    return match
 
 
 def _set_tables(game: Game, seed: str, opening_moves: int, max_moves: int) -> list[_Table]:
@@ -160,7 +166,7 @@ def _play_out(
         for opening, tables in list(openings.items()):
             if all(table.waiting_for is None for table in tables):
                 del openings[opening]
-                results = scores(game, [table.line.returns for table in tables])
+                results = scores(game, [final_returns(table.line) for table in tables])
                 yield [t.record(opening, score) for t, score in zip(tables, results, strict=True)]
 
 

@@ -5,6 +5,8 @@ from typing import TypeAlias
 
 from pymcts.games.game import Game
 
+_ROUNDING = 1e-12
+
 Lineup: TypeAlias = tuple[int, ...]
 """For each seat, 0 if the match's first player sits there, and 1 if its second."""
 
@@ -23,18 +25,30 @@ def games_per_opening(game: Game) -> int:
     return len(lineups(game))
 
 
-def scores(game: Game, returns: Sequence[Sequence[float]]) -> list[float]:
+def scores(game: Game, returns: Sequence[Sequence[float] | None]) -> list[float]:
     """1, 0.5 or 0 for the first player in each game of an opening, given each lineup's returns.
 
     In a two-player zero-sum game the higher return wins. Elsewhere a seat is comparable only with
     itself, so a game and its reverse both go to the player who collected more over the two.
+    None stands for a return below any other, in every seat.
     """
-    margins = [
-        sum(-value if player else value for player, value in zip(lineup, values, strict=True))
-        for lineup, values in zip(lineups(game), returns, strict=True)
-    ]
-    if not (game.num_players == 2 and game.zero_sum):
-        margins = [margin + margins[number ^ 1] for number, margin in enumerate(margins)]
+    games = list(zip(lineups(game), returns, strict=True))
+    together = 1 if game.num_players == 2 and game.zero_sum else 2
+    groups = (games[start : start + together] for start in range(0, len(games), together))
+    return [score for group in groups for score in [_score(group)] * together]
+
+
+def _score(games: Sequence[tuple[Lineup, Sequence[float] | None]]) -> float:
+    """Whoever forfeited fewer seats wins, and otherwise whoever collected more."""
+    forfeits, gains = 0, []
+    for lineup, values in games:
+        signs = [-1 if player else 1 for player in lineup]
+        if values is None:
+            forfeits += sum(signs)
+        else:
+            gains += [sign * value for sign, value in zip(signs, values, strict=True)]
+    if forfeits:
+        return float(forfeits < 0)
     # Equal rewards, summed in another order, may differ in their last digits.
-    tie = 1e-9 * max(abs(value) for values in returns for value in values)
-    return [0.5 if abs(margin) <= tie else float(margin > 0) for margin in margins]
+    tie = _ROUNDING * max(map(abs, gains), default=0)
+    return 0.5 if abs(sum(gains)) <= tie else float(sum(gains) > 0)

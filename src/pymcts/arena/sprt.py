@@ -33,11 +33,19 @@ class SPRT:
         return math.log(self.beta / (1 - self.alpha)), math.log((1 - self.beta) / self.alpha)
 
     def log_likelihood_ratio(self, match: Match) -> float:
-        scores = Counter(opening_scores(match))
-        h0, h1 = (evidence_against(expected_score(elo), scores) for elo in (self.elo0, self.elo1))
-        return h0 - h1
+        return _ratio(self, Counter(opening_scores(match.records)))
 
     def verdict(self, match: Match) -> Literal["H0", "H1"] | None:
         """H1 for `elo1` or more, H0 for `elo0` or less, and None while more games are needed."""
-        ratio, (low, high) = self.log_likelihood_ratio(match), self.bounds
-        return "H1" if ratio >= high else "H0" if ratio <= low else None
+        return verdict_on(self, Counter(opening_scores(match.records)))
+
+
+def verdict_on(test: SPRT, scores: Counter[float]) -> Literal["H0", "H1"] | None:
+    """From how many openings had each score, which a match under way can keep count of."""
+    ratio, (low, high) = _ratio(test, scores), test.bounds
+    return "H1" if ratio >= high else "H0" if ratio <= low else None
+
+
+def _ratio(test: SPRT, scores: Counter[float]) -> float:
+    h0, h1 = (evidence_against(expected_score(elo), scores) for elo in (test.elo0, test.elo1))
+    return h0 - h1

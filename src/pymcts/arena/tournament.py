@@ -48,7 +48,7 @@ class Tournament:
     def standings(self) -> tuple[Standing, ...]:
         """The highest rating first."""
         scores, count = self.scores, len(self.players)
-        rated = ratings(count, [opening_scores(match) for match in self.matches]).tolist()
+        rated = ratings(count, [opening_scores(match.records) for match in self.matches]).tolist()
         mixtures = regret.solve(regret.NormalGame(scores - 0.5), iterations=3000).strategies
         shares = np.mean(mixtures, axis=0).tolist()  # The game is symmetric: both are optimal.
         means = ((scores.sum(axis=1) - 0.5) / (count - 1)).tolist()

@@ -6,10 +6,12 @@ import site
 import sys
 import sysconfig
 import traceback
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib import import_module, metadata
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -44,9 +46,25 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A narrow encoding loses no result.
-    with caught_once(signal.SIGTERM, terminate):
+    with caught_once(signal.SIGTERM, terminate), _plain_warnings():
         status = _run(join_moves(list(sys.argv[1:] if arguments is None else arguments)))
     return 128 + signal.SIGTERM if terminated else status
+
+
+@contextmanager
+def _plain_warnings() -> Iterator[None]:
+    """Shows our own warnings without a file and a line, which help only in the user's code."""
+    show_in_full = warnings.showwarning
+
+    def show(message: Any, category: type[Warning], filename: str, *rest: Any, **more: Any) -> None:
+        if Path(filename).is_relative_to(Path(__file__).parents[1]):
+            print("pymcts: warning:", printable(str(message)), file=sys.stderr)
+        else:
+            show_in_full(message, category, filename, *rest, **more)
+
+    with warnings.catch_warnings():
+        warnings.showwarning = show
+        yield
 
 
 def _run(words: list[str]) -> int:

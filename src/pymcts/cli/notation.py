@@ -8,6 +8,7 @@ from pymcts.arena.playthrough import Playthrough
 from pymcts.cli.terminal import printable
 
 _SEPARATORS = " \t\r\n,"
+_LONGEST_WORD = 80
 _LISTED = 40
 
 
@@ -38,20 +39,25 @@ def list_moves(line: Playthrough) -> str:
 
 def play_moves(line: Playthrough, text: str) -> Playthrough:
     """`line` after the moves in `text`, which spaces or commas divide."""
-    while text := text.lstrip(_SEPARATORS):
-        action, text = read_move(line, text)
-        line = line.after(action)
+    position = 0
+    while position < len(text):
+        if text[position] in _SEPARATORS:
+            position += 1
+        else:
+            action, position = read_move(line, text, position)
+            line = line.after(action)
     return line
 
 
-def read_move(line: Playthrough, text: str) -> tuple[int, str]:
-    """The action that `text` starts with, and the rest of `text`.
+def read_move(line: Playthrough, text: str, start: int = 0) -> tuple[int, int]:
+    """The action whose name begins at `start`, and where that name ends.
 
     Names may hold spaces and commas, so the text is matched against them rather than split.
     """
-    word = re.split(f"[{_SEPARATORS}]", text)[0]
+    # Only the word's beginning, since a whole game may be one word.
+    word = re.split(f"[{_SEPARATORS}]", text[start : start + _LONGEST_WORD])[0]
     if line.mover is None:
-        raise ValueError(f"the game is over after {len(line.actions)} moves, before {word!r}")
+        raise ValueError(f"the game is over after {line.plies} moves, before {word!r}")
     names = move_names(line)
     spellings = {f"#{action}": action for action in names}
     if not any(name.isdigit() for name in names.values()):
@@ -59,10 +65,10 @@ def read_move(line: Playthrough, text: str) -> tuple[int, str]:
     spellings |= {name: action for action, name in names.items()}
     for fold in (str, str.lower):
         for spelling in sorted(spellings, key=len, reverse=True):
-            head, rest = text[: len(spelling)], text[len(spelling) :]
-            if fold(head) == fold(spelling) and rest[:1] in _SEPARATORS:
-                return spellings[spelling], rest
+            end = start + len(spelling)
+            if fold(text[start:end]) == fold(spelling) and text[end : end + 1] in _SEPARATORS:
+                return spellings[spelling], end
     # With fewer than ten actions, digits need no spaces: Connect Four games are written 4453.
     if line.game.num_actions < 10 and word.isdigit() and word[0] in names.values():
-        return spellings[word[0]], text[1:]
-    raise ValueError(f"{word!r} is not legal as move {len(line.actions) + 1}: {list_moves(line)}")
+        return spellings[word[0]], start + 1
+    raise ValueError(f"{word!r} is not legal as move {line.plies + 1}: {list_moves(line)}")

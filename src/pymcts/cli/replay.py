@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 from pymcts.arena import load_matches
+from pymcts.arena.cut_off import is_forfeit
 from pymcts.arena.playthrough import Playthrough
 from pymcts.arguments import whole
 from pymcts.cli.board import Board
@@ -39,10 +40,12 @@ def show_replay(game: Game, path: Path, number: int) -> None:
         out.print("", f"{len(played)}. {who}: {names[action]}", position, sep="\n")
         if sys.stdin.isatty() and sys.stdout.isatty() and not _wants_more():
             return
-    if (line.returns, line.mover is not None) != (record.returns, record.truncated):
+    cut_off = line.mover is not None
+    earned = not (cut_off and is_forfeit(game))  # A forfeit's returns are not the game's own.
+    if cut_off != record.truncated or (earned and line.returns != record.returns):
         raise FileError(f"{path}: game {number} does not end as recorded; have the rules changed?")
     ending = "Cut off with returns" if record.truncated else "Returns"
-    out.print(f"\n{ending}: {', '.join(f'{value:g}' for value in line.returns)}")
+    out.print(f"\n{ending}: {', '.join(f'{value:g}' for value in record.returns)}")
     out.print(f"Moves: {' '.join(played)}")
 
 

@@ -83,8 +83,8 @@ class Sitting:
         return text.strip()
 
     def _read(self, text: str) -> int:
-        action, rest = read_move(self._line, text)
-        if rest:
+        action, end = read_move(self._line, text)
+        if end < len(text):
             raise ValueError(f"{text!r} is not one move: {list_moves(self._line)}")
         return action
 

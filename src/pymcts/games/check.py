@@ -9,12 +9,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pymcts.arguments import real, whole
+from pymcts.games.answers import TOLERANCE
 from pymcts.games.bridge import core_game
 from pymcts.games.check_symmetry import Mirror, check_group
 from pymcts.games.game import CHANCE, Game, State
-from pymcts.games.probe import TOLERANCE, Probe, View
+from pymcts.games.probe import Probe, View
 
 _MAX_KEYS = 200_000
+_ROUNDING = 1e-6  # of float32, after a few operations
 
 
 @dataclass(frozen=True)
@@ -47,20 +49,23 @@ def check_game(
     check_group(game)
 
     deadline = time.monotonic() + limit
-    keys = _Keys()
+    keys, sums = _Keys(), _Sums()
     lengths: list[int] = []
     while len(lengths) < games:
         # Every symmetry in the first game, then one at a time.
         indices = range(len(game.symmetries))
-        line = _Line(game, keys, rng.sample(indices, 1) if lengths and indices else list(indices))
+        mirrored = rng.sample(indices, 1) if lengths and indices else list(indices)
+        line = _Line(game, keys, sums, mirrored)
         while not line.view.is_terminal:
             if line.plies == max_plies:
                 line.probe.fail("is_terminal", f"is still False after {max_plies:,} random moves")
             line.play(_random_move(line.view, rng))
             if time.monotonic() > deadline:
+                sums.check()
                 return CheckReport(len(lengths), sum(lengths) + line.plies, max(lengths, default=0))
         line.check_returns()
         lengths.append(line.plies)
+    sums.check()
     return CheckReport(games, sum(lengths), max(lengths))
 
 
@@ -93,12 +98,42 @@ class _Keys:
             )
 
 
+class _Sums:
+    """Checks that a zero-sum game's rewards sum to 0, whatever their unit.
+
+    A draw may leave a remainder from rounding and nothing else, which is small only beside the
+    rewards of other games. So the verdict waits until all have been played.
+    """
+
+    def __init__(self) -> None:
+        self._largest_reward = 0.0
+        self._worst_sum = 0.0
+        # (the rewards with that sum, the line that met them, its length then)
+        self._worst: tuple[tuple[float, ...], Probe, int] | None = None
+
+    def record(self, probe: Probe, rewards: tuple[float, ...]) -> None:
+        size, total = max(map(abs, rewards)), abs(sum(rewards))
+        self._largest_reward = max(self._largest_reward, size)
+        if probe.game.zero_sum and total > max(TOLERANCE * size, self._worst_sum):
+            self._worst_sum, self._worst = total, (rewards, probe, len(probe.moves))
+
+    def check(self) -> None:
+        if self._worst and self._worst_sum > _ROUNDING * self._largest_reward:
+            rewards, probe, length = self._worst
+            del probe.moves[length:]
+            shown = ", ".join(f"{reward:.7g}" for reward in rewards)
+            probe.fail(
+                "rewards", f"gave [{shown}], whose sum is not 0; set zero_sum = False if meant"
+            )
+
+
 class _Line:
     """One game under inspection."""
 
-    def __init__(self, game: Game, keys: _Keys, symmetries: list[int]) -> None:
+    def __init__(self, game: Game, keys: _Keys, sums: _Sums, symmetries: list[int]) -> None:
         self.probe = Probe(game)
         self._keys = keys
+        self._sums = sums
         self._rewards: list[tuple[float, ...]] = []
         self._enter(self.probe.call("initial_state"))
         if method := self.view.difference(self.probe.view(self.probe.call("initial_state"))):
@@ -129,6 +164,7 @@ class _Line:
                 "state, and leave randomness to CHANCE",
             )
         self._keys.record(probe, key, move, self.view)
+        self._sums.record(probe, self.view.rewards)
         self._rewards.append(self.view.rewards)
         for mirror in self._mirrors:
             mirror.follow(move, self.view)
@@ -138,7 +174,9 @@ class _Line:
         low, high = game.value_range or (-math.inf, math.inf)
         # The search holds a final reward to the range exactly, as float32; a sum may round.
         least, most = np.array([low, high], np.float32).tolist()
-        slack = TOLERANCE * max(1, abs(low), abs(high)) if game.step_rewards else 0
+        slack = 0.0
+        if game.step_rewards:
+            slack = TOLERANCE * (high - low) + _ROUNDING * max(abs(low), abs(high))
         returns = [0.0] * game.num_players
         for rewards in reversed(self._rewards if game.step_rewards else self._rewards[-1:]):
             returns = [r + game.discount * later for r, later in zip(rewards, returns, strict=True)]

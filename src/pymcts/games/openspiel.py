@@ -1,5 +1,6 @@
 """OpenSpiel's sequential games of perfect information."""
 
+import hashlib
 import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
@@ -29,6 +30,8 @@ class _Position:
     """A pyspiel.State."""
     earlier_returns: Sequence[float]
     """What each seat had gathered before arriving here."""
+    key: bytes = b""
+    """A digest of the moves that led here, which unlike their list does not grow."""
     _moves: list[int] | None = None
 
     def moves(self) -> list[int]:
@@ -74,12 +77,13 @@ class OpenSpielGame(Game):
     def next_state(self, position: _Position, action: int) -> _Position:
         action = self._legal(position, action)
         returns = position.state.returns() if self.step_rewards else self._no_rewards
+        key = hashlib.blake2b(b"%b%d" % (position.key, action), digest_size=16).digest()
         if _UNSAFE_TO_CLONE not in self.name:
-            return _Position(self.name, position.state.child(action), returns)
+            return _Position(self.name, position.state.child(action), returns, key)
         state = self._game.new_initial_state()
         for move in [*position.state.history(), action]:
             state.apply_action(move)
-        return _Position(self.name, state, returns)
+        return _Position(self.name, state, returns, key)
 
     def legal_actions(self, position: _Position) -> list[int]:
         return list(self._own(position).moves())
@@ -115,8 +119,8 @@ class OpenSpielGame(Game):
         return list(state.chance_outcomes()) if state.is_chance_node() else []
 
     def key(self, position: _Position) -> Hashable:
-        # Nothing shorter is safe: a state's text omits repetitions and move counters.
-        return tuple(self._own(position).state.history())
+        # Only the moves are safe to go by: a state's text omits repetitions and move counters.
+        return self._own(position).key
 
     def render(self, position: _Position) -> str:
         return str(self._own(position).state).rstrip()

@@ -1,21 +1,19 @@
 """Asks a game all about one state, and checks each answer against the contract."""
 
-import math
-import operator
 import pickle
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from pymcts.errors import GameError
+from pymcts.games.answers import read_actions, read_array, read_numbers, read_outcomes, read_rewards
 from pymcts.games.game import CHANCE, Game, State
 
-TOLERANCE = 1e-4
-MAX_OUTCOME = 65_534
 _MAX_MOVES_SHOWN = 1000
+
+_Answer = TypeVar("_Answer")
 
 
 @dataclass(frozen=True)
@@ -61,7 +59,7 @@ class Probe:
         if over:
             return View(True, rewards)
         given = self.call("player", state)
-        (player,) = self._numbers("player", [given], CHANCE, self.game.num_players - 1)
+        (player,) = self._read(read_numbers, "player", [given], CHANCE, self.game.num_players - 1)
         if player == CHANCE:
             return View(False, rewards, player, chance_outcomes=self._outcomes(state))
         return View(False, rewards, player, self._actions(state), observe=self._observation(state))
@@ -101,78 +99,33 @@ class Probe:
 
     def _rewards(self, state: State, over: bool) -> tuple[float, ...]:
         given = self.call("rewards", state)
-        rewards = self._array("rewards", given, (self.game.num_players,)).tolist()
+        rewards = self._read(read_rewards, given, self.game.num_players, np.float32)
         if any(rewards) and not (over or self.game.step_rewards):
             self.fail(
                 "rewards", f"gave {given} before the end; give zeros, or set step_rewards = True"
             )
-        if self.game.zero_sum and abs(sum(rewards)) > TOLERANCE * max(1, *map(abs, rewards)):
-            self.fail("rewards", f"gave {given}, whose sum is not 0; set zero_sum = False if meant")
-        return tuple(rewards)
+        return rewards
 
     def _actions(self, state: State) -> tuple[int, ...]:
-        given = self._items("legal_actions", self.call("legal_actions", state))
-        if not given:
-            self.fail(
-                "legal_actions",
-                "is empty in an unfinished state; end the game there, or add a pass action",
-            )
-        return tuple(sorted(self._numbers("legal_actions", given, 0, self.game.num_actions - 1)))
+        given = self.call("legal_actions", state)
+        return tuple(sorted(self._read(read_actions, given, self.game.num_actions)))
 
     def _outcomes(self, state: State) -> tuple[tuple[int, float], ...]:
         method = "chance_outcomes"
-        if type(self.game).chance_outcomes is Game.chance_outcomes:
+        if getattr(self.game.chance_outcomes, "__func__", None) is Game.chance_outcomes:
             self.fail(method, "is missing, though player gave CHANCE (-1); seats count from 0")
-        given = self._items(method, self.call(method, state))
-        try:
-            pairs = [(outcome, float(probability)) for outcome, probability in given]
-        except (TypeError, ValueError):
-            self.fail(method, f"gave {given!r:.80}, not pairs of outcome and probability")
-        outcomes = self._numbers(method, [outcome for outcome, _ in pairs], 0, MAX_OUTCOME)
-        chances = [probability for _, probability in pairs]
-        if min(chances, default=0) < 0:
-            self.fail(method, f"gave the negative probability {min(chances)}")
-        if not math.isclose(sum(chances), 1, abs_tol=TOLERANCE):
-            self.fail(method, f"gave probabilities that sum to {sum(chances):.6g}, not 1")
-        return tuple(sorted(zip(outcomes, chances, strict=True)))
+        return tuple(sorted(self._read(read_outcomes, self.call(method, state))))
 
     def _observation(self, state: State) -> bytes:
-        shape = tuple(self.game.observation_shape)
+        given, shape = self.call("observe", state), tuple(self.game.observation_shape)
         # Adding 0 turns -0.0, which a board times -1 is full of, into 0.0.
-        return (self._array("observe", self.call("observe", state), shape) + 0).tobytes()
+        return (self._read(read_array, "observe", given, shape, np.float32) + 0).tobytes()
 
-    def _items(self, method: str, given: Any) -> list[Any]:
+    def _read(self, reader: Callable[..., _Answer], *arguments: Any) -> _Answer:
         try:
-            len(given)
-            return list(given)
-        except TypeError:
-            self.fail(method, f"gave a {type(given).__name__}, not a list")
-
-    def _numbers(self, method: str, given: Sequence[Any], low: int, high: int) -> list[int]:
-        """Whole numbers from `low` to `high`, all different."""
-        numbers: dict[int, None] = {}
-        for item in given:
-            if isinstance(item, bool) or not hasattr(item, "__index__"):
-                self.fail(method, f"gave {item!r:.80}, not a whole number")
-            number = operator.index(item)
-            if not low <= number <= high:
-                self.fail(method, f"gave {number}, outside {low} to {high}")
-            if number in numbers:
-                self.fail(method, f"gave {number} twice")
-            numbers[number] = None
-        return list(numbers)
-
-    def _array(self, method: str, given: Any, shape: tuple[int, ...]) -> NDArray[np.float32]:
-        try:
-            with np.errstate(over="ignore"):
-                array = np.asarray(given, np.float32)
-        except (TypeError, ValueError, OverflowError):
-            self.fail(method, f"gave {given!r:.80}, not an array of numbers")
-        if array.shape != shape:
-            self.fail(method, f"gave the shape {array.shape}, not {shape}")
-        if not np.isfinite(array).all():
-            self.fail(method, "gave a number that is not finite")
-        return array
+            return reader(*arguments)
+        except GameError as error:
+            raise GameError(f"{error}. {self._recipe()}") from None
 
 
 def _snapshot(state: State) -> bytes | str:
