@@ -270,6 +270,8 @@ void bind_engine(py::module_& module) {
       .def("give", &Driver::give<float>)
       .def("give_probabilities", &Driver::give<double>)
       .def("awaits_reply", [](const Driver& driver) { return driver.engine().awaits_reply(); })
+      .def("has_cut_off_rollouts",
+           [](const Driver& driver) { return driver.engine().has_cut_off_rollouts(); })
       .def("done", [](const Driver& driver) { return driver.engine().done(); })
       .def("drain_finished",
            [](const Driver& driver) { return std::exchange(driver.engine().finished, {}); })

@@ -21,7 +21,11 @@ int whole_number(const char* method, py::handle given) {
     refuse(method, given, "a whole number");
   }
   const Py_ssize_t number = PyNumber_AsSsize_t(given.ptr(), nullptr);
-  if (number == -1 && PyErr_Occurred() != nullptr) throw py::error_already_set();
+  if (number == -1 && PyErr_Occurred() != nullptr) {
+    if (PyErr_ExceptionMatches(PyExc_TypeError) == 0) throw py::error_already_set();
+    PyErr_Clear();  // an array claims to be an index, whatever it holds
+    refuse(method, given, "a whole number; for the indices of a mask, use np.flatnonzero(mask)");
+  }
   if (!std::in_range<int>(number)) refuse(method, given, "a number of a usable size");
   return static_cast<int>(number);
 }
@@ -59,9 +63,7 @@ class PythonGame::Rules {
   State next_state(const State& state, int action) const {
     return call<"next_state">(state, py::int_(action));
   }
-  bool is_terminal(const State& state) const {
-    return ended = py::bool_(call<"is_terminal">(state));
-  }
+  bool is_terminal(const State& state) const { return py::bool_(call<"is_terminal">(state)); }
   uint64_t key(const State& state) const { return py::cast<uint64_t>(call<"key">(state)); }
 
   int player(const State& state) const {
@@ -114,8 +116,6 @@ class PythonGame::Rules {
     std::copy_n(array.data(), array.size(), out);
   }
 
-  mutable bool ended = false;  // the last answer of `is_terminal`
-
  private:
   // Interning each name once, and making no bound method, halves the cost of a call.
   template <Name kName, class... Arguments>
@@ -166,7 +166,7 @@ int PythonGame::raw_legal_actions(const void* state, Action* out) const {
   std::vector<Action> sorted(out, out + actions.size());
   std::ranges::sort(sorted);
   if (std::ranges::adjacent_find(sorted) != sorted.end()) {
-    throw GameError("legal_actions repeats an action");
+    throw GameError("legal_actions repeats an action; if it is a mask, use np.flatnonzero(mask)");
   }
   return actions.size();
 }
@@ -176,18 +176,10 @@ void PythonGame::raw_chance_outcomes(const void* state, OutcomeSink sink, void* 
   Rules(*this).chance_outcomes(Rules::at(state), outcomes);
 }
 
-void PythonGame::raw_rollout(const void* state, Random& random, Action* scratch,
+bool PythonGame::raw_rollout(const void* state, Random& random, Action* scratch,
                              float* returns) const {
-  const Rules rules(*this);
-  pymcts::rollout(rules, spec, Rules::at(state), random, scratch,
-                  std::span(returns, spec.num_players));
-  // No error, since a game may have cycles. But a search of this one can look like a hang.
-  if (rules.ended || spec.discount < 1 || std::exchange(warned_, true)) return;
-  const std::string warning =
-      "a rollout was cut off after " + std::to_string(kMaxRolloutPlies) +
-      " moves. Rollouts are very slow where random play does not end: give the game a move limit, "
-      "or search with a network or Uniform()";
-  if (PyErr_WarnEx(PyExc_RuntimeWarning, warning.c_str(), 1) < 0) throw py::error_already_set();
+  return pymcts::rollout(Rules(*this), spec, Rules::at(state), random, scratch,
+                         std::span(returns, spec.num_players));
 }
 
 }  // namespace pymcts

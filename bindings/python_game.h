@@ -27,14 +27,13 @@ class PythonGame final : public Game {
   int raw_arrive(const void* state, float* rewards) const override;
   int raw_legal_actions(const void* state, Action* out) const override;
   void raw_chance_outcomes(const void* state, OutcomeSink sink, void* target) const override;
-  void raw_rollout(const void* state, Random& random, Action* scratch,
+  bool raw_rollout(const void* state, Random& random, Action* scratch,
                    float* returns) const override;
 
   // The game's methods under the names that the templates in pymcts/rollout.h call.
   class Rules;
 
   py::weakref game_;
-  mutable bool warned_ = false;  // of a rollout that was cut off
 };
 
 }  // namespace pymcts

@@ -32,13 +32,15 @@ class Node:
         self.returns = np.roll(values, self.player)
 
 
-def choose(game, rule, node):
+def choose(game, rule, node, root_returns):
     mean = node.own_sum / node.visits
     q = {action: child.parent_sum / child.visits for action, child in node.children.items()}
     low, high = game.value_range or (min([mean, *q.values()]), max([mean, *q.values()]))
+    seen = 0 if game.value_range else np.ptp(root_returns, axis=0)[node.player]
+    width = max(high - low, seen)
 
     def scaled(value):
-        return (2 * value - low - high) / (high - low) if high > low else 0
+        return (2 * value - low - high) / width if width else 0
 
     def puct(action):
         explore = rule.c * node.priors[action] * math.sqrt(node.visits)
@@ -61,11 +63,12 @@ def search(game, evaluate, state, simulations, rule=None):
     rule = rule or pymcts.PUCT()
     root = Node(game, evaluate, state)
     root.visits, root.own_sum = 1, root.returns[root.player]
+    root_returns = [root.returns]
     for _ in range(simulations):
         path = [root]
         while path[-1].visits and not path[-1].over:
             node = path[-1]
-            action = choose(game, rule, node)
+            action = choose(game, rule, node, root_returns)
             if action not in node.children:
                 node.children[action] = Node(game, evaluate, game.next_state(node.state, action))
             path.append(node.children[action])
@@ -74,9 +77,10 @@ def search(game, evaluate, state, simulations, rule=None):
             node.visits += 1
             if not node.over:
                 node.own_sum += returns[node.player]
-            returns = node.reward + game.discount * returns
             if parent:
+                returns = node.reward + game.discount * returns
                 node.parent_sum += returns[parent.player]
+        root_returns.append(returns)
     visits = np.zeros(game.num_actions, int)
     for action, child in root.children.items():
         visits[action] = child.visits

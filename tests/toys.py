@@ -162,6 +162,42 @@ class Corridor(pymcts.Game):
         return [state % 2]
 
 
+class Walk(pymcts.Game):
+    """Step back (0) or on (1) to `goal`, and there get `unit * (zero - steps)`.
+
+    A state is (place, steps). Staying away from the goal is the only way to avoid the cost.
+    """
+
+    num_players = 1
+    num_actions = 2
+
+    def __init__(self, goal=4, unit=1, zero=-10, bounded=True):
+        self.goal, self.unit, self.zero = goal, unit, zero
+        self.observation_shape = (goal + 2,)
+        self.value_range = (unit * (zero - 90), unit * zero) if bounded else None
+
+    def initial_state(self):
+        return (0, 0)
+
+    def next_state(self, state, action):
+        return (max(state[0] + (1 if action else -1), 0), state[1] + 1)
+
+    def legal_actions(self, state):
+        return [0, 1]
+
+    def player(self, state):
+        return 0
+
+    def is_terminal(self, state):
+        return state[0] == self.goal
+
+    def rewards(self, state):
+        return [self.unit * (self.zero - min(state[1], 90)) if self.is_terminal(state) else 0]
+
+    def observe(self, state):
+        return [*(np.arange(self.goal + 1) == state[0]), state[1] / 20]
+
+
 class Stub:
     """A stand-in network: a row's output is noise seeded by that row. Notes batch sizes."""
 

@@ -1,5 +1,6 @@
 """Checks for the numbers that users pass in."""
 
+import inspect
 import math
 import numbers
 import operator
@@ -27,6 +28,19 @@ def real(
         least = f"above {low:g}" if exclusive else f"at least {low:g}"
         raise ValueError(f"{name} must be {least} and at most {high:g}, not {value}")
     return float(value)
+
+
+def settings_only(value: object) -> None:
+    """Refuses a user's subclass of a settings class if it has methods, since none would be run."""
+    for kind in type(value).__mro__:
+        if kind.__module__.startswith("pymcts."):
+            return
+        for name, member in vars(kind).items():
+            if inspect.isfunction(member) and (name == "__call__" or not name.startswith("__")):
+                raise TypeError(
+                    f"{kind.__name__}.{name} would never be called: the search runs in C++, and "
+                    "reads only the fields of this object. Remove the method, and set the fields"
+                )
 
 
 def flag(name: str, value: Any) -> bool:

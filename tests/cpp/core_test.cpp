@@ -186,6 +186,33 @@ void an_error_on_a_worker_reaches_the_caller() {
   }
 }
 
+// The first action of two ends the game at a cost, and the other leads to a loop without an exit.
+struct Loop {
+  struct State {
+    int place;
+  };
+
+  static Spec spec() { return {1, 2, {1}, Range{-9, -1}}; }
+  static State initial_state() { return {}; }
+  static State next_state(State state, int action) { return {state.place == 0 ? 1 + action : 2}; }
+  static void legal_actions(const State& /*state*/, Actions& out) { out.add_bits(0, 3); }
+  static int player(const State& /*state*/) { return 0; }
+  static bool is_terminal(const State& state) { return state.place == 1; }
+  static void rewards(const State& state, std::span<float> out) {
+    out[0] = is_terminal(state) ? -5 : 0;
+  }
+  static void observe(const State& /*state*/, std::span<float> /*out*/) {}
+};
+
+void a_rollout_that_is_cut_off_gets_the_lowest_return() {
+  const GamePointer game = NativeGame::create(kGameTable<Loop>, {});
+  Settings settings;
+  settings.simulations = 20;
+  const auto task = std::make_shared<SearchTask>(plant(game, settings), true);
+  run(game, {.evaluator = Evaluator::kRollout}, {task});
+  expect(task->result.value_or(Result{}).q == std::vector<double>{-5, -9});
+}
+
 void a_chain_of_a_million_nodes_needs_no_stack() {
   const GamePointer game = builtin("connect4", {});
   const StateBuffer state(*game);
@@ -249,8 +276,9 @@ void adding_bits_equals_adding_each() {
 int main() {  // NOLINT(bugprone-exception-escape): one that escapes fails the test
   pymcts::threads_change_nothing();
   pymcts::an_error_on_a_worker_reaches_the_caller();
+  pymcts::a_rollout_that_is_cut_off_gets_the_lowest_return();
   pymcts::a_chain_of_a_million_nodes_needs_no_stack();
   pymcts::softmax_is_accurate_at_every_width();
   pymcts::adding_bits_equals_adding_each();
-  std::puts("core: 5 passed, 0 failed");
+  std::puts("core: 6 passed, 0 failed");
 }

@@ -45,6 +45,21 @@ def test_hex_is_one_game_in_python_in_cpp_and_in_openspiel(examples):
             assert tuple(game.rewards(state)) == python.rewards(states[0])
 
 
+def test_a_plugin_that_lists_no_identity_has_the_same_canonical_forms(examples):
+    def seen(suffix):
+        game, rows = make_game(f"{examples}/hex.{suffix}:size=4"), []
+
+        def net(observations):
+            rows.extend(observations.tolist())
+            return np.zeros((len(observations), 16)), np.zeros(len(observations))
+
+        config = pymcts.SearchConfig(100, canonical=True)
+        pymcts.MCTS(game, net, config, batch_size=1).search(game.initial_state())
+        return rows
+
+    assert seen("cpp") == seen("py")
+
+
 def test_the_quick_playout_of_hex_wins_as_often_as_random_moves(examples):
     config = pymcts.SearchConfig(simulations=0)
     python, native = (

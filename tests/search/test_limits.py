@@ -8,6 +8,7 @@ from toys import Dice, Nim, Stub
 
 import pymcts
 from pymcts import MCTS, GameError, PlayConfig, Rollout, SearchConfig, Stepper, Uniform
+from pymcts.search.settings import available_cores
 
 PAGE = (Path(__file__).parents[2] / "docs" / "limits.md").read_text()
 
@@ -91,6 +92,20 @@ def test_too_many_games_and_too_large_a_batch_are_refused():
     game.observation_shape = (2**22,)
     with pytest.raises(ValueError, match="the limit is 2,048"):
         MCTS(game, Stub(game), batch_size=128)
+
+
+@pytest.mark.parametrize("leaves", [None, 8192])
+@pytest.mark.parametrize("evaluator", [Uniform(), Stub(Nim())], ids=type)
+def test_the_default_batch_shrinks_to_fit_the_largest_observation(evaluator, leaves):
+    game = Nim(1)
+    game.observation_shape, game.observe = (2**22,), lambda state: np.zeros(2**22, np.float32)
+    (episode,) = pymcts.self_play(game, evaluator, SearchConfig(1, leaves=leaves))
+    assert episode.actions == [0]
+
+
+def test_the_default_threads_keep_to_a_containers_quota(monkeypatch):
+    monkeypatch.setattr("loky.backend.context._cpu_count_cgroup", lambda cores: 1)
+    assert available_cores() == 1
 
 
 def test_the_most_leaves_fit_the_pending_counts():

@@ -24,10 +24,11 @@ from toys import Dice, Nim, Stub, after, check_tree
 import pymcts
 from pymcts import MCTS, PUCT, UCT, Dirichlet, Gumbel, PlayConfig, SearchConfig, Stepper
 
+ZERO_DIMENSIONAL = np.array(2)
 ODD_VALUES = [
     *(None, True, False, "3", b"3", [], [1], (1, 2), {}, object(), 1j, Fraction(1, 2)),
     *(0, 1, 3, -1, 2**64, 10**400, -0.0, 0.5, 2.0, 5e-324, 1e30, math.inf, math.nan),
-    *(np.int64(2), np.float32(0.5), np.True_, np.array(2), np.array([2]), np.zeros((2, 2))),
+    *(np.int64(2), np.float32(0.5), np.True_, ZERO_DIMENSIONAL, np.array([2]), np.zeros((2, 2))),
 ]
 
 
@@ -64,18 +65,21 @@ def test_an_odd_setting_is_refused_or_works(names, take):
                 refused += 1
             else:
                 assert all(np.allclose(e.policies.sum(axis=1), 1) for e in episodes), (name, value)
-        assert refused > len(ODD_VALUES) / 2, name
+        assert len(ODD_VALUES) / 2 < refused < len(ODD_VALUES) or name == "rule", name
 
 
 @pytest.mark.parametrize("method", ["search", "advance", "search_many", "set_evaluator"])
 def test_an_odd_argument_is_refused_or_works(method):
     mcts = MCTS(CONNECT4, Stub(CONNECT4), SearchConfig(8), threads=1, seed=0)
+    accepted = []
     for value in ODD_VALUES:
         search_and_check(mcts, CONNECT4.initial_state())
         with suppress(ValueError, TypeError):
             getattr(mcts, method)(value)
+            accepted.append(value)
         assert mcts.search().stats.simulations == 8
         check_tree(mcts)
+    assert accepted == {"advance": [0, 1, 3, 2, 2], "search_many": [[], {}]}.get(method, [])
 
 
 METHODS = ["next_state", "action_name", "legal_actions", "chance_outcomes", "player"]
@@ -96,10 +100,20 @@ def test_a_games_methods_take_any_state_and_any_action(name):
             with pytest.raises((ValueError, TypeError), match="state"):
                 call(foreign, *[0] * takes_action)
         for state in (*line[:2], *line[-2:]):
-            for action in [*range(-1, game.num_actions + 1), *ODD_VALUES] * takes_action:
-                with suppress(ValueError, TypeError):
-                    call(state, action)
-            assert takes_action or call(state) is not None
+            if not takes_action:
+                assert call(state) is not None
+                continue
+            legal = moves(game, state)
+            for action in [*range(-1, game.num_actions + 1), *ODD_VALUES]:
+                whole = type(action) in (int, np.int64) or action is ZERO_DIMENSIONAL
+                if whole and action in legal:
+                    assert call(state, action) is not None
+                elif whole and method == "action_name" and 0 <= action < game.num_actions:
+                    with suppress(ValueError):  # a game may name an action that is not open
+                        assert isinstance(call(state, action), str)
+                else:
+                    with pytest.raises((ValueError, TypeError)):
+                        call(state, action)
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -63,6 +64,7 @@ class Engine {
   void give(Reply<Real> reply);
   bool awaits_reply() const { return taken_ >= 0; }
   bool done() const { return done_; }
+  bool has_cut_off_rollouts() const { return has_cut_off_rollouts_; }
 
   // Drops all pending leaves, so that the trees can be searched again.
   void close() noexcept;
@@ -99,7 +101,7 @@ class Engine {
   void fill(Batch& batch, Batch::Part& part);
   int run_wave(Batch& batch, Batch::Part& part, Search& search);
   void examine(Batch& batch, Batch::Request& request, const Search& search);
-  void evaluate_natively(Leaf& leaf) const;
+  void evaluate_natively(Leaf& leaf);
   template <class Real>
   void deliver(int lane, Reply<Real> reply);
   template <class Real>
@@ -126,6 +128,7 @@ class Engine {
   int taken_ = -1;      // awaits its reply
   bool ready_ = false;  // lane_ has been filled in the background
   bool done_ = false;
+  std::atomic<bool> has_cut_off_rollouts_ = false;
   std::array<std::vector<float>, 2> held_replies_;  // with `pipeline`: values, then logits
   std::vector<int> chosen_;                         // scratch
   Workers workers_;

@@ -116,11 +116,17 @@ int EpisodeTask::draw_outcome() {
                              [&](int i) { return probabilities[i]; })];
 }
 
-// A game that is cut off is worth 0 to all. With step rewards that would teach that they dry up,
-// so there the last search's estimate stands in for the rest.
+// Without step rewards, a game that is cut off ends there with the stand-ins for its final rewards.
+// With them, that would teach that rewards dry up, so the last search's estimate stands in for the
+// rest. It does so too where the search has met no ending to go by.
 void EpisodeTask::assign_values() {
   const Spec& spec = game_->spec;
   const size_t players = spec.num_players, plies = episode.actions.size();
+  const Endings& endings = search_->endings();
+  for (int seat = 0; episode.truncated && !spec.step_rewards && seat < spec.num_players; ++seat) {
+    rewards_[(plies - 1) * players + seat] = static_cast<float>(
+        endings.are_known() ? endings.stand_in(Unfinished::kCutOff, seat) : estimate_[seat]);
+  }
   episode.returns.assign(players, 0);
   std::vector<double> onward((plies + 1) * players);  // [ply, seat]
   for (size_t ply = plies; ply-- > 0;) {

@@ -141,23 +141,28 @@ void Engine::examine(Batch& batch, Batch::Request& request, const Search& search
   request.record_size = static_cast<uint32_t>(query.record_size());
 }
 
-void Engine::evaluate_natively(Leaf& leaf) const {
+void Engine::evaluate_natively(Leaf& leaf) {
   const Spec& spec = game_->spec;
   const std::span returns = std::span(leaf.returns).first(spec.num_players);
+  std::ranges::fill(returns, 0);
   if (settings_.evaluator == Evaluator::kUniform) {
-    const auto [low, high] = spec.value_range.value_or(Range{});
-    std::ranges::fill(returns, game_->value_size < spec.num_players ? 0 : (low + high) / 2);
+    leaf.unfinished = Unfinished::kEven;
+    leaf.unfinished_share = 1;
     return;
   }
-  std::ranges::fill(returns, 0);
   leaf.reserve_moves(spec.num_actions);
   Random random(leaf.seed);
   std::array<float, kMaxPlayers> outcome{};
+  int cut_off = 0;
   for (int rollout = 0; rollout < settings_.rollouts; ++rollout) {
-    game_->rollout(leaf.state.get(), random, leaf.actions.data(), outcome.data());
+    if (!game_->rollout(leaf.state.get(), random, leaf.actions.data(), outcome.data())) ++cut_off;
     for (size_t seat = 0; seat < returns.size(); ++seat) returns[seat] += outcome[seat];
   }
   for (double& value : returns) value /= settings_.rollouts;
+  if (cut_off > 0) has_cut_off_rollouts_ = true;
+  if (spec.step_rewards) return;  // a game that is cut off is judged by what it has paid
+  leaf.unfinished = Unfinished::kCutOff;
+  leaf.unfinished_share = static_cast<double>(cut_off) / settings_.rollouts;
 }
 
 void Engine::roll_out(int lane) {

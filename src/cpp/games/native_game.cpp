@@ -1,5 +1,6 @@
 #include "games/native_game.h"
 
+#include <algorithm>
 #include <utility>
 #include <vector>
 
@@ -61,6 +62,17 @@ NativeGame::NativeGame(const GameTable& table, Instance instance, const GameInfo
 void NativeGame::raw_chance_outcomes(const void* state, OutcomeSink sink, void* target) const {
   if (table_.chance_outcomes == nullptr) throw GameError("the game has no chance_outcomes method");
   table_.chance_outcomes(self(), state, sink, target);
+}
+
+// The table does not say whether a rollout was cut off. But each ply draws one random number, and
+// a game without step rewards pays nothing until it ends.
+bool NativeGame::raw_rollout(const void* state, Random& random, Action* scratch,
+                             float* returns) const {
+  const Random before = random;
+  table_.rollout(self(), state, &random, scratch, returns);
+  if (!random.follows(before, kMaxRolloutPlies)) return true;
+  const auto pays = [](float reward) { return reward != 0; };
+  return !spec.step_rewards && std::any_of(returns, returns + spec.num_players, pays);
 }
 
 std::optional<std::string> NativeGame::render(const void* state) const {

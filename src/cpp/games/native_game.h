@@ -38,10 +38,8 @@ class NativeGame final : public Game {
     return table_.legal_actions(self(), state, out);
   }
   void raw_chance_outcomes(const void* state, OutcomeSink sink, void* target) const override;
-  void raw_rollout(const void* state, Random& random, Action* scratch,
-                   float* returns) const override {
-    table_.rollout(self(), state, &random, scratch, returns);
-  }
+  bool raw_rollout(const void* state, Random& random, Action* scratch,
+                   float* returns) const override;
 
  private:
   using Instance = std::unique_ptr<void, void (*)(void*)>;

@@ -59,11 +59,24 @@ bool is_permutation(std::vector<int> order, size_t size) {
          (size == 0 || (order.front() == 0 && std::cmp_equal(order.back(), size - 1)));
 }
 
+// A game need not list the identity, but a position is one of its own forms.
+std::vector<Symmetry> with_identity_first(std::vector<Symmetry> symmetries) {
+  if (symmetries.empty()) return symmetries;
+  Symmetry identity = symmetries.front();
+  std::ranges::sort(identity.observation);
+  std::ranges::sort(identity.actions);
+  std::erase_if(symmetries, [&](const Symmetry& symmetry) {
+    return symmetry.observation == identity.observation && symmetry.actions == identity.actions;
+  });
+  symmetries.insert(symmetries.begin(), std::move(identity));
+  return symmetries;
+}
+
 }  // namespace
 
 Game::Game(Spec spec, std::vector<Symmetry> symmetries, Traits traits)
     : spec(std::move(spec)),
-      symmetries(std::move(symmetries)),
+      symmetries(with_identity_first(std::move(symmetries))),
       traits(traits),
       observation_size(checked_observation_size(this->spec.observation_shape)),
       value_size(this->spec.num_players == 2 && this->spec.zero_sum ? 1 : this->spec.num_players) {
@@ -116,11 +129,12 @@ void Game::chance_outcomes(const void* state, std::vector<Action>& outcomes,
   if (std::abs(lists.total - 1) > 1e-4) fault("chance_outcomes sums to ", lists.total, ", not 1");
 }
 
-void Game::rollout(const void* state, Random& random, Action* scratch, float* returns) const {
-  raw_rollout(state, random, scratch, returns);
+bool Game::rollout(const void* state, Random& random, Action* scratch, float* returns) const {
+  const bool ended = raw_rollout(state, random, scratch, returns);
   for (const float value : std::span(returns, spec.num_players)) {
     if (!std::isfinite(value)) fault("rewards gave ", value);
   }
+  return ended;
 }
 
 void Game::check_rewards(const float* rewards) const {

@@ -37,7 +37,8 @@ class Game {
   virtual void observe(const void* state, float* out) const = 0;
   virtual uint64_t key(const void* state) const = 0;
   virtual int winning_action(const void* /*state*/) const { return -1; }
-  void rollout(const void* state, Random& random, Action* scratch, float* returns) const;
+  // Plays on at random, and writes each seat's return. False if the game had to be cut off.
+  bool rollout(const void* state, Random& random, Action* scratch, float* returns) const;
 
   void assign(void* out, const void* state) const {
     if (!traits.native) {
@@ -50,7 +51,7 @@ class Game {
   virtual void release(const void* /*state*/) const noexcept {}
 
   const Spec spec;
-  const std::vector<Symmetry> symmetries;
+  const std::vector<Symmetry> symmetries;  // none, or all of them with the identity first
   const Traits traits;
   const size_t observation_size;
   const int value_size;  // values per row from an evaluator: the mover's, or one a seat
@@ -60,7 +61,7 @@ class Game {
   virtual int raw_arrive(const void* state, float* rewards) const = 0;
   virtual int raw_legal_actions(const void* state, Action* out) const = 0;
   virtual void raw_chance_outcomes(const void* state, OutcomeSink sink, void* target) const = 0;
-  virtual void raw_rollout(const void* state, Random& random, Action* scratch,
+  virtual bool raw_rollout(const void* state, Random& random, Action* scratch,
                            float* returns) const = 0;
 
  private:

@@ -2,8 +2,10 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
+#include "search/endings.h"
 #include "search/game.h"
 #include "search/kernels.h"
 #include "search/pool.h"
@@ -55,6 +57,10 @@ struct alignas(64) Leaf {
   std::vector<float> priors;
   std::vector<double> exact_priors;  // empty unless the evaluator gives probabilities
   Returns returns{};
+  // Set by an evaluator that plays games rather than estimates them. `returns` then lacks the final
+  // rewards of this share of its games, and the search fills those in.
+  std::optional<Unfinished> unfinished;
+  double unfinished_share = 0;
 };
 
 }  // namespace pymcts

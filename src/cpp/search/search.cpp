@@ -32,6 +32,7 @@ Search::Search(std::shared_ptr<const Game> game, Settings settings, Random rando
       random_(random),
       tree_(*game_),
       context_(make_context(tree_, random_, game_->spec)),
+      endings_(game_->spec),
       root_state_(*game_),
       scratch_(*game_) {
   configure(std::move(settings));
@@ -45,6 +46,7 @@ void Search::configure(Settings settings) {
 void Search::set_root(const void* state) {
   root_state_.assign(state);
   forget_root();
+  forget_values();
   if (settings_.share_positions) {
     context_.root = find(game_->key(state));
   } else {
@@ -70,6 +72,12 @@ void Search::advance(int action) {
     return set_root(scratch_.state.get());
   }
   tree_.keep_subtree(child);
+  // The extents keep their widths, in the terms of the new root.
+  for (int seat = 0; !context_.bounded && seat < game_->spec.num_players; ++seat) {
+    const double reward = game_->spec.step_rewards ? tree_.payoff(tree_[0])[seat] : 0;
+    Extent& extent = context_.extents[seat];
+    for (double* end : {&extent.low, &extent.high}) *end = (*end - reward) / game_->spec.discount;
+  }
   root_state_.swap(scratch_.state);
   forget_root();
   context_.root = 0;
@@ -94,6 +102,7 @@ void Search::refresh_root(std::span<const double> priors, double value) {
 
 void Search::discard_tree() {
   forget_root();
+  forget_values();
   tree_.discard();
   positions_ = {};
 }
@@ -101,6 +110,11 @@ void Search::discard_tree() {
 void Search::forget_root() {
   context_.root = kNone;
   clean_priors_.clear();
+}
+
+void Search::forget_values() {
+  if (!context_.bounded) context_.extents = {};
+  awaiting_endings_.reset();
 }
 
 void Search::begin() {
@@ -126,8 +140,21 @@ void Search::prepare_root() {
         rule.begin(context_, settings_.simulations, noisy);
       },
       settings_.rule);
-  root_win_ =
-      settings_.solver ? tree_.find_move(tree_[root()], game_->winning_action(root_state())) : -1;
+  root_win_ = settings_.solver ? find_winning_move() : -1;
+}
+
+// A root move that ends the game with the highest return, or -1.
+int Search::find_winning_move() {
+  const Node& node = tree_[root()];
+  if (game_->traits.looks_ahead) return tree_.find_move(node, game_->winning_action(root_state()));
+  for (int move = 0; settings_.scan_root && move < node.num_moves; ++move) {
+    game_->next_state(root_state(), tree_.action(node, move), scratch_.state.get());
+    if (game_->arrive(scratch_.state.get(), scratch_.payoff.data()) == kTerminal &&
+        scratch_.payoff[node.player] >= game_->spec.value_range.value_or(Range{}).high) {
+      return move;
+    }
+  }
+  return -1;
 }
 
 void Search::add_root_noise(const Dirichlet& noise) {

@@ -72,6 +72,7 @@ class Search {
   const Settings& settings() const { return settings_; }
   const Tree& tree() const { return tree_; }
   const Context& context() const { return context_; }
+  const Endings& endings() const { return endings_; }
   Random& random() { return random_; }
   const void* root_state() const { return root_state_.get(); }
   // kNone until the root has been evaluated.
@@ -104,12 +105,17 @@ class Search {
 
   void collide(const Leaf& leaf);
   Index add_node(Leaf& leaf);
+  void note_ending(const Leaf& leaf);
+  void shift_values(Unfinished why);
+  void fill_in_endings(Leaf& leaf);
   bool refute(Step step);
   void expand_uniformly(Index index);
   int list_actions(const void* state, bool is_root, Action* out) const;
   void prepare_root();
+  int find_winning_move();
   void add_root_noise(const Dirichlet& noise);
   void forget_root();
+  void forget_values();
   bool root_is_decided() const;
 
   std::shared_ptr<const Game> game_;
@@ -117,6 +123,9 @@ class Search {
   Random random_;
   Tree tree_;
   Context context_;
+  Endings endings_;  // outlive the tree, since they are the game's
+  // Set while every value in the tree lacks final rewards, because no ending has been met yet.
+  std::optional<Unfinished> awaiting_endings_;
   StateBuffer root_state_;
   std::unordered_map<uint64_t, Index> positions_;
 

@@ -119,6 +119,8 @@ void Search::examine(Leaf& leaf) const {
   leaf.player = game.arrive(state, leaf.payoff.data());
   leaf.kind = Leaf::Kind::kOpen;
   leaf.num_moves = 0;
+  leaf.unfinished.reset();
+  leaf.unfinished_share = 0;
   if (leaf.player < 0 && is_root) throw std::invalid_argument("no seat is to move at the root");
 
   if (leaf.player == kTerminal) {
@@ -182,6 +184,8 @@ Search::Descent Search::finish(Leaf& leaf) {
 
 template <class R>
 Search::Descent Search::attach(R& rule, Leaf& leaf) {
+  if (endings_.are_learned()) note_ending(leaf);
+  if (leaf.kind == Leaf::Kind::kOpen && leaf.unfinished_share > 0) fill_in_endings(leaf);
   const Index index = add_node(leaf);
   if (leaf.path.empty()) {
     context_.root = index;
@@ -211,6 +215,44 @@ Search::Descent Search::attach(R& rule, Leaf& leaf) {
   }
   back_up(rule, leaf, index);
   return Descent::kFinished;
+}
+
+void Search::note_ending(const Leaf& leaf) {
+  const Spec& spec = game_->spec;
+  if (leaf.kind == Leaf::Kind::kOver) {
+    endings_.include([&](int seat) { return leaf.payoff[seat]; });
+  } else if (leaf.unfinished && leaf.unfinished_share < 1) {
+    endings_.include([&](int seat) { return leaf.returns[seat] / (1 - leaf.unfinished_share); });
+  } else {
+    return;
+  }
+  const std::optional<Unfinished> why = std::exchange(awaiting_endings_, std::nullopt);
+  if (why && spec.discount == 1) shift_values(*why);
+}
+
+// Gives every value in the tree the final rewards that it would have got, had they been known.
+void Search::shift_values(Unfinished why) {
+  for (Index index = 0; index < tree_.size(); ++index) {
+    Node& node = tree_[index];
+    const double reward = endings_.stand_in(why, std::max<int>(node.player, 0));
+    if (node.player >= 0) node.value_sum += reward * node.visits;
+    node.evaluation += static_cast<float>(reward);
+    for (Edge& edge : tree_.edges(node)) edge.q += reward;
+  }
+  for (int seat = 0; seat < game_->spec.num_players; ++seat) {
+    const double reward = endings_.stand_in(why, seat);
+    context_.extents[seat].low += reward;
+    context_.extents[seat].high += reward;
+    if (root() != kNone) root_returns_[seat] += reward * tree_[root()].visits;
+  }
+}
+
+void Search::fill_in_endings(Leaf& leaf) {
+  const Unfinished why = leaf.unfinished.value_or(Unfinished::kEven);
+  if (!endings_.are_known()) awaiting_endings_ = why;
+  for (int seat = 0; seat < game_->spec.num_players; ++seat) {
+    leaf.returns[seat] += leaf.unfinished_share * endings_.stand_in(why, seat);
+  }
 }
 
 Index Search::add_node(Leaf& leaf) {
@@ -294,7 +336,10 @@ void Search::back_up(const R& rule, Leaf& leaf, Index last) {
     unmark(rule, step);
     below = &node;
   }
-  for (size_t seat = 0; seat < returns.size(); ++seat) root_returns_[seat] += returns[seat];
+  for (size_t seat = 0; seat < returns.size(); ++seat) {
+    root_returns_[seat] += returns[seat];
+    if (!context_.bounded) context_.extents[seat].include(returns[seat]);
+  }
   stats.simulations += leaf.path.empty() ? 0 : 1;
   --pending_;
 }

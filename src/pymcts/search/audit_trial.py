@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pymcts.games.game import Game, value_size
-from pymcts.search.config import PlayConfig, SearchConfig
+from pymcts.search.config import QuietPlay, SearchConfig
 from pymcts.search.evaluators import Observations
 from pymcts.search.play import self_play
 from pymcts.search.windows import training_windows
@@ -35,7 +35,7 @@ def audit_trial(game: Game, seed: int = 0) -> Audited:
         evaluate,
         SearchConfig(simulations=8, leaves=2),
         games=12,
-        play=PlayConfig(max_moves=100),
+        play=QuietPlay(max_moves=100),
         batch_size=8,
         pipeline=True,
         seed=seed,

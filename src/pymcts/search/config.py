@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 
-from pymcts.arguments import flag, real, whole
+from pymcts.arguments import flag, real, settings_only, whole
 
 
 @dataclass(frozen=True)
@@ -102,6 +102,8 @@ class SearchConfig:
             raise TypeError(f"rule must be PUCT(), UCT() or Gumbel(), not {self.rule!r}")
         if not isinstance(self.noise, Dirichlet | bool | None):
             raise TypeError(f"noise must be Dirichlet(), True or False, not {self.noise!r}")
+        settings_only(self.rule)
+        settings_only(self.noise)
         if isinstance(self.noise, Dirichlet) and isinstance(self.rule, Gumbel):
             raise ValueError("Dirichlet noise needs the rule PUCT; Gumbel draws its own")
         if self.simulations is not None:
@@ -144,6 +146,7 @@ class PlayConfig:
             whole("temperature_moves", self.temperature_moves)
         if not isinstance(self.move_noise, Dirichlet | None):
             raise TypeError(f"move_noise must be Dirichlet() or None, not {self.move_noise!r}")
+        settings_only(self.move_noise)
         if self.first_moves is not None:
             moves = tuple(whole("each of first_moves", move) for move in self.first_moves)
             if not moves:
@@ -151,3 +154,7 @@ class PlayConfig:
             object.__setattr__(self, "first_moves", moves)
         real("fast_fraction", self.fast_fraction, high=1)
         whole("fast_simulations", self.fast_simulations)
+
+
+class QuietPlay(PlayConfig):
+    """Gives no warning when games are cut off, for a caller that expects that or reports it."""

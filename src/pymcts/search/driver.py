@@ -14,6 +14,20 @@ from pymcts.games.game import Game, value_size
 from pymcts.search.evaluators import Evaluator, NetworkEvaluator, Observations
 from pymcts.search.shutdown import stop_if_exiting
 
+_OUT_OF_RANGE = (
+    "the evaluator gave a value outside the game's value_range {}. It is used as it is, so it can "
+    "outweigh a win; squash or rescale the values"
+)
+_PROBABILITIES = (
+    "the evaluator's logits look like probabilities: none is negative, and each row sums to 1. The "
+    "search takes a softmax of them, which leaves the priors nearly equal. Remove the final "
+    "softmax, or return its logarithm"
+)
+_CUT_OFF_ROLLOUT = (
+    "a rollout was cut off after 10000 moves. Rollouts are very slow, and say little, where random "
+    "play does not end: give the game a move limit, or search with a network or Uniform()"
+)
+
 
 class Observer(Protocol):
     """Sees all that passes between the engine and the evaluator."""
@@ -46,7 +60,8 @@ class Run:
         self._on_finished = on_finished
         self._observer = observer
         self._rows = 0
-        self._has_warned = False
+        self._warnings: set[str] = set()
+        self._rows_like_probabilities: int | None = 0  # None once the question is settled
 
     def take(self) -> Observations | None:
         """The next batch, or None when every task has ended."""
@@ -63,6 +78,8 @@ class Run:
             if observations is not None:
                 self._rows = len(observations)
                 return observations
+            if engine.has_cut_off_rollouts():
+                self._warn(_CUT_OFF_ROLLOUT)
         return None
 
     def give(self, logits: Any, values: Any) -> None:
@@ -77,9 +94,10 @@ class Run:
         in_range = self.engine.give(logits, values)
         if self._observer is not None:
             self._observer.given(logits, values)
-        if not in_range and not self._has_warned:
-            self._has_warned = True
-            _warn_of_range(self._game)
+        if not in_range:  # No error, since a sound net with a linear value head overshoots too.
+            self._warn(_OUT_OF_RANGE.format(self._game.value_range))
+        if self._rows_like_probabilities is not None:
+            self._watch_for_probabilities(logits, self._rows_like_probabilities + rows)
 
     def complete(self, evaluator: Evaluator) -> None:
         """Runs every task to its end, and closes."""
@@ -89,9 +107,9 @@ class Run:
                 while (observations := self.take()) is not None:
                     assert callable(evaluator), "built-in evaluators never see a batch"
                     reply = evaluator(observations)
-                    if not isinstance(reply, tuple | list) or len(reply) != 2:
+                    if not isinstance(reply, tuple | list) or len(reply) < 2:
                         raise not_a_pair(reply)
-                    self.give(*reply)
+                    self.give(*reply[:2])
                     del observations, reply  # so that the engine may use that memory again
         finally:
             self.close()
@@ -99,21 +117,27 @@ class Run:
     def close(self) -> None:
         self.engine.close()
 
+    def _watch_for_probabilities(self, logits: NDArray[np.float32], rows_seen: int) -> None:
+        """Logits may sum to about 1 by chance, but not exactly, nor in row after row."""
+        self._rows_like_probabilities = None
+        if self._num_actions == 1 or not 0 <= logits.min() <= logits.max() <= 1:
+            return
+        gap = np.abs(logits.sum(axis=1) - 1).max()
+        if gap < 1e-5 or (gap < 1e-2 and rows_seen >= 8):
+            self._warn(_PROBABILITIES)
+        elif gap < 1e-2:
+            self._rows_like_probabilities = rows_seen
+
+    def _warn(self, text: str) -> None:
+        if text not in self._warnings:
+            self._warnings.add(text)
+            # The text and the place never vary, so Python shows it once and not at every search.
+            warnings.warn(text, RuntimeWarning, stacklevel=1)
+
 
 def not_a_pair(reply: object) -> EvaluatorError:
     return EvaluatorError(
         f"the evaluator must return the pair (logits, values), not this {type(reply).__name__}"
-    )
-
-
-def _warn_of_range(game: Game) -> None:
-    """No error, since a sound net with a linear value head overshoots too."""
-    # The text and the place never vary, so Python shows it once and not at every search.
-    warnings.warn(
-        f"the evaluator gave a value outside the game's value_range {game.value_range}. It is "
-        "used as it is, so it can outweigh a win; squash or rescale the values",
-        RuntimeWarning,
-        stacklevel=1,
     )
 
 

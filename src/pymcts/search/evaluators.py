@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from pymcts.arguments import whole
+from pymcts.arguments import settings_only, whole
 from pymcts.games.game import Game
 
 Observations: TypeAlias = NDArray[np.float32]
@@ -68,7 +68,9 @@ def prepare(evaluator: Evaluator) -> Evaluator:
         raise TypeError(f"the evaluator is a class; pass an instance, {evaluator.__name__}()")
     if isinstance(evaluator, str | os.PathLike):
         raise TypeError(f"the evaluator is a name; pass load_model({os.fspath(evaluator)!r})")
-    if not isinstance(evaluator, Uniform | Rollout) and not callable(evaluator):
+    if isinstance(evaluator, Uniform | Rollout):
+        settings_only(evaluator)
+    elif not callable(evaluator):
         raise TypeError(
             f"evaluator must be an nn.Module, a callable, Uniform() or Rollout(), not {evaluator!r}"
         )

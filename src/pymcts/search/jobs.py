@@ -8,9 +8,9 @@ from pymcts import _core
 from pymcts.arguments import flag, whole
 from pymcts.games.game import State
 from pymcts.search.audit import BatchAudit
-from pymcts.search.config import PlayConfig
+from pymcts.search.config import PlayConfig, QuietPlay
 from pymcts.search.driver import Run
-from pymcts.search.results import Episode, SearchResult, SearchStats
+from pymcts.search.results import Episode, SearchResult, SearchStats, warn_if_cut_off
 from pymcts.search.searcher import Searcher
 from pymcts.search.settings import play_settings, resolve_seed
 
@@ -53,14 +53,17 @@ class Searches(Job[SearchResult]):
         tasks = [_core.SearchTask(tree, False) for tree in trees]
 
         def collect(index: int) -> None:
-            self._results[numbers[index]] = read_result(tasks[index])
+            number = numbers[index]
+            self._results[number] = read_result(self._searcher, tasks[index], self._states[number])
 
         return self._searcher.run(tasks, collect)
 
 
-def read_result(task: _core.SearchTask) -> SearchResult:
+def read_result(searcher: Searcher, task: _core.SearchTask, root: State) -> SearchResult:
     fields = task.fields()
-    return SearchResult(stats=SearchStats(**fields.pop("stats")), **fields)
+    result = SearchResult(stats=SearchStats(**fields.pop("stats")), **fields)
+    searcher.sampling.check(root, result.principal_variation, proven=result.proven is not None)
+    return result
 
 
 class Games(Job[Episode]):
@@ -84,7 +87,14 @@ class Games(Job[Episode]):
         self._seed = resolve_seed(seed)
         self._settings = play_settings(searcher.game, play, searcher.settings)
         self._on_episode = on_episode
+        self._warns = not isinstance(play, QuietPlay)
         searcher.engine.audit = flag("audit", audit)
+
+    def results(self) -> list[Episode]:
+        episodes = super().results()
+        if self._warns:
+            warn_if_cut_off(episodes)
+        return episodes
 
     def start(self) -> Run:
         searcher = self._searcher
@@ -98,6 +108,8 @@ class Games(Job[Episode]):
             episode = Episode(**tasks.pop(index).fields())
             if auditor is not None:
                 auditor.finished(episode)
+            if not self._results:
+                searcher.sampling.check(searcher.game.initial_state(), episode.actions)
             self._results[episode.id - self._first] = episode
             if self._on_episode is not None:
                 self._on_episode(episode)

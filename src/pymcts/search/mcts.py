@@ -72,7 +72,7 @@ class MCTS:
             assert self._tree is not None
             task = _core.SearchTask(self._tree, True)
             self._searcher.run([task]).complete(self._evaluator)
-            return read_result(task)
+            return read_result(self._searcher, task, self._root_state("search"))
 
     def advance(self, action: int) -> None:
         """Moves the kept tree's root on by an action or chance outcome, keeping that subtree."""

@@ -1,5 +1,7 @@
 """What a search and a self-play game return."""
 
+import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -47,7 +49,7 @@ class Episode:
     actions: list[int]
     """Every action and chance outcome, so that the game replays."""
     returns: NDArray[np.float32]
-    """[players]: the sum of each seat's rewards."""
+    """[players]: the sum of each seat's rewards, with the stand-ins of a game that was cut off."""
     truncated: bool
     simulations: int
     evaluations: int
@@ -64,3 +66,13 @@ class Episode:
     """The discounted return that followed: [T] or [T, players], laid out as an evaluator's."""
     search_values: NDArray[np.float32]
     """The search's estimate of `values`."""
+
+
+def warn_if_cut_off(episodes: Sequence[Episode]) -> None:
+    if episodes and 10 * sum(episode.truncated for episode in episodes) >= len(episodes):
+        warnings.warn(
+            "a tenth or more of the self-play games were cut off at max_moves, so their results "
+            "are stand-ins. Raise max_moves, or give the game a rule that ends it",
+            RuntimeWarning,
+            stacklevel=1,  # so that Python shows it once
+        )

@@ -8,6 +8,7 @@ from pymcts.games.game import Game, State
 from pymcts.search.config import SearchConfig
 from pymcts.search.driver import Observer, Run
 from pymcts.search.evaluators import Evaluator, NetworkEvaluator
+from pymcts.search.sampling import SamplingWatch
 from pymcts.search.settings import Resources, engine_settings, make_cache, search_settings
 
 
@@ -32,6 +33,7 @@ class Searcher:
         if self.engine.batch_size == 1:
             self.settings.leaves = 1
         self.cache = make_cache(config, evaluator)
+        self.sampling = SamplingWatch(game)
 
     def plant(self, state: State, seed: int, stream: int) -> _core.Search:
         """A new tree, with its own random numbers."""

@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-import os
 import secrets
 from functools import singledispatch
 from typing import Any, TypeVar
@@ -56,12 +55,15 @@ def search_settings(
     settings.leaves = config.leaves or (1 if self_play else None)
     settings.virtual_loss = config.virtual_loss
     settings.solver = solvable if config.solver is None else config.solver
+    # In self-play's small searches, a step for every root move could cost more than the search.
+    settings.scan_root = not self_play and config.simulations != 0
     if noise:
         settings.noise = fill(_core.Dirichlet(), Dirichlet() if noise is True else noise)
     settings.temperature = float(samples) if config.temperature is None else config.temperature
     # With nothing to tell moves apart, a fixed order would favour the low actions.
-    # The drop-in rules, which are subclasses, keep the order of their originals.
-    settings.shuffle = isinstance(evaluator, Rollout) and type(config.rule) in (PUCT, UCT, Gumbel)
+    # The drop-ins' rules keep the order of their originals.
+    is_own_rule = isinstance(settings.rule, _core.Puct | _core.Uct | _core.Gumbel)
+    settings.shuffle = isinstance(evaluator, Rollout) and is_own_rule
     return settings
 
 
@@ -127,10 +129,12 @@ def engine_settings(
         usual_batch = 1
     else:
         usual_batch = (128 if self_play else 32) * (4 if accelerated else 1)
-    settings.batch_size = resources.batch_size or usual_batch
+    row_bytes = 4 * (math.prod(map(int, game.observation_shape)) + 3 * int(game.num_actions))
+    most_rows = _MAX_BATCH_BYTES // row_bytes
+    settings.batch_size = resources.batch_size or min(usual_batch, most_rows)
     if isinstance(evaluator, Uniform | Rollout) and (config.leaves or self_play):
         # No batch is shared between trees, so one tree's leaves are all that it need hold.
-        settings.batch_size = min(resources.batch_size or settings.leaves, settings.leaves)
+        settings.batch_size = min(resources.batch_size or most_rows, settings.leaves)
     pipeline = accelerated if resources.pipeline is None else resources.pipeline
     # A second lane would give one tree a second pending leaf.
     settings.pipeline = pipeline and settings.batch_size > 1
@@ -139,14 +143,11 @@ def engine_settings(
     settings.canonical = wanted if config.canonical is None else config.canonical
     if settings.canonical and not game.symmetries:
         raise ValueError("canonical evaluation needs a game that declares symmetries")
-    _check_batch_bytes(game, settings.batch_size)
+    if (needed := settings.batch_size * row_bytes) > _MAX_BATCH_BYTES:
+        raise ValueError(
+            f"batch_size={settings.batch_size} needs {needed >> 20:,} MB; the limit is 2,048"
+        )
     return settings
-
-
-def _check_batch_bytes(game: Game, batch_size: int) -> None:
-    needed = int(batch_size) * 4 * (math.prod(game.observation_shape) + 3 * game.num_actions)
-    if needed > _MAX_BATCH_BYTES:
-        raise ValueError(f"batch_size={batch_size} needs {needed >> 20:,} MB; the limit is 2,048")
 
 
 def make_cache(config: SearchConfig, evaluator: Evaluator | None) -> _core.Cache | None:
@@ -164,6 +165,7 @@ def resolve_seed(seed: int | None) -> int:
 
 
 def available_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    """Those that this process may run on, within its container's CPU quota."""
+    import loky
+
+    return int(loky.cpu_count())

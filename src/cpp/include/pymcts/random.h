@@ -27,7 +27,7 @@ class Random {
   }
 
   uint64_t next() {
-    state_ += 0x2d358dccaa6c78a5;
+    state_ += kStep;
     return mix(state_, state_ ^ 0x8bb84b93962eacc9);
   }
   // Uniform over 0 .. count - 1.
@@ -36,8 +36,14 @@ class Random {
   }
   // Uniform over (0, 1), so its logarithm is finite.
   double uniform() { return (static_cast<double>(next() >> 12) + 0.5) * 0x1p-52; }
+  // Whether this is `earlier` after exactly `count` calls of the functions above.
+  bool follows(Random earlier, uint64_t count) const {
+    return state_ == earlier.state_ + count * kStep;
+  }
 
  private:
+  static constexpr uint64_t kStep = 0x2d358dccaa6c78a5;
+
   uint64_t state_;
 };
 

@@ -44,15 +44,16 @@ int random_action(const G& game, const typename G::State& state, Random& random,
   return scratch[random.below(actions.size())];
 }
 
-// Plays on at random from an unfinished state, and writes each seat's discounted return.
-// `scratch` has room for every action.
+// Plays on at random from an unfinished state, and writes each seat's discounted return. False if
+// the game had to be cut off. `scratch` has room for every action.
 template <class G>
-void rollout(const G& game, const Spec& spec, typename G::State state, Random& random,
+bool rollout(const G& game, const Spec& spec, typename G::State state, Random& random,
              Action* scratch, std::span<float> returns) {
   std::ranges::fill(returns, 0.F);
   if constexpr (requires { game.playout(state, random); }) {
     if (!spec.step_rewards && spec.discount == 1) {
-      return game.rewards(game.playout(state, random), returns);
+      game.rewards(game.playout(state, random), returns);
+      return true;
     }
   }
   constexpr double kNegligible = 1e-9;
@@ -69,8 +70,9 @@ void rollout(const G& game, const Spec& spec, typename G::State state, Random& r
       }
     }
     weight *= spec.discount;
-    if (over || weight < kNegligible) return;
+    if (over || weight < kNegligible) return true;
   }
+  return false;
 }
 
 }  // namespace pymcts

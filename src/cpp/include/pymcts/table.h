@@ -6,13 +6,13 @@
 
 namespace pymcts {
 
-// Raised by any change to this file, or to Random.
+// Raised by any change to the types in this file, or to the numbers that Random draws.
 inline constexpr uint32_t kTableVersion = 1;
 
 // What `arrive` returns, in place of a seat, when the game is over.
 inline constexpr int kTerminal = -2;
 
-// A rollout that has not ended after this many plies counts the rewards so far.
+// A rollout that has not ended after this many plies is cut off, and gives the rewards so far.
 inline constexpr int kMaxRolloutPlies = 10'000;
 
 struct GameInfo {

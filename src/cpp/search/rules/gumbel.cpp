@@ -41,7 +41,8 @@ class Gumbel::Sigma {
       low = std::min(low, mixed_);
       high_ = std::max(high_, mixed_);
     }
-    const double unit = rule.rescale ? 1 / std::max(high_ - low, 1e-8) : context.scale.factor;
+    double unit = rule.rescale ? context.scale_at(node).factor : context.scale.factor;
+    if (rule.rescale) unit /= std::max(unit * (high_ - low), 1e-8);
     slope_ = (rule.c_visit + most) * rule.c_scale * unit;
   }
 

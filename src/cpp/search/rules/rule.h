@@ -1,8 +1,10 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <span>
 
+#include "search/endings.h"
 #include "search/tree.h"
 
 namespace pymcts {
@@ -27,16 +29,18 @@ struct Context {
   Scale scale;       // the game's; the identity if unbounded
   double worst = 0;  // the lowest return, if bounded
   double virtual_loss = 1;
+  // For each seat, if unbounded: the returns that simulations have brought back to the root.
+  std::array<Extent, kMaxPlayers> extents{};
 
-  // The game's scale, or for unbounded values the span of this node and its children.
+  // The game's scale or, if it is unbounded, one as wide as the returns seen so far. The means of a
+  // node's moves alone would not do: the worse of two would always look like a total loss.
   Scale scale_at(const Node& node) const {
     if (bounded) return scale;
-    double low = node.value(), high = low;
-    for (const Edge& edge : tree.edges(node)) {
-      low = std::min(low, edge.q);
-      high = std::max(high, edge.q);
-    }
-    return Scale::between(low, high);
+    Extent means;
+    means.include(node.value());
+    for (const Edge& edge : tree.edges(node)) means.include(edge.q);
+    const double width = extents[node.player].width();
+    return {(means.low + means.high) / 2, width > 0 ? 2 / std::max(width, means.width()) : 0};
   }
 
   bool lost(const Edge& edge) const { return edge.proven && edge.q <= worst; }
