@@ -47,6 +47,12 @@ def build_net(config: NetConfig, sizes: Sizes) -> nn.Module:
     return DenseNet(config, sizes)
 
 
+def value_layer(net: nn.Module) -> nn.Linear:
+    """The last linear layer of a built-in net's value head."""
+    *_, layer = (each for each in net.modules() if isinstance(each, nn.Linear))
+    return layer
+
+
 class ResidualNet(nn.Module):
     """AlphaZero's tower. Its heads are small, since on a CPU they rival a short tower's cost."""
 

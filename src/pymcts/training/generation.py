@@ -8,6 +8,8 @@ from pymcts.games.game import Game
 from pymcts.nn.model import Model
 from pymcts.nn.symmetry import Symmetries, canonical_openings
 from pymcts.search import Episode
+from pymcts.search.config import QuietPlay
+from pymcts.search.results import warn_if_cut_off
 from pymcts.training.config import TrainConfig
 from pymcts.training.metrics import Row
 from pymcts.training.samples import Samples
@@ -51,7 +53,8 @@ class Generation:
 
     def _start(self, iteration: int, model: Model) -> Pending:
         config, first = self._config.at(iteration), self._state.counters.games
-        play = replace(config.play, first_moves=self._openings) if self._openings else config.play
+        play = QuietPlay(**vars(config.play))  # `_collect` warns, in the trainer's own process.
+        play = replace(play, first_moves=self._openings) if self._openings else play
         ids = range(first, first + config.self_play.games)
         job = SelfPlay(ids, config.seed, config.search, play, config.self_play.batch_size)
         return self._workers.start(job, model)
@@ -59,6 +62,7 @@ class Generation:
     def _collect(self, iteration: int, pending: Pending, advance: Advance) -> tuple[Samples, Row]:
         began = time.perf_counter()
         episodes = [episode for part in pending(advance) for episode in part]
+        warn_if_cut_off(episodes)
         samples = Samples.of(
             episodes, iteration, self._config.at(iteration).data.search_value_weight
         )

@@ -1,5 +1,6 @@
 """Gradient steps on the replay window."""
 
+import logging
 from collections.abc import Callable, Iterator
 from dataclasses import asdict
 from typing import Any
@@ -19,6 +20,9 @@ from pymcts.training.muon import Muon
 from pymcts.training.optimizer_state import optimizer_tensors, restore_optimizer
 from pymcts.training.samples import Samples
 from pymcts.training.schedule import Halving, decay
+from pymcts.training.value_units import spread, standard_units, unbounded_value_layer
+
+log = logging.getLogger("pymcts")
 
 MOST_FRESH_ROWS = 1024
 OPTIMIZERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
@@ -47,8 +51,7 @@ class Learner:
         self._augmentation = augmentation
         self._parameters = [p for p in model.parameters() if p.requires_grad]
         self._optimizer = OPTIMIZERS[name](self._parameters, fused=True)
-        ends = model.spec.value_range
-        self._value_scale = (ends[1] - ends[0]) / 2 if ends else 1
+        self._has_warned_of_units = False
         self._norms = torch.empty(0, len(self._parameters), device=device)
         self._halving = Halving()
         self._last_loss = 0.0
@@ -67,21 +70,22 @@ class Learner:
         probe = fresh if fresh.size else window
         probe = probe.rows(slice(None, None, -(-probe.size // MOST_FRESH_ROWS))).to(self._device)
         before = self._predict(probe)
-        unseen = losses(before, probe, config.value_weight, self._value_scale).tolist()
+        scale = self._value_scale(window, before.values - probe.values)
+        unseen = losses(before, probe, config.value_weight, scale).tolist()
         multiplier = self._set_rate(config, used, unseen[0])
 
-        self._net.train()
-        total = torch.zeros(len(LOSS_NAMES), device=self._device)
-        for batch in self._batches(window, config.batch_size, steps):
-            total += self._step(batch, config)
-            advance(1 / steps)
-        seen = (total / steps).tolist()
+        if (layer := unbounded_value_layer(self.model)) is None:
+            seen = self._take_steps(window, steps, config, scale, advance)
+        else:
+            with standard_units(layer, window.values, scale) as values:
+                seen = self._take_steps(window._replace(values=values), steps, config, 1, advance)
 
         after = self._predict(probe)
-        final = losses(after, probe, config.value_weight, self._value_scale)[0].item()
+        final = losses(after, probe, config.value_weight, scale)[0].item()
         limit = config.divergence * max(self._last_loss, unseen[0], 0.1)
         self._check(max(seen[0], final), limit, after)  # `seen` cannot show the last step's harm.
         self._last_loss = seen[0]
+        self._warn_of_units(after.values, probe.values)
         return {
             **dict(zip(LOSS_NAMES, seen, strict=True)),
             **change(before, after, probe),
@@ -106,6 +110,45 @@ class Learner:
         with torch.no_grad():
             log_policy, values = predict(self._net.eval(), samples)
         return Prediction(log_policy, values.detach())  # A view of a parameter still asks for grad.
+
+    def _value_scale(self, window: Samples, errors: Tensor) -> float:
+        """The unit of the value loss: half of the game's range, or else the spread of its returns.
+
+        Errors that are larger still take its place, or their gradients would drown the policy's.
+        """
+        if ends := self.model.spec.value_range:
+            return (ends[1] - ends[0]) / 2
+        return max(spread(window.values), _size(errors)) or 1
+
+    def _warn_of_units(self, values: Tensor, targets: Tensor) -> None:
+        """A user's net cannot be rescaled from outside, and is slow to reach far-off values."""
+        if self.model.spec.net is not None or self._has_warned_of_units:
+            return
+        size, deviation = _size(targets), spread(targets.cpu())
+        if deviation and not 0.03 < size < 30 and _size(values - targets) > deviation:
+            self._has_warned_of_units = True
+            log.warning(
+                "your net's values are far from this game's returns, and will be slow to reach "
+                "them. End its value head with `value * %.3g + %.3g`",
+                deviation,
+                targets.mean().item(),
+            )
+
+    def _take_steps(
+        self,
+        window: Samples,
+        steps: int,
+        config: OptimizerConfig,
+        scale: float,
+        advance: Callable[[float], None],
+    ) -> list[float]:
+        """Returns the means of LOSS_NAMES."""
+        self._net.train()
+        total = torch.zeros(len(LOSS_NAMES), device=self._device)
+        for batch in self._batches(window, config.batch_size, steps):
+            total += self._step(batch, config, scale)
+            advance(1 / steps)
+        return (total / steps).tolist()
 
     def _set_rate(self, config: OptimizerConfig, used: float, fresh_loss: float) -> float:
         multiplier = decay(config, used)
@@ -132,8 +175,8 @@ class Learner:
                 batch = batch.turned(symmetries, torch.randint(symmetries.count, [size]))
             yield batch.to(self._device)
 
-    def _step(self, batch: Samples, config: OptimizerConfig) -> Tensor:
-        figures = losses(predict(self._net, batch), batch, config.value_weight, self._value_scale)
+    def _step(self, batch: Samples, config: OptimizerConfig, scale: float) -> Tensor:
+        figures = losses(predict(self._net, batch), batch, config.value_weight, scale)
         self._optimizer.zero_grad()
         torch.autograd.backward(figures[0])
         if config.clip_quantile is not None:
@@ -151,3 +194,8 @@ class Learner:
                 f"training diverged: {sign}. The last good weights are kept; "
                 "resume with a lower optimizer.rate"
             )
+
+
+def _size(numbers: Tensor) -> float:
+    """The root mean square."""
+    return float(numbers.cpu().double().square().mean().sqrt())

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from pymcts.errors import EvaluatorError
@@ -32,10 +31,10 @@ def predict(model: Model, samples: Samples) -> Prediction:
 
 
 def losses(prediction: Prediction, samples: Samples, value_weight: float, scale: float) -> Tensor:
-    """The figures of LOSS_NAMES. Values are divided by `scale`, to span 2 in any bounded game."""
+    """The figures of LOSS_NAMES. Value errors are measured in units of `scale`."""
     log_policy, values = prediction
     policy_loss = -(samples.policies * log_policy.mean(1)).sum(1).mean()
-    value_loss = F.mse_loss(values, samples.values) / scale**2
+    value_loss = ((values - samples.values) / scale).square().mean()
     with torch.no_grad():
         entropy = -(log_policy.exp() * log_policy).sum((1, 2)).mean()
     return torch.stack([policy_loss + value_weight * value_loss, entropy, value_loss, policy_loss])

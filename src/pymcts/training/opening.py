@@ -18,6 +18,7 @@ from pymcts.nn.symmetry import Symmetries
 from pymcts.nn.tensor_file import NewerFormatError, TensorFile
 from pymcts.nn.weights import load_weights
 from pymcts.search import Uniform, self_play
+from pymcts.search.config import QuietPlay
 from pymcts.training import replay
 from pymcts.training.config import TrainConfig
 from pymcts.training.folder import Counters, RunFolder
@@ -25,6 +26,7 @@ from pymcts.training.learner import Learner
 from pymcts.training.resolve import model_spec
 from pymcts.training.state import State
 from pymcts.training.torch_globals import seeded
+from pymcts.training.value_units import calibrate
 from pymcts.training.workers.jobs import Bench
 
 log = logging.getLogger("pymcts")
@@ -41,6 +43,7 @@ def new_state(bench: Bench, config: TrainConfig, folder: RunFolder, net: nn.Modu
         _rehearse(bench.game, staged)
     with seeded(config.seed):
         model = Model(spec, net, symmetries)
+    calibrate(model, bench.game, config.play.max_moves)
     augment = config.symmetry.mode in ("augment", "add") and symmetries.count > 1
     learner = Learner(
         model, config.optimizer.name, symmetries if augment else None, torch.device(bench.device)
@@ -142,6 +145,7 @@ def _is_same_game(state: State, other: RunFolder, other_name: str) -> bool:
 
 def _rehearse(game: Game, config: TrainConfig) -> None:
     """One move without a net. Only the engine knows which of its settings a game cannot take."""
-    search, play = replace(config.search, simulations=1), replace(config.play, max_moves=1)
+    search = replace(config.search, simulations=1)
+    play = QuietPlay(**vars(config.play) | {"max_moves": 1})
     rows = config.self_play.batch_size
     self_play(game, Uniform(), search, games=1, play=play, batch_size=rows, threads=1, seed=0)

@@ -1,0 +1,66 @@
+"""Makes learning independent of the unit and the zero of a game's returns.
+
+A game with a `value_range` needs none of this: the built-in nets squash their values into that
+range. Without one, their last layer is linear. It is stored in the game's units, and is trained in
+standard ones, which leaves its outputs as they are (PopArt; van Hasselt et al., 2016).
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from pymcts.games.game import Game
+from pymcts.nn.model import Model
+from pymcts.nn.networks import value_layer
+from pymcts.search import SearchConfig, Uniform, self_play
+from pymcts.search.config import QuietPlay
+
+RANDOM_GAMES = 16
+
+
+def unbounded_value_layer(model: Model) -> nn.Linear | None:
+    """None if the game is bounded, or if the net is a user's, whose layers are unknown."""
+    return None if model.spec.value_range or model.spec.net is None else value_layer(model.net)
+
+
+def calibrate(model: Model, game: Game, max_moves: int) -> None:
+    """Moves an untrained net's values from around 0 to around the returns of random play."""
+    if (layer := unbounded_value_layer(model)) is None:
+        return
+    search, play = SearchConfig(0, noise=False), QuietPlay(max_moves=max_moves)
+    episodes = self_play(game, Uniform(), search, games=RANDOM_GAMES, play=play, threads=1, seed=0)
+    returns = [each.values for each in episodes if game.step_rewards or not each.truncated]
+    values = torch.from_numpy(np.concatenate(returns or [episodes[0].values]))
+    values = values.reshape(-1, layer.out_features)
+    if len(values):
+        _transform(layer, spread(values), _mean(values))
+
+
+def spread(values: Tensor) -> float:
+    """The standard deviation of [N, values], pooled over the columns."""
+    return float(values.double().var(0, correction=0).mean().sqrt())
+
+
+@contextmanager
+def standard_units(layer: nn.Linear, values: Tensor, scale: float) -> Iterator[Tensor]:
+    """Yields `values` less their mean and over `scale`. Meanwhile `layer` gives its outputs so."""
+    mean = _mean(values)
+    _transform(layer, 1 / scale, -mean / scale)
+    try:
+        yield ((values - mean) / scale).float()
+    finally:
+        _transform(layer, scale, mean)
+
+
+def _mean(values: Tensor) -> Tensor:
+    return values.double().mean(0)
+
+
+@torch.no_grad()
+def _transform(layer: nn.Linear, factor: float, offset: Tensor) -> None:
+    """Makes the layer's output `factor * output + offset`."""
+    layer.weight.mul_(factor)
+    layer.bias.copy_(layer.bias.cpu().double() * factor + offset)
