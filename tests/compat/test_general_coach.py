@@ -78,14 +78,16 @@ class Mirrored(TorchNet):
 class OtherInput(TorchNet):
     def __init__(self, game):
         super().__init__(game)
-        self.nnet = self.nnet.layers
-
-    answer = Net.answer
+        self.nnet.register_forward_pre_hook(lambda _, boards: boards[0].view(3, 3))
 
 
 @pytest.mark.parametrize(
     ("net", "reason"),
-    [(Net, "no torch module"), (Mirrored, "answers differ"), (OtherInput, "does not take a stack")],
+    [
+        (Net, "no torch module"),
+        (Mirrored, "not the original's"),
+        (OtherInput, "does not take a stack"),
+    ],
 )
 def test_other_nets_are_asked_one_by_one_with_a_single_warning(net, reason):
     coach = new_coach(net)

@@ -210,7 +210,7 @@ def test_priors_are_equal_when_the_net_leaves_no_valid_move(caplog):
     ],
 )
 def test_bad_args_are_named(options):
-    with pytest.raises((ValueError, TypeError), match=r"numMCTSSims|cpuct|batched|dirAlpha"):
+    with pytest.raises((ValueError, TypeError), match=next(iter(options))):
         new_search(**options).getActionProb(EMPTY)
 
 
@@ -258,12 +258,10 @@ def test_torch_module_stands_in_for_predict_and_follows_its_weights():
 
 
 def test_predict_is_used_from_the_moment_that_it_differs_from_the_module():
-    class Tablebase(TorchNet):
-        def answer(self, board):
-            policy, value = super().answer(board)
-            return policy, value * (len(self.asked) <= 8)
-
-    mcts = new_search(Tablebase, 400)
+    mcts = new_search(TorchNet, 20)
+    mcts.getActionProb(EMPTY)
+    mcts.nnet.nnet.register_forward_hook(lambda _, __, output: (output[0], output[1] + 0.5))
+    mcts.args["numMCTSSims"] = 400
     with pytest.warns(UserWarning, match="differ from those of predict"):
         mcts.getActionProb(EMPTY)
     assert mcts.nnet.asked[-50:] == list(mcts.Ps)[-50:]
@@ -272,10 +270,10 @@ def test_predict_is_used_from_the_moment_that_it_differs_from_the_module():
 def test_nagibators_first_move_at_a_node_ignores_the_prior():
     np.random.seed(0)
     first_moves = Counter()
-    for _ in range(450):
+    for _ in range(1350):
         first_moves[new_search(MockNet, 2, epsilon=0).getActionProb(EMPTY).index(1)] += 1
     assert set(first_moves) == set(range(9))
-    assert max(first_moves.values()) < 75
+    assert max(first_moves.values()) < 225
 
 
 def test_nagibators_noise_is_drawn_anew_for_each_simulation():

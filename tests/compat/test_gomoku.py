@@ -18,6 +18,7 @@ from compat.gomoku import (
 import pymcts
 from pymcts.compat.alphazero_gomoku import MCTS, MCTSPlayer, PureMCTSPlayer
 from pymcts.compat.alphazero_gomoku.standard import find_standard
+from pymcts.games.native import NativeGame
 
 THREAT = [7, 30, 8, 31, 9, 24]  # The first player wins at 6 or 10.
 
@@ -96,29 +97,10 @@ def test_changed_rules_are_noticed(kind):
     assert find_standard(kind(9, 9, 5)) is None
 
 
-def test_native_rules_spare_the_board_all_but_the_main_line(monkeypatch):
-    calls, game_end = [], Board.game_end
-    monkeypatch.setattr(Board, "game_end", lambda board: calls.append(1) or game_end(board))
-    MCTS(policy, n_playout=2).get_move_probs(Board())
-    calls.clear()
-    MCTS(policy, n_playout=300).get_move_probs(Board())
-    assert 0 < len(calls) < 15
-
-
-def test_a_rule_too_rare_for_the_trials_is_noticed_on_the_main_line():
-    class Secret(Board):
-        def wins(self):
-            return list(self.states) == [*THREAT, 0] or super().wins()
-
-    def toward_the_secret(board):
-        return [(board.availables[0], 1.0)], 0
-
-    board = played(THREAT, Secret())
-    assert find_standard(board) is not None
-    mcts = MCTS(toward_the_secret, n_playout=3)
-    mcts.get_move_probs(board)
-    assert mcts._root._children[0]._Q == 1
-    assert find_standard(board) is None
+def test_standard_boards_are_searched_by_the_native_game():
+    mcts = MCTS(policy, n_playout=5)
+    mcts.get_move_probs(played(THREAT))
+    assert isinstance(mcts._tree.driver.game, NativeGame)
 
 
 @pytest.mark.parametrize(
@@ -289,9 +271,9 @@ def test_batched_mode_follows_new_weights(net):
 
     net = net()
     mcts = MCTS(net.policy_value_fn, n_playout=60, batched=True)
-    visits(mcts)
+    before = visits(mcts)
     net.module.val_fc2.weight.data.mul_(-200)
-    assert visits(mcts) == visits(MCTS(net.policy_value_fn, n_playout=60, batched=True))
+    assert before != visits(mcts) == visits(MCTS(net.policy_value_fn, n_playout=60, batched=True))
 
 
 class Pruning(TorchNet):

@@ -107,14 +107,14 @@ def test_it_is_a_bot_for_both_of_openspiels_referees():
     rng = np.random.RandomState(0)
     bot = new_bot(simulations=300, evaluator=ours.RandomRolloutEvaluator(2, rng))
     bots = [bot, pyspiel.make_uniform_random_bot(1, 0)]
-    returns = [evaluate_bots(after(TIC_TAC_TOE), bots, rng)[0] for _ in range(3)]
-    returns += [pyspiel.evaluate_bots(after(TIC_TAC_TOE), bots, seed)[0] for seed in range(3)]
+    returns = [evaluate_bots(after(TIC_TAC_TOE), bots, rng)[0] for _ in range(12)]
+    returns += [pyspiel.evaluate_bots(after(TIC_TAC_TOE), bots, seed)[0] for seed in range(12)]
     assert isinstance(bot, pyspiel.Bot)
-    assert sum(returns) >= 5
+    assert sum(returns) >= 20  # Random play would make about 7.
 
 
 def test_fast_rollouts_have_the_mean_of_random_play():
-    evaluator = ours.RandomRolloutEvaluator(4000, np.random.RandomState(0))
+    evaluator = ours.RandomRolloutEvaluator(16_000, np.random.RandomState(0))
     root = new_bot(simulations=2, evaluator=evaluator).mcts_search(after(TIC_TAC_TOE))
     first = root.total_reward - root.best_child().total_reward
     assert first == pytest.approx(737 / 1260 - 121 / 420, abs=0.05)
@@ -246,3 +246,26 @@ def test_a_model_of_pymcts_is_shown_what_it_was_trained_on():
     assert new_bot(evaluator=model).step(after(TIC_TAC_TOE, 0, 3, 1, 4)) == 2
     with pytest.raises(ValueError, match="the model is for"):
         new_bot(pyspiel.load_game("connect_four"), evaluator=model)
+
+
+@pytest.mark.parametrize("change", ["subclass", "attribute", "patch"])
+def test_changed_rollouts_are_not_replaced(monkeypatch, change):
+    class Biased(original.RandomRolloutEvaluator):
+        def evaluate(self, state):
+            return np.array([0.25, -0.25])
+
+    evaluator = Biased() if change == "subclass" else original.RandomRolloutEvaluator()
+    if change == "attribute":
+        evaluator.evaluate = Biased().evaluate
+    if change == "patch":
+        monkeypatch.setattr(original.RandomRolloutEvaluator, "evaluate", Biased.evaluate)
+    root = new_bot(simulations=8, evaluator=evaluator).mcts_search(after(TIC_TAC_TOE))
+    assert root.total_reward == 8 * 0.25
+
+
+def test_a_subclass_is_told_that_its_tree_policy_is_ignored():
+    class Own(ours.MCTSBot):
+        def _apply_tree_policy(self, root, state): ...
+
+    with pytest.warns(UserWarning, match="_apply_tree_policy, which is ignored"):
+        Own(TIC_TAC_TOE, 2, 10, Fixed())

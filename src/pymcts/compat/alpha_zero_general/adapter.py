@@ -2,18 +2,25 @@
 
 import contextlib
 import io
-import math
-from collections.abc import Hashable
+import logging
+import random
+from collections import Counter
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pymcts.compat.alpha_zero_general.boards import canonical, copied
+from pymcts.compat.alpha_zero_general.symmetries import find_symmetries
 from pymcts.errors import GameError
-from pymcts.games.game import Game, Symmetry
+from pymcts.games.game import CHANCE, Game
 
-_DRAW = 0.01  # There, 0 means unfinished, so a draw is some result below this.
+log = logging.getLogger(__name__)
+
+_START_DRAWS = 256
+_TINY = 0.01  # A result below this is a draw, whatever sign it has for either player.
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -21,8 +28,10 @@ class _Turn:
     board: Any
     """Canonical: as the mover sees it."""
     seat: int
-    result: float
-    """For the mover."""
+    """`CHANCE` until a random initial board has been drawn."""
+    moves: int
+    result: float | None
+    """For the mover, once the game is over."""
 
 
 class GameAdapter(Game):
@@ -37,29 +46,39 @@ class GameAdapter(Game):
             raise TypeError(f"game must be an instance of a Game class, not {game!r}")
         self.game = game
         self.num_actions = int(game.getActionSize())
-        start = _numbers(self.initial_state().board)
-        self.observation_shape = (1, *start.shape) if start.ndim == 2 else start.shape
-        self.symmetries = self._find_symmetries(start)
+        self._starts = [
+            (self._turn(board, 1, seat=0, moves=0), share) for board, share in _initial_boards(game)
+        ]
+        shape = _numbers(self._starts[0][0].board).shape
+        self.observation_shape = (1, *shape) if len(shape) == 2 else shape
+        self.symmetries = find_symmetries(game, self, [turn for turn, _ in self._starts], shape)
 
     def initial_state(self) -> _Turn:
-        return self._turn(self.game.getInitBoard(), 1, 0)
+        first = self._starts[0][0]
+        return _Turn(copied(first.board), 0 if len(self._starts) == 1 else CHANCE, 0, first.result)
+
+    def chance_outcomes(self, state: _Turn) -> list[tuple[int, float]]:
+        return [(number, share) for number, (_, share) in enumerate(self._starts)]
 
     def next_state(self, state: _Turn, action: int) -> _Turn:
-        board, player = self.game.getNextState(state.board, 1, action)
-        return self._turn(board, player, state.seat if player == 1 else 1 - state.seat)
+        if state.seat == CHANCE:
+            return self._starts[action][0]
+        board, player = self.game.getNextState(copied(state.board), 1, action)
+        seat = state.seat if player == 1 else 1 - state.seat
+        return self._turn(board, player, seat, state.moves + 1)
 
     def legal_actions(self, state: _Turn) -> list[int]:
-        mask = [] if state.result else self.game.getValidMoves(state.board, 1)
+        mask = [] if self.is_terminal(state) else self.game.getValidMoves(copied(state.board), 1)
         return [int(action) for action in np.flatnonzero(mask)]
 
     def player(self, state: _Turn) -> int:
         return state.seat
 
     def is_terminal(self, state: _Turn) -> bool:
-        return state.result != 0
+        return state.result is not None
 
     def rewards(self, state: _Turn) -> tuple[float, float]:
-        if abs(state.result) < _DRAW:
+        if not state.result:
             return 0, 0
         return (-state.result, state.result) if state.seat else (state.result, -state.result)
 
@@ -67,35 +86,77 @@ class GameAdapter(Game):
         return _numbers(state.board).reshape(self.observation_shape)
 
     def key(self, state: _Turn) -> Hashable:
-        return self.game.stringRepresentation(state.board), state.seat
+        # An object may hold a clock that its string leaves out, as Tafl's board does.
+        clock = None if isinstance(state.board, np.ndarray) else state.moves
+        return self.game.stringRepresentation(state.board), state.seat, clock
 
     def render(self, state: _Turn) -> str:
-        board = self.game.getCanonicalForm(state.board, -1 if state.seat else 1)
+        board = canonical(self.game, state.board, -1 if state.seat == 1 else 1)
         if not hasattr(self.game, "display"):
-            return str(board)
+            printable = type(board).__str__ is not object.__str__
+            return str(board if printable else _numbers(board))
         with contextlib.redirect_stdout(io.StringIO()) as text:
             self.game.display(board)
         return text.getvalue().rstrip()
 
-    def _turn(self, board: Any, player: int, seat: int) -> _Turn:
-        board = self.game.getCanonicalForm(board, player)
-        return _Turn(board, seat, float(self.game.getGameEnded(board, 1)))
+    def _turn(self, board: Any, player: int, seat: int, moves: int) -> _Turn:
+        board = copied(self.game.getCanonicalForm(board, player))
+        over = self.game.getGameEnded(copied(board), 1) != 0
+        return _Turn(board, seat, moves, self._result(board, seat) if over else None)
 
-    def _find_symmetries(self, start: NDArray[np.float32]) -> list[Symmetry]:
-        """Those of `getSymmetries` that only move cells about, and keep the initial board."""
-        cells = np.arange(math.prod(start.shape)).reshape(start.shape)
-        try:
-            images = self.game.getSymmetries(cells, list(range(self.num_actions)))
-            found = [Symmetry(board, actions) for board, actions in images]
-        except Exception:  # It needs a real board, so it is no plain rearrangement.
-            return []
-        return [each for each in found if np.array_equal(start.flat[each.observation], start.flat)]
+    def _result(self, board: Any, seat: int) -> float:
+        """For the mover. In the original, 0 means unfinished, so a draw is some other number."""
+        game, opposite = self.game, canonical(self.game, board, -1)
+        # A canonical form that leaves the sides as they are, like Tafl's, does not say who asks.
+        sided = game.stringRepresentation(opposite) != game.stringRepresentation(board)
+        player = -1 if seat and not sided else 1
+        result = np.asarray(game.getGameEnded(copied(board), player), float).item()
+        if abs(result) == 1:
+            return result
+        # One side's margin is the other's loss, whereas a draw is the same for both.
+        theirs = game.getGameEnded(opposite, 1 if sided else -player)
+        return result if abs(result) >= _TINY and theirs == -result else 0
+
+
+def _initial_boards(game: Any) -> list[tuple[Any, float]]:
+    """The boards that `getInitBoard` gives, each with its share of the draws."""
+    with _seeded_generators():
+        draws = [copied(game.getInitBoard()) for _ in range(_START_DRAWS)]
+    keys = [game.stringRepresentation(board) for board in draws]
+    boards, counts = dict(zip(keys, draws, strict=True)), Counter(keys)
+    if len(boards) > 1:
+        policy = [1 / game.getActionSize()] * game.getActionSize()
+        images = game.getSymmetries(copied(draws[0]), policy)
+        # Santorini's two are mirror images, so they are one game.
+        if boards.keys() <= {keys[0], *(game.stringRepresentation(each) for each, _ in images)}:
+            return [(draws[0], 1.0)]
+        log.warning(
+            "%s.getInitBoard is random, so chance opens each game with one of the %d boards "
+            "that %d calls gave.",
+            type(game).__name__,
+            len(boards),
+            _START_DRAWS,
+        )
+    return [(boards[key], count / _START_DRAWS) for key, count in counts.items()]
+
+
+@contextlib.contextmanager
+def _seeded_generators() -> Iterator[None]:
+    """So that every worker and every resumed run draws the same boards."""
+    python_state, numpy_state = random.getstate(), np.random.get_state()
+    random.seed(0)
+    np.random.seed(0)
+    try:
+        yield
+    finally:
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)
 
 
 def _numbers(board: Any) -> NDArray[np.float32]:
     """The usual wrapper calls `astype`, which some board classes define for it."""
     try:
-        return np.asarray(board.astype(np.float32) if hasattr(board, "astype") else board, "f4")
+        return np.array(board.astype(np.float32) if hasattr(board, "astype") else board, "f4")
     except (TypeError, ValueError):
         raise GameError(
             f"a {type(board).__name__} is no array of numbers: give it a method astype(dtype)"

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from pymcts.arguments import real
+from pymcts.compat.alpha_zero_general.boards import canonical, copied, outcome, played
 from pymcts.compat.alpha_zero_general.options import MAX_MOVES
 from pymcts.compat.alpha_zero_general.progress import progress
 
@@ -37,21 +38,21 @@ class Arena:
         if verbose and self.display is None:
             raise ValueError("verbose games need the Arena's display argument")
         game, players = self.game, {1: self.player1, -1: self.player2}
-        board, mover, moves = game.getInitBoard(), 1, 0
+        board, mover, moves = copied(game.getInitBoard()), 1, 0
         for seat in (-1, 1):
             _tell(players[seat], "startGame")
-        while (result := game.getGameEnded(board, mover)) == 0 and moves < MAX_MOVES:
+        while (result := outcome(game, board, mover)) == 0 and moves < MAX_MOVES:
             moves += 1
             if verbose:
                 self._show(f"Move {moves}, by player {mover}", board)
-            action = players[mover](game.getCanonicalForm(board, mover))
-            valid = game.getValidMoves(game.getCanonicalForm(board, mover), 1)
+            action = players[mover](canonical(game, board, mover))
+            valid = game.getValidMoves(canonical(game, board, mover), 1)
             if not (0 <= action < len(valid) and valid[action]):
                 raise ValueError(
                     f"player {mover} chose the invalid action {action} at move {moves}"
                 )
-            _tell(players[-mover], "notify", board, action)
-            board, mover = game.getNextState(board, mover, action)
+            _tell(players[-mover], "notify", copied(board), action)
+            board, mover = played(game, board, mover, action)
         for seat in (-1, 1):
             _tell(players[seat], "endGame")
         if result == 0:

@@ -1,5 +1,6 @@
 """Self-play by the original's rules, with the episodes side by side."""
 
+import copy
 import logging
 from collections.abc import Callable
 from dataclasses import replace
@@ -10,6 +11,7 @@ import numpy as np
 
 from pymcts import _core
 from pymcts.arguments import whole
+from pymcts.compat.alpha_zero_general.boards import canonical, copied, outcome, played
 from pymcts.compat.alpha_zero_general.graphs import Graphs, action_probabilities
 from pymcts.compat.alpha_zero_general.options import MAX_MOVES, SearchOptions, optional
 from pymcts.compat.alpha_zero_general.positions import Positions
@@ -29,9 +31,9 @@ class Episode:
     def __init__(self, game: Any, args: Any) -> None:
         self._game = game
         self._exploring_moves = args.tempThreshold - 1
-        self._board, self._player, self._moves = game.getInitBoard(), 1, 0
+        self._board, self._player, self._moves = copied(game.getInitBoard()), 1, 0
         self._samples: list[tuple[Any, Any, int]] = []
-        self.canonical_board = game.getCanonicalForm(self._board, 1)
+        self.canonical_board = canonical(game, self._board, 1)
         self.examples: list[Example] | None = None
         """None until the game is over."""
 
@@ -42,14 +44,14 @@ class Episode:
     def play(self, policy: list[Any]) -> None:
         """Records the policy, and plays a move drawn from it."""
         game = self._game
-        for board, image in game.getSymmetries(self.canonical_board, policy):
-            self._samples.append((board, image, self._player))
+        for board, image in game.getSymmetries(copied(self.canonical_board), list(policy)):
+            self._samples.append((copied(board), copy.copy(image), self._player))
         action = np.random.choice(len(policy), p=policy)
-        self._board, self._player = game.getNextState(self._board, self._player, action)
+        self._board, self._player = played(game, self._board, self._player, action)
         self._moves += 1
-        result = game.getGameEnded(self._board, self._player)
+        result = outcome(game, self._board, self._player)
         if result == 0 and self._moves < MAX_MOVES:
-            self.canonical_board = game.getCanonicalForm(self._board, self._player)
+            self.canonical_board = canonical(game, self._board, self._player)
             return
         if result == 0:
             log.warning("An episode was stopped after %d moves, and counts as a draw.", MAX_MOVES)
@@ -78,7 +80,7 @@ def play_side_by_side(
             episodes.append(Episode(game, args))
             playing[episodes[-1]] = graphs.new(options)
         roots = [
-            (graph, graphs.positions.locate(episode.canonical_board, borrowed=True))
+            (graph, graphs.positions.locate(episode.canonical_board))
             for episode, graph in playing.items()
         ]
         searched = graphs.search(roots, options, predictor.together)

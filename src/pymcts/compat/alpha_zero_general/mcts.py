@@ -15,6 +15,7 @@ from pymcts.compat.alpha_zero_general.options import SearchOptions
 from pymcts.compat.alpha_zero_general.positions import Positions
 from pymcts.compat.alpha_zero_general.predictor import Predictor
 from pymcts.compat.driving import Batching
+from pymcts.compat.originals import warn_of_override
 
 
 @dataclass
@@ -56,6 +57,7 @@ class MCTS:
 
     def getActionProb(self, canonicalBoard: Any, temp: float = 1) -> list[Any]:
         """Adds `args.numMCTSSims` simulations. Returns visits ** (1 / temp), normalised."""
+        warn_of_override(self, "search", _SEARCH)
         temperature = real("temp", temp, high=1e300)
         options, memory = SearchOptions.read(self.args), self._memory
         with memory.exclusive:
@@ -64,7 +66,7 @@ class MCTS:
                 predict = predictor.together
             else:
                 predict, options = predictor.singly, replace(options, batching=Batching())
-            root = memory.graphs.positions.locate(canonicalBoard, borrowed=True)
+            root = memory.graphs.positions.locate(canonicalBoard)
             (visits,) = memory.graphs.search([(memory.graph, root)], options, predict)
         self.numActionProbs += 1
         return action_probabilities(visits, temperature)
@@ -76,7 +78,7 @@ class MCTS:
             options = replace(options, noise_weight=0)
         memory = self._memory
         with memory.exclusive:
-            root = memory.graphs.positions.locate(canonicalBoard, borrowed=True)
+            root = memory.graphs.positions.locate(canonicalBoard)
             if root.result != 0:
                 return -root.result
             graph = memory.graph
@@ -106,3 +108,6 @@ class MCTS:
         if self._memory.predictor.nnet is not self.nnet:
             self._memory.predictor = Predictor(self.nnet)
         return self._memory.predictor
+
+
+_SEARCH = MCTS.search

@@ -1,6 +1,5 @@
 """A `Game` of alpha-zero-general as the engine sees it, asked each question once."""
 
-import copy
 import itertools
 import logging
 import random
@@ -11,6 +10,7 @@ from typing import Any, TypeAlias, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from pymcts.compat.alpha_zero_general.boards import copied
 from pymcts.compat.replies import check_priors, numbers, one_value
 from pymcts.errors import EvaluatorError, GameError
 from pymcts.games.game import Game
@@ -68,13 +68,13 @@ class Positions(Game):
         self._flip = flip
         self._numbers = itertools.count()
 
-    def locate(self, board: Any, *, borrowed: bool = False) -> Position:
-        """A `borrowed` board is the caller's, who may change it afterwards."""
+    def locate(self, board: Any) -> Position:
+        """A new position keeps a copy of `board`."""
         key = self.game.stringRepresentation(board)
         position = self.table.get(key)
         if position is None:
-            result = self.game.getGameEnded(board, 1)
-            board = copy.deepcopy(board) if borrowed else board
+            board = copied(board)
+            result = self.game.getGameEnded(copied(board), 1)
             position = self.table[key] = Position(next(self._numbers), board, result)
         return position
 
@@ -85,7 +85,7 @@ class Positions(Game):
         return spread
 
     def initial_state(self) -> Seated:
-        return self.locate(self.game.getCanonicalForm(self.game.getInitBoard(), 1)), 0
+        return self.locate(self.game.getCanonicalForm(copied(self.game.getInitBoard()), 1)), 0
 
     def next_state(self, state: Seated, action: int) -> Seated:
         position, seat = state
@@ -97,7 +97,7 @@ class Positions(Game):
     def legal_actions(self, state: Seated) -> list[int]:
         position = state[0]
         if position.actions is None:
-            mask = np.array(self.game.getValidMoves(position.board, 1))
+            mask = np.array(self.game.getValidMoves(copied(position.board), 1))
             if mask.shape != (self.num_actions,):
                 raise GameError(
                     f"getValidMoves gave the shape {mask.shape}, not ({self.num_actions},)"
@@ -123,15 +123,15 @@ class Positions(Game):
         return state[0].number
 
     def _step(self, board: Any, action: int) -> Any:
-        return self.game.getNextState(board, 1, action)
+        return self.game.getNextState(copied(board), 1, action)
 
     def _watched_step(self, board: Any, action: int) -> Any:
         """The original repeats every step, which samples a game's dice. Here they would freeze."""
         before = _global_generators()
         step = self._step(board, action)
         if _global_generators() != before:
-            repeats = [self._step(board, action)[0] for _ in range(20)]
-            if len(set(map(self.game.stringRepresentation, repeats))) > 1:
+            describe = self.game.stringRepresentation
+            if len({describe(self._step(board, action)[0]) for _ in range(20)}) > 1:
                 raise GameError(
                     "getNextState chooses the next board at random. Write the game as a "
                     "pymcts.Game, whose chance_outcomes the search can weigh"

@@ -3,16 +3,21 @@
 import warnings
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
-from typing import Any, TypeAlias
+from typing import Any, Final, TypeAlias
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from pymcts.compat.alpha_zero_general.boards import copied
 from pymcts.compat.driving import is_module, torch_threads
+from pymcts.compat.originals import fingerprint, own_method
 from pymcts.compat.replies import agree, numbers, one_value, pair, softmax
 from pymcts.errors import EvaluatorError
 
 Answer: TypeAlias = tuple[Any, Any]
+
+KNOWN_PREDICTS: Final = {"2195b6e175fccbac"}
+"""The `predict` of the original's torch wrappers, which does no more than run the module."""
 
 _FIRST_CHECKS = 8
 _BOARDS_BETWEEN_CHECKS = 128
@@ -21,13 +26,20 @@ _BOARDS_BETWEEN_CHECKS = 128
 class _Shortcut:
     """A fast copy of the torch module inside the usual wrapper, for as long as the two agree."""
 
-    def __init__(self, module: Any) -> None:
+    def __init__(self, module: Any, *, known: bool = False) -> None:
+        """`known`: whether the wrapper's `predict` is the original's."""
         self.module = module
-        self.fault: str | None = None if is_module(module) else "it has no torch module as .nnet"
+        self.known = known
+        self.fault: str | None = None
+        if module is None:
+            self.fault = "it has no torch module as .nnet"
+        elif not known:
+            self.fault = "its predict is not the original's, and may do more than run the module"
         self.warned = False
         self.used = False
         self.loses_precision = False
         self._evaluator: Any = None
+        self._tried_a_batch = False
         self._version = self._checks_due = self._unchecked = 0
 
     def refresh(self) -> None:
@@ -49,6 +61,8 @@ class _Shortcut:
         self._unchecked += len(boards)
         if self._unchecked >= _BOARDS_BETWEEN_CHECKS:
             self._unchecked, self._checks_due = 0, self._checks_due or 1
+        if len(boards) > 1 and not self._tried_a_batch:  # A module may take only one board.
+            self._tried_a_batch, self._checks_due = True, max(self._checks_due, len(boards))
         known = [_predict(nnet, board) for board in boards[: self._checks_due]]
         if not known:
             self.used = True
@@ -95,8 +109,10 @@ class Predictor:
         if batches and self._predict_batch:
             return True
         module = getattr(self.nnet, "nnet", None)
-        if (module := module if is_module(module) else None) is not self._shortcut.module:
-            self._shortcut = _Shortcut(module)
+        module = module if is_module(module) else None
+        known = fingerprint(own_method(self.nnet, "predict")) in KNOWN_PREDICTS
+        if module is not self._shortcut.module or known != self._shortcut.known:
+            self._shortcut = _Shortcut(module, known=known)
         with suppress(TypeError):
             _shortcuts[self.nnet] = self._shortcut
         self._shortcut.refresh()
@@ -125,7 +141,7 @@ class Predictor:
         return getattr(self.nnet, "predict_batch", None)
 
     def _batch(self, boards: Sequence[Any]) -> list[Answer]:
-        stack = np.array(boards) if isinstance(boards[0], np.ndarray) else list(boards)
+        stack = np.array(boards) if isinstance(boards[0], np.ndarray) else list(map(copied, boards))
         reply = pair("predict_batch", self._predict_batch(stack))
         policies, values = (np.atleast_1d(numbers("predict_batch", part)) for part in reply)
         if not len(policies) == len(values) == len(boards):
@@ -149,4 +165,6 @@ class Predictor:
 
 
 def _predict(nnet: Any, board: Any) -> Answer:
-    return pair("predict", nnet.predict(board))
+    """Both are copied, since a net may write its next answer over this one."""
+    policy, value = pair("predict", nnet.predict(copied(board)))
+    return numbers("the net", policy).copy(), numbers("the net", value).copy()

@@ -1,10 +1,11 @@
 """Finding the network behind a `policy_value_fn`, which itself takes only one board."""
 
+import pickle
 import random
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, Final
 
 import numpy as np
 
@@ -12,19 +13,39 @@ from pymcts.compat.alphazero_gomoku.boards import Board, after, emptied
 from pymcts.compat.alphazero_gomoku.tree import Reply
 from pymcts.compat.alphazero_gomoku.weights import PLANES
 from pymcts.compat.driving import CachedNet, is_module
+from pymcts.compat.originals import fingerprint
 from pymcts.compat.replies import agree, numbers, softmax
+from pymcts.errors import Error
 from pymcts.games.registry import builtin_game
 from pymcts.search.evaluators import Observations, prepare
 
 _TRIAL_BOARDS = 4
 
+KNOWN_CALLBACKS: Final[dict[str | None, str]] = {
+    "9922d0f471a7b1ee": "policy_value_net",  # AlphaZero_Gomoku with torch
+    "564dd389133539d6": "params",  # with NumPy
+    "332da2d86aa4b338": "policy_value",  # with Theano or Keras
+    "26c3ae159e220d20": "policy_value",  # with TensorFlow
+    "bacbb69da9e3310a": "policy_value_net",  # slap's policy10.py and policy10a.py
+    "3f5407c160497878": "policy_value_net",  # its policy6b.py and policy7.py
+}
+"""Each of the originals' callbacks does no more than run this attribute of its owner."""
+
+_KNOWN_CC_FNS = {
+    *("3e4b953d590e897c", "56c2883cf84ae674"),  # cc_state, in slap6.py and slap6b.py
+    *("e21923fc47758409", "b6280e16a1c1e018"),  # cc_pos
+    "bbc85681589c0cd8",  # stone_pos
+}
+
 
 class Batches:
-    """The batch form of one callback, for as long as it gives the callback's answers."""
+    """The batch form of one callback, if it is an original's or its owner offers one."""
 
     def __init__(self, callback: Any) -> None:
         self.callback = callback
+        self._owner: Any = getattr(callback, "__self__", None)
         self._net: CachedNet | None = None
+        self._made_from: object = None
         self._trials: list[Board] = []
         self._given_up = False
 
@@ -32,41 +53,63 @@ class Batches:
         """None, after one warning, if there is none."""
         if self._given_up:
             return None
-        if self._net is not None:
+        if (route := self._route()) is None:
+            return self._give_up("the callback is not an original's, so a net may not be all of it")
+        source = _source(self._owner, route)
+        if self._net is not None and source == self._made_from:
             self._net.refresh()
             if _agrees(self._net.evaluator, self._trials[:1], evaluate):
                 return self._net
+        try:
+            evaluator = prepare(_evaluator(self._owner, route, board))
+        except (Error, ValueError) as error:
+            return self._give_up(f"{route} cannot be run on batches ({error})")
         self._trials = _trial_boards(board)
-        for evaluator in _candidates(getattr(self.callback, "__self__", None), board):
-            if _agrees(evaluator, self._trials, evaluate):
-                self._net = CachedNet(evaluator)
-                self._net.refresh()
-                return self._net
+        if not _agrees(evaluator, self._trials, evaluate):
+            return self._give_up(f"{route} does not give the callback's answers")
+        self._net, self._made_from = CachedNet(evaluator), source
+        self._net.refresh()
+        return self._net
+
+    def _route(self) -> str | None:
+        """The attribute of the callback's owner that answers for it."""
+        if hasattr(self._owner, "policy_value_batch"):
+            return "policy_value_batch"
+        cc_fn = getattr(self._owner, "cc_fn", None)
+        if cc_fn and fingerprint(cc_fn) not in _KNOWN_CC_FNS:
+            return None
+        return KNOWN_CALLBACKS.get(fingerprint(self.callback))
+
+    def _give_up(self, reason: str) -> None:
         self._given_up = True
         warnings.warn(
-            "batched mode is off: the callback takes one board, and no network was found that "
-            "gives its answers for many. Pass a method of an object that also has "
-            "policy_value(planes), returning (probabilities, values).",
-            stacklevel=2,
+            f"batched mode is off, because {reason}. For batches, pass a method of an object "
+            "that also has policy_value_batch(planes), which returns the callback's "
+            "(probabilities, values) for many boards.",
+            stacklevel=3,
         )
-        return None
 
 
-def _candidates(owner: Any, board: Board) -> Iterator[Any]:
-    """Evaluators that may be equal to the callback, the fastest first."""
-    for make in (_from_module, _from_arrays, _from_method):
-        try:
-            evaluator = make(owner, board)
-        except Exception:  # The owner is not of this kind.
-            continue
-        if evaluator is not None:
-            yield prepare(evaluator)
+def _source(owner: Any, route: str) -> object:
+    """What the evaluator is made from. It follows a module's weights, but copies arrays."""
+    net = pickle.dumps(owner.params) if route == "params" else getattr(owner, route)
+    return net, getattr(owner, "use_slap", None), getattr(owner, "cc_fn", None)
+
+
+def _evaluator(owner: Any, route: str, board: Board) -> Any:
+    if route == "policy_value_net":
+        return _from_module(owner, board)
+    if route == "params":
+        from pymcts.nn.legacy import model_from_theano
+
+        return model_from_theano(list(owner.params), "the net's params")
+    return partial(_logits, getattr(owner, route))
 
 
 def _from_module(owner: Any, board: Board) -> Any:
     """The torch class, with the preprocessing that slap's does in the callback."""
     if not is_module(module := owner.policy_value_net):
-        return None
+        raise ValueError("it is no torch module")
     slap, planes = getattr(owner, "use_slap", None), getattr(owner, "cc_fn", None)
     if slap or planes:
         from pymcts.nn.model import Model, ModelSpec
@@ -76,19 +119,7 @@ def _from_module(owner: Any, board: Board) -> Any:
         game = builtin_game("gomoku", size | {"connect": "1", "planes": "slap"})
         extras = {"slap": "replace" if slap else None, "planes": planes and PLANES[planes.__name__]}
         module = Model(ModelSpec.of(game, "gomoku", **extras), module, Symmetries.of(game))
-    return prepare(module)
-
-
-def _from_arrays(owner: Any, board: Board) -> Any:
-    """The NumPy class, which runs the shipped Theano weights."""
-    arrays = list(owner.params)
-    from pymcts.nn.legacy import model_from_theano
-
-    return model_from_theano(arrays, "the net's params")
-
-
-def _from_method(owner: Any, board: Board) -> Any:
-    return partial(_logits, owner.policy_value)
+    return module
 
 
 def _logits(policy_value: Any, planes: Observations) -> tuple[Any, Any]:

@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 from pymcts._core import Exclusive
 from pymcts.arguments import flag, real, whole
 from pymcts.compat.alphazero_gomoku.batches import Batches
-from pymcts.compat.alphazero_gomoku.boards import Board, after, same_position
+from pymcts.compat.alphazero_gomoku.boards import Board, after
 from pymcts.compat.alphazero_gomoku.tree import BoardTree, Reply
 from pymcts.compat.alphazero_gomoku.views import NodeView
 from pymcts.compat.driving import Batching, CachedNet
+from pymcts.compat.originals import warn_of_override
 from pymcts.compat.replies import softmax
 
 
@@ -25,6 +26,7 @@ class KeptTree:
         self._c_puct = real("c_puct", c_puct)
         self._n_playout = whole("n_playout", n_playout)
         self._tree: BoardTree | None = None
+        warn_of_override(self, "_playout")
 
     def update_with_move(self, last_move: int) -> None:
         """Keeps the subtree below a move of the root. Anything else, such as -1, clears it all."""
@@ -62,10 +64,9 @@ class KeptTree:
         """Grows the kept tree if it is this board's, else a new one."""
         if board.game_end()[0] or len(board.availables) == 0:
             raise ValueError("the game is over on this board, so there is nothing to search")
-        if self._tree is None or not same_position(self._tree.board, board):
+        if self._tree is None or not self._tree.fits(board):
             self._tree = plant()
-        while not self._tree.followed_the_rules(grow(self._tree)):
-            self._tree = plant()
+        grow(self._tree)
         return self._tree.visits()
 
 

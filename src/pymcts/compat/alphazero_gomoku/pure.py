@@ -7,6 +7,7 @@ from typing import Any
 from pymcts.arguments import real, whole
 from pymcts.compat.alphazero_gomoku.boards import Board, result_for
 from pymcts.compat.alphazero_gomoku.mcts import KeptTree
+from pymcts.compat.alphazero_gomoku.standard import report_own_rules
 from pymcts.compat.alphazero_gomoku.tree import BoardTree, Reply
 from pymcts.compat.driving import Batching, global_seed
 from pymcts.search.evaluators import Rollout
@@ -26,6 +27,7 @@ class PureMCTS(KeptTree):
         tree.configure(real("c_puct", self._c_puct), playouts, Batching())
         if tree.standard:
             return tree.driver.evaluate(tree.search, Rollout())
+        report_own_rules(type(tree.board))
         return tree.run(partial(_roll_out, random.Random(global_seed())))
 
 

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pymcts import _core
-from pymcts.compat.alphazero_gomoku.boards import Board, OwnRules, after
-from pymcts.compat.alphazero_gomoku.standard import find_standard
+from pymcts.compat.alphazero_gomoku.boards import Board, OwnRules, after, same_position
+from pymcts.compat.alphazero_gomoku.standard import find_standard, report_own_rules
 from pymcts.compat.driving import Batching, Driver
 from pymcts.compat.replies import check_priors, numbers, one_value, pair
 from pymcts.errors import EvaluatorError
@@ -55,9 +55,11 @@ class BoardTree:
         """At the root."""
         self.observed = observed
         standard = find_standard(board)
-        usable = standard is not None and (bool(standard.layouts) or not observed)
+        usable = standard is not None and (standard.has_planes or not observed)
         state = standard.state_of(board) if standard and usable else None
         self.standard = None if state is None else standard
+        if observed and not self.standard:
+            report_own_rules(type(board))
         game = self.standard.game if self.standard else OwnRules(board, observed=observed)
         self.driver = Driver(game)
         self.search = self.driver.plant(seed)
@@ -104,8 +106,6 @@ class BoardTree:
 
         return self.driver.answer([self.search], reply)[0]
 
-    def followed_the_rules(self, result: dict[str, Any]) -> bool:
-        """No trial finds every rare rule, so the board also replays each search's main line."""
-        line = result["principal_variation"]
-        standard = self.standard
-        return standard is None or standard.confirm(self.board, self.search.root_state(), line)
+    def fits(self, board: Board) -> bool:
+        """Whether the root is this position, and the native rules, if in use, still apply."""
+        return same_position(self.board, board) and self.standard in (None, find_standard(board))

@@ -15,6 +15,7 @@ from pymcts.compat.driving import Batching, CachedNet, Driver
 from pymcts.compat.openspiel.evaluation import Evaluation
 from pymcts.compat.openspiel.nodes import Node
 from pymcts.compat.openspiel.rules import ObservedRules, Rules, Spot
+from pymcts.compat.originals import warn_of_override
 from pymcts.errors import GameError
 from pymcts.games.openspiel import refuse_unsearchable
 from pymcts.search.config import Dirichlet
@@ -65,6 +66,7 @@ class MCTSBot(pyspiel.Bot):  # type: ignore[misc]
         self._batching = Batching.of(batched)
         self._exclusive = Exclusive("MCTSBot")
         self._adopt(evaluator)
+        warn_of_override(self, "_apply_tree_policy")
 
     def restart_at(self, state: Any) -> None:
         """There is nothing to do, since no tree outlives its move."""

@@ -11,6 +11,8 @@ from pymcts.compat.openspiel.rules import ONWARD, Rules, Spot
 from pymcts.compat.replies import check_priors, numbers
 from pymcts.errors import EvaluatorError
 
+_ROLL_OUT = RandomRolloutEvaluator.evaluate
+
 
 class Evaluation:
     """For one search. It draws from `random_state` when the original would, and what it would."""
@@ -26,7 +28,7 @@ class Evaluation:
         self._seats = rules.num_players
         self._prior = evaluator.prior
         self._evaluate = evaluator.evaluate
-        if type(evaluator) is RandomRolloutEvaluator and evaluator.max_length is None:
+        if _plays_plain_rollouts(evaluator):
             self._evaluate = _Rollouts(evaluator, rules.num_players)
         self._random_state = random_state
         self._root = root
@@ -61,6 +63,16 @@ class Evaluation:
         moves = list(zip(map(int, priors), weights.tolist(), strict=True))
         self._random_state.shuffle(moves)
         return moves
+
+
+def _plays_plain_rollouts(evaluator: Any) -> bool:
+    """Not if a subclass, an attribute or a patch has changed how it plays them."""
+    return (
+        type(evaluator) is RandomRolloutEvaluator
+        and getattr(evaluator.evaluate, "__func__", None) is _ROLL_OUT
+        and type(evaluator._random_state) is np.random.RandomState
+        and evaluator.max_length is None
+    )
 
 
 class _Rollouts:
