@@ -33,6 +33,8 @@ class Net:
         logits, values = self._evaluate(np.ascontiguousarray(planes, np.float32))
         return softmax(logits), values
 
+    policy_value_batch = policy_value
+
     def policy_value_fn(self, board):
         priors, values = self.policy_value(board.current_state()[None])
         return zip(board.availables, priors[0, board.availables], strict=True), values[0]

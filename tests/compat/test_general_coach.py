@@ -66,7 +66,8 @@ def test_batches_go_through_the_module_once_it_agrees_with_predict():
     coach = new_coach(TorchNet)
     with warnings.catch_warnings(action="error"):
         played = coach.executeEpisodes(8)
-    assert 8 <= len(coach.nnet.asked) < 20
+    simulations = 25 * sum(map(len, played)) / 2
+    assert 8 <= len(coach.nnet.asked) <= 10 + simulations / 128  # the checks, and no more
     assert_exact(coach, played[0])
 
 

@@ -125,8 +125,8 @@ def _initial_boards(game: Any) -> list[tuple[Any, float]]:
     keys = [game.stringRepresentation(board) for board in draws]
     boards, counts = dict(zip(keys, draws, strict=True)), Counter(keys)
     if len(boards) > 1:
-        policy = [1 / game.getActionSize()] * game.getActionSize()
-        images = game.getSymmetries(copied(draws[0]), policy)
+        actions = game.getActionSize()
+        images = game.getSymmetries(copied(draws[0]), [1 / actions] * actions)
         # Santorini's two are mirror images, so they are one game.
         if boards.keys() <= {keys[0], *(game.stringRepresentation(each) for each, _ in images)}:
             return [(draws[0], 1.0)]

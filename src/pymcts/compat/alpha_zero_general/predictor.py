@@ -62,7 +62,7 @@ class _Shortcut:
         if self._unchecked >= _BOARDS_BETWEEN_CHECKS:
             self._unchecked, self._checks_due = 0, self._checks_due or 1
         if len(boards) > 1 and not self._tried_a_batch:  # A module may take only one board.
-            self._tried_a_batch, self._checks_due = True, max(self._checks_due, len(boards))
+            self._tried_a_batch, self._checks_due = True, max(self._checks_due, 2)
         known = [_predict(nnet, board) for board in boards[: self._checks_due]]
         if not known:
             self.used = True

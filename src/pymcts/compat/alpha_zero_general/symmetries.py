@@ -57,6 +57,8 @@ def find_symmetries(
 
 def _commuting(game: Game, start: State, symmetries: list[Symmetry]) -> list[Symmetry]:
     """Plays random games, and beside each its image under every symmetry that has held so far."""
+    if all(np.all(np.diff(order) > 0) for s in symmetries for order in (s.observation, s.actions)):
+        return symmetries  # The identity needs no trial.
     rng = random.Random(0)
     state, images = start, dict.fromkeys(symmetries, start)
     for _ in range(_TRIAL_MOVES):
