@@ -89,6 +89,25 @@ def test_each_format_is_told_by_its_content_and_becomes_an_ordinary_model(
     torch.testing.assert_close(pymcts.load_model(tmp_path / "converted")(PLANES), net(PLANES))
 
 
+@pytest.mark.parametrize("kind", ["torch", "slap"])
+@pytest.mark.parametrize(
+    "rename",
+    [
+        lambda key: f"module.{key}",
+        lambda key: f"_orig_mod.{key}",
+        lambda key: f"module._orig_mod.module.{key}",
+        lambda key: f"policy_value_net.{key}",
+        lambda key: key.replace("conv2.", "conv2._orig_mod."),
+    ],
+    ids=["DataParallel", "compiled", "nested", "attribute", "one layer compiled"],
+)
+def test_weights_saved_from_a_wrapper_load(load, net, kind, rename):
+    weights = slap_weights(net) if kind == "slap" else net.state_dict()
+    model = load(torch_file({rename(key): tensor for key, tensor in weights.items()}))
+    assert model.spec == load(FORMATS[kind](net)).spec
+    torch.testing.assert_close(model(PLANES), net(PLANES))
+
+
 def test_planes_of_the_same_shape_but_other_row_order_are_refused(load, net):
     game = pymcts.make_game("gomoku:size=6,connect=4,planes=slap")
     assert load(FORMATS["slap"](net), game=game)

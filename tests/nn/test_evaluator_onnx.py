@@ -1,5 +1,6 @@
 import logging
 import os
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -96,6 +97,64 @@ def test_a_squeezed_value_and_a_net_without_convolutions_work():
 def test_a_module_that_does_not_survive_export_is_refused(prepare):
     with pytest.raises(pymcts.EvaluatorError, match="ONNX Runtime cannot run this module"):
         OnnxEvaluator(Head(prepare), GAME)
+
+
+@pytest.mark.parametrize(
+    "is_rare",
+    [
+        lambda x: x.max() > 1,
+        lambda x: x.max().item() > 1,
+        lambda x: int(x.max()) > 1,
+        lambda x: [False, False, True][x.max().long()],
+        lambda x: not torch.equal(x, x * x),
+        lambda x: not torch.allclose(x, x * x),
+        lambda x: 2 in x,
+        lambda x: x.size(0) > 100,
+    ],
+    ids=["if", "item", "int", "index", "equal", "allclose", "in", "batch size"],
+)
+def test_a_branch_that_no_trial_takes_is_left_to_torch_with_a_warning(is_rare, recwarn):
+    net = Head(lambda x: -x.flatten(1) if is_rare(x) else x.flatten(1))
+    evaluator, positions = OnnxEvaluator(net, GAME), random_positions(GAME, 128)
+    usual = positions[:9]
+    np.testing.assert_allclose(evaluator(usual)[0], TorchEvaluator(net)(usual)[0], atol=1e-5)
+    assert not recwarn
+    with pytest.warns(RuntimeWarning, match="branches on its input"):
+        logits, _ = evaluator(2 * positions)
+    np.testing.assert_allclose(logits, TorchEvaluator(net)(2 * positions)[0], atol=1e-5)
+
+
+@pytest.mark.parametrize("unit", [1e-9, 1, 1e9])
+def test_an_export_is_judged_in_the_unit_of_the_values(unit):
+    class Scaled(Head):
+        def forward(self, x):
+            out = self.layer(x.flatten(1))
+            return out[:, :7], unit * self.prepare(out[:, 7])
+
+    def negated_unless_traced(values):
+        return values if torch.jit.is_tracing() else -values
+
+    OnnxEvaluator(Scaled(torch.tanh), GAME)
+    with pytest.raises(pymcts.EvaluatorError, match="other outputs"):
+        OnnxEvaluator(Scaled(negated_unless_traced), GAME)
+
+
+def test_another_threads_warnings_and_attention_are_untouched_by_an_export(recwarn):
+    fast_paths = []
+
+    def elsewhere():
+        warnings.warn("from another thread", stacklevel=1)
+        fast_paths.append(torch.backends.mha.get_fastpath_enabled())
+
+    def prepare(x):
+        if torch.jit.is_tracing():
+            with ThreadPoolExecutor(1) as pool:
+                pool.submit(elsewhere).result()
+        return x.flatten(1)
+
+    OnnxEvaluator(Head(prepare), GAME)
+    assert [str(warning.message) for warning in recwarn] == ["from another thread"]
+    assert fast_paths == [True]
 
 
 def test_exporting_is_silent_and_leaves_the_module_alone(capfd, recwarn, monkeypatch):

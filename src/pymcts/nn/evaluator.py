@@ -8,9 +8,12 @@ import torch
 from torch import Tensor, nn
 
 from pymcts.arguments import flag
-from pymcts.nn.evaluator_base import ModuleEvaluator, Reply, tensor_pair, to_rows
-from pymcts.nn.evaluator_copy import faster_form, inference_copy
+from pymcts.nn.evaluator_base import ModuleEvaluator, Reply, to_rows
+from pymcts.nn.evaluator_copy import inference_copy
 from pymcts.nn.evaluator_cuda import FixedShapes
+from pymcts.nn.evaluator_rewrites import FastestForm
+from pymcts.nn.model import input_dtype
+from pymcts.nn.outputs import Pair
 from pymcts.search.evaluators import Observations
 
 
@@ -41,32 +44,52 @@ class TorchEvaluator(ModuleEvaluator):
         self.refresh()
 
     def __call__(self, observations: Observations) -> Reply:
-        if not self._prepared:
-            self._prepare(np.array(observations[:2], np.float32, order="C"))
+        self._runner.compare_if_due(observations)
         return super().__call__(observations)
 
-    def _load(self) -> None:
-        self._net = inference_copy(self._module, self._device)
-        self._fixed_shapes: FixedShapes | None = None
-        self._prepared = False
+    @property
+    def _net(self) -> nn.Module:
+        return self._runner.form.net
 
-    def _prepare(self, example: Observations) -> None:
-        """Waits for the first batch, since only real rows can show that a rewrite is sound."""
-        floats = [w.dtype for w in self._net.parameters() if w.is_floating_point()]
-        dtype = floats[0] if floats else torch.float32
-        self._net = faster_form(self._net, torch.from_numpy(example).to(self._device, dtype))
-        # Not a method: a cycle through `self` would keep the graphs' memory after its last use.
-        self._forward = partial(_forward, self._net, dtype, self._half)
-        if self._device.type == "cuda":
-            self._fixed_shapes = FixedShapes(self._forward, self._device, self._graphs)
-        self._prepared = True
+    def _load(self) -> None:
+        net = inference_copy(self._module, self._device)
+        self._runner = _Runner(net, self._device, self._half, self._graphs)
 
     def _evaluate(self, observations: Observations) -> Reply:
+        return self._runner(observations)
+
+
+class _Runner:
+    """All that is made from one set of weights. It is replaced whole, as searches may share it."""
+
+    def __init__(self, net: nn.Module, device: torch.device, half: bool, graphs: bool) -> None:
+        self.form = FastestForm(net)
+        self._device = device
+        self._dtype = input_dtype(net)
+        self._graphs = graphs
+        # Not a method: a cycle through `self` would keep the graphs' memory after its last use.
+        self._forward = partial(_forward, self.form, self._dtype, half)
+        self._fixed_shapes = self._new_shapes()
+
+    def compare_if_due(self, observations: Observations) -> None:
+        if len(observations) and self.form.wants_to_compare(len(observations)):
+            before = self.form.net
+            rows = torch.from_numpy(np.array(observations, np.float32, order="C"))
+            self.form.compare(rows.to(self._device, self._dtype))
+            if self.form.net is not before:
+                self._fixed_shapes = self._new_shapes()
+
+    def __call__(self, observations: Observations) -> Reply:
         if self._fixed_shapes is not None:
             return self._fixed_shapes(observations)
         with torch.inference_mode():
             logits, values = self._forward(torch.from_numpy(observations).to(self._device))
             return to_rows(logits), to_rows(values)
+
+    def _new_shapes(self) -> FixedShapes | None:
+        if self._device.type != "cuda":
+            return None
+        return FixedShapes(self._forward, self._device, self._graphs)
 
 
 def usable_device(name: str | torch.device) -> torch.device:
@@ -78,8 +101,8 @@ def usable_device(name: str | torch.device) -> torch.device:
         raise ValueError(f"device: {name!r} cannot be used: {str(error).splitlines()[0]}") from None
 
 
-def _forward(net: nn.Module, dtype: torch.dtype, half: bool, rows: Tensor) -> tuple[Tensor, Tensor]:
+def _forward(form: FastestForm, dtype: torch.dtype, half: bool, rows: Tensor) -> Pair:
     # A CUDA graph cannot use autocast's cache of weights.
     kind = rows.device.type
     with torch.autocast(kind, torch.float16, cache_enabled=False) if half else nullcontext():
-        return tensor_pair(net(rows.to(dtype)))
+        return form(rows.to(dtype))

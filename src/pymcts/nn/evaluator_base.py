@@ -1,6 +1,7 @@
 """What every way of running an `nn.Module` shares: watching its weights, and splitting a batch."""
 
 import math
+import threading
 from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -15,7 +16,7 @@ from pymcts.arguments import whole
 from pymcts.games.game import Game
 from pymcts.nn.evaluator_threads import crew, single_threaded
 from pymcts.nn.model import Model
-from pymcts.search.driver import not_a_pair
+from pymcts.nn.weights import require_weights
 from pymcts.search.evaluators import NetworkEvaluator, Observations
 
 Reply = tuple[NDArray[np.float32], NDArray[np.float32]]
@@ -36,10 +37,12 @@ class ModuleEvaluator(NetworkEvaluator):
     def __init__(self, module: nn.Module) -> None:
         if not isinstance(module, nn.Module):
             raise TypeError(f"module must be a torch.nn.Module, not {module!r}")
+        require_weights(module)
         self.canonical = getattr(module, "canonical", False) is True
         self._module = module
         self._snapshot: list[Tensor] | None = None
-        self._threads = 1
+        self._blocks: list[tuple[int, int]] = []
+        """For each open `using` block: the thread that opened it, and how many it may use."""
         self._version = 0
 
     def refresh(self) -> int:
@@ -56,17 +59,19 @@ class ModuleEvaluator(NetworkEvaluator):
     @contextmanager
     def using(self, threads: int) -> Iterator[None]:
         threads = whole("threads", threads, 1, 1024)
-        self._threads = 1 if self.accelerated else threads
+        block = threading.get_ident(), 1 if self.accelerated else threads
+        self._blocks.append(block)
         try:
             with self._apart_from_the_caller():
                 yield
         finally:
-            self._threads = 1
+            self._blocks.remove(block)
 
     def __call__(self, observations: Observations) -> Reply:
         observations = np.ascontiguousarray(observations, np.float32)
         rows = len(observations)
-        parts = min(self._threads, rows // self._rows_per_thread(observations))
+        threads = dict(self._blocks).get(threading.get_ident(), 1)
+        parts = min(threads, rows // self._rows_per_thread(observations))
         if parts < 2:
             return self._evaluate(observations)
         bounds = [rows * part // parts for part in range(parts + 1)]
@@ -102,18 +107,14 @@ class ModuleEvaluator(NetworkEvaluator):
         return list(chain(self._module.parameters(), self._module.buffers()))
 
 
-def tensor_pair(output: object) -> tuple[Tensor, Tensor]:
-    if isinstance(output, tuple | list) and len(output) == 2:
-        logits, values = output
-        if isinstance(logits, Tensor) and isinstance(values, Tensor):
-            return logits, values
-    raise not_a_pair(output)
-
-
 def to_rows(output: Tensor) -> NDArray[np.float32]:
     # A bare squeeze() in the module leaves one row's value without its axis.
     return np.atleast_1d(output.detach().to("cpu", torch.float32).numpy())
 
 
 def _same(weight: Tensor, snapshot: Tensor) -> bool:
-    return weight.device == snapshot.device and torch.equal(weight, snapshot)
+    if (weight.device, weight.dtype) != (snapshot.device, snapshot.dtype):
+        return False
+    if weight.layout != torch.strided:
+        weight, snapshot = weight.to_dense(), snapshot.to_dense()
+    return torch.equal(weight, snapshot)

@@ -1,14 +1,18 @@
-"""The private copy of a module that a search runs."""
+"""Private copies of a user's module, for searches and for the trainer's snapshots."""
 
 import copy
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import chain
+from types import CellType, FunctionType, MethodType
+from typing import Any, TypeVar
 
 import torch
-from torch import Tensor, fx, nn
-from torch.nn.utils.fusion import fuse_conv_bn_eval
+from torch import Tensor, nn
 
 from pymcts.errors import EvaluatorError
+
+_Module = TypeVar("_Module", bound=nn.Module)
 
 
 def inference_copy(module: nn.Module, device: torch.device) -> nn.Module:
@@ -16,12 +20,13 @@ def inference_copy(module: nn.Module, device: torch.device) -> nn.Module:
     # A copy made in inference mode could never be changed outside it.
     with torch.inference_mode(False), torch.no_grad():
         try:
-            clone = _copy(module).eval()
+            clone = copy_module(module)
         except Exception as error:
             raise EvaluatorError(
                 f"the search runs a copy of the module, but copying it failed ({error}); "
                 "pass a function that calls the module instead"
             ) from error
+        clone.eval()
         for weight in clone.to(device).parameters():
             weight.requires_grad_(False)  # one by one, since a ScriptModule lacks this method
             if weight.dtype == torch.float32:
@@ -29,69 +34,70 @@ def inference_copy(module: nn.Module, device: torch.device) -> nn.Module:
     return clone
 
 
-def faster_form(plain: nn.Module, example: Tensor) -> nn.Module:
-    """`plain` with batch norm folded and channels last, as far as it still gives the same output.
+def copy_module(module: _Module) -> _Module:
+    """A deep copy that also deals with three things that modules often hold.
 
-    Many modules allow only part of that: `view` fails on channels-last, for one.
+    - Settings in a "dotdict", whose KeyError for any attribute stops a deep copy, are shared.
+    - A tensor computed from the weights, such as `weight_norm` keeps, is copied without its graph.
+    - A lambda or a hook that closes over a part of the module gets the copy's part instead.
     """
-    if not any(type(layer) is nn.Conv2d for layer in plain.modules()):
-        return plain
-    with torch.inference_mode(False), torch.no_grad():
-        expected = plain(example.clone())
-        best = plain
-        for rewrite in (_fold_batch_norm, _channels_last):
-            try:
-                candidate = rewrite(_copy(best))
-                if agree(candidate(example.clone()), expected, 1e-4):
-                    best = candidate
-            except Exception:
-                continue
-    return best
+    parts = {id(part) for part in chain(module.modules(), module.parameters(), module.buffers())}
+    memo: dict[int, Any] = {}
+    cells: list[CellType] = []
+    for value in _contents(map(vars, module.modules()), set()):
+        if _is_dotdict(value):
+            memo[id(value)] = value
+        elif isinstance(value, Tensor) and not value.is_leaf:
+            memo[id(value)] = value.detach().clone()
+        elif isinstance(value, FunctionType):
+            own = {
+                id(cell): CellType(cell.cell_contents)
+                for cell in value.__closure__ or ()
+                if _holds_a_part(cell, parts)
+            }
+            if own:
+                memo[id(value)] = _with_cells(value, own)
+                cells += own.values()
+    clone = copy.deepcopy(module, memo)
+    for cell in cells:
+        cell.cell_contents = copy.deepcopy(cell.cell_contents, memo)
+    for weight in clone.parameters():
+        if not weight.is_leaf:  # A ScriptModule's copy would pass gradients to the original.
+            weight.detach_().requires_grad_()
+    return clone
 
 
-def agree(given: Sequence[Tensor], expected: Sequence[Tensor], tolerance: float) -> bool:
-    """Whether two replies are equal, to `tolerance` and ten times that share of their size."""
-    return all(
-        ours.numel() == theirs.numel()
-        and torch.allclose(ours.flatten(), theirs.flatten(), rtol=10 * tolerance, atol=tolerance)
-        for ours, theirs in zip(given, expected, strict=True)
+def _contents(values: Iterable[object], seen: set[int]) -> Iterator[object]:
+    """Each of `values` once, and all that the containers among them hold."""
+    for value in values:
+        if id(value) in seen:
+            continue
+        seen.add(id(value))
+        yield value
+        if isinstance(value, list | tuple):
+            yield from _contents(value, seen)
+        elif isinstance(value, dict) and value and not _is_dotdict(value):
+            yield from _contents(value.values(), seen)
+
+
+def _is_dotdict(value: object) -> bool:
+    return isinstance(value, dict) and hasattr(type(value), "__getattr__")
+
+
+def _holds_a_part(cell: CellType, parts: set[int]) -> bool:
+    with suppress(ValueError):  # The cell is empty.
+        return any(
+            id(value.__self__ if isinstance(value, MethodType) else value) in parts
+            for value in _contents([cell.cell_contents], set())
+        )
+    return False
+
+
+def _with_cells(function: FunctionType, cells: dict[int, CellType]) -> FunctionType:
+    """`function` with some cells of its closure replaced. `cells` has the ids of the old ones."""
+    closure = tuple(cells.get(id(cell), cell) for cell in function.__closure__ or ())
+    twin = FunctionType(
+        function.__code__, function.__globals__, function.__name__, function.__defaults__, closure
     )
-
-
-def _copy(module: nn.Module) -> nn.Module:
-    """Shares settings kept in a "dotdict", whose KeyError for any attribute stops a deep copy."""
-    attributes = (value for layer in module.modules() for value in vars(layer).values())
-    shared = {
-        id(value): value
-        for value in attributes
-        if isinstance(value, dict) and hasattr(type(value), "__getattr__")
-    }
-    return copy.deepcopy(module, shared)
-
-
-def _fold_batch_norm(module: nn.Module) -> nn.Module:
-    """Tracing only finds the pairs. The module keeps its own `forward`."""
-    layers = dict(module.named_modules())
-    if not any(type(layer) is nn.BatchNorm2d for layer in layers.values()):
-        return module
-    graph = fx.Tracer().trace(_copy(module))
-    calls = {node: str(node.target) for node in graph.nodes if node.op == "call_module"}
-    uses = Counter(calls.values())
-    for node, name in calls.items():
-        source = node.args[0] if node.args else None
-        if not isinstance(source, fx.Node) or source not in calls or len(source.users) != 1:
-            continue
-        convolution, norm = layers[calls[source]], layers[name]
-        if type(convolution) is not nn.Conv2d or type(norm) is not nn.BatchNorm2d:
-            continue
-        if uses[name] == uses[calls[source]] == 1 and norm.track_running_stats:
-            module.set_submodule(calls[source], fuse_conv_bn_eval(convolution, norm))
-            module.set_submodule(name, nn.Identity())
-    return module
-
-
-def _channels_last(module: nn.Module) -> nn.Module:
-    for layer in module.modules():
-        if type(layer) is nn.Conv2d:
-            layer.weight.data = layer.weight.data.to(memory_format=torch.channels_last)
-    return module
+    twin.__kwdefaults__ = function.__kwdefaults__
+    return twin

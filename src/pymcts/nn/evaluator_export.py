@@ -1,21 +1,23 @@
 """From a module to an ONNX graph, to its int8 form, and to a function. Needs the `onnx` extra."""
 
 import io
-import logging
 import os
 import tempfile
 import threading
-import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import onnx
 import torch
-from torch import nn
+from torch import Tensor, nn
+from torch.nn.utils import parametrize
 
 from pymcts.nn.evaluator_base import Reply
+from pymcts.nn.evaluator_watch import Watch
+from pymcts.nn.outputs import tensor_pair
+from pymcts.nn.quiet import no_root_logging, no_warnings
 from pymcts.search.evaluators import Observations
 
 # Its official builds report usage to Microsoft, unless they find this when they load.
@@ -25,16 +27,47 @@ import onnxruntime
 from onnxruntime import quantization
 
 _INPUT = "observations"
-_one_at_a_time = threading.Lock()  # the exporter and the warning filters keep global state
+_one_at_a_time = threading.Lock()  # the exporter keeps global state
+
+
+class _Guarded(nn.Module):
+    """Adds a third output: whether the batch takes the path through `net` that was traced.
+
+    A trace turns whatever Python reads from a tensor into a constant. So the graph works out each
+    such number again, and compares it with the constant.
+    """
+
+    def __init__(self, net: nn.Module) -> None:
+        super().__init__()
+        self.net = net
+
+    def forward(self, rows: Tensor) -> tuple[Tensor, ...]:
+        # Under a watch, torch's attention layers also avoid their fused kernels, which ONNX lacks.
+        with Watch() as watch:
+            logits, values = tensor_pair(self.net(rows))
+        lengths = [torch.as_tensor(tensor.size(0)) for tensor in watch.measured]
+        same = [
+            (read.double() == torch.tensor(read.tolist(), dtype=torch.float64)).all()
+            for read in watch.read + lengths
+        ]
+        return (logits, values, torch.stack(same).all()) if same else (logits, values)
 
 
 def export(net: nn.Module, example: Observations) -> onnx.ModelProto:
-    """By tracing, which is quick enough to follow a trainer's weights. torch.export is not."""
-    file = io.BytesIO()
-    with _one_at_a_time, _hushed():
+    """By tracing, which is quick enough to follow a trainer's weights. torch.export is not.
+
+    `net` must be a private copy.
+    """
+    file, rows = io.BytesIO(), torch.tensor(example)
+    _fix_parametrizations(net)
+    guarded = _Guarded(net).eval()
+    with _one_at_a_time, no_warnings():
+        if any(isinstance(layer, torch.jit.ScriptModule) for layer in net.modules()):
+            # The exporter's own tracing cannot enter those.
+            guarded = torch.jit.trace(guarded, rows, check_trace=False)  # type: ignore[no-untyped-call]
         torch.onnx.export(
-            net,
-            (torch.tensor(example),),
+            guarded,
+            (rows,),
             file,  # type: ignore[arg-type]
             dynamo=False,
             input_names=[_INPUT],
@@ -47,12 +80,33 @@ def export(net: nn.Module, example: Observations) -> onnx.ModelProto:
     return model
 
 
+def _fix_parametrizations(net: nn.Module) -> None:
+    """Computes each parametrized weight once, since ONNX lacks some operators that they use.
+
+    torch's own way to remove them edits a class that a copy shares with its original.
+    """
+    for layer in list(net.modules()):
+        if parametrize.is_parametrized(layer):
+            chains = cast(nn.ModuleDict, layer.parametrizations)
+            chains.update({name: _Constant(chain()) for name, chain in chains.items()})
+
+
+class _Constant(nn.Module):
+    def __init__(self, value: Tensor) -> None:
+        super().__init__()
+        self.value = nn.Parameter(value, requires_grad=False)
+
+    def forward(self) -> Tensor:
+        return self.value
+
+
 def quantize(model: onnx.ModelProto, positions: Observations) -> onnx.ModelProto:
     """Convolutions and skip connections in 8 bits. Linear layers stay in float32."""
-    with tempfile.TemporaryDirectory() as folder, _one_at_a_time, _hushed():
-        path = Path(folder, "int8.onnx")
+    with tempfile.TemporaryDirectory() as folder, _one_at_a_time, no_warnings(), no_root_logging():
+        source, path = Path(folder, "float32.onnx"), Path(folder, "int8.onnx")
+        onnx.save(model, source)  # Given the model itself, onnxruntime 1.20 loses its weights.
         quantization.quantize_static(
-            model,
+            source,
             path,
             _Calibration(positions),
             op_types_to_quantize=["Conv", "Add", "Relu"],
@@ -63,8 +117,11 @@ def quantize(model: onnx.ModelProto, positions: Observations) -> onnx.ModelProto
         return onnx.load(path)
 
 
-def runner(model: onnx.ModelProto) -> Callable[[Observations], Reply]:
-    """Works on the calling thread alone, without the GIL. Several threads may call it at once."""
+def runner(model: onnx.ModelProto) -> Callable[[Observations], tuple[Reply, bool]]:
+    """Works on the calling thread alone, without the GIL. Several threads may call it at once.
+
+    With each reply it says whether the batch takes the path that was traced.
+    """
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.log_severity_level = 4  # its errors arrive as exceptions too
@@ -72,9 +129,9 @@ def runner(model: onnx.ModelProto) -> Callable[[Observations], Reply]:
         model.SerializeToString(), options, providers=["CPUExecutionProvider"]
     )
 
-    def run(observations: Observations) -> Reply:
-        logits, values = session.run(None, {_INPUT: observations})
-        return logits, np.atleast_1d(values)
+    def run(observations: Observations) -> tuple[Reply, bool]:
+        logits, values, *same_path = session.run(None, {_INPUT: observations})
+        return (logits, np.atleast_1d(values)), all(same_path)
 
     return run
 
@@ -85,18 +142,3 @@ class _Calibration:
 
     def get_next(self) -> dict[str, Observations] | None:
         return next(self._batches, None)
-
-
-@contextmanager
-def _hushed() -> Iterator[None]:
-    """Drops the tools' general advice, which a trainer would repeat every few seconds."""
-    root, refuse = logging.getLogger(), logging.Filter("pymcts")
-    placeholder = logging.NullHandler()  # logging.warning() configures a root that has no handler
-    root.addFilter(refuse)
-    root.addHandler(placeholder)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    finally:
-        root.removeHandler(placeholder)
-        root.removeFilter(refuse)

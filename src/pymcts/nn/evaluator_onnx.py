@@ -1,5 +1,6 @@
 """Runs an `nn.Module` through ONNX Runtime, on the CPU."""
 
+import warnings
 from importlib.util import find_spec
 
 import numpy as np
@@ -10,13 +11,15 @@ from pymcts.arguments import flag
 from pymcts.errors import EvaluatorError
 from pymcts.games import Game
 from pymcts.games.registry import describe_game
-from pymcts.nn.evaluator_base import ModuleEvaluator, Reply, tensor_pair
-from pymcts.nn.evaluator_copy import agree, inference_copy
+from pymcts.nn.evaluator_base import ModuleEvaluator, Reply, to_rows
+from pymcts.nn.evaluator_copy import inference_copy
+from pymcts.nn.outputs import agree, tensor_pair
 from pymcts.search import PlayConfig, SearchConfig, Uniform, self_play
 from pymcts.search.evaluators import Observations
 
 _POSITIONS = 256  # what int8's ranges are measured on
-_CHECKED = 16
+_CHECKED = 64
+_BATCHES = slice(None), slice(-1, None), slice(2, 5), slice(5, 22)  # of those, in several sizes
 
 
 class OnnxEvaluator(ModuleEvaluator):
@@ -41,34 +44,44 @@ class OnnxEvaluator(ModuleEvaluator):
         from pymcts.nn import evaluator_export as exporting
 
         net = inference_copy(self._module, self._device).float()
-        trial = self._positions[:_CHECKED]
+        net = getattr(net, "_orig_mod", net)  # What torch.compile made cannot be traced.
+        batches = [self._positions[:_CHECKED][rows] for rows in _BATCHES]
         try:
-            expected = tensor_pair(net(torch.tensor(trial)))
+            with torch.no_grad():
+                expected = [tensor_pair(net(torch.tensor(batch))) for batch in batches]
         except RuntimeError as error:
             name = describe_game(self._game)
             raise ValueError(f"the module fails on positions of {name}: {error}") from error
         try:
-            graph = exporting.export(net, trial[:2])
+            graph = exporting.export(net, self._positions[:2])
             run = exporting.runner(graph)
-            # A trace keeps only the branches and sizes that it met, so try other rows and sizes.
-            sound = all(
-                agree(
-                    [torch.from_numpy(part) for part in run(trial[rows])],
-                    [part[rows] for part in expected],
-                    1e-3,
-                )
-                for rows in (slice(None), slice(-1, None))
+            replies = (map(torch.from_numpy, run(batch)[0]) for batch in batches)
+            is_sound = all(
+                agree((logits, values), answer, usual_values=expected[0][1])
+                for (logits, values), answer in zip(replies, expected, strict=True)
             )
+            if is_sound and self._int8:
+                run = exporting.runner(exporting.quantize(graph, self._positions))
         except Exception as error:
             raise _unfit(str(error).partition("\n")[0]) from error
-        if not sound:
+        if not is_sound:
             raise _unfit("its export gives other outputs")
-        if self._int8:
-            run = exporting.runner(exporting.quantize(graph, self._positions))
-        self._run = run
+        self._run, self._net = run, net
 
     def _evaluate(self, observations: Observations) -> Reply:
-        return self._run(observations)
+        reply, is_on_traced_path = self._run(observations)
+        if is_on_traced_path:
+            return reply
+        warnings.warn(
+            "the module branches on its input, or reads a number from it as len(x) and x.item() "
+            "do. Batches that its ONNX export does not cover are evaluated by torch, which is "
+            "slower; use torch.where and x.size(0) instead",
+            RuntimeWarning,
+            stacklevel=1,
+        )
+        with torch.inference_mode():
+            logits, values = tensor_pair(self._net(torch.tensor(observations)))
+            return to_rows(logits), to_rows(values)
 
 
 def has_onnx() -> bool:

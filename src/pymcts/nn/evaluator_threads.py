@@ -45,7 +45,11 @@ class _Crew:
         """Applies `function` to all the items at once. The caller takes the first."""
         while self._size < len(items) - 1:
             self._size += 1
-            threading.Thread(target=self._serve, name="pymcts-inference", daemon=True).start()
+            ready = threading.Event()
+            threading.Thread(
+                target=self._serve, args=[ready], name="pymcts-inference", daemon=True
+            ).start()
+            ready.wait()
         futures: list[Future[_Result]] = [Future() for _ in items[1:]]
         for future, item in zip(futures, items[1:], strict=True):
             self._jobs.put((future, function, item))
@@ -57,8 +61,12 @@ class _Crew:
                 future.exception()  # nothing may still be running when an error leaves
         return [first] + [future.result() for future in futures]
 
-    def _serve(self) -> None:
+    def _serve(self, ready: threading.Event) -> None:
+        # A thread's first use of torch takes the count that was set last, by any thread. So that
+        # use comes first, and the caller waits, in order to set its own count back after ours.
+        torch.get_num_threads()
         torch.set_num_threads(1)
+        ready.set()
         while True:
             self._work(*self._jobs.get())
 

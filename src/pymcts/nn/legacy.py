@@ -18,7 +18,7 @@ from pymcts.games.registry import describe_game
 from pymcts.nn.legacy_files import read_legacy
 from pymcts.nn.model import Model, ModelSpec
 from pymcts.nn.symmetry import Symmetries
-from pymcts.nn.weights import load_weights
+from pymcts.nn.weights import load_weights, unwrapped
 
 log = logging.getLogger(__name__)
 
@@ -49,6 +49,8 @@ class SlapSettings:
 
 def load_legacy(path: Path, settings: SlapSettings | None = None) -> Model:
     content = read_legacy(path)
+    if isinstance(content, dict):
+        content = _without_prefix(unwrapped(content))
     try:
         if isinstance(content, dict) and "act_fc2.weight" in content:
             return _from_slap(content, path, settings)
@@ -73,6 +75,15 @@ def model_from_theano(arrays: Sequence[Any], name: str) -> Model:
         with np.errstate(all="ignore"):  # What is not finite is refused below.
             weights[key] = torch.from_numpy(np.array(turned, np.float32, order="C"))
     return _model(weights, name, "flipped", net={"kind": "plain"})
+
+
+def _without_prefix(weights: Weights) -> Weights:
+    """A net that was saved as an attribute of another module has that name before every key."""
+    first = next((key for key in weights if key.endswith("val_fc1.weight")), "")
+    prefix = first.removesuffix("val_fc1.weight")
+    if not all(key.startswith(prefix) for key in weights):
+        return weights
+    return {key.removeprefix(prefix): tensor for key, tensor in weights.items()}
 
 
 def _from_slap(weights: Weights, path: Path, given: SlapSettings | None) -> Model:

@@ -5,7 +5,6 @@ import itertools
 import math
 import pickle
 import pickletools
-import warnings
 import zipfile
 from pathlib import Path
 from typing import IO, Any
@@ -16,6 +15,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from pymcts.errors import FileError
+from pymcts.nn.quiet import no_warnings
 
 MAX_BYTES = 256 << 20
 
@@ -50,7 +50,7 @@ def read_legacy(path: Path) -> list[NDArray[Any]] | dict[str, Tensor]:
         if path.stat().st_size > MAX_BYTES:
             raise ValueError(f"it is larger than the limit of {MAX_BYTES >> 20} MB")
         content = path.read_bytes()
-        with warnings.catch_warnings(action="ignore"):  # torch has several for a damaged file
+        with no_warnings():  # torch has several for a damaged file
             if content.startswith((_ZIP, _OLD_TORCH)):
                 return _state_dict(content)
             return _arrays(content)

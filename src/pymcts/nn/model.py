@@ -9,12 +9,15 @@ from torch import Tensor, nn
 from pymcts.games.game import Game, value_size
 from pymcts.games.layouts import as_seen_by
 from pymcts.nn.networks import NetConfig, Sizes, build_net
+from pymcts.nn.outputs import tensor_pair
 from pymcts.nn.planes import ExtraPlanes, with_extra_planes
 from pymcts.nn.symmetry import Symmetries
 from pymcts.settings import Settings
 
 Size = Annotated[int, Field(ge=1, le=1 << 24)]
 Slap = Literal["replace", "add"]
+
+torch.fx.wrap("tensor_pair")  # so that a user can trace a model
 
 
 class ModelSpec(Settings):
@@ -136,5 +139,11 @@ class Model(nn.Module):
     def _infer(self, observations: Tensor) -> tuple[Tensor, Tensor]:
         if self.spec.planes:
             observations = with_extra_planes(observations, self.spec.planes)
-        logits, values = self.net(observations)
-        return logits, values
+        if self.spec.net is None:
+            observations = observations.to(input_dtype(self.net))
+        return tensor_pair(self.net(observations))
+
+
+def input_dtype(net: nn.Module) -> torch.dtype:
+    """A net is given its observations in the type of its first floating-point weights."""
+    return next((w.dtype for w in net.parameters() if w.is_floating_point()), torch.float32)

@@ -22,6 +22,7 @@ from pymcts.training.guard import guard
 from pymcts.training.learner import DivergenceError
 from pymcts.training.metrics import Row
 from pymcts.training.opening import new_state, open_run
+from pymcts.training.own_net import check_net, rehearse_net
 from pymcts.training.resolve import ConfigSource, resolve_config
 from pymcts.training.schedule import Budget
 from pymcts.training.status import Status
@@ -60,7 +61,9 @@ def train(
     gradient steps crawl whenever another process takes one of their cores.
     """
     _check_budget(minutes, iterations)
-    _check_net(net)
+    _check_type("net", net, nn.Module, "an nn.Module")
+    if net is not None:
+        check_net(net)
     _check_type("settings", settings, Mapping, "a dict such as {'net.blocks': 4}")
     _check_type("ray", ray, str, "an address such as 'host:6379'")
     _check_type("on_iteration", on_iteration, Callable, "a function")
@@ -79,6 +82,8 @@ def train(
     threads = chosen.threads or available_cores()
     bench = Bench(game, threads, str(choose_device(chosen.device)), chosen.runtime)
     state = new_state(bench, chosen, folder, net)
+    if net is not None:
+        rehearse_net(state.snapshot(), bench, chosen.workers, ray)
 
     with ExitStack() as cleanup:
         stop = cleanup.enter_context(guard(folder.path))
@@ -106,17 +111,6 @@ def train(
 def _check_type(name: str, value: object, kind: Any, what: str) -> None:
     if value is not None and not isinstance(value, kind):
         raise TypeError(f"{name} must be {what}, not {value!r}")
-
-
-def _check_net(net: nn.Module | None) -> None:
-    _check_type("net", net, nn.Module, "an nn.Module")
-    if hasattr(net, "_orig_mod"):
-        raise TypeError(
-            "pass the net itself: torch.compile renames its weights, so that the saved ones "
-            "would not load"
-        )
-    if net is not None and not any(weight.requires_grad for weight in net.parameters()):
-        raise ValueError("net has no weights to train")
 
 
 def _check_budget(minutes: object, iterations: object) -> None:

@@ -1,6 +1,5 @@
 """Everything that a run carries from one iteration to the next, and its checkpoint."""
 
-import copy
 from collections import deque
 from collections.abc import Mapping
 
@@ -8,6 +7,7 @@ import torch
 from torch import Tensor
 
 from pymcts.games.game import Game
+from pymcts.nn.evaluator_copy import copy_module
 from pymcts.nn.model import Model
 from pymcts.nn.model_file import pack_model, save_model
 from pymcts.nn.tensor_file import TensorFile, prefixed
@@ -37,7 +37,7 @@ class State:
     def snapshot(self, weights: Mapping[str, Tensor] | None = None) -> Model:
         """A copy on the CPU that nothing will change, of the net in training or of `weights`."""
         self.learner.model.zero_grad()
-        model = copy.deepcopy(self.learner.model).to(torch.device("cpu")).eval()
+        model = copy_module(self.learner.model).to(torch.device("cpu")).eval()
         if weights:
             model.load_state_dict(weights)
         return model
@@ -64,6 +64,14 @@ class State:
         self.counters = Counters.from_info(checkpoint.info)
         name = str(self.folder.checkpoints.path(self.counters.iteration))
         load_weights(self.learner.model, checkpoint.group("model"), name)
+        # The optimiser's moments are stored by position, so they fit only the same weights.
+        before = checkpoint.tensors["gradient_norms"].shape[1]
+        now = sum(weight.requires_grad for weight in self.learner.model.parameters())
+        if now != before:
+            raise ValueError(
+                f"{self.folder.path} trains {before} of the net's tensors, and now {now} are not "
+                "frozen; freeze the same ones, or train into a new folder with this one as init"
+            )
         self.learner.restore(checkpoint)
         self.accepted = self.snapshot(checkpoint.group("accepted"))
         earlier = checkpoint.group("earlier")

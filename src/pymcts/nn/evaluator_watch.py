@@ -1,0 +1,53 @@
+"""Notices when a `forward` looks inside a tensor, after which one run says little of the next."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+_READ_NUMBERS = {"__bool__", "__float__", "__index__", "__int__", "is_nonzero", "item"}
+_READ_NUMBERS |= {"__array__", "numpy", "tolist"}
+# These return a Python bool. Each is given with the same comparison as a tensor.
+_COMPARISONS: dict[str, Callable[..., Tensor]] = {
+    "__contains__": lambda tensor, element: (tensor == element).any(),
+    "allclose": lambda a, b, rtol=1e-5, atol=1e-8, equal_nan=False: (
+        (
+            (a - b).abs() <= atol + rtol * b.abs()  # ONNX has no isclose
+        ).all()
+    ),
+    "equal": lambda a, b: (a == b).all() if a.shape == b.shape else torch.tensor(False),
+}
+_READ_LAYOUT = {"as_strided", "as_strided_", "is_contiguous", "stride", "untyped_storage"}
+
+
+class Watch(TorchFunctionMode):
+    """Sees the torch calls made inside its block, on this thread alone."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.read: list[Tensor] = []
+        """The tensors whose numbers went to Python, which may have branched on them."""
+        self.measured: list[Tensor] = []
+        """The tensors given to `len`."""
+        self.read_layout = False
+        """Whether anything was done that depends on how a tensor lies in memory."""
+
+    def __torch_function__(
+        self,
+        func: Callable[..., Any],
+        types: Any,
+        args: Sequence[Any] = (),
+        kwargs: dict[str, Any] | None = None,
+    ) -> Any:
+        name = getattr(func, "__name__", "")
+        if name in _READ_NUMBERS:
+            self.read.append(args[0].clone())
+        elif name in _COMPARISONS:
+            self.read.append(_COMPARISONS[name](*args, **(kwargs or {})))
+        elif name == "__len__":
+            self.measured.append(args[0])
+        elif name in _READ_LAYOUT:
+            self.read_layout = True
+        return func(*args, **(kwargs or {}))
