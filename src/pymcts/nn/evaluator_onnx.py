@@ -14,7 +14,8 @@ from pymcts.games.registry import describe_game
 from pymcts.nn.evaluator_base import ModuleEvaluator, Reply, to_rows
 from pymcts.nn.evaluator_copy import inference_copy
 from pymcts.nn.outputs import agree, tensor_pair
-from pymcts.search import PlayConfig, SearchConfig, Uniform, self_play
+from pymcts.search import SearchConfig, Uniform, self_play
+from pymcts.search.config import QuietPlay
 from pymcts.search.evaluators import Observations
 
 _POSITIONS = 256  # what int8's ranges are measured on
@@ -100,7 +101,7 @@ def random_positions(game: Game, count: int) -> Observations:
         Uniform(),
         SearchConfig(0, noise=False, solver=False),
         games=max(count // 8, 1),
-        play=PlayConfig(max_moves=200),
+        play=QuietPlay(max_moves=200),
         threads=1,
         seed=0,
     )

@@ -10,7 +10,8 @@ from pymcts.nn.evaluator_onnx import random_positions
 from pymcts.nn.model import Model
 from pymcts.nn.tensor_file import TensorFile
 from pymcts.nn.weights import require_weights
-from pymcts.search import PlayConfig, SearchConfig, self_play
+from pymcts.search import SearchConfig, self_play
+from pymcts.search.config import QuietPlay
 from pymcts.training.config import WorkersConfig
 from pymcts.training.torch_globals import seeded
 from pymcts.training.workers.jobs import Bench
@@ -54,7 +55,7 @@ def rehearse_net(model: Model, bench: Bench, workers: WorkersConfig, ray: str | 
     with seeded(0):
         search = SearchConfig(0)
         evaluator = bench.evaluator(model, search)
-        self_play(bench.game, evaluator, search, games=1, play=PlayConfig(max_moves=1), threads=1)
+        self_play(bench.game, evaluator, search, games=1, play=QuietPlay(max_moves=1), threads=1)
         positions = torch.from_numpy(random_positions(bench.game, 4)).to(bench.device)
         logits, values = model.to(bench.device).train()(positions)
     if not (logits.requires_grad or values.requires_grad):
