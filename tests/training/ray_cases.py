@@ -148,6 +148,16 @@ def test_games_reach_nodes_that_cannot_see_their_files(cluster, tmp_path, game):
 
 
 @pytest.mark.slow
+def test_actors_play_the_game_as_it_was_changed_after_loading(cluster, tmp_path):
+    game = make_game(write_nim(tmp_path))
+    game.discount = 0.5
+    (tmp_path / "nim.py").write_text("an edit under way")
+    run(tmp_path / "local", 1, EXACT, game)
+    run(tmp_path / "remote", 1, EXACT, game, ray=cluster.address)
+    assert same_samples(tmp_path / "local", tmp_path / "remote", 1)
+
+
+@pytest.mark.slow
 def test_an_error_in_the_game_or_the_net_stops_the_run(cluster, tmp_path, monkeypatch):
     class Faulty(torch.nn.Linear):
         def forward(self, planes):

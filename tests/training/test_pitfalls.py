@@ -25,7 +25,8 @@ def test_the_value_target_is_the_movers_own_return(tmp_path):
 
 
 def test_games_that_reach_the_move_cap_are_counted_and_trained_on(tmp_path):
-    (row,) = run(tmp_path, 1, {"play.max_moves": 3, "evaluation.every": 1})
+    with pytest.warns(RuntimeWarning, match="cut off"):
+        (row,) = run(tmp_path, 1, {"play.max_moves": 3, "evaluation.every": 1})
     assert (row["truncated"], row["trained_on"], row["reference_score"]) == (6, 18, 0.5)
 
 
