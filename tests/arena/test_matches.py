@@ -160,7 +160,7 @@ def test_other_games_compare_a_seat_with_itself_under_the_same_dice(seats, games
 
 
 def test_dice_follow_their_probabilities():
-    match = play_match(Market(1), "random", "random", games=1000)
+    match = play_match(Market(1), "random", "random", games=4000)
     assert np.mean([game.actions[0] for game in match.records]) == pytest.approx(0.8, abs=0.05)
 
 
@@ -179,9 +179,8 @@ def test_openspiel_game_with_dice():
     ],
 )
 def test_player_may_carry_any_config(config):
-    assert (
-        play_match(CONNECT4, Player("mine", pymcts.Rollout(), config), "random", games=8).wins > 6
-    )
+    match = play_match(CONNECT4, Player("mine", pymcts.Rollout(), config), "random", games=32)
+    assert match.wins >= 28
 
 
 def test_long_game_is_cut_off_as_a_draw():

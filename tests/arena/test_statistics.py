@@ -64,7 +64,7 @@ def test_evidence_equals_the_binomial_likelihood_ratio():
 )
 def test_elo_intervals_cover_the_truth_95_times_in_100(games, lead, drawn, lopsided):
     rng = np.random.default_rng(games)
-    matches = (match_of(simulate(rng, games // 2, lead, drawn, lopsided)) for _ in range(600))
+    matches = (match_of(simulate(rng, games // 2, lead, drawn, lopsided)) for _ in range(1200))
     coverage = np.mean([low <= lead <= high for low, high in (m.elo_interval for m in matches)])
     assert 0.925 <= coverage <= 0.975
 
@@ -83,11 +83,11 @@ def test_sweep_and_all_draws_keep_an_honest_interval():
 def test_sprt_errs_about_as_often_as_it_promises(lead, right):
     rng, test = np.random.default_rng(0), SPRT(0, 100)
     verdicts = []
-    for _ in range(200):
+    for _ in range(600):
         pairs = simulate(rng, 400, lead, drawn=0.1)
         looks = (test.verdict(match_of(pairs[:count])) for count in range(16, 400, 16))
         verdicts.append(next(filter(None, looks)))
-    assert 0.92 <= verdicts.count(right) / 200 < 1
+    assert 0.92 <= verdicts.count(right) / 600 < 1
 
 
 @pytest.mark.parametrize(
@@ -101,7 +101,7 @@ def test_senseless_sprt_is_refused(settings):
 def test_rating_intervals_cover_the_truth():
     rng, truth = np.random.default_rng(0), np.array([150, 50, -50, -150])
     covered = []
-    for _ in range(100):
+    for _ in range(400):
         pairings = itertools.combinations(truth, 2)
         _, low, high = ratings(4, [np.mean(simulate(rng, 30, a - b), 1) for a, b in pairings]).T
         covered.extend((low <= truth) & (truth <= high))

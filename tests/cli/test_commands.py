@@ -24,7 +24,7 @@ def position(name, moves=""):
 
 
 def test_arena_prints_the_same_match_as_text_and_json(pymcts_cli):
-    command = "arena connect4 uct:20 random --games 10 --seed 3"
+    command = "arena connect4 uct:20 random --games 40 --seed 3"
     result = json.loads(pymcts_cli(f"{command} --json"))
     assert result["wins"] > result["losses"]
     assert "{wins} won, {draws} drawn, {losses} lost".format(**result) in pymcts_cli(command)
@@ -37,7 +37,7 @@ def test_arena_reports_the_sprt(pymcts_cli):
 
 
 def test_round_robin_reports_ratings_and_the_equilibrium(pymcts_cli):
-    command = "arena connect4 random uct:200 uct:5 --games 10"
+    command = "arena connect4 random uct:200 uct:5 --games 30"
     best = json.loads(pymcts_cli(f"{command} --json"))["standings"][0]
     assert (best["player"], round(best["equilibrium"], 2)) == ("uct:200", 1)
     assert pymcts_cli(command).splitlines()[2].split()[:2] == ["1", "uct:200"]

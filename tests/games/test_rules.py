@@ -34,7 +34,7 @@ def stored(game):
         (Corridor(900), Corridor(901), "is_terminal gives False, not True, after 900 moves"),
         (Dice(), Dice(odds=0.41), "chance_outcomes gives"),
         (Treasure(scale=1e-9), Treasure(scale=1.01e-9), "rewards gives"),
-        (make_game("gomoku:size=5"), make_game("gomoku:size=5,connect=4"), "is_terminal gives"),
+        (make_game("gomoku:size=5"), make_game("gomoku:size=5,connect=3"), "is_terminal gives"),
     ],
 )
 def test_other_rules_are_named(old, new, difference):
