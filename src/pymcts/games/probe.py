@@ -118,8 +118,9 @@ class Probe:
 
     def _observation(self, state: State) -> bytes:
         given, shape = self.call("observe", state), tuple(self.game.observation_shape)
+        array = self._read(read_array, "observe", given, shape, np.float32)
         # Adding 0 turns -0.0, which a board times -1 is full of, into 0.0.
-        return (self._read(read_array, "observe", given, shape, np.float32) + 0).tobytes()
+        return bytes((array + 0).tobytes())
 
     def _read(self, reader: Callable[..., _Answer], *arguments: Any) -> _Answer:
         try:

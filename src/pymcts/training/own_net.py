@@ -15,7 +15,7 @@ from pymcts.search.config import QuietPlay
 from pymcts.training.config import WorkersConfig
 from pymcts.training.torch_globals import seeded
 from pymcts.training.workers.jobs import Bench
-from pymcts.training.workers.remote import pack
+from pymcts.training.workers.packed_game import pack
 
 
 def check_net(net: nn.Module) -> None:
