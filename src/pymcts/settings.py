@@ -14,7 +14,7 @@ import tomli_w
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from pymcts.errors import FileError
-from pymcts.files import read_at_most, write_atomically
+from pymcts.files import read_text, write_atomically
 
 Table = dict[str, Any]
 
@@ -67,14 +67,9 @@ class Settings(BaseModel):
 
 
 def read_toml(path: str | os.PathLike[str]) -> Table:
-    """Takes UTF-8 and UTF-16 as editors save them, with or without a byte-order mark."""
-    content = read_at_most(Path(path), MAX_FILE_MB)
+    text = read_text(Path(path), MAX_FILE_MB)
     try:
-        wide = content.startswith((b"\xff\xfe", b"\xfe\xff"))
-        text = content.decode("utf-16" if wide else "utf-8-sig")
         table = tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
-    except UnicodeDecodeError as error:
-        raise FileError(f"{path} is not UTF-8 text (byte {error.start})") from error
     except (ValueError, RecursionError) as error:
         raise FileError(f"{path} is not valid TOML: {error}") from error
     version = table.pop("version", VERSION)

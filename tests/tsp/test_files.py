@@ -55,6 +55,8 @@ SAME = {
     "decimal commas and spaces": GERMAN.replace(";", " "),
     "thousands": "sep=;\n" + GERMAN.replace("1234", "1.234"),
     "quoted thousands": CSV.replace("1234.5", '"1,234.5"'),
+    "axes with a prefix": "pos_y,pos_x,demand\n1.25,0.5,1\n-2,30,1\n40.75,1234.5,1\n8,7,1\n",
+    "ground plane of a game": "x,z\n" + CSV,
     "tsplib": TSPLIB,
     "lower case": TSPLIB.lower(),
     "no EOF": TSPLIB.replace("EOF\n", ""),
@@ -84,6 +86,18 @@ REFUSED = {
     "x,y,z\n1,2,3\n": "line 1: there is a z column",
     "x,y,x\n1,2,3\n": "line 1: more than one column is x",
     "lat,lon\n1,2\n100,2\n": "line 3: latitude 100",
+    "lat,lon\n1,2\n48.8566,23522\n": "line 3: longitude 23522",
+    "id,x\n1,1200\n2,12500\n": "line 1: 'id' is not a coordinate",
+    "name,population,area\nA,9,7\nB,5,3\n": "line 1: 'population' is not a coordinate",
+    "from,to,km\n0,1,7\n1,2,3\n2,0,4\n": "line 1: 'to' is not a coordinate",
+    "name,lat,people\nA,48,2100\nB,41,2800\n": "line 1: 'lat' is one axis, and the other is",
+    "n,x,y_\u00e9,y_b\nA,1,2,3\n": "line 1: more than one column is y",
+    "City name x y demand\nA 1 2 3\nB 4 5 6\n": "line 1: the header has more words",
+    "x;y\n1.200;4.025\n12.500;3.105\n": "line 2: '1.200' may be a fraction or thousands",
+    "x\ty\n1.200\t950\n12.500\t3.105\n": "line 2: '1.200' may be a fraction or thousands",
+    "x;y\n1,200;950\n12,500;3,105\n": "line 2: '1,200' may be a fraction or thousands",
+    "id,n,x,y\n,Average,2,3\n1,a,1,2\n2,b,3,4\n": "line 2: this looks like a total",
+    TSPLIB.replace("EUC_2D", "GEO"): "line 8: latitude 1234.5",
     "n,x,y\na,1,2\nb,3,4\nTotal,4,6\n": "line 4: this looks like a total",
     'x,y,n\n1,2,"a\n3,4,b\n': "line 2: a quote is opened and never closed",
     "1\t2\n1,234\t5\n": "line 2: '1,234' may be a fraction or thousands",
@@ -134,6 +148,17 @@ def test_names_are_kept(read):
 def test_the_decimal_option_settles_a_doubt(read):
     assert read("1,234\t5\n", decimal=",").coordinates.tolist() == [[1.234, 5]]
     assert read("1,234\t5\n", decimal=".").coordinates.tolist() == [[1234, 5]]
+
+
+def test_degrees_with_three_decimals_are_no_thousands(read):
+    assert read("lat;lon\n48.857;2.350\n").coordinates.tolist() == [[48.857, 2.35]]
+
+
+def test_a_coordinate_that_counts_the_rows_is_doubted(read, caplog):
+    read(CSV)
+    assert not caplog.text
+    read("1,1200\n2,12500\n3,8302\n")
+    assert "column 1 counts the rows" in caplog.text
 
 
 def test_latitude_and_longitude_measure_kilometres_across_the_date_line(read):

@@ -20,6 +20,12 @@ SAMPLES = [
     "NODE_COORD_SECTION\n1 0.5 1\n2 3 4\nEOF\n",
     "TYPE : TOUR\nDIMENSION : 3\nTOUR_SECTION\n1\n3\n2\n-1\nEOF\n",
 ]
+CITIES = [
+    [[0.5, 1], [1234.5, -2], [7, 800]],
+    [[48.1, 11.5], [52, 13.4]],
+    [[0, 5], [3, 4], [6, 9]],
+    [[0.5, 1], [3, 4]],
+]
 SCRAPS = [
     *"\n\r\t\"',;|:=#. -0\u0663\xa0\x85\u2028\u0130",
     *["", "# ", "nan", "1e999", "9" * 40, "x", "y", "lat", "EOF", "_SECTION", "DIMENSION"],
@@ -62,6 +68,24 @@ def path(tmp_path_factory):
     return tmp_path_factory.mktemp("fuzz") / "cities"
 
 
+def test_the_samples_are_read_before_they_are_damaged(path):
+    *instances, tour = SAMPLES
+    for text, cities in zip(instances, CITIES, strict=True):
+        path.write_text(text)
+        assert read_problem(path).coordinates.tolist() == cities
+    path.write_text(tour)
+    assert read_tour(path, Problem([[0, 0]] * 3)).tolist() == [0, 2, 1]
+
+
+@seeded
+@given(st.sampled_from(range(len(CITIES))), st.data())
+def test_harmless_changes_leave_the_cities_as_they_are(path, sample, data):
+    ends = st.sampled_from(["\n", "\r\n", "\r", " \n", "\n\n", "\n# a remark\n"])
+    text = "".join(line + data.draw(ends) for line in SAMPLES[sample].splitlines())
+    path.write_bytes(text.encode(data.draw(st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]))))
+    assert read_problem(path).coordinates.tolist() == CITIES[sample]
+
+
 @seeded
 @given(damaged() | st.binary(max_size=30))
 def test_any_file_is_read_or_refused(path, content):
@@ -81,4 +105,10 @@ def test_no_city_is_lost_or_misread(path, table):
     try:
         assert read_problem(path).coordinates.tolist() == cities
     except FileError as error:
-        assert cities is None or re.search("pandas|matrix", str(error))  # noqa: PT017
+        assert cities is None or is_ambiguous(text, cities), error  # noqa: PT017
+
+
+def is_ambiguous(text, cities):
+    """Whether the table begins like pandas' header, or has a distance matrix's zero diagonal."""
+    like_pandas = re.match(r"0\W1(\W2)?\n", text)
+    return like_pandas or (len(cities) == 3 and cities[1][0] == cities[2][1] == 0)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pymcts.arena.match import Match
 from pymcts.errors import FileError
-from pymcts.files import read_at_most, write_atomically
+from pymcts.files import read_json, write_atomically
 
 _FORMAT = "pymcts-games"
 _VERSION = 1
@@ -30,10 +30,7 @@ def load_matches(path: str | os.PathLike[str]) -> list[Match]:
     """Reads the file of `pymcts arena --save`."""
     from pydantic import TypeAdapter, ValidationError
 
-    try:
-        content = json.loads(read_at_most(Path(path), _MAX_MB))
-    except (ValueError, RecursionError) as error:
-        raise FileError(f"{path} is not JSON: {error}") from None
+    content = read_json(Path(path), _MAX_MB)
     if not isinstance(content, dict) or content.get("format") != _FORMAT:
         raise FileError(f"{path} is not a file of games from `pymcts arena --save`")
     if content.get("version") != _VERSION:

@@ -13,14 +13,10 @@ from torch import Tensor
 
 from pymcts.arguments import whole
 from pymcts.errors import FileError
-from pymcts.files import write_atomically
+from pymcts.files import NewerFormatError, write_atomically
 
 VERSION = 1
 MAX_BYTES = 8 << 30
-
-
-class NewerFormatError(FileError):
-    """Not damage: nothing may fall back from such a file, or overwrite it."""
 
 
 @dataclass(frozen=True)

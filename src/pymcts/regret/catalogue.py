@@ -1,14 +1,13 @@
 """Games by name: the built-in ones, OpenSpiel's, and payoff files."""
 
 import itertools
-import json
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
 from pymcts.errors import FileError
-from pymcts.files import read_at_most
+from pymcts.files import read_json
 from pymcts.regret.extensive import Chance, Decision, ExtensiveGame, Node, Terminal
 from pymcts.regret.game import Game
 from pymcts.regret.normal import NormalGame
@@ -34,16 +33,13 @@ def make_game(name: str) -> Game:
 
 
 def _read_payoffs(path: Path) -> Game:
+    content = read_json(path, _MAX_FILE_MB)
     try:
-        # From bytes, json detects UTF-16 and a BOM.
-        content = json.loads(read_at_most(path, _MAX_FILE_MB))
         if not isinstance(content, dict):
             return NormalGame(content)
         if "payoffs" not in content or content.keys() - {"payoffs", "actions"}:
             raise ValueError(f"expected the keys payoffs and actions, not {', '.join(content)}")
         return NormalGame(**content)
-    except json.JSONDecodeError as error:
-        raise FileError(f"{path} is not JSON: {error}") from None
     except (ValueError, TypeError, RecursionError) as error:
         raise FileError(f"{path}: {error}") from None
 

@@ -7,7 +7,8 @@ from pathlib import Path
 from torch import Tensor
 
 from pymcts.errors import FileError
-from pymcts.nn.tensor_file import NewerFormatError, TensorFile
+from pymcts.files import NewerFormatError
+from pymcts.nn.tensor_file import TensorFile
 
 log = logging.getLogger("pymcts")
 

@@ -1,4 +1,4 @@
-"""The files of a run. Each is written whole or not at all, so a run may die at any moment."""
+"""The files of a run. They are written so that a run may die at any moment."""
 
 import logging
 import re
@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from pymcts.errors import FileError
+from pymcts.files import NewerFormatError
 from pymcts.nn.model_file import RUN_MODEL
-from pymcts.nn.tensor_file import NewerFormatError
 from pymcts.training.checkpoints import Checkpoints
 from pymcts.training.metrics import Row
 from pymcts.training.samples import Samples

@@ -1,14 +1,12 @@
 """Settings of a POMO run. The defaults train on 20 cities in ten minutes of two CPU cores."""
 
-import json
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
-from pymcts.errors import FileError
-from pymcts.files import read_at_most
+from pymcts.files import read_json
 from pymcts.settings import Settings, Table, read_toml
 from pymcts.tsp.problem import MAX_CITIES
 
@@ -133,8 +131,5 @@ def read_recipe(name: str) -> Table:
 
 def read_sets(path: Path) -> list[Any]:
     """A JSON list of tables that each describe a `ValidationSet`."""
-    try:
-        sets = json.loads(read_at_most(path, MAX_SETS_MB))
-    except (ValueError, RecursionError) as error:
-        raise FileError(f"{path} is not valid JSON: {error}") from error
+    sets = read_json(path, MAX_SETS_MB)
     return sets if isinstance(sets, list) else [sets]

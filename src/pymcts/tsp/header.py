@@ -7,9 +7,10 @@ ROLES = {
     "x": "x xcoord xcoordinate xpos east easting",
     "y": "y ycoord ycoordinate ypos north northing",
     "z": "z zcoord zcoordinate zpos",
-    "latitude": "lat latitude",
-    "longitude": "lon lng long longitude",
-    "label": "id index no nr number node name city label",
+    "latitude": "lat latitude latitud latitudine breitengrad",
+    "longitude": "lon lng long longitude longitud longitudine längengrad laengengrad",
+    "label": "id index no nr number node name city label stop",
+    "quantity": "demand population weight cost price distance dist from to time year zip",
 }
 ROLE_OF = {word: role for role, words in ROLES.items() for word in words.split()}
 AXES = {"euclidean": ("x", "y"), "great-circle": ("latitude", "longitude")}
@@ -26,13 +27,13 @@ def roles_of(cells: Sequence[str]) -> Roles:
     roles = [ROLE_OF.get("".join(each)) for each in words]
     if metric_of(roles):
         return roles
-    return [role or _angle(each) for role, each in zip(roles, words, strict=True)]
+    # As in "stop_lat", "Latitude deg" or "pos_x". Among spaces, x or y may be a word of a title.
+    for index, cell in enumerate(cells):
+        axes = AXES["great-circle"] + (() if " " in cell else AXES["euclidean"])
+        mentioned = (role for role in map(ROLE_OF.get, words[index]) if role in axes)
+        roles[index] = roles[index] or next(mentioned, None)
+    return roles
 
 
 def metric_of(roles: Roles) -> str | None:
     return next((metric for metric, axes in AXES.items() if set(axes) <= set(roles)), None)
-
-
-def _angle(words: Sequence[str]) -> str | None:
-    """As in "stop_lat" or "latitude_deg": taken for x and y, degrees would measure wrongly."""
-    return next((role for role in map(ROLE_OF.get, words) if role in AXES["great-circle"]), None)

@@ -3,9 +3,10 @@
 import os
 from pathlib import Path
 
+from pymcts.numerals import NUMBERS
 from pymcts.tsp.problem import Problem
 from pymcts.tsp.table import parse_table
-from pymcts.tsp.text import NUMBERS, read_lines
+from pymcts.tsp.text import read_lines
 from pymcts.tsp.tsplib import is_tsplib, parse_tsplib
 
 

@@ -1,5 +1,6 @@
 """Finding the cities in a CSV file, whatever its heading and further columns."""
 
+import logging
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -7,7 +8,11 @@ from collections.abc import Sequence
 from pymcts.tsp.header import AXES, metric_of, roles_of
 from pymcts.tsp.problem import Problem
 from pymcts.tsp.rows import SAMPLE_LINES, Row, find_delimiter, split_rows
-from pymcts.tsp.text import Cell, Line, is_number, read_coordinates
+from pymcts.tsp.text import Cell, Line, check_degrees, is_number, read_coordinates
+
+log = logging.getLogger("pymcts")
+
+TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt|mean|average):?", re.IGNORECASE)
 
 
 def parse_table(lines: Sequence[Line], decimal: str | None) -> Problem:
@@ -18,18 +23,20 @@ def parse_table(lines: Sequence[Line], decimal: str | None) -> Problem:
         raise lines[-1].error("found no row with two coordinates")
     if header and (named := _named_axes(header)):
         metric, columns = named
+        if delimiter == " ":
+            _check_alignment(header, body, columns)
     else:
         metric, columns = "euclidean", _numeric_columns(header, body)
         # What stands above a header is a title, and so is a longer line of words.
         above = [header] if header and not header.numbers() else rows[: len(rows) - len(body)]
         above = [row for row in above if delimiter != " " or len(row.cells) <= len(body[0].cells)]
         _check_top(above, header, body, columns)
+        _check_guess(header, body, columns)
     _check_rows(header, body)
     pairs = [[Cell(row.line, row.cell(column)) for column in columns] for row in body]
-    coordinates = read_coordinates(pairs, decimal, usual="," if delimiter == ";" else ".")
-    for row, (latitude, _) in zip(body, coordinates, strict=True):
-        if metric == "great-circle" and abs(latitude) > 90:
-            raise row.line.error(f"latitude {latitude:g} is not from -90 to 90")
+    coordinates = read_coordinates(pairs, decimal, _usual_marks(pairs, delimiter, metric))
+    if metric == "great-circle":
+        check_degrees(pairs, coordinates, most=90)
     return Problem(coordinates, metric, name=lines[0].path.stem, labels=_labels(body, columns))
 
 
@@ -71,15 +78,58 @@ def _numeric_columns(header: Row | None, body: Sequence[Row]) -> list[int]:
             "if these are coordinates, add a header that names x and y"
         )
     if len(columns) == 3:
-        numbers = [row.cell(columns[0]) for row in body]
-        counting = any(numbers == [str(i + first) for i in range(len(body))] for first in (0, 1))
-        if counting or (header and roles_of(header.cells)[columns[0] :][:1] == ["label"]):
+        labelled = header and roles_of(header.cells)[columns[0] :][:1] == ["label"]
+        if labelled or _counts_rows(body, columns[0]):
             del columns[0]
     if len(columns) != 2:
         raise body[0].line.error(
             f"{len(columns)} columns hold numbers; add a header that names two of them x and y"
         )
     return columns
+
+
+def _counts_rows(body: Sequence[Row], column: int) -> bool:
+    numbers = [row.cell(column) for row in body]
+    return any(numbers == [str(i + first) for i in range(len(body))] for first in (0, 1))
+
+
+def _check_guess(header: Row | None, body: Sequence[Row], columns: list[int]) -> None:
+    """Two columns of numbers are x and y, unless the header or the numbers say otherwise."""
+    advice = "name two columns x and y, or lat and lon"
+    if header:
+        roles = dict(enumerate(roles_of(header.cells)))
+        if {roles.get(column) for column in columns} in ({"x", "z"}, {"y", "z"}):
+            return
+        for column, role in roles.items():
+            name = repr(header.cell(column)[:40])
+            if role in AXES["euclidean"] + AXES["great-circle"]:
+                raise header.line.error(f"{name} is one axis, and the other is missing; {advice}")
+            if role and column in columns:
+                raise header.line.error(f"{name} is not a coordinate; {advice}")
+    for column in columns:
+        if len(body) > 2 and _counts_rows(body, column):
+            doubt = f"column {column + 1} counts the rows, yet is read as a coordinate"
+            log.warning("%s: %s; %s", body[0].line.path, doubt, advice)
+
+
+def _check_alignment(header: Row, body: Sequence[Row], columns: list[int]) -> None:
+    """Split at spaces, a name such as "City name" would shift the axes after it."""
+    if min(columns) > 1 and all(len(row.cells) < len(header.cells) for row in body):
+        raise header.line.error(
+            "the header has more words than the rows have cells; write each name as one word"
+        )
+
+
+def _usual_marks(pairs: Sequence[Sequence[Cell]], delimiter: str, metric: str) -> str:
+    """The marks that make a fraction of 1.234 or 1,234, where no number shows the decimal mark."""
+    if metric == "great-circle":
+        return ".,"  # No angle is in the thousands.
+    texts = [cell.text.lstrip("-") for pair in pairs for cell in pair]
+    # Whoever writes the fraction 1.2 as 1.200 does not write 950 without decimals.
+    padded = any(re.fullmatch(r"\d+[.,]\d\d0", text) for text in texts)
+    if delimiter != "," and padded and any(re.fullmatch(r"\d{3}", text) for text in texts):
+        return ""
+    return "," if delimiter == ";" else "."
 
 
 def _is_matrix(body: Sequence[Row]) -> bool:
@@ -118,8 +168,8 @@ def _check_rows(header: Row | None, body: Sequence[Row]) -> None:
     for row in body:
         if any(map(is_number, row.cells[width:])):
             raise row.line.error(f"{len(row.cells)} cells where {width} are expected")
-    if re.fullmatch(r"(grand )?total:?|sum:?", body[-1].cells[0].lower()):
-        raise body[-1].line.error("this looks like a total and not a city; remove the row")
+        if TOTAL.fullmatch(next(filter(None, row.cells))):
+            raise row.line.error("this looks like a total and not a city; remove the row")
 
 
 def _labels(body: Sequence[Row], columns: list[int]) -> list[str] | None:

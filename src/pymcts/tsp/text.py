@@ -1,6 +1,5 @@
 """Lines and numbers as people's editors and spreadsheets save them."""
 
-import codecs
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,21 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from pymcts.errors import FileError
-from pymcts.files import read_at_most
+from pymcts.files import read_text
+from pymcts.numerals import NOT_FINITE, NUMBERS, mark_shown, parse_number
 from pymcts.tsp.problem import MAX_CITIES, MAX_COORDINATE
 
 MAX_FILE_MB = 2
 MAX_NUMBER_LENGTH = 64
-
-
-def _number_pattern(point: str, group: str) -> re.Pattern[str]:
-    whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:[{group}'\u2019\s]\d{{3}})+)"
-    return re.compile(rf"[-+\u2212]?(?:{whole}(?:[{point}]\d*)?|[{point}]\d+)(?:[eE][-+]?\d+)?")
-
-
-# By decimal mark. The other mark, a space or an apostrophe may group the thousands.
-NUMBERS = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
-NOT_FINITE = re.compile(r"[-+]?(nan|inf|infinity)", re.IGNORECASE)
 
 
 class Line(NamedTuple):
@@ -42,7 +32,7 @@ class Cell(NamedTuple):
 
 def read_lines(path: Path) -> list[Line]:
     """The lines that are not blank, of which there is at least one."""
-    text = _decode(read_at_most(path, MAX_FILE_MB))
+    text = read_text(path, MAX_FILE_MB)
     if "\0" in text:
         raise FileError(f"{path} is not text; unpack it, or save it as CSV")
     # Not splitlines(), which also breaks where editors do not, and so miscounts.
@@ -76,16 +66,22 @@ def read_coordinates(
     return np.array([_value(cell, mark) for cell in cells]).reshape(-1, 2)
 
 
+def check_degrees(pairs: Sequence[Sequence[Cell]], coordinates: np.ndarray, most: int) -> None:
+    """Latitudes may reach `most`. Longitudes run from -180 to 180, or from 0 to 360."""
+    for pair, angles in zip(pairs, coordinates, strict=True):
+        for name, angle, limit in zip(("latitude", "longitude"), angles, (most, 360), strict=True):
+            if abs(angle) > limit:
+                raise pair[0].line.error(f"{name} {angle:.10g} is not from -{limit} to {limit}")
+
+
 def _decimal_mark(cells: Sequence[Cell], usual: str) -> str:
     for cell in cells:
-        marks = [mark for mark, pattern in NUMBERS.items() if pattern.fullmatch(cell.text)]
-        if len(marks) == 1:
-            return marks[0]
+        if mark := mark_shown(cell.text):
+            return mark
     # What is left with a mark looks like 1,234: a fraction in one country, thousands in another.
     marked = [(cell, mark) for cell in cells for mark in NUMBERS if mark in cell.text]
     for (line, text), mark in marked:
-        everywhere = mark == "." and len(marked) == len(cells)
-        if mark != marked[0][1] or not (mark in usual or everywhere):
+        if mark != marked[0][1] or mark not in usual:
             raise line.error(
                 f"{text!r} may be a fraction or thousands; name the decimal mark with --decimal"
             )
@@ -93,21 +89,8 @@ def _decimal_mark(cells: Sequence[Cell], usual: str) -> str:
 
 
 def _value(cell: Cell, mark: str) -> float:
-    if not NUMBERS[mark].fullmatch(cell.text):
+    if (value := parse_number(cell.text, mark)) is None:
         raise cell.line.error(f"{cell.text!r} does not fit the file's decimal mark, {mark!r}")
-    digits = re.sub(rf"[^-+\deE{mark}]", "", cell.text.replace("\u2212", "-"))
-    value = float(digits.replace(mark, "."))
     if abs(value) > MAX_COORDINATE:
         raise cell.line.error(f"{cell.text} is beyond the limit of {MAX_COORDINATE:g}")
     return value
-
-
-def _decode(content: bytes) -> str:
-    if content.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return content.decode("utf-32", errors="replace")
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return content.decode("utf-16", errors="replace")
-    try:
-        return content.decode()
-    except UnicodeDecodeError:  # Digits are the same in every code page; only names can suffer.
-        return content.decode("cp1252", errors="replace")

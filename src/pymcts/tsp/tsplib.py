@@ -17,7 +17,7 @@ from pymcts.errors import FileError
 from pymcts.files import write_atomically
 from pymcts.tsp.metrics import TSPLIB_METRICS
 from pymcts.tsp.problem import MAX_CITIES, Problem
-from pymcts.tsp.text import Cell, Line, read_coordinates, read_lines
+from pymcts.tsp.text import Cell, Line, check_degrees, read_coordinates, read_lines
 
 SECTION = re.compile(r"\s*([a-z_]+)_section[\s:]*", re.IGNORECASE)
 KEYWORD = re.compile(r"\s*(type|dimension|edge_weight_type)[\s:=]+(\S+).*", re.IGNORECASE)
@@ -55,6 +55,8 @@ def parse_tsplib(lines: Sequence[Line], decimal: str | None) -> Problem:
         pairs.append([Cell(row, text) for text in pair])
     _check_dimension(parts, len(rows))
     coordinates = read_coordinates(pairs, decimal, usual=".")
+    if metric == "GEO":
+        check_degrees(pairs, coordinates, most=360)  # TSPLIB measures any latitude as it stands.
     return Problem(coordinates, metric, name=path.stem, numbers=list(numbers))
 
 
