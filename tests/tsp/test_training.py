@@ -151,6 +151,16 @@ def test_time_and_a_stop_file_end_a_run_between_epochs(tmp_path):
     assert len(read_metrics(tmp_path / "metrics.csv")) == 2
 
 
+@pytest.mark.parametrize("log", ["iteration;best;notes\n1;1;good\n2;;\n", "not a log"])
+def test_the_command_resumes_whatever_became_of_the_log(tmp_path, capsys, log):
+    train(tmp_path, TINY)
+    (tmp_path / "metrics.csv").write_text(log)
+    for epochs in (2, 3):
+        assert main(["tsp", "train", f"--out={tmp_path}", f"--epochs={epochs}"]) == 0
+        assert f"trained to epoch {epochs}" in " ".join(capsys.readouterr().out.split())
+    assert read_metrics(tmp_path / "metrics.csv")[-1]["iteration"] == 3
+
+
 def test_diverged_weights_are_never_saved(tmp_path):
     with pytest.raises(EvaluatorError, match="lower learning_rate"):
         train(tmp_path, TINY | {"learning_rate": 1e30, "batches": 1})

@@ -52,6 +52,7 @@ def train(
 ) -> None:
     """Train a policy on random instances with POMO."""
     from pymcts.settings import merge, parse_assignments, read_toml
+    from pymcts.training.checkpoints import Checkpoints
     from pymcts.training.metrics import read_metrics
     from pymcts.tsp import trainer
     from pymcts.tsp.config import read_sets
@@ -73,10 +74,11 @@ def train(
             on_step=lambda epoch, done: display.status(f"epoch {epoch}", done),
             on_epoch=lambda row: display.line(_describe(row), "green" if row["best"] else None),
         )
-    rows = read_metrics(out / "metrics.csv")
+    epoch = max(Checkpoints(out / "checkpoints").iterations(), default=0)
+    rows = read_metrics(out / "metrics.csv") if (out / "metrics.csv").exists() else []
     print_line = console().print
-    print_line(printable(f"{out}: trained to epoch {len(rows)}"))
-    for row in [row for row in rows if row["best"]][-1:]:
+    print_line(printable(f"{out}: trained to epoch {epoch}"))
+    for row in [row for row in rows if row.get("best")][-1:]:
         print_line(f"best: {_describe(row)}")
 
 
@@ -153,7 +155,9 @@ def solve(
 
 
 def _describe(row: dict[str, float]) -> str:
-    text = f"epoch {row['iteration']:.0f}  {row['seconds']:.0f} s"
+    text = f"epoch {row['iteration']:.0f}"
+    if "seconds" in row:
+        text += f"  {row['seconds']:.0f} s"
     for size in (name.removeprefix("length_") for name in row if name.startswith("length_")):
         text += f"  {size} cities {row[f'length_{size}']:.4f}"
         if (gap := row.get(f"gap_{size}")) is not None:
