@@ -2,6 +2,7 @@
 
 import itertools
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,13 +11,13 @@ import torch
 import pymcts
 from pymcts.cli.app import main
 from pymcts.errors import EvaluatorError
-from pymcts.tsp import Problem, load_policy, read_problem, read_tour, solve, solve_many
+from pymcts.tsp import Problem, deadline, load_policy, read_problem, read_tour, solve, solve_many
 from pymcts.tsp.batch import Batch, augment
 from pymcts.tsp.completion import PartialTours, complete
 from pymcts.tsp.config import NetConfig
 from pymcts.tsp.evaluator import Completions
 from pymcts.tsp.model_file import BUNDLED
-from pymcts.tsp.network import Policy
+from pymcts.tsp.network import Encoding, Policy
 from pymcts.tsp.rollout import roll_out
 from pymcts.tsp.search import Maximum, tsp_game
 
@@ -148,6 +149,29 @@ def test_a_counted_budget_repeats_and_a_spent_one_gives_x8(untrained, method):
     assert solve(**options, method=method, seconds=1e-9) == solve(**options, method="x8")
 
 
+@pytest.mark.parametrize("method", ["sampling", "search"])
+@pytest.mark.parametrize("steps", [0, 50, 100, 170, 400])
+def test_time_runs_out_within_a_step_in_every_phase(untrained, monkeypatch, method, steps):
+    """The clock is the count of decoding steps, of which a tour of 30 cities takes 28."""
+    greedy, logits, taken = solve(uniform(30), untrained, method="greedy"), Encoding.logits, []
+
+    def counted(*call):
+        taken.append(result := logits(*call))
+        return result
+
+    monkeypatch.setattr(Encoding, "logits", counted)
+    monkeypatch.setattr(deadline, "time", SimpleNamespace(monotonic=lambda: 100 * len(taken)))
+    found = solve(uniform(30), untrained, method=method, seconds=100 * steps + 99, threads=1)
+    assert len(taken) == max(28, steps + 1)
+    assert found.length <= greedy.length
+
+
+def test_ample_time_changes_nothing(untrained):
+    instances = uniform(2, 30)
+    timed = solve_many(instances, untrained, simulations=300, seconds=1e5)
+    assert timed == solve_many(instances, untrained, simulations=300)
+
+
 @pytest.mark.parametrize("method", BUDGETS)
 def test_tiny_and_coincident_instances_work(bundled, method):
     instances = [[[1, 1]], [[0, 0], [3, 4]], [[0, 0], [3, 0], [3, 4]], [[2, 2]] * 6]
@@ -159,6 +183,16 @@ def test_tiny_and_coincident_instances_work(bundled, method):
 def test_units_and_origin_do_not_change_the_tour(bundled):
     moved = solve(uniform(20) * 1e-3 + 5e6, bundled, method="x8")
     assert moved.length * 1e3 == pytest.approx(solve(uniform(20), method="x8").length, rel=1e-4)
+
+
+@pytest.mark.parametrize("method", BUDGETS)
+def test_no_method_depends_on_the_unit_or_the_origin(untrained, method):
+    cities = (uniform(12) * 1024).round()  # With powers of two below, no digit is lost.
+    tours = [
+        solve((cities + origin) * unit, untrained, method=method, **BUDGETS[method]).tour
+        for unit, origin in [(1, 0), (2.0**-200, 0), (2.0**200, -(2.0**30))]
+    ]
+    assert tours[0] == tours[1] == tours[2]
 
 
 @pytest.mark.parametrize(

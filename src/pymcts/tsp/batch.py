@@ -5,19 +5,30 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
+from pymcts.tsp.deadline import NEVER, Deadline
 from pymcts.tsp.network import Encoding, Policy
 from pymcts.tsp.problem import Problem, on_plane
+
+# Pairs of cities in one call of the encoder, which no deadline can interrupt.
+PAIRS_AT_ONCE = 200_000
 
 
 class Batch:
     """Encodes each instance once for each of its `forms`; view i shows instance i // forms."""
 
-    def __init__(self, problems: Sequence[Problem], policy: Policy, forms: int) -> None:
+    def __init__(
+        self, problems: Sequence[Problem], policy: Policy, forms: int, deadline: Deadline = NEVER
+    ) -> None:
+        deadline.check()
         self.forms, self.views, self.cities = forms, forms * len(problems), len(problems[0])
         self.distances = np.stack([problem.distances() for problem in problems])
         points = np.concatenate([augment(unit_square(on_plane(p)))[:forms] for p in problems])
         cities = torch.from_numpy(points).float().to(policy.device)
-        self.encoding: Encoding = policy(cities).checked()
+        pieces = []
+        for views in cities.split(max(1, PAIRS_AT_ONCE // self.cities**2)):
+            deadline.check()
+            pieces.append(policy(views).checked())
+        self.encoding = Encoding.join(pieces, deadline)
         self.best_tours = np.zeros((len(problems), self.cities), dtype=np.int64)
         self.best_lengths = np.full(len(problems), np.inf)
 

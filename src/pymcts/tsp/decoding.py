@@ -1,6 +1,5 @@
 """Tours straight from the policy: greedy ones, and sampled ones."""
 
-import time
 from concurrent.futures import Executor
 
 import numpy as np
@@ -32,17 +31,19 @@ def decode(
     pieces = [slice(first, first + most) for first in range(0, batch.views, most)]
     seeds = [None if rng is None else int(rng.integers(2**63)) for _ in pieces]
     parts = pool.map(_tours, map(batch.encoding.select, pieces), [starts] * len(pieces), seeds)
-    views = np.arange(batch.views).repeat(len(starts))
-    return batch.record(views, np.concatenate(list(parts))).reshape(batch.views, -1)
+    # Each piece is recorded as it ends, since the deadline may cut off the next.
+    lengths = [
+        batch.record(np.arange(batch.views)[piece].repeat(len(starts)), tours)
+        for piece, tours in zip(pieces, parts, strict=True)
+    ]
+    return np.concatenate(lengths).reshape(batch.views, -1)
 
 
-def sample(
-    batch: Batch, pool: Executor, rng: np.random.Generator, deadline: float, rollouts: int
-) -> None:
+def sample(batch: Batch, pool: Executor, rng: np.random.Generator, rollouts: int) -> None:
     """Samples up to `rollouts` tours of each instance, spread over its views and cities."""
     left = -(-rollouts // batch.forms)
     each_round = min(PIECE // batch.cities, START_BUDGET // batch.cities**2) // 4
-    while left > 0 and time.monotonic() < deadline:
+    while left > 0:
         starts = np.resize(rng.permutation(batch.cities), min(left, each_round))
         decode(batch, starts, pool, rng)
         left -= len(starts)

@@ -1,5 +1,6 @@
 """POMO's attention network (Kwon et al., 2020): encode an instance once, then decode many tours."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -8,6 +9,7 @@ from torch import Tensor, nn
 
 from pymcts.errors import EvaluatorError
 from pymcts.tsp.config import NetConfig
+from pymcts.tsp.deadline import NEVER, Deadline
 
 LOGIT_CLIP = 10
 
@@ -21,12 +23,21 @@ class Encoding(NamedTuple):
     values: Tensor
     pointers: Tensor  # [batch, width, cities]
     bias: Tensor  # [batch, from, to]
+    deadline: Deadline = NEVER  # checked at every step of decoding
+
+    @classmethod
+    def join(cls, encodings: Sequence["Encoding"], deadline: Deadline) -> "Encoding":
+        parts = zip(*(each.tensors() for each in encodings), strict=True)
+        return cls._make([*map(torch.cat, parts), deadline])
+
+    def tensors(self) -> tuple[Tensor, ...]:
+        return self[:-1]
 
     def select(self, instances: slice) -> "Encoding":
-        return Encoding(*(part[instances] for part in self))
+        return self._make([*(part[instances] for part in self.tensors()), self.deadline])
 
     def checked(self) -> "Encoding":
-        if not all(part.isfinite().all() for part in self):
+        if not all(part.isfinite().all() for part in self.tensors()):
             raise EvaluatorError(
                 "the TSP model gave NaN or infinity; train with a lower learning_rate"
             )
@@ -38,6 +49,7 @@ class Encoding(NamedTuple):
         `first` is picked from `self.first`, and `current` is [batch, tours]. `mask` is
         -inf at visited cities and 0 elsewhere.
         """
+        self.deadline.check()
         last, bias = pick(current, self.last, self.bias)
         queries = _split_heads(first + last, self.keys.shape[1])
         glimpse = F.scaled_dot_product_attention(queries, self.keys, self.values, mask[:, None])
@@ -73,7 +85,7 @@ class Policy(nn.Module):
             bias = bias + nearness
         keys, values = _split_heads(keys, config.heads), _split_heads(values, config.heads)
         parts = first, last, keys, values, pointers, bias
-        return Encoding(*(part.contiguous() for part in parts))
+        return Encoding._make([*(part.contiguous() for part in parts), NEVER])
 
     @property
     def device(self) -> torch.device:

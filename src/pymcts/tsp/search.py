@@ -1,7 +1,6 @@
 """Tree search over the policy: a tree for each view of each instance, on the one engine."""
 
 import math
-import time
 from dataclasses import dataclass
 
 import numpy as np
@@ -48,15 +47,12 @@ def tsp_game(distances: np.ndarray, forms: int) -> NativeGame:
     return NativeGame(_core.tsp_table(cities), options, (_recreate, ("tsp", distances, forms)))
 
 
-def search(
-    batch: Batch, starts: np.ndarray, lengths: np.ndarray, deadline: float, simulations: int
-) -> None:
+def search(batch: Batch, starts: np.ndarray, lengths: np.ndarray, simulations: int) -> None:
     """Improves on the greedy tours from `starts`. The batch records every tour that is built."""
     evaluator = Completions(batch, starts, lengths)
     game = tsp_game(batch.distances / evaluator.unit[:, None, None], batch.forms)
     roots = [game.next_state(game.initial_state(), view) for view in range(batch.views)]
-    if (seconds := deadline - time.monotonic()) <= 0:
-        return
+    seconds = batch.encoding.deadline.check()
     leaves = max(LEAST_LEAVES, LEAVES // batch.views)
     config = SearchConfig(
         -(-simulations // batch.forms),

@@ -2,9 +2,9 @@
 
 import math
 import os
-import time
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Executor
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 
 from pymcts.arguments import real, whole
 from pymcts.tsp.batch import Batch
+from pymcts.tsp.deadline import Deadline, OutOfTimeError
 from pymcts.tsp.decoding import decode, sample, start_cities
 from pymcts.tsp.model_file import load_policy
 from pymcts.tsp.network import Policy
@@ -26,6 +27,7 @@ BUDGETED = ("sampling", "search")
 # The count makes the usual result repeatable, and the time cuts large instances short.
 DEFAULT_SIMULATIONS, DEFAULT_SECONDS = 30_000, 10.0
 CITIES_AT_ONCE = 400  # over all instances of a batch
+ALWAYS_X8 = 20  # Up to this many cities, "x8" takes milliseconds and no deadline cuts it short.
 
 Model = Policy | str | os.PathLike[str] | None
 
@@ -52,6 +54,7 @@ def solve(
 
     "sampling" and "search" begin with "x8", and go on until `seconds` or `simulations` (sampled
     tours, or new leaves) run out; given neither, for 30,000 simulations or 10 seconds.
+    However short the time, they finish the "greedy" tour.
     """
     return solve_many(
         [cities],
@@ -112,14 +115,23 @@ class _Plan:
         )
 
     def run(self, problems: Sequence[Problem], policy: Policy, pool: Executor) -> np.ndarray:
-        deadline = time.monotonic() + self.seconds * len(problems)
-        batch = Batch(problems, policy, forms=1 if self.method in ("greedy", "multistart") else 8)
-        starts = start_cities(batch.cities)[: 1 if self.method == "greedy" else None]
-        lengths = decode(batch, starts, pool)
-        if self.method == "sampling":
-            sample(batch, pool, np.random.default_rng(self.seed), deadline, self.simulations)
-        elif self.method == "search":
-            search(batch, starts, lengths, deadline, self.simulations)
+        deadline = Deadline.after(self.seconds * len(problems))
+        forms = 1 if self.method in ("greedy", "multistart") else 8
+        starts = start_cities(len(problems[0]))[: 1 if self.method == "greedy" else None]
+        may_cut_x8 = math.isfinite(self.seconds) and len(problems[0]) > ALWAYS_X8
+        batch = Batch(problems, policy, 1 if may_cut_x8 else forms)
+        with suppress(OutOfTimeError):
+            if may_cut_x8:
+                decode(batch, starts[:1], pool)  # The answer, if there is time for nothing else.
+                greedy, batch = batch.best_tours, Batch(problems, policy, forms, deadline)
+                batch.record(np.arange(0, batch.views, forms), greedy)
+            lengths = decode(batch, starts, pool)
+            batch.encoding = batch.encoding._replace(deadline=deadline)
+            if self.method == "sampling":
+                sample(batch, pool, np.random.default_rng(self.seed), self.simulations)
+            elif self.method == "search":
+                deadline.check()
+                search(batch, starts, lengths, self.simulations)
         return batch.best_tours
 
 
