@@ -1,3 +1,4 @@
+import tracemalloc
 from dataclasses import replace
 
 import numpy as np
@@ -36,6 +37,17 @@ def test_three_ways_to_merge(how, value, share):
     found = {int(x): (float(v), float(p[0])) for x, _, p, v, _ in zip(*merged, strict=True)}
     assert merged.size == 2
     assert found == {3: (-1, 1), 7: pytest.approx((value, share))}
+
+
+def test_merging_holds_one_copy_of_the_positions():
+    boards = torch.arange(1000.0).remainder(900)[:, None].repeat(1, 500)
+    window = table(*[(0, 1, 0, 0)] * 1000)._replace(observations=boards)
+    tracemalloc.start()  # It sees NumPy's arrays, in which the positions are sorted.
+    merged = window.merged("average")
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert sorted(merged.observations[:, 0].tolist()) == list(range(900))
+    assert peak < 1.2 * boards.nbytes
 
 
 def test_positions_with_other_legal_moves_are_not_merged():

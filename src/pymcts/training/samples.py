@@ -60,14 +60,12 @@ class Samples(NamedTuple):
         return self.turned(symmetries, giving.byte().argmax(1))
 
     def merged(self, how: Merge) -> "Samples":
-        """A row for each distinct position, with the mean of the targets that `how` keeps."""
-        keys = np.hstack(
-            [part.flatten(1).contiguous().numpy().view(np.uint8) for part in self[:2]]
-        )  # observation and mask
-        _, first, inverse = np.unique(
-            keys.view(f"V{keys.shape[1]}").ravel(), return_index=True, return_inverse=True
-        )
-        position, positions = torch.from_numpy(inverse), len(first)
+        """A row for each distinct position, with the mean of the targets that `how` keeps.
+
+        The window may fill the memory, so no step here holds more than one copy of it.
+        """
+        first, position = _distinct_rows(self.observations, self.legal)
+        positions = len(first)
 
         def largest(column: Tensor) -> Tensor:
             start = column.new_zeros(positions)
@@ -78,15 +76,30 @@ class Samples(NamedTuple):
         if how == "latest_max":
             value = self.values[:, 0].masked_fill(~kept, -torch.inf)
             kept = value == largest(value)[position]
-        counts = position[kept].bincount(minlength=positions).unsqueeze(1)
+        position[~kept] = positions  # These are summed into a spare row, which is then cut off.
+        counts = position.bincount()[:positions, None]
 
         def mean(column: Tensor) -> Tensor:
-            start = column.new_zeros(positions, column.shape[1])
-            return start.index_add_(0, position[kept], column[kept]) / counts
+            sums = column.new_zeros(positions + 1, column.shape[1]).index_add_(0, position, column)
+            return sums[:positions].div_(counts)
 
-        rows = torch.from_numpy(first)
         targets = mean(self.policies), mean(self.values)
-        return Samples(self.observations[rows], self.legal[rows], *targets, latest)
+        return Samples(self.observations[first], self.legal[first], *targets, latest)
+
+
+def _distinct_rows(*columns: Tensor) -> tuple[Tensor, Tensor]:
+    """The first row of each distinct value, and each row's index among those.
+
+    `np.unique` gives the same, but makes three more copies of the rows.
+    """
+    table = np.hstack([part.flatten(1).contiguous().numpy().view(np.uint8) for part in columns])
+    keys = table.view(f"V{table.shape[1]}").ravel()
+    order = keys.argsort(kind="stable")
+    keys.sort()
+    is_new = np.concatenate([[True], keys[1:] != keys[:-1]])
+    inverse = np.empty_like(order)
+    inverse[order] = is_new.cumsum() - 1
+    return torch.from_numpy(order[is_new]), torch.from_numpy(inverse)
 
 
 def check_episodes(episodes: Iterable[Episode], worker: str) -> None:
