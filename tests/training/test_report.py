@@ -86,6 +86,27 @@ def test_wandb_gets_the_metrics_offline(tmp_path):
     assert log.read_bytes().count(b"v_policy_loss") >= 2
 
 
+@pytest.mark.slow
+@pytest.mark.skipif(not importlib.util.find_spec("wandb"), reason="needs the wandb extra")
+def test_the_users_own_wandb_run_stays_open_and_apart(tmp_path):
+    script = """
+import pathlib, wandb
+from pymcts.training.config import TrainConfig
+from pymcts.training.trackers import trackers
+
+config = TrainConfig.from_tables({"game": "tictactoe", "log.wandb": "project"})
+with wandb.init(project="mine") as mine:
+    with trackers(config, pathlib.Path("."), 1) as (track,):
+        track({"iteration": 1, "loss": 0.5})
+    assert wandb.run is mine
+    wandb.log({"accuracy": 1})
+"""
+    offline = {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false", "HOME": str(tmp_path)}
+    words = isolated(sys.executable, "-c", script)
+    subprocess.run(words, env=os.environ | offline, cwd=tmp_path, check=True)
+    assert len(list(tmp_path.glob("wandb/offline-run-*/*.wandb"))) == 2
+
+
 def test_a_missing_extra_is_named(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "wandb", None)
     with pytest.raises(ValueError, match=r"log.wandb needs wandb; run `pip install wandb`"):

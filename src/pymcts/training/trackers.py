@@ -41,5 +41,8 @@ def _wandb(config: TrainConfig, folder: Path) -> Iterator[Tracker]:
     """Each start is a W&B run of its own, grouped under the folder's name."""
     wandb = require("wandb", "log.wandb")
     name, settings = folder.resolve().name, config.model_dump()
-    with wandb.init(project=config.log.wandb, group=name, dir=folder, config=settings) as run:
+    # Without "create_new", wandb hands back a run that the user has open, and we would end it.
+    with wandb.init(
+        project=config.log.wandb, group=name, dir=folder, config=settings, reinit="create_new"
+    ) as run:
         yield lambda row: run.log(row, step=int(row["iteration"]))
