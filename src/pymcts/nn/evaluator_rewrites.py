@@ -33,6 +33,7 @@ class FastestForm:
         is_compiled = any(hasattr(layer, "_orig_mod") for layer in layers)
         self._recipes = _RECIPES if has_convolutions and not is_compiled else ()
         """Those that have not failed yet. `net` is made by the first, unless it is the plain."""
+        self._runs_users_code = any(map(_has_users_code, layers))
         self._failed: list[nn.Module] = []  # A CUDA graph may still read their weights.
         self._values: list[Tensor] = []  # What the plain module gave in each comparison.
         self._positions = self._most_rows = 0
@@ -50,9 +51,11 @@ class FastestForm:
             return answer
 
     def wants_to_compare(self, rows: int) -> bool:
-        """It does so on the first positions, and on each batch that is the largest so far."""
+        """A user's code is compared on the first positions, and on each largest batch so far."""
+        if not self._recipes:
+            return False
         is_new = self._positions < _POSITIONS_COMPARED or rows > self._most_rows
-        return bool(self._recipes) and is_new
+        return self.net is self._plain or (is_new and self._runs_users_code)
 
     def compare(self, rows: Tensor) -> None:
         """Settles on the fastest form that answers `rows` as the plain module does."""
@@ -97,6 +100,12 @@ class FastestForm:
 
 def _answer(net: nn.Module, rows: Tensor) -> Pair:
     return tensor_pair(net(rows.clone()))  # A `forward` may write to its input.
+
+
+def _has_users_code(layer: nn.Module) -> bool:
+    is_stock = type(layer).__module__.startswith(("torch.nn.modules.", "pymcts.nn."))
+    is_changed = layer._forward_hooks or layer._forward_pre_hooks or "forward" in vars(layer)
+    return bool(is_changed) or not is_stock
 
 
 class _Sealed:
@@ -150,17 +159,16 @@ def _convolutions_and_norms(net: nn.Module, rows: Tensor) -> list[tuple[Any, Any
         elif inputs and not layer.training and layer.running_mean is not None:
             sources.update({source: layer for source in outputs if outputs[source] is inputs[0]})
 
-    hooks = [layer.register_forward_hook(note) for layer in net.modules() if _is_stock(layer)]
+    hooks = [
+        layer.register_forward_hook(note)
+        for layer in net.modules()
+        if type(layer) in (nn.Conv2d, nn.BatchNorm2d) and not _has_users_code(layer)
+    ]
     _answer(net, rows)
     for hook in hooks:
         hook.remove()
     norms = list(sources.values())
     return [(source, norm) for source, norm in sources.items() if norms.count(norm) == 1]
-
-
-def _is_stock(layer: nn.Module) -> bool:
-    is_changed = layer._forward_hooks or layer._forward_pre_hooks or "forward" in vars(layer)
-    return type(layer) in (nn.Conv2d, nn.BatchNorm2d) and not is_changed
 
 
 def _fold(net: nn.Module, pairs: list[tuple[Any, Any]], rows: Tensor) -> bool:
