@@ -107,13 +107,13 @@ class ExtraState(Net):
 
 
 class Closures(nn.Module):
-    """Its lambda and its hook both reach the module through a closure."""
+    """Its lambda and its hook both reach the module through a closure or a default."""
 
     def __init__(self):
         super().__init__()
         self.conv, self.norm, self.head = nn.Conv2d(2, 2, 1), nn.BatchNorm2d(2), nn.Linear(18, 10)
         self.gain = nn.Parameter(torch.ones(10))
-        self.block = lambda planes: self.norm(self.conv(planes)).flatten(1)
+        self.block = lambda planes, norm=self.norm: norm(self.conv(planes)).flatten(1)
         self.head.register_forward_hook(lambda layer, inputs, out: out * self.gain)
 
     def forward(self, planes):

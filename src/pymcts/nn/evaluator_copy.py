@@ -1,6 +1,7 @@
 """Private copies of a user's module, for searches and for the trainer's snapshots."""
 
 import copy
+import operator
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain
@@ -43,24 +44,26 @@ def copy_module(module: _Module) -> _Module:
     """
     parts = {id(part) for part in chain(module.modules(), module.parameters(), module.buffers())}
     memo: dict[int, Any] = {}
-    cells: list[CellType] = []
+    functions: list[FunctionType] = []
     for value in _contents(map(vars, module.modules()), set()):
         if _is_dotdict(value):
             memo[id(value)] = value
         elif isinstance(value, Tensor) and not value.is_leaf:
             memo[id(value)] = value.detach().clone()
-        elif isinstance(value, FunctionType):
-            own = {
-                id(cell): CellType(cell.cell_contents)
-                for cell in value.__closure__ or ()
-                if _holds_a_part(cell, parts)
-            }
-            if own:
-                memo[id(value)] = _with_cells(value, own)
-                cells += own.values()
+        elif isinstance(value, FunctionType) and (twin := _twin(value, parts)):
+            memo[id(value)] = twin
+            functions.append(value)
     clone = copy.deepcopy(module, memo)
-    for cell in cells:
-        cell.cell_contents = copy.deepcopy(cell.cell_contents, memo)
+
+    def in_the_copy(value: object) -> object:
+        return copy.deepcopy(value, memo) if _holds_a_part(value, parts) else value
+
+    for function in functions:
+        twin = memo[id(function)]
+        twin.__defaults__ = tuple(map(in_the_copy, function.__defaults__ or ())) or None
+        for old, new in zip(function.__closure__ or (), twin.__closure__ or (), strict=True):
+            if new is not old:
+                new.cell_contents = in_the_copy(old.cell_contents)
     for weight in clone.parameters():
         if not weight.is_leaf:  # A ScriptModule's copy would pass gradients to the original.
             weight.detach_().requires_grad_()
@@ -84,20 +87,23 @@ def _is_dotdict(value: object) -> bool:
     return isinstance(value, dict) and hasattr(type(value), "__getattr__")
 
 
-def _holds_a_part(cell: CellType, parts: set[int]) -> bool:
-    with suppress(ValueError):  # The cell is empty.
-        return any(
-            id(value.__self__ if isinstance(value, MethodType) else value) in parts
-            for value in _contents([cell.cell_contents], set())
-        )
-    return False
-
-
-def _with_cells(function: FunctionType, cells: dict[int, CellType]) -> FunctionType:
-    """`function` with some cells of its closure replaced. `cells` has the ids of the old ones."""
-    closure = tuple(cells.get(id(cell), cell) for cell in function.__closure__ or ())
-    twin = FunctionType(
-        function.__code__, function.__globals__, function.__name__, function.__defaults__, closure
+def _holds_a_part(holder: object, parts: set[int]) -> bool:
+    return any(
+        id(value.__self__ if isinstance(value, MethodType) else value) in parts
+        for value in _contents([holder], set())
     )
+
+
+def _twin(function: FunctionType, parts: set[int]) -> FunctionType | None:
+    """A copy with an empty cell for each that holds one of `parts`; None if it holds no part."""
+    old = function.__closure__ or ()
+    new = list(old)
+    for index, cell in enumerate(old):
+        with suppress(ValueError):  # The cell is empty.
+            if _holds_a_part(cell.cell_contents, parts):
+                new[index] = CellType()
+    if all(map(operator.is_, old, new)) and not _holds_a_part(function.__defaults__, parts):
+        return None
+    twin = FunctionType(function.__code__, function.__globals__, closure=tuple(new))
     twin.__kwdefaults__ = function.__kwdefaults__
     return twin
