@@ -51,7 +51,7 @@ class Errand(pymcts.Game):
 
 def always(action):
     def evaluator(batch):
-        logits = np.tile(np.eye(2, dtype=np.float32)[action], (len(batch), 1))
+        logits = np.tile(9 * np.eye(2, dtype=np.float32)[action], (len(batch), 1))
         return logits, np.full((len(batch), 1), -1, np.float32)
 
     return Player(f"always {action}", evaluator, pymcts.SearchConfig(0))

@@ -61,9 +61,12 @@ def test_a_plugin_that_lists_no_identity_has_the_same_canonical_forms(examples):
 
 
 def test_the_quick_playout_of_hex_wins_as_often_as_random_moves(examples):
-    config = pymcts.SearchConfig(simulations=0)
+    def value(game, seed):
+        mcts = pymcts.MCTS(game, pymcts.Rollout(1000), pymcts.SearchConfig(0), seed=seed)
+        return mcts.search(game.initial_state()).value
+
     python, native = (
-        pymcts.MCTS(game, pymcts.Rollout(3000), config, seed=0).search(game.initial_state()).value
+        np.mean([value(game, seed) for seed in range(3)])
         for game in (make_game(f"{examples}/hex.{suffix}:size=3") for suffix in ("py", "cpp"))
     )
     assert native == pytest.approx(python, abs=0.12)

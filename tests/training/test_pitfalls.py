@@ -53,7 +53,9 @@ def test_batch_norm_is_never_trained_on_one_row(tmp_path):
     game = Nim(1)
     width = game.observation_shape[0]
     net = Normed(torch.nn.BatchNorm1d(width), torch.nn.Linear(width, game.num_actions + 1))
-    (row,) = run(tmp_path, 1, {"data.warm_up": 2, "data.merge": "average"}, game, net=net)
+    # On one position, batch norm gives other values in training, which can look like divergence.
+    settings = {"data.warm_up": 2, "data.merge": "average", "optimizer.divergence": 100.0}
+    (row,) = run(tmp_path, 1, settings, game, net=net)
     assert (row["trained_on"], row["steps"]) == (1, 3)
 
 
