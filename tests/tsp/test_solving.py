@@ -119,7 +119,7 @@ def test_remembered_values_equal_fresh_rollouts(bundled, monkeypatch):
 
 
 def test_search_encodes_once_and_finds_optima_that_x8_misses(untrained):
-    instances, calls = uniform(3, 8), []
+    instances, calls = uniform(48, 7), []
     best = [optimum(cities) for cities in instances]
     x8 = [solution.length for solution in solve_many(instances, untrained, method="x8")]
     assert sum(x8) > 1.01 * sum(best)
@@ -130,7 +130,7 @@ def test_search_encodes_once_and_finds_optima_that_x8_misses(untrained):
 
 
 def test_each_method_improves_on_the_one_it_starts_from(untrained):
-    instances = [*uniform(3, 12), uniform(7)]
+    instances = [*uniform(16, 10), uniform(7)]
     lengths = {}
     for method, budget in BUDGETS.items():
         found = solve_many(instances, untrained, method=method, **budget)

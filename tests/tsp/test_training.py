@@ -62,12 +62,12 @@ def test_the_decoder_equals_the_papers_formula(policy):
 
 
 def test_tours_are_sampled_with_their_stated_probability(policy):
-    starts = torch.zeros(1, 20_000, dtype=torch.long)
+    starts = torch.zeros(1, 100_000, dtype=torch.long)
     generator = torch.Generator().manual_seed(0)
     tours, log_probability = roll_out(policy(torch.rand(1, 4, 2)), starts, generator)
     distinct, which, counts = tours[0].unique(dim=0, return_inverse=True, return_counts=True)
     assert (distinct.sort().values == torch.arange(4)).all()
-    torch.testing.assert_close(counts[which] / 20_000, log_probability[0].exp(), atol=0.01, rtol=0)
+    torch.testing.assert_close(counts[which] / 100_000, log_probability[0].exp(), atol=0.01, rtol=0)
 
 
 def test_the_loss_uses_the_mean_over_starts_as_its_baseline():
@@ -110,9 +110,11 @@ def test_as_many_reference_lengths_as_are_allowed_can_be_read_back(tmp_path):
 
 
 def test_training_shortens_tours(tmp_path, policy):
-    sets = [ValidationSet(cities=8, instances=64)]
-    trained = train(tmp_path, TINY | {"epochs": 1, "batches": 60, "learning_rate": 0.01}, threads=1)
-    assert validate(trained, sets)["length_8"] < 0.9 * validate(policy, sets)["length_8"]
+    """Over seeds and processors, the tours come to about 0.75 of the untrained ones."""
+    sets = [ValidationSet(cities=12, instances=128)]
+    longer = {"epochs": 1, "batches": 160, "batch_size": 32, "shards": 1, "learning_rate": 0.01}
+    trained = train(tmp_path, TINY | longer | {"curriculum": {"start": 12, "stop": 12}}, threads=1)
+    assert validate(trained, sets)["length_12"] < 0.9 * validate(policy, sets)["length_12"]
 
 
 def test_a_resumed_run_equals_an_unbroken_one_on_any_threads(tmp_path):
