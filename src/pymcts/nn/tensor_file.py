@@ -13,7 +13,8 @@ from torch import Tensor
 
 from pymcts.arguments import whole
 from pymcts.errors import FileError
-from pymcts.files import NewerFormatError, write_atomically
+from pymcts.files import NewerFormatError as NewerFormatError
+from pymcts.files import write_atomically
 
 VERSION = 1
 MAX_BYTES = 8 << 30

@@ -25,7 +25,7 @@ class Batch:
         points = np.concatenate([augment(unit_square(on_plane(p)))[:forms] for p in problems])
         cities = torch.from_numpy(points).float().to(policy.device)
         pieces = []
-        for views in cities.split(max(1, PAIRS_AT_ONCE // self.cities**2)):
+        for views in torch.split(cities, max(1, PAIRS_AT_ONCE // self.cities**2)):
             deadline.check()
             pieces.append(policy(views).checked())
         self.encoding = Encoding.join(pieces, deadline)

@@ -1,6 +1,6 @@
 """POMO's attention network (Kwon et al., 2020): encode an instance once, then decode many tours."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import torch
@@ -26,15 +26,20 @@ class Encoding(NamedTuple):
     deadline: Deadline = NEVER  # checked at every step of decoding
 
     @classmethod
+    def of(cls, tensors: Iterable[Tensor], deadline: Deadline = NEVER) -> "Encoding":
+        first, last, keys, values, pointers, bias = tensors
+        return cls(first, last, keys, values, pointers, bias, deadline)
+
+    @classmethod
     def join(cls, encodings: Sequence["Encoding"], deadline: Deadline) -> "Encoding":
         parts = zip(*(each.tensors() for each in encodings), strict=True)
-        return cls._make([*map(torch.cat, parts), deadline])
+        return cls.of(map(torch.cat, parts), deadline)
 
     def tensors(self) -> tuple[Tensor, ...]:
         return self[:-1]
 
     def select(self, instances: slice) -> "Encoding":
-        return self._make([*(part[instances] for part in self.tensors()), self.deadline])
+        return self.of((part[instances] for part in self.tensors()), self.deadline)
 
     def checked(self) -> "Encoding":
         if not all(part.isfinite().all() for part in self.tensors()):
@@ -85,7 +90,7 @@ class Policy(nn.Module):
             bias = bias + nearness
         keys, values = _split_heads(keys, config.heads), _split_heads(values, config.heads)
         parts = first, last, keys, values, pointers, bias
-        return Encoding._make([*(part.contiguous() for part in parts), NEVER])
+        return Encoding.of(part.contiguous() for part in parts)
 
     @property
     def device(self) -> torch.device:
