@@ -175,6 +175,17 @@ def test_an_owner_may_offer_batches_itself():
     assert max(net.batches) > 4
 
 
+def test_batches_that_differ_from_the_callback_are_not_used():
+    class Mirrored(ArrayNet):
+        def policy_value_batch(self, planes):
+            return self.policy_value(planes[..., ::-1])
+
+    mcts = MCTS(Mirrored().policy_value_fn, n_playout=20, batched=True)
+    with pytest.warns(UserWarning, match="does not give the callback's answers"):
+        mcts.get_move_probs(Board())
+    assert max(mcts._policy.__self__.batches[-20:]) == 1
+
+
 def test_batched_mode_follows_a_module_that_replaces_the_old_one():
     net = TorchNet()
     mcts = MCTS(net.policy_value_fn, n_playout=20, batched=True)

@@ -93,7 +93,7 @@ class GameAdapter(Game):
     def render(self, state: _Turn) -> str:
         board = canonical(self.game, state.board, -1 if state.seat == 1 else 1)
         if not hasattr(self.game, "display"):
-            printable = type(board).__str__ is not object.__str__
+            printable = str(board) != object.__repr__(board)
             return str(board if printable else _numbers(board))
         with contextlib.redirect_stdout(io.StringIO()) as text:
             self.game.display(board)
@@ -110,7 +110,7 @@ class GameAdapter(Game):
         # A canonical form that leaves the sides as they are, like Tafl's, does not say who asks.
         sided = game.stringRepresentation(opposite) != game.stringRepresentation(board)
         player = -1 if seat and not sided else 1
-        result = np.asarray(game.getGameEnded(copied(board), player), float).item()
+        result: float = np.asarray(game.getGameEnded(copied(board), player), float).item()
         if abs(result) == 1:
             return result
         # One side's margin is the other's loss, whereas a draw is the same for both.

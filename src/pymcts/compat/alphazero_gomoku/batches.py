@@ -31,11 +31,8 @@ KNOWN_CALLBACKS: Final[dict[str | None, str]] = {
 }
 """Each of the originals' callbacks does no more than run this attribute of its owner."""
 
-_KNOWN_CC_FNS = {
-    *("3e4b953d590e897c", "56c2883cf84ae674"),  # cc_state, in slap6.py and slap6b.py
-    *("e21923fc47758409", "b6280e16a1c1e018"),  # cc_pos
-    "bbc85681589c0cd8",  # stone_pos
-}
+# cc_state, cc_pos and stone_pos, in slap's slap6b.py
+_KNOWN_CC_FNS = {"56c2883cf84ae674", "b6280e16a1c1e018", "bbc85681589c0cd8"}
 
 
 class Batches:
@@ -51,25 +48,35 @@ class Batches:
 
     def net(self, board: Board, evaluate: Callable[[Board], Reply]) -> CachedNet | None:
         """None, after one warning, if there is none."""
-        if self._given_up:
-            return None
+        if not self._given_up and (fault := self._catch_up(board, evaluate)):
+            self._given_up = True
+            warnings.warn(
+                f"batched mode is off, because {fault}. For batches, pass a method of an object "
+                "that also has policy_value_batch(planes), which returns the callback's "
+                "(probabilities, values) for many boards.",
+                stacklevel=2,
+            )
+        return None if self._given_up else self._net
+
+    def _catch_up(self, board: Board, evaluate: Callable[[Board], Reply]) -> str | None:
+        """Makes the batch form match the callback as it is now, or says why it cannot."""
         if (route := self._route()) is None:
-            return self._give_up("the callback is not an original's, so a net may not be all of it")
+            return "the callback is not an original's, and may do more than run its net"
         source = _source(self._owner, route)
         if self._net is not None and source == self._made_from:
             self._net.refresh()
             if _agrees(self._net.evaluator, self._trials[:1], evaluate):
-                return self._net
+                return None
         try:
             evaluator = prepare(_evaluator(self._owner, route, board))
         except (Error, ValueError) as error:
-            return self._give_up(f"{route} cannot be run on batches ({error})")
+            return f"{route} cannot be run on batches ({error})"
         self._trials = _trial_boards(board)
         if not _agrees(evaluator, self._trials, evaluate):
-            return self._give_up(f"{route} does not give the callback's answers")
+            return f"{route} does not give the callback's answers"
         self._net, self._made_from = CachedNet(evaluator), source
         self._net.refresh()
-        return self._net
+        return None
 
     def _route(self) -> str | None:
         """The attribute of the callback's owner that answers for it."""
@@ -79,15 +86,6 @@ class Batches:
         if cc_fn and fingerprint(cc_fn) not in _KNOWN_CC_FNS:
             return None
         return KNOWN_CALLBACKS.get(fingerprint(self.callback))
-
-    def _give_up(self, reason: str) -> None:
-        self._given_up = True
-        warnings.warn(
-            f"batched mode is off, because {reason}. For batches, pass a method of an object "
-            "that also has policy_value_batch(planes), which returns the callback's "
-            "(probabilities, values) for many boards.",
-            stacklevel=3,
-        )
 
 
 def _source(owner: Any, route: str) -> object:

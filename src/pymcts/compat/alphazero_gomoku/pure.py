@@ -27,7 +27,7 @@ class PureMCTS(KeptTree):
         tree.configure(real("c_puct", self._c_puct), playouts, Batching())
         if tree.standard:
             return tree.driver.evaluate(tree.search, Rollout())
-        report_own_rules(type(tree.board))
+        report_own_rules(type(tree.board).__name__)
         return tree.run(partial(_roll_out, random.Random(global_seed())))
 
 

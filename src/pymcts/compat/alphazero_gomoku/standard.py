@@ -67,13 +67,13 @@ def find_standard(board: Board) -> Standard | None:
 
 
 @lru_cache(maxsize=16)
-def report_own_rules(kind: type) -> None:
+def report_own_rules(class_name: str) -> None:
     """Once for each class, in the searches that are much slower without the native game."""
     log.warning(
         "This %s is searched by its own Python methods, which is slower. The native Gomoku "
         "stands in only for the unchanged Board of AlphaZero_Gomoku or slap, up to 20x20, in a "
         "position that was reached by play.",
-        kind.__name__,
+        class_name,
     )
 
 

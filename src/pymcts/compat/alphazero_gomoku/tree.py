@@ -59,7 +59,7 @@ class BoardTree:
         state = standard.state_of(board) if standard and usable else None
         self.standard = None if state is None else standard
         if observed and not self.standard:
-            report_own_rules(type(board))
+            report_own_rules(type(board).__name__)
         game = self.standard.game if self.standard else OwnRules(board, observed=observed)
         self.driver = Driver(game)
         self.search = self.driver.plant(seed)
