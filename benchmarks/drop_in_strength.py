@@ -13,11 +13,11 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from pymcts.compat.replies import softmax
 
 import pymcts
 from pymcts.arena.elo import elo, score_interval
 from pymcts.compat.alphazero_gomoku import MCTSPlayer
-from pymcts.compat.replies import softmax
 from pymcts.nn import OnnxEvaluator
 
 # A stone near the centre would decide the game by itself.

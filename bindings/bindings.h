@@ -19,15 +19,16 @@ using Array = py::array_t<T, py::array::c_style | py::array::forcecast>;
 
 void bind_games(py::module_& module);
 void bind_search(py::module_& module);
+void bind_backends(py::module_& module);
 void bind_engine(py::module_& module);
 
 // Between a state as the search stores it and as Python sees it.
 StateBuffer load_state(const Game& game, const py::object& state);
 py::object state_object(const Game& game, const void* state);
 
-inline std::vector<py::ssize_t> batch_shape(const Game& game, py::ssize_t rows) {
+inline std::vector<py::ssize_t> batch_shape(py::ssize_t rows, const std::vector<int>& row_shape) {
   std::vector<py::ssize_t> shape{rows};
-  shape.insert(shape.end(), game.spec.observation_shape.begin(), game.spec.observation_shape.end());
+  shape.insert(shape.end(), row_shape.begin(), row_shape.end());
   return shape;
 }
 

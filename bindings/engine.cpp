@@ -1,5 +1,3 @@
-#include "engine/engine.h"
-
 #include <algorithm>
 #include <array>
 #include <exception>
@@ -15,6 +13,7 @@
 
 #include "bindings.h"
 #include "engine/episode.h"
+#include "engine/scheduler.h"
 
 namespace pymcts {
 namespace {
@@ -26,54 +25,58 @@ using namespace py::literals;
 int forks = 0;
 
 template <class Real>
-bool in_range(const Game& game, std::span<const Real> values) {
+bool in_range(const Game& game, std::span<const Real> values, size_t values_per_row) {
   if (!game.spec.value_range) return true;
   const auto [low, high] = *game.spec.value_range;
   const float slack = (high - low) / 100;  // for half precision and int8
-  const float least = low - slack, most = high + slack;
-  return std::ranges::all_of(values, [&](Real value) { return least <= value && value <= most; });
+  const auto fits = [&](Real value) { return low - slack <= value && value <= high + slack; };
+  for (size_t at = 0; at < values.size(); at += values_per_row) {
+    if (!std::ranges::all_of(values.subspan(at, game.value_size), fits)) return false;
+  }
+  return true;
 }
 
-// An Engine, with the arrays that its batches are written to.
-class Driver {
+// A Scheduler as Python sees it: its batches are NumPy arrays, and it releases the GIL.
+class PythonScheduler {
  public:
-  Driver(const std::shared_ptr<const Game>& game, const EngineSettings& settings,
-         std::vector<std::shared_ptr<Task>> tasks, std::shared_ptr<Cache> cache)
+  PythonScheduler(const std::shared_ptr<const Game>& game,
+                  const std::shared_ptr<const Backend>& backend, const SchedulerSettings& settings,
+                  std::vector<std::shared_ptr<Task>> tasks, std::shared_ptr<Cache> cache)
       : game_(game),
+        backend_(backend),
         batch_size_(settings.batch_size),
-        engine_(std::make_unique<Engine>(game, settings, std::move(tasks), std::move(cache))) {
-    if (settings.evaluator != Evaluator::kBatches) return;
-    for (int lane = 0; lane < engine_->lanes(); ++lane) renew(lane);
+        scheduler_(std::make_unique<Scheduler>(game, backend, settings, std::move(tasks),
+                                               std::move(cache))) {
+    if (backend->traits.mode != Backend::Mode::kBatchesInCaller) return;
+    for (Batch& batch : scheduler_->batches()) give_new_array(batch);
   }
 
-  Driver(const Driver&) = delete;
-  ~Driver() { close(); }
+  PythonScheduler(const PythonScheduler&) = delete;
+  ~PythonScheduler() { close(); }
 
-  Engine& engine() const {
+  Scheduler& scheduler() const {
     if (forks != forks_at_start_) {
       throw std::runtime_error("a search cannot go on in a forked process; start a new one");
     }
-    if (!engine_) throw std::logic_error("the engine is closed");
-    return *engine_;
+    if (!scheduler_) throw std::logic_error("the scheduler is closed");
+    return *scheduler_;
   }
 
   py::object take() {
-    // Whoever kept the last batch keeps its memory too.
-    if (lane_ >= 0 && arrays_[lane_].ref_count() > 1) renew(lane_);
-    natively([&] { lane_ = engine().take(); });
-    if (lane_ < 0) return py::none();
-    return arrays_[lane_][py::slice(0, engine().batch(lane_).rows, 1)];
+    // If Python still holds the last batch, its array is not written to again.
+    if (last_ != nullptr && array_of(*last_).ref_count() > 1) give_new_array(*last_);
+    without_gil([&] { last_ = scheduler().take(); });
+    if (last_ == nullptr) return py::none();
+    return array_of(*last_)[py::slice(0, last_->rows, 1)];
   }
 
   // The states behind the rows of the batch just taken.
   py::list states() const {
     Batch& batch = taken();
     py::list states(batch.rows);
-    for (const Batch::Part& part : batch.parts) {
-      for (const Batch::Request& request : batch.waiting(part)) {
-        states[request.row] = state_object(*game_, batch.queries[request.place].leaf.state.get());
-      }
-    }
+    batch.for_each_waiting([&](const Batch::Part& /*part*/, const Batch::Entry& entry) {
+      states[entry.row] = state_object(*game_, batch.request(entry).leaf.state.get());
+    });
     return states;
   }
 
@@ -81,79 +84,94 @@ class Driver {
   std::vector<std::vector<int>> paths() const {
     Batch& batch = taken();
     std::vector<std::vector<int>> paths(batch.rows);
-    for (const Batch::Part& part : batch.parts) {
-      for (const Batch::Request& request : batch.waiting(part)) {
-        const Leaf& leaf = batch.queries[request.place].leaf;
-        paths[request.row] = engine().search_of(part).actions_to(leaf);
-      }
-    }
+    batch.for_each_waiting([&](const Batch::Part& part, const Batch::Entry& entry) {
+      paths[entry.row] = scheduler().search_of(part).actions_to(batch.request(entry).leaf);
+    });
     return paths;
   }
 
   // Leaves a row only these of its actions, in this order, by which the drop-ins break ties.
   void set_moves(int row, const std::vector<Action>& actions) {
     Batch& batch = taken();
-    for (const Batch::Part& part : batch.parts) {
-      for (const Batch::Request& request : batch.waiting(part)) {
-        if (request.row != row) continue;
-        Leaf& leaf = batch.queries[request.place].leaf;
-        std::set<Action> open(leaf.actions.begin(), leaf.actions.begin() + leaf.num_moves);
-        if (!std::ranges::all_of(actions, [&](Action action) { return open.erase(action) > 0; })) {
-          throw EvaluatorError("the evaluator gave a move that is illegal, or gave one twice");
-        }
-        std::ranges::copy(actions, leaf.actions.begin());
-        leaf.num_moves = static_cast<int>(actions.size());
+    batch.for_each_waiting([&](const Batch::Part& /*part*/, const Batch::Entry& entry) {
+      if (entry.row != row) return;
+      Leaf& leaf = batch.request(entry).leaf;
+      std::set<Action> open(leaf.actions.begin(), leaf.actions.begin() + leaf.num_moves);
+      if (!std::ranges::all_of(actions, [&](Action action) { return open.erase(action) > 0; })) {
+        throw EvaluatorError("the evaluator gave a move that is illegal, or gave one twice");
       }
-    }
+      std::ranges::copy(actions, leaf.actions.begin());
+      leaf.num_moves = static_cast<int>(actions.size());
+    });
   }
 
   // Returns whether the values lie in the game's range.
   template <class Real>
-  bool give(const Array<Real>& policies, const Array<Real>& values) {
-    Engine& engine = this->engine();
+  bool give(Reply::Policy policy, const Array<Real>& policies, const Array<Real>& values) {
     const py::ssize_t rows = taken().rows;
-    if (policies.size() != rows * game_->spec.num_actions ||
-        values.size() != rows * game_->value_size) {
+    const int width = backend_->traits.values_per_row;
+    if (policies.size() != rows * game_->spec.num_actions || values.size() != rows * width) {
       throw py::value_error("the reply does not fit the batch");
     }
-    natively([&] {
-      const Reply<Real> reply{policies.data(), values.data()};
-      engine.check(reply);
-      engine.give(reply);
+    const auto numbers = [](const Array<Real>& array) {
+      return std::span(array.data(), array.size());
+    };
+    const Reply reply{policy, numbers(policies), numbers(values), width};
+    without_gil([&] {
+      scheduler().check(reply);
+      scheduler().give(reply);
     });
-    return in_range(*game_, std::span(values.data(), values.size()));
+    return in_range(*game_, numbers(values), width);
   }
 
-  // A forked child has the engine but not its threads, so it must neither wait for nor join them.
+  std::optional<Result> snapshot(int task) {
+    std::optional<Result> result;
+    without_gil([&] { result = scheduler().snapshot(task); });
+    return result;
+  }
+
+  // Another thread may call it at any time. The GIL keeps it apart from `close`.
+  void stop() {
+    if (scheduler_) scheduler_->stop();
+  }
+
+  // A forked child has the scheduler but not its threads, so it must not wait for or join them.
   void close() {
-    if (forks != forks_at_start_) std::ignore = engine_.release();
-    engine_.reset();
+    if (forks != forks_at_start_) std::ignore = scheduler_.release();
+    scheduler_.reset();
   }
 
  private:
   Batch& taken() const {
-    if (!engine().awaits_reply()) throw std::logic_error("no batch has been taken");
-    return engine().batch(lane_);
+    if (scheduler().taken() == nullptr) throw std::logic_error("no batch has been taken");
+    return *scheduler().taken();
   }
 
-  void renew(int lane) {
-    py::array_t<float> array(batch_shape(*game_, batch_size_));
-    engine().set_memory(lane, array.mutable_data());
-    arrays_[lane] = std::move(array);
+  py::object& array_of(const Batch& batch) {
+    return arrays_[&batch - scheduler().batches().data()];
   }
 
+  void give_new_array(Batch& batch) {
+    const Backend::Input& input = backend_->traits.input;
+    py::array array(py::dtype(input.format), batch_shape(batch_size_, input.shape));
+    batch.inputs = static_cast<std::byte*>(array.mutable_data());
+    array_of(batch) = std::move(array);
+  }
+
+  // A Python game needs the GIL all the time.
   template <class Work>
-  void natively(Work work) const {
+  void without_gil(Work work) const {
     std::optional<py::gil_scoped_release> released;
     if (game_->traits.native) released.emplace();
     work();
   }
 
   std::shared_ptr<const Game> game_;
+  std::shared_ptr<const Backend> backend_;
   int batch_size_;
-  std::array<py::object, 2> arrays_;  // outlive the engine, whose workers write to them
-  std::unique_ptr<Engine> engine_;
-  int lane_ = -1;
+  std::array<py::object, 2> arrays_;  // outlive the scheduler, whose workers write to them
+  std::unique_ptr<Scheduler> scheduler_;
+  Batch* last_ = nullptr;  // that `take` returned
   int forks_at_start_ = forks;
 };
 
@@ -171,16 +189,16 @@ py::array handed_over(std::vector<T>& items, const std::vector<py::ssize_t>& sha
   return {type, shape, owned.release()->data(), owner};
 }
 
-py::dict describe_result(const SearchTask& task) {
-  static constexpr std::array kStops{"simulations", "time", "memory", "proof"};
-  if (!task.result) throw std::logic_error("the search has not ended");
-  const Result& result = *task.result;
-  const py::dict stats("simulations"_a = result.stats.simulations,
-                       "evaluations"_a = result.stats.evaluations,
-                       "cache_hits"_a = result.stats.cache_hits,
-                       "collisions"_a = result.stats.collisions, "seconds"_a = result.seconds,
-                       "nodes"_a = result.nodes, "memory_bytes"_a = result.memory_bytes,
-                       "stopped_by"_a = kStops[static_cast<size_t>(result.stop)]);
+py::object describe(const std::optional<Result>& found) {
+  static constexpr std::array kStops{"simulations", "time", "memory", "proof", "stop"};
+  if (!found) return py::none();
+  const Result& result = *found;
+  const char* stop = result.stop ? kStops[static_cast<size_t>(*result.stop)] : nullptr;
+  const py::dict stats(
+      "simulations"_a = result.stats.simulations, "evaluations"_a = result.stats.evaluations,
+      "cache_hits"_a = result.stats.cache_hits, "collisions"_a = result.stats.collisions,
+      "seconds"_a = result.seconds, "nodes"_a = result.nodes,
+      "memory_bytes"_a = result.memory_bytes, "stopped_by"_a = stop);
   return py::dict("action"_a = result.action, "visits"_a = copied(result.visits),
                   "policy"_a = copied(result.policy), "q"_a = copied(result.q),
                   "value"_a = result.value, "proven"_a = result.proven,
@@ -196,21 +214,22 @@ py::dict take_episode(EpisodeTask& task) {
   std::vector<py::ssize_t> by_value{samples};
   if (game.value_size > 1) by_value.push_back(game.value_size);
   return py::dict(
-      "id"_a = task.place.game, "actions"_a = episode.actions,
+      "id"_a = task.position.game, "actions"_a = episode.actions,
       "returns"_a = copied(episode.returns), "truncated"_a = episode.truncated,
       "simulations"_a = episode.stats.simulations, "evaluations"_a = episode.stats.evaluations,
       "cache_hits"_a = episode.stats.cache_hits, "plies"_a = handed_over(episode.plies, {samples}),
-      "observations"_a = handed_over(episode.observations, batch_shape(game, samples)),
+      "observations"_a =
+          handed_over(episode.observations, batch_shape(samples, game.spec.observation_shape)),
       "legal"_a = handed_over(episode.legal, by_action, py::dtype::of<bool>()),
       "policies"_a = handed_over(episode.policies, by_action),
       "values"_a = handed_over(episode.values, by_value),
       "search_values"_a = handed_over(episode.search_values, by_value));
 }
 
-py::list drain_events(const Driver& driver) {
+py::list drain_events(const PythonScheduler& self) {
   static constexpr std::array kKinds{"asked", "answered", "moved"};
   py::list events;
-  for (const Event& event : std::exchange(driver.engine().events, {})) {
+  for (const Event& event : std::exchange(self.scheduler().events, {})) {
     events.append(py::make_tuple(kKinds[static_cast<size_t>(event.kind)], event.slot, event.game,
                                  event.ply, event.leaf, event.row, event.value, event.action));
   }
@@ -227,10 +246,10 @@ void bind_tasks(py::module_& module) {
       .def_readwrite("first_moves", &PlaySettings::first_moves)
       .def_readwrite("fast_fraction", &PlaySettings::fast_fraction)
       .def_readwrite("fast_simulations", &PlaySettings::fast_simulations);
-  const py::classh<Task> task(module, "Task");
+  const py::classh<Task> base(module, "Task");
   py::classh<SearchTask, Task>(module, "SearchTask")
       .def(py::init<std::shared_ptr<Search>, bool>())
-      .def("fields", &describe_result);
+      .def("fields", [](const SearchTask& task) { return describe(task.result); });
   py::classh<EpisodeTask, Task>(module, "EpisodeTask")
       .def(py::init<std::shared_ptr<const Game>, std::shared_ptr<const PlaySettings>, uint64_t,
                     uint64_t>())
@@ -244,39 +263,37 @@ void bind_engine(py::module_& module) {
   pthread_atfork(nullptr, nullptr, [] { ++forks; });
 #endif
   bind_tasks(module);
-  py::enum_<Evaluator>(module, "Evaluator")
-      .value("BATCHES", Evaluator::kBatches)
-      .value("UNIFORM", Evaluator::kUniform)
-      .value("ROLLOUT", Evaluator::kRollout);
-  py::class_<EngineSettings>(module, "EngineSettings")
+  py::enum_<Reply::Policy>(module, "Policy")
+      .value("LOGITS", Reply::Policy::kLogits)
+      .value("PROBABILITIES", Reply::Policy::kProbabilities);
+  py::class_<SchedulerSettings>(module, "SchedulerSettings")
       .def(py::init())
-      .def_readwrite("evaluator", &EngineSettings::evaluator)
-      .def_readwrite("rollouts", &EngineSettings::rollouts)
-      .def_readwrite("batch_size", &EngineSettings::batch_size)
-      .def_readwrite("leaves", &EngineSettings::leaves)
-      .def_readwrite("threads", &EngineSettings::threads)
-      .def_readwrite("pipeline", &EngineSettings::pipeline)
-      .def_readwrite("canonical", &EngineSettings::canonical)
-      .def_readwrite("audit", &EngineSettings::audit);
+      .def_readwrite("batch_size", &SchedulerSettings::batch_size)
+      .def_readwrite("leaves", &SchedulerSettings::leaves)
+      .def_readwrite("threads", &SchedulerSettings::threads)
+      .def_readwrite("pipeline", &SchedulerSettings::pipeline)
+      .def_readwrite("audit", &SchedulerSettings::audit);
   py::classh<Cache>(module, "Cache").def(py::init<size_t>()).def("clear", &Cache::clear);
 
-  py::class_<Driver>(module, "Engine")
-      .def(py::init<const std::shared_ptr<const Game>&, const EngineSettings&,
-                    std::vector<std::shared_ptr<Task>>, std::shared_ptr<Cache>>())
-      .def("take", &Driver::take)
-      .def("states", &Driver::states)
-      .def("paths", &Driver::paths)
-      .def("set_moves", &Driver::set_moves)
-      .def("give", &Driver::give<float>)
-      .def("give_probabilities", &Driver::give<double>)
-      .def("awaits_reply", [](const Driver& driver) { return driver.engine().awaits_reply(); })
-      .def("has_cut_off_rollouts",
-           [](const Driver& driver) { return driver.engine().has_cut_off_rollouts(); })
-      .def("done", [](const Driver& driver) { return driver.engine().done(); })
+  using Self = PythonScheduler;
+  py::class_<Self>(module, "Scheduler")
+      .def(py::init<const std::shared_ptr<const Game>&, const std::shared_ptr<const Backend>&,
+                    const SchedulerSettings&, std::vector<std::shared_ptr<Task>>,
+                    std::shared_ptr<Cache>>())
+      .def("take", &Self::take)
+      .def("states", &Self::states)
+      .def("paths", &Self::paths)
+      .def("set_moves", &Self::set_moves)
+      .def("give", &Self::give<float>)
+      .def("give_doubles", &Self::give<double>)
+      .def("awaits_reply", [](const Self& self) { return self.scheduler().taken() != nullptr; })
+      .def("done", [](const Self& self) { return self.scheduler().done(); })
+      .def("stop", &Self::stop)
+      .def("snapshot", [](Self& self, int task) { return describe(self.snapshot(task)); })
       .def("drain_finished",
-           [](const Driver& driver) { return std::exchange(driver.engine().finished, {}); })
+           [](const Self& self) { return std::exchange(self.scheduler().finished, {}); })
       .def("drain_events", &drain_events)
-      .def("close", &Driver::close);
+      .def("close", &Self::close);
 }
 
 }  // namespace pymcts

@@ -2,7 +2,7 @@
 #include <utility>
 
 #include "bindings.h"
-#include "engine/query.h"
+#include "engine/request.h"
 #include "exclusive.h"
 
 namespace pymcts {
@@ -38,5 +38,6 @@ PYBIND11_MODULE(_core, module) {
   pymcts::bind_exclusive(module);
   pymcts::bind_games(module);
   pymcts::bind_search(module);
+  pymcts::bind_backends(module);
   pymcts::bind_engine(module);
 }

@@ -66,9 +66,7 @@ void bind_settings(py::module_& module) {
       .def_readwrite("scan_root", &Settings::scan_root)
       .def_readwrite("noise", &Settings::noise)
       .def_readwrite("temperature", &Settings::temperature)
-      .def_readwrite("first_proof", &Settings::first_proof)
-      .def_readwrite("shuffle", &Settings::shuffle)
-      .def_readwrite("share_positions", &Settings::share_positions);
+      .def_readwrite("shuffle", &Settings::shuffle);
 }
 
 std::optional<Index> present(Index index) {

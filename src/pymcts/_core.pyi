@@ -112,8 +112,6 @@ class Settings:
     noise: Dirichlet | None
     temperature: float
     shuffle: bool
-    share_positions: bool
-    first_proof: bool
 
 class Search:
     def __init__(self, game: Game, settings: Settings, seed: int, stream: int, /) -> None: ...
@@ -148,39 +146,51 @@ class EpisodeTask(Task):
     def __init__(self, game: Game, settings: PlaySettings, seed: int, id: int, /) -> None: ...
     def fields(self) -> dict[str, Any]: ...
 
-class Evaluator(Enum):
-    BATCHES = 0
-    UNIFORM = 1
-    ROLLOUT = 2
+class Backend:
+    @property
+    def cacheable(self) -> bool: ...
+    def take_warning(self) -> str | None: ...
 
-class EngineSettings:
-    evaluator: Evaluator
-    rollouts: int
+backends: Any  # a module, with a subclass of Backend for each line in bindings/backends.cpp
+
+class Policy(Enum):
+    LOGITS = 0
+    PROBABILITIES = 1
+
+class SchedulerSettings:
     batch_size: int
     leaves: int
     threads: int
     pipeline: bool
-    canonical: bool
     audit: bool
 
 class Cache:
     def __init__(self, size: int, /) -> None: ...
     def clear(self) -> None: ...
 
-class Engine:
+class Scheduler:
     def __init__(
-        self, game: Game, settings: EngineSettings, tasks: Sequence[Task], cache: Cache | None, /
+        self,
+        game: Game,
+        backend: Backend,
+        settings: SchedulerSettings,
+        tasks: Sequence[Task],
+        cache: Cache | None,
+        /,
     ) -> None: ...
     def take(self) -> NDArray[np.float32] | None: ...
     def states(self) -> list[Any]: ...
     def paths(self) -> list[list[int]]: ...
     def set_moves(self, row: int, actions: Sequence[int], /) -> None: ...
-    def give(self, logits: NDArray[np.float32], values: NDArray[np.float32], /) -> bool: ...
-    def give_probabilities(
-        self, probabilities: NDArray[np.float64], values: NDArray[np.float64], /
+    def give(
+        self, policy: Policy, policies: NDArray[np.float32], values: NDArray[np.float32], /
+    ) -> bool: ...
+    def give_doubles(
+        self, policy: Policy, policies: NDArray[np.float64], values: NDArray[np.float64], /
     ) -> bool: ...
     def awaits_reply(self) -> bool: ...
-    def has_cut_off_rollouts(self) -> bool: ...
+    def stop(self) -> None: ...
+    def snapshot(self, task: int, /) -> dict[str, Any] | None: ...
     def done(self) -> bool: ...
     def drain_finished(self) -> list[int]: ...
     def drain_events(self) -> list[Event]: ...

@@ -8,7 +8,7 @@ from toys import Dice, ExtraTurns, ThreeWay, Treasure
 
 import pymcts
 from pymcts import AuditError, PlayConfig, SearchConfig, _core
-from pymcts.search import driver, jobs
+from pymcts.search import jobs
 from pymcts.search.audit import BatchAudit, Event
 from pymcts.search.audit_trial import audit_trial
 
@@ -85,15 +85,15 @@ def test_a_fault_in_the_log_is_caught(monkeypatch, complaint, kind, change):
     ("complaint", "method"), [("got another's reply", "give"), ("not its position", "take")]
 )
 def test_rows_that_swap_on_the_way_are_caught(monkeypatch, complaint, method):
-    class Swapping(_core.Engine):
+    class Swapping(_core.Scheduler):
         def take(self):
             batch = super().take()
             return batch[::-1].copy() if method == "take" and batch is not None else batch
 
-        def give(self, logits, values):
-            super().give(logits, values[::-1].copy() if method == "give" else values)
+        def give(self, policy, logits, values):
+            super().give(policy, logits, values[::-1].copy() if method == "give" else values)
 
-    monkeypatch.setattr(driver._core, "Engine", Swapping)
+    monkeypatch.setattr(_core, "Scheduler", Swapping)
     assert len(play(audit=False)) == 6
     with pytest.raises(AuditError, match=complaint):
         play()

@@ -5,13 +5,13 @@
 
 namespace pymcts {
 
-Batch::Batch(const Game& game, int places)
-    : game_(&game),
-      requests_(places),
-      by_key_(std::bit_ceil(2U * static_cast<unsigned>(places))),
-      row_of_(places) {
-  queries.reserve(places);
-  for (int place = 0; place < places; ++place) queries.emplace_back(game);
+Batch::Batch(const Game& game, int capacity, size_t input_bytes)
+    : input_bytes_(input_bytes),
+      entries_(capacity),
+      by_key_(std::bit_ceil(2U * static_cast<unsigned>(capacity))),
+      row_of_(capacity) {
+  requests_.reserve(capacity);
+  for (int index = 0; index < capacity; ++index) requests_.emplace_back(game);
 }
 
 void Batch::add_part(int slot, int capacity) {
@@ -24,44 +24,38 @@ void Batch::clear() {
   rows = 0;
 }
 
-Batch::Request* Batch::find_equal(Request& request) {
-  for (size_t at = request.key;; ++at) {
-    Request*& entry = by_key_[at & (by_key_.size() - 1)];
-    if (entry == nullptr) entry = &request;
-    if (entry->key == request.key) return entry;
+Batch::Entry* Batch::find_equal(Entry& entry) {
+  for (size_t at = entry.key;; ++at) {
+    Entry*& found = by_key_[at & (by_key_.size() - 1)];
+    if (found == nullptr) found = &entry;
+    if (found->key == entry.key) return found;
   }
 }
 
 void Batch::assign_rows(bool merge) {
   if (merge) std::ranges::fill(by_key_, nullptr);
   std::ranges::fill(row_of_, -1);
-  bool shifted = false;
-  for (const Part& part : parts) {
-    for (Request& request : waiting(part)) {
-      request.row = merge ? find_equal(request)->place : request.place;
-      request.merged = request.row != request.place;
-      if (request.merged) continue;
-      row_of_[request.place] = request.place;
-      ++rows;
-    }
-  }
+  for_each_waiting([&](const Part& /*part*/, Entry& entry) {
+    entry.row = merge ? find_equal(entry)->request : entry.request;
+    entry.merged = entry.row != entry.request;
+    if (entry.merged) return;
+    row_of_[entry.request] = entry.request;
+    ++rows;
+  });
 
-  // Moving the last rows into the gaps copies the fewest.
-  for (int place = rows, gap = 0; place < static_cast<int>(row_of_.size()); ++place) {
-    if (row_of_[place] < 0) continue;
+  // Moving the last inputs into the gaps copies the fewest.
+  bool moved = false;
+  for (int index = rows, gap = 0; index < static_cast<int>(row_of_.size()); ++index) {
+    if (row_of_[index] < 0) continue;
     while (row_of_[gap] >= 0) ++gap;
-    if (observations != nullptr) {
-      std::copy_n(observation(place), game_->observation_size, observation(gap));
-    }
-    row_of_[place] = gap++;
-    shifted = true;
+    std::ranges::copy(input(index), input(gap).begin());
+    row_of_[index] = gap++;
+    moved = true;
   }
-  if (!shifted) return;
-  for (const Part& part : parts) {
-    for (Request& request : waiting(part)) {
-      if (request.row >= rows) request.row = row_of_[request.row];
-    }
-  }
+  if (!moved) return;
+  for_each_waiting([&](const Part& /*part*/, Entry& entry) {
+    if (entry.row >= rows) entry.row = row_of_[entry.row];
+  });
 }
 
 }  // namespace pymcts

@@ -1,69 +1,80 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
+#include <span>
 #include <vector>
 
-#include "engine/query.h"
+#include "engine/request.h"
 
 namespace pymcts {
 
-// An evaluator's answer to a batch: [rows, actions] and [rows, Game::value_size].
-template <class Real>
-struct Reply {
-  const Real* policies;  // logits if float; probabilities, used as they are, if double
-  const Real* values;
-};
-
-// The leaves that wait for one call of the evaluator.
+// The requests that wait for one reply.
 //
-// Each tree that takes part owns a range of *places*, and writes its queries and their observations
-// there. No thread waits for another to learn where a row goes, and the order is always the same.
+// Each tree that takes part owns a range of the requests, its *part*, and writes their inputs to
+// the same range of `inputs`. So no thread waits for another, and the order is always the same.
+// Afterwards, `assign_rows` packs the distinct inputs into the *rows* that the backend sees.
 class Batch {
  public:
   struct Part {
-    int slot;
+    int slot;  // of the scheduler: whose tree this is
     int first;
     int capacity;
-    int waiting = 0;    // requests, from `first` on
-    bool over = false;  // its task has ended
+    int waiting = 0;  // entries, from `first` on
+    bool task_ended = false;
   };
 
-  // What the serial steps need of a waiting query, kept compact so that they stay quick.
-  struct Request {
+  // What the serial steps need of a request, kept compact so that they stay quick.
+  struct Entry {
     uint64_t key = 0;
     float* record = nullptr;  // where the cache wants the answer
-    int place = 0;
+    int request = 0;          // its index, which is also where its input was written
     int row = 0;
     uint32_t record_size = 0;
-    bool merged = false;  // shares the row of an earlier request
+    bool merged = false;  // shares the row of an earlier entry
   };
 
-  Batch(const Game& game, int places);
+  Batch(const Game& game, int capacity, size_t input_bytes);
 
   void add_part(int slot, int capacity);
-  // Gives each request a row, with none for duplicates if `merge`, and closes the gaps.
+  // Gives each waiting entry a row. With `merge`, entries with equal keys share one.
   void assign_rows(bool merge);
   void clear();
 
-  float* observation(int place) const { return observations + place * game_->observation_size; }
-  std::span<Request> requests(const Part& part) {
-    return std::span(requests_).subspan(part.first, part.capacity);
+  // Of a request until `assign_rows`, and of a row from then on.
+  std::span<std::byte> input(int index) const {
+    return {inputs + index * input_bytes_, input_bytes_};
   }
-  std::span<Request> waiting(const Part& part) { return requests(part).first(part.waiting); }
+  // A part's waiting entries come first, and then its free ones.
+  std::span<Entry> entries(const Part& part) {
+    return std::span(entries_).subspan(part.first, part.capacity);
+  }
+  std::span<Entry> waiting(const Part& part) { return entries(part).first(part.waiting); }
+  Request& request(const Entry& entry) { return requests_[entry.request]; }
+  // Calls `visit(part, entry)` for all that wait.
+  template <class Visit>
+  void for_each_waiting(Visit visit) {
+    for (const Part& part : parts) {
+      for (Entry& entry : waiting(part)) visit(part, entry);
+    }
+  }
 
-  float* observations = nullptr;  // [places, observation]; the caller's memory
-  std::vector<Query> queries;     // by place
+  std::byte* inputs = nullptr;  // room for `capacity` of them; not owned
   std::vector<Part> parts;
   int rows = 0;
 
- private:
-  Request* find_equal(Request& request);
+  // A reply that waits here until the batch is next refilled.
+  std::vector<float> logits;
+  std::vector<float> values;
 
-  const Game* game_;
-  // In each part's range: the waiting requests, then the free places.
+ private:
+  Entry* find_equal(Entry& entry);
+
+  size_t input_bytes_;
   std::vector<Request> requests_;
-  std::vector<Request*> by_key_;  // an open-addressed table of this batch's distinct requests
-  std::vector<int> row_of_;       // by place; -1 if it holds no distinct request
+  std::vector<Entry> entries_;
+  std::vector<Entry*> by_key_;  // an open-addressed table of this batch's distinct entries
+  std::vector<int> row_of_;     // by request; -1 unless it waits and is distinct
 };
 
 }  // namespace pymcts

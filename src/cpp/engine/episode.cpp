@@ -21,12 +21,13 @@ EpisodeTask::EpisodeTask(std::shared_ptr<const Game> game,
       random_(seed, id),
       state_(*game_),
       next_state_(*game_) {
-  place.game = id;
+  position.game = id;
 }
 
 Search* EpisodeTask::next() {
   if (search_) {
-    const Result result = summarise(*search_, settings_->move_noise);
+    if (search_->stop_reason() == Stop::kAsked) return nullptr;
+    const Result result = summarise(*search_, search_->random(), settings_->move_noise);
     episode.stats.simulations += result.stats.simulations;
     episode.stats.evaluations += result.stats.evaluations;
     episode.stats.cache_hits += result.stats.cache_hits;
@@ -82,7 +83,7 @@ void EpisodeTask::begin_search() {
 
 void EpisodeTask::record_sample(const Result& result) {
   const size_t num_actions = game_->spec.num_actions;
-  episode.plies.push_back(place.ply);
+  episode.plies.push_back(position.ply);
   movers_.push_back(player_);
   game_->observe(state_.get(), add_row(episode.observations, game_->observation_size));
   std::ranges::transform(result.policy, add_row(episode.policies, num_actions),
@@ -101,11 +102,11 @@ void EpisodeTask::play(int action) {
   player_ = game_->arrive(state_.get(), add_row(rewards_, game_->spec.num_players));
   episode.actions.push_back(action);
   if (log != nullptr) {
-    Event& event = log->emplace_back(place);
+    Event& event = log->emplace_back(position);
     event.kind = Event::Kind::kMoved;
     event.action = action;
   }
-  ++place.ply;
+  ++position.ply;
 }
 
 int EpisodeTask::draw_outcome() {

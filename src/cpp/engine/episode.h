@@ -43,6 +43,7 @@ class EpisodeTask : public Task {
               uint64_t seed, uint64_t id);
 
   Search* next() override;
+  bool has_result() const override { return !episode.returns.empty(); }
   const Game& game() const { return *game_; }
 
   Episode episode;

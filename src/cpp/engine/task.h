@@ -21,20 +21,22 @@ struct Event {
   int ply = 0;
   uint64_t leaf = 0;  // asked, answered: counts the game's leaves from 0
   int row = -1;       // asked: in the batch that comes with these events
-  double value = 0;   // asked: Query::checksum; answered: the mover's value, as received
+  double value = 0;   // asked: the checksum of its input; answered: the mover's value, as received
   int action = -1;    // moved: by a seat, or by chance
 };
 
-// A run of searches, one after another, that occupies one slot of the engine.
+// A run of searches, one after another, that occupies one slot of the scheduler.
 class Task {
  public:
   virtual ~Task() = default;
 
   // Begins the first or the next search. Null when the task is over.
   virtual Search* next() = 0;
+  // Once it is over: false if it was stopped too soon to have one.
+  virtual bool has_result() const { return true; }
 
   // For the audit: what identifies the position being searched, and where to note moves.
-  Event place;
+  Event position;
   std::vector<Event>* log = nullptr;
 };
 
@@ -49,7 +51,7 @@ class SearchTask : public Task {
       search_->begin();
       return search_.get();
     }
-    result = summarise(*search_);
+    result = summarise(*search_, search_->random());
     if (!keep_tree_) search_->discard_tree();
     return nullptr;
   }

@@ -9,7 +9,8 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-// Longer than a trivial evaluator takes, and nothing beside a network's time.
+// How long an idle thread spins before it sleeps: longer than a trivial evaluator takes over a
+// batch, and short beside a network's time.
 constexpr std::chrono::microseconds kSpinTime(100);
 
 // Spins briefly, and then lets other threads have the core between looks.
@@ -24,7 +25,7 @@ void relax(int attempt) {
 
 Workers::~Workers() {
   stopping_ = true;
-  announce();
+  signal_all();
   for (std::thread& thread : threads_) thread.join();
 }
 
@@ -46,7 +47,7 @@ void Workers::share_out(int count, std::function<void(int)> body, Patience patie
   }
   inside_loop_ = true;
   open_ = true;
-  announce();
+  signal_all();
   work(leader_);
   // Every item has been taken. Wait for those who took one, but not for those still asleep.
   open_ = false;
@@ -74,7 +75,7 @@ void Workers::work(int member) {
 
 void Workers::work_on(Share& share) {
   for (int first = 0; (first = share.next.load(std::memory_order_relaxed)) < share.end;) {
-    // A quarter of what is left, since a claim is slow while another thread watches.
+    // Claims a quarter of what is left at once: each claim is slow while other threads poll `next`.
     const int end = first + std::max((share.end - first) / 4, 1);
     if (!share.next.compare_exchange_weak(first, end, std::memory_order_relaxed)) continue;
     for (int i = first; i < end; ++i) {
@@ -88,64 +89,63 @@ void Workers::work_on(Share& share) {
   }
 }
 
-void Workers::launch(std::function<void()> errand) {
+void Workers::launch(std::function<void()> job) {
   start_threads();
-  errand_ = std::move(errand);
-  errand_state_ = Errand::kPosted;
-  announce();
+  job_ = std::move(job);
+  job_state_ = JobState::kPosted;
+  signal_all();
 }
 
-void Workers::try_errand(int member) {
-  Errand expected = Errand::kPosted;
-  if (errand_state_ != expected ||
-      !errand_state_.compare_exchange_strong(expected, Errand::kRunning)) {
+void Workers::try_job(int member) {
+  JobState expected = JobState::kPosted;
+  if (job_state_ != expected || !job_state_.compare_exchange_strong(expected, JobState::kRunning)) {
     return;
   }
   leader_ = member;
   try {
-    errand_();
+    job_();
   } catch (...) {
-    errand_error_ = std::current_exception();
+    job_error_ = std::current_exception();
   }
   leader_ = 0;
-  errand_state_ = Errand::kDone;
-  announce();
+  job_state_ = JobState::kDone;
+  signal_all();
 }
 
 void Workers::join() {
-  if (errand_state_ == Errand::kNone) return;
-  try_errand(0);
-  for (uint32_t seen = news_; errand_state_ != Errand::kDone; seen = news_) {
+  if (job_state_ == JobState::kNone) return;
+  try_job(0);
+  for (uint32_t seen = signals_; job_state_ != JobState::kDone; seen = signals_) {
     help(0);
-    await_news(seen);
+    await_signal(seen);
   }
-  errand_state_ = Errand::kNone;
-  if (errand_error_) std::rethrow_exception(std::exchange(errand_error_, nullptr));
+  job_state_ = JobState::kNone;
+  if (job_error_) std::rethrow_exception(std::exchange(job_error_, nullptr));
 }
 
 void Workers::serve(int member) {
-  for (uint32_t seen = news_; !stopping_; seen = news_) {
-    try_errand(member);
+  for (uint32_t seen = signals_; !stopping_; seen = signals_) {
+    try_job(member);
     help(member);
-    await_news(seen);
+    await_signal(seen);
   }
 }
 
-void Workers::announce() {
-  ++news_;
+void Workers::signal_all() {
+  ++signals_;
   if (sleepers_ == 0) return;
   const std::scoped_lock lock(mutex_);
   wake_.notify_all();
 }
 
-void Workers::await_news(uint32_t seen) {
-  const auto patience = Clock::now() + kSpinTime;
-  for (int attempt = 0; news_ == seen; ++attempt) {
+void Workers::await_signal(uint32_t seen) {
+  const auto deadline = Clock::now() + kSpinTime;
+  for (int attempt = 0; signals_ == seen; ++attempt) {
     relax(attempt);
-    if (attempt % 16 == 15 && Clock::now() > patience) {
+    if (attempt % 16 == 15 && Clock::now() > deadline) {
       std::unique_lock lock(mutex_);
       ++sleepers_;
-      wake_.wait(lock, [&] { return news_ != seen; });
+      wake_.wait(lock, [&] { return signals_ != seen; });
       --sleepers_;
     }
   }

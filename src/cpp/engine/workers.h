@@ -24,8 +24,8 @@ class Workers {
   int size() const { return static_cast<int>(shares_.size()); }
 
   // Calls `body(i)` for each i below `count`, and rethrows an exception if there was one. A thread
-  // begins with the same part of the range each time, which keeps its trees in its own cache, and
-  // then helps the others. One that is at work on its part first gets `patience` to finish alone.
+  // begins with the same share of the range each time, which keeps its trees in its own cache. Then
+  // it takes from the others' shares, after waiting up to `patience` for one that is under way.
   // A call from inside `body` runs on its own thread alone.
   template <class Body>
   void for_each(int count, Body body, Patience patience = {}) {
@@ -36,13 +36,13 @@ class Workers {
     }
   }
 
-  // Hands `errand` to another thread. It may call for_each; the owner may not, until `join`.
-  void launch(std::function<void()> errand);
-  // Helps until the errand is done, or runs it if nobody has begun, and rethrows its exception.
+  // Hands `job` to another thread. It may call for_each; the owner may not, until `join`.
+  void launch(std::function<void()> job);
+  // Helps until the job is done, or runs it if nobody has begun, and rethrows its exception.
   void join();
 
  private:
-  enum class Errand : uint8_t { kNone, kPosted, kRunning, kDone };
+  enum class JobState : uint8_t { kNone, kPosted, kRunning, kDone };
 
   struct alignas(64) Share {
     std::atomic<int> next = 0;
@@ -61,9 +61,9 @@ class Workers {
   void help(int member);
   void work(int member);
   void work_on(Share& share);
-  void try_errand(int member);
-  void announce();
-  void await_news(uint32_t seen);
+  void try_job(int member);
+  void signal_all();
+  void await_signal(uint32_t seen);
 
   std::vector<Share> shares_;
   std::vector<std::thread> threads_;
@@ -77,11 +77,11 @@ class Workers {
   alignas(64) std::atomic<bool> open_ = false;
   std::atomic<int> inside_ = 0;
 
-  std::function<void()> errand_;
-  std::exception_ptr errand_error_;
-  std::atomic<Errand> errand_state_ = Errand::kNone;
+  std::function<void()> job_;
+  std::exception_ptr job_error_;
+  std::atomic<JobState> job_state_ = JobState::kNone;
 
-  alignas(64) std::atomic<uint32_t> news_ = 0;  // counts everything that may end a wait
+  alignas(64) std::atomic<uint32_t> signals_ = 0;  // counts everything that may end a wait
   std::atomic<int> sleepers_ = 0;
   std::atomic<bool> stopping_ = false;
   std::mutex mutex_;

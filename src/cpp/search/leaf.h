@@ -17,7 +17,7 @@ using Returns = std::array<double, kMaxPlayers>;
 
 struct Step {
   Index node;
-  int slot;
+  int edge_index;
 };
 
 // One descent, from the root to its backup. It is reused, so it allocates only while it warms up.

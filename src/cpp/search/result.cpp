@@ -20,45 +20,48 @@ void normalise(std::span<double> weights) {
 
 bool any_positive(std::span<const double> weights) { return std::ranges::max(weights) > 0; }
 
-void keep_best_proofs(const Search& search, Verdict& verdict) {
+void keep_best_proofs(const Search& search, RootSummary& summary) {
   const Tree& tree = search.tree();
   const Spec& spec = search.game().spec;
   const Node& root = tree[search.root()];
   const Edge& best = *best_proof(tree, spec, root);
-  std::ranges::fill(verdict.policy, 0);
+  std::ranges::fill(summary.policy, 0);
   for (const Edge& edge : tree.edges(root)) {
-    if (edge.proven && compare_proofs(tree, spec, edge, best) == 0) verdict.policy[edge.move] = 1;
+    if (edge.proven && compare_proofs(tree, spec, edge, best) == 0) summary.policy[edge.move] = 1;
   }
-  verdict.best = -1;
-  verdict.value = best.q;
+  summary.best = -1;
+  summary.value = best.q;
 }
 
 // A proven move's visits stopped at its proof, so they no longer say how good it is. It gets the
-// share of every move that looks worse; but a loss gets nothing while any open move gives hope.
-void weigh_proofs(const Search& search, Verdict& verdict) {
+// share of every move that looks worse. But a proven loss gets nothing, unless it is better than
+// every open move that has been visited.
+void weigh_proofs(const Search& search, RootSummary& summary) {
   const Tree& tree = search.tree();
   const Node& root = tree[search.root()];
-  bool hope = false, despair = false;
+  bool open_move_leads = false, proof_leads = false;
   for (const Edge& edge : tree.edges(root)) {
-    const Edge* sure = fallback_for(tree, search.game().spec, root, edge);
-    if (!edge.proven && edge.visits > 0) (sure == nullptr ? hope : despair) = true;
-    if (sure == nullptr) continue;
-    verdict.policy[sure->move] += std::exchange(verdict.policy[edge.move], 0);
-    if (verdict.best == edge.move) verdict.best = sure->move;
+    const Edge* fallback = fallback_for(tree, search.game().spec, root, edge);
+    if (!edge.proven && edge.visits > 0)
+      (fallback == nullptr ? open_move_leads : proof_leads) = true;
+    if (fallback == nullptr) continue;
+    summary.policy[fallback->move] += std::exchange(summary.policy[edge.move], 0);
+    if (summary.best == edge.move) summary.best = fallback->move;
   }
+  const bool all_moves_lose = proof_leads && !open_move_leads;
   const auto strike_losses = [&] {
     for (const Edge& edge : tree.edges(root)) {
       const bool loss = edge.proven && search.context().scale(edge.q) < 0;
-      if (!search.context().lost(edge) && !(loss && (hope || !despair))) continue;
-      verdict.policy[edge.move] = 0;
-      if (verdict.best == edge.move) verdict.best = -1;
+      if (!search.context().lost(edge) && (!loss || all_moves_lose)) continue;
+      summary.policy[edge.move] = 0;
+      if (summary.best == edge.move) summary.best = -1;
     }
   };
   strike_losses();
-  if (any_positive(verdict.policy)) return;
+  if (any_positive(summary.policy)) return;
   // Nothing playable was visited, so the prior decides. The floor serves if it all lay on losses.
   for (int move = 0; move < root.num_moves; ++move) {
-    verdict.policy[move] = std::max<double>(tree.prior(root, move), 1e-300);
+    summary.policy[move] = std::max<double>(tree.prior(root, move), 1e-300);
   }
   strike_losses();
 }
@@ -76,25 +79,26 @@ int leading_move(const Tree& tree, const Node& root, std::span<const double> pol
   return best;
 }
 
-int draw_move(Search& search, const Verdict& verdict, const std::optional<Dirichlet>& noise) {
+int draw_move(const Search& search, const RootSummary& summary,
+              const std::optional<Dirichlet>& noise, Random& random) {
   const double temperature = search.settings().temperature;
-  if (temperature == 0 && !noise) return verdict.best;
-  std::vector<double> weights(verdict.policy.size());
+  if (temperature == 0 && !noise) return summary.best;
+  std::vector<double> weights(summary.policy.size());
   if (temperature == 0) {
-    weights[verdict.best] = 1;
+    weights[summary.best] = 1;
   } else {
     // Dividing by the largest first keeps the power from overflowing.
-    const double largest = std::ranges::max(verdict.policy);
-    std::ranges::transform(verdict.policy, weights.begin(), [&](double share) {
+    const double largest = std::ranges::max(summary.policy);
+    std::ranges::transform(summary.policy, weights.begin(), [&](double share) {
       return share > 0 ? std::pow(share / largest, 1 / temperature) : 0;
     });
     normalise(weights);
   }
   const Context& context = search.context();
   if (noise) {
-    noise->mix_into(weights, context.bounded ? context.scale(verdict.value) : 0, search.random());
+    noise->mix_into(weights, context.bounded ? context.scale(summary.value) : 0, random);
   }
-  return draw_index(static_cast<int>(weights.size()), 1, search.random(),
+  return draw_index(static_cast<int>(weights.size()), 1, random,
                     [&](int move) { return weights[move]; });
 }
 
@@ -130,26 +134,26 @@ std::vector<int> principal_variation(const Search& search, int first_move) {
 
 }  // namespace
 
-Result summarise(Search& search, const std::optional<Dirichlet>& move_noise) {
+Result summarise(const Search& search, Random& random, const std::optional<Dirichlet>& move_noise) {
   const Tree& tree = search.tree();
   const Node& root = tree[search.root()];
   std::vector<double> policy(root.num_moves);
   for (const Edge& edge : tree.edges(root)) policy[edge.move] = edge.visits;
-  Verdict verdict{.policy = policy, .value = root.value()};
-  std::visit([&](const auto& rule) { rule.judge(search.context(), verdict); },
+  RootSummary summary{.policy = policy, .value = root.value()};
+  std::visit([&](const auto& rule) { rule.summarise_root(search.context(), summary); },
              search.settings().rule);
-  (root.settled ? keep_best_proofs : weigh_proofs)(search, verdict);
+  (root.settled ? keep_best_proofs : weigh_proofs)(search, summary);
   normalise(policy);
-  if (verdict.best < 0) verdict.best = leading_move(tree, root, policy);
+  if (summary.best < 0) summary.best = leading_move(tree, root, policy);
 
   const size_t num_actions = search.game().spec.num_actions;
-  Result result{.action = tree.action(root, draw_move(search, verdict, move_noise)),
+  Result result{.action = tree.action(root, draw_move(search, summary, move_noise, random)),
                 .visits = std::vector<int64_t>(num_actions),
                 .policy = std::vector<double>(num_actions),
                 .q = std::vector<double>(num_actions),
-                .value = verdict.value,
-                .proven = root.settled ? std::optional(verdict.value) : std::nullopt,
-                .principal_variation = principal_variation(search, verdict.best),
+                .value = summary.value,
+                .proven = root.settled ? std::optional(summary.value) : std::nullopt,
+                .principal_variation = principal_variation(search, summary.best),
                 .stats = search.stats,
                 .stop = search.stop_reason(),
                 .seconds = search.seconds(),

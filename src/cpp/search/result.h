@@ -8,7 +8,7 @@
 
 namespace pymcts {
 
-// What a finished search says about its root. The vectors are indexed by action.
+// What a search says about its root. The vectors are indexed by action.
 struct Result {
   int action = 0;
   std::vector<int64_t> visits;
@@ -19,13 +19,14 @@ struct Result {
   std::vector<int> principal_variation;
 
   Stats stats;
-  Stop stop = Stop::kSimulations;
+  std::optional<Stop> stop;  // empty in a snapshot
   double seconds = 0;
   size_t nodes = 0;
   size_t memory_bytes = 0;
 };
 
 // Draws the action by the search's temperature, with `move_noise` mixed in if there is any.
-Result summarise(Search& search, const std::optional<Dirichlet>& move_noise = {});
+Result summarise(const Search& search, Random& random,
+                 const std::optional<Dirichlet>& move_noise = {});
 
 }  // namespace pymcts

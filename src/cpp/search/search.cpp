@@ -18,7 +18,8 @@ constexpr uint32_t kMaxVisits = std::numeric_limits<uint32_t>::max() - (1 << 16)
 
 Context make_context(Tree& tree, Random& random, const Spec& spec) {
   const auto [low, high] = spec.value_range.value_or(Range{});
-  return {.tree = tree,
+  return {.spec = spec,
+          .tree = tree,
           .random = random,
           .bounded = spec.value_range.has_value(),
           .scale = Scale::between(low, high),
@@ -40,6 +41,7 @@ Search::Search(std::shared_ptr<const Game> game, Settings settings, Random rando
 
 void Search::configure(Settings settings) {
   settings_ = std::move(settings);
+  traits_ = std::visit([]<class R>(const R& /*rule*/) { return R::kTraits; }, settings_.rule);
   context_.virtual_loss = settings_.virtual_loss;
 }
 
@@ -47,7 +49,7 @@ void Search::set_root(const void* state) {
   root_state_.assign(state);
   forget_root();
   forget_values();
-  if (settings_.share_positions) {
+  if (traits_.shares_positions) {
     context_.root = find(game_->key(state));
   } else {
     tree_.clear();
@@ -67,7 +69,7 @@ void Search::advance(int action) {
     scratch_.state.assign(tree_.state(child));
   }
   // A node that was settled on arrival has no moves to choose from.
-  if (child == kNone || settings_.share_positions ||
+  if (child == kNone || traits_.shares_positions ||
       (tree_[child].settled && tree_[child].num_edges == 0)) {
     return set_root(scratch_.state.get());
   }
@@ -120,7 +122,7 @@ void Search::forget_values() {
 void Search::begin() {
   stats = {};
   root_returns_ = {};
-  out_of_time_ = false;
+  cut_short_.reset();
   start_ = Clock::now();
   if (root() == kNone) return;
   if (tree_[root()].visits > kMaxVisits - settings_.simulations) {
@@ -134,7 +136,7 @@ void Search::prepare_root() {
   const bool noisy = settings_.noise.has_value();
   std::visit(
       [&]<class R>(R& rule) {
-        if (R::kDirichletNoise && noisy && settings_.simulations > 0) {
+        if (R::kTraits.dirichlet_noise && noisy && settings_.simulations > 0) {
           add_root_noise(*settings_.noise);
         }
         rule.begin(context_, settings_.simulations, noisy);
@@ -171,13 +173,13 @@ void Search::add_root_noise(const Dirichlet& noise) {
 // A proven root ends the search, unless an untried move might still win at once.
 bool Search::root_is_decided() const {
   const Node& node = tree_[root()];
-  return node.settled && (settings_.first_proof || node.proof_depth == 1 || !node.has_untried() ||
-                          (game_->traits.looks_ahead && root_win_ < 0));
+  return node.settled && (traits_.ends_at_first_proof || node.proof_depth == 1 ||
+                          !node.has_untried() || (game_->traits.looks_ahead && root_win_ < 0));
 }
 
 int Search::room() const {
   if (root() == kNone) return pending_ == 0 ? 1 : 0;
-  if (out_of_time_ || root_is_decided() || tree_.bytes() >= settings_.memory_bytes) return 0;
+  if (cut_short_ || root_is_decided() || tree_.bytes() >= settings_.memory_bytes) return 0;
   const int64_t grown = std::clamp<uint32_t>(tree_[root()].visits / kVisitsPerLeaf, 1, kMaxLeaves);
   const int64_t leaves = settings_.leaves ? *settings_.leaves : grown;
   const auto left = static_cast<int64_t>(settings_.simulations - stats.simulations);
@@ -185,13 +187,15 @@ int Search::room() const {
 }
 
 void Search::check_time() {
-  if (settings_.seconds && seconds() >= *settings_.seconds) out_of_time_ = true;
+  if (settings_.seconds && seconds() >= *settings_.seconds) cut_short_ = Stop::kTime;
 }
 
-Stop Search::stop_reason() const {
+std::optional<Stop> Search::stop_reason() const {
+  if (!done()) return std::nullopt;
+  if (cut_short_ == Stop::kAsked) return Stop::kAsked;
   if (stats.simulations == settings_.simulations) return Stop::kSimulations;
   if (root_is_decided()) return Stop::kProof;
-  return out_of_time_ ? Stop::kTime : Stop::kMemory;
+  return cut_short_.value_or(Stop::kMemory);
 }
 
 double Search::seconds() const {
@@ -206,8 +210,8 @@ Index Search::find(uint64_t key) const {
 std::vector<int> Search::actions_to(const Leaf& leaf) const {
   std::vector<int> actions;
   actions.reserve(leaf.path.size());
-  for (const auto [index, slot] : leaf.path) {
-    actions.push_back(tree_.action(tree_[index], tree_.edges(tree_[index])[slot].move));
+  for (const auto [index, edge_index] : leaf.path) {
+    actions.push_back(tree_.action(tree_[index], tree_.edges(tree_[index])[edge_index].move));
   }
   return actions;
 }

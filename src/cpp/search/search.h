@@ -16,7 +16,7 @@ namespace pymcts {
 
 using Clock = std::chrono::steady_clock;
 
-enum class Stop : uint8_t { kSimulations, kTime, kMemory, kProof };
+enum class Stop : uint8_t { kSimulations, kTime, kMemory, kProof, kAsked };
 
 struct Stats {
   uint64_t simulations = 0;
@@ -56,6 +56,8 @@ class Search {
   bool done() const { return pending_ == 0 && room() == 0; }
   // Ends the search early if its time has passed.
   void check_time();
+  // Ends it early, once the root is evaluated and the pending leaves are back.
+  void stop() { cut_short_ = Stop::kAsked; }
 
   Descent descend(Leaf& leaf);
   // Plays the leaf's action, and sets its kind.
@@ -83,7 +85,8 @@ class Search {
   std::vector<int> actions_to(const Leaf& leaf) const;
 
   Stats stats;  // of the current search; the caller counts evaluations and cache hits
-  Stop stop_reason() const;
+  // Empty while it goes on.
+  std::optional<Stop> stop_reason() const;
   double seconds() const;
   // The sum over this search's simulations and, if it made one, the root's evaluation.
   const Returns& root_returns() const { return root_returns_; }
@@ -98,9 +101,11 @@ class Search {
   template <class R>
   void back_up(const R& rule, Leaf& leaf, Index last);
   template <class R>
-  void rescore(const R& rule, const Node& node, int slot);
+  void rescore(const R& rule, const Node& node, int edge_index);
   template <class R>
   void unmark(const R& rule, Step step);
+  template <class R>
+  bool closes_cycle(const R& rule, Leaf& leaf, Index next);
   void rescore_all(const Node& node);
 
   void collide(const Leaf& leaf);
@@ -120,6 +125,7 @@ class Search {
 
   std::shared_ptr<const Game> game_;
   Settings settings_;
+  RuleTraits traits_;  // of its rule
   Random random_;
   Tree tree_;
   Context context_;
@@ -132,7 +138,7 @@ class Search {
   int pending_ = 0;
   std::vector<Step> collided_;  // the steps of the paths that collided
   int root_win_ = -1;           // a root move that wins at once
-  bool out_of_time_ = false;
+  std::optional<Stop> cut_short_;
   Clock::time_point start_;
   Returns root_returns_{};
   std::vector<double> clean_priors_;  // the root's, from before noise was first added

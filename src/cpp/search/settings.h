@@ -7,7 +7,9 @@
 #include <vector>
 
 #include "search/noise.h"
-#include "search/rules/drop_in.h"
+#include "search/rules/compat/alpha_zero_general.h"
+#include "search/rules/compat/alphazero_gomoku.h"
+#include "search/rules/compat/openspiel.h"
 #include "search/rules/gumbel.h"
 #include "search/rules/maximum.h"
 #include "search/rules/puct.h"
@@ -21,7 +23,7 @@ using AnyRule =
 // With the collisions of one batch, this fits Edge::pending.
 inline constexpr int kMaxLeaves = 8192;
 
-// pymcts.SearchConfig with its defaults resolved, and what only the drop-ins set.
+// pymcts.SearchConfig with its defaults resolved.
 struct Settings {
   AnyRule rule;
   uint32_t simulations = 800;
@@ -35,14 +37,7 @@ struct Settings {
   std::optional<Dirichlet> noise;
   double temperature = 0;
   std::vector<Action> root_actions;  // if not empty, the only ones open at a fresh root
-
-  bool shuffle = false;  // moves without priors are tried in random order
-  // Positions with equal keys share a node, and a new root keeps them all. For two players with
-  // zero sum, without the solver. A position that repeats on one path is worth 0 there.
-  bool share_positions = false;
-  // OpenSpiel's solver: any proof of the root ends the search, though a quicker win may exist; and
-  // a simulation that completes a proof still backs up its own return, not the proven one.
-  bool first_proof = false;
+  bool shuffle = false;              // moves without priors are tried in random order
 };
 
 }  // namespace pymcts

@@ -1,4 +1,5 @@
-// One simulation: down the tree, into a new node, and back up.
+// One simulation, in order: `descend` and `walk` select a path, `examine` steps the game at its
+// end, a backend evaluates the leaf, and `finish` adds its node and calls `back_up`.
 #include <algorithm>
 #include <stdexcept>
 #include <utility>
@@ -12,13 +13,14 @@ namespace {
 // Only chance could make one simulation add this many nodes.
 constexpr size_t kMaxDepth = 2'000'000;
 
-// A power of two, so that a node's block of edges is the same size before and after it is
-// completed.
+// How many moves a wide node lists at first; see `expand_uniformly`. It is a power of two, so that
+// the node's block of edges keeps its size when the rest are listed.
 constexpr int kSampledMoves = 8;
 
-// Whether a better move than `edge` is busy. Visiting the end of a game needs no evaluation, so it
-// would otherwise soak up the whole budget while that move waits.
-bool turned_aside(const Tree& tree, const Node& node, const Edge& edge) {
+// Whether a better move than `edge` waits for an evaluation. If `edge` ends the game, the descent
+// then counts as a collision: such visits need no evaluation, and would use up the budget
+// meanwhile.
+bool better_move_is_pending(const Tree& tree, const Node& node, const Edge& edge) {
   return node.player != kChance && std::ranges::any_of(tree.edges(node), [&](const Edge& other) {
            return other.pending > 0 && &other != &edge && (other.visits == 0 || other.q > edge.q);
          });
@@ -42,13 +44,13 @@ Search::Descent Search::walk(R& rule, Leaf& leaf, Index from) {
       back_up(rule, leaf, index);
       return Descent::kFinished;
     }
-    const int slot = choose(rule, index);
+    const int edge_index = choose(rule, index);
     Node& node = tree_[index];
-    Edge& edge = tree_.edges(node)[slot];
-    leaf.path.push_back({index, slot});
+    Edge& edge = tree_.edges(node)[edge_index];
+    leaf.path.push_back({index, edge_index});
     ++node.pending;
     ++edge.pending;
-    if (deflect) rescore(rule, node, slot);
+    if (deflect) rescore(rule, node, edge_index);
 
     index = edge.child;
     if (index == kNone) {
@@ -56,28 +58,34 @@ Search::Descent Search::walk(R& rule, Leaf& leaf, Index from) {
       collide(leaf);
       return Descent::kCollision;
     }
-    if (node.pending > edge.pending && tree_[index].settled && turned_aside(tree_, node, edge)) {
+    if (node.pending > edge.pending && tree_[index].settled &&
+        better_move_is_pending(tree_, node, edge)) {
       collide(leaf);
       return Descent::kCollision;
     }
-    if (settings_.share_positions &&
-        std::ranges::find(leaf.path, index, &Step::node) != leaf.path.end()) {
-      leaf.returns = {};
-      back_up(rule, leaf, kNone);
-      return Descent::kFinished;
-    }
+    if (closes_cycle(rule, leaf, index)) return Descent::kFinished;
   }
 }
 
-// Chance keeps its draws for the next descent. Dropping them would favour the outcomes that never
-// collide, such as those that end the game.
+// Whether the descent would meet a shared position again, at `next`. If so, backs up a draw.
+template <class R>
+bool Search::closes_cycle(const R& rule, Leaf& leaf, Index next) {
+  if (!R::kTraits.shares_positions) return false;
+  if (std::ranges::find(leaf.path, next, &Step::node) == leaf.path.end()) return false;
+  leaf.returns = {};
+  back_up(rule, leaf, kNone);
+  return true;
+}
+
+// The next descent repeats the chance outcomes that this one drew. Drawing afresh would favour the
+// outcomes that never collide, such as those that end the game.
 void Search::collide(const Leaf& leaf) {
   for (const Step step : leaf.path) {
     collided_.push_back(step);
     Node& node = tree_[step.node];
     if (node.player != kChance) continue;
-    node.owes_draw = true;
-    node.next_move = tree_.edges(node)[step.slot].move;
+    node.repeats_draw = true;
+    node.next_move = tree_.edges(node)[step.edge_index].move;
   }
   ++stats.collisions;
   --pending_;
@@ -91,12 +99,12 @@ int Search::choose(R& rule, Index index) {
   }
   if (node.player == kChance) {
     const auto probability = [&](int move) { return tree_.prior(node, move); };
-    if (!node.owes_draw) node.next_move = draw_index(node.num_moves, 1, random_, probability);
-    node.owes_draw = false;
-    return tree_.slot_of(node, node.next_move);
+    if (!node.repeats_draw) node.next_move = draw_index(node.num_moves, 1, random_, probability);
+    node.repeats_draw = false;
+    return tree_.edge_index_of(node, node.next_move);
   }
   if (index == root()) {
-    if (root_win_ >= 0) return tree_.slot_of(node, root_win_);
+    if (root_win_ >= 0) return tree_.edge_index_of(node, root_win_);
     if (node.settled) {  // only a quicker win is still of interest
       return node.has_untried() ? tree_.try_move(node, node.next_move) : 0;
     }
@@ -111,9 +119,9 @@ void Search::examine(Leaf& leaf) const {
   if (is_root) {
     leaf.state.assign(root_state());
   } else {
-    const auto [index, slot] = leaf.path.back();
+    const auto [index, edge_index] = leaf.path.back();
     const Node& parent = tree_[index];
-    game.next_state(tree_.state(index), tree_.action(parent, tree_.edges(parent)[slot].move),
+    game.next_state(tree_.state(index), tree_.action(parent, tree_.edges(parent)[edge_index].move),
                     state);
   }
   leaf.player = game.arrive(state, leaf.payoff.data());
@@ -129,7 +137,7 @@ void Search::examine(Leaf& leaf) const {
     leaf.kind = Leaf::Kind::kChance;
     game.chance_outcomes(state, leaf.actions, leaf.priors);
     leaf.num_moves = static_cast<int>(leaf.actions.size());
-  } else if (settings_.share_positions) {
+  } else if (traits_.shares_positions) {
     leaf.key = game.key(state);
     if (positions_.contains(leaf.key)) leaf.kind = Leaf::Kind::kKnown;
   } else if (settings_.solver && game.traits.looks_ahead && !is_root && game.spec.discount == 1) {
@@ -195,20 +203,15 @@ Search::Descent Search::attach(R& rule, Leaf& leaf) {
   }
 
   const Step step = leaf.path.back();
-  Edge& edge = tree_.edges(tree_[step.node])[step.slot];
+  Edge& edge = tree_.edges(tree_[step.node])[step.edge_index];
   edge.child = index;
-  edge.swapped = tree_[index].player != leaf.player;
+  rule.link(edge, tree_[index], leaf.player);
   if (leaf.kind == Leaf::Kind::kWon && refute(step)) {
     unmark(rule, step);
     leaf.path.pop_back();
     return walk(rule, leaf, step.node);
   }
-  if (leaf.kind == Leaf::Kind::kKnown &&
-      std::ranges::find(leaf.path, index, &Step::node) != leaf.path.end()) {
-    leaf.returns = {};
-    back_up(rule, leaf, kNone);
-    return Descent::kFinished;
-  }
+  if (leaf.kind == Leaf::Kind::kKnown && closes_cycle(rule, leaf, index)) return Descent::kFinished;
   if (leaf.kind == Leaf::Kind::kChance || leaf.kind == Leaf::Kind::kKnown) {
     if (leaf.path.size() > kMaxDepth) throw GameError("chance keeps moving, and no seat ever does");
     return walk(rule, leaf, index);
@@ -256,7 +259,7 @@ void Search::fill_in_endings(Leaf& leaf) {
 }
 
 Index Search::add_node(Leaf& leaf) {
-  const bool shared = settings_.share_positions && leaf.player >= 0;
+  const bool shared = traits_.shares_positions && leaf.player >= 0;
   if (const Index known = shared ? find(leaf.key) : kNone; known != kNone) {
     return known;  // even an open leaf may find one, if another of its batch got there first
   }
@@ -271,7 +274,8 @@ Index Search::add_node(Leaf& leaf) {
   }
   if (leaf.kind == Leaf::Kind::kOpen) {
     node.evaluation = static_cast<float>(leaf.returns[leaf.player]);
-    if (!leaf.exact_priors.empty()) tree_.set_exact_priors(node, leaf.exact_priors);
+    if (traits_.exact_priors && !leaf.exact_priors.empty())
+      tree_.set_exact_priors(node, leaf.exact_priors);
   }
   return index;
 }
@@ -281,7 +285,7 @@ Index Search::add_node(Leaf& leaf) {
 bool Search::refute(Step step) {
   Node& node = tree_[step.node];
   if (node.player == kChance || node.settled) return false;
-  Edge& edge = tree_.edges(node)[step.slot];
+  Edge& edge = tree_.edges(node)[step.edge_index];
   edge.q = tree_.payoff(tree_[edge.child])[node.player];
   edge.proven = true;
   prove(tree_, game_->spec, node);
@@ -299,8 +303,9 @@ void Search::back_up(const R& rule, Leaf& leaf, Index last) {
     ++node.visits;
     if (node.player >= 0) node.value_sum += returns[node.player];
   };
-  const auto leave = [&](const Node& node) {
-    if (node.settled && (!settings_.first_proof || &node == &tree_[last])) {
+  // From the node's own point of view to that of the edge above it.
+  const auto leave = [&](const Node& node, bool by_proof) {
+    if (by_proof) {
       std::ranges::copy(tree_.payoff(node), returns.begin());
     } else if (!plain) {
       for (size_t seat = 0; seat < returns.size(); ++seat) {
@@ -311,13 +316,15 @@ void Search::back_up(const R& rule, Leaf& leaf, Index last) {
   };
 
   const Node* below = last == kNone ? nullptr : &tree_[last];
-  if (below != nullptr) visit(tree_[last]);
+  if (below != nullptr) {
+    visit(tree_[last]);
+    if (!leaf.path.empty()) leave(*below, below->settled);
+  }
   for (size_t depth = leaf.path.size(); depth-- > 0;) {
     const Step step = leaf.path[depth];
     Node& node = tree_[step.node];
-    Edge& edge = tree_.edges(node)[step.slot];
-    if (below != nullptr) leave(*below);
-    if (edge.swapped) std::swap(returns[0], returns[1]);
+    Edge& edge = tree_.edges(node)[step.edge_index];
+    rule.cross(edge, returns);
 
     const int seat = std::max<int>(node.player, 0);
     const bool proven = settings_.solver && below != nullptr && below->settled;
@@ -328,12 +335,12 @@ void Search::back_up(const R& rule, Leaf& leaf, Index last) {
       edge.proven = true;
       prove(tree_, spec, node);
     }
-    // Proven moves get no visits, so a poorer one must not pass its return up in their place.
-    if (const Edge* sure = fallback_for(tree_, spec, node, edge); sure && !settings_.first_proof) {
-      std::ranges::copy(tree_.payoff(tree_[sure->child]), returns.begin());
+    if (const Edge* better = rule.proven_alternative(context_, node, edge)) {
+      std::ranges::copy(tree_.payoff(tree_[better->child]), returns.begin());
     }
     visit(node);
     unmark(rule, step);
+    if (depth > 0) leave(node, rule.passes_proof_up(node));
     below = &node;
   }
   for (size_t seat = 0; seat < returns.size(); ++seat) {
@@ -345,16 +352,17 @@ void Search::back_up(const R& rule, Leaf& leaf, Index last) {
 }
 
 template <class R>
-void Search::rescore(const R& rule, const Node& node, int slot) {
-  tree_.scores(node)[slot] = rule.score(context_, tree_.edges(node)[slot], context_.scale);
+void Search::rescore(const R& rule, const Node& node, int edge_index) {
+  tree_.scores(node)[edge_index] =
+      rule.score(context_, tree_.edges(node)[edge_index], context_.scale);
 }
 
 template <class R>
 void Search::unmark(const R& rule, Step step) {
   Node& node = tree_[step.node];
   --node.pending;
-  --tree_.edges(node)[step.slot].pending;
-  rescore(rule, node, step.slot);
+  --tree_.edges(node)[step.edge_index].pending;
+  rescore(rule, node, step.edge_index);
 }
 
 void Search::forget_collisions() {

@@ -20,8 +20,8 @@ void prove(Tree& tree, const Spec& spec, Node& node);
 // The proven move that the chooser would play rather than `edge`, or null.
 inline const Edge* fallback_for(const Tree& tree, const Spec& spec, const Node& node,
                                 const Edge& edge) {
-  const Edge* sure = node.has_fallback ? best_proof(tree, spec, node) : nullptr;
-  return sure != nullptr && sure->q > edge.q ? sure : nullptr;
+  const Edge* fallback = node.has_fallback ? best_proof(tree, spec, node) : nullptr;
+  return fallback != nullptr && fallback->q > edge.q ? fallback : nullptr;
 }
 
 }  // namespace pymcts

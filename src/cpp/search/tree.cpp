@@ -89,34 +89,34 @@ void Tree::set_payoff(Node& node, const float* payoff) {
 }
 
 int Tree::try_move(Node& node, int move) {
-  const unsigned slot = node.num_edges;
-  if ((slot & (slot - 1)) == 0) {  // no edges yet, or a full block
-    const Index block = allocate_edges(edge_capacity(slot + 1, node.num_moves));
-    if (slot > 0) {
+  const unsigned edge_index = node.num_edges;
+  if ((edge_index & (edge_index - 1)) == 0) {  // no edges yet, or a full block
+    const Index block = allocate_edges(edge_capacity(edge_index + 1, node.num_moves));
+    if (edge_index > 0) {
       std::ranges::copy(edges(node), storage_.edges.at(block));
       std::ranges::copy(scores(node), storage_.scores.at(block));
       storage_.edges[node.edges].child =
-          std::exchange(free_edges_[std::countr_zero(slot)], node.edges);
+          std::exchange(free_edges_[std::countr_zero(edge_index)], node.edges);
     }
     node.edges = block;
   }
   float& prior = storage_.priors[node.moves + move];
-  storage_.edges[node.edges + slot] = {.q = node.visits > 0 ? node.value() : 0,
-                                       .visits = 0,
-                                       .child = kNone,
-                                       .prior = prior,
-                                       .move = static_cast<uint16_t>(move),
-                                       .pending = 0,
-                                       .proven = false,
-                                       .swapped = false};
+  storage_.edges[node.edges + edge_index] = {.q = node.visits > 0 ? node.value() : 0,
+                                             .visits = 0,
+                                             .child = kNone,
+                                             .prior = prior,
+                                             .move = static_cast<uint16_t>(move),
+                                             .pending = 0,
+                                             .proven = false,
+                                             .flag = false};
   node.tried_prior += prior;
   prior = -prior;
   ++node.num_edges;
   if (move == node.next_move) find_next_move(node);
-  return static_cast<int>(slot);
+  return static_cast<int>(edge_index);
 }
 
-int Tree::slot_of(Node& node, int move) {
+int Tree::edge_index_of(Node& node, int move) {
   const Edge* edge = find_edge(node, move);
   return edge != nullptr ? static_cast<int>(edge - edges(node).data()) : try_move(node, move);
 }
@@ -160,8 +160,8 @@ void Tree::keep_subtree(Index node) {
   Tree kept(game_);
   kept.copy_node(*this, node);
   for (Index next = 0; next < kept.size(); ++next) {
-    for (int slot = 0; slot < kept[next].num_edges; ++slot) {
-      Edge& edge = kept.edges(kept[next])[slot];
+    for (int edge_index = 0; edge_index < kept[next].num_edges; ++edge_index) {
+      Edge& edge = kept.edges(kept[next])[edge_index];
       if (edge.child == kNone) continue;
       kept.copy_node(*this, std::exchange(edge.child, static_cast<Index>(kept.size())));
     }

@@ -12,7 +12,7 @@
 namespace pymcts {
 
 // A position. Its *moves* are its legal actions (or chance outcomes), numbered from 0. An untried
-// move is only a prior and an action, 6 bytes; a tried one also has an *edge*, found by its *slot*.
+// move is only a prior and an action, 6 bytes; a tried one also has an *edge*, found by its index.
 struct Node {
   double value_sum = 0;  // the mover's returns from here, the node's own evaluation included
   uint32_t visits = 0;   // likewise
@@ -31,7 +31,7 @@ struct Node {
   bool settled : 1 = false;       // finished or proven: descents end here
   bool has_fallback : 1 = false;  // some move is proven, and not to lose
   bool sampled : 1 = false;       // lists only a few of its moves so far, and always an untried one
-  bool owes_draw : 1 = false;     // chance drew `next_move` for a descent that then collided
+  bool repeats_draw : 1 = false;  // chance drew `next_move` for a descent that then collided
 
   double value() const { return value_sum / visits; }
   bool has_untried() const { return num_edges < num_moves; }
@@ -46,7 +46,7 @@ struct Edge {
   uint16_t move;
   uint16_t pending : 14;  // descents under way; virtual loss is derived from it, never stored
   uint16_t proven : 1;
-  uint16_t swapped : 1;  // the shared child was first reached with the two seats exchanged
+  uint16_t flag : 1;  // the rule's own: see Rule::link
 };
 
 static_assert(sizeof(Node) == 48 && sizeof(Edge) == 24);
@@ -99,10 +99,10 @@ class Tree {
   void set_priors(Node& node, std::span<const float> priors);
   void set_exact_priors(Node& node, std::span<const double> priors);
   void set_payoff(Node& node, const float* payoff);
-  // Gives an untried move its edge, and returns the slot. The edge's score is not yet set.
+  // Gives an untried move its edge, and returns the edge index. The edge's score is not yet set.
   int try_move(Node& node, int move);
-  // The slot of any move, tried or not.
-  int slot_of(Node& node, int move);
+  // The edge index of any move, tried or not.
+  int edge_index_of(Node& node, int move);
 
   // Keeps only what lies below `node`, which becomes node 0. Not for shared nodes.
   void keep_subtree(Index node);

@@ -1,20 +1,20 @@
 """What all the drop-ins need to run their trees on the engine."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pymcts import _core
 from pymcts.arguments import whole
-from pymcts.games.bridge import core_game
 from pymcts.games.game import Game
-from pymcts.search.driver import Run
-from pymcts.search.evaluators import Evaluator, NetworkEvaluator, Rollout
+from pymcts.search.evaluators import Evaluator, NetworkEvaluator
+from pymcts.search.session import Answer, Session
 
-CACHE_BYTES = 32 << 20
+CACHE_MB = 32
 
 
 @dataclass(frozen=True)
@@ -39,68 +39,25 @@ class Batching:
         return settings
 
 
-class Driver:
-    """Searches trees of one game. Both methods return the engine's result for each tree."""
-
-    def __init__(self, game: Game) -> None:
-        self.game = game
-        self._core = core_game(game)
-
-    def plant(self, seed: int = 0) -> _core.Search:
-        return _core.Search(self._core, _core.Settings(), seed, 0)
-
-    def answer(
-        self, trees: Sequence[_core.Search], reply: Callable[[_core.Engine], None], leaves: int = 1
-    ) -> list[dict[str, Any]]:
-        """`reply` reads each batch from the engine, and gives it probabilities."""
-        settings = _core.EngineSettings()
-        settings.batch_size = len(trees) * leaves
-        tasks = [_core.SearchTask(tree, True) for tree in trees]
-        run = Run(self.game, self._core, settings, tasks, None)
-        try:
-            while run.take() is not None:
-                reply(run.engine)
-        finally:
-            run.close()
-        return [_result(task) for task in tasks]
-
-    def evaluate(
-        self,
-        tree: _core.Search,
-        evaluator: Evaluator,
-        leaves: int = 1,
-        cache: _core.Cache | None = None,
-    ) -> dict[str, Any]:
-        """With one of pymcts's own evaluators, which sees only observations."""
-        settings = _core.EngineSettings()
-        settings.batch_size = leaves
-        if isinstance(evaluator, Rollout):
-            settings.evaluator = _core.Evaluator.ROLLOUT
-        if isinstance(evaluator, NetworkEvaluator):
-            settings.threads = torch_threads()
-        task = _core.SearchTask(tree, True)
-        Run(self.game, self._core, settings, [task], cache).complete(evaluator)
-        return _result(task)
+def open_session(game: Game, evaluator: Evaluator | None = None) -> Session:
+    """Without an evaluator, each search brings a function that answers its leaves."""
+    return Session(game, evaluator, cache_mb=0 if evaluator is None else CACHE_MB)
 
 
-class CachedNet:
-    """A batch evaluator, and its answers for as long as they hold."""
-
-    def __init__(self, evaluator: Evaluator) -> None:
-        self.evaluator = evaluator
-        self._cache = _core.Cache(CACHE_BYTES)
-        self._version: int | None = None
-
-    def refresh(self) -> None:
-        """A plain function may have new weights at any time, so its answers last one search."""
-        evaluator = self.evaluator
-        version = evaluator.refresh() if isinstance(evaluator, NetworkEvaluator) else None
-        if version is None or version != self._version:
-            self._cache.clear()
-        self._version = version
-
-    def search(self, driver: Driver, tree: _core.Search, leaves: int) -> dict[str, Any]:
-        return driver.evaluate(tree, self.evaluator, leaves, self._cache)
+def search_trees(
+    session: Session, trees: Sequence[_core.Search], leaves: int = 1, answer: Answer | None = None
+) -> list[dict[str, Any]]:
+    """The fields of each tree's result. Up to `leaves` of each may wait in one batch."""
+    session.refresh(trust_functions=False)
+    session.scheduling.batch_size = len(trees) * leaves
+    if isinstance(session.evaluator, NetworkEvaluator):
+        session.scheduling.threads = torch_threads()
+    tasks = [_core.SearchTask(tree, True) for tree in trees]
+    session.run(tasks, answer=answer)
+    results = [task.fields() for task in tasks]
+    if any(result["stats"]["stopped_by"] == "memory" for result in results):
+        raise MemoryError("the search tree has reached its limit of 4 GB")
+    return results
 
 
 def global_seed() -> int:
@@ -118,8 +75,16 @@ def torch_threads() -> int:
     return int(sys.modules["torch"].get_num_threads())
 
 
-def _result(task: _core.SearchTask) -> dict[str, Any]:
-    result = task.fields()
-    if result["stats"]["stopped_by"] == "memory":
-        raise MemoryError("the search tree has reached its limit of 4 GB")
-    return result
+def softmax(logits: NDArray[Any]) -> NDArray[Any]:
+    """Over the last axis."""
+    weights: NDArray[Any] = np.exp(logits - logits.max(-1, keepdims=True))
+    weights /= weights.sum(-1, keepdims=True)
+    return weights
+
+
+def agree(ours: Any, theirs: Any, *, accelerated: bool = False) -> bool:
+    """Whether two outputs of a net differ only by rounding, which is coarser on a GPU."""
+    tolerance = 1e-2 if accelerated else 2e-4
+    return np.shape(ours) == np.shape(theirs) and np.allclose(
+        ours, theirs, rtol=tolerance, atol=tolerance / 10
+    )

@@ -4,16 +4,14 @@ import torch
 from torch import Tensor
 
 from pymcts.errors import EvaluatorError
-from pymcts.search.driver import not_a_pair
+from pymcts.search.replies import split_reply
 
 Pair = tuple[Tensor, Tensor]
 
 
 def tensor_pair(output: object) -> Pair:
     """The logits and the values. A module may return more, such as an auxiliary head."""
-    if not isinstance(output, tuple | list) or len(output) < 2:
-        raise not_a_pair(output)
-    logits, values = output[:2]
+    logits, values = split_reply("the module", output)
     if not (isinstance(logits, Tensor) and isinstance(values, Tensor)):
         raise EvaluatorError(
             "the module must return the pair (logits, values) as tensors, "

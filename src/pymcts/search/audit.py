@@ -28,12 +28,12 @@ class Event(NamedTuple):
 
 
 @dataclass
-class _Ledger:
+class _GameLog:
     """What is known of one game. It is dropped when the game ends."""
 
     moves: list[int] = field(default_factory=list)
     leaves: int = 0
-    owed: dict[int, float | None] = field(default_factory=dict)
+    pending: dict[int, float | None] = field(default_factory=dict)
     """For each pending leaf, the value given for its row; None until then."""
 
 
@@ -42,7 +42,7 @@ class BatchAudit:
 
     def __init__(self, game: Game) -> None:
         self._game = game
-        self._ledgers: dict[int, _Ledger] = {}  # by game
+        self._logs: dict[int, _GameLog] = {}  # by game
         self._games: dict[int, int] = {}  # the latest in each slot
         self._asked: list[Event] = []  # in the batch that is out
 
@@ -50,7 +50,7 @@ class BatchAudit:
         self._asked = []
         handlers = {"asked": self._ask, "answered": self._answer, "moved": self._move}
         for event in map(Event._make, events):
-            handlers[event.kind](event, self._ledger(event))
+            handlers[event.kind](event, self._log_of(event))
         checksums = [] if observations is None else _checksums(observations)
         for event in self._asked:
             if not 0 <= event.row < len(checksums) or checksums[event.row] != event.value:
@@ -63,50 +63,50 @@ class BatchAudit:
     def given(self, logits: NDArray[np.float32], values: NDArray[np.float32]) -> None:
         movers = values.reshape(len(values), -1)[:, 0].tolist()
         for event in self._asked:
-            self._ledgers[event.game].owed[event.leaf] = movers[event.row]
+            self._logs[event.game].pending[event.leaf] = movers[event.row]
 
     def finished(self, episode: Episode) -> None:
-        ledger = self._ledgers.pop(episode.id, _Ledger())
-        if ledger.owed:
-            raise AuditError(f"game {episode.id} ended, and leaf {min(ledger.owed)} was lost")
-        if episode.actions != ledger.moves:
+        log = self._logs.pop(episode.id, _GameLog())
+        if log.pending:
+            raise AuditError(f"game {episode.id} ended, and leaf {min(log.pending)} was lost")
+        if episode.actions != log.moves:
             raise AuditError(
-                f"game {episode.id} records the moves {episode.actions}, but played {ledger.moves}"
+                f"game {episode.id} records the moves {episode.actions}, but played {log.moves}"
             )
         self._replay(episode)
 
-    def _ledger(self, event: Event) -> _Ledger:
-        if event.game not in self._ledgers:
+    def _log_of(self, event: Event) -> _GameLog:
+        if event.game not in self._logs:
             if event.ply != 0:
                 _fail(event, "the plies do not restart with the episode")
-            self._ledgers[event.game], self._games[event.slot] = _Ledger(), event.game
+            self._logs[event.game], self._games[event.slot] = _GameLog(), event.game
         if self._games.get(event.slot) != event.game:
             _fail(event, "the slot belongs to another game")
-        ledger = self._ledgers[event.game]
-        if event.ply != len(ledger.moves):
-            _fail(event, f"the plies are not consecutive, since ply {len(ledger.moves)} is due")
-        return ledger
+        log = self._logs[event.game]
+        if event.ply != len(log.moves):
+            _fail(event, f"the plies are not consecutive, since ply {len(log.moves)} is due")
+        return log
 
-    def _ask(self, event: Event, ledger: _Ledger) -> None:
-        if event.leaf < ledger.leaves:
+    def _ask(self, event: Event, log: _GameLog) -> None:
+        if event.leaf < log.leaves:
             _fail(event, f"leaf {event.leaf} is asked twice")
-        if event.leaf > ledger.leaves:
-            _fail(event, f"leaf {ledger.leaves} was lost before it reached a batch")
-        ledger.leaves += 1
-        ledger.owed[event.leaf] = None
+        if event.leaf > log.leaves:
+            _fail(event, f"leaf {log.leaves} was lost before it reached a batch")
+        log.leaves += 1
+        log.pending[event.leaf] = None
         self._asked.append(event)
 
-    def _answer(self, event: Event, ledger: _Ledger) -> None:
-        owed = ledger.owed.pop(event.leaf, None)
-        if owed is None:
+    def _answer(self, event: Event, log: _GameLog) -> None:
+        given = log.pending.pop(event.leaf, None)
+        if given is None:
             _fail(event, f"leaf {event.leaf} got a reply that it was not waiting for")
-        if event.value != owed:
-            _fail(event, f"leaf {event.leaf} got another's reply: {event.value}, not {owed}")
+        if event.value != given:
+            _fail(event, f"leaf {event.leaf} got another's reply: {event.value}, not {given}")
 
-    def _move(self, event: Event, ledger: _Ledger) -> None:
-        if ledger.owed:
-            _fail(event, f"a move was played, and leaf {min(ledger.owed)} was lost")
-        ledger.moves.append(event.action)
+    def _move(self, event: Event, log: _GameLog) -> None:
+        if log.pending:
+            _fail(event, f"a move was played, and leaf {min(log.pending)} was lost")
+        log.moves.append(event.action)
 
     def _replay(self, episode: Episode) -> None:
         """The log and the record have one author, so ask the game too."""
@@ -126,7 +126,7 @@ class BatchAudit:
 
 
 def _checksums(observations: Observations) -> list[int]:
-    """As Query::checksum, for each row."""
+    """As `checksum` in src/cpp/engine/scheduler.cpp, for each row."""
     words = observations.reshape(len(observations), -1).view(np.uint32).astype(np.uint64)
     weights = 2 * np.arange(words.shape[1], dtype=np.uint64) + 1
     checksums: list[int] = (words @ weights**2 % 2**53).tolist()

@@ -11,19 +11,35 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from pymcts import _core
 from pymcts.arguments import settings_only, whole
 from pymcts.games.game import Game
+from pymcts.games.native import NativeGame
 
 Observations: TypeAlias = NDArray[np.float32]
 
 
+class NativeBackend(ABC):
+    """An evaluator that runs inside the engine, as one of src/cpp/backends/."""
+
+    @abstractmethod
+    def _backend(self, game: _core.Game) -> _core.Backend: ...
+
+    def _usual_batch(self, game: Game) -> int:
+        return 1
+
+
 @dataclass(frozen=True)
-class Uniform:
+class Uniform(NativeBackend):
     """Equal priors and an even value for every unfinished position."""
 
+    def _backend(self, game: _core.Game) -> _core.Backend:
+        backend: _core.Backend = _core.backends.Uniform(game)
+        return backend
+
 
 @dataclass(frozen=True)
-class Rollout:
+class Rollout(NativeBackend):
     """Equal priors, and the mean return of `count` random games."""
 
     count: int = 1
@@ -31,8 +47,16 @@ class Rollout:
     def __post_init__(self) -> None:
         whole("count", self.count, 1, 1000)
 
+    def _backend(self, game: _core.Game) -> _core.Backend:
+        backend: _core.Backend = _core.backends.Rollout(game, self.count)
+        return backend
 
-Evaluator: TypeAlias = Uniform | Rollout | Callable[[Any], Any]
+    def _usual_batch(self, game: Game) -> int:
+        """Pending leaves pay only where a rollout costs more than handing it to another thread."""
+        return 64 if isinstance(game, NativeGame) and game.num_actions * self.count >= 100 else 1
+
+
+Evaluator: TypeAlias = NativeBackend | Callable[[Any], Any]
 
 
 class NetworkEvaluator(ABC):
@@ -68,7 +92,7 @@ def prepare(evaluator: Evaluator) -> Evaluator:
         raise TypeError(f"the evaluator is a class; pass an instance, {evaluator.__name__}()")
     if isinstance(evaluator, str | os.PathLike):
         raise TypeError(f"the evaluator is a name; pass load_model({os.fspath(evaluator)!r})")
-    if isinstance(evaluator, Uniform | Rollout):
+    if isinstance(evaluator, NativeBackend):
         settings_only(evaluator)
     elif not callable(evaluator):
         raise TypeError(

@@ -1,17 +1,17 @@
-"""The two kinds of work that an engine is given: positions to search, and games to play."""
+"""The two kinds of work that a session is given: positions to search, and games to play."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from pymcts import _core
 from pymcts.arguments import flag, whole
 from pymcts.games.game import State
 from pymcts.search.audit import BatchAudit
 from pymcts.search.config import PlayConfig, QuietPlay
-from pymcts.search.driver import Run
 from pymcts.search.results import Episode, SearchResult, SearchStats, warn_if_cut_off
-from pymcts.search.searcher import Searcher
+from pymcts.search.sampling import SamplingWatch
+from pymcts.search.session import Session
 from pymcts.search.settings import play_settings, resolve_seed
 
 MAX_GAMES = 1_000_000
@@ -19,17 +19,25 @@ MAX_GAMES = 1_000_000
 _Result = TypeVar("_Result")
 
 
+class Work(NamedTuple):
+    """The arguments of `Session.run` and `Session.start`."""
+
+    tasks: Sequence[_core.Task]
+    on_finished: Callable[[int], None]
+    audit: BatchAudit | None = None
+
+
 class Job(ABC, Generic[_Result]):
     """Numbered tasks, and the results of those that have ended. It outlives a run that fails."""
 
-    def __init__(self, searcher: Searcher, count: int) -> None:
-        self._searcher = searcher
+    def __init__(self, session: Session, count: int) -> None:
+        self.session = session
         self._count = count
         self._results: dict[int, _Result] = {}
 
     @abstractmethod
-    def start(self) -> Run:
-        """Begins afresh every task that has no result."""
+    def remaining(self) -> Work:
+        """A fresh task for each number that has no result."""
 
     def results(self) -> list[_Result]:
         return [self._results[number] for number in range(self._count)]
@@ -42,27 +50,33 @@ class Searches(Job[SearchResult]):
     """A search of each state, whose tree is freed as soon as it ends."""
 
     def __init__(
-        self, searcher: Searcher, states: Sequence[State], seed: int, streams: Sequence[int]
+        self,
+        session: Session,
+        sampling: SamplingWatch,
+        states: Sequence[State],
+        seed: int,
+        streams: Sequence[int],
     ) -> None:
-        super().__init__(searcher, len(states))
+        super().__init__(session, len(states))
+        self._sampling = sampling
         self._states, self._seed, self._streams = states, seed, streams
 
-    def start(self) -> Run:
-        numbers, plant = self._unfinished(), self._searcher.plant
-        trees = (plant(self._states[n], self._seed, self._streams[n]) for n in numbers)
+    def remaining(self) -> Work:
+        numbers, tree_at = self._unfinished(), self.session.tree_at
+        trees = (tree_at(self._states[n], self._seed, self._streams[n]) for n in numbers)
         tasks = [_core.SearchTask(tree, False) for tree in trees]
 
         def collect(index: int) -> None:
             number = numbers[index]
-            self._results[number] = read_result(self._searcher, tasks[index], self._states[number])
+            self._results[number] = read_result(tasks[index], self._states[number], self._sampling)
 
-        return self._searcher.run(tasks, collect)
+        return Work(tasks, collect)
 
 
-def read_result(searcher: Searcher, task: _core.SearchTask, root: State) -> SearchResult:
+def read_result(task: _core.SearchTask, root: State, sampling: SamplingWatch) -> SearchResult:
     fields = task.fields()
     result = SearchResult(stats=SearchStats(**fields.pop("stats")), **fields)
-    searcher.sampling.check(root, result.principal_variation, proven=result.proven is not None)
+    sampling.check(root, result.principal_variation, proven=result.proven is not None)
     return result
 
 
@@ -71,7 +85,7 @@ class Games(Job[Episode]):
 
     def __init__(
         self,
-        searcher: Searcher,
+        session: Session,
         play: PlayConfig,
         *,
         games: int,
@@ -80,15 +94,16 @@ class Games(Job[Episode]):
         audit: bool,
         on_episode: Callable[[Episode], None] | None = None,
     ) -> None:
-        super().__init__(searcher, whole("games", games, 0, MAX_GAMES))
+        super().__init__(session, whole("games", games, 0, MAX_GAMES))
         if on_episode is not None and not callable(on_episode):
             raise TypeError(f"on_episode must be a function or None, not {on_episode!r}")
         self._first = whole("first_game", first_game, 0, 2**63 - MAX_GAMES)
         self._seed = resolve_seed(seed)
-        self._settings = play_settings(searcher.game, play, searcher.settings)
+        self._settings = play_settings(session.game, play, session.settings)
         self._on_episode = on_episode
+        self._sampling = SamplingWatch(session.game)
         self._warns = not isinstance(play, QuietPlay)
-        searcher.engine.audit = flag("audit", audit)
+        session.scheduling.audit = flag("audit", audit)
 
     def results(self) -> list[Episode]:
         episodes = super().results()
@@ -96,22 +111,22 @@ class Games(Job[Episode]):
             warn_if_cut_off(episodes)
         return episodes
 
-    def start(self) -> Run:
-        searcher = self._searcher
+    def remaining(self) -> Work:
+        session = self.session
         tasks = {
-            index: _core.EpisodeTask(searcher.core, self._settings, self._seed, self._first + n)
+            index: _core.EpisodeTask(session.core, self._settings, self._seed, self._first + n)
             for index, n in enumerate(self._unfinished())
         }
-        auditor = BatchAudit(searcher.game) if searcher.engine.audit else None
+        auditor = BatchAudit(session.game) if session.scheduling.audit else None
 
         def collect(index: int) -> None:
             episode = Episode(**tasks.pop(index).fields())
             if auditor is not None:
                 auditor.finished(episode)
             if not self._results:
-                searcher.sampling.check(searcher.game.initial_state(), episode.actions)
+                self._sampling.check(session.game.initial_state(), episode.actions)
             self._results[episode.id - self._first] = episode
             if self._on_episode is not None:
                 self._on_episode(episode)
 
-        return searcher.run(list(tasks.values()), collect, auditor)
+        return Work(list(tasks.values()), collect, auditor)

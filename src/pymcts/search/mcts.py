@@ -10,10 +10,11 @@ from pymcts.games.bridge import core_root, user_state
 from pymcts.games.game import Game, State
 from pymcts.games.native import legal_action
 from pymcts.search.config import SearchConfig
-from pymcts.search.evaluators import Evaluator, NetworkEvaluator, Rollout, prepare
+from pymcts.search.evaluators import Evaluator, Rollout, prepare
 from pymcts.search.jobs import Searches, read_result
 from pymcts.search.results import SearchResult
-from pymcts.search.searcher import Searcher
+from pymcts.search.sampling import SamplingWatch
+from pymcts.search.session import Session
 from pymcts.search.settings import Resources, resolve_seed
 
 
@@ -52,6 +53,7 @@ class MCTS:
         self._exclusive = Exclusive("MCTS")
         self._tree: _core.Search | None = None
         self.set_evaluator(evaluator)
+        self._sampling = SamplingWatch(game)
 
     @property
     def game(self) -> Game:
@@ -68,11 +70,11 @@ class MCTS:
             if state is _KEPT_TREE:
                 core_root(self._game, self._root_state("search"))
             else:
-                self._tree = self._searcher.plant(state, self._seed, *self._new_streams(1))
+                self._tree = self._session.tree_at(state, self._seed, *self._new_streams(1))
             assert self._tree is not None
             task = _core.SearchTask(self._tree, True)
-            self._searcher.run([task]).complete(self._evaluator)
-            return read_result(self._searcher, task, self._root_state("search"))
+            self._session.run([task])
+            return read_result(task, self._root_state("search"), self._sampling)
 
     def advance(self, action: int) -> None:
         """Moves the kept tree's root on by an action or chance outcome, keeping that subtree."""
@@ -96,31 +98,23 @@ class MCTS:
             if len(numbers) != len(states):
                 raise ValueError(f"there are {len(states)} states but {len(numbers)} streams")
             self._notice_new_weights()
-            searches = Searches(self._searcher, states, self._seed, numbers)
-            searches.start().complete(self._evaluator)
+            searches = Searches(self._session, self._sampling, states, self._seed, numbers)
+            self._session.run(*searches.remaining())
             return searches.results()
 
     def set_evaluator(self, evaluator: Evaluator) -> None:
         """Drops the cache and the tree, but keeps the root's position."""
         with self._exclusive:
-            prepared = prepare(evaluator)
-            self._searcher = Searcher(self._game, prepared, self._config, self._resources)
-            self._evaluator = prepared
-            self._weights_version: int | None = None
+            self._session = Session.configured(
+                self._game, prepare(evaluator), self._config, self._resources
+            )
             if self._tree is not None:
                 self._tree.discard_tree()
-                self._tree.configure(self._searcher.settings)
+                self._tree.configure(self._session.settings)
 
     def _notice_new_weights(self) -> None:
-        if not isinstance(self._evaluator, NetworkEvaluator):
-            return
-        version = self._evaluator.refresh()
-        if version != self._weights_version:
-            if self._searcher.cache is not None:
-                self._searcher.cache.clear()
-            if self._tree is not None:
-                self._tree.discard_tree()
-            self._weights_version = version
+        if self._session.refresh() and self._tree is not None:
+            self._tree.discard_tree()
 
     def _root_state(self, method: str) -> State:
         if self._tree is None:

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from pymcts._core import Exclusive
 from pymcts.games.game import Game
 from pymcts.search.config import PlayConfig, SearchConfig
-from pymcts.search.evaluators import Evaluator, NetworkEvaluator, Rollout, prepare
+from pymcts.search.evaluators import Evaluator, Rollout, prepare
 from pymcts.search.jobs import Games
 from pymcts.search.results import Episode
-from pymcts.search.searcher import Searcher
+from pymcts.search.session import Session
 from pymcts.search.settings import Resources
 
 
@@ -32,14 +32,12 @@ def self_play(
     Ids count from `first_game`, and a game's random numbers depend only on its id and `seed`.
     `on_episode` sees each game as it ends. `audit` checks every batch against the engine's log.
     """
-    evaluator = prepare(evaluator)
     resources = Resources(batch_size, threads, pipeline)
-    searcher = Searcher(game, evaluator, config, resources, self_play=True)
+    session = Session.configured(game, prepare(evaluator), config, resources, self_play=True)
     with Exclusive("self_play"):
-        if isinstance(evaluator, NetworkEvaluator):
-            evaluator.refresh()
+        session.refresh()
         playing = Games(
-            searcher,
+            session,
             play,
             games=games,
             first_game=first_game,
@@ -47,5 +45,5 @@ def self_play(
             audit=audit,
             on_episode=on_episode,
         )
-        playing.start().complete(evaluator)
+        session.run(*playing.remaining())
         return playing.results()

@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 from pymcts import _core
 from pymcts.arguments import flag, whole
 from pymcts.games.game import CHANCE, Game
-from pymcts.games.native import NativeGame, legal_action
+from pymcts.games.native import legal_action
 from pymcts.search.config import PUCT, UCT, Dirichlet, Gumbel, PlayConfig, SearchConfig
-from pymcts.search.evaluators import Evaluator, NetworkEvaluator, Rollout, Uniform
+from pymcts.search.evaluators import Evaluator, NativeBackend, NetworkEvaluator, Rollout, Uniform
 
 _MAX_BATCH_BYTES = 2**31
 
@@ -39,8 +39,6 @@ core_rule.register(Gumbel, lambda rule: fill(_core.Gumbel(), rule))
 def search_settings(
     game: Game, config: SearchConfig, evaluator: Evaluator | None, *, self_play: bool = False
 ) -> _core.Settings:
-    if not isinstance(config, SearchConfig):
-        raise TypeError(f"config must be a SearchConfig, not {config!r}")
     solvable = game.value_range is not None and not game.step_rewards
     if config.solver and not solvable:
         raise ValueError("the solver needs a game with a value_range and without step_rewards")
@@ -51,7 +49,7 @@ def search_settings(
     settings.rule = core_rule(config.rule)
     settings.simulations = 2**31 - 1 if config.simulations is None else config.simulations
     settings.seconds = config.seconds
-    settings.memory_bytes = _bytes(config.memory_mb)
+    settings.memory_bytes = in_bytes(config.memory_mb)
     settings.leaves = config.leaves or (1 if self_play else None)
     settings.virtual_loss = config.virtual_loss
     settings.solver = solvable if config.solver is None else config.solver
@@ -90,7 +88,7 @@ def play_settings(game: Game, play: PlayConfig, search: _core.Settings) -> _core
 
 @dataclasses.dataclass(frozen=True)
 class Resources:
-    """How the caller asked for the work to be run. None leaves a choice to `engine_settings`."""
+    """How the caller asked for the work to be run. None leaves a choice to `scheduler_settings`."""
 
     batch_size: int | None = None
     threads: int | None = None
@@ -105,28 +103,20 @@ class Resources:
             flag("pipeline", self.pipeline)
 
 
-def engine_settings(
+def scheduler_settings(
     game: Game,
     config: SearchConfig,
     evaluator: Evaluator | None,
     resources: Resources,
-    *,
-    self_play: bool = False,
-) -> _core.EngineSettings:
+    self_play: bool,
+) -> _core.SchedulerSettings:
     """`evaluator` is None when the caller answers the batches itself."""
-    settings = _core.EngineSettings()
+    settings = _core.SchedulerSettings()
     accelerated = isinstance(evaluator, NetworkEvaluator) and evaluator.accelerated
     settings.threads = resources.threads or available_cores()
     settings.leaves = config.leaves or 1
-    if isinstance(evaluator, Rollout):
-        settings.evaluator = _core.Evaluator.ROLLOUT
-        settings.rollouts = evaluator.count
-        # Pending leaves pay only where a rollout costs more than handing it to another thread.
-        shared = isinstance(game, NativeGame) and game.num_actions * evaluator.count >= 100
-        usual_batch = 64 if shared else 1
-    elif isinstance(evaluator, Uniform):
-        settings.evaluator = _core.Evaluator.UNIFORM
-        usual_batch = 1
+    if isinstance(evaluator, NativeBackend):
+        usual_batch = evaluator._usual_batch(game)
     else:
         usual_batch = (128 if self_play else 32) * (4 if accelerated else 1)
     row_bytes = 4 * (math.prod(map(int, game.observation_shape)) + 3 * int(game.num_actions))
@@ -136,13 +126,8 @@ def engine_settings(
         # No batch is shared between trees, so one tree's leaves are all that it need hold.
         settings.batch_size = min(resources.batch_size or most_rows, settings.leaves)
     pipeline = accelerated if resources.pipeline is None else resources.pipeline
-    # A second lane would give one tree a second pending leaf.
+    # A second batch would give one tree a second pending leaf.
     settings.pipeline = pipeline and settings.batch_size > 1
-
-    wanted = getattr(evaluator, "canonical", False) is True
-    settings.canonical = wanted if config.canonical is None else config.canonical
-    if settings.canonical and not game.symmetries:
-        raise ValueError("canonical evaluation needs a game that declares symmetries")
     if (needed := settings.batch_size * row_bytes) > _MAX_BATCH_BYTES:
         raise ValueError(
             f"batch_size={settings.batch_size} needs {needed >> 20:,} MB; the limit is 2,048"
@@ -150,13 +135,12 @@ def engine_settings(
     return settings
 
 
-def make_cache(config: SearchConfig, evaluator: Evaluator | None) -> _core.Cache | None:
-    if config.cache_mb == 0 or isinstance(evaluator, Uniform | Rollout):
-        return None
-    return _core.Cache(_bytes(config.cache_mb))
+def is_canonical(config: SearchConfig, evaluator: Evaluator | None) -> bool:
+    wanted = getattr(evaluator, "canonical", False) is True
+    return wanted if config.canonical is None else config.canonical
 
 
-def _bytes(megabytes: float) -> int:
+def in_bytes(megabytes: float) -> int:
     return int(float(megabytes) * 2**20)  # a NumPy scalar would overflow
 
 

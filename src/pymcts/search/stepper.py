@@ -7,11 +7,11 @@ from pymcts._core import Exclusive
 from pymcts.errors import EvaluatorError
 from pymcts.games.game import Game, State
 from pymcts.search.config import PlayConfig, SearchConfig
-from pymcts.search.driver import Run
 from pymcts.search.evaluators import Observations
 from pymcts.search.jobs import Games, Job, Searches
 from pymcts.search.results import Episode, SearchResult
-from pymcts.search.searcher import Searcher
+from pymcts.search.sampling import SamplingWatch
+from pymcts.search.session import Session
 from pymcts.search.settings import Resources, resolve_seed
 
 _Result = TypeVar("_Result")
@@ -33,7 +33,8 @@ class Stepper(Generic[_Result]):
         if not isinstance(job, Job):
             raise TypeError("make a Stepper with Stepper.search(...) or Stepper.self_play(...)")
         self._job = job
-        self._run: Run | None = job.start()
+        self._session = job.session
+        self._session.start(*job.remaining())
         self._exclusive = Exclusive("Stepper")
         self._waiting: Observations | None = None
         self._done = False
@@ -50,9 +51,9 @@ class Stepper(Generic[_Result]):
         pipeline: bool = False,
     ) -> "Stepper[SearchResult]":
         """As `MCTS.search_many`."""
-        searcher = Searcher(game, None, config, Resources(batch_size, threads, pipeline))
-        states = list(states)
-        return Stepper(Searches(searcher, states, resolve_seed(seed), range(len(states))))
+        session = Session.configured(game, None, config, Resources(batch_size, threads, pipeline))
+        states, sampling = list(states), SamplingWatch(game)
+        return Stepper(Searches(session, sampling, states, resolve_seed(seed), range(len(states))))
 
     @staticmethod
     def self_play(
@@ -70,9 +71,9 @@ class Stepper(Generic[_Result]):
     ) -> "Stepper[Episode]":
         """As `pymcts.self_play`."""
         resources = Resources(batch_size, threads, pipeline)
-        searcher = Searcher(game, None, config, resources, self_play=True)
+        session = Session.configured(game, None, config, resources, self_play=True)
         return Stepper(
-            Games(searcher, play, games=games, first_game=first_game, seed=seed, audit=audit)
+            Games(session, play, games=games, first_game=first_game, seed=seed, audit=audit)
         )
 
     def take(self) -> Observations | None:
@@ -80,8 +81,9 @@ class Stepper(Generic[_Result]):
         with self._exclusive:
             if self._waiting is None and not self._done:
                 try:
-                    self._run = self._run or self._job.start()
-                    self._waiting = self._run.take()
+                    if not self._session.is_running:
+                        self._session.start(*self._job.remaining())
+                    self._waiting = self._session.take()
                 except BaseException:
                     self._end_run()
                     raise
@@ -93,13 +95,13 @@ class Stepper(Generic[_Result]):
     def give(self, logits: Any, values: Any) -> None:
         """Answers that batch. After a wrong shape or NaN it still waits, so try again."""
         with self._exclusive:
-            if self._run is None or self._waiting is None:
+            if self._waiting is None:
                 raise ValueError("no batch awaits an answer: call take() first")
             try:
-                self._run.give(logits, values)
+                self._session.give(logits, values)
                 self._waiting = None
             except BaseException as error:
-                if not (isinstance(error, EvaluatorError) and self._run.engine.awaits_reply()):
+                if not (isinstance(error, EvaluatorError) and self._session.awaits_reply):
                     self._end_run()
                 raise
 
@@ -110,6 +112,5 @@ class Stepper(Generic[_Result]):
         return self._job.results()
 
     def _end_run(self) -> None:
-        run, self._run, self._waiting = self._run, None, None
-        if run is not None:
-            run.close()
+        self._waiting = None
+        self._session.close()

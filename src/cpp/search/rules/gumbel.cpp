@@ -112,7 +112,7 @@ int Gumbel::select_at_root(Context& context, Node& root) const {
       if (!context.tree.tried(root, move)) offer(move, nullptr);
     }
   }
-  return context.tree.slot_of(root, chosen);
+  return context.tree.edge_index_of(root, chosen);
 }
 
 int Gumbel::select_below_root(Context& context, Node& node) {
@@ -132,32 +132,33 @@ int Gumbel::select_below_root(Context& context, Node& node) {
 
   int chosen = -1;
   double best = node.has_untried() ? positive(node.next_prior) * boost / total : -kInfinity;
-  for (int slot = 0; slot < node.num_edges; ++slot) {
-    const Edge& edge = edges[slot];
-    const double shortfall = weights_[slot] / total - (edge.visits + edge.pending) / visits;
-    if (!edge.proven && shortfall > best) std::tie(best, chosen) = std::tuple(shortfall, slot);
+  for (int edge_index = 0; edge_index < node.num_edges; ++edge_index) {
+    const Edge& edge = edges[edge_index];
+    const double shortfall = weights_[edge_index] / total - (edge.visits + edge.pending) / visits;
+    if (!edge.proven && shortfall > best)
+      std::tie(best, chosen) = std::tuple(shortfall, edge_index);
   }
   return chosen >= 0 ? chosen : context.tree.try_move(node, node.next_move);
 }
 
-void Gumbel::judge(const Context& context, Verdict& verdict) const {
+void Gumbel::summarise_root(const Context& context, RootSummary& summary) const {
   const Node& root = context.tree[context.root];
   const Sigma sigma(*this, context, root);
   std::tuple best(0U, -kInfinity);
   double total = 0, value = 0;
   for (int move = 0; move < root.num_moves; ++move) {
     const Edge* edge = context.tree.find_edge(root, move);
-    verdict.policy[move] = 0;
+    summary.policy[move] = 0;
     if (edge != nullptr && context.lost(*edge)) continue;
     const double weight = positive(context.tree.prior(root, move)) * std::exp(sigma(edge));
-    verdict.policy[move] = weight;
+    summary.policy[move] = weight;
     total += weight;
     value += weight * sigma.completed_q(edge);
     const std::tuple rank(edge != nullptr ? new_visits(*edge) : 0, logits_[move] + sigma(edge));
-    if (rank > best) std::tie(best, verdict.best) = std::tuple(rank, move);
+    if (rank > best) std::tie(best, summary.best) = std::tuple(rank, move);
   }
   // The mean over visits would count the poor moves that halving has to sample.
-  if (total > 0) verdict.value = value / total;
+  if (total > 0) summary.value = value / total;
 }
 
 }  // namespace pymcts

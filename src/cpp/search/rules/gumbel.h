@@ -11,7 +11,7 @@ namespace pymcts {
 // sampled moves at the root, and below it visits that track the improved policy.
 class Gumbel : public Rule {
  public:
-  static constexpr bool kDirichletNoise = false;
+  static constexpr RuleTraits kTraits{.dirichlet_noise = false};
 
   int considered = 16;
   double c_visit = 50;
@@ -20,7 +20,7 @@ class Gumbel : public Rule {
 
   void begin(Context& context, uint32_t simulations, bool noisy);
   int select(Context& context, Index index);
-  void judge(const Context& context, Verdict& verdict) const;
+  void summarise_root(const Context& context, RootSummary& summary) const;
 
  private:
   class Sigma;

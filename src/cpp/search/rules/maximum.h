@@ -29,26 +29,26 @@ struct Maximum : Rule {
     const double exploration = c * std::sqrt(node.visits + context.virtual_loss * node.pending);
     double best = node.has_untried() ? exploration * node.next_prior - fpu : kClosedScore.value;
     int chosen = -1;
-    for (int slot = 0; slot < node.num_edges; ++slot) {
-      const Edge& edge = edges[slot];
+    for (int edge_index = 0; edge_index < node.num_edges; ++edge_index) {
+      const Edge& edge = edges[edge_index];
       const double q = edge.visits == 0 ? -fpu : std::max((edge.q - top) / width, -1.);
       const double count = 1 + edge.visits + context.virtual_loss * edge.pending;
       if (const double score = q + exploration * edge.prior / count; score > best) {
         best = score;
-        chosen = slot;
+        chosen = edge_index;
       }
     }
     return chosen < 0 ? context.tree.try_move(node, node.next_move) : chosen;
   }
 
-  static void judge(const Context& context, Verdict& verdict) {
+  static void summarise_root(const Context& context, RootSummary& summary) {
     const Edge* best = nullptr;
     for (const Edge& edge : context.tree.edges(context.tree[context.root])) {
       if (edge.visits > 0 && (best == nullptr || edge.q > best->q)) best = &edge;
     }
     if (best == nullptr) return;
-    verdict.best = best->move;
-    verdict.value = best->q;
+    summary.best = best->move;
+    summary.value = best->q;
   }
 };
 

@@ -23,7 +23,7 @@ struct Puct : Rule {
     Node& node = context.tree[index];
     if (node.num_edges == 0) return context.tree.try_move(node, node.next_move);
     if (forced_playouts > 0 && index == context.root) {
-      if (const int slot = forced_slot(context, node); slot >= 0) return slot;
+      if (const int edge_index = forced_edge(context, node); edge_index >= 0) return edge_index;
     }
     const Scale scale = context.scale_at(node);
     const float exploration = this->exploration(node);
@@ -38,7 +38,7 @@ struct Puct : Rule {
   }
 
   // Target pruning (Wu, 2019): cuts each count to what the move would have got without forcing.
-  void judge(const Context& context, Verdict& verdict) const {
+  void summarise_root(const Context& context, RootSummary& summary) const {
     const Node& root = context.tree[context.root];
     if (forced_playouts == 0 || root.num_edges == 0) return;
     const std::span<const Edge> edges = context.tree.edges(root);
@@ -50,7 +50,7 @@ struct Puct : Rule {
       const double gap = bar - scale(edge.q);
       if (&edge == &best || gap <= 0) continue;
       const double earned = exploration(root) * edge.prior / gap - 1;
-      verdict.policy[edge.move] = std::clamp<double>(earned, 0, edge.visits);
+      summary.policy[edge.move] = std::clamp<double>(earned, 0, edge.visits);
     }
   }
 
@@ -59,7 +59,7 @@ struct Puct : Rule {
     return c * std::sqrt(static_cast<float>(node.visits + node.pending));
   }
 
-  int forced_slot(const Context& context, const Node& root) const {
+  int forced_edge(const Context& context, const Node& root) const {
     const std::span<const Edge> edges = context.tree.edges(root);
     const auto owed = std::ranges::find_if(edges, [&](const Edge& edge) {
       const auto count = static_cast<float>(edge.visits + edge.pending);

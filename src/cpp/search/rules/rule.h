@@ -5,6 +5,7 @@
 #include <span>
 
 #include "search/endings.h"
+#include "search/solver.h"
 #include "search/tree.h"
 
 namespace pymcts {
@@ -22,6 +23,7 @@ struct Scale {
 
 // What a rule may see and use while it chooses.
 struct Context {
+  const Spec& spec;
   Tree& tree;
   Random& random;
   Index root = kNone;
@@ -53,20 +55,32 @@ struct Context {
   }
 };
 
-// The root as the rule judges it, when a search ends.
-struct Verdict {
+// What a rule makes of the root, for the result of a search.
+struct RootSummary {
   std::span<double> policy;  // per move, in any unit; arrives holding the visits
   int best = -1;             // the move to play; -1 leaves it to the policy
   double value = 0;          // arrives holding the root's mean
 };
 
+// What a rule asks of the search around it.
+struct RuleTraits {
+  // Whether root noise is Dirichlet noise on the priors; if not, `begin` draws its own.
+  bool dirichlet_noise = true;
+  // Priors that come as probabilities are kept in double precision too.
+  bool exact_priors = false;
+  // Positions with equal keys share a node, and a new root keeps them all. For two players with
+  // zero sum, without the solver. A position that repeats on one path is worth 0 there.
+  bool shares_positions = false;
+  // Any proof of the root ends the search, though a quicker win may exist.
+  bool ends_at_first_proof = false;
+};
+
 // A rule is a compile-time policy of the one search. It derives from this struct, hides the
 // defaults that do not suit it, and adds
 //
-//   int select(Context&, Index node)   the slot of the edge to follow; Tree::try_move makes one
+//   int select(Context&, Index node)   the index of the edge to follow; Tree::try_move makes one
 struct Rule {
-  // Whether root noise is Dirichlet noise on the priors; if not, `begin` draws its own.
-  static constexpr bool kDirichletNoise = true;
+  static constexpr RuleTraits kTraits{};
 
   // Called once the root is expanded, before the first simulation of each search.
   void begin(Context& /*context*/, uint32_t /*simulations*/, bool /*noisy*/) {}
@@ -81,7 +95,21 @@ struct Rule {
     return edge.q + (value - edge.q) / (edge.visits + 1.);
   }
 
-  void judge(const Context& /*context*/, Verdict& /*verdict*/) const {}
+  // Called when an edge gets its child, in which `mover` is to move.
+  static void link(Edge& /*edge*/, const Node& /*child*/, int /*mover*/) {}
+  // Called with each seat's return as it is carried up an edge.
+  static void cross(const Edge& /*edge*/, std::span<double> /*returns*/) {}
+
+  // Whether a node on the path passes its proven return up, in place of the simulation's.
+  static bool passes_proof_up(const Node& node) { return node.settled; }
+  // A proven move whose return goes up in place of that of `edge`, or null. Proven moves get no
+  // visits, so a poorer move would otherwise speak for the node.
+  static const Edge* proven_alternative(const Context& context, const Node& node,
+                                        const Edge& edge) {
+    return fallback_for(context.tree, context.spec, node, edge);
+  }
+
+  void summarise_root(const Context& /*context*/, RootSummary& /*summary*/) const {}
 };
 
 // A proven move has nothing more to teach, so simulations go to the others.

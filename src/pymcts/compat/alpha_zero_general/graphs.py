@@ -12,7 +12,7 @@ from pymcts import _core
 from pymcts.compat.alpha_zero_general.options import SearchOptions
 from pymcts.compat.alpha_zero_general.positions import Position, Positions
 from pymcts.compat.alpha_zero_general.predictor import Answer
-from pymcts.compat.driving import Driver, global_seed
+from pymcts.compat.driving import global_seed, open_session, search_trees
 
 Predict = Callable[[Sequence[Any]], list[Answer]]
 
@@ -22,11 +22,11 @@ class Graphs:
 
     def __init__(self, positions: Positions) -> None:
         self.positions = positions
-        self._driver = Driver(positions)
+        self._session = open_session(positions)
 
     def new(self, options: SearchOptions) -> _core.Search:
         # Only alpha-nagibator's search draws numbers; the other must leave the generator alone.
-        return self._driver.plant(0 if options.noise_weight is None else global_seed())
+        return self._session.new_tree(0 if options.noise_weight is None else global_seed())
 
     def search(
         self,
@@ -40,13 +40,10 @@ class Graphs:
                 raise ValueError("the game is over on this board, so there is nothing to search")
             # In the original, evaluating a new root counts as a simulation.
             simulations = options.simulations - (graph.find(position.number) is None)
-            settings = options.batching.settings(options.rule(), simulations)
-            settings.share_positions = True
-            graph.configure(settings)
+            graph.configure(options.batching.settings(options.rule(), simulations))
             graph.set_root((position, 0))
-        results = self._driver.answer(
-            [graph for graph, _ in roots], partial(self._reply, predict), options.batching.most
-        )
+        graphs, answer = [graph for graph, _ in roots], partial(self._reply, predict)
+        results = search_trees(self._session, graphs, options.batching.most, answer)
         return [
             result["visits"].astype(float)
             if result["visits"].any()
@@ -54,8 +51,10 @@ class Graphs:
             for result, (_, position) in zip(results, roots, strict=True)
         ]
 
-    def _reply(self, predict: Predict, engine: _core.Engine) -> None:
-        rows: list[Position] = [position for position, _ in engine.states()]
+    def _reply(
+        self, predict: Predict, scheduler: _core.Scheduler
+    ) -> tuple[NDArray[Any], NDArray[Any]]:
+        rows: list[Position] = [position for position, _ in scheduler.states()]
         if new := [position for position in dict.fromkeys(rows) if position.priors is None]:
             answers = predict([position.board for position in new])
             for position, (policy, value) in zip(new, answers, strict=True):
@@ -63,7 +62,7 @@ class Graphs:
         priors = np.zeros((len(rows), self.positions.num_actions))
         for row, position in zip(priors, rows, strict=True):
             row[position.actions] = position.priors
-        engine.give_probabilities(priors, np.array([position.value for position in rows]))
+        return priors, np.array([position.value for position in rows])
 
 
 def action_probabilities(visits: NDArray[np.float64], temperature: float) -> list[Any]:

@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pymcts.compat.alpha_zero_general.boards import copied
-from pymcts.compat.replies import check_priors, numbers, one_value
 from pymcts.errors import EvaluatorError, GameError
 from pymcts.games.game import Game
+from pymcts.search.replies import check_priors, numbers, one_value
 
 log = logging.getLogger(__name__)
 

@@ -9,10 +9,10 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from pymcts.compat.alpha_zero_general.boards import copied
-from pymcts.compat.driving import is_module, torch_threads
+from pymcts.compat.driving import agree, is_module, softmax, torch_threads
 from pymcts.compat.originals import fingerprint, own_method
-from pymcts.compat.replies import agree, numbers, one_value, pair, softmax
 from pymcts.errors import EvaluatorError
+from pymcts.search.replies import numbers, one_value, split_reply
 
 Answer: TypeAlias = tuple[Any, Any]
 
@@ -142,7 +142,7 @@ class Predictor:
 
     def _batch(self, boards: Sequence[Any]) -> list[Answer]:
         stack = np.array(boards) if isinstance(boards[0], np.ndarray) else list(map(copied, boards))
-        reply = pair("predict_batch", self._predict_batch(stack))
+        reply = split_reply("predict_batch", self._predict_batch(stack))
         policies, values = (np.atleast_1d(numbers("predict_batch", part)) for part in reply)
         if not len(policies) == len(values) == len(boards):
             raise EvaluatorError(
@@ -166,5 +166,5 @@ class Predictor:
 
 def _predict(nnet: Any, board: Any) -> Answer:
     """Both are copied, since a net may write its next answer over this one."""
-    policy, value = pair("predict", nnet.predict(copied(board)))
+    policy, value = split_reply("predict", nnet.predict(copied(board)))
     return numbers("the net", policy).copy(), numbers("the net", value).copy()

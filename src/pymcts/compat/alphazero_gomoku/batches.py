@@ -10,14 +10,15 @@ from typing import Any, Final
 import numpy as np
 
 from pymcts.compat.alphazero_gomoku.boards import Board, after, emptied
-from pymcts.compat.alphazero_gomoku.tree import Reply
+from pymcts.compat.alphazero_gomoku.tree import BoardTree, Reply
 from pymcts.compat.alphazero_gomoku.weights import PLANES
-from pymcts.compat.driving import CachedNet, is_module
+from pymcts.compat.driving import agree, is_module, open_session, search_trees, softmax
 from pymcts.compat.originals import fingerprint
-from pymcts.compat.replies import agree, numbers, softmax
 from pymcts.errors import Error
 from pymcts.games.registry import builtin_game
-from pymcts.search.evaluators import Observations, prepare
+from pymcts.search.evaluators import Evaluator, NetworkEvaluator, Observations, prepare
+from pymcts.search.replies import numbers
+from pymcts.search.session import Session
 
 _TRIAL_BOARDS = 4
 
@@ -41,12 +42,13 @@ class Batches:
     def __init__(self, callback: Any) -> None:
         self.callback = callback
         self._owner: Any = getattr(callback, "__self__", None)
-        self._net: CachedNet | None = None
+        self._net: Evaluator | None = None
+        self._session: Session | None = None
         self._made_from: object = None
         self._trials: list[Board] = []
         self._given_up = False
 
-    def net(self, board: Board, evaluate: Callable[[Board], Reply]) -> CachedNet | None:
+    def net(self, board: Board, evaluate: Callable[[Board], Reply]) -> Evaluator | None:
         """None, after one warning, if there is none."""
         if not self._given_up and (fault := self._catch_up(board, evaluate)):
             self._given_up = True
@@ -64,8 +66,9 @@ class Batches:
             return "the callback is not an original's, and may do more than run its net"
         source = _source(self._owner, route)
         if self._net is not None and source == self._made_from:
-            self._net.refresh()
-            if _agrees(self._net.evaluator, self._trials[:1], evaluate):
+            if isinstance(self._net, NetworkEvaluator):
+                self._net.refresh()
+            if _agrees(self._net, self._trials[:1], evaluate):
                 return None
         try:
             evaluator = prepare(_evaluator(self._owner, route, board))
@@ -74,9 +77,15 @@ class Batches:
         self._trials = _trial_boards(board)
         if not _agrees(evaluator, self._trials, evaluate):
             return f"{route} does not give the callback's answers"
-        self._net, self._made_from = CachedNet(evaluator), source
-        self._net.refresh()
+        self._net, self._made_from = evaluator, source
         return None
+
+    def search(self, tree: BoardTree, leaves: int) -> dict[str, Any]:
+        """With the evaluator that `net` last returned, whose cache outlives the tree."""
+        session = self._session
+        if session is None or session.game is not tree.game or session.evaluator is not self._net:
+            session = self._session = open_session(tree.game, self._net)
+        return search_trees(session, [tree.search], leaves)[0]
 
     def _route(self) -> str | None:
         """The attribute of the callback's owner that answers for it."""

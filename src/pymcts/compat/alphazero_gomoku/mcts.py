@@ -14,9 +14,9 @@ from pymcts.compat.alphazero_gomoku.batches import Batches
 from pymcts.compat.alphazero_gomoku.boards import Board, after
 from pymcts.compat.alphazero_gomoku.tree import BoardTree, Reply
 from pymcts.compat.alphazero_gomoku.views import NodeView
-from pymcts.compat.driving import Batching, CachedNet
+from pymcts.compat.driving import Batching, softmax
 from pymcts.compat.originals import warn_of_override
-from pymcts.compat.replies import softmax
+from pymcts.search.evaluators import Evaluator
 
 
 class KeptTree:
@@ -121,25 +121,25 @@ class MCTS(KeptTree):
     def _batches(self) -> Batches:
         return Batches(self._policy)
 
-    def _net(self, board: Board) -> CachedNet | None:
+    def _net(self, board: Board) -> Evaluator | None:
         if self._batching.most == 1:
             return None
         if self._batches.callback is not self._policy:
             del self._batches
         return self._batches.net(board, self._evaluate)
 
-    def _grow(self, tree: BoardTree, net: CachedNet | None) -> dict[str, Any]:
+    def _grow(self, tree: BoardTree, net: Evaluator | None) -> dict[str, Any]:
         playouts = whole("n_playout", self._n_playout) - self._slap
         if self._slap and self._is_selfplay:
             tree.evaluate_root(self._evaluate(after(tree.board), self.noise))
         elif tree.root() is None:
             tree.evaluate_root(self._evaluate(after(tree.board)))
             playouts -= 1
-        batching = self._batching if net else Batching()
+        batching = Batching() if net is None else self._batching
         tree.configure(real("c_puct", self._c_puct), playouts, batching)
         if net is None:
             return tree.run(self._evaluate)
-        return net.search(tree.driver, tree.search, batching.most)
+        return self._batches.search(tree, batching.most)
 
     def _evaluate(self, board: Board, noise: Any = 0) -> Reply:
         if not self._passes_noise:

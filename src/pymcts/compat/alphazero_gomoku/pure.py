@@ -9,7 +9,7 @@ from pymcts.compat.alphazero_gomoku.boards import Board, result_for
 from pymcts.compat.alphazero_gomoku.mcts import KeptTree
 from pymcts.compat.alphazero_gomoku.standard import report_own_rules
 from pymcts.compat.alphazero_gomoku.tree import BoardTree, Reply
-from pymcts.compat.driving import Batching, global_seed
+from pymcts.compat.driving import Batching, global_seed, open_session, search_trees
 from pymcts.search.evaluators import Rollout
 
 _ROLLOUT_MOVES = 1000
@@ -26,7 +26,7 @@ class PureMCTS(KeptTree):
         playouts = whole("n_playout", self._n_playout) - (tree.root() is None)
         tree.configure(real("c_puct", self._c_puct), playouts, Batching())
         if tree.standard:
-            return tree.driver.evaluate(tree.search, Rollout())
+            return search_trees(open_session(tree.game, Rollout()), [tree.search])[0]
         report_own_rules(type(tree.board).__name__)
         return tree.run(partial(_roll_out, random.Random(global_seed())))
 

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from pymcts import _core
 from pymcts.compat.alphazero_gomoku.boards import Board, OwnRules, after, same_position
 from pymcts.compat.alphazero_gomoku.standard import find_standard, report_own_rules
-from pymcts.compat.driving import Batching, Driver
-from pymcts.compat.replies import check_priors, numbers, one_value, pair
+from pymcts.compat.driving import Batching, open_session, search_trees
 from pymcts.errors import EvaluatorError
+from pymcts.search.replies import check_priors, numbers, one_value, split_reply
 
 _SOURCE = "policy_value_fn"
 
@@ -28,7 +28,7 @@ class Reply:
 
     @classmethod
     def read(cls, reply: Any, board: Board) -> "Reply":
-        pairs, value = pair(_SOURCE, reply)
+        pairs, value = split_reply(_SOURCE, reply)
         try:
             moves, priors = zip(*pairs, strict=True)
         except (TypeError, ValueError):
@@ -43,9 +43,9 @@ class Reply:
         spread[cells] = given
         return cls(cells.tolist(), spread, one_value(_SOURCE, value))
 
-    def give(self, engine: _core.Engine) -> None:
-        engine.set_moves(0, self.moves)
-        engine.give_probabilities(self.priors, np.array([self.value]))
+    def give(self, scheduler: _core.Scheduler) -> tuple[NDArray[Any], NDArray[Any]]:
+        scheduler.set_moves(0, self.moves)
+        return self.priors, np.array([self.value])
 
 
 class BoardTree:
@@ -61,8 +61,9 @@ class BoardTree:
         if observed and not self.standard:
             report_own_rules(type(board).__name__)
         game = self.standard.game if self.standard else OwnRules(board, observed=observed)
-        self.driver = Driver(game)
-        self.search = self.driver.plant(seed)
+        self.game = game
+        self._session = open_session(game)
+        self.search = self._session.new_tree(seed)
         self.search.set_root(game.initial_state() if state is None else state)
 
     def root(self) -> dict[str, Any] | None:
@@ -92,19 +93,19 @@ class BoardTree:
             return
         self.search.discard_tree()
         self.configure(0, 0, Batching())
-        self.driver.answer([self.search], reply.give)
+        search_trees(self._session, [self.search], answer=reply.give)
 
     def run(self, evaluate: Callable[[Board], Reply]) -> dict[str, Any]:
         """One leaf at a time. `evaluate` gets a board that it may change."""
 
-        def reply(engine: _core.Engine) -> None:
+        def reply(scheduler: _core.Scheduler) -> tuple[NDArray[Any], NDArray[Any]]:
             if self.standard:
-                board = after(self.board, engine.paths()[0])
+                board = after(self.board, scheduler.paths()[0])
             else:
-                board = after(engine.states()[0].board)
-            evaluate(board).give(engine)
+                board = after(scheduler.states()[0].board)
+            return evaluate(board).give(scheduler)
 
-        return self.driver.answer([self.search], reply)[0]
+        return search_trees(self._session, [self.search], answer=reply)[0]
 
     def fits(self, board: Board) -> bool:
         """Whether the root is this position, and the native rules, if in use, still apply."""

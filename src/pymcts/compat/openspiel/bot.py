@@ -11,7 +11,7 @@ from open_spiel.python.algorithms.mcts import SearchNode
 from pymcts import _core
 from pymcts._core import Exclusive
 from pymcts.arguments import real, whole
-from pymcts.compat.driving import Batching, CachedNet, Driver
+from pymcts.compat.driving import Batching, open_session, search_trees
 from pymcts.compat.openspiel.evaluation import Evaluation
 from pymcts.compat.openspiel.nodes import Node
 from pymcts.compat.openspiel.rules import ObservedRules, Rules, Spot
@@ -20,6 +20,7 @@ from pymcts.errors import GameError
 from pymcts.games.openspiel import refuse_unsearchable
 from pymcts.search.config import Dirichlet
 from pymcts.search.evaluators import prepare
+from pymcts.search.session import Session
 from pymcts.search.settings import fill
 
 
@@ -98,13 +99,13 @@ class MCTSBot(pyspiel.Bot):  # type: ignore[misc]
             return Node.root(self._ask_net(state) if self._net else self._ask_evaluator(state))
 
     def _adopt(self, evaluator: Any) -> None:
-        self._net: CachedNet | None = None
+        self._net: Session | None = None
         if hasattr(evaluator, "evaluate") and hasattr(evaluator, "prior"):
             if self._batching.most > 1:
                 raise ValueError("batched needs a net: OpenSpiel's evaluators take one state")
         elif callable(evaluator):
             self._observed = ObservedRules(self._game, evaluator)
-            self._net = CachedNet(prepare(evaluator))
+            self._net = open_session(self._observed, prepare(evaluator))
         else:
             raise TypeError(
                 f"evaluator must have evaluate(state) and prior(state), or be a net: {evaluator!r}"
@@ -113,28 +114,27 @@ class MCTSBot(pyspiel.Bot):  # type: ignore[misc]
 
     def _ask_net(self, state: Any) -> _core.Search:
         assert self._net is not None
-        driver, settings = Driver(self._observed), self._settings(None)
+        settings = self._settings(None)
         if self._noise:
             settings.noise = fill(_core.Dirichlet(), Dirichlet(*self._noise))
-        tree = self._plant(driver, settings, self._observed.spot(state.clone()), seeded=True)
-        self._net.refresh()
-        self._net.search(driver, tree, self._batching.most)
+        tree = self._new_tree(self._net, settings, self._observed.spot(state.clone()), seeded=True)
+        search_trees(self._net, [tree], self._batching.most)
         return tree
 
     def _ask_evaluator(self, state: Any) -> _core.Search:
         rules = Rules(self._game, pauses=not self.dont_return_chance_node)
-        driver, root = Driver(rules), rules.spot(state.clone())
+        session, root = open_session(rules), rules.spot(state.clone())
         evaluation = Evaluation(rules, self.evaluator, self._random_state, root, self._noise)
         has_chance = self._game.get_type().chance_mode.name != "DETERMINISTIC"
-        tree = self._plant(driver, self._settings(evaluation), root, seeded=has_chance)
-        driver.answer([tree], evaluation.reply)
+        tree = self._new_tree(session, self._settings(evaluation), root, seeded=has_chance)
+        search_trees(session, [tree], answer=evaluation.reply)
         return tree
 
-    def _plant(
-        self, driver: Driver, settings: _core.Settings, root: Spot, *, seeded: bool
+    def _new_tree(
+        self, session: Session, settings: _core.Settings, root: Spot, *, seeded: bool
     ) -> _core.Search:
         """Draws a seed only if it needs one, so that the generator keeps the original's order."""
-        tree = driver.plant(int(self._random_state.randint(2**31 - 1)) if seeded else 0)
+        tree = session.new_tree(int(self._random_state.randint(2**31 - 1)) if seeded else 0)
         tree.configure(settings)
         tree.set_root(root)
         return tree
@@ -147,7 +147,7 @@ class MCTSBot(pyspiel.Bot):  # type: ignore[misc]
         # The original's first simulation evaluates the root, and a move needs a second.
         simulations = max(whole("max_simulations", self.max_simulations) - 1, 1)
         settings = self._batching.settings(rule, simulations)
-        settings.solver, settings.first_proof = bool(self.solve), True
+        settings.solver = bool(self.solve)
         return settings
 
 

@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 import pyspiel
+from numpy.typing import NDArray
 from open_spiel.python.algorithms.mcts import RandomRolloutEvaluator
 
 from pymcts import _core
 from pymcts.compat.openspiel.rules import ONWARD, Rules, Spot
-from pymcts.compat.replies import check_priors, numbers
 from pymcts.errors import EvaluatorError
+from pymcts.search.replies import check_priors, numbers
 
 _ROLL_OUT = RandomRolloutEvaluator.evaluate
 
@@ -35,14 +36,14 @@ class Evaluation:
         self._noise = noise
         self._placeholder = np.ones(rules.num_actions)
 
-    def reply(self, engine: _core.Engine) -> None:
+    def reply(self, scheduler: _core.Scheduler) -> tuple[NDArray[Any], NDArray[Any]]:
         """Gives a new leaf its values. Its moves wait until it is visited again."""
-        (spot,) = engine.states()
+        (spot,) = scheduler.states()
         values = numbers("evaluate", self._evaluate(spot.state.clone()))
         if values.shape != (self._seats,):
             raise EvaluatorError(f"evaluate gave the shape {values.shape}, not ({self._seats},)")
         from_mover = np.concatenate((values[spot.seat :], values[: spot.seat]))
-        engine.give_probabilities(self._placeholder, from_mover)
+        return self._placeholder, from_mover
 
     def moves(self, spot: Spot) -> list[tuple[int, float]]:
         if spot.kind == "pause":

@@ -1,0 +1,88 @@
+// The seam between the trees and whatever judges their leaves. src/cpp/backends/ has the backends.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <numeric>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "engine/request.h"
+#include "search/search.h"
+
+namespace pymcts {
+
+// Takes requests, and fills in replies. For each new leaf, the scheduler calls
+//
+//   prepare   on the thread that owns the tree, to make a request of the leaf
+//   evaluate  in the workers; or else the caller gets the batch, and gives a reply
+//   read      on the thread that owns the tree, to bring one row of that reply into the leaf
+//
+// Many threads call these at once, each for requests of its own.
+class Backend {
+ public:
+  enum class Mode : uint8_t {
+    // `evaluate` gets each leaf as soon as it is found, on the thread that found it.
+    kEachLeaf,
+    // The same for many trees. With a single tree, leaves are batched: one thread selects them
+    // while the others evaluate.
+    kEachLeafOrShared,
+    // `evaluate` gets runs of rows from a batch of all the trees' leaves.
+    kBatchesInWorkers,
+    // Scheduler::take hands out such batches, and Scheduler::give takes their replies.
+    kBatchesInCaller,
+  };
+
+  // What `prepare` writes for each request: an array, described as in Python's buffer protocol.
+  struct Input {
+    std::vector<int> shape = {0};
+    std::string format = "f";
+    size_t item_size = sizeof(float);
+
+    size_t bytes() const {
+      return std::accumulate(shape.begin(), shape.end(), item_size, std::multiplies());
+    }
+  };
+
+  struct Traits {
+    Mode mode = Mode::kEachLeaf;
+    Input input = {};
+    // The columns of Reply::values. With 0 there is no Reply: `evaluate` writes into the leaves.
+    int values_per_row = 0;
+    // The most rows in one call of `evaluate`. It is fixed, so that no result depends on `threads`.
+    int rows_per_call = 1;
+    // Whether the input and the legal moves decide the reply, so that it may be cached and shared.
+    bool cacheable = false;
+  };
+
+  // Consecutive rows of a batch. The arrays begin with the first of them.
+  struct Rows {
+    std::span<Request* const> requests;
+    const std::byte* inputs = nullptr;
+    float* logits = nullptr;  // [rows, actions]
+    float* values = nullptr;  // [rows, values_per_row]
+  };
+
+  explicit Backend(Traits traits) : traits(std::move(traits)) {}
+  virtual ~Backend() = default;
+
+  // Finds the position that the leaf's path leads to. If that needs an evaluation, writes `input`
+  // and lists the moves that are to get priors. By default the game is stepped, and no more.
+  virtual void prepare(const Search& search, Request& request, std::byte* /*input*/) const {
+    search.examine(request.leaf);
+  }
+  virtual void evaluate(const Rows& /*rows*/) const {}
+  // False if the reply rules out every move.
+  virtual bool read(const Reply& reply, int row, Request& request) const {
+    return request.read(reply, row);
+  }
+  // Something that the user should be told since the last call, or null.
+  virtual const char* take_warning() { return nullptr; }
+
+  const Traits traits;
+};
+
+}  // namespace pymcts

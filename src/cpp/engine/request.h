@@ -1,0 +1,71 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <stdexcept>
+#include <variant>
+#include <vector>
+
+#include "search/search.h"
+
+namespace pymcts {
+
+// An evaluator gave something unusable. Reaches Python as pymcts.EvaluatorError.
+struct EvaluatorError : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+// The answer to a batch, in memory that belongs to whoever gives it.
+struct Reply {
+  enum class Policy : uint8_t {
+    kLogits,         // the priors are their softmax over the legal moves
+    kProbabilities,  // used as they are, without normalising; a negative one closes its move
+  };
+  using Numbers = std::variant<std::span<const float>, std::span<const double>>;
+
+  Policy policy = Policy::kLogits;
+  Numbers policies;  // [rows, actions]
+  Numbers values;    // [rows, values_per_row]; a row starts with the mover's value
+  int values_per_row = 1;
+};
+
+// A leaf that waits for a backend, and the way from its row of the reply back into that leaf.
+class Request {
+ public:
+  explicit Request(const Game& game) : leaf(game), game_(&game) {}
+
+  // A hash of the input and the legal moves.
+  uint64_t key(std::span<const std::byte> input) const;
+
+  // Sets the leaf's priors and returns. False if no legal move is left possible.
+  bool read(const Reply& reply, int row);
+
+  // An evaluated leaf as the cache holds it: the values, then the priors.
+  size_t record_size() const { return game_->value_size + leaf.num_moves; }
+  void write_record(float* record) const;
+  void read_record(const float* record);
+
+  Leaf leaf;
+  // For each of the leaf's moves, its column in the reply. Empty if that is its action.
+  std::vector<Action> columns;
+  std::vector<float> scratch;  // for the backend
+
+  uint64_t serial = 0;    // for the audit: counts the leaves that its task has sent
+  uint64_t checksum = 0;  // likewise: of its input
+
+ private:
+  std::span<const Action> reply_columns() const {
+    return {columns.empty() ? leaf.actions.data() : columns.data(),
+            static_cast<size_t>(leaf.num_moves)};
+  }
+  template <class Real>
+  void read_values(const Real* values);
+  template <class Real>
+  bool read_logits(const Real* logits);
+  template <class Real>
+  bool read_probabilities(const Real* probabilities);
+
+  const Game* game_;
+};
+
+}  // namespace pymcts

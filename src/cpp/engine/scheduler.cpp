@@ -1,0 +1,441 @@
+#include "engine/scheduler.h"
+
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+#include <cstring>
+#include <string>
+#include <utility>
+
+namespace pymcts {
+namespace {
+
+using Mode = Backend::Mode;
+
+// How long `take` works without a batch for the caller before it returns.
+constexpr std::chrono::milliseconds kLongestTake(20);
+
+// How long a tree that needs no batch runs before its thread turns to the next.
+constexpr std::chrono::milliseconds kTimeSlice(2);
+
+// Trees that need no batch run one after another; several a thread even out the load.
+constexpr int kTreesPerThread = 16;
+
+// With batches the limit must not depend on timing. It ends a long run of cached or finished
+// leaves, which would keep the batch waiting.
+constexpr int kWavesPerFill = 256;
+
+// While a leaf waits, virtual loss sends descents elsewhere. If those are cached or finished they
+// end at once, and without this limit they would go on until the budget was spent.
+constexpr int kDescentsPerWaitingLeaf = 3;
+
+// Each collision turns later descents away, but a tree with few open lines only collides again.
+constexpr int kMaxCollisions = 1024;
+
+bool needs_batches(Mode mode, size_t tasks, int batch_size) {
+  if (mode == Mode::kEachLeafOrShared) return tasks == 1 && batch_size > 1;
+  return mode != Mode::kEachLeaf;
+}
+
+std::string describe(const Search& search, const Leaf& leaf) {
+  if (leaf.path.empty()) return "the root of the search";
+  std::string text = "the position after the actions";
+  for (const int action : search.actions_to(leaf)) text += ' ' + std::to_string(action);
+  return text + " from the root";
+}
+
+// The audit computes this again from the row that it is given. It is exact as a double.
+uint64_t checksum(std::span<const std::byte> input) {
+  uint64_t sum = 0;
+  for (uint64_t i = 0; i < input.size() / 4; ++i) {
+    uint32_t word = 0;
+    std::memcpy(&word, &input[4 * i], sizeof word);
+    sum += word * (2 * i + 1) * (2 * i + 1);
+  }
+  return sum % (uint64_t{1} << 53);
+}
+
+// A policy may be minus infinity.
+bool is_policy(std::span<const float> numbers) { return all_below_infinity(numbers); }
+bool is_policy(std::span<const double> numbers) {
+  return std::ranges::all_of(numbers, [](double number) { return number < 1e30; });
+}
+
+template <class Real>
+bool is_finite(std::span<const Real> numbers) {
+  return std::ranges::all_of(numbers, [](Real number) { return std::abs(number) < Real{3e38F}; });
+}
+
+}  // namespace
+
+Scheduler::Scheduler(std::shared_ptr<const Game> game, std::shared_ptr<const Backend> backend,
+                     SchedulerSettings settings, std::vector<std::shared_ptr<Task>> tasks,
+                     std::shared_ptr<Cache> cache)
+    : game_(std::move(game)),
+      backend_(std::move(backend)),
+      settings_(settings),
+      tasks_(std::move(tasks)),
+      cache_(backend_->traits.cacheable ? std::move(cache) : nullptr),
+      in_caller_(backend_->traits.mode == Mode::kBatchesInCaller),
+      batched_(needs_batches(backend_->traits.mode, tasks_.size(), settings.batch_size)),
+      pipelined_(in_caller_ ? settings.pipeline
+                            : batched_ && backend_->traits.mode == Mode::kEachLeafOrShared),
+      workers_(game_->traits.native ? settings.threads : 1) {
+  const int count = static_cast<int>(std::clamp<size_t>(tasks_.size(), 1, 1 << 20));
+  const int size = settings_.batch_size;
+  if (batched_) {
+    trees_per_batch_ = std::min((size + settings_.leaves - 1) / settings_.leaves, count);
+    batch_capacity_ = size;
+  } else {
+    trees_per_batch_ = std::min(kTreesPerThread * workers_.size(), count);
+    batch_capacity_ = trees_per_batch_ * std::min(size, std::max(settings_.leaves, size / count));
+  }
+  const int num_batches = pipelined_ ? 2 : 1;
+  const size_t input_bytes = backend_->traits.input.bytes();
+  if (!in_caller_) inputs_.resize(input_bytes * batch_capacity_ * num_batches);
+  for (int i = 0; i < num_batches; ++i) {
+    Batch& batch = batches_.emplace_back(*game_, batch_capacity_, input_bytes);
+    if (!in_caller_) batch.inputs = inputs_.data() + input_bytes * batch_capacity_ * i;
+  }
+  next_ = batches_.data();
+  slots_.resize(std::min(num_batches * trees_per_batch_, count));
+  statuses_.resize(slots_.size());
+}
+
+Batch* Scheduler::take() {
+  const auto deadline = Clock::now() + kLongestTake;
+  do {
+    workers_.join();
+    Batch& batch = *next_;
+    if (!std::exchange(next_is_filled_, false)) refill(batch);
+    next_ = &after(batch);
+    report(batch);
+    if (batch.rows == 0) continue;
+    next_is_filled_ = pipelined_;
+    if (in_caller_) {
+      if (pipelined_) workers_.launch([this, other = next_] { refill(*other); });
+      return taken_ = &batch;
+    }
+    evaluate(batch);
+  } while (!done_ && Clock::now() < deadline);
+  return nullptr;
+}
+
+void Scheduler::give(const Reply& reply) {
+  Batch& batch = *std::exchange(taken_, nullptr);
+  const auto* logits = std::get_if<std::span<const float>>(&reply.policies);
+  const auto* values = std::get_if<std::span<const float>>(&reply.values);
+  if (pipelined_ && reply.policy == Reply::Policy::kLogits && logits && values) {
+    // The workers are busy with the other batch. A copy lets the caller go on, and reuse its
+    // arrays.
+    batch.logits.assign(logits->begin(), logits->end());
+    batch.values.assign(values->begin(), values->end());
+    return;
+  }
+  workers_.join();
+  deliver(batch, reply);
+}
+
+std::optional<Result> Scheduler::snapshot(int task) {
+  workers_.join();
+  const auto status = std::ranges::find(statuses_, task, &SlotStatus::task);
+  if (task < 0 || status == statuses_.end()) return std::nullopt;
+  const Search* search = slots_[status - statuses_.begin()].search;
+  if (search == nullptr || search->root() == kNone) return std::nullopt;
+  Random random = search->context().random;  // a copy, so that the search draws what it would have
+  return summarise(*search, random);
+}
+
+void Scheduler::close() noexcept {
+  try {
+    workers_.join();
+  } catch (...) {  // NOLINT(bugprone-empty-catch): the caller is already leaving with an error
+  }
+  for (Slot& slot : slots_) {
+    if (slot.search != nullptr) std::exchange(slot.search, nullptr)->cancel();
+  }
+}
+
+// --- Which trees take part in a batch
+// -------------------------------------------------------------
+
+// Backs up the batch's stored reply, if it has one, and then fills it with new leaves.
+void Scheduler::refill(Batch& batch) {
+  if (batch.rows > 0) deliver(batch, stored_reply(batch));
+  choose_parts(batch);
+  for_each_part(batch, [&](Batch::Part& part) { fill(batch, part); });
+  for (const Batch::Part& part : batch.parts) {
+    statuses_[part.slot].waits_in[number(batch)] = part.waiting > 0;
+    statuses_[part.slot].task_ended = part.task_ended;
+  }
+  batch.assign_rows(cache_ != nullptr);
+}
+
+// Starts tasks in the free slots. Trees that wait in the other batch take part only if there are no
+// others.
+void Scheduler::choose_parts(Batch& batch) {
+  chosen_.clear();
+  for (const bool waits_in_other : {false, true}) {
+    if (!waits_in_other && is_winding_down(batch)) continue;
+    for (size_t slot = 0; slot < slots_.size(); ++slot) {
+      if (std::cmp_equal(chosen_.size(), trees_per_batch_)) break;
+      SlotStatus& status = statuses_[slot];
+      if (status.task < 0 && next_task_ < tasks_.size()) {
+        status = {.task = static_cast<int>(next_task_)};
+        slots_[slot] = {.task = std::move(tasks_[next_task_++])};
+        slots_[slot].task->position.slot = static_cast<int>(slot);
+        if (settings_.audit) slots_[slot].task->log = &slots_[slot].log;
+      }
+      if (status.task >= 0 && status.waits_in[1 - number(batch)] == waits_in_other) {
+        chosen_.push_back(static_cast<int>(slot));
+      }
+    }
+    if (!chosen_.empty()) break;
+  }
+
+  batch.clear();
+  // Without batches a tree's part is fixed, or its result would depend on when the others end.
+  const int parts = batched_ ? static_cast<int>(chosen_.size()) : trees_per_batch_;
+  for (int i = 0; std::cmp_less(i, chosen_.size()); ++i) {
+    batch.add_part(chosen_[i], batch_capacity_ / parts + (i < batch_capacity_ % parts ? 1 : 0));
+  }
+}
+
+// An accelerator takes about as long over half a batch as over a whole one. So once the first batch
+// can hold all the trees that are left, the second leaves its own to the first.
+bool Scheduler::is_winding_down(const Batch& batch) const {
+  if (number(batch) == 0 || next_task_ < tasks_.size() ||
+      std::cmp_less_equal(slots_.size(), trees_per_batch_)) {
+    return false;
+  }
+  const auto is_running = [](const SlotStatus& status) { return status.task >= 0; };
+  return std::ranges::count_if(statuses_, is_running) <= trees_per_batch_;
+}
+
+// Fills `events` and `finished`, and frees the slots of the tasks that have ended. No worker runs.
+void Scheduler::report(Batch& batch) {
+  for (Slot& slot : slots_) {
+    if (!settings_.audit) break;
+    events.insert(events.end(), slot.log.begin(), slot.log.end());
+    slot.log.clear();
+  }
+  if (settings_.audit && in_caller_) {
+    batch.for_each_waiting([&](const Batch::Part& part, const Batch::Entry& entry) {
+      Event& event = events.emplace_back(slots_[part.slot].task->position);
+      event.leaf = batch.request(entry).serial;
+      event.row = entry.row;
+      event.value = static_cast<double>(batch.request(entry).checksum);
+    });
+  }
+  done_ = next_task_ == tasks_.size();
+  for (size_t slot = 0; slot < slots_.size(); ++slot) {
+    SlotStatus& status = statuses_[slot];
+    if (status.task_ended) {
+      if (slots_[slot].task->has_result()) finished.push_back(status.task);
+      status = {};
+      slots_[slot].task.reset();
+    }
+    done_ &= status.task < 0;
+  }
+}
+
+// --- From the trees to the backend
+// ----------------------------------------------------------------
+
+// Runs one task until its part is full of waiting leaves, or it should let the others go on.
+void Scheduler::fill(Batch& batch, Batch::Part& part) {
+  Slot& slot = slots_[part.slot];
+  const auto deadline = batched_ ? Clock::time_point::max() : Clock::now() + kTimeSlice;
+  int request = part.first;
+  for (Batch::Entry& entry : batch.entries(part)) entry.request = request++;
+
+  int since_clock = 0, since_waiting = 0;  // descents
+  for (int waves = 0; part.waiting < part.capacity; ++waves) {
+    while (slot.search == nullptr || slot.search->done()) {
+      slot.search = nullptr;  // so that `close` never finds a freed one
+      slot.search = slot.task->next();
+      part.task_ended = slot.search == nullptr;
+      if (part.task_ended) return;
+    }
+    if (batched_ && waves == kWavesPerFill) return;
+    const int descents = run_wave(batch, part, *slot.search);
+    since_clock += descents;
+    // The clock costs as much as a tenth of a simulation.
+    if (batched_ || since_clock >= 16 || !game_->traits.native) {
+      since_clock = 0;
+      check_limits(*slot.search);
+      if (!batched_ && Clock::now() > deadline) return;
+    }
+    if (part.waiting > 0) since_waiting += descents;
+    if (since_waiting > kDescentsPerWaitingLeaf * part.waiting) return;
+    if (descents == 0 && !slot.search->done()) return;
+  }
+}
+
+// Descends until the tree or the part is full, and prepares those leaves, in parallel if the
+// workers have nothing else. Leaves that need not wait are backed up at once. Returns the number of
+// descents that did not collide.
+int Scheduler::run_wave(Batch& batch, Batch::Part& part, Search& search) {
+  using Descent = Search::Descent;
+  const std::span free = batch.entries(part).subspan(part.waiting);
+
+  const int most = std::min(static_cast<int>(free.size()), search.room());
+  int count = 0, descents = 0;
+  for (int collisions = 0; descents < most && collisions < std::min(most, kMaxCollisions);) {
+    const Descent descent = search.descend(batch.request(free[count]).leaf);
+    ++(descent == Descent::kCollision ? collisions : descents);
+    if (descent == Descent::kLeaf) ++count;
+    if (descent == Descent::kFinished && search.room() <= 0) break;
+  }
+
+  if (batch.parts.size() == 1) {
+    workers_.for_each(count, [&](int i) { prepare(batch, free[i], search); });
+  } else {
+    for (int i = 0; i < count; ++i) prepare(batch, free[i], search);
+  }
+
+  for (Batch::Entry& entry : free.first(count)) {
+    Request& request = batch.request(entry);
+    for (Descent descent = Descent::kLeaf; descent == Descent::kLeaf;) {
+      if (entry.record_size > 0) {
+        request.serial = slots_[part.slot].leaves_sent++;
+        std::swap(entry, batch.entries(part)[part.waiting++]);
+        break;
+      }
+      if (request.leaf.kind == Leaf::Kind::kOpen) {
+        ++(batched_ ? search.stats.cache_hits : search.stats.evaluations);
+      }
+      descent = search.finish(request.leaf);
+      if (descent == Descent::kLeaf) prepare(batch, entry, search);
+    }
+  }
+  search.forget_collisions();
+  return descents;
+}
+
+// Makes a request of a new leaf, and answers it here if the backend or the cache can. Leaves
+// `entry.record_size` at 0 unless it has to wait for the batch's reply.
+void Scheduler::prepare(Batch& batch, Batch::Entry& entry, const Search& search) const {
+  Request* request = &batch.request(entry);
+  const std::span input = batch.input(entry.request);
+  entry.record_size = 0;
+  backend_->prepare(search, *request, input.data());
+  if (request->leaf.kind != Leaf::Kind::kOpen) return;
+  if (!batched_) return backend_->evaluate({.requests = {&request, 1}, .inputs = input.data()});
+
+  if (settings_.audit) request->checksum = checksum(input);
+  if (cache_) {
+    entry.key = request->key(input);
+    if (const float* record = cache_->find(entry.key, request->record_size())) {
+      return request->read_record(record);
+    }
+  }
+  entry.record_size = static_cast<uint32_t>(request->record_size());
+}
+
+// Shares the rows out among the workers. With a pipeline, one of them refills the other batch.
+void Scheduler::evaluate(Batch& batch) {
+  by_row_.resize(batch.rows);
+  batch.for_each_waiting([&](const Batch::Part& /*part*/, const Batch::Entry& entry) {
+    if (!entry.merged) by_row_[entry.row] = &batch.request(entry);
+  });
+  const size_t rows = batch.rows, step = backend_->traits.rows_per_call;
+  const size_t values = backend_->traits.values_per_row;
+  const size_t actions = values > 0 ? game_->spec.num_actions : 0;
+  batch.logits.resize(rows * actions);
+  batch.values.resize(rows * values);
+
+  const int refills = pipelined_ ? 1 : 0;
+  workers_.for_each(refills + static_cast<int>((rows + step - 1) / step), [&](int i) {
+    if (i < refills) return refill(after(batch));
+    const size_t first = (i - refills) * step;
+    backend_->evaluate({std::span(by_row_).subspan(first, std::min(step, rows - first)),
+                        batch.input(static_cast<int>(first)).data(),
+                        batch.logits.data() + first * actions,
+                        batch.values.data() + first * values});
+  });
+  if (values > 0) check(batch, stored_reply(batch));
+}
+
+void Scheduler::check_limits(Search& search) const {
+  search.check_time();
+  if (stopping_.load(std::memory_order_relaxed)) search.stop();
+}
+
+// --- From the backend to the trees
+// ----------------------------------------------------------------
+
+Reply Scheduler::stored_reply(const Batch& batch) const {
+  return {Reply::Policy::kLogits, std::span<const float>(batch.logits),
+          std::span<const float>(batch.values), backend_->traits.values_per_row};
+}
+
+void Scheduler::check(Batch& batch, const Reply& reply) {
+  const size_t actions = game_->spec.num_actions, values = reply.values_per_row;
+  const auto fault = [&](size_t row, size_t rows) -> const char* {
+    const auto finite = [&](auto all) {
+      return is_finite(all.subspan(row * values, rows * values));
+    };
+    const auto policy = [&](auto all) {
+      return is_policy(all.subspan(row * actions, rows * actions));
+    };
+    if (!std::visit(finite, reply.values)) return "value";
+    return std::visit(policy, reply.policies) ? nullptr : "policy";
+  };
+  if (fault(0, batch.rows) == nullptr) return;
+
+  workers_.join();  // describing a leaf reads its tree
+  batch.for_each_waiting([&](const Batch::Part& part, const Batch::Entry& entry) {
+    const char* what = fault(entry.row, 1);
+    if (what == nullptr) return;
+    throw EvaluatorError("the evaluator gave a " + std::string(what) +
+                         " that is NaN or infinite in row " + std::to_string(entry.row) + ", " +
+                         describe(search_of(part), batch.request(entry).leaf));
+  });
+}
+
+// Reserves room in the cache, in order. Then each tree backs its leaves up, in parallel.
+void Scheduler::deliver(Batch& batch, const Reply& reply) {
+  for (const Batch::Part& part : batch.parts) statuses_[part.slot].waits_in[number(batch)] = false;
+  if (cache_) {
+    // Probabilities may close moves, and may have more digits than a record holds.
+    const bool fits = reply.policy == Reply::Policy::kLogits;
+    cache_->begin_batch();
+    batch.for_each_waiting([&](const Batch::Part& /*part*/, Batch::Entry& entry) {
+      entry.record =
+          fits && !entry.merged ? cache_->reserve(entry.key, entry.record_size) : nullptr;
+    });
+  }
+  try {
+    for_each_part(batch, [&](const Batch::Part& part) {
+      if (part.waiting == 0) return;
+      Slot& slot = slots_[part.slot];
+      for (const Batch::Entry& entry : batch.waiting(part)) answer(batch, entry, slot, reply);
+      check_limits(*slot.search);
+    });
+  } catch (...) {
+    if (cache_) cache_->clear();  // some records are reserved, but not written
+    throw;
+  }
+  batch.clear();
+}
+
+void Scheduler::answer(Batch& batch, const Batch::Entry& entry, Slot& slot, const Reply& reply) {
+  Request& request = batch.request(entry);
+  Search& search = *slot.search;
+  if (reply.values_per_row > 0 && !backend_->read(reply, entry.row, request)) {
+    throw EvaluatorError("the evaluator ruled out every legal action in " +
+                         describe(search, request.leaf));
+  }
+  if (entry.record != nullptr) request.write_record(entry.record);
+  if (settings_.audit && in_caller_) {
+    Event& event = slot.log.emplace_back(slot.task->position);
+    event.kind = Event::Kind::kAnswered;
+    event.leaf = request.serial;
+    event.value = request.leaf.returns[request.leaf.player];
+  }
+  ++(entry.merged ? search.stats.cache_hits : search.stats.evaluations);
+  search.finish(request.leaf);
+}
+
+}  // namespace pymcts

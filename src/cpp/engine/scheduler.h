@@ -1,0 +1,144 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "engine/backend.h"
+#include "engine/batch.h"
+#include "engine/cache.h"
+#include "engine/task.h"
+#include "engine/workers.h"
+
+namespace pymcts {
+
+struct SchedulerSettings {
+  int batch_size = 1;
+  int leaves = 1;  // how many rows one tree can be relied on to fill
+  int threads = 1;
+  bool pipeline = false;  // fill a second batch while the caller has the first
+  bool audit = false;
+};
+
+// Runs tasks side by side, each in a *slot*, and brings their leaves to a backend:
+//
+//   while (!scheduler.done()) {
+//     if (Batch* batch = scheduler.take()) scheduler.give(evaluate(*batch));
+//   }
+//
+// Between parallel steps each tree belongs to one thread, the cache is only read, and everything
+// else happens in a fixed order. So no result depends on the number of threads.
+//
+// After an exception, except from `check`, the scheduler can only be closed.
+class Scheduler {
+ public:
+  // `cache` may be null.
+  Scheduler(std::shared_ptr<const Game> game, std::shared_ptr<const Backend> backend,
+            SchedulerSettings settings, std::vector<std::shared_ptr<Task>> tasks,
+            std::shared_ptr<Cache> cache);
+  ~Scheduler() { close(); }
+
+  // Two with a pipeline, else one. If the backend runs in the caller, the caller sets the `inputs`
+  // of each. It may set those of the batch that it last took again, between `give` and `take`.
+  std::span<Batch> batches() { return batches_; }
+
+  // The next batch for the caller. Null after a few milliseconds without one, so that the caller
+  // can attend to signals.
+  Batch* take();
+  // The batch that awaits its reply, or null.
+  Batch* taken() const { return taken_; }
+  const Search& search_of(const Batch::Part& part) const { return *slots_[part.slot].search; }
+  // Throws EvaluatorError for a reply that is not finite, and changes nothing.
+  void check(const Reply& reply) { check(*taken_, reply); }
+  void give(const Reply& reply);
+  bool done() const { return done_; }
+
+  // Ends every search as soon as its root is evaluated and its pending leaves are back. Unlike the
+  // other methods, any thread may call it at any time.
+  void stop() { stopping_ = true; }
+  // A task's search as it stands, which goes on undisturbed. Empty if the task is not running, or
+  // its root is not yet evaluated.
+  std::optional<Result> snapshot(int task);
+
+  // Drops all pending leaves, so that the trees can be searched again.
+  void close() noexcept;
+
+  // Both grow during `take`, and the caller may empty them.
+  std::vector<int> finished;  // the indices of the tasks that have their result
+  std::vector<Event> events;
+
+ private:
+  // Written by the worker that has the slot's tree.
+  struct alignas(64) Slot {
+    std::shared_ptr<Task> task;
+    Search* search = nullptr;
+    uint64_t leaves_sent = 0;
+    std::vector<Event> log = {};
+  };
+  // Read and written only between parallel steps, and kept apart so that they stay in the cache.
+  struct SlotStatus {
+    int task = -1;
+    bool task_ended = false;
+    std::array<bool, 2> waits_in{};  // each batch
+  };
+
+  template <class Body>
+  void for_each_part(Batch& batch, Body body) {
+    // Moving a tree to another core's cache, and back, costs as much as dozens of simulations.
+    constexpr Workers::Patience kPatience(100);
+    const auto visit = [&](int index) { body(batch.parts[index]); };
+    workers_.for_each(static_cast<int>(batch.parts.size()), visit, kPatience);
+  }
+  size_t number(const Batch& batch) const { return &batch - batches_.data(); }
+  Batch& after(const Batch& batch) { return batches_[(number(batch) + 1) % batches_.size()]; }
+
+  // Which trees take part in a batch.
+  void refill(Batch& batch);
+  void choose_parts(Batch& batch);
+  bool is_winding_down(const Batch& batch) const;
+  void report(Batch& batch);
+
+  // From the trees to the backend.
+  void fill(Batch& batch, Batch::Part& part);
+  int run_wave(Batch& batch, Batch::Part& part, Search& search);
+  void prepare(Batch& batch, Batch::Entry& entry, const Search& search) const;
+  void evaluate(Batch& batch);
+  void check_limits(Search& search) const;
+
+  // From the backend to the trees.
+  Reply stored_reply(const Batch& batch) const;
+  void check(Batch& batch, const Reply& reply);
+  void deliver(Batch& batch, const Reply& reply);
+  void answer(Batch& batch, const Batch::Entry& entry, Slot& slot, const Reply& reply);
+
+  std::shared_ptr<const Game> game_;
+  std::shared_ptr<const Backend> backend_;
+  SchedulerSettings settings_;
+  std::vector<std::shared_ptr<Task>> tasks_;
+  std::shared_ptr<Cache> cache_;
+  bool in_caller_;
+  bool batched_;    // whether leaves wait in batches, or are evaluated as they are found
+  bool pipelined_;  // whether one batch is filled while the other is evaluated
+
+  size_t next_task_ = 0;
+  int trees_per_batch_ = 1;
+  int batch_capacity_ = 1;
+  std::vector<Slot> slots_;
+  std::vector<SlotStatus> statuses_;
+  std::vector<Batch> batches_;
+  std::vector<std::byte> inputs_;  // of the batches, unless they are the caller's
+  Batch* next_ = nullptr;
+  Batch* taken_ = nullptr;
+  bool next_is_filled_ = false;
+  bool done_ = false;
+  std::atomic<bool> stopping_ = false;
+  std::vector<int> chosen_;       // scratch: slots
+  std::vector<Request*> by_row_;  // scratch
+  Workers workers_;
+};
+
+}  // namespace pymcts

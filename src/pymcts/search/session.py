@@ -1,0 +1,235 @@
+"""The one way from Python into the engine. Python runs here once a batch."""
+
+import atexit
+import os
+import threading
+import time
+import warnings
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from typing import Any, Self
+
+from numpy.typing import NDArray
+
+from pymcts import _core
+from pymcts.games.bridge import core_game, core_root
+from pymcts.games.game import Game, State, value_size
+from pymcts.search.audit import BatchAudit
+from pymcts.search.config import SearchConfig
+from pymcts.search.evaluators import Evaluator, NativeBackend, NetworkEvaluator, Observations
+from pymcts.search.replies import ProbabilityWatch, read_batch, split_reply
+from pymcts.search.settings import (
+    Resources,
+    in_bytes,
+    is_canonical,
+    scheduler_settings,
+    search_settings,
+)
+
+Answer = Callable[[_core.Scheduler], tuple[NDArray[Any], NDArray[Any]]]
+"""Reads a batch's states from the scheduler, and returns their probabilities and values."""
+
+_EXIT_WAIT = 5.0  # seconds
+_exiting_thread: int | None = None
+
+
+class Session:
+    """A game, an evaluator and a cache, which run one list of tasks after another.
+
+    `run` does the whole of a list. A caller that answers the batches itself has no evaluator, and
+    uses `start`, `take`, `give` and `close` in its place.
+    """
+
+    def __init__(
+        self,
+        game: Game,
+        evaluator: Evaluator | None = None,
+        *,
+        cache_mb: float = 0,
+        canonical: bool = False,
+    ) -> None:
+        self.game = game
+        self.core = core_game(game)
+        self.evaluator = evaluator
+        self.settings = _core.Settings()
+        """Of each new tree."""
+        self.scheduling = _core.SchedulerSettings()
+        """Of the next list of tasks."""
+        if isinstance(evaluator, NativeBackend):
+            self._backend = evaluator._backend(self.core)
+        else:
+            self._backend = _core.backends.Callback(self.core, canonical)
+        has_cache = cache_mb > 0 and self._backend.cacheable
+        self._cache = _core.Cache(in_bytes(cache_mb)) if has_cache else None
+        self._weights_version: int | None = None
+        self._scheduler: _core.Scheduler | None = None
+
+    @classmethod
+    def configured(
+        cls,
+        game: Game,
+        evaluator: Evaluator | None,
+        config: SearchConfig,
+        resources: Resources,
+        *,
+        self_play: bool = False,
+    ) -> Self:
+        """Checks a user's arguments against each other, and resolves their defaults."""
+        if not isinstance(config, SearchConfig):
+            raise TypeError(f"config must be a SearchConfig, not {config!r}")
+        canonical = is_canonical(config, evaluator)
+        session = cls(game, evaluator, cache_mb=config.cache_mb, canonical=canonical)
+        if isinstance(evaluator, NetworkEvaluator) and (reason := evaluator._mismatch(game)):
+            raise ValueError(reason)
+        if canonical and not game.symmetries:
+            raise ValueError("canonical evaluation needs a game that declares symmetries")
+        session.settings = search_settings(game, config, evaluator, self_play=self_play)
+        session.scheduling = scheduler_settings(game, config, evaluator, resources, self_play)
+        if session.scheduling.batch_size == 1:
+            session.settings.leaves = 1
+        return session
+
+    def new_tree(self, seed: int = 0, stream: int = 0) -> _core.Search:
+        """A tree with random numbers of its own, and as yet no root."""
+        return _core.Search(self.core, self.settings, seed, stream)
+
+    def tree_at(self, state: State, seed: int, stream: int) -> _core.Search:
+        tree = self.new_tree(seed, stream)
+        tree.set_root(core_root(self.game, state))
+        return tree
+
+    def refresh(self, *, trust_functions: bool = True) -> bool:
+        """Catches up with a network's weights. If they have changed, empties the cache.
+
+        A plain function cannot tell; it counts as changed unless `trust_functions`.
+        """
+        changed = not trust_functions
+        if isinstance(self.evaluator, NetworkEvaluator):
+            version = self.evaluator.refresh()
+            changed, self._weights_version = version != self._weights_version, version
+        if changed and self._cache is not None:
+            self._cache.clear()
+        return changed
+
+    def run(
+        self,
+        tasks: Sequence[_core.Task],
+        on_finished: Callable[[int], None] | None = None,
+        audit: BatchAudit | None = None,
+        answer: Answer | None = None,
+    ) -> None:
+        """Runs every task to its end. `answer` takes the place of the evaluator."""
+        evaluator = self.evaluator
+        network = evaluator if isinstance(evaluator, NetworkEvaluator) else None
+        try:
+            scheduler = self.start(tasks, on_finished, audit)
+            with network.using(self.scheduling.threads) if network else nullcontext():
+                while (observations := self.take()) is not None:
+                    if answer is not None:
+                        scheduler.give_doubles(_core.Policy.PROBABILITIES, *answer(scheduler))
+                    else:
+                        assert callable(evaluator), "a native backend hands out no batch"
+                        self.give(*split_reply("the evaluator", evaluator(observations)))
+                    del observations  # so that the scheduler may use that memory again
+        finally:
+            self.close()
+
+    def start(
+        self,
+        tasks: Sequence[_core.Task],
+        on_finished: Callable[[int], None] | None = None,
+        audit: BatchAudit | None = None,
+    ) -> _core.Scheduler:
+        """`on_finished` gets the index of each task that ends. The threads live until `close`."""
+        self._on_finished, self._audit = on_finished, audit
+        self._reply_shape = self.game.num_actions, value_size(self.game)
+        self._probabilities = ProbabilityWatch()
+        self._warnings: set[str] = set()
+        self._scheduler = _core.Scheduler(
+            self.core, self._backend, self.scheduling, tasks, self._cache
+        )
+        return self._scheduler
+
+    def take(self) -> Observations | None:
+        """The next batch, or None when every task has ended."""
+        scheduler = self._scheduler
+        assert scheduler is not None
+        # The scheduler returns every few milliseconds, which lets Python handle signals.
+        while not scheduler.done():
+            if _exiting_thread not in (None, threading.get_ident()):
+                raise SystemExit
+            observations = scheduler.take()
+            if self._audit is not None:
+                self._audit.taken(scheduler.drain_events(), observations)
+            if self._on_finished is not None:
+                for index in scheduler.drain_finished():
+                    self._on_finished(index)
+            if observations is not None:
+                self._rows = len(observations)
+                return observations
+            if warning := self._backend.take_warning():
+                self._warn(warning)
+        return None
+
+    def give(self, logits: Any, values: Any) -> None:
+        """Answers the batch just taken. A reply that is refused leaves it waiting."""
+        assert self._scheduler is not None
+        logits, values = read_batch(logits, values, self._rows, *self._reply_shape)
+        in_range = self._scheduler.give(_core.Policy.LOGITS, logits, values)
+        if self._audit is not None:
+            self._audit.given(logits, values)
+        if not in_range:  # No error, since a sound net with a linear value head overshoots too.
+            self._warn(
+                "the evaluator gave a value outside the game's value_range "
+                f"{self.game.value_range}. It is used as it is, so it can outweigh a win; squash "
+                "or rescale the values"
+            )
+        if not self._probabilities.settled and (warning := self._probabilities.see(logits)):
+            self._warn(warning)
+
+    @property
+    def is_running(self) -> bool:
+        return self._scheduler is not None
+
+    @property
+    def awaits_reply(self) -> bool:
+        return self._scheduler is not None and self._scheduler.awaits_reply()
+
+    def stop(self) -> None:
+        """Ends the running searches within a batch. Any thread may call it."""
+        if (scheduler := self._scheduler) is not None:
+            scheduler.stop()
+
+    def snapshot(self, task: int) -> dict[str, Any] | None:
+        """The fields of a running task's result so far; None until its root is evaluated."""
+        return None if self._scheduler is None else self._scheduler.snapshot(task)
+
+    def close(self) -> None:
+        """Drops the pending leaves, so that the trees can be searched again."""
+        scheduler, self._scheduler = self._scheduler, None
+        self._on_finished = self._audit = None  # which hold the tasks
+        if scheduler is not None:
+            scheduler.close()
+
+    def _warn(self, text: str) -> None:
+        if text not in self._warnings:
+            self._warnings.add(text)
+            # The text and the place never vary, so Python shows it once and not at every search.
+            warnings.warn(text, RuntimeWarning, stacklevel=1)
+
+
+@atexit.register
+def _end_other_threads_searches() -> None:
+    """A daemon thread that takes the GIL back once shutdown has begun aborts the process.
+
+    So at exit each search is told to end its thread quietly, and is waited for.
+    """
+    global _exiting_thread
+    _exiting_thread = threading.get_ident()
+    deadline = time.monotonic() + _EXIT_WAIT
+    while _core.Exclusive.entered and time.monotonic() < deadline:
+        time.sleep(0.005)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: setattr(_core.Exclusive, "entered", 0))
