@@ -148,3 +148,9 @@ def test_games_and_states_survive_pickling():
     game = make_game("gomoku:size=8")
     copy, state = pickle.loads(pickle.dumps((game, after(game, [27]))))
     assert copy.next_state(state, 28) == after(game, [27, 28])
+
+
+@pytest.mark.parametrize("planes", ["slap", "flipped"])
+def test_the_last_move_never_cancels_a_stone_in_gomokus_key(planes):
+    game = pymcts.make_game(f"gomoku:size=3,connect=3,planes={planes}")
+    assert pymcts.check_game(game, games=300).games == 300
