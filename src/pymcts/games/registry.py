@@ -25,8 +25,7 @@ def make_game(spec: str | os.PathLike[str]) -> Game:
     """
     if not isinstance(spec, str | os.PathLike):
         raise TypeError(f"a game is named by a string, such as 'connect4', not by {spec!r}")
-    parsed = parse_spec(os.fspath(spec)).absolute()
-    return construct(parsed, _read_code(parsed) if parsed.is_file else None)
+    return _build(parse_spec(os.fspath(spec)).absolute())
 
 
 def describe_game(game: Game) -> str:
@@ -43,6 +42,10 @@ def describe_game(game: Game) -> str:
     if spec.kind == "python":
         spec = replace(spec, class_name=type(game).__name__)
     return str(replace(spec, name=Path(spec.name).name))
+
+
+def _build(spec: GameSpec) -> Game:
+    return construct(spec, _read_code(spec) if spec.is_file else None)
 
 
 def _read_code(spec: GameSpec) -> Code:

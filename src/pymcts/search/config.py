@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
+from typing import Any, Self
 
 from pymcts.arguments import flag, real, settings_only, whole
 
@@ -158,3 +159,7 @@ class PlayConfig:
 
 class QuietPlay(PlayConfig):
     """Gives no warning when games are cut off, for a caller that expects that or reports it."""
+
+    @classmethod
+    def like(cls, play: PlayConfig, **changes: Any) -> Self:
+        return cls(**vars(play) | changes)

@@ -53,7 +53,7 @@ class Generation:
 
     def _start(self, iteration: int, model: Model) -> Pending:
         config, first = self._config.at(iteration), self._state.counters.games
-        play = QuietPlay(**vars(config.play))  # `_collect` warns, in the trainer's own process.
+        play = QuietPlay.like(config.play)  # `_collect` warns, in the trainer's own process.
         play = replace(play, first_moves=self._openings) if self._openings else play
         ids = range(first, first + config.self_play.games)
         job = SelfPlay(ids, config.seed, config.search, play, config.self_play.batch_size)

@@ -146,6 +146,6 @@ def _is_same_game(state: State, other: RunFolder, other_name: str) -> bool:
 def _rehearse(game: Game, config: TrainConfig) -> None:
     """One move without a net. Only the engine knows which of its settings a game cannot take."""
     search = replace(config.search, simulations=1)
-    play = QuietPlay(**vars(config.play) | {"max_moves": 1})
+    play = QuietPlay.like(config.play, max_moves=1)
     rows = config.self_play.batch_size
     self_play(game, Uniform(), search, games=1, play=play, batch_size=rows, threads=1, seed=0)
