@@ -100,7 +100,7 @@ def test_changed_rules_are_noticed(kind):
 def test_standard_boards_are_searched_by_the_native_game():
     mcts = MCTS(policy, n_playout=5)
     mcts.get_move_probs(played(THREAT))
-    assert isinstance(mcts._tree.driver.game, NativeGame)
+    assert isinstance(mcts._tree.game, NativeGame)
 
 
 @pytest.mark.parametrize(

@@ -122,8 +122,8 @@ def test_the_audit_keeps_only_the_games_in_progress(monkeypatch):
     class Watched(BatchAudit):
         def finished(self, episode):
             super().finished(episode)
-            pending = sum(len(ledger.owed) for ledger in self._ledgers.values())
-            held.append(len(self._ledgers) + len(self._games) + pending)
+            pending = sum(len(log.pending) for log in self._logs.values())
+            held.append(len(self._logs) + len(self._games) + pending)
 
     monkeypatch.setattr(jobs, "BatchAudit", Watched)
     play(games=40)

@@ -16,8 +16,7 @@ def split_reply(source: str, reply: Any) -> tuple[Any, Any]:
     """The policy and the value. Any further outputs are left alone."""
     if not isinstance(reply, tuple | list) or len(reply) < 2:
         raise EvaluatorError(
-            f"{source} must return the pair (logits or policy, value), not this "
-            f"{type(reply).__name__}"
+            f"{source} must return a policy and a value as a pair, not this {type(reply).__name__}"
         )
     return reply[0], reply[1]
 
@@ -32,7 +31,7 @@ def numbers(source: str, given: Any) -> NDArray[Any]:
     except (TypeError, ValueError):
         array = None
     if array is None or array.dtype.kind not in "biuf":
-        raise EvaluatorError(f"{source} gave {reprlib.repr(given)}, no array of numbers")
+        raise EvaluatorError(f"{source} gave {reprlib.repr(given)}, not numbers")
     return array
 
 
@@ -40,7 +39,7 @@ def read_batch(
     logits: Any, values: Any, rows: int, actions: int, value_size: int
 ) -> tuple[Floats, Floats]:
     """Checks the shapes. The engine checks the numbers, since it can name their position."""
-    logits, values = _floats(logits), _floats(values)
+    logits, values = _floats("logits", logits), _floats("values", values)
     if logits.shape != (rows, actions):
         raise _wrong_shape("logits", logits, (rows, actions))
     wanted = (rows,) if value_size == 1 else (rows, value_size)
@@ -86,11 +85,11 @@ class ProbabilityWatch:
         )
 
 
-def _floats(given: Any) -> Floats:
+def _floats(name: str, given: Any) -> Floats:
     if type(given) is np.ndarray and given.dtype == np.float32:
         return given
     with np.errstate(over="ignore"):  # the engine names the position of an infinity
-        return numbers("the evaluator", given).astype(np.float32)
+        return numbers(f"the evaluator's {name} are no array: it", given).astype(np.float32)
 
 
 def _wrong_shape(name: str, given: Floats, wanted: tuple[int, ...]) -> EvaluatorError:
