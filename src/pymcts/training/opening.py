@@ -8,6 +8,7 @@ import torch
 from torch import nn
 
 from pymcts.errors import FileError
+from pymcts.files import NewerFormatError
 from pymcts.games.game import Game
 from pymcts.games.native import BUILTIN
 from pymcts.games.rules import Rules
@@ -15,7 +16,7 @@ from pymcts.nn.evaluator_onnx import require_onnx
 from pymcts.nn.model import Model
 from pymcts.nn.model_file import save_model
 from pymcts.nn.symmetry import Symmetries
-from pymcts.nn.tensor_file import NewerFormatError, TensorFile
+from pymcts.nn.tensor_file import TensorFile
 from pymcts.nn.weights import load_weights
 from pymcts.search import Uniform, self_play
 from pymcts.search.config import QuietPlay
