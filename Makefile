@@ -31,6 +31,7 @@ bench: .venv/extra-test build
 lint: .venv/extra-test .venv/extra-lint build
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 	$(BIN)/stubtest pymcts._core --mypy-config-file pyproject.toml --allowlist .ci/stubtest.txt
 	$(BIN)/clang-format --dry-run --Werror $(CPP)

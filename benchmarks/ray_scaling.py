@@ -11,7 +11,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pymcts
-from pymcts.settings import read_toml
+from pymcts._support.settings import read_toml
 from pymcts.training.config import TrainConfig, WorkersConfig
 from pymcts.training.workers import open_workers
 from pymcts.training.workers.jobs import Bench, SelfPlay

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pymcts.files import read_json, read_text, write_atomically
+from pymcts._support.files import read_json, read_text, write_atomically
 
 seeded = settings(max_examples=100, derandomize=True, database=None, deadline=None)
 
@@ -49,7 +49,7 @@ def test_many_writers_always_leave_a_whole_file(tmp_path):
 def test_the_next_write_clears_what_a_killed_writer_left(tmp_path):
     path = tmp_path / "model[1]"
     script = (
-        "import os, pathlib, sys; from pymcts.files import write_atomically;"
+        "import os, pathlib, sys; from pymcts._support.files import write_atomically;"
         "os.fsync = os._exit; write_atomically(pathlib.Path(sys.argv[1]), b'lost')"
     )
     for _ in range(2):

@@ -8,8 +8,8 @@ from subprocess import PIPE
 
 import pytest
 
+from pymcts._support.terminal import training_display
 from pymcts.cli.app import COMMANDS
-from pymcts.cli.progress import training_display
 
 BROKEN_GAME = """
 import pymcts

@@ -1,5 +1,6 @@
 import logging
 import os
+import sys
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
@@ -11,7 +12,7 @@ from toys import Dice, ThreeWay
 
 import pymcts
 from pymcts import MCTS, SearchConfig
-from pymcts.nn import OnnxEvaluator, TorchEvaluator, evaluator_onnx
+from pymcts.nn import OnnxEvaluator, TorchEvaluator
 from pymcts.nn.evaluator_onnx import has_onnx, random_positions
 from pymcts.nn.model import Model, ModelSpec
 from pymcts.nn.symmetry import Symmetries
@@ -185,7 +186,7 @@ def test_bad_arguments_and_a_missing_extra_are_named(monkeypatch):
         OnnxEvaluator(Head(), "connect4")
     with pytest.raises(ValueError, match="gomoku"):
         OnnxEvaluator(Head(), pymcts.make_game("gomoku:size=8"))
-    monkeypatch.setattr(evaluator_onnx, "find_spec", lambda name: None)
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
     with pytest.raises(ValueError, match="pip install onnx onnxruntime"):
         OnnxEvaluator(Head(), GAME)
 

@@ -9,13 +9,13 @@ import pytest
 import torch
 
 from pymcts import FileError, load_model, make_game, train
+from pymcts._support.settings import read_toml
 from pymcts.nn import tensor_file
 from pymcts.nn.tensor_file import TensorFile
-from pymcts.settings import read_toml
+from pymcts.runs.metrics import read_metrics
 from pymcts.training import recipes
 from pymcts.training.config import TrainConfig
 from pymcts.training.folder import RunFolder
-from pymcts.training.metrics import read_metrics
 from pymcts.training.opening import new_state, open_run
 from pymcts.training.workers.jobs import Bench
 

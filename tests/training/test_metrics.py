@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pymcts.training import metrics
-from pymcts.training.metrics import MetricsFile, read_metrics
+from pymcts.runs import metrics
+from pymcts.runs.metrics import MetricsFile, read_metrics
 
 HEADER = "iteration,games,loss,version\n"
 BODY = "1,1200,2.125,1\n2,2400,0.55,1\n"

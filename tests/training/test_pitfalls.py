@@ -1,6 +1,7 @@
 """Ways in which other trainers have gone wrong without a word."""
 
 import gc
+import sys
 import threading
 
 import pytest
@@ -83,8 +84,8 @@ def test_nets_samples_and_threads_do_not_pile_up(tmp_path):
 
 
 def test_a_missing_runtime_is_refused_before_its_setting_is_saved(tmp_path, monkeypatch):
-    monkeypatch.setattr("pymcts.nn.evaluator_onnx.has_onnx", lambda: False)
-    with pytest.raises(ValueError, match="ONNX Runtime is not installed"):
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    with pytest.raises(ValueError, match="pip install onnx onnxruntime"):
         run(tmp_path, 1, {"runtime": "onnx"})
     assert not (tmp_path / "config.toml").exists()
 

@@ -10,9 +10,9 @@ from training.tiny import command, run
 
 from pymcts.cli.app import main
 from pymcts.errors import FileError
-from pymcts.training.chart import draw
-from pymcts.training.metrics import MetricsFile, read_metrics
-from pymcts.training.report import summary
+from pymcts.runs.chart import draw
+from pymcts.runs.metrics import MetricsFile, read_metrics
+from pymcts.runs.report import summary
 
 
 def test_columns_may_join_later_and_a_resume_drops_later_rows(tmp_path):

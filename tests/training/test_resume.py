@@ -13,10 +13,10 @@ from training.tiny import command, flip_a_bit, run, same_weights
 
 from pymcts.errors import FileError
 from pymcts.nn import tensor_file
+from pymcts.runs.guard import guard
+from pymcts.runs.metrics import read_metrics
 from pymcts.training.folder import RunFolder
-from pymcts.training.guard import guard
 from pymcts.training.learner import DivergenceError
-from pymcts.training.metrics import read_metrics
 from pymcts.training.workers.jobs import SelfPlay
 
 STATEFUL = {

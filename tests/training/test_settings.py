@@ -10,13 +10,13 @@ from hypothesis import strategies as st
 from toys import Dice, Nim, ThreeWay, Treasure
 
 from pymcts import PUCT, UCT, Gumbel, SearchConfig, make_game
+from pymcts._support.settings import parse_assignments, read_toml
 from pymcts.errors import FileError
 from pymcts.games import native
 from pymcts.games.registry import describe_game
 from pymcts.nn.model import Model
 from pymcts.nn.symmetry import Symmetries
 from pymcts.search import Dirichlet, PlayConfig
-from pymcts.settings import parse_assignments, read_toml
 from pymcts.training import recipes
 from pymcts.training.config import TrainConfig
 from pymcts.training.folder import RunFolder

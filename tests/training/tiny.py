@@ -5,9 +5,9 @@ import sys
 import torch
 
 from pymcts import load_model
+from pymcts.runs.metrics import read_metrics
 from pymcts.training import train
 from pymcts.training.folder import RunFolder
-from pymcts.training.metrics import read_metrics
 
 TINY = {
     "threads": 1,

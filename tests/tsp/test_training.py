@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 import torch
 
+from pymcts._support.settings import read_toml
 from pymcts.cli.app import main
 from pymcts.errors import EvaluatorError, FileError
-from pymcts.settings import read_toml
-from pymcts.training.metrics import read_metrics
+from pymcts.runs.metrics import read_metrics
 from pymcts.tsp import load_policy, train, trainer
 from pymcts.tsp.config import (
     MAX_LENGTHS,

@@ -7,7 +7,7 @@ import pytest
 
 from pymcts import FileError, tsp
 from pymcts.nn import tensor_file
-from pymcts.training.metrics import read_metrics
+from pymcts.runs.metrics import read_metrics
 from pymcts.tsp.config import ValidationSet
 from pymcts.tsp.model_file import pack_policy
 from pymcts.tsp.validation import validate

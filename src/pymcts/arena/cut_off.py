@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from pymcts.arena.match import GameRecord, Match
 from pymcts.arena.playthrough import Playthrough
-from pymcts.games.game import Game
+from pymcts.games import Game
 
 
 def is_forfeit(game: Game) -> bool:

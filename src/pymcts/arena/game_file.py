@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
 
+from pymcts._support.files import check_version, read_json, write_atomically
 from pymcts.arena.match import Match
 from pymcts.errors import FileError
-from pymcts.files import read_json, write_atomically
 
 _FORMAT = "pymcts-games"
 _VERSION = 1
@@ -33,11 +33,7 @@ def load_matches(path: str | os.PathLike[str]) -> list[Match]:
     content = read_json(Path(path), _MAX_MB)
     if not isinstance(content, dict) or content.get("format") != _FORMAT:
         raise FileError(f"{path} is not a file of games from `pymcts arena --save`")
-    if content.get("version") != _VERSION:
-        raise FileError(
-            f"{path} has format version {content.get('version')!r:.40}, but this pymcts reads "
-            f"version {_VERSION}"
-        )
+    check_version(content.get("version"), _VERSION, path)
     try:
         return TypeAdapter(list[Match]).validate_python(content.get("matches"))
     except ValidationError as error:

@@ -4,7 +4,7 @@ import random
 import statistics
 
 from pymcts.arena.playthrough import Playthrough
-from pymcts.games.game import CHANCE, Game
+from pymcts.games import CHANCE, Game
 
 _ATTEMPTS = 200
 _ENOUGH_OPENINGS = 1000

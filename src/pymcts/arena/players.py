@@ -4,14 +4,10 @@ import re
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from pymcts._support.files import BUNDLED
 from pymcts.errors import FileError
-from pymcts.files import BUNDLED
-from pymcts.games.game import Game
-from pymcts.games.layouts import as_seen_by
-from pymcts.games.native import NativeGame
-from pymcts.games.registry import describe_game
-from pymcts.search import UCT, Rollout, SearchConfig
-from pymcts.search.variants import pure_config
+from pymcts.games import Game, NativeGame, as_seen_by, describe_game
+from pymcts.search import UCT, Rollout, SearchConfig, pure_config
 
 _PLAYOUTS = 1000
 _MODEL_SIMULATIONS = 400
@@ -45,7 +41,7 @@ def make_player(spec: str, game: Game) -> Player:
         config = pure_config(playouts) if name == "pure" else SearchConfig(playouts, rule=UCT())
         return Player(spec, Rollout(), config)
 
-    from pymcts.nn.model_file import find_model, load_model
+    from pymcts.nn import find_model, load_model
 
     config = SearchConfig(_MODEL_SIMULATIONS if budget is None else budget)
     try:

@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Self, TypeAlias, TypeVar
 
 from pymcts.errors import GameError
-from pymcts.games.answers import read_actions, read_outcomes, read_rewards
-from pymcts.games.game import CHANCE, Game, State
+from pymcts.games import CHANCE, Game, State, read_actions, read_outcomes, read_rewards
 
 _ACTIONS_SHOWN = 1000
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
+from pymcts._support.arguments import whole
 from pymcts.arena.cut_off import final_returns, warn_if_many, with_stand_ins
 from pymcts.arena.match import GameRecord, Match, opening_scores
 from pymcts.arena.openings import default_opening_moves, draw_opening
@@ -13,9 +14,7 @@ from pymcts.arena.players import Player, as_player, game_for
 from pymcts.arena.playthrough import Playthrough
 from pymcts.arena.seating import Lineup, games_per_opening, lineups, scores
 from pymcts.arena.sprt import SPRT, verdict_on
-from pymcts.arguments import whole
-from pymcts.games import CHANCE, Game
-from pymcts.games.registry import describe_game
+from pymcts.games import CHANCE, Game, describe_game
 from pymcts.search import MCTS
 
 MOST_GAMES = 1_000_000

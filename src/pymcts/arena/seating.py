@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TypeAlias
 
-from pymcts.games.game import Game
+from pymcts.games import Game
 
 _ROUNDING = 1e-12
 

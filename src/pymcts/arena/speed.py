@@ -11,9 +11,8 @@ import numpy as np
 
 from pymcts.arena.playthrough import Playthrough
 from pymcts.errors import GameError
-from pymcts.games.game import CHANCE, Game, State
-from pymcts.search import MCTS, SearchConfig, SearchResult
-from pymcts.search.evaluators import Evaluator, NetworkEvaluator
+from pymcts.games import CHANCE, Game, State
+from pymcts.search import MCTS, Evaluator, NetworkEvaluator, SearchConfig, SearchResult
 
 Use = Literal["self_play", "one_position"]
 

@@ -5,9 +5,9 @@ from collections import Counter
 from dataclasses import KW_ONLY, dataclass
 from typing import Literal
 
+from pymcts._support.arguments import real
 from pymcts.arena.elo import evidence_against, expected_score
 from pymcts.arena.match import Match, opening_scores
-from pymcts.arguments import real
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pymcts import regret
+from pymcts._support.arguments import whole
 from pymcts.arena.match import Match, opening_scores
 from pymcts.arena.players import Player, as_player
 from pymcts.arena.ratings import ratings
 from pymcts.arena.referee import Interrupted, play_match
-from pymcts.arguments import whole
 from pymcts.games import Game
 
 

@@ -6,8 +6,9 @@ from typing import Annotated
 
 import typer
 
+from pymcts._support.terminal import console
 from pymcts.cli.options import AsJson, GameName, Moves, OptionalPlayer, Seed, Threads, picture_file
-from pymcts.cli.terminal import console, print_json
+from pymcts.cli.terminal import print_json
 
 
 def analyse(
@@ -24,13 +25,11 @@ def analyse(
     as_json: AsJson = False,
 ) -> None:
     """Show the best moves of a position, with visits, values and the main line."""
-    from pymcts.arena.players import default_player, game_for, make_player
-    from pymcts.arena.playthrough import Playthrough
+    from pymcts.arena import Playthrough, default_player, game_for, make_player
     from pymcts.cli.analysis import Analysis
     from pymcts.cli.board import Board
     from pymcts.cli.notation import list_moves, play_moves
-    from pymcts.games import CHANCE, make_game
-    from pymcts.games.registry import describe_game
+    from pymcts.games import CHANCE, describe_game, make_game
     from pymcts.search import MCTS
 
     game = make_game(name)

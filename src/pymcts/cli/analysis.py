@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from rich.console import Group
 from rich.text import Text
 
-from pymcts.arena.playthrough import Playthrough
+from pymcts.arena import Playthrough
 from pymcts.cli.board import Board, Place
 from pymcts.cli.notation import move_names, spell
 from pymcts.cli.terminal import table

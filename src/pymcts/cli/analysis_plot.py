@@ -8,9 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle
 
+from pymcts._support.figures import save_figure
 from pymcts.cli.analysis import Analysis, Candidate
 from pymcts.cli.board import EMPTY, Board, Place, characters
-from pymcts.figures import save_figure
 
 _STONES = {"x": "#222222", "b": "#222222", "o": "white", "w": "white"}
 _WOOD = "#e6c78a"

@@ -15,10 +15,10 @@ from typing import Annotated, Any
 
 import typer
 
+from pymcts._support.signals import caught_once
+from pymcts._support.terminal import printable
 from pymcts.cli.options import join_moves
-from pymcts.cli.terminal import printable
 from pymcts.errors import Error
-from pymcts.signals import caught_once
 
 # Each is a module of this package holding a function, or a Typer group, of the same name. All are
 # imported for every call, so they leave torch, matplotlib and the extras to their function bodies.

@@ -6,8 +6,8 @@ from typing import Annotated, Any
 
 import typer
 
+from pymcts._support.terminal import progress
 from pymcts.cli.options import PLAYER_HELP, AsJson, GameName, Seed, Threads, output_file
-from pymcts.cli.terminal import progress
 
 _GAMES = 100
 _SPRT_GAMES = 10_000
@@ -49,8 +49,15 @@ def arena(
     as_json: AsJson = False,
 ) -> None:
     """Measure players against each other: a match for two, a round robin for more."""
-    from pymcts.arena import SPRT, Interrupted, Match, play_match, round_robin, save_matches
-    from pymcts.arena.seating import games_per_opening
+    from pymcts.arena import (
+        SPRT,
+        Interrupted,
+        Match,
+        games_per_opening,
+        play_match,
+        round_robin,
+        save_matches,
+    )
     from pymcts.cli.arena_results import show_match, show_tournament, show_unfinished
     from pymcts.games import make_game
 
@@ -70,8 +77,8 @@ def arena(
     }
     matches: tuple[Match, ...] = ()
     try:
-        with progress("Games", total) as advance:
-            options["on_game"] = lambda _: advance(1)
+        with progress("Games", total) as bar:
+            options["on_game"] = lambda _: bar.advance(1)
             if len(players) == 2:
                 matches = (play_match(game, players[0], players[1], **options),)
             else:

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
+from pymcts._support.terminal import console, printable
 from pymcts.arena import SPRT, Match, Tournament
-from pymcts.cli.terminal import console, print_json, printable, table
+from pymcts.cli.terminal import print_json, table
 from pymcts.games import Game
 
 

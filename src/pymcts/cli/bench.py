@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from pymcts.arguments import real
+from pymcts._support.arguments import real
+from pymcts._support.terminal import console, printable, progress
 from pymcts.cli.options import AsJson, GameName, Seed
-from pymcts.cli.terminal import console, print_json, printable, progress, table
+from pymcts.cli.terminal import print_json, table
 
 if TYPE_CHECKING:
-    from pymcts.arena import Player
-    from pymcts.arena.speed import Speed, Use
+    from pymcts.arena import Player, Speed, Use
     from pymcts.games import Game
 
 _BATCH_SIZES = [1, 8, 16, 32, 64, 128, 256]
@@ -65,12 +65,9 @@ def bench(
     as_json: AsJson = False,
 ) -> None:
     """Find the fastest batch size and threads for a game and a net."""
-    from pymcts.arena.players import game_for, make_player
-    from pymcts.arena.speed import Stopwatch, best
-    from pymcts.games import make_game
-    from pymcts.games.registry import describe_game
-    from pymcts.search import Rollout
-    from pymcts.search.settings import available_cores
+    from pymcts.arena import Stopwatch, best, game_for, make_player
+    from pymcts.games import describe_game, make_game
+    from pymcts.search import Rollout, available_cores
 
     real("--seconds", seconds, high=3600, exclusive=True)
     game = make_game(name)
@@ -91,10 +88,10 @@ def bench(
     counts = sorted({most, *(2**power for power in range(most.bit_length()))})
     trials = list(itertools.product(evaluators, counts, sorted(set(batch_sizes or usual))))
     stopwatch, speeds = Stopwatch(seen, player.config, seconds, seed), []
-    with progress("Timing", len(trials)) as advance:
+    with progress("Timing", len(trials)) as bar:
         for runtime, count, batch_size in trials:
             speeds.append(stopwatch.measure(runtime, evaluators[runtime], count, batch_size))
-            advance(1)
+            bar.advance(1)
 
     if as_json:
         print_json(
@@ -113,8 +110,8 @@ def bench(
 
 def _untrained(game: "Game") -> "Player":
     from pymcts.arena import Player
-    from pymcts.games.registry import describe_game
-    from pymcts.nn.model import Model, ModelSpec
+    from pymcts.games import describe_game
+    from pymcts.nn import Model, ModelSpec
     from pymcts.search import SearchConfig
     from pymcts.training.recipes import default_recipe
 
@@ -126,8 +123,7 @@ def _untrained(game: "Game") -> "Player":
 def _evaluators(
     player: "Player", game: "Game", chosen: list[Runtime] | None, device: str | None
 ) -> dict[str, Any]:
-    from pymcts.nn.evaluator_onnx import has_onnx
-    from pymcts.nn.evaluator_runtimes import choose_device, make_evaluator
+    from pymcts.nn import choose_device, has_onnx, make_evaluator
 
     place = choose_device(device)
     names: list[Any] = [runtime.value for runtime in chosen or ()]

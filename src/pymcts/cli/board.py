@@ -6,8 +6,8 @@ from typing import TypeAlias
 
 from rich.text import Text
 
-from pymcts.arena.playthrough import Playthrough
-from pymcts.cli.terminal import printable
+from pymcts._support.terminal import printable
+from pymcts.arena import Playthrough
 from pymcts.games import Game
 
 Place: TypeAlias = tuple[int, int]

@@ -4,12 +4,10 @@ from typing import Annotated
 
 import typer
 
+from pymcts._support.terminal import console, printable, progress
 from pymcts.cli.options import GameName, Seed
-from pymcts.cli.terminal import console, printable, progress
-from pymcts.games import Game, check_game, make_game
-from pymcts.games.game import symmetry_group
-from pymcts.games.registry import describe_game
-from pymcts.search.audit_trial import audit_trial
+from pymcts.games import Game, check_game, describe_game, make_game, symmetry_group
+from pymcts.search import audit_trial
 
 
 def check(

@@ -4,8 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
-from pymcts.arena.playthrough import Playthrough
-from pymcts.cli.terminal import printable
+from pymcts._support.terminal import printable
+from pymcts.arena import Playthrough
 
 _SEPARATORS = " \t\r\n,"
 _LONGEST_WORD = 80

@@ -27,9 +27,8 @@ def play(
     threads: Threads = None,
 ) -> None:
     """Play in the terminal, with hints and undo."""
-    from pymcts.arena.players import default_player, make_player
-    from pymcts.arena.playthrough import Playthrough
-    from pymcts.arguments import whole
+    from pymcts._support.arguments import whole
+    from pymcts.arena import Playthrough, default_player, make_player
     from pymcts.cli.notation import play_moves
     from pymcts.cli.replay import show_replay
     from pymcts.cli.sitting import Sitting

@@ -3,16 +3,13 @@
 import sys
 from pathlib import Path
 
-from pymcts.arena import load_matches
-from pymcts.arena.cut_off import is_forfeit
-from pymcts.arena.playthrough import Playthrough
-from pymcts.arguments import whole
+from pymcts._support.arguments import whole
+from pymcts._support.terminal import console, printable
+from pymcts.arena import Playthrough, is_forfeit, load_matches
 from pymcts.cli.board import Board
 from pymcts.cli.notation import move_names
-from pymcts.cli.terminal import console, printable
 from pymcts.errors import FileError
-from pymcts.games import CHANCE, Game
-from pymcts.games.registry import describe_game
+from pymcts.games import CHANCE, Game, describe_game
 
 
 def show_replay(game: Game, path: Path, number: int) -> None:

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
+from pymcts._support.terminal import printable
 from pymcts.cli.options import picture_file
-from pymcts.cli.terminal import printable
 
 
 def report(
@@ -21,10 +21,10 @@ def report(
     ] = None,
 ) -> None:
     """Draw the loss, strength and speed of one run or several."""
-    from pymcts.figures import save_figure
-    from pymcts.training.chart import draw
-    from pymcts.training.metrics import read_metrics
-    from pymcts.training.report import summary
+    from pymcts._support.figures import save_figure
+    from pymcts.runs.chart import draw
+    from pymcts.runs.metrics import read_metrics
+    from pymcts.runs.report import summary
 
     metrics = {printable(str(run)): read_metrics(run / "metrics.csv") for run in runs}
     for name, rows in metrics.items():

@@ -6,12 +6,11 @@ import sys
 
 from rich.text import Text
 
-from pymcts.arena.players import Player, default_player, game_for
-from pymcts.arena.playthrough import Playthrough
+from pymcts._support.terminal import console, printable
+from pymcts.arena import Player, Playthrough, default_player, game_for
 from pymcts.cli.analysis import Analysis
 from pymcts.cli.board import Board
 from pymcts.cli.notation import list_moves, move_names, read_move, spell
-from pymcts.cli.terminal import console, printable
 from pymcts.games import CHANCE
 from pymcts.search import MCTS, SearchResult
 

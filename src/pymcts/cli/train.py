@@ -7,9 +7,8 @@ from typing import Annotated
 
 import typer
 
+from pymcts._support.terminal import printable, training_display
 from pymcts.cli.options import GameName, Threads
-from pymcts.cli.progress import training_display
-from pymcts.cli.terminal import printable
 
 # Heading, metric, width, format.
 COLUMNS = [
@@ -64,9 +63,8 @@ def train(
     # Before torch loads. A spinning OpenMP team crawls once another process takes one of its cores.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     from pymcts import training
-    from pymcts.games import make_game
-    from pymcts.games.registry import describe_game
-    from pymcts.settings import parse_assignments
+    from pymcts._support.settings import parse_assignments
+    from pymcts.games import describe_game, make_game
     from pymcts.training.folder import default_folder
 
     settings = parse_assignments(assignments or []) | ({"threads": threads} if threads else {})
@@ -105,9 +103,9 @@ def _line(row: dict[str, float]) -> str:
 
 
 def _summarise(game: str, out: Path) -> None:
+    from pymcts.runs.metrics import read_metrics
+    from pymcts.runs.report import summary
     from pymcts.training.folder import RunFolder
-    from pymcts.training.metrics import read_metrics
-    from pymcts.training.report import summary
 
     folder = RunFolder(out)
     rows = read_metrics(folder.metrics) if folder.metrics.exists() else []

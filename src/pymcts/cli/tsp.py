@@ -7,9 +7,9 @@ from typing import Annotated
 
 import typer
 
+from pymcts._support.terminal import console, printable, progress, training_display
 from pymcts.cli.options import AsJson, Seed, Threads, output_file, picture_file
-from pymcts.cli.progress import training_display
-from pymcts.cli.terminal import console, print_json, printable, progress
+from pymcts.cli.terminal import print_json
 
 tsp = typer.Typer(
     no_args_is_help=True, help="Train on the travelling salesman problem, or solve one."
@@ -51,9 +51,9 @@ def train(
     threads: Threads = None,
 ) -> None:
     """Train a policy on random instances with POMO."""
-    from pymcts.settings import merge, parse_assignments, read_toml
-    from pymcts.training.checkpoints import Checkpoints
-    from pymcts.training.metrics import read_metrics
+    from pymcts._support.settings import merge, parse_assignments, read_toml
+    from pymcts.runs.checkpoints import Checkpoints
+    from pymcts.runs.metrics import read_metrics
     from pymcts.tsp import trainer
     from pymcts.tsp.config import read_sets
 

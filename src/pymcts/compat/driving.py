@@ -9,10 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pymcts import _core
-from pymcts.arguments import whole
-from pymcts.games.game import Game
-from pymcts.search.evaluators import Evaluator, NetworkEvaluator
-from pymcts.search.session import Answer, Session
+from pymcts._support.arguments import whole
+from pymcts.games import Game
+from pymcts.search import Answer, Evaluator, NetworkEvaluator, Session
 
 CACHE_MB = 32
 

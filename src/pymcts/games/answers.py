@@ -50,7 +50,9 @@ def read_rewards(given: Any, seats: int, dtype: DTypeLike) -> tuple[float, ...]:
     try:
         return tuple(read_array("rewards", given, (seats,), dtype).tolist())
     except GameError as error:
-        example = {1: ", as in [reward]", 2: ", as in [1, -1] if seat 0 has won"}.get(int(seats), "")
+        example = {1: ", as in [reward]", 2: ", as in [1, -1] if seat 0 has won"}.get(
+            int(seats), ""
+        )
         raise GameError(f"{error}; return one number for each seat{example}") from None
 
 

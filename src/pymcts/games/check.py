@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pymcts.arguments import real, whole
+from pymcts._support.arguments import real, whole
 from pymcts.games.answers import TOLERANCE
 from pymcts.games.bridge import core_game
 from pymcts.games.check_symmetry import Mirror, check_group

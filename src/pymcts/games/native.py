@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pymcts import _core
-from pymcts.arguments import whole
+from pymcts._support.arguments import whole
 from pymcts.games.game import CHANCE, Game, State, Symmetry
 
 BUILTIN: Final[tuple[str, ...]] = _core.BUILTIN

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from pymcts._support.optional import require
 from pymcts.errors import GameError
 
 _TRIAL_SECONDS = 60
@@ -29,10 +30,9 @@ if sys.argv[1].partition("(")[0] in pyspiel.registered_names():
 
 def load_openspiel(name: str, refuse: Callable[[str, Any], None]) -> Any:
     """The pyspiel.Game. `refuse(name, game_type)` raises for a kind that the caller cannot use."""
-    try:
-        import pyspiel
-    except ImportError:
-        raise GameError("OpenSpiel is not installed; run `pip install open_spiel`") from None
+    require("a game from OpenSpiel", "pyspiel", pip="open_spiel", error=GameError)
+    import pyspiel
+
     name = re.sub(r"\s*([(,=)])\s*", r"\1", name).removesuffix("()")
     short_name = name.partition("(")[0]
     if short_name not in pyspiel.registered_names():

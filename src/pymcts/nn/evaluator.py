@@ -7,14 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pymcts.arguments import flag
+from pymcts._support.arguments import flag
 from pymcts.nn.evaluator_base import ModuleEvaluator, Reply, to_rows
 from pymcts.nn.evaluator_copy import inference_copy
 from pymcts.nn.evaluator_cuda import FixedShapes
 from pymcts.nn.evaluator_rewrites import FastestForm
 from pymcts.nn.model import input_dtype
 from pymcts.nn.outputs import Pair
-from pymcts.search.evaluators import Observations
+from pymcts.search import Observations
 
 
 class TorchEvaluator(ModuleEvaluator):

@@ -12,12 +12,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from pymcts.arguments import whole
-from pymcts.games.game import Game
+from pymcts._support.arguments import whole
+from pymcts.games import Game
 from pymcts.nn.evaluator_threads import crew, single_threaded
 from pymcts.nn.model import Model
 from pymcts.nn.weights import require_weights
-from pymcts.search.evaluators import NetworkEvaluator, Observations
+from pymcts.search import NetworkEvaluator, Observations
 
 Reply = tuple[NDArray[np.float32], NDArray[np.float32]]
 

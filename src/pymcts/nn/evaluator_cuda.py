@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from pymcts.nn.evaluator_base import Reply, to_rows
-from pymcts.search.evaluators import Observations
+from pymcts.search import Observations
 
 Work = Callable[[], tuple[Tensor, Tensor]]
 

@@ -18,7 +18,7 @@ from pymcts.nn.evaluator_base import Reply
 from pymcts.nn.evaluator_watch import Watch
 from pymcts.nn.outputs import tensor_pair
 from pymcts.nn.quiet import no_root_logging, no_warnings
-from pymcts.search.evaluators import Observations
+from pymcts.search import Observations
 
 # Its official builds report usage to Microsoft, unless they find this when they load.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")

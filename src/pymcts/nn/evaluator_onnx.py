@@ -1,22 +1,19 @@
 """Runs an `nn.Module` through ONNX Runtime, on the CPU."""
 
 import warnings
-from importlib.util import find_spec
 
 import numpy as np
 import torch
 from torch import nn
 
-from pymcts.arguments import flag
+from pymcts._support.arguments import flag
+from pymcts._support.optional import is_installed, require
 from pymcts.errors import EvaluatorError
-from pymcts.games import Game
-from pymcts.games.registry import describe_game
+from pymcts.games import Game, describe_game
 from pymcts.nn.evaluator_base import ModuleEvaluator, Reply, to_rows
 from pymcts.nn.evaluator_copy import inference_copy
 from pymcts.nn.outputs import agree, tensor_pair
-from pymcts.search import SearchConfig, Uniform, self_play
-from pymcts.search.config import QuietPlay
-from pymcts.search.evaluators import Observations
+from pymcts.search import Observations, QuietPlay, SearchConfig, Uniform, self_play
 
 _POSITIONS = 256  # what int8's ranges are measured on
 _CHECKED = 64
@@ -86,12 +83,11 @@ class OnnxEvaluator(ModuleEvaluator):
 
 
 def has_onnx() -> bool:
-    return all(find_spec(package) for package in ("onnx", "onnxruntime"))
+    return is_installed("onnx", "onnxruntime")
 
 
 def require_onnx() -> None:
-    if not has_onnx():
-        raise ValueError("ONNX Runtime is not installed; run `pip install onnx onnxruntime`")
+    require("ONNX Runtime", "onnx", "onnxruntime")
 
 
 def random_positions(game: Game, count: int) -> Observations:

@@ -5,7 +5,7 @@ from typing import Literal
 import torch
 from torch import nn
 
-from pymcts.games.game import Game
+from pymcts.games import Game
 from pymcts.nn.evaluator import TorchEvaluator, usable_device
 from pymcts.nn.evaluator_base import ModuleEvaluator
 from pymcts.nn.evaluator_onnx import OnnxEvaluator

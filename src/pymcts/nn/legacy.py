@@ -13,8 +13,7 @@ import torch
 from torch import Tensor
 
 from pymcts.errors import Error, FileError
-from pymcts.games import make_game
-from pymcts.games.registry import describe_game
+from pymcts.games import describe_game, make_game
 from pymcts.nn.legacy_files import read_legacy
 from pymcts.nn.model import Model, ModelSpec
 from pymcts.nn.symmetry import Symmetries

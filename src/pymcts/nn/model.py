@@ -6,13 +6,12 @@ import torch
 from pydantic import Field, model_validator
 from torch import Tensor, nn
 
-from pymcts.games.game import Game, value_size
-from pymcts.games.layouts import as_seen_by
+from pymcts._support.settings import Settings
+from pymcts.games import Game, as_seen_by, value_size
 from pymcts.nn.networks import NetConfig, Sizes, build_net
 from pymcts.nn.outputs import tensor_pair
 from pymcts.nn.planes import ExtraPlanes, with_extra_planes
 from pymcts.nn.symmetry import Symmetries
-from pymcts.settings import Settings
 
 Size = Annotated[int, Field(ge=1, le=1 << 24)]
 Slap = Literal["replace", "add"]

@@ -8,9 +8,9 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
+from pymcts._support.files import BUNDLED
 from pymcts.errors import FileError
-from pymcts.files import BUNDLED
-from pymcts.games.game import Game
+from pymcts.games import Game
 from pymcts.nn.legacy import load_legacy
 from pymcts.nn.legacy_files import is_legacy
 from pymcts.nn.model import Model, ModelSpec

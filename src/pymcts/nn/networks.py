@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor, nn
 
-from pymcts.settings import Settings
+from pymcts._support.settings import Settings
 
 
 class NetConfig(Settings):

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from pymcts.errors import EvaluatorError
-from pymcts.search.replies import split_reply
+from pymcts.search import split_reply
 
 Pair = tuple[Tensor, Tensor]
 

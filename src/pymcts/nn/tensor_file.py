@@ -11,10 +11,8 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from pymcts.arguments import whole
+from pymcts._support.files import NewerFormatError, check_version, write_atomically
 from pymcts.errors import FileError
-from pymcts.files import NewerFormatError as NewerFormatError
-from pymcts.files import write_atomically
 
 VERSION = 1
 MAX_BYTES = 8 << 30
@@ -62,7 +60,7 @@ class TensorFile:
             length = int.from_bytes(content[:8], "little")
             metadata = json.loads(content[8 : 8 + length])["__metadata__"]
             header = json.loads(metadata["pymcts"])
-            _check_version(header["version"], name)  # first: a newer file may differ in all else
+            check_version(header["version"], VERSION, name)  # A newer file may differ in all else.
             kind, info, tensors = (
                 header["kind"],
                 {**header["info"]},
@@ -82,13 +80,6 @@ class TensorFile:
 
 def prefixed(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
     return {f"{prefix}.{name}": tensor for name, tensor in tensors.items()}
-
-
-def _check_version(version: object, name: str) -> None:
-    if whole("version", version, 1) > VERSION:
-        raise NewerFormatError(
-            f"{name} has format version {version}; this pymcts reads version {VERSION}"
-        )
 
 
 def _digest(header: str, tensors: Mapping[str, Tensor]) -> str:

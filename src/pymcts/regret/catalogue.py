@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+from pymcts._support.files import read_json
 from pymcts.errors import FileError
-from pymcts.files import read_json
 from pymcts.regret.extensive import Chance, Decision, ExtensiveGame, Node, Terminal
 from pymcts.regret.game import Game
 from pymcts.regret.normal import NormalGame

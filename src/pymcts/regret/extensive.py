@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from pymcts.arguments import whole
+from pymcts._support.arguments import whole
 from pymcts.errors import GameError
 from pymcts.regret.game import MAX_NODES, Game, distribution, numbers
 from pymcts.regret.seat import EMPTY, Floats, Infostate, Seat

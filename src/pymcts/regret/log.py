@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Final
 
-from pymcts.arguments import whole
-from pymcts.files import write_atomically
+from pymcts._support.arguments import whole
+from pymcts._support.files import write_atomically
+from pymcts._support.optional import require
 from pymcts.regret.game import Game
 from pymcts.regret.normal import NormalGame
 from pymcts.regret.seat import Floats
@@ -62,15 +63,14 @@ class Log:
             write_atomically(Path(folder, f"{name}.json"), json.dumps(rows, indent=2).encode())
 
     def frames(self) -> "dict[str, pandas.DataFrame]":
-        try:
-            import pandas
-        except ImportError:
-            raise ImportError("data frames need pandas: run `pip install pandas`") from None
+        require("Log.frames", "pandas", error=ImportError)
+        import pandas
+
         return {name: pandas.DataFrame(rows) for name, rows in self.records().items()}
 
     def plot(self, path: str | Path) -> None:
         """Draws the average strategies and their exploitability. The suffix gives the format."""
-        from pymcts.figures import save_figure
+        from pymcts._support.figures import save_figure
         from pymcts.regret.plot import draw
 
         self._require_entries()

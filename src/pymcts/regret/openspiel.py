@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from pymcts.errors import GameError
-from pymcts.games.openspiel_loader import load_openspiel
+from pymcts.games import load_openspiel
 from pymcts.regret.extensive import Chance, Decision, ExtensiveGame, Node, Terminal
 
 

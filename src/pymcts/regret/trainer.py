@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
-from pymcts.arguments import flag, whole
+from pymcts._support.arguments import flag, whole
 from pymcts.errors import Error
 from pymcts.regret.game import Game, Solution
 from pymcts.regret.log import Log

@@ -8,6 +8,18 @@ from pymcts.search.results import Episode, SearchResult, SearchStats
 from pymcts.search.stepper import Stepper
 from pymcts.search.windows import Window, training_windows
 
+# isort: split
+# The inside interface: for the other packages of pymcts, and not public.
+from pymcts.search.audit_trial import audit_trial
+from pymcts.search.config import QuietPlay
+from pymcts.search.evaluators import Evaluator, NetworkEvaluator, Observations, prepare
+from pymcts.search.jobs import MAX_GAMES
+from pymcts.search.replies import check_priors, numbers, one_value, split_reply
+from pymcts.search.results import warn_if_cut_off
+from pymcts.search.session import Answer, Session
+from pymcts.search.settings import available_cores, core_rule, fill
+from pymcts.search.variants import pure_config
+
 __all__ = [
     "MCTS",
     "PUCT",

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from pymcts import _core
 from pymcts.errors import AuditError
-from pymcts.games.game import Game
+from pymcts.games import Game
 from pymcts.search.evaluators import Observations
 from pymcts.search.results import Episode
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pymcts.games.game import Game, value_size
+from pymcts.games import Game, value_size
 from pymcts.search.config import QuietPlay, SearchConfig
 from pymcts.search.evaluators import Observations
 from pymcts.search.play import self_play

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
-from pymcts.arguments import flag, real, settings_only, whole
+from pymcts._support.arguments import flag, real, settings_only, whole
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pymcts import _core
-from pymcts.arguments import settings_only, whole
-from pymcts.games.game import Game
-from pymcts.games.native import NativeGame
+from pymcts._support.arguments import settings_only, whole
+from pymcts.games import Game, NativeGame
 
 Observations: TypeAlias = NDArray[np.float32]
 
@@ -85,7 +84,7 @@ def prepare(evaluator: Evaluator) -> Evaluator:
     """Wraps an `nn.Module`, and refuses what is no evaluator."""
     torch = sys.modules.get("torch")  # without torch loaded, there is no module
     if torch is not None and isinstance(evaluator, torch.nn.Module):
-        from pymcts.nn.evaluator import TorchEvaluator
+        from pymcts.nn import TorchEvaluator
 
         return TorchEvaluator(evaluator)
     if isinstance(evaluator, type):

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
 from pymcts import _core
-from pymcts.arguments import flag, whole
-from pymcts.games.game import State
+from pymcts._support.arguments import flag, whole
+from pymcts.games import State
 from pymcts.search.audit import BatchAudit
 from pymcts.search.config import PlayConfig, QuietPlay
 from pymcts.search.results import Episode, SearchResult, SearchStats, warn_if_cut_off

@@ -5,10 +5,8 @@ from typing import Final
 
 from pymcts import _core
 from pymcts._core import Exclusive
-from pymcts.arguments import whole
-from pymcts.games.bridge import core_root, user_state
-from pymcts.games.game import Game, State
-from pymcts.games.native import legal_action
+from pymcts._support.arguments import whole
+from pymcts.games import Game, State, core_root, legal_action, user_state
 from pymcts.search.config import SearchConfig
 from pymcts.search.evaluators import Evaluator, Rollout, prepare
 from pymcts.search.jobs import Searches, read_result

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from pymcts._core import Exclusive
-from pymcts.games.game import Game
+from pymcts.games import Game
 from pymcts.search.config import PlayConfig, SearchConfig
 from pymcts.search.evaluators import Evaluator, Rollout, prepare
 from pymcts.search.jobs import Games

@@ -11,8 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from pymcts.errors import GameError
-from pymcts.games.game import CHANCE, Game, State
-from pymcts.games.native import NativeGame
+from pymcts.games import CHANCE, Game, NativeGame, State
 
 _FIRST_STEPS = 128  # A toss that goes one way 19 times in 20 passes this many once in 700 times.
 

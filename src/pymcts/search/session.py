@@ -12,8 +12,7 @@ from typing import Any, Self
 from numpy.typing import NDArray
 
 from pymcts import _core
-from pymcts.games.bridge import core_game, core_root
-from pymcts.games.game import Game, State, value_size
+from pymcts.games import Game, State, core_game, core_root, value_size
 from pymcts.search.audit import BatchAudit
 from pymcts.search.config import SearchConfig
 from pymcts.search.evaluators import Evaluator, NativeBackend, NetworkEvaluator, Observations

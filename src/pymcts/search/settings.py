@@ -7,9 +7,8 @@ from functools import singledispatch
 from typing import Any, TypeVar
 
 from pymcts import _core
-from pymcts.arguments import flag, whole
-from pymcts.games.game import CHANCE, Game
-from pymcts.games.native import legal_action
+from pymcts._support.arguments import flag, whole
+from pymcts.games import CHANCE, Game, legal_action
 from pymcts.search.config import PUCT, UCT, Dirichlet, Gumbel, PlayConfig, SearchConfig
 from pymcts.search.evaluators import Evaluator, NativeBackend, NetworkEvaluator, Rollout, Uniform
 

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from pymcts.arguments import flag, whole
+from pymcts._support.arguments import flag, whole
 from pymcts.errors import AuditError
 from pymcts.search.results import Episode
 

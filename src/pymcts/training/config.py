@@ -4,12 +4,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from pymcts.nn.evaluator_runtimes import Runtime
-from pymcts.nn.networks import NetConfig
-from pymcts.nn.planes import ExtraPlanes
-from pymcts.search.config import PlayConfig, SearchConfig
-from pymcts.search.jobs import MAX_GAMES
-from pymcts.settings import Settings, Table, check_keys, merge
+from pymcts._support.settings import Settings, Table, check_keys, merge
+from pymcts.nn import ExtraPlanes, NetConfig, Runtime
+from pymcts.search import MAX_GAMES, PlayConfig, SearchConfig
 from pymcts.training.engine_settings import SIMULATIONS, PlayTable, SearchTable
 
 Count = Annotated[int, Field(ge=1, lt=2**31)]

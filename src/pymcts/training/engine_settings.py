@@ -6,8 +6,8 @@ from typing import Annotated, Any
 
 from pydantic import PlainSerializer, PlainValidator
 
-from pymcts.search.config import PUCT, UCT, Dirichlet, Gumbel, PlayConfig, SearchConfig
-from pymcts.settings import check_keys, is_none
+from pymcts._support.settings import check_keys, is_none
+from pymcts.search import PUCT, UCT, Dirichlet, Gumbel, PlayConfig, SearchConfig
 
 SIMULATIONS = 64  # Unless set: self-play wants far fewer than a match.
 RULES: dict[str, type] = {"puct": PUCT, "uct": UCT, "gumbel": Gumbel}

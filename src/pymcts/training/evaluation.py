@@ -5,18 +5,12 @@ import statistics
 from collections.abc import Callable
 from dataclasses import replace
 
-from pymcts.arena import Match, Player, make_player
-from pymcts.arena.openings import draw_opening
-from pymcts.arena.referee import MOST_MOVES
-from pymcts.arena.seating import games_per_opening
-from pymcts.games.game import Game
-from pymcts.nn.model import Model
-from pymcts.nn.model_file import save_model
-from pymcts.nn.tensor_file import TensorFile
-from pymcts.nn.weights import load_weights
+from pymcts.arena import MOST_MOVES, Match, Player, draw_opening, games_per_opening, make_player
+from pymcts.games import Game
+from pymcts.nn import Model, TensorFile, load_weights, save_model
+from pymcts.runs.metrics import Row
 from pymcts.search import PUCT, SearchConfig
 from pymcts.training.config import TrainConfig
-from pymcts.training.metrics import Row
 from pymcts.training.state import State
 from pymcts.training.workers.jobs import Openings
 

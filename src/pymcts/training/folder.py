@@ -7,11 +7,11 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from pymcts._support.files import NewerFormatError
 from pymcts.errors import FileError
-from pymcts.files import NewerFormatError
-from pymcts.nn.model_file import RUN_MODEL
-from pymcts.training.checkpoints import Checkpoints
-from pymcts.training.metrics import Row
+from pymcts.nn import RUN_MODEL
+from pymcts.runs.checkpoints import Checkpoints
+from pymcts.runs.metrics import Row
 from pymcts.training.samples import Samples
 
 log = logging.getLogger("pymcts")

@@ -4,14 +4,11 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from pymcts.games.game import Game
-from pymcts.nn.model import Model
-from pymcts.nn.symmetry import Symmetries, canonical_openings
-from pymcts.search import Episode
-from pymcts.search.config import QuietPlay
-from pymcts.search.results import warn_if_cut_off
+from pymcts.games import Game
+from pymcts.nn import Model, Symmetries, canonical_openings
+from pymcts.runs.metrics import Row
+from pymcts.search import Episode, QuietPlay, warn_if_cut_off
 from pymcts.training.config import TrainConfig
-from pymcts.training.metrics import Row
 from pymcts.training.samples import Samples
 from pymcts.training.state import State
 from pymcts.training.workers.base import Pending, Workers

@@ -9,15 +9,13 @@ import torch
 from torch import Tensor
 
 from pymcts.errors import Error
-from pymcts.nn.model import Model
-from pymcts.nn.symmetry import Symmetries
-from pymcts.nn.tensor_file import TensorFile, prefixed
+from pymcts.nn import Model, Symmetries, TensorFile, prefixed
+from pymcts.runs.metrics import Row
+from pymcts.runs.optimizer_state import optimizer_tensors, restore_optimizer
 from pymcts.training.clipping import clip_to_quantile
 from pymcts.training.config import OptimizerConfig
 from pymcts.training.losses import LOSS_NAMES, Prediction, change, losses, predict
-from pymcts.training.metrics import Row
 from pymcts.training.muon import Muon
-from pymcts.training.optimizer_state import optimizer_tensors, restore_optimizer
 from pymcts.training.samples import Samples
 from pymcts.training.schedule import Halving, decay
 from pymcts.training.value_units import spread, standard_units, unbounded_value_layer

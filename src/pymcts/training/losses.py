@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from pymcts.errors import EvaluatorError
-from pymcts.nn.model import Model
+from pymcts.nn import Model
 from pymcts.training.samples import Samples
 
 LOSS_NAMES = ("loss", "entropy", "value_loss", "policy_loss")

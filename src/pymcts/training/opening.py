@@ -7,19 +7,11 @@ from pathlib import Path
 import torch
 from torch import nn
 
+from pymcts._support.files import NewerFormatError
 from pymcts.errors import FileError
-from pymcts.files import NewerFormatError
-from pymcts.games.game import Game
-from pymcts.games.native import BUILTIN
-from pymcts.games.rules import Rules
-from pymcts.nn.evaluator_onnx import require_onnx
-from pymcts.nn.model import Model
-from pymcts.nn.model_file import save_model
-from pymcts.nn.symmetry import Symmetries
-from pymcts.nn.tensor_file import TensorFile
-from pymcts.nn.weights import load_weights
-from pymcts.search import Uniform, self_play
-from pymcts.search.config import QuietPlay
+from pymcts.games import BUILTIN, Game, Rules
+from pymcts.nn import Model, Symmetries, TensorFile, load_weights, require_onnx, save_model
+from pymcts.search import QuietPlay, Uniform, self_play
 from pymcts.training import replay
 from pymcts.training.config import TrainConfig
 from pymcts.training.folder import Counters, RunFolder

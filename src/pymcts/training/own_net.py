@@ -4,14 +4,9 @@ import torch
 from torch import Tensor, nn
 
 from pymcts.errors import EvaluatorError
-from pymcts.games.native import NativeGame
-from pymcts.nn.evaluator_copy import copy_module
-from pymcts.nn.evaluator_onnx import random_positions
-from pymcts.nn.model import Model
-from pymcts.nn.tensor_file import TensorFile
-from pymcts.nn.weights import require_weights
-from pymcts.search import SearchConfig, self_play
-from pymcts.search.config import QuietPlay
+from pymcts.games import NativeGame
+from pymcts.nn import Model, TensorFile, copy_module, random_positions, require_weights
+from pymcts.search import QuietPlay, SearchConfig, self_play
 from pymcts.training.config import WorkersConfig
 from pymcts.training.torch_globals import seeded
 from pymcts.training.workers.jobs import Bench

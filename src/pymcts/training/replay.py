@@ -2,7 +2,7 @@
 
 import math
 
-from pymcts.nn.model import ModelSpec
+from pymcts.nn import ModelSpec
 from pymcts.training.config import DataConfig
 from pymcts.training.samples import Samples
 

@@ -4,10 +4,10 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+from pymcts._support.settings import Table, merge, read_toml
 from pymcts.errors import FileError
-from pymcts.games.game import Game
-from pymcts.nn.model import ModelSpec
-from pymcts.settings import Table, merge, read_toml
+from pymcts.games import Game
+from pymcts.nn import ModelSpec
 from pymcts.training.config import TrainConfig
 from pymcts.training.folder import RunFolder
 from pymcts.training.recipes import default_recipe, layered

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from pymcts.errors import EvaluatorError
-from pymcts.nn.symmetry import Symmetries
-from pymcts.search.results import Episode
+from pymcts.nn import Symmetries
+from pymcts.search import Episode
 from pymcts.training.config import Merge
 
 

@@ -9,18 +9,14 @@ from typing import Any
 import torch
 from torch import nn
 
-from pymcts.arguments import real, whole
-from pymcts.games import check_game, make_game
-from pymcts.games.game import Game
-from pymcts.games.registry import describe_game
-from pymcts.nn.evaluator_runtimes import choose_device
-from pymcts.nn.model import Model
-from pymcts.nn.model_file import load_model
-from pymcts.search.settings import available_cores
+from pymcts._support.arguments import real, whole
+from pymcts.games import Game, check_game, describe_game, make_game
+from pymcts.nn import Model, choose_device, load_model
+from pymcts.runs.guard import guard
+from pymcts.runs.metrics import Row
+from pymcts.search import available_cores
 from pymcts.training.folder import RunFolder, default_folder
-from pymcts.training.guard import guard
 from pymcts.training.learner import DivergenceError
-from pymcts.training.metrics import Row
 from pymcts.training.opening import new_state, open_run
 from pymcts.training.own_net import check_net, rehearse_net
 from pymcts.training.resolve import ConfigSource, resolve_config

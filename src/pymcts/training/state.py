@@ -6,12 +6,8 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor
 
-from pymcts.games.game import Game
-from pymcts.nn.evaluator_copy import copy_module
-from pymcts.nn.model import Model
-from pymcts.nn.model_file import pack_model, save_model
-from pymcts.nn.tensor_file import TensorFile, prefixed
-from pymcts.nn.weights import load_weights
+from pymcts.games import Game
+from pymcts.nn import Model, TensorFile, copy_module, load_weights, pack_model, prefixed, save_model
 from pymcts.training.config import TrainConfig
 from pymcts.training.folder import Counters, RunFolder
 from pymcts.training.learner import Learner

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from pymcts._support.optional import require
+from pymcts.runs.metrics import Row
 from pymcts.training.config import TrainConfig
-from pymcts.training.extras import require
-from pymcts.training.metrics import Row
 
 Tracker = Callable[[Row], None]
 
@@ -24,7 +24,7 @@ def trackers(config: TrainConfig, folder: Path, next_iteration: int) -> Iterator
 
 @contextmanager
 def _tensorboard(folder: Path, next_iteration: int) -> Iterator[Tracker]:
-    require("tensorboard", "log.tensorboard")
+    require("log.tensorboard", "tensorboard")
     from torch.utils.tensorboard import SummaryWriter
 
     with SummaryWriter(str(folder / "tensorboard"), purge_step=next_iteration) as writer:
@@ -39,7 +39,9 @@ def _tensorboard(folder: Path, next_iteration: int) -> Iterator[Tracker]:
 @contextmanager
 def _wandb(config: TrainConfig, folder: Path) -> Iterator[Tracker]:
     """Each start is a W&B run of its own, grouped under the folder's name."""
-    wandb = require("wandb", "log.wandb")
+    require("log.wandb", "wandb")
+    import wandb
+
     name, settings = folder.resolve().name, config.model_dump()
     # Without "create_new", wandb hands back a run that the user has open, and we would end it.
     with wandb.init(

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from pymcts.games.game import Game
+from pymcts.games import Game
+from pymcts.runs.guard import Stop
+from pymcts.runs.metrics import MetricsFile, Row
 from pymcts.training import replay
 from pymcts.training.config import TrainConfig
 from pymcts.training.evaluation import Evaluation
 from pymcts.training.generation import Generation
-from pymcts.training.guard import Stop
-from pymcts.training.metrics import MetricsFile, Row
 from pymcts.training.samples import Samples
 from pymcts.training.schedule import Budget
 from pymcts.training.state import State

@@ -12,11 +12,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pymcts.games.game import Game
-from pymcts.nn.model import Model
-from pymcts.nn.networks import value_layer
-from pymcts.search import SearchConfig, Uniform, self_play
-from pymcts.search.config import QuietPlay
+from pymcts.games import Game
+from pymcts.nn import Model, value_layer
+from pymcts.search import QuietPlay, SearchConfig, Uniform, self_play
 
 RANDOM_GAMES = 16
 

@@ -6,9 +6,7 @@ from pathlib import Path
 import torch
 
 from pymcts.errors import FileError
-from pymcts.nn.model_file import RUN_MODEL
-from pymcts.nn.tensor_file import TensorFile, prefixed
-from pymcts.nn.weights import load_weights
+from pymcts.nn import RUN_MODEL, TensorFile, load_weights, prefixed
 from pymcts.tsp.config import NetConfig
 from pymcts.tsp.network import Policy
 

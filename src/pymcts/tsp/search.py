@@ -6,9 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from pymcts import _core
-from pymcts.games.native import NativeGame
-from pymcts.search import MCTS, PUCT, SearchConfig
-from pymcts.search.settings import core_rule
+from pymcts.games import NativeGame
+from pymcts.search import MCTS, PUCT, SearchConfig, core_rule
 from pymcts.tsp.batch import Batch
 from pymcts.tsp.evaluator import Completions
 

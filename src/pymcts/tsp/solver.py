@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
-from pymcts.arguments import real, whole
+from pymcts._support.arguments import real, whole
 from pymcts.tsp.batch import Batch
 from pymcts.tsp.deadline import Deadline, OutOfTimeError
 from pymcts.tsp.decoding import decode, sample, start_cities

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pymcts._support.files import read_text
+from pymcts._support.numerals import NOT_FINITE, NUMBERS, mark_shown, parse_number
 from pymcts.errors import FileError
-from pymcts.files import read_text
-from pymcts.numerals import NOT_FINITE, NUMBERS, mark_shown, parse_number
 from pymcts.tsp.problem import MAX_CITIES, MAX_COORDINATE
 
 MAX_FILE_MB = 2

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 
 import torch
 
-from pymcts.arguments import whole
-from pymcts.search.settings import available_cores
+from pymcts._support.arguments import whole
+from pymcts.search import available_cores
 
 
 @contextmanager

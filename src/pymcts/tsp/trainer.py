@@ -12,16 +12,14 @@ from typing import Any
 
 import torch
 
-from pymcts.arguments import real
+from pymcts._support.arguments import real
+from pymcts._support.settings import read_toml
 from pymcts.errors import FileError
-from pymcts.nn.model_file import RUN_MODEL
-from pymcts.nn.tensor_file import prefixed
-from pymcts.nn.weights import load_weights
-from pymcts.settings import read_toml
-from pymcts.training.checkpoints import Checkpoints
-from pymcts.training.guard import guard
-from pymcts.training.metrics import MetricsFile, Row
-from pymcts.training.optimizer_state import optimizer_tensors, restore_optimizer
+from pymcts.nn import RUN_MODEL, load_weights, prefixed
+from pymcts.runs.checkpoints import Checkpoints
+from pymcts.runs.guard import guard
+from pymcts.runs.metrics import MetricsFile, Row
+from pymcts.runs.optimizer_state import optimizer_tensors, restore_optimizer
 from pymcts.tsp.config import TrainConfig, read_recipe
 from pymcts.tsp.model_file import CHECKPOINT, load_policy, pack_policy
 from pymcts.tsp.network import Policy

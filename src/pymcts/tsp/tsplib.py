@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from vrplib.parse import parse_vrplib
 
+from pymcts._support.files import write_atomically
 from pymcts.errors import FileError
-from pymcts.files import write_atomically
 from pymcts.tsp.metrics import TSPLIB_METRICS
 from pymcts.tsp.problem import MAX_CITIES, Problem
 from pymcts.tsp.text import Cell, Line, check_degrees, read_coordinates, read_lines

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from pymcts.compat.alpha_zero_general.boards import canonical, copied
 from pymcts.compat.alpha_zero_general.symmetries import find_symmetries
 from pymcts.errors import GameError
-from pymcts.games.game import CHANCE, Game
+from pymcts.games import CHANCE, Game
 
 log = logging.getLogger(__name__)
 

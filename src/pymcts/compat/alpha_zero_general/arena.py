@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-from pymcts.arguments import real
+from pymcts._support.arguments import real
+from pymcts._support.terminal import progress
 from pymcts.compat.alpha_zero_general.boards import canonical, copied, outcome, played
 from pymcts.compat.alpha_zero_general.options import MAX_MOVES
-from pymcts.compat.alpha_zero_general.progress import progress
 
 log = logging.getLogger(__name__)
 
@@ -68,13 +68,13 @@ class Arena:
         """
         half = int(real("num", num) / 2)
         results: Counter[float] = Counter()
-        with progress("Arena", 2 * half, shown=not verbose) as advance:
+        with progress("Arena", 2 * half, shown=not verbose, animated=False) as bar:
             for sign in (1, -1):
                 if sign == -1:
                     self.player1, self.player2 = self.player2, self.player1
                 for _ in range(half):
                     results[sign * self.playGame(verbose=verbose)] += 1
-                    advance()
+                    bar.advance()
         return results[1], results[-1], 2 * half - results[1] - results[-1]
 
     def _show(self, heading: str, board: Any) -> None:

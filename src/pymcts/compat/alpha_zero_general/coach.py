@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from pymcts.arguments import whole
+from pymcts._support.arguments import whole
+from pymcts._support.terminal import progress
 from pymcts.compat.alpha_zero_general.arena import Arena
 from pymcts.compat.alpha_zero_general.episodes import Episode, Example, play_side_by_side
 from pymcts.compat.alpha_zero_general.examples import read_examples, write_examples
 from pymcts.compat.alpha_zero_general.mcts import MCTS
 from pymcts.compat.alpha_zero_general.predictor import Predictor
-from pymcts.compat.alpha_zero_general.progress import progress
 from pymcts.errors import FileError
 
 log = logging.getLogger(__name__)
@@ -69,16 +69,16 @@ class Coach:
     def executeEpisodes(self, count: int) -> list[list[Example]]:
         """`count` games side by side; or one by one, if `executeEpisode` has been replaced."""
         count = whole("the number of episodes", count)
-        with progress("Self-play", count) as advance:
+        with progress("Self-play", count, animated=False) as bar:
             if getattr(self.executeEpisode, "__func__", None) is _EXECUTE_EPISODE:
                 predictor = Predictor(self.nnet)
-                return play_side_by_side(self.game, predictor, self.args, count, advance)
+                return play_side_by_side(self.game, predictor, self.args, count, bar.advance)
             log.warning("executeEpisode has been replaced, so the episodes are played one by one.")
             episodes = []
             for _ in range(count):
                 self.mcts = MCTS(self.game, self.nnet, self.args)
                 episodes.append(self.executeEpisode())
-                advance()
+                bar.advance()
             return episodes
 
     def getCheckpointFile(self, iteration: int) -> str:

@@ -10,7 +10,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from pymcts import _core
-from pymcts.arguments import whole
+from pymcts._support.arguments import whole
 from pymcts.compat.alpha_zero_general.boards import canonical, copied, outcome, played
 from pymcts.compat.alpha_zero_general.graphs import Graphs, action_probabilities
 from pymcts.compat.alpha_zero_general.options import MAX_MOVES, SearchOptions, optional

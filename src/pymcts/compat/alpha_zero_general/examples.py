@@ -8,8 +8,8 @@ from typing import IO, Any
 
 import numpy as np
 
+from pymcts._support.files import write_atomically
 from pymcts.errors import FileError
-from pymcts.files import write_atomically
 
 _PLAIN_DATA = {
     "_codecs": {"encode"},

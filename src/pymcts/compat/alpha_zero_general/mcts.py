@@ -8,7 +8,7 @@ from typing import Any
 
 from pymcts import _core
 from pymcts._core import Exclusive
-from pymcts.arguments import real
+from pymcts._support.arguments import real
 from pymcts.compat.alpha_zero_general import views
 from pymcts.compat.alpha_zero_general.graphs import Graphs, action_probabilities
 from pymcts.compat.alpha_zero_general.options import SearchOptions

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from pymcts import _core
-from pymcts.arguments import real, whole
+from pymcts._support.arguments import real, whole
 from pymcts.compat.driving import Batching
 
 MAX_MOVES = 10_000

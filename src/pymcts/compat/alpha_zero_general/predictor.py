@@ -12,7 +12,7 @@ from pymcts.compat.alpha_zero_general.boards import copied
 from pymcts.compat.driving import agree, is_module, softmax, torch_threads
 from pymcts.compat.originals import fingerprint, own_method
 from pymcts.errors import EvaluatorError
-from pymcts.search.replies import numbers, one_value, split_reply
+from pymcts.search import numbers, one_value, split_reply
 
 Answer: TypeAlias = tuple[Any, Any]
 
@@ -45,7 +45,7 @@ class _Shortcut:
     def refresh(self) -> None:
         if self.fault:
             return
-        from pymcts.nn.evaluator import TorchEvaluator
+        from pymcts.nn import TorchEvaluator
 
         try:
             self._evaluator = self._evaluator or TorchEvaluator(self.module)

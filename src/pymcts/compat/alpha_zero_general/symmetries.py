@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pymcts.games.game import Game, State, Symmetry
+from pymcts.games import Game, State, Symmetry
 
 log = logging.getLogger(__name__)
 

@@ -15,10 +15,8 @@ from pymcts.compat.alphazero_gomoku.weights import PLANES
 from pymcts.compat.driving import agree, is_module, open_session, search_trees, softmax
 from pymcts.compat.originals import fingerprint
 from pymcts.errors import Error
-from pymcts.games.registry import builtin_game
-from pymcts.search.evaluators import Evaluator, NetworkEvaluator, Observations, prepare
-from pymcts.search.replies import numbers
-from pymcts.search.session import Session
+from pymcts.games import builtin_game
+from pymcts.search import Evaluator, NetworkEvaluator, Observations, Session, numbers, prepare
 
 _TRIAL_BOARDS = 4
 
@@ -107,7 +105,7 @@ def _evaluator(owner: Any, route: str, board: Board) -> Any:
     if route == "policy_value_net":
         return _from_module(owner, board)
     if route == "params":
-        from pymcts.nn.legacy import model_from_theano
+        from pymcts.nn import model_from_theano
 
         return model_from_theano(list(owner.params), "the net's params")
     return partial(_logits, getattr(owner, route))
@@ -119,8 +117,7 @@ def _from_module(owner: Any, board: Board) -> Any:
         raise ValueError("it is no torch module")
     slap, planes = getattr(owner, "use_slap", None), getattr(owner, "cc_fn", None)
     if slap or planes:
-        from pymcts.nn.model import Model, ModelSpec
-        from pymcts.nn.symmetry import Symmetries
+        from pymcts.nn import Model, ModelSpec, Symmetries
 
         size = {"width": str(board.width), "height": str(board.height)}
         game = builtin_game("gomoku", size | {"connect": "1", "planes": "slap"})

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from pymcts.games.game import Game
+from pymcts.games import Game
 
 Board: TypeAlias = Any
 

@@ -9,14 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pymcts._core import Exclusive
-from pymcts.arguments import flag, real, whole
+from pymcts._support.arguments import flag, real, whole
 from pymcts.compat.alphazero_gomoku.batches import Batches
 from pymcts.compat.alphazero_gomoku.boards import Board, after
 from pymcts.compat.alphazero_gomoku.tree import BoardTree, Reply
 from pymcts.compat.alphazero_gomoku.views import NodeView
 from pymcts.compat.driving import Batching, softmax
 from pymcts.compat.originals import warn_of_override
-from pymcts.search.evaluators import Evaluator
+from pymcts.search import Evaluator
 
 
 class KeptTree:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pymcts.arguments import real
+from pymcts._support.arguments import real
 from pymcts.compat.alphazero_gomoku.boards import Board
 from pymcts.compat.alphazero_gomoku.mcts import MCTS, KeptTree
 from pymcts.compat.alphazero_gomoku.pure import PureMCTS

@@ -4,13 +4,13 @@ import random
 from functools import partial
 from typing import Any
 
-from pymcts.arguments import real, whole
+from pymcts._support.arguments import real, whole
 from pymcts.compat.alphazero_gomoku.boards import Board, result_for
 from pymcts.compat.alphazero_gomoku.mcts import KeptTree
 from pymcts.compat.alphazero_gomoku.standard import report_own_rules
 from pymcts.compat.alphazero_gomoku.tree import BoardTree, Reply
 from pymcts.compat.driving import Batching, global_seed, open_session, search_trees
-from pymcts.search.evaluators import Rollout
+from pymcts.search import Rollout
 
 _ROLLOUT_MOVES = 1000
 

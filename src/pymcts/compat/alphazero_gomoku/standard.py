@@ -7,8 +7,7 @@ from typing import Final
 
 from pymcts.compat.alphazero_gomoku.boards import Board
 from pymcts.compat.originals import fingerprint, own_method
-from pymcts.games.native import NativeGame
-from pymcts.games.registry import builtin_game
+from pymcts.games import NativeGame, builtin_game
 
 log = logging.getLogger(__name__)
 

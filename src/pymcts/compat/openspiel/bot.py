@@ -10,18 +10,15 @@ from open_spiel.python.algorithms.mcts import SearchNode
 
 from pymcts import _core
 from pymcts._core import Exclusive
-from pymcts.arguments import real, whole
+from pymcts._support.arguments import real, whole
 from pymcts.compat.driving import Batching, open_session, search_trees
 from pymcts.compat.openspiel.evaluation import Evaluation
 from pymcts.compat.openspiel.nodes import Node
 from pymcts.compat.openspiel.rules import ObservedRules, Rules, Spot
 from pymcts.compat.originals import warn_of_override
 from pymcts.errors import GameError
-from pymcts.games.openspiel import refuse_unsearchable
-from pymcts.search.config import Dirichlet
-from pymcts.search.evaluators import prepare
-from pymcts.search.session import Session
-from pymcts.search.settings import fill
+from pymcts.games import refuse_unsearchable
+from pymcts.search import Dirichlet, Session, fill, prepare
 
 
 class MCTSBot(pyspiel.Bot):  # type: ignore[misc]

@@ -10,7 +10,7 @@ from open_spiel.python.algorithms.mcts import RandomRolloutEvaluator
 from pymcts import _core
 from pymcts.compat.openspiel.rules import ONWARD, Rules, Spot
 from pymcts.errors import EvaluatorError
-from pymcts.search.replies import check_priors, numbers
+from pymcts.search import check_priors, numbers
 
 _ROLL_OUT = RandomRolloutEvaluator.evaluate
 

@@ -5,8 +5,7 @@ from typing import Any, Final
 
 import numpy as np
 
-from pymcts.games.game import CHANCE, Game
-from pymcts.games.openspiel import OpenSpielGame
+from pymcts.games import CHANCE, Game, OpenSpielGame
 
 ONWARD: Final = 0
 """The one action of a pause, and what stands for a node's actions until they are asked for."""

@@ -5,11 +5,10 @@ import random
 from itertools import chain
 from pathlib import Path
 
-from pymcts.arena.playthrough import Playthrough
+from pymcts._support.settings import Table, read_toml
+from pymcts.arena import Playthrough
 from pymcts.errors import FileError
-from pymcts.games.game import CHANCE, Game
-from pymcts.games.native import BUILTIN
-from pymcts.settings import Table, read_toml
+from pymcts.games import BUILTIN, CHANCE, Game
 
 RECIPES = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml"))}
 

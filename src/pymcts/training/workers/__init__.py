@@ -1,16 +1,15 @@
 """Who plays the trainer's games: this process, local processes, or the actors of a Ray cluster."""
 
-from pymcts.games.game import Game
-from pymcts.games.native import NativeGame
+from pymcts._support.optional import require
+from pymcts.games import Game, NativeGame
 from pymcts.training.config import WorkersConfig
-from pymcts.training.extras import require
 from pymcts.training.workers.base import InProcess, Workers
 from pymcts.training.workers.jobs import Bench
 
 
 def open_workers(bench: Bench, config: WorkersConfig, ray: str | None) -> Workers:
     if ray is not None:
-        require("ray", "training on a cluster")
+        require("training on a cluster", "ray")
         from pymcts.training.workers.cluster import RayActors
 
         return RayActors(ray, bench.game, config, bench.runtime)

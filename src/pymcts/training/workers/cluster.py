@@ -16,7 +16,7 @@ import ray.cloudpickle
 from ray.exceptions import RayError, RayTaskError
 
 from pymcts.errors import Error
-from pymcts.games.game import Game
+from pymcts.games import Game
 from pymcts.training.config import WorkersConfig
 from pymcts.training.workers import actor
 from pymcts.training.workers.connection import connect

@@ -8,12 +8,9 @@ from typing import Any, TypeAlias
 
 from torch import nn
 
-from pymcts.arena import Match, Player, play_match
-from pymcts.arena.seating import games_per_opening
-from pymcts.games.game import Game
-from pymcts.games.layouts import as_seen_by
-from pymcts.nn.evaluator_runtimes import Runtime, make_evaluator
-from pymcts.nn.model import Model
+from pymcts.arena import Match, Player, games_per_opening, play_match
+from pymcts.games import Game, as_seen_by
+from pymcts.nn import Model, Runtime, make_evaluator
 from pymcts.search import Episode, PlayConfig, SearchConfig, self_play
 from pymcts.training.samples import check_episodes
 

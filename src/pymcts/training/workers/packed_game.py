@@ -6,8 +6,7 @@ from typing import Any, Self
 import cloudpickle
 
 from pymcts.errors import GameError
-from pymcts.games.game import Game
-from pymcts.games.rules import Rules
+from pymcts.games import Game, Rules
 
 _PLAY_HERE = "train locally with workers.processes = 1"
 

@@ -16,8 +16,8 @@ import cloudpickle
 from torch import nn
 
 from pymcts.errors import Error
-from pymcts.games.game import Game
-from pymcts.nn.evaluator_runtimes import Runtime
+from pymcts.games import Game
+from pymcts.nn import Runtime
 from pymcts.search import SearchConfig
 from pymcts.training.workers.base import Pending, Workers
 from pymcts.training.workers.jobs import Advance, Bench, Job

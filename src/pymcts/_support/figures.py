@@ -6,7 +6,7 @@ from pathlib import Path
 from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.figure import Figure
 
-from pymcts.files import write_atomically
+from pymcts._support.files import write_atomically
 
 
 def image_format(path: Path) -> str:

@@ -12,7 +12,7 @@ import charset_normalizer
 
 from pymcts.errors import FileError
 
-BUNDLED = Path(__file__).parent / "models"  # here, so that finding one needs no torch
+BUNDLED = Path(__file__).parents[1] / "models"  # here, so that finding one needs no torch
 
 # Latin-1 takes any bytes. Digits are the same in every code page, so only names can suffer.
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
@@ -20,6 +20,15 @@ _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
 
 class NewerFormatError(FileError):
     """Not damage: nothing may fall back from such a file, or overwrite it."""
+
+
+def check_version(found: object, readable: int, name: object) -> None:
+    """Refuses the file `name` unless its format version is from 1 to `readable`."""
+    if found not in range(1, readable + 1):
+        is_newer = isinstance(found, int | float) and found > readable
+        raise (NewerFormatError if is_newer else FileError)(
+            f"{name} has format version {found!r:.40}; this pymcts reads version {readable}"
+        )
 
 
 def write_atomically(path: Path, content: bytes) -> None:

@@ -13,8 +13,8 @@ from typing import Any, ClassVar, Self
 import tomli_w
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
+from pymcts._support.files import check_version, read_text, write_atomically
 from pymcts.errors import FileError
-from pymcts.files import read_text, write_atomically
 
 Table = dict[str, Any]
 
@@ -72,11 +72,7 @@ def read_toml(path: str | os.PathLike[str]) -> Table:
         table = tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
     except (ValueError, RecursionError) as error:
         raise FileError(f"{path} is not valid TOML: {error}") from error
-    version = table.pop("version", VERSION)
-    if version != VERSION:
-        raise FileError(
-            f"{path} has format version {version!r:.40}; this pymcts reads version {VERSION}"
-        )
+    check_version(table.pop("version", VERSION), VERSION, path)
     return table
 
 

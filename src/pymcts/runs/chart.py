@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from pymcts.training.metrics import Row
-from pymcts.training.report import opponents
+from pymcts.runs.metrics import Row
+from pymcts.runs.report import opponents
 
 LINE_STYLES = ("-", "--", ":", "-.")
 

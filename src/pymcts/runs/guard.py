@@ -10,7 +10,7 @@ from typing import TypeVar
 from filelock import FileLock, Timeout
 
 from pymcts.errors import FileError
-from pymcts.signals import caught_once
+from pymcts._support.signals import caught_once
 
 Result = TypeVar("Result")
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from torch import Tensor
 
 from pymcts.errors import FileError
-from pymcts.files import NewerFormatError
-from pymcts.nn.tensor_file import TensorFile
+from pymcts._support.files import NewerFormatError
+from pymcts.nn import TensorFile
 
 log = logging.getLogger("pymcts")
 

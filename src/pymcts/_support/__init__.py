@@ -1,0 +1,1 @@
+"""What every package may use. All its modules are part of its inside interface."""

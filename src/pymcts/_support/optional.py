@@ -1,0 +1,21 @@
+"""Packages that come only with an extra."""
+
+import sys
+from importlib.util import find_spec
+
+
+def is_installed(*packages: str) -> bool:
+    """Without importing them."""
+    return all(
+        sys.modules[name] is not None if name in sys.modules else find_spec(name) is not None
+        for name in packages
+    )
+
+
+def require(
+    needed_by: str, *packages: str, pip: str | None = None, error: type[Exception] = ValueError
+) -> None:
+    """`pip` is what to install, where that is not the packages' own names."""
+    if not is_installed(*packages):
+        names = pip or " ".join(packages)
+        raise error(f"{needed_by} needs {' and '.join(names.split())}; run `pip install {names}`")

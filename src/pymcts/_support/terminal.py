@@ -1,0 +1,96 @@
+"""Text and progress bars on a terminal. Results go to stdout, and all else to stderr."""
+
+import logging
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import (
+    BarColumn,
+    Progress,
+    TaskProgressColumn,
+    TextColumn,
+    TimeElapsedColumn,
+    TimeRemainingColumn,
+)
+
+
+def console(*, stderr: bool = False) -> Console:
+    """Prints strings as they are, never as markup: style a `rich.text.Text` instead."""
+    stream = sys.stderr if stderr else sys.stdout
+    width = None if stream.isatty() else 1000  # A pipe has no edge to wrap at.
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=width)
+
+
+def printable(text: str) -> str:
+    """`text` with its control characters spelled out, so that it cannot steer the terminal."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
+class Bar:
+    def __init__(self, progress: Progress, label: str, total: float | None) -> None:
+        self._progress = progress
+        self._task = progress.add_task(printable(label), total=total)
+
+    def advance(self, amount: float = 1) -> None:
+        redraw = not self._progress.live.auto_refresh
+        self._progress.update(self._task, advance=amount, refresh=redraw)
+
+    def status(self, text: str, fraction: float | None = None) -> None:
+        """`fraction` is the share of the work that is done; None when it has no end."""
+        total = None if fraction is None else 1
+        self._progress.update(self._task, description=text, completed=fraction, total=total)
+
+    def line(self, text: str, style: str | None = None) -> None:
+        """Prints above the bar, if the bar is shown."""
+        if not self._progress.disable:
+            self._progress.console.print(printable(text), style=style, no_wrap=True)
+
+
+@contextmanager
+def progress(
+    label: str, total: float | None = None, *, shown: bool = True, animated: bool = True
+) -> Iterator[Bar]:
+    """A bar that vanishes at the end, and is drawn only on a terminal.
+
+    Unless `animated`, it is drawn only when it advances, so that a person can type meanwhile.
+    """
+    screen = console(stderr=True)
+    with Progress(
+        TimeElapsedColumn(),
+        BarColumn(24),
+        TaskProgressColumn(),
+        TimeRemainingColumn(),
+        TextColumn("{task.description}", markup=False),
+        console=screen,
+        disable=not (shown and screen.is_terminal),
+        transient=True,
+        auto_refresh=animated,
+        refresh_per_second=4,
+        redirect_stdout=False,
+        redirect_stderr=animated,
+    ) as bar:
+        yield Bar(bar, label, total)
+
+
+@contextmanager
+def training_display() -> Iterator[Bar]:
+    """A bar for a whole run. The warnings that pymcts logs are shown even without a terminal."""
+    with progress("starting") as bar:
+        log, handler = logging.getLogger("pymcts"), _Warnings(bar._progress.console)
+        log.addHandler(handler)
+        try:
+            yield bar
+        finally:
+            log.removeHandler(handler)
+
+
+class _Warnings(logging.Handler):
+    def __init__(self, screen: Console) -> None:
+        super().__init__(logging.WARNING)
+        self._screen = screen
+
+    def emit(self, record: logging.LogRecord) -> None:
+        text = printable(f"warning: {record.getMessage()}")
+        self._screen.print(text, style="yellow", soft_wrap=True)
