@@ -6,13 +6,13 @@ from compat.gomoku import TorchNet as GomokuTorchNet
 from pymcts.compat.alpha_zero_general import predictor
 from pymcts.compat.alphazero_gomoku import batches, standard
 from pymcts.compat.originals import fingerprint
-from pymcts.nn.evaluator_threads import single_threaded
+from pymcts.nn import torch_threads
 
 
 @pytest.fixture(autouse=True)
 def _one_torch_thread():
     """On a busy machine, a team of threads takes a hundred times as long over a tiny net."""
-    with single_threaded():
+    with torch_threads(1):
         yield
 
 

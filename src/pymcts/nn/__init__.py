@@ -9,6 +9,7 @@ from pymcts.nn.model_file import load_model, save_model
 from pymcts.nn.evaluator_copy import copy_module
 from pymcts.nn.evaluator_onnx import has_onnx, random_positions, require_onnx
 from pymcts.nn.evaluator_runtimes import Runtime, choose_device, make_evaluator
+from pymcts.nn.evaluator_threads import torch_threads
 from pymcts.nn.legacy import SlapSettings, load_legacy, model_from_theano
 from pymcts.nn.model import Model, ModelSpec
 from pymcts.nn.model_file import RUN_MODEL, find_model, pack_model

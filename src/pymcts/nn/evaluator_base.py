@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from pymcts._support.arguments import whole
 from pymcts.games import Game
-from pymcts.nn.evaluator_threads import crew, single_threaded
+from pymcts.nn.evaluator_threads import crew, torch_threads
 from pymcts.nn.model import Model
 from pymcts.nn.weights import require_weights
 from pymcts.search import NetworkEvaluator, Observations
@@ -92,7 +92,7 @@ class ModuleEvaluator(NetworkEvaluator):
         """An OpenMP team would hang in a forked child; autocast would miss the other threads."""
         kind = self._device.type
         casting = torch.amp.is_autocast_available(kind) and torch.is_autocast_enabled(kind)
-        with single_threaded(), torch.autocast(kind, enabled=False) if casting else nullcontext():
+        with torch_threads(1), torch.autocast(kind, enabled=False) if casting else nullcontext():
             yield
 
     def _mismatch(self, game: Game) -> str | None:

@@ -19,15 +19,15 @@ _Result = TypeVar("_Result")
 
 
 @contextmanager
-def single_threaded() -> Iterator[None]:
-    """Keeps torch on the calling thread for a while."""
+def torch_threads(count: int) -> Iterator[None]:
+    """Lets torch use `count` threads inside the block, and then restores the caller's number."""
     before = torch.get_num_threads()
-    if before != 1:
-        torch.set_num_threads(1)
+    if before != count:
+        torch.set_num_threads(count)
     try:
         yield
     finally:
-        if before != 1:
+        if torch.get_num_threads() != before:
             torch.set_num_threads(before)
 
 
