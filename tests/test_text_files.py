@@ -10,7 +10,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pymcts._support.files import read_json, read_text, write_atomically
+from pymcts._support.files import write_atomically
+from pymcts._support.text import read_json, read_text
 
 seeded = settings(max_examples=100, derandomize=True, database=None, deadline=None)
 

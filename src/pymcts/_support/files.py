@@ -1,21 +1,19 @@
-"""Writing files so that a crash leaves the earlier version whole, and reading users' files."""
+"""The files that pymcts writes: their format versions, and writing them whole or not at all."""
 
 import glob
-import json
+import io
 import os
 import secrets
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
-
-import charset_normalizer
+from typing import TYPE_CHECKING
 
 from pymcts.errors import FileError
 
-BUNDLED = Path(__file__).parents[1] / "models"  # here, so that finding one needs no torch
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
-# Latin-1 takes any bytes. Digits are the same in every code page, so only names can suffer.
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
+BUNDLED = Path(__file__).parents[1] / "models"  # here, so that finding one needs no torch
 
 
 class NewerFormatError(FileError):
@@ -48,18 +46,20 @@ def write_atomically(path: Path, content: bytes) -> None:
         raise FileError(f"cannot write {path}: {error.strerror}") from error
 
 
-def read_text(path: Path, megabytes: int) -> str:
-    """The text of a file in UTF-8, in UTF-16 or UTF-32 with a byte-order mark, or in cp1252."""
-    return _decode(_read_at_most(path, megabytes))
+def save_figure(figure: "Figure", path: Path) -> None:
+    image = io.BytesIO()
+    figure.savefig(image, format=image_format(path), dpi=120)
+    write_atomically(path, image.getvalue())
 
 
-def read_json(path: Path, megabytes: int) -> Any:
-    content = _read_at_most(path, megabytes)
-    try:
-        # JSON also allows UTF-16 and UTF-32 without a byte-order mark, which json reads itself.
-        return json.loads(content if b"\0" in content[:4] else _decode(content))
-    except (ValueError, RecursionError) as error:
-        raise FileError(f"{path} is not JSON: {error}") from None
+def image_format(path: Path) -> str:
+    """The format that the file's suffix asks for."""
+    from matplotlib.backend_bases import FigureCanvasBase
+
+    suffix = path.suffix.removeprefix(".").lower()
+    if suffix not in FigureCanvasBase.get_supported_filetypes() or suffix == "pgf":  # needs TeX
+        raise ValueError(f"cannot tell the image format of {path}; end it in .png, .svg or .pdf")
+    return suffix
 
 
 def _write_and_rename(path: Path, content: bytes) -> bool:
@@ -76,26 +76,3 @@ def _write_and_rename(path: Path, content: bytes) -> bool:
         return False
     finally:
         partial.unlink(missing_ok=True)
-
-
-def _decode(content: bytes) -> str:
-    # With an empty sample, the first encoding that fits the bytes wins. Our files hold too few
-    # words to judge by their language: that takes some valid UTF-8 for a code page.
-    matches = charset_normalizer.from_bytes(
-        content, steps=1, chunk_size=0, cp_isolation=_ENCODINGS, preemptive_behaviour=False
-    )
-    return str(matches[0])
-
-
-def _read_at_most(path: Path, megabytes: int) -> bytes:
-    """The whole file, unless it is larger. Asks for no size, since a pipe or a device has none."""
-    content = bytearray()
-    try:
-        with path.open("rb") as file:
-            while chunk := file.read(1 << 20):
-                content += chunk
-                if len(content) > megabytes << 20:
-                    raise FileError(f"{path} is larger than the limit of {megabytes:,} MB")
-    except OSError as error:
-        raise FileError(f"cannot read {path}: {error.strerror}") from error
-    return bytes(content)

@@ -13,7 +13,8 @@ from typing import Any, ClassVar, Self
 import tomli_w
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
-from pymcts._support.files import check_version, read_text, write_atomically
+from pymcts._support.files import check_version, write_atomically
+from pymcts._support.text import read_text
 from pymcts.errors import FileError
 
 Table = dict[str, Any]

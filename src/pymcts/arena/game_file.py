@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
 
-from pymcts._support.files import check_version, read_json, write_atomically
+from pymcts._support.files import check_version, write_atomically
+from pymcts._support.text import read_json
 from pymcts.arena.match import Match
 from pymcts.errors import FileError
 

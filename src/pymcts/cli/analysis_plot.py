@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle
 
-from pymcts._support.figures import save_figure
+from pymcts._support.files import save_figure
 from pymcts.cli.analysis import Analysis, Candidate
 from pymcts.cli.board import EMPTY, Board, Place, characters
 

@@ -61,7 +61,7 @@ def output_file(path: Path | None) -> Path | None:
 def picture_file(path: Path | None) -> Path | None:
     """Like `output_file`, and refuses an unknown image format too."""
     if path and output_file(path):
-        from pymcts._support.figures import image_format
+        from pymcts._support.files import image_format
 
         image_format(path)
     return path

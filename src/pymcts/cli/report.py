@@ -21,7 +21,7 @@ def report(
     ] = None,
 ) -> None:
     """Draw the loss, strength and speed of one run or several."""
-    from pymcts._support.figures import save_figure
+    from pymcts._support.files import save_figure
     from pymcts.runs.chart import draw
     from pymcts.runs.metrics import read_metrics
     from pymcts.runs.report import summary

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pymcts._support.files import read_json
+from pymcts._support.text import read_json
 from pymcts.errors import FileError
 from pymcts.regret.extensive import Chance, Decision, ExtensiveGame, Node, Terminal
 from pymcts.regret.game import Game

@@ -70,7 +70,7 @@ class Log:
 
     def plot(self, path: str | Path) -> None:
         """Draws the average strategies and their exploitability. The suffix gives the format."""
-        from pymcts._support.figures import save_figure
+        from pymcts._support.files import save_figure
         from pymcts.regret.plot import draw
 
         self._require_entries()

@@ -15,9 +15,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from pymcts._support.files import NewerFormatError, check_version, write_atomically
+from pymcts._support.text import mark_shown, parse_number, read_text
 from pymcts.errors import FileError
-from pymcts._support.files import check_version, NewerFormatError, read_text, write_atomically
-from pymcts._support.numerals import mark_shown, parse_number
 
 log = logging.getLogger("pymcts")
 

@@ -6,8 +6,8 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from pymcts._support.files import read_json
 from pymcts._support.settings import Settings, Table, read_toml
+from pymcts._support.text import read_json
 from pymcts.tsp.problem import MAX_CITIES
 
 RECIPES = Path(__file__).parent / "recipes"

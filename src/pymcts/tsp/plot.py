@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
-from pymcts._support.figures import save_figure
+from pymcts._support.files import save_figure
 from pymcts.tsp.metrics import SPHERICAL
 from pymcts.tsp.problem import Problem, on_plane
 

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from pymcts._support.numerals import NUMBERS
+from pymcts._support.text import NUMBERS
 from pymcts.tsp.problem import Problem
 from pymcts.tsp.table import parse_table
 from pymcts.tsp.text import read_lines

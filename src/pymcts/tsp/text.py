@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pymcts._support.files import read_text
-from pymcts._support.numerals import NOT_FINITE, NUMBERS, mark_shown, parse_number
+from pymcts._support.text import NOT_FINITE, NUMBERS, mark_shown, parse_number, read_text
 from pymcts.errors import FileError
 from pymcts.tsp.problem import MAX_CITIES, MAX_COORDINATE
 
