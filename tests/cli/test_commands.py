@@ -16,7 +16,7 @@ from pymcts.cli import arena
 from pymcts.cli.app import main
 from pymcts.cli.board import Board, characters
 from pymcts.cli.notation import play_moves, spell
-from pymcts.cli.options import join_moves
+from pymcts.cli.shared import join_moves
 
 
 def position(name, moves=""):

@@ -7,8 +7,16 @@ from typing import Annotated
 import typer
 
 from pymcts._support.terminal import console
-from pymcts.cli.options import AsJson, GameName, Moves, OptionalPlayer, Seed, Threads, picture_file
-from pymcts.cli.terminal import print_json
+from pymcts.cli.shared import (
+    AsJson,
+    GameName,
+    Moves,
+    OptionalPlayer,
+    Seed,
+    Threads,
+    picture_file,
+    print_json,
+)
 
 
 def analyse(

@@ -8,7 +8,7 @@ from rich.text import Text
 from pymcts.arena import Playthrough
 from pymcts.cli.board import Board, Place
 from pymcts.cli.notation import move_names, spell
-from pymcts.cli.terminal import table
+from pymcts.cli.shared import table
 from pymcts.search import SearchResult
 
 _LINE_SHOWN = 16

@@ -17,7 +17,7 @@ import typer
 
 from pymcts._support.signals import caught_once
 from pymcts._support.terminal import printable
-from pymcts.cli.options import join_moves
+from pymcts.cli.shared import join_moves
 from pymcts.errors import Error
 
 # Each is a module of this package holding a function, or a Typer group, of the same name. All are

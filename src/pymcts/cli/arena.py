@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from pymcts._support.terminal import progress
-from pymcts.cli.options import PLAYER_HELP, AsJson, GameName, Seed, Threads, output_file
+from pymcts.cli.shared import PLAYER_HELP, AsJson, GameName, Seed, Threads, output_file
 
 _GAMES = 100
 _SPRT_GAMES = 10_000

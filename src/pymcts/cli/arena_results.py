@@ -5,7 +5,7 @@ from typing import Any
 
 from pymcts._support.terminal import console, printable
 from pymcts.arena import SPRT, Match, Tournament
-from pymcts.cli.terminal import print_json, table
+from pymcts.cli.shared import print_json, table
 from pymcts.games import Game
 
 

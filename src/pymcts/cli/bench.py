@@ -9,8 +9,7 @@ import typer
 
 from pymcts._support.arguments import real
 from pymcts._support.terminal import console, printable, progress
-from pymcts.cli.options import AsJson, GameName, Seed
-from pymcts.cli.terminal import print_json, table
+from pymcts.cli.shared import AsJson, GameName, Seed, print_json, table
 
 if TYPE_CHECKING:
     from pymcts.arena import Player, Speed, Use

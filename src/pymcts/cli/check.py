@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from pymcts._support.terminal import console, printable, progress
-from pymcts.cli.options import GameName, Seed
+from pymcts.cli.shared import GameName, Seed
 from pymcts.games import Game, check_game, describe_game, make_game, symmetry_group
 from pymcts.search import audit_trial
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from pymcts.cli.options import GameName, Moves, OptionalPlayer, Threads
+from pymcts.cli.shared import GameName, Moves, OptionalPlayer, Threads
 
 
 def play(

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from pymcts._support.terminal import console, printable
-from pymcts.cli.options import AsJson, Seed, picture_file
-from pymcts.cli.terminal import print_json, table
+from pymcts.cli.shared import AsJson, Seed, picture_file, print_json, table
 
 if TYPE_CHECKING:
     from pymcts.regret import Game, Solution

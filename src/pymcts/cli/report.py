@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from pymcts._support.terminal import printable
-from pymcts.cli.options import picture_file
+from pymcts.cli.shared import picture_file
 
 
 def report(

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from pymcts._support.terminal import printable, training_display
-from pymcts.cli.options import GameName, Threads
+from pymcts.cli.shared import GameName, Threads
 
 # Heading, metric, width, format.
 COLUMNS = [

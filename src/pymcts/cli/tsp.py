@@ -8,8 +8,7 @@ from typing import Annotated
 import typer
 
 from pymcts._support.terminal import console, printable, progress, training_display
-from pymcts.cli.options import AsJson, Seed, Threads, output_file, picture_file
-from pymcts.cli.terminal import print_json
+from pymcts.cli.shared import AsJson, Seed, Threads, output_file, picture_file, print_json
 
 tsp = typer.Typer(
     no_args_is_help=True, help="Train on the travelling salesman problem, or solve one."

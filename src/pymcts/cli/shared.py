@@ -1,10 +1,13 @@
-"""Arguments and options that several commands share."""
+"""What several commands share: arguments, options, and results as JSON or as tables."""
 
 import itertools
+import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from rich import box
+from rich.table import Column, Table
 
 PLAYER_HELP = (
     "A player is random, uct:1000, pure:1000, or a model with an optional budget: a run, a file "
@@ -50,7 +53,7 @@ def join_moves(words: list[str]) -> list[str]:
 
 
 def output_file(path: Path | None) -> Path | None:
-    """An option's callback, which refuses a hopeless path before the work rather than after."""
+    """An option's callback, which refuses an unusable path before the work rather than after."""
     if path and path.is_dir():
         raise typer.BadParameter(f"{path} is a folder")
     if path and not path.parent.is_dir():
@@ -65,3 +68,16 @@ def picture_file(path: Path | None) -> Path | None:
 
         image_format(path)
     return path
+
+
+def print_json(result: Any) -> None:
+    print(json.dumps(result, indent=2, allow_nan=False))
+
+
+def table(*headers: str, left: tuple[int, ...] = (0,)) -> Table:
+    """A plain table. Columns are right-aligned, except those numbered in `left`."""
+    columns = (
+        Column(header, justify="left" if number in left else "right", overflow="fold")
+        for number, header in enumerate(headers)
+    )
+    return Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
