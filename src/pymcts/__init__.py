@@ -1,8 +1,8 @@
 """A fast Monte Carlo tree search for PyTorch. Importing it does not load torch."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from pymcts._support.lazy import lazy_names
 from pymcts.errors import AuditError, Error, EvaluatorError, FileError, GameError
 from pymcts.games import CHANCE, Game, Symmetry, check_game, get_include, make_game
 from pymcts.search import (
@@ -58,14 +58,4 @@ __all__ = [
     "train",
 ]
 
-_NEEDS_TORCH = {"load_model": "pymcts.nn", "train": "pymcts.training"}
-
-
-def __getattr__(name: str) -> Any:
-    if name in _NEEDS_TORCH:
-        return getattr(importlib.import_module(_NEEDS_TORCH[name]), name)
-    raise AttributeError(f"module 'pymcts' has no attribute {name!r}")
-
-
-def __dir__() -> list[str]:
-    return [*globals(), *_NEEDS_TORCH]
+__getattr__, __dir__ = lazy_names(__name__, {"load_model": "nn", "train": "training"})
