@@ -63,7 +63,6 @@ void bind_settings(py::module_& module) {
       .def_readwrite("leaves", &Settings::leaves)
       .def_readwrite("virtual_loss", &Settings::virtual_loss)
       .def_readwrite("solver", &Settings::solver)
-      .def_readwrite("scan_root", &Settings::scan_root)
       .def_readwrite("noise", &Settings::noise)
       .def_readwrite("temperature", &Settings::temperature)
       .def_readwrite("shuffle", &Settings::shuffle);

@@ -108,7 +108,6 @@ class Settings:
     leaves: int | None
     virtual_loss: float
     solver: bool
-    scan_root: bool
     noise: Dirichlet | None
     temperature: float
     shuffle: bool

@@ -10,7 +10,7 @@ import pymcts
 from pymcts import AuditError, PlayConfig, SearchConfig, _core
 from pymcts.search import jobs
 from pymcts.search.audit import BatchAudit, Event
-from pymcts.search.audit_trial import audit_trial
+from pymcts.search.play import audit_trial
 
 
 def evaluate(observations):

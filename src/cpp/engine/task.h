@@ -51,6 +51,7 @@ class SearchTask : public Task {
       search_->begin();
       return search_.get();
     }
+    search_->prove_overlooked_win();
     result = summarise(*search_, search_->random());
     if (!keep_tree_) search_->discard_tree();
     return nullptr;

@@ -6,6 +6,8 @@
 #include <stdexcept>
 #include <utility>
 
+#include "search/solver.h"
+
 namespace pymcts {
 namespace {
 
@@ -142,21 +144,37 @@ void Search::prepare_root() {
         rule.begin(context_, settings_.simulations, noisy);
       },
       settings_.rule);
-  root_win_ = settings_.solver ? find_winning_move() : -1;
+  root_win_ =
+      settings_.solver ? tree_.find_move(tree_[root()], game_->winning_action(root_state())) : -1;
 }
 
-// A root move that ends the game with the highest return, or -1.
-int Search::find_winning_move() {
-  const Node& node = tree_[root()];
-  if (game_->traits.looks_ahead) return tree_.find_move(node, game_->winning_action(root_state()));
-  for (int move = 0; settings_.scan_root && move < node.num_moves; ++move) {
-    game_->next_state(root_state(), tree_.action(node, move), scratch_.state.get());
-    if (game_->arrive(scratch_.state.get(), scratch_.payoff.data()) == kTerminal &&
-        scratch_.payoff[node.player] >= game_->spec.value_range.value_or(Range{}).high) {
-      return move;
-    }
+void Search::prove_overlooked_win() {
+  const bool may_have_one = settings_.solver && settings_.simulations > 0 &&
+                            !game_->traits.looks_ahead && !traits_.ends_at_first_proof;
+  if (!may_have_one || root_is_decided()) return;
+  Leaf& leaf = scratch_;
+  for (int move = 0; move < tree_[root()].num_moves; ++move) {
+    const Node& before = tree_[root()];
+    const Edge* tried = tree_.find_edge(before, move);
+    if (tried != nullptr && tried->child != kNone) continue;
+    game_->next_state(root_state(), tree_.action(before, move), leaf.state.get());
+    leaf.player = game_->arrive(leaf.state.get(), leaf.payoff.data());
+    const float reward = leaf.payoff[before.player];
+    if (leaf.player != kTerminal || reward < game_->spec.value_range.value_or(Range{}).high)
+      continue;
+
+    leaf.kind = Leaf::Kind::kOver;
+    leaf.num_moves = 0;
+    const Index child = add_node(leaf);
+    Node& node = tree_[root()];
+    const int edge_index = tree_.edge_index_of(node, move);
+    Edge& edge = tree_.edges(node)[edge_index];
+    edge.child = child;
+    edge.q = reward;
+    edge.proven = true;
+    prove(tree_, game_->spec, node);
+    return rescore_all(node);
   }
-  return -1;
 }
 
 void Search::add_root_noise(const Dirichlet& noise) {

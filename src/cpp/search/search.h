@@ -58,6 +58,8 @@ class Search {
   void check_time();
   // Ends it early, once the root is evaluated and the pending leaves are back.
   void stop() { cut_short_ = Stop::kAsked; }
+  // Once it is done: plays the root moves that it never tried, in case one of them wins at once.
+  void prove_overlooked_win();
 
   Descent descend(Leaf& leaf);
   // Plays the leaf's action, and sets its kind.
@@ -117,7 +119,6 @@ class Search {
   void expand_uniformly(Index index);
   int list_actions(const void* state, bool is_root, Action* out) const;
   void prepare_root();
-  int find_winning_move();
   void add_root_noise(const Dirichlet& noise);
   void forget_root();
   void forget_values();

@@ -32,8 +32,6 @@ struct Settings {
   std::optional<int> leaves = 1;  // empty: grows with the tree
   double virtual_loss = 1;
   bool solver = false;
-  // With the solver, in a game without `winning_action`: play every root move once, to find a win.
-  bool scan_root = false;
   std::optional<Dirichlet> noise;
   double temperature = 0;
   std::vector<Action> root_actions;  // if not empty, the only ones open at a fresh root

@@ -52,8 +52,6 @@ def search_settings(
     settings.leaves = config.leaves or (1 if self_play else None)
     settings.virtual_loss = config.virtual_loss
     settings.solver = solvable if config.solver is None else config.solver
-    # In self-play's small searches, a step for every root move could cost more than the search.
-    settings.scan_root = not self_play and config.simulations != 0
     if noise:
         settings.noise = fill(_core.Dirichlet(), Dirichlet() if noise is True else noise)
     settings.temperature = float(samples) if config.temperature is None else config.temperature
