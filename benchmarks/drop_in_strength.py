@@ -16,7 +16,7 @@ import numpy as np
 from pymcts.compat.replies import softmax
 
 import pymcts
-from pymcts.arena.elo import elo, score_interval
+from pymcts.arena.ratings import elo, score_interval
 from pymcts.compat.alphazero_gomoku import MCTSPlayer
 from pymcts.nn import OnnxEvaluator
 

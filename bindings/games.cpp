@@ -2,6 +2,7 @@
 #include <cstring>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "bindings.h"
@@ -99,6 +100,25 @@ Orders symmetries(const NativeGame& game) {
   return orders;
 }
 
+// The arguments of pymcts.GridSpec, by name.
+std::optional<py::dict> grid_spec(const NativeGame& game) {
+  const std::optional<GridSpec> grid = game.grid_spec();
+  if (!grid) return std::nullopt;
+  using py::literals::operator""_a;
+  return py::dict("rows"_a = grid->rows, "columns"_a = grid->columns, "pieces"_a = grid->pieces,
+                  "neutral"_a = grid->neutral, "hexagonal"_a = grid->hexagonal,
+                  "row_names"_a = grid->row_names, "column_names"_a = grid->column_names);
+}
+
+py::object action_cells(const NativeGame& game, const void* state, int action) {
+  const std::optional<ActionCells> cells = game.action_cells(state, action);
+  if (!cells) return py::none();
+  const auto or_none = [](int cell) {
+    return cell == kNoCell ? std::nullopt : std::optional(cell);
+  };
+  return py::make_tuple(or_none(cells->from), or_none(cells->to));
+}
+
 std::shared_ptr<PythonGame> python_game(const py::object& game, Spec spec, const Orders& orders) {
   std::vector<Symmetry> symmetries;
   for (const auto& [observation, actions] : orders) symmetries.push_back({observation, actions});
@@ -149,7 +169,10 @@ void bind_games(py::module_& module) {
       .def("key", on_state(&NativeGame::key))
       .def("winning_action", on_state(&NativeGame::winning_action))
       .def("render", on_state(&NativeGame::render))
-      .def("action_name", on_state<int>(&NativeGame::action_name));
+      .def("action_name", on_state<int>(&NativeGame::action_name))
+      .def("grid_spec", &grid_spec)
+      .def("grid_cells", on_state(&NativeGame::grid_cells))
+      .def("action_cells", on_state<int>(&action_cells));
 }
 
 }  // namespace pymcts

@@ -64,17 +64,15 @@ class Hex {
     return {pymcts::cell_symmetry(half_turn, 3)};
   }
 
-  std::string render(const State& state) const {
-    std::string text = "  ";
-    for (int column = 0; column < size_; ++column) text += {' ', static_cast<char>('a' + column)};
-    for (int row = 0; row < size_; ++row) {
-      text += '\n' + std::string(row < 9 ? row + 1 : row, ' ') + std::to_string(row + 1);
-      for (int column = 0; column < size_; ++column) {
-        const auto holds = [&](int seat) { return (state.stones[seat][row] >> column & 1) != 0; };
-        text += holds(0) ? " X" : holds(1) ? " O" : " .";
-      }
-    }
-    return text;
+  pymcts::GridSpec grid_spec() const {
+    return {.rows = size_, .columns = size_, .hexagonal = true};
+  }
+
+  std::string grid_cells(const State& state) const {
+    return pymcts::list_cells(size_, size_, [&](int row, int column) {
+      const auto holds = [&](int seat) { return (state.stones[seat][row] >> column & 1) != 0; };
+      return holds(0) ? 'X' : holds(1) ? 'O' : '.';
+    });
   }
 
   std::string action_name(const State& /*state*/, int action) const {

@@ -31,6 +31,7 @@ class Hex(pymcts.Game):
         entries = np.arange(3 * size * size).reshape(self.observation_shape)
         half_turn = entries[:, ::-1, ::-1]
         self.symmetries = [pymcts.Symmetry(half_turn, half_turn[0])]
+        self.grid_spec = pymcts.GridSpec(size, size, hexagonal=True)
 
     def initial_state(self):
         return Position(bytes([EMPTY]) * self.num_actions, player=0, over=False)
@@ -63,12 +64,8 @@ class Hex(pymcts.Game):
         planes[2] = state.player
         return planes
 
-    def render(self, state):
-        lines = ["   " + " ".join(chr(ord("a") + column) for column in range(self.size))]
-        for row in range(self.size):
-            cells = state.cells[row * self.size : (row + 1) * self.size]
-            lines.append(f"{' ' * row}{row + 1:2} " + " ".join("XO."[owner] for owner in cells))
-        return "\n".join(lines)
+    def grid_cells(self, state):
+        return "".join("XO."[owner] for owner in state.cells)
 
     def action_name(self, state, action):
         row, column = divmod(action, self.size)

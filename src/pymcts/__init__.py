@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from pymcts._support.lazy import lazy_names
 from pymcts.errors import AuditError, Error, EvaluatorError, FileError, GameError
-from pymcts.games import CHANCE, Game, Symmetry, check_game, get_include, make_game
+from pymcts.games import CHANCE, Game, GridSpec, Symmetry, check_game, get_include, make_game
 from pymcts.search import (
     MCTS,
     PUCT,
@@ -41,6 +41,7 @@ __all__ = [
     "FileError",
     "Game",
     "GameError",
+    "GridSpec",
     "Gumbel",
     "PlayConfig",
     "Rollout",

@@ -12,8 +12,8 @@ import pymcts
 from pymcts.arena import SPRT, Match, Player, play_match, save_matches
 from pymcts.arena.playthrough import Playthrough
 from pymcts.cli.app import main
-from pymcts.cli.notation import play_moves
-from pymcts.cli.replay import show_replay
+from pymcts.cli.board import play_moves
+from pymcts.cli.play import show_replay
 
 pytestmark = pytest.mark.filterwarnings("ignore:a tenth or more")
 

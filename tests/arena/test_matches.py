@@ -16,9 +16,9 @@ from pymcts.arena import (
     play_match,
     round_robin,
 )
-from pymcts.arena.openings import default_opening_moves
+from pymcts.arena.players import pure_config
+from pymcts.arena.playthrough import default_opening_moves
 from pymcts.errors import FileError, GameError
-from pymcts.search.variants import pure_config
 
 CONNECT4 = pymcts.make_game("connect4")
 TICTACTOE = pymcts.make_game("tictactoe")

@@ -8,8 +8,7 @@ import numpy as np
 import pytest
 
 from pymcts.arena import SPRT, GameRecord, Match, Tournament
-from pymcts.arena.elo import elo, evidence_against, expected_score
-from pymcts.arena.ratings import ratings
+from pymcts.arena.ratings import elo, evidence_against, expected_score, ratings
 
 
 def match_of(pairs, players=("a", "b")):

@@ -4,8 +4,7 @@ from typing import get_args
 
 import pytest
 
-from pymcts.arena.speed import Speed, best
-from pymcts.cli.bench import Runtime
+from pymcts.cli.bench import Runtime, Speed, best
 from pymcts.nn import evaluator_runtimes
 
 QUICK = "--seconds 0.002 --batch-size 1 --batch-size 4"

@@ -14,8 +14,7 @@ from pymcts.arena import load_matches
 from pymcts.arena.playthrough import Playthrough
 from pymcts.cli import arena
 from pymcts.cli.app import main
-from pymcts.cli.board import Board, characters
-from pymcts.cli.notation import play_moves, spell
+from pymcts.cli.board import Board, play_moves, spell
 from pymcts.cli.shared import join_moves
 
 
@@ -166,17 +165,38 @@ def test_analysis_finds_the_win_and_marks_it_on_the_board(pymcts_cli):
     assert Path("best.png").read_bytes().startswith(b"\x89PNG")
 
 
+def without_grid(game):
+    """The same game and the same `render`, as if it had been written before grids were stated."""
+    methods = [*pymcts.Game.__abstractmethods__, "render", "action_name"]
+    members = {name: staticmethod(getattr(game, name)) for name in methods}
+    return type("Unstated", (pymcts.Game,), members | {"num_actions": game.num_actions})()
+
+
+@pytest.mark.parametrize("stated", [True, False])
 @pytest.mark.parametrize(
     ("name", "move", "cells", "left"),
     [("connect4", "4", 42, None), ("othello", "d3", 64, None), ("checkers", "c3-d4", 32, "w")],
 )
-def test_board_is_found_in_the_rendering(name, move, cells, left):
-    before, after = position(name), position(name, move)
-    board = Board(before.game)
-    origin, target = board.trace(before, after)
+def test_board_is_stated_or_else_found_in_the_rendering(name, move, cells, left, stated):
+    game = pymcts.make_game(name)
+    before = Playthrough.start(game if stated else without_grid(game))
+    after = play_moves(before, move)
+    board = Board.of(before.game)
+    origin, target = board.trace(before, after.actions[-1])
     assert len(board.cells) == cells
-    assert characters(before)[target] == "." != characters(after)[target]
-    assert characters(before).get(origin) == left
+    assert board.characters(before)[target] == "." != board.characters(after)[target]
+    assert board.characters(before).get(origin) == left
+
+
+@pytest.mark.parametrize(
+    ("render", "ending"),
+    [("super().render(state) + '\\nScore: 7'", "Score: 7\n"), ("'no board at all'", "")],
+)
+def test_a_stated_grid_is_shown_whatever_the_game_renders(pymcts_cli, render, ending):
+    source = (Path(__file__).parents[2] / "examples" / "hex.py").read_text()
+    Path("own.py").write_text(f"{source}\n    def render(self, state):\n        return {render}\n")
+    shown = pymcts_cli("analyse own.py:size=2 uct:50 --top 1 --moves a1 b1")
+    assert shown.startswith(f"   a b\n 1 X O\n  2 1 .\n{ending}\n")
 
 
 def test_play_hints_forgives_a_slip_and_undoes(pymcts_cli):

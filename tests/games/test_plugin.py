@@ -8,7 +8,7 @@ import pytest
 
 import pymcts
 from pymcts import GameError, make_game
-from pymcts.games.plugin import load_table
+from pymcts.games.adapters.plugin import load_table
 
 # Quick to compile, since it includes none of the headers.
 OTHER_VERSION = """
@@ -40,6 +40,7 @@ def test_hex_is_one_game_in_python_in_cpp_and_in_openspiel(examples):
             action = rng.choice(legal)
             states = [g.next_state(s, action) for g, s in zip(games, states, strict=True)]
         assert python.render(states[0]) == native.render(states[1])
+        assert python.grid_spec == native.grid_spec
         for game, state in zip(games, states, strict=True):
             assert game.is_terminal(state)
             assert tuple(game.rewards(state)) == python.rewards(states[0])
@@ -91,6 +92,25 @@ def test_prebuilt_libraries_load_and_keep_apart_games_of_one_name(examples, tmp_
     shutil.copy(first, second)
     assert make_game(f"{first}:size=3").num_actions == 9
     assert load_table(first) != load_table(second)
+
+
+def test_a_library_with_the_table_of_version_1_loads_and_plays(examples, tmp_path):
+    """Such a table ends before the grid's entries. Here they follow it, and must not be read."""
+    export = """
+    extern "C" const pymcts::GameTable* pymcts_game_table() {
+      static pymcts::GameTable table = pymcts::kGameTable<Hex>;
+      static_assert(offsetof(pymcts::GameTable, grid_spec) == 17 * sizeof(void*));
+      table.version = 1;
+      return &table;
+    }"""
+    source, library = tmp_path / "old.cpp", tmp_path / "old.so"
+    source.write_text((examples / "hex.cpp").read_text().replace("PYMCTS_EXPORT_GAME(Hex)", export))
+    command = ["c++", "-std=c++20", "-shared", "-fPIC", "-I", pymcts.get_include()]
+    subprocess.run([*command, source, "-o", library], check=True)
+    game = make_game(f"{library}:size=3")
+    assert game.grid_spec is None
+    pymcts.check_game(game, games=5)
+    assert pymcts.MCTS(game, pymcts.Rollout(), seed=0).search(game.initial_state()).value > 0
 
 
 def test_another_table_version_is_refused_and_an_edited_include_recompiles(tmp_path, cache):

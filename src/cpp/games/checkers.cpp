@@ -11,6 +11,7 @@
 #include "builtin.h"
 #include "checkers_board.h"
 #include "checkers_fen.h"
+#include "pymcts/grid.h"
 #include "pymcts/plugin.h"
 
 namespace pymcts::checkers {
@@ -128,17 +129,29 @@ class Checkers {
   }
 
   // White is at the bottom. Capitals are kings, and * is a captured piece that still blocks.
-  std::string render(const State& state) const {
-    std::string text;
-    for (int rank = 7; rank >= 0; --rank) {
-      text += ' ' + std::to_string(rank + 1);
-      for (int file = 0; file < 8; ++file) {
-        const int at = as_white(state, square_at(file, rank));
-        text += {' ', is_dark(file, rank) ? mark(state, square(at)) : ' '};
-      }
-      text += '\n';
-    }
-    return text + "   a b c d e f g h";
+  GridSpec grid_spec() const {
+    return {.rows = 8,
+            .columns = 8,
+            .pieces = {"wW", "bB"},
+            .neutral = "*",
+            .row_names = {"8", "7", "6", "5", "4", "3", "2", "1"}};
+  }
+
+  std::string grid_cells(const State& state) const {
+    return list_cells(8, 8, [&](int row, int file) {
+      const int rank = 7 - row;
+      if (!is_dark(file, rank)) return ' ';
+      return mark(state, square(as_white(state, square_at(file, rank))));
+    });
+  }
+
+  ActionCells action_cells(const State& state, int action) const {
+    const auto cell = [&](int seen_by_mover) {
+      const int at = as_white(state, seen_by_mover);
+      return 8 * (7 - rank_of(at)) + file_of(at);
+    };
+    const Move move = Move::of(action);
+    return {.from = cell(move.from), .to = cell(std::countr_zero(move.path().first))};
   }
 
   // "c3-d4" or, for a jump, "c3:e5".

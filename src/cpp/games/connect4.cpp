@@ -82,16 +82,24 @@ class Connect4 {
     return upright;
   }
 
-  static std::string render(const State& state) {
-    const char own = "XO"[player(state)], other = "OX"[player(state)];
-    std::string text;
-    for (int row = kHeight - 1; row >= 0; --row, text += '\n') {
-      for (int bit = 8 * row; bit < 8 * row + kWidth; ++bit) {
-        const char mark = (state.other >> bit & 1) != 0 ? other : '.';
-        text += {' ', (state.own >> bit & 1) != 0 ? own : mark};
-      }
-    }
-    return text + " 1 2 3 4 5 6 7";
+  static GridSpec grid_spec() {
+    return {.rows = kHeight,
+            .columns = kWidth,
+            .row_names = std::vector<std::string>(kHeight),
+            .column_names = "1234567"};
+  }
+
+  static std::string grid_cells(const State& state) {
+    return list_cells(kHeight, kWidth, [&](int row, int column) {
+      const uint64_t cell = uint64_t{1} << (8 * (kHeight - 1 - row) + column);
+      if (((state.own | state.other) & cell) == 0) return '.';
+      return ((state.own & cell) != 0) == (player(state) == 0) ? 'X' : 'O';
+    });
+  }
+
+  static ActionCells action_cells(const State& state, int column) {
+    const int stones = std::popcount((state.own | state.other) & kFirstColumn << column);
+    return {.to = (kHeight - 1 - stones) * kWidth + column};
   }
 
   static std::string action_name(const State& /*state*/, int column) {

@@ -190,8 +190,10 @@ class Gomoku {
     return hash_bytes(std::as_bytes(std::span(state.rows)), shows_last ? state.last + 1 : 0);
   }
 
-  std::string render(const State& state) const {
-    return render_grid(board_.height, board_.width, [&](int row, int column) {
+  GridSpec grid_spec() const { return {.rows = board_.height, .columns = board_.width}; }
+
+  std::string grid_cells(const State& state) const {
+    return list_cells(board_.height, board_.width, [&](int row, int column) {
       return ".XO"[(state.rows[0][row] >> column & 1) + 2 * (state.rows[1][row] >> column & 1)];
     });
   }

@@ -1,11 +1,24 @@
 #include "games/native_game.h"
 
 #include <algorithm>
+#include <cstddef>
+#include <cstring>
 #include <utility>
 #include <vector>
 
 namespace pymcts {
 namespace {
+
+// A copy in which the entries that an older table lacks are null.
+GameTable read_table(const GameTable& given) {
+  if (given.version < 1 || given.version > kTableVersion) {
+    throw GameError("the game was built for table version " + std::to_string(given.version) +
+                    ", but this pymcts has version " + std::to_string(kTableVersion));
+  }
+  GameTable table{};
+  std::memcpy(&table, &given, given.version == 1 ? offsetof(GameTable, grid_spec) : sizeof table);
+  return table;
+}
 
 Spec read_spec(const GameInfo& info) {
   return {.num_players = info.num_players,
@@ -37,12 +50,9 @@ void keep_text(void* target, const char* text) {
 
 }  // namespace
 
-std::shared_ptr<NativeGame> NativeGame::create(const GameTable& table,
+std::shared_ptr<NativeGame> NativeGame::create(const GameTable& given,
                                                const std::map<std::string, std::string>& options) {
-  if (table.version != kTableVersion) {
-    throw GameError("the game was built for table version " + std::to_string(table.version) +
-                    ", but this pymcts has version " + std::to_string(kTableVersion));
-  }
+  const GameTable table = read_table(given);
   std::vector<const char*> pairs;
   for (const auto& [name, value] : options)
     pairs.insert(pairs.end(), {name.c_str(), value.c_str()});
@@ -64,8 +74,9 @@ void NativeGame::raw_chance_outcomes(const void* state, OutcomeSink sink, void* 
   table_.chance_outcomes(self(), state, sink, target);
 }
 
-// The table does not say whether a rollout was cut off. But each ply draws one random number, and
-// a game without step rewards pays nothing until it ends.
+// The table does not say whether a rollout was cut off, so this works it out. Each ply draws one
+// random number, which shows whether the limit was reached. Even then, a game without step rewards
+// has ended if it gave a reward.
 bool NativeGame::raw_rollout(const void* state, Random& random, Action* scratch,
                              float* returns) const {
   const Random before = random;
@@ -85,6 +96,37 @@ std::optional<std::string> NativeGame::action_name(const void* state, int action
   std::optional<std::string> text;
   if (table_.action_name != nullptr) table_.action_name(self(), state, action, keep_text, &text);
   return text;
+}
+
+std::optional<GridSpec> NativeGame::grid_spec() const {
+  if (table_.grid_spec == nullptr) return std::nullopt;
+  using Texts = std::vector<std::string>;
+  Texts pieces, neutral, row_names, column_names;
+  GridInfo info{0, 0, false, &pieces, &neutral, &row_names, &column_names};
+  const TextSink append = [](void* target, const char* text) {
+    static_cast<Texts*>(target)->emplace_back(text);
+  };
+  table_.grid_spec(self(), append, &info);
+  return GridSpec{.rows = info.rows,
+                  .columns = info.columns,
+                  .pieces = pieces,
+                  .neutral = neutral.at(0),
+                  .hexagonal = info.hexagonal,
+                  .row_names = row_names,
+                  .column_names = column_names.at(0)};
+}
+
+std::optional<std::string> NativeGame::grid_cells(const void* state) const {
+  std::optional<std::string> text;
+  if (table_.grid_cells != nullptr) table_.grid_cells(self(), state, keep_text, &text);
+  return text;
+}
+
+std::optional<ActionCells> NativeGame::action_cells(const void* state, int action) const {
+  if (table_.action_cells == nullptr) return std::nullopt;
+  ActionCells cells;
+  table_.action_cells(self(), state, action, &cells.from, &cells.to);
+  return cells;
 }
 
 }  // namespace pymcts

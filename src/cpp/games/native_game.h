@@ -25,11 +25,15 @@ class NativeGame final : public Game {
     return traits.looks_ahead ? table_.winning_action(self(), state) : -1;
   }
 
-  // For callers outside the search, which see the game's answers unchecked.
+  // For callers outside the search, which see the game's answers unchecked. An optional answer is
+  // empty when the game lacks that member.
   int player(const void* state) const { return table_.player(self(), state); }
   void rewards(const void* state, float* out) const { table_.rewards(self(), state, out); }
   std::optional<std::string> render(const void* state) const;
   std::optional<std::string> action_name(const void* state, int action) const;
+  std::optional<GridSpec> grid_spec() const;
+  std::optional<std::string> grid_cells(const void* state) const;
+  std::optional<ActionCells> action_cells(const void* state, int action) const;
 
   int raw_arrive(const void* state, float* rewards) const override {
     return table_.arrive(self(), state, rewards);

@@ -92,8 +92,10 @@ class Othello {
     return kept;
   }
 
-  std::string render(const State& state) const {
-    return render_grid(size_, size_, [&](int row, int column) {
+  GridSpec grid_spec() const { return {.rows = size_, .columns = size_}; }
+
+  std::string grid_cells(const State& state) const {
+    return list_cells(size_, size_, [&](int row, int column) {
       const Cells cell = bit(row * size_ + column);
       if (((state.own | state.enemy) & cell) == 0) return '.';
       return ((state.own & cell) != 0) == (state.player == 0) ? 'X' : 'O';

@@ -1,6 +1,7 @@
-"""A game under way."""
+"""A game under way, and the random openings that start one."""
 
 import random
+import statistics
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Self, TypeAlias, TypeVar
@@ -9,14 +10,20 @@ from pymcts.errors import GameError
 from pymcts.games import CHANCE, Game, State, read_actions, read_outcomes, read_rewards
 
 _ACTIONS_SHOWN = 1000
+_OPENING_ATTEMPTS = 200
+_ENOUGH_OPENINGS = 1000
+_SAMPLED_GAMES = 15
+_SAMPLED_MOVES = 100
 
 _Answer = TypeVar("_Answer")
-_Trail: TypeAlias = "tuple[_Trail, int] | None"
+_History: TypeAlias = "tuple[_History, int] | None"
 """The earlier actions and the last one. Positions share their past, so a move copies nothing."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Playthrough:
+    """A state with the moves that led to it. `after` returns a new one, so undoing is free."""
+
     game: Game
     state: State
     returns: tuple[float, ...]
@@ -25,7 +32,7 @@ class Playthrough:
     """A seat, `CHANCE`, or None once the game is over."""
     plies: int = 0
     """The number of `actions`."""
-    _trail: _Trail = field(default=None, repr=False)
+    _history: _History = field(default=None, repr=False)
 
     @classmethod
     def start(cls, game: Game) -> Self:
@@ -35,9 +42,9 @@ class Playthrough:
     @property
     def actions(self) -> tuple[int, ...]:
         """Chance outcomes included. It walks the whole game, so it is not for every move."""
-        backwards, trail = [], self._trail
-        while trail:
-            trail, action = trail
+        backwards, history = [], self._history
+        while history:
+            history, action = history
             backwards.append(action)
         return tuple(reversed(backwards))
 
@@ -48,7 +55,9 @@ class Playthrough:
         if mover is None or game.step_rewards:
             rewards = read_rewards(_listed(game.rewards(state)), len(returns), float)
             returns = tuple(a + b for a, b in zip(returns, rewards, strict=True))
-        return Playthrough(game, state, returns, mover, self.plies + 1, (self._trail, int(action)))
+        return Playthrough(
+            game, state, returns, mover, self.plies + 1, (self._history, int(action))
+        )
 
     def options(self) -> list[int]:
         """The legal actions, or chance's outcomes; none once the game is over."""
@@ -95,3 +104,35 @@ def _mover(game: Game, state: State) -> int | None:
     if mover != CHANCE and mover not in range(game.num_players):
         raise GameError(f"player must return CHANCE or a seat below {game.num_players}: {mover!r}")
     return int(mover)
+
+
+def draw_opening(game: Game, moves: int, max_moves: int, rng: random.Random) -> Playthrough:
+    """The game after `moves` random moves by its seats, which leave it unfinished.
+
+    Without openings, two deterministic players would repeat the same two games.
+    """
+    if moves == 0:
+        return Playthrough.start(game)
+    for _ in range(_OPENING_ATTEMPTS):
+        left = moves
+        for line in Playthrough.start(game).at_random(rng, max_moves):
+            if not left:
+                return line
+            left -= line.mover != CHANCE
+    raise ValueError(f"the game is over, or cut off, after {moves} opening moves: ask for fewer")
+
+
+def default_opening_moves(game: Game, max_moves: int) -> int:
+    """Enough for about 1,000 different openings, but at most a fifth of a random game."""
+    rng = random.Random(0)
+    lengths, needed = [], []
+    for _ in range(_SAMPLED_GAMES):
+        length, depth, variety = 0, 0, 1
+        for line in Playthrough.start(game).at_random(rng, min(max_moves, _SAMPLED_MOVES)):
+            length += line.mover != CHANCE
+            if variety < _ENOUGH_OPENINGS:
+                variety *= len(line.options())
+                depth = length
+        lengths.append(length)
+        needed.append(depth)
+    return min(statistics.median_low(needed), statistics.median_low(lengths) // 5)

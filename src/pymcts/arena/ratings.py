@@ -1,16 +1,68 @@
-"""One Elo rating for each player of a round robin (the Bradley-Terry model)."""
+"""Elo ratings and how sure they are, for one match and for a round robin.
+
+The games of one opening are not independent, so the unit is an opening's mean score, in [0, 1].
+For a match, nothing is assumed about the distribution of these scores: each possible mean is judged
+by the likeliest distribution on [0, 1] that has it. Unlike a normal approximation, that stays sound
+when every game was won, or every game drawn. A round robin is fitted by the Bradley-Terry model.
+"""
 
 import math
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from itertools import combinations
 
 import numpy as np
 from numpy.typing import NDArray
 
+_CHI_SQUARED_95 = 3.841459
 _ELO_PER_LOGIT = 400 / math.log(10)
-_DRAWS = 1000
+_RESAMPLES = 1000
 _PRIOR = 0.25
 """Each pairing gets this much of a won opening and of a lost one, so that ratings stay finite."""
+
+
+def elo(score: float) -> float:
+    if not 0 < score < 1:
+        return math.copysign(math.inf, score - 0.5)
+    return 400 * math.log10(score / (1 - score))
+
+
+def expected_score(elo: float) -> float:
+    return 1 / (1 + 10 ** (-elo / 400))
+
+
+def evidence_against(mean: float, scores: Counter[float]) -> float:
+    """The log-likelihood that is lost by insisting that `scores` have this true mean."""
+    gaps = [(score - mean, count) for score, count in scores.items()]
+
+    # The dual problem: the likeliest distribution weighs a score by 1 / (1 + tilt * gap).
+    def rising(tilt: float) -> bool:
+        return sum(count * gap / (1 + tilt * gap) for gap, count in gaps) > 0
+
+    tilt = _last(rising, -1 / (1 - mean), 1 / mean)
+    return sum(count * math.log1p(tilt * gap) for gap, count in gaps)
+
+
+def score_interval(scores: Sequence[float]) -> tuple[float, float]:
+    """The true means that a likelihood-ratio test at 95% does not reject."""
+    counts, mean = Counter(scores), sum(scores) / len(scores)
+    # Bartlett's correction, at its value for normal data, since short matches need more room.
+    limit = _CHI_SQUARED_95 / 2 * (1 + 1.5 / len(scores))
+
+    def plausible(candidate: float) -> bool:
+        return evidence_against(candidate, counts) < limit
+
+    low = _last(plausible, mean, 0) if mean > 0 else 0.0
+    high = _last(plausible, mean, 1) if mean < 1 else 1.0
+    return low, high
+
+
+def _last(holds: Callable[[float], bool], start: float, end: float) -> float:
+    """Bisects for the point between `start` and `end` up to which `holds` is true."""
+    for _ in range(30):
+        middle = (start + end) / 2
+        start, end = (middle, end) if holds(middle) else (start, middle)
+    return (start + end) / 2
 
 
 def ratings(players: int, scores: Sequence[Sequence[float]]) -> NDArray[np.float64]:
@@ -20,19 +72,19 @@ def ratings(players: int, scores: Sequence[Sequence[float]]) -> NDArray[np.float
     come from a Bayesian bootstrap of each pairing's openings.
     """
     rng = np.random.default_rng(0)
-    shares = np.full((1 + _DRAWS, players, players), 0.5)  # Draw 0 is the data as it stands.
+    shares = np.full((1 + _RESAMPLES, players, players), 0.5)  # The first is the data itself.
     for (first, second), each in zip(combinations(range(players), 2), scores, strict=True):
         values, counts = np.unique(each, return_counts=True)
         weights = np.append(counts, [_PRIOR, _PRIOR])
-        draws = np.vstack([weights / weights.sum(), rng.dirichlet(weights, _DRAWS)])
-        share = np.clip(draws @ np.append(values, [0, 1]), 1e-6, 1 - 1e-6)
+        resampled = np.vstack([weights / weights.sum(), rng.dirichlet(weights, _RESAMPLES)])
+        share = np.clip(resampled @ np.append(values, [0, 1]), 1e-6, 1 - 1e-6)
         shares[:, first, second], shares[:, second, first] = share, 1 - share
     fitted = _fit(shares) * _ELO_PER_LOGIT
     return np.vstack([fitted[0], np.quantile(fitted[1:], [0.025, 0.975], axis=0)]).T
 
 
 def _fit(shares: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Newton's method, from [draws, players, players] shares of points to [draws, players]."""
+    """Newton's method, from shares of points [samples, players, players] to [samples, players]."""
     logits = np.zeros(shares.shape[:2])
     for _ in range(100):
         expected = 1 / (1 + np.exp(logits[:, None, :] - logits[:, :, None]))

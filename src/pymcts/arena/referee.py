@@ -1,19 +1,16 @@
 """Plays a match: many games at once, so that each player searches all its positions in one call."""
 
 import random
+import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from pymcts._support.arguments import whole
-from pymcts.arena.cut_off import final_returns, warn_if_many, with_stand_ins
-from pymcts.arena.match import GameRecord, Match, opening_scores
-from pymcts.arena.openings import default_opening_moves, draw_opening
+from pymcts.arena.match import SPRT, GameRecord, Lineup, Match, opening_scores, sprt_verdict
 from pymcts.arena.players import Player, as_player, game_for
-from pymcts.arena.playthrough import Playthrough
-from pymcts.arena.seating import Lineup, games_per_opening, lineups, scores
-from pymcts.arena.sprt import SPRT, verdict_on
+from pymcts.arena.playthrough import Playthrough, default_opening_moves, draw_opening
 from pymcts.games import CHANCE, Game, describe_game
 from pymcts.search import MCTS
 
@@ -21,6 +18,7 @@ MOST_GAMES = 1_000_000
 MOST_MOVES = 100_000
 _GAMES_AT_ONCE = 512
 _GAMES_BETWEEN_TESTS = 32
+_ROUNDING = 1e-12
 
 
 class Interrupted(KeyboardInterrupt):
@@ -29,45 +27,6 @@ class Interrupted(KeyboardInterrupt):
     def __init__(self, matches: Sequence[Match] = ()) -> None:
         super().__init__()
         self.matches = tuple(matches)
-
-
-@dataclass
-class _Table:
-    lineup: Lineup
-    line: Playthrough
-    dice: random.Random
-    """Alike at all the tables of an opening, so that luck cancels as far as it can."""
-    choices: random.Random
-    max_moves: int
-
-    def play(self, action: int) -> None:
-        self.line = self.line.after(action)
-        self.roll()
-
-    def roll(self) -> None:
-        while self.line.mover == CHANCE and self.line.plies < self.max_moves:
-            self.line = self.line.after(self.line.random_action(self.dice))
-
-    def record(self, opening: int, score: float) -> GameRecord:
-        line, cut = self.line, self.line.mover is not None
-        return GameRecord(
-            opening=opening,
-            lineup=self.lineup,
-            actions=line.actions,
-            returns=final_returns(line) or line.returns,
-            truncated=cut,
-            score=score,
-        )
-
-    @property
-    def waiting_for(self) -> int | None:
-        """The match's player who is to move, or None once the game is over or cut off."""
-        if self.line.mover is None or self.line.plies >= self.max_moves:
-            return None
-        return self.lineup[self.line.mover]
-
-
-_Chooser: TypeAlias = Callable[[Sequence[_Table]], list[int]]
 
 
 def play_match(
@@ -110,7 +69,9 @@ def play_match(
     scored: Counter[float] = Counter()
 
     def so_far() -> Match:
-        ordered = tuple(sorted(with_stand_ins(game, records), key=lambda record: record.opening))
+        ordered = tuple(
+            sorted(_with_lowest_returns(game, records), key=lambda record: record.opening)
+        )
         return Match(
             game=describe_game(game),
             players=names,
@@ -123,68 +84,183 @@ def play_match(
     step = max(1, (_GAMES_BETWEEN_TESTS if sprt else _GAMES_AT_ONCE) // per_opening)
     try:
         for start in range(0, count, step):
-            tables = {
-                opening: _set_tables(game, f"{seed}/{opening}", opening_moves, max_moves)
+            started = {
+                opening: _start_games(game, f"{seed}/{opening}", opening_moves, max_moves)
                 for opening in openings[start : start + step]
             }
-            for ended in _play_out(game, tables, choosers):
+            for ended in _play_out(game, started, choosers):
                 records += ended
                 scored.update(opening_scores(ended))
                 if on_game:
-                    for record in with_stand_ins(game, ended):
+                    for record in _with_lowest_returns(game, ended):
                         on_game(record)
-            if sprt and verdict_on(sprt, scored):
+            if sprt and sprt_verdict(sprt, scored):
                 break
     except KeyboardInterrupt:
         raise Interrupted([so_far()] if records else []) from None
     match = so_far()
-    warn_if_many(match)
+    if 10 * match.truncated >= match.games:
+        warnings.warn(
+            "a tenth or more of the match's games were cut off before their end, so its result "
+            "may mislead; raise max_moves",
+            RuntimeWarning,
+            stacklevel=2,
+        )
     return match
 
 
-def _set_tables(game: Game, seed: str, opening_moves: int, max_moves: int) -> list[_Table]:
+@dataclass
+class _LiveGame:
+    lineup: Lineup
+    line: Playthrough
+    dice: random.Random
+    """Seeded alike in all the games of an opening, so that luck cancels as far as it can."""
+    choices: random.Random
+    """Seeds the players' searches, and draws the random player's moves."""
+    max_moves: int
+
+    @property
+    def waiting_for(self) -> int | None:
+        """The match's player who is to move, or None once the game is over or cut off."""
+        if self.line.mover is None or self.line.plies >= self.max_moves:
+            return None
+        return self.lineup[self.line.mover]
+
+    def play(self, action: int) -> None:
+        self.line = self.line.after(action)
+        self.play_chance()
+
+    def play_chance(self) -> None:
+        while self.line.mover == CHANCE and self.line.plies < self.max_moves:
+            self.line = self.line.after(self.line.random_action(self.dice))
+
+    def final_returns(self) -> tuple[float, ...] | None:
+        """None for a game that was cut off and ranks below every finished game."""
+        game = self.line.game
+        if self.line.mover is None or not is_forfeit(game):
+            return self.line.returns
+        if game.value_range is None:
+            return None
+        return (float(game.value_range[0]),) * game.num_players
+
+    def record(self, opening: int, score: float) -> GameRecord:
+        return GameRecord(
+            opening=opening,
+            lineup=self.lineup,
+            actions=self.line.actions,
+            returns=self.final_returns() or self.line.returns,
+            truncated=self.line.mover is not None,
+            score=score,
+        )
+
+
+_Chooser: TypeAlias = Callable[[Sequence[_LiveGame]], list[int]]
+"""A player's action in each of the games."""
+
+
+def _start_games(game: Game, seed: str, opening_moves: int, max_moves: int) -> list[_LiveGame]:
+    """The games of one opening, one for each lineup."""
     line = draw_opening(game, opening_moves, max_moves, random.Random(seed))
-    tables = [
-        _Table(seats, line, random.Random(f"{seed}/dice"), random.Random(f"{seed}/{n}"), max_moves)
-        for n, seats in enumerate(lineups(game))
-    ]
-    for table in tables:
-        table.roll()
-    return tables
+    games = []
+    for number, lineup in enumerate(_lineups(game)):
+        dice, choices = random.Random(f"{seed}/dice"), random.Random(f"{seed}/{number}")
+        games.append(_LiveGame(lineup, line, dice, choices, max_moves))
+        games[-1].play_chance()
+    return games
 
 
 def _play_out(
-    game: Game, openings: dict[int, list[_Table]], choosers: Sequence[_Chooser]
+    game: Game, openings: dict[int, list[_LiveGame]], choosers: Sequence[_Chooser]
 ) -> Iterator[list[GameRecord]]:
     """Yields the games of each opening together, once they are all over."""
     while openings:
         for player, choose in enumerate(choosers):
-            waiting = [t for tables in openings.values() for t in tables if t.waiting_for == player]
-            for table, action in zip(waiting, choose(waiting) if waiting else [], strict=True):
-                table.play(action)
-        for opening, tables in list(openings.items()):
-            if all(table.waiting_for is None for table in tables):
+            waiting = [g for games in openings.values() for g in games if g.waiting_for == player]
+            for live, action in zip(waiting, choose(waiting) if waiting else [], strict=True):
+                live.play(action)
+        for opening, games in list(openings.items()):
+            if all(live.waiting_for is None for live in games):
                 del openings[opening]
-                results = scores(game, [final_returns(table.line) for table in tables])
-                yield [t.record(opening, score) for t, score in zip(tables, results, strict=True)]
+                scores = _scores(game, games)
+                yield [g.record(opening, score) for g, score in zip(games, scores, strict=True)]
 
 
 def _chooser(
     game: Game, player: Player, seed: int, batch_size: int | None, threads: int | None
 ) -> _Chooser:
     if player.evaluator is None:
-        return lambda tables: [table.line.random_action(table.choices) for table in tables]
+        return lambda games: [live.line.random_action(live.choices) for live in games]
     config, timed = player.config, player.config.seconds is not None
     if config.leaves is None and not timed:
         config = replace(config, leaves=1)  # Else a game would depend on how many run beside it.
     seen = game_for(player, game)
     mcts = MCTS(seen, player.evaluator, config, batch_size=batch_size, threads=threads, seed=seed)
 
-    def search(tables: Sequence[_Table]) -> list[int]:
-        states = [table.line.state for table in tables]
-        streams = [table.choices.getrandbits(63) for table in tables]
+    def search(games: Sequence[_LiveGame]) -> list[int]:
+        states = [live.line.state for live in games]
+        streams = [live.choices.getrandbits(63) for live in games]
         return [result.action for result in mcts.search_many(states, streams=streams)]
 
     if timed:  # Searches that ran together would share their seconds.
-        return lambda tables: [search([table])[0] for table in tables]
+        return lambda games: [search([live])[0] for live in games]
     return search
+
+
+def games_per_opening(game: Game) -> int:
+    return len(_lineups(game))
+
+
+def _lineups(game: Game) -> list[Lineup]:
+    """Each lineup has one player in one seat and the other in the rest. Its reverse follows it."""
+    seats = range(game.num_players)
+    return [
+        tuple(int(seat != alone) ^ reverse for seat in seats)
+        for alone in (seats if game.num_players > 2 else [0])
+        for reverse in (0, 1)
+    ]
+
+
+def _scores(game: Game, games: Sequence[_LiveGame]) -> list[float]:
+    """1, 0.5 or 0 for the first player in each game of an opening.
+
+    In a two-player zero-sum game the higher return wins. Elsewhere a seat is comparable only with
+    itself, so a game and its reverse both go to the player who collected more over the two.
+    """
+    together = 1 if game.num_players == 2 and game.zero_sum else 2
+    groups = (games[start : start + together] for start in range(0, len(games), together))
+    return [score for group in groups for score in [_score(group)] * together]
+
+
+def _score(games: Sequence[_LiveGame]) -> float:
+    """Whoever forfeited fewer seats wins, and otherwise whoever collected more."""
+    forfeits, gains = 0, []
+    for live in games:
+        values = live.final_returns()
+        signs = [-1 if player else 1 for player in live.lineup]
+        if values is None:
+            forfeits += sum(signs)
+        else:
+            gains += [sign * value for sign, value in zip(signs, values, strict=True)]
+    if forfeits:
+        return float(forfeits < 0)
+    # Equal rewards, summed in another order, may differ in their last digits.
+    tie = _ROUNDING * max(map(abs, gains), default=0)
+    return 0.5 if abs(sum(gains)) <= tie else float(sum(gains) > 0)
+
+
+def is_forfeit(game: Game) -> bool:
+    """Whether every seat loses a game that is cut off, so that stalling never pays.
+
+    Each seat then gets the low end of the value range. Without a range, the game ranks below every
+    finished one. But a zero-sum game is drawn, and with step rewards the total so far counts.
+    """
+    return not (game.zero_sum or game.step_rewards)
+
+
+def _with_lowest_returns(game: Game, records: Sequence[GameRecord]) -> list[GameRecord]:
+    """Without a value range, a forfeited game is recorded with the lowest return of any other."""
+    if not is_forfeit(game) or game.value_range is not None:
+        return list(records)
+    lowest = min((min(each.returns) for each in records if not each.truncated), default=0.0)
+    returns = (lowest,) * game.num_players
+    return [replace(each, returns=returns) if each.truncated else each for each in records]

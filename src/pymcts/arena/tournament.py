@@ -26,8 +26,8 @@ class Standing:
     """Against the average of the field."""
     elo_interval: tuple[float, float]
     equilibrium: float
-    """Its share in the mixture of players that none of them beats. Several shares mean a cycle,
-    or a tie, which one rating each cannot show."""
+    """The player's share in the mixture of players that no player beats. If several players have
+    a share, they are tied or beat each other in a cycle, which ratings cannot show."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,12 +1,16 @@
 """`pymcts analyse`: the best moves of a position."""
 
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Annotated
 
 import typer
+from rich.console import Group
+from rich.text import Text
 
 from pymcts._support.terminal import console
+from pymcts.arena import Playthrough, default_player, game_for, make_player
+from pymcts.cli.board import Board, list_moves, move_names, play_moves, spell
 from pymcts.cli.shared import (
     AsJson,
     GameName,
@@ -16,7 +20,12 @@ from pymcts.cli.shared import (
     Threads,
     picture_file,
     print_json,
+    table,
 )
+from pymcts.games import CHANCE, TextPosition, describe_game, make_game
+from pymcts.search import MCTS, SearchResult
+
+_LINE_SHOWN = 16
 
 
 def analyse(
@@ -33,13 +42,6 @@ def analyse(
     as_json: AsJson = False,
 ) -> None:
     """Show the best moves of a position, with visits, values and the main line."""
-    from pymcts.arena import Playthrough, default_player, game_for, make_player
-    from pymcts.cli.analysis import Analysis
-    from pymcts.cli.board import Board
-    from pymcts.cli.notation import list_moves, play_moves
-    from pymcts.games import CHANCE, describe_game, make_game
-    from pymcts.search import MCTS
-
     game = make_game(name)
     line = play_moves(Playthrough.start(game), moves)
     if line.mover is None:
@@ -51,7 +53,7 @@ def analyse(
         raise ValueError("the random player does not search, so it has no analysis")
     mcts = MCTS(game_for(player, game), player.evaluator, player.config, threads=threads, seed=seed)
     result = mcts.search(line.state)
-    analysis, board = Analysis(line, result, top), Board(game)
+    analysis, board = Analysis(line, result, top), Board.of(game)
 
     if as_json:
         print_json(
@@ -68,6 +70,71 @@ def analyse(
     else:
         console().print(analysis.display(board))
     if plot:
-        from pymcts.cli.analysis_plot import plot_analysis
+        from pymcts.cli.plot import plot_analysis
 
         plot_analysis(analysis, board, f"{describe_game(game)}, by {player.name}", plot)
+
+
+@dataclass(frozen=True)
+class Candidate:
+    action: int
+    name: str
+    visits: int
+    policy: float
+    value: float | None
+    """None for a move that was never tried."""
+
+
+class Analysis:
+    """What a search thinks of a position. `play` shows it as a hint."""
+
+    def __init__(self, line: Playthrough, result: SearchResult, top: int) -> None:
+        self.line = line
+        self.result = result
+        names = move_names(line)
+        ranked = sorted(
+            names, key=lambda a: (a != result.action, -result.policy[a], -result.visits[a])
+        )
+        self.candidates = [
+            Candidate(
+                action,
+                names[action],
+                int(result.visits[action]),
+                float(result.policy[action]),
+                float(result.q[action]) if result.visits[action] else None,
+            )
+            for action in ranked[:top]
+        ]
+        self.main_line = spell(line, result.principal_variation)
+
+    @property
+    def assessment(self) -> str:
+        seat, proven = self.line.mover, self.result.proven
+        if proven is None:
+            return f"Seat {seat} to move: value {self.result.value:+z.2f}"
+        if self.line.game.zero_sum and self.line.game.num_players == 2:
+            outcome = "win" if proven > 0 else "loss" if proven < 0 else "draw"
+            return f"Seat {seat} to move: a proven {outcome}"
+        return f"Seat {seat} to move: a proven return of {proven:g}"
+
+    @property
+    def main_line_text(self) -> str:
+        names = self.main_line[:_LINE_SHOWN] + ["…"] * (len(self.main_line) > _LINE_SHOWN)
+        return f"Main line: {' '.join(names) or 'none'}"
+
+    def display(self, board: Board) -> Group:
+        """The board with each move's rank in its cell, and the table of those moves."""
+        moves = table("", "move", "visits", "policy", "value", left=(1,))
+        marks: dict[TextPosition, str] = {}
+        # Digits would read as moves where the moves are named by digits.
+        ranks = "ABCDEFGHI" if self.candidates[0].name.isdigit() else "123456789"
+        for number, move in enumerate(self.candidates):
+            rank = ranks[number : number + 1]
+            value = "" if move.value is None else f"{move.value:+z.2f}"
+            moves.add_row(rank, move.name, f"{move.visits:,}", f"{move.policy:.1%}", value)
+            _, cell = board.trace(self.line, move.action)
+            if cell and rank:
+                marks.setdefault(cell, rank)
+        summary = f"{self.assessment} ({self.result.stats.simulations:,} simulations)"
+        position = board.text(self.line, marks=marks)
+        return Group(position, "", moves, "", Text(summary), Text(self.main_line_text))

@@ -1,24 +1,45 @@
 """`pymcts bench`: the best batch size and threads for a game and a net, on this machine."""
 
 import itertools
-from dataclasses import asdict
+import random
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, replace
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any, Literal
 
+import numpy as np
 import typer
 
 from pymcts._support.arguments import real
 from pymcts._support.terminal import console, printable, progress
+from pymcts.arena import Player, Playthrough, game_for, make_player
 from pymcts.cli.shared import AsJson, GameName, Seed, print_json, table
+from pymcts.errors import GameError
+from pymcts.games import CHANCE, Game, State, describe_game, make_game
+from pymcts.search import MCTS, Evaluator, NetworkEvaluator, Rollout, SearchConfig, available_cores
 
-if TYPE_CHECKING:
-    from pymcts.arena import Player, Speed, Use
-    from pymcts.games import Game
+Use = Literal["self_play", "one_position"]
 
 _BATCH_SIZES = [1, 8, 16, 32, 64, 128, 256]
 _GPU_BATCH_SIZES = [16, 32, 64, 128, 256, 512, 1024]
 _ROLLOUT_BATCH_SIZES = [1, 16, 64]
-_USES: dict["Use", str] = {"self_play": "self-play", "one_position": "one position"}
+_USES: dict[Use, str] = {"self_play": "self-play", "one_position": "one position"}
+_POSITIONS = 1024
+_LONGEST_LINE = 40
+_AS_GOOD = 0.95  # timings do not tell closer rates apart
+
+
+@dataclass(frozen=True)
+class Speed:
+    """The rates are evaluations a second."""
+
+    runtime: str
+    threads: int
+    batch_size: int
+    bare_net: float | None
+    self_play: float
+    one_position: float
 
 
 class Runtime(StrEnum):
@@ -64,10 +85,6 @@ def bench(
     as_json: AsJson = False,
 ) -> None:
     """Find the fastest batch size and threads for a game and a net."""
-    from pymcts.arena import Stopwatch, best, game_for, make_player
-    from pymcts.games import describe_game, make_game
-    from pymcts.search import Rollout, available_cores
-
     real("--seconds", seconds, high=3600, exclusive=True)
     game = make_game(name)
     player = _untrained(game) if spec is None else make_player(spec, game)
@@ -86,12 +103,13 @@ def bench(
     most = threads or available_cores()
     counts = sorted({most, *(2**power for power in range(most.bit_length()))})
     trials = list(itertools.product(evaluators, counts, sorted(set(batch_sizes or usual))))
-    stopwatch, speeds = Stopwatch(seen, player.config, seconds, seed), []
+    stopwatch, speeds = _Stopwatch(seen, player.config, seconds, seed), []
     with progress("Timing", len(trials)) as bar:
         for runtime, count, batch_size in trials:
             speeds.append(stopwatch.measure(runtime, evaluators[runtime], count, batch_size))
             bar.advance(1)
 
+    winners = {use: best(speeds, use) for use in _USES}
     if as_json:
         print_json(
             {
@@ -99,19 +117,16 @@ def bench(
                 "player": player.name,
                 "simulations": player.config.simulations,
                 "evaluations_per_second": [asdict(speed) for speed in speeds],
-                "best": {use: asdict(best(speeds, use)) for use in _USES},
+                "best": {use: asdict(speed) for use, speed in winners.items()},
             }
         )
     else:
         title = f"{player.name} at {describe_game(game)}, {player.config.simulations:,} simulations"
-        _show(title, speeds, {use: best(speeds, use) for use in _USES})
+        _show(title, speeds, winners)
 
 
-def _untrained(game: "Game") -> "Player":
-    from pymcts.arena import Player
-    from pymcts.games import describe_game
+def _untrained(game: Game) -> Player:
     from pymcts.nn import Model, ModelSpec
-    from pymcts.search import SearchConfig
     from pymcts.training.recipes import default_recipe
 
     name = describe_game(game)
@@ -120,7 +135,7 @@ def _untrained(game: "Game") -> "Player":
 
 
 def _evaluators(
-    player: "Player", game: "Game", chosen: list[Runtime] | None, device: str | None
+    player: Player, game: Game, chosen: list[Runtime] | None, device: str | None
 ) -> dict[str, Any]:
     from pymcts.nn import choose_device, has_onnx, make_evaluator
 
@@ -133,7 +148,84 @@ def _evaluators(
     return {name: make_evaluator(name, player.evaluator, game, place) for name in names}
 
 
-def _show(title: str, speeds: list["Speed"], winners: dict["Use", "Speed"]) -> None:
+class _Stopwatch:
+    """Times searches of positions from random play, for about `seconds` each."""
+
+    def __init__(self, game: Game, config: SearchConfig, seconds: float, seed: int) -> None:
+        self._game = game
+        # A proof would end a search early, and leave the batch short of its rows.
+        self._config = replace(config, seconds=seconds, solver=False)
+        self._seconds = seconds
+        self._seed = seed
+        self._states = _random_states(game, random.Random(seed))
+
+    def measure(self, runtime: str, evaluator: Evaluator, threads: int, batch_size: int) -> Speed:
+        def search(leaves: int | None, trees: int) -> float:
+            config = replace(self._config, leaves=leaves)
+            mcts = MCTS(
+                self._game,
+                evaluator,
+                config,
+                batch_size=batch_size,
+                threads=threads,
+                seed=self._seed,
+            )
+            states = itertools.cycle(self._states)
+
+            def work() -> int:
+                mcts.set_evaluator(evaluator)  # empties the cache
+                results = mcts.search_many(itertools.islice(states, trees))
+                return sum(result.stats.evaluations for result in results)
+
+            if trees == 1:
+                work()  # its batches come in many sizes, and torch sets each up on first sight
+            return self._rate(work)
+
+        if isinstance(evaluator, NetworkEvaluator):
+            bare = self._bare_net(evaluator, threads, batch_size)
+            trees = batch_size * (2 if evaluator.accelerated else 1)  # two batches are in flight
+        else:
+            bare, trees = None, 4 * threads
+        return Speed(runtime, threads, batch_size, bare, search(1, trees), search(None, 1))
+
+    def _bare_net(self, net: NetworkEvaluator, threads: int, batch_size: int) -> float:
+        states = itertools.islice(itertools.cycle(self._states), batch_size)
+        batch = np.array([self._game.observe(state) for state in states], np.float32)
+        with net.using(threads):
+            net(batch)  # the first call of a shape sets it up
+            return self._rate(lambda: len(net(batch)[0]))
+
+    def _rate(self, work: Callable[[], int]) -> float:
+        start, done = time.perf_counter(), work()
+        while (spent := time.perf_counter() - start) < self._seconds:
+            done += work()
+        return done / spent
+
+
+def best(speeds: Sequence[Speed], use: Use) -> Speed:
+    """Of the settings that are about the fastest, the smallest: large batches cost strength."""
+    top = max(getattr(speed, use) for speed in speeds)
+    fastest = (speed for speed in speeds if getattr(speed, use) >= _AS_GOOD * top)
+    return min(fastest, key=lambda speed: (speed.batch_size, speed.threads, -getattr(speed, use)))
+
+
+def _random_states(game: Game, rng: random.Random) -> list[State]:
+    """From the first half of each game, where a tree seldom meets the end."""
+    states: list[State] = []
+    for _ in range(_POSITIONS):
+        positions = Playthrough.start(game).at_random(rng, 10 * _LONGEST_LINE)  # chance's too
+        turns = (each.state for each in positions if each.mover != CHANCE)
+        line = list(itertools.islice(turns, _LONGEST_LINE))
+        states += line[len(line) // 8 : len(line) // 2 + 1]
+        if len(states) >= _POSITIONS:
+            break
+    if not states:
+        raise GameError("random play of this game met no position with a move to choose")
+    rng.shuffle(states)
+    return states
+
+
+def _show(title: str, speeds: list[Speed], winners: dict[Use, Speed]) -> None:
     limit = max(speed.bare_net or 0 for speed in speeds)
     grid = table("runtime", "threads", "batch", *(["bare net"] if limit else []), *_USES.values())
     for speed in speeds:

@@ -1,56 +1,64 @@
-"""Finds the board in a game's text rendering, so that moves can be marked on it for any game."""
+"""A position and its moves, as people read and type them."""
 
 import random
-from collections.abc import Mapping
+import re
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from typing import TypeAlias
 
 from rich.text import Text
 
 from pymcts._support.terminal import printable
 from pymcts.arena import Playthrough
-from pymcts.games import Game
+from pymcts.games import (
+    CHANCE,
+    EMPTY,
+    UNUSED,
+    Game,
+    GridSpec,
+    TextPosition,
+    draw_grid,
+    read_action_cells,
+    read_cells,
+    stated_grid,
+    text_position,
+)
 
-Place: TypeAlias = tuple[int, int]
-"""The line and the column of a character."""
-
-EMPTY = "."
 _STYLES = {"x": "bold red", "b": "bold red", "o": "bold yellow", "w": "bold yellow"}
 _SAMPLED_GAMES = 3
 _SAMPLED_MOVES = 60
+_SEPARATORS = " \t\r\n,"
+_LONGEST_WORD = 80
+_LISTED = 40
+
+_Trace: TypeAlias = tuple[TextPosition | None, TextPosition | None]
 
 
-class Board:
-    """Cells are the places where a rendering shows a dot at times. Some games have none."""
+class Board(ABC):
+    """A game's positions as text, in which cells can be coloured and moves can be marked."""
 
-    def __init__(self, game: Game) -> None:
-        rng = random.Random(0)
-        seen: set[tuple[Place, str]] = set()
-        for _ in range(_SAMPLED_GAMES):
-            for line in Playthrough.start(game).at_random(rng, _SAMPLED_MOVES):
-                seen.update(characters(line).items())
-        # Their rows and columns also take in cells that are never empty, as in Othello's centre.
-        rows = {row for (row, _), char in seen if char == EMPTY}
-        columns = {column for (_, column), char in seen if char == EMPTY}
-        cells = {place for place, _ in seen if place[0] in rows and place[1] in columns}
-        self.cells = cells if min(len(rows), len(columns)) > 1 else set()
+    cells: set[TextPosition]
+    """Empty if the game has no board."""
 
-    def trace(self, before: Playthrough, after: Playthrough) -> tuple[Place | None, Place | None]:
-        """The cell that a move left, and the one that it filled, where there is just one."""
-        old, new = characters(before), characters(after)
-        changed = [cell for cell in self.cells if old.get(cell, " ") != new.get(cell, " ")]
-        filled = [cell for cell in changed if old.get(cell) == EMPTY and cell in new]
-        if len(filled) != 1:
-            return None, None
-        piece = new[filled[0]].lower()
-        left = [c for c in changed if new.get(c) == EMPTY and old.get(c, "").lower() == piece]
-        return left[0] if len(left) == 1 else None, filled[0]
+    @staticmethod
+    def of(game: Game) -> "Board":
+        grid = stated_grid(game)
+        return _GuessedBoard(game) if grid is None else _StatedBoard(game, grid)
+
+    @abstractmethod
+    def trace(self, line: Playthrough, action: int) -> _Trace:
+        """The cell that an action leaves, and the one that it fills."""
 
     def text(
-        self, line: Playthrough, last: Place | None = None, marks: Mapping[Place, str] = {}
+        self,
+        line: Playthrough,
+        last: TextPosition | None = None,
+        marks: Mapping[TextPosition, str] = {},
     ) -> Text:
         """The position in colour, with the `last` move's cell lit and `marks` written in."""
         text = Text(no_wrap=True)
-        for row, content in enumerate(_lines(line)):
+        for row, content in enumerate(self._lines(line)):
             text.append("\n" if row else "")
             for column, char in enumerate(content):
                 place = row, column
@@ -63,17 +71,126 @@ class Board:
                     text.append(char)
         return text
 
+    def characters(self, line: Playthrough) -> dict[TextPosition, str]:
+        """The text without its spaces."""
+        return {
+            (row, column): char
+            for row, content in enumerate(self._lines(line))
+            for column, char in enumerate(content)
+            if char != " "
+        }
 
-def characters(line: Playthrough) -> dict[Place, str]:
-    """The rendering without its spaces."""
-    return {
-        (row, column): char
-        for row, content in enumerate(_lines(line))
-        for column, char in enumerate(content)
-        if char != " "
+    def _lines(self, line: Playthrough) -> list[str]:
+        plain = Text.from_ansi(self._render(line)).plain
+        return [printable(content.expandtabs()) for content in plain.splitlines()]
+
+    def _render(self, line: Playthrough) -> str:
+        return line.game.render(line.state)
+
+
+class _StatedBoard(Board):
+    def __init__(self, game: Game, grid: GridSpec) -> None:
+        self._grid = grid
+        cells = read_cells(game.grid_cells(game.initial_state()), grid)
+        self.cells = {text_position(grid, n) for n, char in enumerate(cells) if char != UNUSED}
+
+    def trace(self, line: Playthrough, action: int) -> _Trace:
+        if line.mover == CHANCE:
+            return None, None
+        cells = read_action_cells(line.game.action_cells(line.state, action), self._grid)
+        source, target = (None if n is None else text_position(self._grid, n) for n in cells)
+        return source, target
+
+    def _render(self, line: Playthrough) -> str:
+        """The game's own `render` may add lines below the grid, such as the score."""
+        grid = draw_grid(self._grid, read_cells(line.game.grid_cells(line.state), self._grid))
+        own = super()._render(line)
+        return own if own.startswith(grid) else grid
+
+
+class _GuessedBoard(Board):
+    """For a game that states no grid. Cells are where its `render` shows a dot in random games."""
+
+    def __init__(self, game: Game) -> None:
+        rng = random.Random(0)
+        seen: set[tuple[TextPosition, str]] = set()
+        for _ in range(_SAMPLED_GAMES):
+            for line in Playthrough.start(game).at_random(rng, _SAMPLED_MOVES):
+                seen.update(self.characters(line).items())
+        # Whole rows and columns count, since some cells are never empty, as in Othello's centre.
+        rows = {row for (row, _), char in seen if char == EMPTY}
+        columns = {column for (_, column), char in seen if char == EMPTY}
+        cells = {place for place, _ in seen if place[0] in rows and place[1] in columns}
+        self.cells = cells if min(len(rows), len(columns)) > 1 else set()
+
+    def trace(self, line: Playthrough, action: int) -> _Trace:
+        old, new = self.characters(line), self.characters(line.after(action))
+        changed = [cell for cell in self.cells if old.get(cell, " ") != new.get(cell, " ")]
+        filled = [cell for cell in changed if old.get(cell) == EMPTY and cell in new]
+        if len(filled) != 1:
+            return None, None
+        piece = new[filled[0]].lower()
+        left = [c for c in changed if new.get(c) == EMPTY and old.get(c, "").lower() == piece]
+        return left[0] if len(left) == 1 else None, filled[0]
+
+
+def move_names(line: Playthrough) -> dict[int, str]:
+    """The name of each legal action. One without a unique name goes by number, as `#12`."""
+    names = {
+        action: printable(line.game.action_name(line.state, action)).strip(_SEPARATORS)
+        for action in line.options()
     }
+    counts = Counter(names.values())
+    return {a: name if name and counts[name] == 1 else f"#{a}" for a, name in names.items()}
 
 
-def _lines(line: Playthrough) -> list[str]:
-    plain = Text.from_ansi(line.game.render(line.state)).plain
-    return [printable(content.expandtabs()) for content in plain.splitlines()]
+def spell(line: Playthrough, actions: Iterable[int]) -> list[str]:
+    """The names of a series of actions from `line`."""
+    names = []
+    for action in actions:
+        names.append(move_names(line)[action])
+        line = line.after(action)
+    return names
+
+
+def list_moves(line: Playthrough) -> str:
+    names = list(move_names(line).values())
+    more = f" and {len(names) - _LISTED} more" if len(names) > _LISTED else ""
+    return (" | " if " " in "".join(names) else " ").join(names[:_LISTED]) + more
+
+
+def play_moves(line: Playthrough, text: str) -> Playthrough:
+    """`line` after the moves in `text`, which spaces or commas divide."""
+    position = 0
+    while position < len(text):
+        if text[position] in _SEPARATORS:
+            position += 1
+        else:
+            action, position = read_move(line, text, position)
+            line = line.after(action)
+    return line
+
+
+def read_move(line: Playthrough, text: str, start: int = 0) -> tuple[int, int]:
+    """The action whose name begins at `start`, and where that name ends.
+
+    Names may hold spaces and commas, so the text is matched against them rather than split.
+    """
+    # Only the word's beginning, since a whole game may be one word.
+    word = re.split(f"[{_SEPARATORS}]", text[start : start + _LONGEST_WORD])[0]
+    if line.mover is None:
+        raise ValueError(f"the game is over after {line.plies} moves, before {word!r}")
+    names = move_names(line)
+    spellings = {f"#{action}": action for action in names}
+    if not any(name.isdigit() for name in names.values()):
+        spellings |= {str(action): action for action in names}
+    spellings |= {name: action for action, name in names.items()}
+    for fold in (str, str.lower):
+        for spelling in sorted(spellings, key=len, reverse=True):
+            end = start + len(spelling)
+            if fold(text[start:end]) == fold(spelling) and text[end : end + 1] in _SEPARATORS:
+                return spellings[spelling], end
+    # With fewer than ten actions, digits need no spaces: Connect Four games are written 4453.
+    if line.game.num_actions < 10 and word.isdigit() and word[0] in names.values():
+        return spellings[word[0]], start + 1
+    raise ValueError(f"{word!r} is not legal as move {line.plies + 1}: {list_moves(line)}")

@@ -1,12 +1,35 @@
 """`pymcts play`: a game against the engine, or the replay of a saved one."""
 
+import contextlib
+import random
 import secrets
+import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
+from rich.text import Text
 
+from pymcts._support.arguments import whole
+from pymcts._support.terminal import console, printable
+from pymcts.arena import (
+    Player,
+    Playthrough,
+    default_player,
+    game_for,
+    is_forfeit,
+    load_matches,
+    make_player,
+)
+from pymcts.cli.analyse import Analysis
+from pymcts.cli.board import Board, list_moves, move_names, play_moves, read_move, spell
 from pymcts.cli.shared import GameName, Moves, OptionalPlayer, Threads
+from pymcts.errors import FileError
+from pymcts.games import CHANCE, Game, describe_game, make_game
+from pymcts.search import MCTS, SearchResult
+
+_HELP = "Type a move, or: hint, undo, moves, new, quit (or their first letters)."
+_MAX_UNATTENDED = 10_000  # Moves in a row without the person's.
 
 
 def play(
@@ -27,13 +50,6 @@ def play(
     threads: Threads = None,
 ) -> None:
     """Play in the terminal, with hints and undo."""
-    from pymcts._support.arguments import whole
-    from pymcts.arena import Playthrough, default_player, make_player
-    from pymcts.cli.notation import play_moves
-    from pymcts.cli.replay import show_replay
-    from pymcts.cli.sitting import Sitting
-    from pymcts.games import make_game
-
     game = make_game(name)
     if replay:
         if spec or moves or seat:
@@ -46,4 +62,181 @@ def play(
     start = play_moves(Playthrough.start(game), moves)
     seed = secrets.randbits(63) if seed is None else seed
     opponent = default_player(game) if spec is None else make_player(spec, game)
-    Sitting(start, opponent, seat, seed, threads).run()
+    _InteractiveGame(start, opponent, seat, seed, threads).run()
+
+
+class _InteractiveGame:
+    """A person at the terminal, playing against the engine."""
+
+    def __init__(
+        self, start: Playthrough, opponent: Player, seat: int, seed: int, threads: int | None
+    ) -> None:
+        game = start.game
+        adviser = default_player(game) if opponent.evaluator is None else opponent
+        seen = game_for(adviser, game)
+        self._mcts = MCTS(seen, adviser.evaluator, adviser.config, threads=threads, seed=seed)
+        self._opponent, self._seat = opponent, seat
+        self._rng = random.Random(seed)
+        self._board = Board.of(game)
+        self._out = console()
+        self._history = [start]
+
+    @property
+    def _line(self) -> Playthrough:
+        return self._history[-1]
+
+    def run(self) -> None:
+        if sys.stdin.isatty():
+            with contextlib.suppress(ImportError):
+                import readline  # noqa: F401 (importing it gives input() line editing)
+        alone = self._line.game.num_players == 1
+        against = "You play alone" if alone else f"You have seat {self._seat} against"
+        self._say(against + ("." if alone else f" {self._opponent.name}."))
+        self._say(_HELP, "dim")
+        self._resume()
+        commands = {
+            "hint": self._hint,
+            "undo": self._undo,
+            "moves": lambda: self._say(list_moves(self._line) or "The game is over."),
+            "new": self._restart,
+        }
+        while (text := self._ask()) is not None:
+            try:
+                action = self._read(text)
+            except ValueError as error:
+                word = text.lower()
+                if word in ("quit", "q", "exit"):
+                    return
+                if word in ("", "help", "?"):
+                    self._say(_HELP, "dim")
+                elif found := [run for name, run in commands.items() if word in (name, name[0])]:
+                    found[0]()
+                else:
+                    self._say(str(error) if self._line.mover is not None else _HELP, "red")
+            else:
+                self._history.append(self._line.after(action))
+                self._resume()
+
+    def _ask(self) -> str | None:
+        try:
+            text = input("Your move: " if self._line.mover is not None else "new, undo or quit: ")
+        except EOFError:
+            print()
+            return None
+        except KeyboardInterrupt:
+            print()
+            raise
+        if not sys.stdin.isatty():
+            self._say(text)  # No terminal has echoed it.
+        return text.strip()
+
+    def _read(self, text: str) -> int:
+        action, end = read_move(self._line, text)
+        if end < len(text):
+            raise ValueError(f"{text!r} is not one move: {list_moves(self._line)}")
+        return action
+
+    def _resume(self) -> None:
+        """Lets the others move until it is the person's turn, and shows the position."""
+        for _ in range(_MAX_UNATTENDED):
+            line = self._line
+            if line.mover in (None, self._seat):
+                break
+            if line.mover == CHANCE or self._opponent.evaluator is None:
+                action = line.random_action(self._rng)
+            else:
+                action = self._search().action
+            who = "Chance gives" if line.mover == CHANCE else f"Seat {line.mover} plays"
+            self._say(f"{who} {move_names(line)[action]}", "bold")
+            self._history.append(line.after(action))
+        else:
+            raise ValueError(f"seat {self._seat} had no turn in {_MAX_UNATTENDED:,} moves")
+        self._show()
+
+    def _show(self) -> None:
+        line = self._line
+        last = None
+        if len(self._history) > 1:
+            _, last = self._board.trace(self._history[-2], line.actions[-1])
+        self._out.print("", self._board.text(line, last), "", sep="\n")
+        if line.mover is None:
+            self._say(self._outcome(), "bold")
+            self._say(f"Moves: {' '.join(spell(Playthrough.start(line.game), line.actions))}")
+        elif len(self._history) <= line.game.num_players or not self._board.cells:
+            self._say(f"Legal moves: {list_moves(line)}", "dim")
+
+    def _outcome(self) -> str:
+        returns = list(self._line.returns)
+        own = returns.pop(self._seat)
+        if not returns or not self._line.game.zero_sum:
+            others = f", against {', '.join(f'{value:g}' for value in returns)}" * bool(returns)
+            return f"Game over: your return is {own:g}{others}."
+        return "You win." if own > max(returns) else "You lose." if own < max(returns) else "Draw."
+
+    def _search(self) -> SearchResult:
+        with console(stderr=True).status("Thinking"):
+            return self._mcts.search(self._line.state)
+
+    def _hint(self) -> None:
+        if self._line.mover is None:
+            self._say("The game is over.")
+        else:
+            self._out.print("", Analysis(self._line, self._search(), top=3).display(self._board))
+
+    def _undo(self) -> None:
+        turns = [n for n, line in enumerate(self._history[:-1]) if line.mover == self._seat]
+        if turns:
+            del self._history[turns[-1] + 1 :]
+            self._show()
+        else:
+            self._say("There is no move of yours to take back.", "red")
+
+    def _restart(self) -> None:
+        del self._history[1:]
+        self._resume()
+
+    def _say(self, text: str, style: str = "") -> None:
+        self._out.print(Text(printable(text), style))
+
+
+def show_replay(game: Game, path: Path, number: int) -> None:
+    """Steps through a game that the arena saved."""
+    games = [(match, record) for match in load_matches(path) for record in match.records]
+    if not games:
+        raise FileError(f"{path} holds no games")
+    match, record = games[whole("--number", number, 1, len(games)) - 1]
+    if match.game != describe_game(game) or len(record.lineup) != game.num_players:
+        raise FileError(f"{path} holds games of {match.game}, not of {describe_game(game)}")
+    out, board, line = console(), Board.of(game), Playthrough.start(game)
+    seated = [printable(match.players[player]) for player in record.lineup]
+    out.print(f"Game {number} of {len(games)}: {' against '.join(seated)}")
+    played: list[str] = []
+    opening = match.opening_moves
+    for action in record.actions:
+        names = move_names(line)
+        if action not in names or line.mover is None:
+            raise FileError(f"{path}: move {len(played) + 1} of game {number} is not legal")
+        who = "chance" if line.mover == CHANCE else seated[line.mover]
+        if line.mover != CHANCE and (opening := opening - 1) >= 0:
+            who += " (random opening)"
+        played.append(names[action])
+        _, filled = board.trace(line, action)
+        line = line.after(action)
+        position = board.text(line, filled)
+        out.print("", f"{len(played)}. {who}: {names[action]}", position, sep="\n")
+        if sys.stdin.isatty() and sys.stdout.isatty() and not _wants_more():
+            return
+    cut_off = line.mover is not None
+    earned = not (cut_off and is_forfeit(game))  # A forfeit's returns are not the game's own.
+    if cut_off != record.truncated or (earned and line.returns != record.returns):
+        raise FileError(f"{path}: game {number} does not end as recorded; have the rules changed?")
+    ending = "Cut off with returns" if record.truncated else "Returns"
+    out.print(f"\n{ending}: {', '.join(f'{value:g}' for value in record.returns)}")
+    out.print(f"Moves: {' '.join(played)}")
+
+
+def _wants_more() -> bool:
+    try:
+        return not input("Enter goes on, q quits: ").strip().lower().startswith("q")
+    except EOFError:
+        return False

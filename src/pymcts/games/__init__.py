@@ -1,20 +1,39 @@
-"""Games: the interface, the ways to bring one, and the checker."""
+"""Games: the protocol, the ways to bring one, and the checker.
 
-from pymcts.games.check import CheckReport, check_game
+game.py and grid.py are the protocol, and answers.py reads what a game returns. spec.py parses a
+game's name, and registry.py makes the game, with native.py or one of adapters/. checker.py plays
+random games through probe.py. rules.py records how a game behaves, to recognise it later.
+"""
+
+from pymcts.games.adapters.plugin import get_include
+from pymcts.games.checker import CheckReport, check_game
 from pymcts.games.game import CHANCE, Game, Symmetry
-from pymcts.games.plugin import get_include
+from pymcts.games.grid import GridSpec
 from pymcts.games.registry import make_game
 
 # isort: split
 # The inside interface: for the other packages of pymcts, and not public.
-from pymcts.games.answers import read_actions, read_outcomes, read_rewards
-from pymcts.games.bridge import core_game, core_root, user_state
-from pymcts.games.game import State, symmetry_group, value_size
-from pymcts.games.layouts import as_seen_by
-from pymcts.games.native import BUILTIN, NativeGame, legal_action
-from pymcts.games.openspiel import OpenSpielGame, refuse_unsearchable
-from pymcts.games.openspiel_loader import load_openspiel
-from pymcts.games.registry import builtin_game, describe_game
+from pymcts.games.adapters.openspiel import OpenSpielGame, load_openspiel, refuse_unsearchable
+from pymcts.games.answers import (
+    read_action_cells,
+    read_actions,
+    read_cells,
+    read_outcomes,
+    read_rewards,
+)
+from pymcts.games.game import State, legal_action, stated_grid, symmetry_group, value_size
+from pymcts.games.grid import EMPTY, UNUSED, TextPosition, draw_grid, text_position
+from pymcts.games.native import BUILTIN, NativeGame, core_game, core_root, user_state
+from pymcts.games.registry import as_seen_by, builtin_game, describe_game, spec_of
 from pymcts.games.rules import Rules
 
-__all__ = ["CHANCE", "CheckReport", "Game", "Symmetry", "check_game", "get_include", "make_game"]
+__all__ = [
+    "CHANCE",
+    "CheckReport",
+    "Game",
+    "GridSpec",
+    "Symmetry",
+    "check_game",
+    "get_include",
+    "make_game",
+]

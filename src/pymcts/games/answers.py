@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from pymcts.errors import GameError
+from pymcts.games.grid import ActionCells, GridSpec, cell_characters
 
 TOLERANCE = 1e-4
 MAX_OUTCOME = 65_534
@@ -50,10 +51,32 @@ def read_rewards(given: Any, seats: int, dtype: DTypeLike) -> tuple[float, ...]:
     try:
         return tuple(read_array("rewards", given, (seats,), dtype).tolist())
     except GameError as error:
-        example = {1: ", as in [reward]", 2: ", as in [1, -1] if seat 0 has won"}.get(
-            int(seats), ""
-        )
+        examples = {1: ", as in [reward]", 2: ", as in [1, -1] if seat 0 has won"}
+        example = examples.get(int(seats), "")
         raise GameError(f"{error}; return one number for each seat{example}") from None
+
+
+def read_cells(given: Any, grid: GridSpec) -> str:
+    """The answer of `grid_cells`."""
+    method = "grid_cells"
+    if not isinstance(given, str):
+        _fail(method, f"gave a {type(given).__name__}, not a string")
+    if len(given) != grid.rows * grid.columns:
+        _fail(method, f"gave {len(given)} characters for {grid.rows} x {grid.columns} cells")
+    if unknown := set(given).difference(cell_characters(grid)):
+        _fail(method, f"gave {min(unknown)!r}, which is not '.', ' ' or a piece of grid_spec")
+    return given
+
+
+def read_action_cells(given: Any, grid: GridSpec) -> ActionCells:
+    """The answer of `action_cells`."""
+    method, last = "action_cells", grid.rows * grid.columns - 1
+    if not isinstance(given, tuple | list) or len(given) != 2:
+        _fail(method, f"gave {given!r:.80}, not a pair such as (None, cell)")
+    source, target = (
+        None if cell is None else read_numbers(method, [cell], 0, last)[0] for cell in given
+    )
+    return source, target
 
 
 def read_array(method: str, given: Any, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:

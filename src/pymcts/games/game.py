@@ -8,6 +8,11 @@ from typing import Any, Final, SupportsIndex, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from pymcts._support.arguments import whole
+from pymcts.errors import GameError
+from pymcts.games.answers import read_cells
+from pymcts.games.grid import ActionCells, GridSpec, draw_grid
+
 State: TypeAlias = Any
 
 CHANCE: Final = -1
@@ -49,6 +54,8 @@ class Game(ABC):
     discount: float = 1.0
     symmetries: Sequence[Symmetry] = ()
     """All of them (a group); listing the identity is optional."""
+    grid_spec: GridSpec | None = None
+    """The board, if the game has one. Such a game also needs `grid_cells`."""
 
     @property
     def zero_sum(self) -> bool:
@@ -95,15 +102,52 @@ class Game(ABC):
         return key
 
     def render(self, state: State) -> str:
-        return str(state)
+        """By default, a drawing of the grid, or the state itself if the game has no grid."""
+        grid = stated_grid(self)
+        if grid is None:
+            return str(state)
+        return draw_grid(grid, read_cells(self.grid_cells(state), grid))
 
     def action_name(self, state: State, action: int) -> str:
         return str(action)
+
+    def grid_cells(self, state: State) -> str:
+        """A character for each cell: "." if empty, " " if never used, or else a piece's letter."""
+        raise GameError(f"{type(self).__name__} has no grid_cells method")
+
+    def action_cells(self, state: State, action: int) -> ActionCells:
+        """The cell that a legal action takes a piece from, and the cell that it puts one on.
+
+        Either may be None. By default, action n fills cell n, and any later action is a pass.
+        """
+        grid = stated_grid(self)
+        return None, action if grid and action < grid.rows * grid.columns else None
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
         # The class of a game from `make_game` may be in a file that no import finds.
         origin = vars(self).get("_origin")
         return origin.reduce(self) if origin else super().__reduce_ex__(protocol)
+
+
+def stated_grid(game: Game) -> GridSpec | None:
+    if not isinstance(game.grid_spec, GridSpec | None):
+        raise GameError(f"grid_spec must be a pymcts.GridSpec or None, not {game.grid_spec!r:.80}")
+    return game.grid_spec
+
+
+def legal_action(game: Game, state: State, action: int) -> int:
+    """`action` as an int, if a seat or chance can take it in `state`."""
+    action = whole("action", action, -(2**63), 2**63)
+    if game.is_terminal(state):
+        raise ValueError(f"action {action} is illegal: the game is over")
+    if game.player(state) == CHANCE:
+        legal = [outcome for outcome, _ in game.chance_outcomes(state)]
+    else:
+        legal = list(game.legal_actions(state))
+    if action not in legal:
+        shown = ", ".join(map(str, legal[:30])) + (", ..." if len(legal) > 30 else "")
+        raise ValueError(f"action {action} is illegal here; the legal ones are {shown}")
+    return action
 
 
 def value_size(game: Game) -> int:

@@ -1,6 +1,7 @@
-"""Games written in C++, built in or plugged in."""
+"""The border with C++: a C++ game as Python sees it, and any game as the engine sees it."""
 
-from collections.abc import Callable
+import operator
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Final
 
@@ -9,13 +10,16 @@ from numpy.typing import NDArray
 
 from pymcts import _core
 from pymcts._support.arguments import whole
-from pymcts.games.game import CHANCE, Game, State, Symmetry
+from pymcts.errors import GameError
+from pymcts.games.game import CHANCE, Game, State, Symmetry, legal_action, symmetry_group
+from pymcts.games.grid import ActionCells, GridSpec
 
 BUILTIN: Final[tuple[str, ...]] = _core.BUILTIN
 
 _RULES = {*Game.__abstractmethods__, "chance_outcomes"}
 
-Recipe = tuple[Callable[..., Game], tuple[Any, ...]]
+Recreate = tuple[Callable[..., Game], tuple[Any, ...]]
+"""For pickle: a function that makes the game again, and its arguments, the game's name first."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,8 +33,7 @@ class NativeState:
 class NativeGame(Game):
     """A C++ game behind its table. The search calls the table directly, never these methods."""
 
-    def __init__(self, table: int, options: dict[str, str], recreate: Recipe) -> None:
-        """`recreate` is a function and its arguments, the first being the game's name."""
+    def __init__(self, table: int, options: dict[str, str], recreate: Recreate) -> None:
         self.core = _core.NativeGame(table, options)
         self._recreate = recreate
         self._name = str(recreate[1][0])
@@ -44,13 +47,15 @@ class NativeGame(Game):
         self.step_rewards = spec.step_rewards
         self.discount = spec.discount
         self.symmetries = tuple(Symmetry(*orders) for orders in self.core.symmetries())
+        grid = self.core.grid_spec()
+        self.grid_spec = None if grid is None else GridSpec(**grid)
 
     def __setattr__(self, name: str, value: object) -> None:
         if name in vars(self) or name in _RULES:  # the search would go on with the old value
             raise AttributeError(f"{name} is fixed in the C++ game {self._name}")
         super().__setattr__(name, value)
 
-    def __reduce__(self) -> Recipe:
+    def __reduce__(self) -> Recreate:
         return self._recreate
 
     def __repr__(self) -> str:
@@ -96,7 +101,9 @@ class NativeGame(Game):
 
     def render(self, state: State) -> str:
         text = self.core.render(self.unwrap(state))
-        return str(self.observe(state)) if text is None else text
+        if text is not None:
+            return text
+        return super().render(state) if self.grid_spec else str(self.observe(state))
 
     def action_name(self, state: State, action: int) -> str:
         data = self.unwrap(state)
@@ -106,17 +113,77 @@ class NativeGame(Game):
             action = whole("action", action, 0, self.num_actions - 1)
         return self.core.action_name(data, action) or str(action)
 
+    def grid_cells(self, state: State) -> str:
+        cells = self.core.grid_cells(self.unwrap(state))
+        if cells is None:
+            raise GameError(f"{self._name} states no grid")
+        return cells
 
-def legal_action(game: Game, state: State, action: int) -> int:
-    """`action` as an int, if a seat or chance can take it in `state`."""
-    action = whole("action", action, -(2**63), 2**63)
+    def action_cells(self, state: State, action: int) -> ActionCells:
+        action = legal_action(self, state, action)
+        if self.player(state) == CHANCE:
+            raise ValueError("chance moves next in this state, and its outcomes have no cells")
+        return self.core.action_cells(state.data, action) or super().action_cells(state, action)
+
+
+def core_game(game: Game) -> _core.Game:
+    """The engine's view of `game`, which the caller must keep alive."""
+    if isinstance(game, NativeGame):
+        return game.core
+    if not isinstance(game, Game):
+        raise TypeError(f"game must be an instance of pymcts.Game, not {game!r}{_hint(game)}")
+    spec = _read_spec(game)
+    _core.PythonGame(game, spec, [])  # checks the spec, which symmetry_group relies on
+    listed = game.symmetries
+    if not isinstance(listed, Sequence) or not all(isinstance(s, Symmetry) for s in listed):
+        raise GameError("symmetries must be a sequence of pymcts.Symmetry")
+    group = symmetry_group(game) if listed else []
+    orders = [(s.observation.tolist(), s.actions.tolist()) for s in group]
+    return _core.PythonGame(game, spec, orders)
+
+
+def core_root(game: Game, state: State) -> Any:
+    """The engine's form of a state to search from."""
+    if isinstance(state, NativeState) and not isinstance(game.initial_state(), NativeState):
+        raise ValueError(f"this state is from another game: {state.game}")
     if game.is_terminal(state):
-        raise ValueError(f"action {action} is illegal: the game is over")
+        raise ValueError("the game is over in this state, so there is nothing to search")
     if game.player(state) == CHANCE:
-        legal = [outcome for outcome, _ in game.chance_outcomes(state)]
-    else:
-        legal = list(game.legal_actions(state))
-    if action not in legal:
-        shown = ", ".join(map(str, legal[:30])) + (", ..." if len(legal) > 30 else "")
-        raise ValueError(f"action {action} is illegal here; the legal ones are {shown}")
-    return action
+        raise ValueError("chance moves next in this state: play an outcome, and then search")
+    return game.unwrap(state) if isinstance(game, NativeGame) else state
+
+
+def user_state(game: Game, state: Any) -> State:
+    """The game's own form of a state that the engine hands back."""
+    return game.wrap(state) if isinstance(game, NativeGame) else state
+
+
+def _hint(given: object) -> str:
+    if isinstance(given, type) and issubclass(given, Game):
+        return f"; {given.__name__}() makes one"
+    return f"; make_game({given!r}) makes one" if isinstance(given, str) else ""
+
+
+def _truth(given: Any) -> bool:
+    return bool((False, True).index(given))  # bool("no") would be True
+
+
+def _read_spec(game: Game) -> _core.Spec:
+    readers: dict[str, Any] = {
+        "num_players": operator.index,
+        "num_actions": operator.index,
+        "observation_shape": lambda shape: [operator.index(extent) for extent in shape],
+        "value_range": lambda bounds: None if bounds is None else _core.Range(*bounds),
+        "zero_sum": _truth,
+        "step_rewards": _truth,
+        "discount": float,
+    }
+    spec = _core.Spec()
+    for name, read in readers.items():
+        if not hasattr(game, name):
+            raise GameError(f"{type(game).__name__} must set {name}")
+        try:
+            setattr(spec, name, read(getattr(game, name)))
+        except (TypeError, ValueError, OverflowError):
+            raise GameError(f"{name} cannot be {getattr(game, name)!r}") from None
+    return spec

@@ -8,8 +8,17 @@ from typing import Any, NoReturn, TypeVar
 import numpy as np
 
 from pymcts.errors import GameError
-from pymcts.games.answers import read_actions, read_array, read_numbers, read_outcomes, read_rewards
+from pymcts.games.answers import (
+    read_action_cells,
+    read_actions,
+    read_array,
+    read_cells,
+    read_numbers,
+    read_outcomes,
+    read_rewards,
+)
 from pymcts.games.game import CHANCE, Game, State
+from pymcts.games.grid import ActionCells, GridSpec
 
 _MAX_MOVES_SHOWN = 1000
 
@@ -40,7 +49,7 @@ class Probe:
         self.moves: list[int] = []
 
     def fail(self, method: str, problem: str) -> NoReturn:
-        raise GameError(f"{method} {problem}. {self._recipe()}")
+        raise GameError(f"{method} {problem}. {self._how_to_reproduce()}")
 
     def call(self, method: str, *arguments: Any) -> Any:
         try:
@@ -48,7 +57,7 @@ class Probe:
         except GameError as error:  # a native game's own checks
             self.fail(method, f"failed: {error}")
         except Exception as error:
-            error.add_note(f"Raised by {method}. {self._recipe()}")
+            error.add_note(f"Raised by {method}. {self._how_to_reproduce()}")
             raise
 
     def view(self, state: State) -> View:
@@ -75,6 +84,12 @@ class Probe:
             self.fail("key", f"gave a {type(key).__name__}, which cannot be hashed")
         return key
 
+    def cells(self, state: State, grid: GridSpec) -> str:
+        return self._read(read_cells, self.call("grid_cells", state), grid)
+
+    def action_cells(self, state: State, action: int, grid: GridSpec) -> ActionCells:
+        return self._read(read_action_cells, self.call("action_cells", state, action), grid)
+
     def find_mutator(self, methods: Iterable[str]) -> str | None:
         """The first of `methods` to change the state that the moves so far lead to."""
         state = self.call("initial_state")
@@ -87,7 +102,7 @@ class Probe:
                 return method
         return None
 
-    def _recipe(self) -> str:
+    def _how_to_reproduce(self) -> str:
         if not self.moves:
             return "To reproduce it, take the initial state"
         if len(self.moves) > _MAX_MOVES_SHOWN:
@@ -126,7 +141,7 @@ class Probe:
         try:
             return reader(*arguments)
         except GameError as error:
-            raise GameError(f"{error}. {self._recipe()}") from None
+            raise GameError(f"{error}. {self._how_to_reproduce()}") from None
 
 
 def _snapshot(state: State) -> bytes | str:

@@ -1,15 +1,21 @@
-"""From a game's name to the game, and back."""
+"""From a game's name to the game and back, and copies of a game in other processes."""
 
+import difflib
+import io
 import os
-from dataclasses import replace
+import pickle
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
+import cloudpickle
+
+from pymcts import _core
 from pymcts.errors import FileError
-from pymcts.games import plugin, python_file
+from pymcts.games.adapters import plugin, python_file
+from pymcts.games.adapters.openspiel import OpenSpielGame
 from pymcts.games.game import Game
-from pymcts.games.openspiel import OpenSpielGame
-from pymcts.games.origin import Code, Origin, construct
-from pymcts.games.origin import builtin_game as builtin_game
+from pymcts.games.native import BUILTIN, NativeGame
 from pymcts.games.spec import GameSpec, parse_spec
 
 
@@ -33,22 +39,80 @@ def describe_game(game: Game) -> str:
 
     It is the canonical string without folders, or the class's name if `make_game` was not used.
     """
-    origin: Origin | None = vars(game).get("_origin")
+    spec = spec_of(game)
+    return type(game).__name__ if spec is None else str(spec)
+
+
+def spec_of(game: Game) -> GameSpec | None:
+    """What `make_game` made the game from, without folders. None if it did not make the game."""
+    origin: _Origin | None = vars(game).get("_origin")
     if origin is None:
-        return type(game).__name__
+        return None
     spec = origin.spec
     if isinstance(game, OpenSpielGame):
-        return str(replace(spec, name=game.name))
+        return replace(spec, name=game.name)
     if spec.kind == "python":
         spec = replace(spec, class_name=type(game).__name__)
-    return str(replace(spec, name=Path(spec.name).name))
+    return replace(spec, name=Path(spec.name).name)
+
+
+def builtin_game(name: str, options: dict[str, str]) -> NativeGame:
+    if name not in BUILTIN:
+        close = difflib.get_close_matches(name.lower(), BUILTIN, n=1)
+        hint = f" (did you mean {close[0]!r}?)" if close else ""
+        raise ValueError(
+            f"unknown game {name!r}{hint}; choose {', '.join(BUILTIN)}, "
+            "openspiel:NAME, FILE.py:CLASS or FILE.cpp"
+        )
+    spec = GameSpec("builtin", name, options=options)
+    recreate = _remake, (str(spec), spec, None)
+    return NativeGame(_core.builtin_table(name, options), options, recreate)
+
+
+def as_seen_by(game: Game, trained_on: str) -> Game:
+    """The game with the input planes of a model that was trained on the named game.
+
+    Only Gomoku has a choice of planes. The game that is returned accepts the states of `game`.
+    """
+    try:
+        wanted = _gomoku_planes(parse_spec(trained_on))
+    except ValueError:  # A model may record any name, and this one is not Gomoku's.
+        return game
+    spec = spec_of(game)
+    if wanted is None or spec is None or _gomoku_planes(spec) in (None, wanted):
+        return game
+    return _gomoku_with_planes(str(spec), wanted)
+
+
+def _gomoku_planes(spec: GameSpec) -> str | None:
+    if (spec.kind, spec.name) != ("builtin", "gomoku"):
+        return None
+    planes = spec.options.get("planes")
+    return planes if planes in ("slap", "flipped") else "stones"
+
+
+def _gomoku_with_planes(name: str, planes: str) -> Game:
+    """Keeps the name of the original game, because a state is only accepted under its name."""
+    options = parse_spec(name).options | {"planes": planes}
+    recreate = _gomoku_with_planes, (name, planes)
+    return NativeGame(_core.builtin_table("gomoku", options), options, recreate)
+
+
+@dataclass(frozen=True)
+class _Code:
+    """A Python file or a compiled plug-in as it was loaded. The file may have changed since."""
+
+    path: Path
+    content: bytes
+    module: str = ""
+    """The name that a Python file runs under."""
 
 
 def _build(spec: GameSpec) -> Game:
-    return construct(spec, _read_code(spec) if spec.is_file else None)
+    return _construct(spec, _read_code(spec) if spec.is_file else None)
 
 
-def _read_code(spec: GameSpec) -> Code:
+def _read_code(spec: GameSpec) -> _Code:
     path = Path(spec.name)
     if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on an overlong name)
         raise FileError(f"there is no game file {path}")
@@ -59,5 +123,96 @@ def _read_code(spec: GameSpec) -> Code:
     except OSError as error:
         raise FileError(f"cannot read {path}: {error.strerror}") from error
     if spec.kind == "python":
-        return Code(path, content, python_file.module_name(path, content))
-    return Code(path, content)
+        return _Code(path, content, python_file.module_name(path, content))
+    return _Code(path, content)
+
+
+def _construct(spec: GameSpec, code: _Code | None) -> Game:
+    """The game that `spec` names. `code` is None for a built-in game or one of OpenSpiel's."""
+    game: Game
+    if code is None and spec.kind == "openspiel":
+        game = OpenSpielGame(spec.name)
+    elif code is None:
+        game = builtin_game(spec.name, spec.options)
+    elif spec.kind == "python":
+        module = python_file.run_file(code.path, code.content, code.module)
+        game = python_file.game_from(module, spec.class_name, spec.options)
+    else:
+        table = plugin.load_table(plugin.file_holding(code.content, code.path))
+        game = NativeGame(table, spec.options, (_remake, (str(spec), spec, code)))
+    vars(game)["_origin"] = _Origin(game, spec, code)
+    return game
+
+
+def _remake(_name: str, spec: GameSpec, code: _Code | None) -> Game:
+    """`_construct`, with the first argument that `NativeGame` expects."""
+    return _construct(spec, code)
+
+
+class _Origin:
+    """Pickles a game as its code, its options and its attributes.
+
+    The copy is constructed afresh before it gets the attributes, because a constructor may make
+    things that cannot be pickled, such as a lock or an open file.
+    """
+
+    def __init__(self, game: Game, spec: GameSpec, code: _Code | None) -> None:
+        self.spec = spec
+        self._code = code
+        self._constructed = dict(vars(game))
+
+    def reduce(self, game: Game) -> tuple[Any, ...]:
+        attributes = {name: value for name, value in vars(game).items() if name != "_origin"}
+        remade = [name for name in attributes if self._is_left_to_constructor(game, name)]
+        sent = {name: value for name, value in attributes.items() if name not in remade}
+        return _restore, (self.spec, self._code, remade, _dumps(sent, game))
+
+    def _is_left_to_constructor(self, game: Game, name: str) -> bool:
+        value = vars(game)[name]
+        if name not in self._constructed or value is not self._constructed[name]:
+            return False
+        if self.spec.kind != "python":
+            return True
+        # A user's constructor may draw random numbers, and its objects may have been changed in
+        # place since. So everything that can be pickled is sent.
+        try:
+            _dumps(value, game)
+        except Exception:  # Each type has its own way to refuse.
+            return True
+        return False
+
+
+def _restore(spec: GameSpec, code: _Code | None, remade: list[str], sent: bytes) -> Game:
+    game = _construct(spec, code)
+    attributes = vars(game)
+    for name in attributes.keys() - {"_origin", *remade}:
+        del attributes[name]
+    attributes.update(_Unpickler(sent, game).load())
+    return game
+
+
+def _dumps(value: object, game: Game) -> bytes:
+    _Pickler(file := io.BytesIO(), game).dump(value)
+    return file.getvalue()
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """Writes a placeholder where an attribute refers to the game, as a bound method does."""
+
+    def __init__(self, file: io.BytesIO, game: Game) -> None:
+        super().__init__(file)
+        self._game = game
+
+    def persistent_id(self, value: object) -> str | None:
+        return "game" if value is self._game else None
+
+
+class _Unpickler(pickle.Unpickler):
+    """Puts the new game where the placeholders are."""
+
+    def __init__(self, content: bytes, game: Game) -> None:
+        super().__init__(io.BytesIO(content))
+        self._game = game
+
+    def persistent_load(self, _placeholder: object) -> Game:
+        return self._game

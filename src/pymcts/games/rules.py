@@ -65,7 +65,7 @@ class Rules:
 
 
 def _attributes(game: Game) -> dict[str, Any]:
-    """Without the symmetries: to declare them later changes no rule."""
+    """The symmetries and the grid are left out, because declaring them changes no rule."""
     return {
         "num_players": int(game.num_players),
         "num_actions": int(game.num_actions),
@@ -127,7 +127,7 @@ def _weights(count: int) -> NDArray[np.float64]:
 
 
 def _first_difference(found: Answers, expected: Answers) -> str | None:
-    """A method is missing from either only after one that differs."""
+    """Both list the same methods, up to the first answer that differs."""
     for method, answer in found.items():
         if not _alike(method, answer, expected[method]):
             if method in ("is_terminal", "rewards", "player"):

@@ -18,7 +18,6 @@ from pymcts.search.replies import check_priors, numbers, one_value, split_reply
 from pymcts.search.results import warn_if_cut_off
 from pymcts.search.session import Answer, Session
 from pymcts.search.settings import available_cores, core_rule, fill
-from pymcts.search.variants import pure_config
 
 __all__ = [
     "MCTS",

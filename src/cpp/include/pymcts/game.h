@@ -24,6 +24,13 @@
 //                                                      // reward, or is -1; spares the network
 //     State playout(State, pymcts::Random&) const;     // the end of a uniformly random game
 //
+// A board game may state its grid, and then needs no `render`:
+//
+//     pymcts::GridSpec grid_spec() const;
+//     std::string grid_cells(const State&) const;      // a character for each cell
+//     pymcts::ActionCells action_cells(const State&, int action) const;
+//                                                      // default: action n fills cell n, if any
+//
 // Several threads call these at once. Include <pymcts/plugin.h> to export the struct.
 #pragma once
 
@@ -47,6 +54,7 @@ namespace pymcts {
 using Action = uint16_t;
 
 inline constexpr int kChance = -1;
+inline constexpr int kNoCell = -1;
 inline constexpr int kMaxActions = 65535;
 inline constexpr int kMaxPlayers = 16;
 
@@ -75,6 +83,27 @@ struct Spec {
 struct Symmetry {
   std::vector<int> observation;
   std::vector<int> actions;
+};
+
+// A board. Its cells are numbered row * columns + column, from the top left. In `grid_cells`, a
+// cell is '.' when empty, ' ' when the game never uses it, and otherwise the letter of a piece.
+struct GridSpec {
+  // A function, because GCC 12 crashes on such a list as a member's default.
+  static std::vector<std::string> stones() { return {"X", "O"}; }
+
+  int rows = 0;
+  int columns = 0;
+  std::vector<std::string> pieces = stones();  // for each seat, a letter for each kind of piece
+  std::string neutral = {};                    // the letters of pieces that belong to no seat
+  bool hexagonal = false;                      // each row lies half a cell right of the one above
+  std::vector<std::string> row_names = {};     // from the top; by default 1, 2, 3...
+  std::string column_names = {};               // a character each; by default a, b, c...
+};
+
+// The cell that an action takes a piece from, and the cell that it puts one on.
+struct ActionCells {
+  int from = kNoCell;
+  int to = kNoCell;
 };
 
 // Collects the legal actions of one state.

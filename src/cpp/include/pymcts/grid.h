@@ -63,6 +63,14 @@ inline std::string cell_name(int cell, int width) {
   return static_cast<char>('a' + cell % width) + std::to_string(cell / width + 1);
 }
 
+// Lists `mark(row, column)` for each cell, as `grid_cells` returns them.
+template <class Mark>
+std::string list_cells(int height, int width, Mark mark) {
+  std::string cells;
+  for (int cell = 0; cell < height * width; ++cell) cells += mark(cell / width, cell % width);
+  return cells;
+}
+
 // Draws `mark(row, column)` for each cell, row 1 on top, labelled to match cell_name.
 template <class Mark>
 std::string render_grid(int height, int width, Mark mark) {

@@ -70,6 +70,31 @@ class Exported {
         sink(to, of(game).action_name(at(state), action).c_str());
       };
     }
+    if constexpr (requires { &G::grid_spec; }) add_grid(table);
+  }
+
+  static constexpr void add_grid(GameTable& table) {
+    table.grid_spec = [](const void* game, TextSink sink, GridInfo* info) {
+      const GridSpec grid = of(game).grid_spec();
+      info->rows = grid.rows;
+      info->columns = grid.columns;
+      info->hexagonal = grid.hexagonal;
+      for (const std::string& letters : grid.pieces) sink(info->pieces, letters.c_str());
+      sink(info->neutral, grid.neutral.c_str());
+      for (const std::string& name : grid.row_names) sink(info->row_names, name.c_str());
+      sink(info->column_names, grid.column_names.c_str());
+    };
+    table.grid_cells = [](const void* game, const void* state, TextSink sink, void* to) {
+      sink(to, of(game).grid_cells(at(state)).c_str());
+    };
+    if constexpr (requires { &G::action_cells; }) {
+      table.action_cells = [](const void* game, const void* state, int action, int32_t* from,
+                              int32_t* to) {
+        const ActionCells cells = of(game).action_cells(at(state), action);
+        *from = cells.from;
+        *to = cells.to;
+      };
+    }
   }
 
   explicit Exported(Options& options) : game_(construct(options)), spec_(game_.spec()) {

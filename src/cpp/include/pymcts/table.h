@@ -6,8 +6,9 @@
 
 namespace pymcts {
 
-// Raised by any change to the types in this file, or to the numbers that Random draws.
-inline constexpr uint32_t kTableVersion = 1;
+// A new version only adds entries at the end of GameTable, so that older plug-ins keep working.
+// Nothing else in this file may change, nor may the numbers that Random draws.
+inline constexpr uint32_t kTableVersion = 2;
 
 // What `arrive` returns, in place of a seat, when the game is over.
 inline constexpr int kTerminal = -2;
@@ -22,6 +23,13 @@ struct GameInfo {
   bool bounded, zero_sum, step_rewards;
   float low, high;
   double discount;
+};
+
+// The game fills in the numbers, and sends each text of its GridSpec to the target of that name.
+struct GridInfo {
+  int32_t rows, columns;
+  bool hexagonal;
+  void *pieces, *neutral, *row_names, *column_names;
 };
 
 class Random;  // one uint64_t
@@ -57,6 +65,11 @@ struct GameTable {
   int (*winning_action)(const void* game, const void* state);
   void (*render)(const void* game, const void* state, TextSink sink, void* target);
   void (*action_name)(const void* game, const void* state, int action, TextSink sink, void* target);
+
+  // Optional, since version 2.
+  void (*grid_spec)(const void* game, TextSink sink, GridInfo* info);
+  void (*grid_cells)(const void* game, const void* state, TextSink sink, void* target);
+  void (*action_cells)(const void* game, const void* state, int action, int32_t* from, int32_t* to);
 };
 
 }  // namespace pymcts

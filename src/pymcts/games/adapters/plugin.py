@@ -20,9 +20,10 @@ import platformdirs
 from pymcts import _core
 from pymcts.errors import FileError, GameError
 
-# No -march=native: machines of different kinds may share one cache. No fused multiply-add, as in
-# the engine, so that they agree too. On Windows, ctypes would not find MinGW's own libraries.
+# On Windows the link is static, because ctypes would not find MinGW's own libraries.
 _LINKING = ("-shared", "-fvisibility=hidden", "-static" if os.name == "nt" else "-fPIC")
+# Machines of different kinds may share one cache, so there is no -march=native. Fused multiply-add
+# is off, as it is in the engine, so that all machines round alike.
 _FLAGS = ("-xc++", "-std=c++20", "-O3", "-ffp-contract=off", *_LINKING)
 _INCLUDE = re.compile(rb'#\s*include\s*"([^"\n\0]+)"')
 _MAX_ERROR_LINES = 40
@@ -79,16 +80,16 @@ def load_table(library: Path) -> int:
     export.restype = ctypes.c_void_p
     address: int = export()
     version = ctypes.c_uint32.from_address(address).value
-    if version != _core.TABLE_VERSION:
+    if not 1 <= version <= _core.TABLE_VERSION:
         raise GameError(
-            f"{library} has game table version {version}, and this pymcts reads version "
+            f"{library} has game table version {version}, and this pymcts reads versions 1 to "
             f"{_core.TABLE_VERSION}; compile it again with the headers in {get_include()}"
         )
     return address
 
 
 def _open(library: Path) -> ctypes.CDLL:
-    """The system answers a path that it has loaded with the old code, whatever the file holds."""
+    """Refuses a file that has changed since it was loaded: the system would keep the old code."""
     digest = hashlib.sha256(library.read_bytes()).digest()
     opened = ctypes.CDLL(str(library))
     if _loaded.setdefault(library, digest) != digest:

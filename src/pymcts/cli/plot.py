@@ -9,8 +9,9 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Circle
 
 from pymcts._support.files import save_figure
-from pymcts.cli.analysis import Analysis, Candidate
-from pymcts.cli.board import EMPTY, Board, Place, characters
+from pymcts.cli.analyse import Analysis, Candidate
+from pymcts.cli.board import Board
+from pymcts.games import EMPTY, TextPosition
 
 _STONES = {"x": "#222222", "b": "#222222", "o": "white", "w": "white"}
 _WOOD = "#e6c78a"
@@ -28,7 +29,7 @@ def plot_analysis(analysis: Analysis, board: Board, title: str, path: Path) -> N
         position = board.text(analysis.line).plain
         left.text(0.5, 0.5, position, family="monospace", ha="center", va="center", ma="left")
     _draw_bars(right, analysis.candidates)
-    figure.suptitle(f"{title}\n{analysis.verdict}")
+    figure.suptitle(f"{title}\n{analysis.assessment}")
     figure.supxlabel(textwrap.fill(analysis.main_line_text, 110), fontsize="medium")
     save_figure(figure, path)
 
@@ -42,7 +43,7 @@ class _BoardDrawing:
         self._font = min(14, 0.33 * _BOARD_POINTS / extent)
 
     def draw(self, analysis: Analysis) -> None:
-        shown = characters(analysis.line)
+        shown = self._board.characters(analysis.line)
         for place, char in shown.items():
             if place not in self._board.cells:
                 self._write(place, char, "dimgray")
@@ -60,7 +61,7 @@ class _BoardDrawing:
     def _mark(self, analysis: Analysis) -> None:
         marked = set()
         for move in analysis.candidates:
-            origin, cell = self._board.trace(analysis.line, analysis.line.after(move.action))
+            origin, cell = self._board.trace(analysis.line, move.action)
             if cell is None:
                 continue
             if origin:
@@ -72,13 +73,15 @@ class _BoardDrawing:
                 self._disc(cell, _shade(move), edge="#1f5fa8")
                 self._write(cell, f"{move.policy:.0%}", "black")
 
-    def _at(self, place: Place) -> tuple[float, float]:
+    def _at(self, place: TextPosition) -> tuple[float, float]:
         return place[1] / self._stride, place[0]
 
-    def _disc(self, place: Place, colour: object, radius: float = 0.43, edge: str = "k") -> None:
+    def _disc(
+        self, place: TextPosition, colour: object, radius: float = 0.43, edge: str = "k"
+    ) -> None:
         self._axes.add_patch(Circle(self._at(place), radius, facecolor=colour, edgecolor=edge))
 
-    def _write(self, place: Place, text: str, colour: str) -> None:
+    def _write(self, place: TextPosition, text: str, colour: str) -> None:
         x, y = self._at(place)
         self._axes.text(x, y, text, color=colour, size=self._font, ha="center", va="center")
 

@@ -1,18 +1,23 @@
-"""OpenSpiel's sequential games of perfect information."""
+"""Loads OpenSpiel's games, and adapts the sequential ones of perfect information."""
 
+import difflib
+import functools
 import hashlib
+import importlib
 import math
-from collections.abc import Hashable, Sequence
+import re
+import subprocess
+import sys
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pymcts._support.optional import require
 from pymcts.errors import GameError
-from pymcts.games.game import CHANCE, Game
-from pymcts.games.native import legal_action
-from pymcts.games.openspiel_loader import load_openspiel
+from pymcts.games.game import CHANCE, Game, legal_action
 
 _USE_REGRET = "a tree search cannot play it; see `pymcts regret`"
 # Registered as games of perfect information, though the state holds what the player must guess.
@@ -21,6 +26,21 @@ _SECRETLY_HIDDEN = "python_hangman"
 _UNSAFE_TO_CLONE = "morpion_solitaire"
 # With three or four players it lists a jump twice, if either of two pawns can be jumped.
 _REPEATS_ACTIONS = "quoridor"
+
+_TRIAL_SECONDS = 60
+_UNPLAYABLE = 65  # the trial's exit status, after it has printed the reason
+_TRIAL = f"""
+import sys, pyspiel
+if sys.argv[1].partition("(")[0] in pyspiel.registered_names():
+    try:
+        game = pyspiel.load_game(sys.argv[1])
+        state, kind = game.new_initial_state(), game.get_type()
+        if kind.dynamics.name == "SEQUENTIAL" and state.legal_actions():
+            state.apply_action(state.legal_actions()[0])
+    except Exception as error:
+        print(str(error).partition("Available games")[0].strip() or repr(error), end="")
+        sys.exit({_UNPLAYABLE})
+"""
 
 
 @dataclass(eq=False, slots=True)
@@ -106,7 +126,7 @@ class OpenSpielGame(Game):
         return self.observe_state(self._own(position).state)
 
     def observe_state(self, state: Any) -> NDArray[np.float32]:
-        """Of a pyspiel.State."""
+        """The observation of a pyspiel.State."""
         mover = max(state.current_player(), 0)
         observation = np.zeros(self.observation_shape, np.float32)
         observation.reshape(-1)[: self._tensor_size] = self._tensor(state, mover)
@@ -152,6 +172,38 @@ class OpenSpielGame(Game):
         return np.bincount(played, minlength=self.num_actions)
 
 
+def load_openspiel(name: str, refuse: Callable[[str, Any], None]) -> Any:
+    """The pyspiel.Game. `refuse(name, game_type)` raises for a kind that the caller cannot use."""
+    require("a game from OpenSpiel", "pyspiel", pip="open_spiel", error=GameError)
+    import pyspiel
+
+    name = re.sub(r"\s*([(,=)])\s*", r"\1", name).removesuffix("()")
+    short_name = name.partition("(")[0]
+    if short_name not in pyspiel.registered_names():
+        importlib.import_module("open_spiel.python.games")  # registers those written in Python
+    kinds = {kind.short_name: kind for kind in pyspiel.registered_games()}
+    if short_name not in kinds:
+        close = difflib.get_close_matches(short_name, kinds)
+        hint = f"; did you mean {' or '.join(close)}?" if close else ""
+        raise ValueError(f"OpenSpiel has no game {short_name!r}{hint}")
+
+    # A wrapper, such as misere(game=...), has its true kind only once it is loaded.
+    kind = kinds[short_name]
+    if kind.default_loadable:
+        refuse(name, kind)
+    elif name == short_name:
+        takes = ", ".join(kind.parameter_specification)
+        raise ValueError(f"openspiel:{name} needs parameters, in brackets; it takes {takes}")
+    if name != short_name:
+        _try_in_another_process(name)
+    try:
+        game = pyspiel.load_game(name)
+    except pyspiel.SpielError as error:
+        raise ValueError(f"OpenSpiel cannot play {name!r}: {error}") from None
+    refuse(name, game.get_type())
+    return game
+
+
 def refuse_unsearchable(name: str, kind: Any) -> None:
     if kind.dynamics.name == "MEAN_FIELD":
         reason = "is a mean-field game, in which a population moves and not a player"
@@ -164,3 +216,17 @@ def refuse_unsearchable(name: str, kind: Any) -> None:
     else:
         return
     raise GameError(f"openspiel:{name} {reason}")
+
+
+@functools.lru_cache
+def _try_in_another_process(name: str) -> None:
+    """Some parameters, such as connect_four(rows=0), crash OpenSpiel and its process."""
+    command = [sys.executable, "-P", "-c", _TRIAL, name]
+    try:
+        trial = subprocess.run(command, capture_output=True, timeout=_TRIAL_SECONDS, check=False)
+    except subprocess.TimeoutExpired:
+        raise ValueError(f"OpenSpiel did not start {name!r} within {_TRIAL_SECONDS} s") from None
+    if trial.returncode == _UNPLAYABLE:
+        raise ValueError(f"OpenSpiel cannot play {name!r}: {trial.stdout.decode(errors='replace')}")
+    if trial.returncode not in (0, 1):  # 1: only this process can import pyspiel
+        raise ValueError(f"OpenSpiel crashes on {name!r}; check its parameters")

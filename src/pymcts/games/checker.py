@@ -9,13 +9,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pymcts._support.arguments import real, whole
+from pymcts.errors import GameError
 from pymcts.games.answers import TOLERANCE
-from pymcts.games.bridge import core_game
-from pymcts.games.check_symmetry import Mirror, check_group
-from pymcts.games.game import CHANCE, Game, State
+from pymcts.games.game import CHANCE, Game, State, stated_grid, symmetry_group
+from pymcts.games.grid import EMPTY, UNUSED, GridSpec
+from pymcts.games.native import core_game
 from pymcts.games.probe import Probe, View
 
 _MAX_KEYS = 200_000
+_MAX_CANDIDATES = 64
 _ROUNDING = 1e-6  # of float32, after a few operations
 
 
@@ -46,7 +48,13 @@ def check_game(
     limit = math.inf if seconds is None else real("seconds", seconds, exclusive=True)
     rng = random.Random(whole("seed", seed, 0, 2**64 - 1))
     core_game(game)  # checks the attributes
-    check_group(game)
+    _check_group(game)
+    grid = stated_grid(game)
+    if grid and len(grid.pieces) != game.num_players:
+        raise GameError(
+            f"grid_spec has pieces for {len(grid.pieces)} seats, and num_players is "
+            f"{game.num_players}"
+        )
 
     deadline = time.monotonic() + limit
     keys, sums = _Keys(), _Sums()
@@ -55,7 +63,7 @@ def check_game(
         # Every symmetry in the first game, then one at a time.
         indices = range(len(game.symmetries))
         mirrored = rng.sample(indices, 1) if lengths and indices else list(indices)
-        line = _Line(game, keys, sums, mirrored)
+        line = _CheckedGame(game, keys, sums, mirrored)
         while not line.view.is_terminal:
             if line.plies == max_plies:
                 line.probe.fail("is_terminal", f"is still False after {max_plies:,} random moves")
@@ -67,6 +75,18 @@ def check_game(
         lengths.append(line.plies)
     sums.check()
     return CheckReport(games, sum(lengths), max(lengths))
+
+
+def _check_group(game: Game) -> None:
+    """Checks that no symmetry is missing."""
+    known = {(s.observation.tobytes(), s.actions.tobytes()) for s in symmetry_group(game)}
+    for i, first in enumerate(game.symmetries):
+        for j, second in enumerate(game.symmetries):
+            observation = first.observation[second.observation]
+            if (observation.tobytes(), first.actions[second.actions].tobytes()) not in known:
+                raise GameError(
+                    f"symmetries lacks what symmetries[{i}] and then symmetries[{j}] give together"
+                )
 
 
 def _random_move(view: View, rng: random.Random) -> int:
@@ -87,7 +107,7 @@ class _Keys:
         if key is None:
             return
         if move is None and not view.is_terminal:
-            view = replace(view, rewards=())  # they belong to the way here, not to what follows
+            view = replace(view, rewards=())  # they depend on the last move, and the key need not
         entry = (hash(view), probe.moves, len(probe.moves))
         remember = self._seen.setdefault if len(self._seen) < _MAX_KEYS else self._seen.get
         first, moves, length = remember((key, move), entry)
@@ -102,7 +122,7 @@ class _Sums:
     """Checks that a zero-sum game's rewards sum to 0, whatever their unit.
 
     A draw may leave a remainder from rounding and nothing else, which is small only beside the
-    rewards of other games. So the verdict waits until all have been played.
+    rewards of other games. So the sums are judged after all games have been played.
     """
 
     def __init__(self) -> None:
@@ -127,20 +147,105 @@ class _Sums:
             )
 
 
-class _Line:
-    """One game under inspection."""
+class _Board:
+    """Checks that the stated cells of each move are the ones that change on the stated grid."""
+
+    def __init__(self, probe: Probe, grid: GridSpec, initial: State) -> None:
+        self._probe, self._grid = probe, grid
+        self._cells = probe.cells(initial, grid)
+
+    def follow(self, parent: State, mover: int | None, move: int, child: State) -> None:
+        probe, before = self._probe, self._cells
+        self._cells = after = probe.cells(child, self._grid)
+        changed = [cell for cell, old in enumerate(before) if after[cell] != old]
+        for cell in changed:
+            if UNUSED in (before[cell], after[cell]):
+                probe.fail(
+                    "grid_cells", f"gave ' ' for cell {cell}, which is in use at other times"
+                )
+        if mover == CHANCE:
+            return
+        source, target = probe.action_cells(parent, move, self._grid)
+        if source is not None and (source not in changed or before[source] == EMPTY):
+            probe.fail(
+                "action_cells", f"says that the last move leaves cell {source}, but it did not"
+            )
+        filled = [cell for cell in changed if after[cell] != EMPTY]
+        suicide = changed and not filled  # As in Go, the new piece may be captured at once.
+        if target is not None and target not in filled and not suicide:
+            probe.fail(
+                "action_cells",
+                f"says that the last move fills cell {target}, but grid_cells shows new pieces on "
+                f"{filled or 'no cell'}",
+            )
+
+
+class _Mirror:
+    """Checks one symmetry: the images of the moves must lead to the images of the states."""
+
+    def __init__(self, original: Probe, index: int, initial: View) -> None:
+        self._original = original
+        self._name = f"symmetries[{index}]"
+        self._symmetry = original.game.symmetries[index]
+        self._image_of_action: list[int] = np.argsort(self._symmetry.actions).tolist()
+        self._probe = Probe(original.game)
+        # Symmetries do not say how chance outcomes map, so all that fit so far are followed.
+        self._candidates: list[tuple[State, View]] = []
+        self._keep_images_of(initial, [self._probe.call("initial_state")])
+
+    def follow(self, move: int, view: View) -> None:
+        """Plays the image of `move`, which led the original to `view`."""
+        if not 0 < len(self._candidates) <= _MAX_CANDIDATES:
+            return
+        children = []
+        for state, mine in self._candidates:
+            moves = (
+                [outcome for outcome, chance in mine.chance_outcomes if chance > 0]
+                if mine.player == CHANCE
+                else [self._image_of_action[move]]
+            )
+            children += [self._probe.call("next_state", state, image) for image in moves]
+        self._probe.moves.append(moves[0])
+        self._keep_images_of(view, children)
+
+    def _keep_images_of(self, view: View, states: list[State]) -> None:
+        observation = np.frombuffer(view.observe, np.float32)
+        expected = replace(
+            view,
+            legal_actions=tuple(sorted(self._image_of_action[a] for a in view.legal_actions)),
+            observe=observation[self._symmetry.observation].tobytes() if view.observe else b"",
+        )
+        seen = [(state, self._probe.view(state)) for state in states]
+        differences = [_difference(expected, mine) for _, mine in seen]
+        self._candidates = [pair for pair, name in zip(seen, differences, strict=True) if not name]
+        if not self._candidates:
+            self._original.fail(
+                self._name,
+                f"does not commute with moves: after the images of the moves, {differences[0]} "
+                "does not give the image of its answer",
+            )
+
+
+def _difference(expected: View, found: View) -> str | None:
+    return expected.difference(replace(found, chance_outcomes=expected.chance_outcomes))
+
+
+class _CheckedGame:
+    """One random game, in which every state and every move is checked."""
 
     def __init__(self, game: Game, keys: _Keys, sums: _Sums, symmetries: list[int]) -> None:
         self.probe = Probe(game)
         self._keys = keys
         self._sums = sums
         self._rewards: list[tuple[float, ...]] = []
-        self._enter(self.probe.call("initial_state"))
+        initial = self.probe.call("initial_state")
+        self._board = _Board(self.probe, game.grid_spec, initial) if game.grid_spec else None
+        self._enter(initial)
         if method := self.view.difference(self.probe.view(self.probe.call("initial_state"))):
             self.probe.fail("initial_state", f"is random, as {method} shows; use CHANCE instead")
         if self.view.is_terminal:
             self.probe.fail("is_terminal", "is True before the first move")
-        self._mirrors = [Mirror(self.probe, index, self.view) for index in symmetries]
+        self._mirrors = [_Mirror(self.probe, index, self.view) for index in symmetries]
 
     @property
     def plies(self) -> int:
@@ -149,13 +254,15 @@ class _Line:
     def play(self, move: int) -> None:
         probe, parent, view, key = self.probe, self._state, self.view, self._key
         probe.call("action_name", parent, move)
-        marks = self._marks(parent)
+        fingerprint = self._fingerprint(parent)
         probe.moves.append(move)
         child = probe.call("next_state", parent, move)
         if child is None and parent is not None:
             probe.fail("next_state", "gave None, not a new state")
-        if self._marks(parent) != marks or probe.view(parent) != view:
+        if self._fingerprint(parent) != fingerprint or probe.view(parent) != view:
             probe.fail("next_state", "changed the state that it was given; copy it first")
+        if self._board:
+            self._board.follow(parent, view.player, move, child)
         self._enter(child)
         if method := self.view.difference(probe.view(probe.call("next_state", parent, move))):
             probe.fail(
@@ -187,16 +294,19 @@ class _Line:
 
     def _enter(self, state: State) -> None:
         probe = self.probe
-        marks = self._marks(state)
+        fingerprint = self._fingerprint(state)
         self._state, self.view, self._key = state, probe.view(state), probe.key(state)
-        unsteady = "key" if self._marks(state)[0] != marks[0] else None
-        if self._marks(state) != marks or (unsteady := self.view.difference(probe.view(state))):
+        unsteady = "key" if self._fingerprint(state)[0] != fingerprint[0] else None
+        if self._fingerprint(state) != fingerprint or (
+            unsteady := self.view.difference(probe.view(state))
+        ):
             asked = [name for name, answer in vars(self.view).items() if answer not in ((), b"")]
-            if method := probe.find_mutator([*asked, "key", "render"]):
+            asked += ["key", "grid_cells", "render"] if self._board else ["key", "render"]
+            if method := probe.find_mutator(asked):
                 probe.fail(method, "changed the state that it was given")
             probe.fail(unsteady or "render", "gave two different answers for one state")
         self._keys.record(probe, self._key, None, self.view)
 
-    def _marks(self, state: State) -> tuple[int, str]:
-        """They also show changes to the parts of a state that its view leaves out."""
+    def _fingerprint(self, state: State) -> tuple[int, str]:
+        """Also reveals changes to the parts of a state that its view leaves out."""
         return hash(self.probe.key(state)), self.probe.call("render", state)

@@ -1,0 +1,1 @@
+"""Games from elsewhere: OpenSpiel, a C++ plug-in, or a Python file."""
