@@ -4,6 +4,7 @@ import json
 import random
 import signal
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, settings
@@ -53,7 +54,8 @@ def ctrl_c_after(monkeypatch):
             if next(counted) == games:
                 signal.raise_signal(number)
 
-        monkeypatch.setattr(arena, "progress", lambda *_: contextlib.nullcontext(advance))
+        bar = SimpleNamespace(advance=advance)
+        monkeypatch.setattr(arena, "progress", lambda *_: contextlib.nullcontext(bar))
 
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     yield arrange
