@@ -69,16 +69,14 @@ def play_match(
     scored: Counter[float] = Counter()
 
     def so_far() -> Match:
-        ordered = tuple(
-            sorted(_with_lowest_returns(game, records), key=lambda record: record.opening)
-        )
+        ordered = sorted(_with_lowest_returns(game, records), key=lambda record: record.opening)
         return Match(
             game=describe_game(game),
             players=names,
             seed=seed,
             opening_moves=opening_moves,
             max_moves=max_moves,
-            records=ordered,
+            records=tuple(ordered),
         )
 
     step = max(1, (_GAMES_BETWEEN_TESTS if sprt else _GAMES_AT_ONCE) // per_opening)

@@ -160,15 +160,13 @@ class _Board:
         changed = [cell for cell, old in enumerate(before) if after[cell] != old]
         for cell in changed:
             if UNUSED in (before[cell], after[cell]):
-                probe.fail(
-                    "grid_cells", f"gave ' ' for cell {cell}, which is in use at other times"
-                )
+                probe.fail("grid_cells", f"gave ' ' for cell {cell}, which the game uses")
         if mover == CHANCE:
             return
         source, target = probe.action_cells(parent, move, self._grid)
         if source is not None and (source not in changed or before[source] == EMPTY):
             probe.fail(
-                "action_cells", f"says that the last move leaves cell {source}, but it did not"
+                "action_cells", f"says that the last move leaves cell {source}, but it does not"
             )
         filled = [cell for cell in changed if after[cell] != EMPTY]
         suicide = changed and not filled  # As in Go, the new piece may be captured at once.
@@ -294,12 +292,11 @@ class _CheckedGame:
 
     def _enter(self, state: State) -> None:
         probe = self.probe
-        fingerprint = self._fingerprint(state)
+        before = self._fingerprint(state)
         self._state, self.view, self._key = state, probe.view(state), probe.key(state)
-        unsteady = "key" if self._fingerprint(state)[0] != fingerprint[0] else None
-        if self._fingerprint(state) != fingerprint or (
-            unsteady := self.view.difference(probe.view(state))
-        ):
+        after = self._fingerprint(state)
+        unsteady = "key" if after[0] != before[0] else None
+        if after != before or (unsteady := self.view.difference(probe.view(state))):
             asked = [name for name, answer in vars(self.view).items() if answer not in ((), b"")]
             asked += ["key", "grid_cells", "render"] if self._board else ["key", "render"]
             if method := probe.find_mutator(asked):

@@ -66,19 +66,20 @@ def cell_characters(grid: GridSpec) -> str:
 
 def draw_grid(grid: GridSpec, cells: str) -> str:
     """The cells with spaces between them, and the names of the rows and columns."""
+    margins, width = _margins(grid), grid.columns
     lines = [
-        name.rjust(_margin(grid, row)) + _spaced(cells[row * grid.columns :][: grid.columns])
+        name.rjust(margins[row]) + _spaced(cells[row * width : (row + 1) * width])
         for row, name in enumerate(grid.row_names)
     ]
     if _names_on_top(grid):
-        return "\n".join([" " * _margin(grid, 0) + _spaced(grid.column_names), *lines])
-    return "\n".join([*lines, " " * _margin(grid, grid.rows - 1) + _spaced(grid.column_names)])
+        return "\n".join([" " * margins[0] + _spaced(grid.column_names), *lines])
+    return "\n".join([*lines, " " * margins[-1] + _spaced(grid.column_names)])
 
 
 def text_position(grid: GridSpec, cell: int) -> TextPosition:
     """Where `draw_grid` puts a cell."""
     row, column = divmod(cell, grid.columns)
-    return row + _names_on_top(grid), _margin(grid, row) + 2 * column + 1
+    return row + _names_on_top(grid), _margins(grid)[row] + 2 * column + 1
 
 
 def _names_on_top(grid: GridSpec) -> bool:
@@ -86,10 +87,11 @@ def _names_on_top(grid: GridSpec) -> bool:
     return grid.row_names[0] == "1"
 
 
-def _margin(grid: GridSpec, row: int) -> int:
-    """The width of all that is left of a row's cells."""
+def _margins(grid: GridSpec) -> list[int]:
+    """For each row, the width of all that is left of its cells."""
     longest = max(map(len, grid.row_names))
-    return (max(longest, 2) if longest else 0) + (row if grid.hexagonal else 0)
+    names = max(longest, 2) if longest else 0
+    return [names + (row if grid.hexagonal else 0) for row in range(grid.rows)]
 
 
 def _spaced(characters: str) -> str:
