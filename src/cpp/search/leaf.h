@@ -40,16 +40,27 @@ struct alignas(64) Leaf {
     actions.resize(priors.size());
   }
 
+  // Forgets what the last descent found.
+  void reset() {
+    kind = Kind::kOpen;
+    discount.reset();
+    num_moves = 0;
+    unfinished.reset();
+    unfinished_share = 0;
+  }
+
   std::vector<Step> path;  // empty for the root's own evaluation
   uint64_t seed = 0;       // for a rollout
 
-  // Written by Search::examine.
+  // Written by Search::examine, or by a backend that has its own model of the game.
   StateBuffer state;
   StateBuffer next_state;  // after the winning action
   Kind kind = Kind::kOpen;
   int player = 0;
   uint64_t key = 0;                         // if positions are shared
   std::array<float, kMaxPlayers> payoff{};  // as Node::payoff
+  // With step rewards: replaces the game's discount for the step into this leaf.
+  std::optional<float> discount;
 
   // The evaluation. With no moves, the node gets uniform priors if it is visited again.
   int num_moves = 0;

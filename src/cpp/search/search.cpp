@@ -76,15 +76,23 @@ void Search::advance(int action) {
     return set_root(scratch_.state.get());
   }
   tree_.keep_subtree(child);
-  // The extents keep their widths, in the terms of the new root.
-  for (int seat = 0; !context_.bounded && seat < game_->spec.num_players; ++seat) {
-    const double reward = game_->spec.step_rewards ? tree_.payoff(tree_[0])[seat] : 0;
-    Extent& extent = context_.extents[seat];
-    for (double* end : {&extent.low, &extent.high}) *end = (*end - reward) / game_->spec.discount;
-  }
+  if (!context_.bounded) move_extents_to(tree_[0]);
   root_state_.swap(scratch_.state);
   forget_root();
   context_.root = 0;
+}
+
+// The extents hold returns from the old root. This takes the step into the new one out of them.
+void Search::move_extents_to(const Node& new_root) {
+  const double discount = tree_.discount(new_root);
+  for (int seat = 0; seat < game_->spec.num_players; ++seat) {
+    const double reward = game_->spec.step_rewards ? tree_.payoff(new_root)[seat] : 0;
+    const Extent old = std::exchange(context_.extents[seat], {});
+    if (old.empty() || discount == 0) continue;
+    for (const double end : {old.low, old.high}) {
+      context_.extents[seat].include((end - reward) / discount);
+    }
+  }
 }
 
 void Search::refresh_root(std::span<const double> priors, double value) {
@@ -228,9 +236,7 @@ Index Search::find(uint64_t key) const {
 std::vector<int> Search::actions_to(const Leaf& leaf) const {
   std::vector<int> actions;
   actions.reserve(leaf.path.size());
-  for (const auto [index, edge_index] : leaf.path) {
-    actions.push_back(tree_.action(tree_[index], tree_.edges(tree_[index])[edge_index].move));
-  }
+  for (const Step step : leaf.path) actions.push_back(action_of(step));
   return actions;
 }
 

@@ -83,6 +83,9 @@ class Search {
   Index root() const { return context_.root; }
   // The node of a shared position, or kNone.
   Index find(uint64_t key) const;
+  // Where a pending leaf, other than the root, comes from. The state moves when the tree grows.
+  const void* parent_state(const Leaf& leaf) const { return tree_.state(leaf.path.back().node); }
+  int last_action(const Leaf& leaf) const { return action_of(leaf.path.back()); }
   // The actions from the root to a pending leaf.
   std::vector<int> actions_to(const Leaf& leaf) const;
 
@@ -110,6 +113,10 @@ class Search {
   bool closes_cycle(const R& rule, Leaf& leaf, Index next);
   void rescore_all(const Node& node);
 
+  int action_of(Step step) const {
+    const Node& node = tree_[step.node];
+    return tree_.action(node, tree_.edges(node)[step.edge_index].move);
+  }
   void collide(const Leaf& leaf);
   Index add_node(Leaf& leaf);
   void note_ending(const Leaf& leaf);
@@ -120,6 +127,7 @@ class Search {
   int list_actions(const void* state, bool is_root, Action* out) const;
   void prepare_root();
   void add_root_noise(const Dirichlet& noise);
+  void move_extents_to(const Node& new_root);
   void forget_root();
   void forget_values();
   bool root_is_decided() const;

@@ -26,13 +26,18 @@ bool better_move_is_pending(const Tree& tree, const Node& node, const Edge& edge
          });
 }
 
+Search::Descent hand_out(Leaf& leaf) {
+  leaf.reset();
+  return Search::Descent::kLeaf;
+}
+
 }  // namespace
 
 Search::Descent Search::descend(Leaf& leaf) {
   leaf.path.clear();
   leaf.seed = random_.next();
   ++pending_;
-  if (root() == kNone) return Descent::kLeaf;
+  if (root() == kNone) return hand_out(leaf);
   return std::visit([&](auto& rule) { return walk(rule, leaf, root()); }, settings_.rule);
 }
 
@@ -54,7 +59,7 @@ Search::Descent Search::walk(R& rule, Leaf& leaf, Index from) {
 
     index = edge.child;
     if (index == kNone) {
-      if (edge.pending == 1) return Descent::kLeaf;
+      if (edge.pending == 1) return hand_out(leaf);
       collide(leaf);
       return Descent::kCollision;
     }
@@ -119,16 +124,9 @@ void Search::examine(Leaf& leaf) const {
   if (is_root) {
     leaf.state.assign(root_state());
   } else {
-    const auto [index, edge_index] = leaf.path.back();
-    const Node& parent = tree_[index];
-    game.next_state(tree_.state(index), tree_.action(parent, tree_.edges(parent)[edge_index].move),
-                    state);
+    game.next_state(parent_state(leaf), last_action(leaf), state);
   }
   leaf.player = game.arrive(state, leaf.payoff.data());
-  leaf.kind = Leaf::Kind::kOpen;
-  leaf.num_moves = 0;
-  leaf.unfinished.reset();
-  leaf.unfinished_share = 0;
   if (leaf.player < 0 && is_root) throw std::invalid_argument("no seat is to move at the root");
 
   if (leaf.player == kTerminal) {
@@ -268,7 +266,9 @@ Index Search::add_node(Leaf& leaf) {
   Node& node = tree_[index];
   node.settled = leaf.kind == Leaf::Kind::kOver || leaf.kind == Leaf::Kind::kWon;
   node.proof_depth = leaf.kind == Leaf::Kind::kWon ? 1 : 0;
-  if (node.settled || game_->spec.step_rewards) tree_.set_payoff(node, leaf.payoff.data());
+  if (node.settled || game_->spec.step_rewards) {
+    tree_.set_payoff(node, leaf.payoff.data(), leaf.discount);
+  }
   if (leaf.num_moves > 0) {
     tree_.expand(node, std::span(leaf.actions).first(leaf.num_moves), leaf.priors.data());
   }
@@ -308,8 +308,9 @@ void Search::back_up(const R& rule, Leaf& leaf, Index last) {
     if (by_proof) {
       std::ranges::copy(tree_.payoff(node), returns.begin());
     } else if (!plain) {
+      const double discount = tree_.discount(node);
       for (size_t seat = 0; seat < returns.size(); ++seat) {
-        returns[seat] *= spec.discount;
+        returns[seat] *= discount;
         if (spec.step_rewards) returns[seat] += tree_.payoff(node)[seat];
       }
     }

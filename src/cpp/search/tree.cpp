@@ -83,8 +83,12 @@ void Tree::set_exact_priors(Node& node, std::span<const double> priors) {
   std::ranges::copy(priors, storage_.exact_priors.at(node.moves));
 }
 
-void Tree::set_payoff(Node& node, const float* payoff) {
-  if (node.payoff == kNone) node.payoff = storage_.payoffs.grow(num_players_);
+void Tree::set_payoff(Node& node, const float* payoff, std::optional<float> discount) {
+  if (node.payoff == kNone) {
+    node.payoff = storage_.payoffs.grow(num_players_);
+    node.has_discount = discount.has_value();
+    if (discount) append(storage_.payoffs, &*discount, 1);
+  }
   std::copy_n(payoff, num_players_, storage_.payoffs.at(node.payoff));
 }
 
@@ -141,7 +145,8 @@ void Tree::copy_node(const Tree& source, Index index) {
   Node& node = (*this)[add_node(source.state(index), original.player)];
   node = original;
   if (original.payoff != kNone) {
-    node.payoff = append(storage_.payoffs, from.payoffs.at(original.payoff), num_players_);
+    const size_t count = num_players_ + (original.has_discount ? 1 : 0);
+    node.payoff = append(storage_.payoffs, from.payoffs.at(original.payoff), count);
   }
   if (original.moves == kNone) return;
   append(storage_.actions, from.actions.at(original.moves), node.num_moves);

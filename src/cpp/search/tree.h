@@ -3,6 +3,7 @@
 #include <array>
 #include <cmath>
 #include <cstdint>
+#include <optional>
 #include <span>
 
 #include "search/game.h"
@@ -32,6 +33,7 @@ struct Node {
   bool has_fallback : 1 = false;  // some move is proven, and not to lose
   bool sampled : 1 = false;       // lists only a few of its moves so far, and always an untried one
   bool repeats_draw : 1 = false;  // chance drew `next_move` for a descent that then collided
+  bool has_discount : 1 = false;  // its payoff is followed by a discount of its own
 
   double value() const { return value_sum / visits; }
   bool has_untried() const { return num_edges < num_moves; }
@@ -93,12 +95,17 @@ class Tree {
   std::span<const float> payoff(const Node& node) const {
     return {storage_.payoffs.at(node.payoff), num_players_};
   }
+  // Of the step into the node.
+  double discount(const Node& node) const {
+    return node.has_discount ? storage_.payoffs[node.payoff + num_players_] : game_.spec.discount;
+  }
 
   Index add_node(const void* state, int player);
   void expand(Node& node, std::span<const Action> actions, const float* priors);
   void set_priors(Node& node, std::span<const float> priors);
   void set_exact_priors(Node& node, std::span<const double> priors);
-  void set_payoff(Node& node, const float* payoff);
+  // Only a node's first payoff may come with a discount.
+  void set_payoff(Node& node, const float* payoff, std::optional<float> discount = {});
   // Gives an untried move its edge, and returns the edge index. The edge's score is not yet set.
   int try_move(Node& node, int move);
   // The edge index of any move, tried or not.
