@@ -41,11 +41,10 @@ ObservationBackend::ObservationBackend(const Game& game, bool canonical, Mode mo
       canonical_(canonical) {}
 
 void ObservationBackend::prepare(const Search& search, Request& request, std::byte* input) const {
-  search.examine(request.leaf);
+  Backend::prepare(search, request, input);
   if (request.leaf.kind != Leaf::Kind::kOpen) return;
   const Game& game = search.game();
   auto* observation = reinterpret_cast<float*>(input);
-  search.list_moves(request.leaf);
   if (game.observation_size > 0) game.observe(request.leaf.state.get(), observation);
   if (canonical_) canonicalise(game, request, observation);
 }

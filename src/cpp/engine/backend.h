@@ -6,6 +6,7 @@
 #include <functional>
 #include <numeric>
 #include <span>
+#include <stdexcept>
 #include <string>
 #include <utility>
 #include <vector>
@@ -27,10 +28,10 @@ class Backend {
   enum class Mode : uint8_t {
     // `evaluate` gets each leaf as soon as it is found, on the thread that found it.
     kEachLeaf,
-    // The same for many trees. With a single tree, leaves are batched: one thread selects them
-    // while the others evaluate.
+    // As kEachLeaf, unless there is only one tree. Then its leaves are batched, so that one thread
+    // can select leaves while the others evaluate.
     kEachLeafOrShared,
-    // `evaluate` gets runs of rows from a batch of all the trees' leaves.
+    // The leaves of all trees form a batch, and `evaluate` gets a few of its rows at a time.
     kBatchesInWorkers,
     // Scheduler::take hands out such batches, and Scheduler::give takes their replies.
     kBatchesInCaller,
@@ -51,10 +52,12 @@ class Backend {
     Mode mode = Mode::kEachLeaf;
     Input input = {};
     // The columns of Reply::values. With 0 there is no Reply: `evaluate` writes into the leaves.
+    // Only the two modes that always batch can have a Reply, and the caller must give one.
     int values_per_row = 0;
     // The most rows in one call of `evaluate`. It is fixed, so that no result depends on `threads`.
     int rows_per_call = 1;
-    // Whether the input and the legal moves decide the reply, so that it may be cached and shared.
+    // Whether the input and the legal moves decide the Reply, so that it may be cached and shared.
+    // The cache keeps only priors and returns, and a hit does not pass through `read`.
     bool cacheable = false;
   };
 
@@ -66,13 +69,15 @@ class Backend {
     float* values = nullptr;  // [rows, values_per_row]
   };
 
-  explicit Backend(Traits traits) : traits(std::move(traits)) {}
+  explicit Backend(Traits traits) : traits(std::move(traits)) { check(this->traits); }
   virtual ~Backend() = default;
 
   // Finds the position that the leaf's path leads to. If that needs an evaluation, writes `input`
-  // and lists the moves that are to get priors. By default the game is stepped, and no more.
+  // and lists the moves that are to get priors. The default steps the game, and writes no input.
   virtual void prepare(const Search& search, Request& request, std::byte* /*input*/) const {
-    search.examine(request.leaf);
+    Leaf& leaf = request.leaf;
+    search.examine(leaf);
+    if (leaf.kind == Leaf::Kind::kOpen && traits.values_per_row > 0) search.list_moves(leaf);
   }
   virtual void evaluate(const Rows& /*rows*/) const {}
   // False if the reply rules out every move.
@@ -83,6 +88,17 @@ class Backend {
   virtual const char* take_warning() { return nullptr; }
 
   const Traits traits;
+
+ private:
+  static void check(const Traits& traits) {
+    const bool in_caller = traits.mode == Mode::kBatchesInCaller;
+    if (traits.values_per_row > 0 && !in_caller && traits.mode != Mode::kBatchesInWorkers) {
+      throw std::invalid_argument("a backend that gives a reply must take batches");
+    }
+    if (traits.values_per_row == 0 && (in_caller || traits.cacheable)) {
+      throw std::invalid_argument("a backend that is cached or runs in the caller needs a reply");
+    }
+  }
 };
 
 }  // namespace pymcts
