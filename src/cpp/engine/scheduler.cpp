@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cmath>
 #include <cstring>
+#include <stdexcept>
 #include <string>
 #include <utility>
 
@@ -18,11 +19,11 @@ constexpr std::chrono::milliseconds kLongestTake(20);
 // How long a tree that needs no batch runs before its thread turns to the next.
 constexpr std::chrono::milliseconds kTimeSlice(2);
 
-// Trees that need no batch run one after another; several a thread even out the load.
+// Trees that need no batch take turns on a thread. Having several for each evens out the load.
 constexpr int kTreesPerThread = 16;
 
-// With batches the limit must not depend on timing. It ends a long run of cached or finished
-// leaves, which would keep the batch waiting.
+// Ends a long run of cached or finished leaves, which would keep the batch waiting. It is a count
+// and not a time, so that batches are the same on every run.
 constexpr int kWavesPerFill = 256;
 
 // While a leaf waits, virtual loss sends descents elsewhere. If those are cached or finished they
@@ -103,6 +104,7 @@ Scheduler::Scheduler(std::shared_ptr<const Game> game, std::shared_ptr<const Bac
 }
 
 Batch* Scheduler::take() {
+  if (taken_ != nullptr) throw std::logic_error("the last batch still awaits its reply");
   const auto deadline = Clock::now() + kLongestTake;
   do {
     workers_.join();
@@ -156,8 +158,7 @@ void Scheduler::close() noexcept {
   }
 }
 
-// --- Which trees take part in a batch
-// -------------------------------------------------------------
+// --- Which trees take part in a batch ---
 
 // Backs up the batch's stored reply, if it has one, and then fills it with new leaves.
 void Scheduler::refill(Batch& batch) {
@@ -180,7 +181,7 @@ void Scheduler::choose_parts(Batch& batch) {
     for (size_t slot = 0; slot < slots_.size(); ++slot) {
       if (std::cmp_equal(chosen_.size(), trees_per_batch_)) break;
       SlotStatus& status = statuses_[slot];
-      if (status.task < 0 && next_task_ < tasks_.size()) {
+      if (status.task < 0 && find_next_task()) {
         status = {.task = static_cast<int>(next_task_)};
         slots_[slot] = {.task = std::move(tasks_[next_task_++])};
         slots_[slot].task->position.slot = static_cast<int>(slot);
@@ -201,6 +202,12 @@ void Scheduler::choose_parts(Batch& batch) {
   }
 }
 
+// Whether a task is left to start. After `stop`, skips those that would end without a result.
+bool Scheduler::find_next_task() {
+  while (next_task_ < tasks_.size() && stopping_ && !tasks_[next_task_]->has_result()) ++next_task_;
+  return next_task_ < tasks_.size();
+}
+
 // An accelerator takes about as long over half a batch as over a whole one. So once the first batch
 // can hold all the trees that are left, the second leaves its own to the first.
 bool Scheduler::is_winding_down(const Batch& batch) const {
@@ -214,19 +221,7 @@ bool Scheduler::is_winding_down(const Batch& batch) const {
 
 // Fills `events` and `finished`, and frees the slots of the tasks that have ended. No worker runs.
 void Scheduler::report(Batch& batch) {
-  for (Slot& slot : slots_) {
-    if (!settings_.audit) break;
-    events.insert(events.end(), slot.log.begin(), slot.log.end());
-    slot.log.clear();
-  }
-  if (settings_.audit && in_caller_) {
-    batch.for_each_waiting([&](const Batch::Part& part, const Batch::Entry& entry) {
-      Event& event = events.emplace_back(slots_[part.slot].task->position);
-      event.leaf = batch.request(entry).serial;
-      event.row = entry.row;
-      event.value = static_cast<double>(batch.request(entry).checksum);
-    });
-  }
+  if (settings_.audit) collect_events(batch);
   done_ = next_task_ == tasks_.size();
   for (size_t slot = 0; slot < slots_.size(); ++slot) {
     SlotStatus& status = statuses_[slot];
@@ -239,8 +234,21 @@ void Scheduler::report(Batch& batch) {
   }
 }
 
-// --- From the trees to the backend
-// ----------------------------------------------------------------
+void Scheduler::collect_events(Batch& batch) {
+  for (Slot& slot : slots_) {
+    events.insert(events.end(), slot.log.begin(), slot.log.end());
+    slot.log.clear();
+  }
+  if (!in_caller_) return;
+  batch.for_each_waiting([&](const Batch::Part& part, const Batch::Entry& entry) {
+    Event& event = events.emplace_back(slots_[part.slot].task->position);
+    event.leaf = batch.request(entry).serial;
+    event.row = entry.row;
+    event.value = static_cast<double>(batch.request(entry).checksum);
+  });
+}
+
+// --- From the trees to the backend ---
 
 // Runs one task until its part is full of waiting leaves, or it should let the others go on.
 void Scheduler::fill(Batch& batch, Batch::Part& part) {
@@ -362,8 +370,7 @@ void Scheduler::check_limits(Search& search) const {
   if (stopping_.load(std::memory_order_relaxed)) search.stop();
 }
 
-// --- From the backend to the trees
-// ----------------------------------------------------------------
+// --- From the backend to the trees ---
 
 Reply Scheduler::stored_reply(const Batch& batch) const {
   return {Reply::Policy::kLogits, std::span<const float>(batch.logits),
@@ -384,7 +391,6 @@ void Scheduler::check(Batch& batch, const Reply& reply) {
   };
   if (fault(0, batch.rows) == nullptr) return;
 
-  workers_.join();  // describing a leaf reads its tree
   batch.for_each_waiting([&](const Batch::Part& part, const Batch::Entry& entry) {
     const char* what = fault(entry.row, 1);
     if (what == nullptr) return;

@@ -42,23 +42,27 @@ class Scheduler {
             std::shared_ptr<Cache> cache);
   ~Scheduler() { close(); }
 
-  // Two with a pipeline, else one. If the backend runs in the caller, the caller sets the `inputs`
-  // of each. It may set those of the batch that it last took again, between `give` and `take`.
+  // Two with a pipeline, else one. If the backend runs in the caller, the caller points the
+  // `inputs` of each at its own memory. Between `give` and `take`, it may move the last batch's.
   std::span<Batch> batches() { return batches_; }
 
-  // The next batch for the caller. Null after a few milliseconds without one, so that the caller
-  // can attend to signals.
+  // The next batch for the caller. Null when all is done, and also after a few milliseconds without
+  // a batch, so that the caller can attend to signals.
   Batch* take();
   // The batch that awaits its reply, or null.
   Batch* taken() const { return taken_; }
-  const Search& search_of(const Batch::Part& part) const { return *slots_[part.slot].search; }
+  // Waits for the workers, since with a pipeline they may be adding to the same tree.
+  const Search& search_of(const Batch::Part& part) {
+    workers_.join();
+    return *slots_[part.slot].search;
+  }
   // Throws EvaluatorError for a reply that is not finite, and changes nothing.
   void check(const Reply& reply) { check(*taken_, reply); }
   void give(const Reply& reply);
   bool done() const { return done_; }
 
-  // Ends every search as soon as its root is evaluated and its pending leaves are back. Unlike the
-  // other methods, any thread may call it at any time.
+  // Ends every search as soon as its root is evaluated and its pending leaves are back. Episodes
+  // are dropped. Unlike the other methods, any thread may call it at any time.
   void stop() { stopping_ = true; }
   // A task's search as it stands, which goes on undisturbed. Empty if the task is not running, or
   // its root is not yet evaluated.
@@ -79,7 +83,8 @@ class Scheduler {
     uint64_t leaves_sent = 0;
     std::vector<Event> log = {};
   };
-  // Read and written only between parallel steps, and kept apart so that they stay in the cache.
+  // Read and written only between parallel steps, and kept apart so that they stay in the CPU's
+  // cache.
   struct SlotStatus {
     int task = -1;
     bool task_ended = false;
@@ -99,8 +104,10 @@ class Scheduler {
   // Which trees take part in a batch.
   void refill(Batch& batch);
   void choose_parts(Batch& batch);
+  bool find_next_task();
   bool is_winding_down(const Batch& batch) const;
   void report(Batch& batch);
+  void collect_events(Batch& batch);
 
   // From the trees to the backend.
   void fill(Batch& batch, Batch::Part& part);

@@ -32,7 +32,7 @@ class Task {
 
   // Begins the first or the next search. Null when the task is over.
   virtual Search* next() = 0;
-  // Once it is over: false if it was stopped too soon to have one.
+  // Whether it has a result to report, or would have one if it were stopped now.
   virtual bool has_result() const { return true; }
 
   // For the audit: what identifies the position being searched, and where to note moves.

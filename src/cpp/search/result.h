@@ -19,7 +19,7 @@ struct Result {
   std::vector<int> principal_variation;
 
   Stats stats;
-  std::optional<Stop> stop;  // empty in a snapshot
+  std::optional<Stop> stop;  // empty while the search goes on
   double seconds = 0;
   size_t nodes = 0;
   size_t memory_bytes = 0;
