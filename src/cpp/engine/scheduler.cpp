@@ -404,8 +404,9 @@ void Scheduler::check(Batch& batch, const Reply& reply) {
 void Scheduler::deliver(Batch& batch, const Reply& reply) {
   for (const Batch::Part& part : batch.parts) statuses_[part.slot].waits_in[number(batch)] = false;
   if (cache_) {
-    // Probabilities may close moves, and may have more digits than a record holds.
-    const bool fits = reply.policy == Reply::Policy::kLogits;
+    // A record holds floats, and cannot say that a probability has closed a move.
+    const bool fits = reply.policy == Reply::Policy::kLogits &&
+                      std::holds_alternative<std::span<const float>>(reply.values);
     cache_->begin_batch();
     batch.for_each_waiting([&](const Batch::Part& /*part*/, Batch::Entry& entry) {
       entry.record =
