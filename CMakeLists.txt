@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.20)
 project(pymcts LANGUAGES CXX)
 
 option(PYMCTS_WERROR "Treat compiler warnings as errors" OFF)
-set(PYMCTS_SANITIZE "" CACHE STRING "Build the core's test under these sanitizers, and no module")
+set(PYMCTS_SANITIZE "" CACHE STRING "Build the C++ tests under these sanitizers, and no module")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -31,7 +31,8 @@ target_include_directories(core PUBLIC src/cpp src/cpp/include)
 target_link_libraries(core PUBLIC Threads::Threads)
 
 if(PYMCTS_SANITIZE)
-  add_executable(core_test tests/cpp/core_test.cpp)
+  file(GLOB test_sources CONFIGURE_DEPENDS tests/cpp/*.cpp)
+  add_executable(core_test ${test_sources})
   target_link_libraries(core_test PRIVATE core)
   return()
 endif()
