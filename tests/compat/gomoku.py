@@ -106,14 +106,6 @@ class TorchNet(ArrayNet):
         super().__init__(size)
         self.policy_value_net = self.module
 
-    def policy_value_fn(self, board):
-        self.batches.append(1)
-        with torch.no_grad():
-            planes = torch.tensor(np.array([board.current_state()])).float()
-            logits, values = self.policy_value_net(planes)
-        priors = logits.softmax(1).numpy()
-        return zip(board.availables, priors[0, board.availables], strict=True), values.item()
-
 
 class PlainNode:
     def __init__(self, prior=1.0):

@@ -79,14 +79,16 @@ class Mirrored(TorchNet):
 class OtherInput(TorchNet):
     def __init__(self, game):
         super().__init__(game)
-        self.nnet.register_forward_pre_hook(lambda _, boards: boards[0].view(3, 3))
+        self.nnet = self.nnet.layers
+
+    answer = Net.answer
 
 
 @pytest.mark.parametrize(
     ("net", "reason"),
     [
         (Net, "no torch module"),
-        (Mirrored, "not the original's"),
+        (Mirrored, "answers differ"),
         (OtherInput, "does not take a stack"),
     ],
 )

@@ -1,4 +1,4 @@
-"""A shortcut is taken for the originals' own code, and for nothing that only resembles it."""
+"""A shortcut is taken only where the user's code has no rule or special case that it would miss."""
 
 import importlib.util
 import logging
@@ -13,7 +13,7 @@ from compat.gomoku import ArrayNet, Board, PlainNode, TorchNet, played, policy, 
 from pymcts.compat import alpha_zero_general
 from pymcts.compat.alphazero_gomoku import MCTS, PureMCTSPlayer
 from pymcts.compat.alphazero_gomoku.standard import find_standard
-from pymcts.compat.originals import fingerprint
+from pymcts.compat.shortcuts import fingerprint
 
 OPENING = [7, 30, 8, 31, 20, 24]
 FORBIDDEN = 9
@@ -157,31 +157,20 @@ class Booked(TorchNet):
 def test_a_callback_with_one_special_case_is_not_replaced_by_its_net():
     callback, board = Booked().policy_value_fn, played(OPENING)
     batched, exact = MCTS(callback, n_playout=60, batched=True), MCTS(callback, n_playout=60)
-    with pytest.warns(UserWarning, match="not an original's.*policy_value_batch"):
+    with pytest.warns(UserWarning, match=r"specially.*board.states.*test_shortcuts.py, line"):
         batched.get_move_probs(board)
     exact.get_move_probs(board)
     assert root_visits(batched) == root_visits(exact)
 
 
-def test_an_owner_may_offer_batches_itself():
-    class Offering(ArrayNet):
-        policy_value_batch = ArrayNet.policy_value
-
-        def policy_value_fn(self, board):
-            return super().policy_value_fn(board)
-
-    net = Offering()
-    MCTS(net.policy_value_fn, n_playout=120, batched=True).get_move_probs(Board())
-    assert max(net.batches) > 4
-
-
 def test_batches_that_differ_from_the_callback_are_not_used():
     class Mirrored(ArrayNet):
-        def policy_value_batch(self, planes):
-            return self.policy_value(planes[..., ::-1])
+        def policy_value_fn(self, board):
+            priors, values = self.policy_value([board.current_state()[..., ::-1]])
+            return zip(board.availables, priors[0, board.availables], strict=True), values[0, 0]
 
     mcts = MCTS(Mirrored().policy_value_fn, n_playout=20, batched=True)
-    with pytest.warns(UserWarning, match="does not give the callback's answers"):
+    with pytest.warns(UserWarning, match="gives the callback's answers"):
         mcts.get_move_probs(Board())
     assert max(mcts._policy.__self__.batches[-20:]) == 1
 
@@ -190,7 +179,8 @@ def test_batched_mode_follows_a_module_that_replaces_the_old_one():
     net = TorchNet()
     mcts = MCTS(net.policy_value_fn, n_playout=20, batched=True)
     mcts.get_move_probs(Board())
-    net.policy_value_net, calls = TorchNet().module, []
+    net.module, calls = TorchNet().module, []
+    net.policy_value_net = net.module
     net.policy_value_net.register_forward_hook(lambda _, planes, __: calls.append(len(planes[0])))
     mcts._n_playout = 120
     mcts.get_move_probs(played([0]))

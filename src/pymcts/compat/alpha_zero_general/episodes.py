@@ -16,7 +16,7 @@ from pymcts.compat.alpha_zero_general.graphs import Graphs, action_probabilities
 from pymcts.compat.alpha_zero_general.options import MAX_MOVES, SearchOptions, optional
 from pymcts.compat.alpha_zero_general.positions import Positions
 from pymcts.compat.alpha_zero_general.predictor import Predictor
-from pymcts.compat.driving import Batching
+from pymcts.compat.trees import Batching
 
 log = logging.getLogger(__name__)
 
@@ -68,7 +68,7 @@ def play_side_by_side(
     options = SearchOptions.read(args)
     usual = min(max(_SIMULATIONS_AT_ONCE // max(options.simulations, 1), 16), 256)
     width = whole("args.parallelGames", optional(args, "parallelGames", usual), 1, 4096)
-    if not predictor.begin(batches=True):
+    if not predictor.begin(batches=True, exact=options.batching.most == 1):
         options = replace(options, batching=Batching())
     # Weak, so that a position goes with the last graph that holds it.
     graphs = Graphs(Positions(game, WeakValueDictionary(), options.always_flip))
@@ -83,7 +83,7 @@ def play_side_by_side(
             (graph, graphs.positions.locate(episode.canonical_board))
             for episode, graph in playing.items()
         ]
-        searched = graphs.search(roots, options, predictor.together)
+        searched = graphs.search(roots, options, predictor.in_a_batch)
         for episode, visits in zip(list(playing), searched, strict=True):
             episode.play(action_probabilities(visits, episode.temperature))
             if episode.examples is not None:

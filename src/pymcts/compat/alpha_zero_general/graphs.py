@@ -12,7 +12,7 @@ from pymcts import _core
 from pymcts.compat.alpha_zero_general.options import SearchOptions
 from pymcts.compat.alpha_zero_general.positions import Position, Positions
 from pymcts.compat.alpha_zero_general.predictor import Answer
-from pymcts.compat.driving import global_seed, open_session, search_trees
+from pymcts.compat.trees import global_seed, open_session, search_trees
 
 Predict = Callable[[Sequence[Any]], list[Answer]]
 

@@ -14,8 +14,7 @@ from pymcts.compat.alpha_zero_general.graphs import Graphs, action_probabilities
 from pymcts.compat.alpha_zero_general.options import SearchOptions
 from pymcts.compat.alpha_zero_general.positions import Positions
 from pymcts.compat.alpha_zero_general.predictor import Predictor
-from pymcts.compat.driving import Batching
-from pymcts.compat.originals import warn_of_override
+from pymcts.compat.trees import Batching, warn_of_override
 
 
 @dataclass
@@ -62,10 +61,11 @@ class MCTS:
         options, memory = SearchOptions.read(self.args), self._memory
         with memory.exclusive:
             predictor = self._predictor()
-            if predictor.begin(batches=options.batching.most > 1):
-                predict = predictor.together
+            batched = options.batching.most > 1
+            if predictor.begin(batches=batched, exact=not batched):
+                predict = predictor.in_a_batch
             else:
-                predict, options = predictor.singly, replace(options, batching=Batching())
+                predict, options = predictor.one_by_one, replace(options, batching=Batching())
             root = memory.graphs.positions.locate(canonicalBoard)
             (visits,) = memory.graphs.search([(memory.graph, root)], options, predict)
         self.numActionProbs += 1
@@ -82,7 +82,7 @@ class MCTS:
             if root.result != 0:
                 return -root.result
             graph = memory.graph
-            memory.graphs.search([(graph, root)], options, self._predictor().plainly)
+            memory.graphs.search([(graph, root)], options, self._predictor().by_predict)
             index = graph.root()
             assert index is not None
             return -graph.root_returns()[graph.node(index)["player"]]

@@ -5,7 +5,7 @@ from typing import Any
 
 from pymcts import _core
 from pymcts._support.arguments import real, whole
-from pymcts.compat.driving import Batching
+from pymcts.compat.trees import Batching
 
 MAX_MOVES = 10_000
 """A game still going after this many moves is a draw."""

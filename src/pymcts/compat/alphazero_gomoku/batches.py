@@ -1,48 +1,45 @@
 """Finding the network behind a `policy_value_fn`, which itself takes only one board."""
 
-import pickle
 import random
 import warnings
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Final
+from typing import Any
 
 import numpy as np
 
 from pymcts.compat.alphazero_gomoku.boards import Board, after, emptied
 from pymcts.compat.alphazero_gomoku.tree import BoardTree, Reply
 from pymcts.compat.alphazero_gomoku.weights import PLANES
-from pymcts.compat.driving import agree, is_module, open_session, search_trees, softmax
-from pymcts.compat.originals import fingerprint
-from pymcts.errors import Error
+from pymcts.compat.shortcuts import agree, is_module, softmax
+from pymcts.compat.special_cases import WrapperReview
+from pymcts.compat.trees import open_session, search_trees
 from pymcts.games import builtin_game
 from pymcts.search import Evaluator, NetworkEvaluator, Observations, Session, numbers, prepare
 
 _TRIAL_BOARDS = 4
 
-KNOWN_CALLBACKS: Final[dict[str | None, str]] = {
-    "9922d0f471a7b1ee": "policy_value_net",  # AlphaZero_Gomoku with torch
-    "564dd389133539d6": "params",  # with NumPy
-    "332da2d86aa4b338": "policy_value",  # with Theano or Keras
-    "26c3ae159e220d20": "policy_value",  # with TensorFlow
-    "bacbb69da9e3310a": "policy_value_net",  # slap's policy10.py and policy10a.py
-    "3f5407c160497878": "policy_value_net",  # its policy6b.py and policy7.py
+# These helpers of slap's branch on the board, and `Model` does the same work on batches.
+_SLAP_HELPERS = {
+    "01bb6fcaf04ad66e",  # slap, in slap3.py
+    "76a1cf6ae76d4713",  # slap, in slap6.py and slap6b.py
+    "037443a756d9f65b",  # unslap
+    "56c2883cf84ae674",  # cc_state, in slap6b.py
+    "b6280e16a1c1e018",  # cc_pos, in slap6b.py
+    "bbc85681589c0cd8",  # stone_pos
 }
-"""Each of the originals' callbacks does no more than run this attribute of its owner."""
-
-# cc_state, cc_pos and stone_pos, in slap's slap6b.py
-_KNOWN_CC_FNS = {"56c2883cf84ae674", "b6280e16a1c1e018", "bbc85681589c0cd8"}
 
 
 class Batches:
-    """The batch form of one callback, if it is an original's or its owner offers one."""
+    """The batch form of one callback, for as long as it gives the callback's answers."""
 
     def __init__(self, callback: Any) -> None:
         self.callback = callback
         self._owner: Any = getattr(callback, "__self__", None)
+        self._review: WrapperReview | None = None
         self._net: Evaluator | None = None
-        self._session: Session | None = None
         self._made_from: object = None
+        self._session: Session | None = None
         self._trials: list[Board] = []
         self._given_up = False
 
@@ -51,32 +48,12 @@ class Batches:
         if not self._given_up and (fault := self._catch_up(board, evaluate)):
             self._given_up = True
             warnings.warn(
-                f"batched mode is off, because {fault}. For batches, pass a method of an object "
-                "that also has policy_value_batch(planes), which returns the callback's "
+                f"batched mode is off, because {fault}. For batches, pass a method that treats "
+                "all boards alike, of an object that also has policy_value(planes), which returns "
                 "(probabilities, values) for many boards.",
                 stacklevel=2,
             )
         return None if self._given_up else self._net
-
-    def _catch_up(self, board: Board, evaluate: Callable[[Board], Reply]) -> str | None:
-        """Makes the batch form match the callback as it is now, or says why it cannot."""
-        if (route := self._route()) is None:
-            return "the callback is not an original's, and may do more than run its net"
-        source = _source(self._owner, route)
-        if self._net is not None and source == self._made_from:
-            if isinstance(self._net, NetworkEvaluator):
-                self._net.refresh()
-            if _agrees(self._net, self._trials[:1], evaluate):
-                return None
-        try:
-            evaluator = prepare(_evaluator(self._owner, route, board))
-        except (Error, ValueError) as error:
-            return f"{route} cannot be run on batches ({error})"
-        self._trials = _trial_boards(board)
-        if not _agrees(evaluator, self._trials, evaluate):
-            return f"{route} does not give the callback's answers"
-        self._net, self._made_from = evaluator, source
-        return None
 
     def search(self, tree: BoardTree, leaves: int) -> dict[str, Any]:
         """With the evaluator that `net` last returned, whose cache outlives the tree."""
@@ -85,30 +62,34 @@ class Batches:
             session = self._session = open_session(tree.game, self._net)
         return search_trees(session, [tree.search], leaves)[0]
 
-    def _route(self) -> str | None:
-        """The attribute of the callback's owner that answers for it."""
-        if hasattr(self._owner, "policy_value_batch"):
-            return "policy_value_batch"
-        cc_fn = getattr(self._owner, "cc_fn", None)
-        if cc_fn and fingerprint(cc_fn) not in _KNOWN_CC_FNS:
-            return None
-        return KNOWN_CALLBACKS.get(fingerprint(self.callback))
+    def _catch_up(self, board: Board, evaluate: Callable[[Board], Reply]) -> str | None:
+        """Makes the batch form match the callback as it is now, or says why it cannot."""
+        owner = self._owner
+        module = getattr(owner, "policy_value_net", None)
+        module = module if is_module(module) else None
+        if self._review is None or not self._review.covers(self.callback, module):
+            self._review = WrapperReview(self.callback, module, _SLAP_HELPERS)
+        if self._review.special_case:
+            return f"the callback may treat some boards specially ({self._review.special_case})"
 
-
-def _source(owner: Any, route: str) -> object:
-    """What the evaluator is made from. It follows a module's weights, but copies arrays."""
-    net = pickle.dumps(owner.params) if route == "params" else getattr(owner, route)
-    return net, getattr(owner, "use_slap", None), getattr(owner, "cc_fn", None)
-
-
-def _evaluator(owner: Any, route: str, board: Board) -> Any:
-    if route == "policy_value_net":
-        return _from_module(owner, board)
-    if route == "params":
-        from pymcts.nn import model_from_theano
-
-        return model_from_theano(list(owner.params), "the net's params")
-    return partial(_logits, getattr(owner, route))
+        # An evaluator follows a module's weights, but it holds a copy of the NumPy class's arrays.
+        arrays = [each.tobytes() for each in _arrays(owner)]
+        settings = [getattr(owner, name, None) for name in ("policy_value", "use_slap", "cc_fn")]
+        if self._net is not None and (module, arrays, settings) == self._made_from:
+            if isinstance(self._net, NetworkEvaluator):
+                self._net.refresh()
+            if _agrees(self._net, self._trials[:1], evaluate):
+                return None
+        self._trials = _trial_boards(board)
+        for make in (_from_module, _from_arrays, _from_method):  # The fastest comes first.
+            try:
+                evaluator = prepare(make(owner, board))
+            except Exception:  # The owner is not of this kind.
+                continue
+            if _agrees(evaluator, self._trials, evaluate):
+                self._net, self._made_from = evaluator, (module, arrays, settings)
+                return None
+        return "no network was found that gives the callback's answers"
 
 
 def _from_module(owner: Any, board: Board) -> Any:
@@ -124,6 +105,26 @@ def _from_module(owner: Any, board: Board) -> Any:
         extras = {"slap": "replace" if slap else None, "planes": planes and PLANES[planes.__name__]}
         module = Model(ModelSpec.of(game, "gomoku", **extras), module, Symmetries.of(game))
     return module
+
+
+def _from_arrays(owner: Any, board: Board) -> Any:
+    """The NumPy class, which runs the shipped Theano weights."""
+    if not (arrays := _arrays(owner)):
+        raise ValueError("it has no arrays")
+    from pymcts.nn import model_from_theano
+
+    return model_from_theano(arrays, "the net's params")
+
+
+def _from_method(owner: Any, board: Board) -> Any:
+    """The classes for Theano, Keras and TensorFlow."""
+    return partial(_logits, owner.policy_value)
+
+
+def _arrays(owner: Any) -> list[Any]:
+    params = getattr(owner, "params", None)
+    listed = params if isinstance(params, list | tuple) else ()
+    return [each for each in listed if isinstance(each, np.ndarray)]
 
 
 def _logits(policy_value: Any, planes: Observations) -> tuple[Any, Any]:

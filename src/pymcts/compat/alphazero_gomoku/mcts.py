@@ -14,8 +14,8 @@ from pymcts.compat.alphazero_gomoku.batches import Batches
 from pymcts.compat.alphazero_gomoku.boards import Board, after
 from pymcts.compat.alphazero_gomoku.tree import BoardTree, Reply
 from pymcts.compat.alphazero_gomoku.views import NodeView
-from pymcts.compat.driving import Batching, softmax
-from pymcts.compat.originals import warn_of_override
+from pymcts.compat.shortcuts import softmax
+from pymcts.compat.trees import Batching, warn_of_override
 from pymcts.search import Evaluator
 
 

@@ -9,7 +9,7 @@ from pymcts.compat.alphazero_gomoku.boards import Board, result_for
 from pymcts.compat.alphazero_gomoku.mcts import KeptTree
 from pymcts.compat.alphazero_gomoku.standard import report_own_rules
 from pymcts.compat.alphazero_gomoku.tree import BoardTree, Reply
-from pymcts.compat.driving import Batching, global_seed, open_session, search_trees
+from pymcts.compat.trees import Batching, global_seed, open_session, search_trees
 from pymcts.search import Rollout
 
 _ROLLOUT_MOVES = 1000

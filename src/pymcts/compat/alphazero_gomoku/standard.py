@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Final
 
 from pymcts.compat.alphazero_gomoku.boards import Board
-from pymcts.compat.originals import fingerprint, own_method
+from pymcts.compat.shortcuts import fingerprint, own_method
 from pymcts.games import NativeGame, builtin_game
 
 log = logging.getLogger(__name__)

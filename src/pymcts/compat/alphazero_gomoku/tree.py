@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pymcts import _core
 from pymcts.compat.alphazero_gomoku.boards import Board, OwnRules, after, same_position
 from pymcts.compat.alphazero_gomoku.standard import find_standard, report_own_rules
-from pymcts.compat.driving import Batching, open_session, search_trees
+from pymcts.compat.trees import Batching, open_session, search_trees
 from pymcts.errors import EvaluatorError
 from pymcts.search import check_priors, numbers, one_value, split_reply
 

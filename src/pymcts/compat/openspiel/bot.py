@@ -11,11 +11,10 @@ from open_spiel.python.algorithms.mcts import SearchNode
 from pymcts import _core
 from pymcts._core import Exclusive
 from pymcts._support.arguments import real, whole
-from pymcts.compat.driving import Batching, open_session, search_trees
 from pymcts.compat.openspiel.evaluation import Evaluation
 from pymcts.compat.openspiel.nodes import Node
 from pymcts.compat.openspiel.rules import ObservedRules, Rules, Spot
-from pymcts.compat.originals import warn_of_override
+from pymcts.compat.trees import Batching, open_session, search_trees, warn_of_override
 from pymcts.errors import GameError
 from pymcts.games import refuse_unsearchable
 from pymcts.search import Dirichlet, Session, fill, prepare

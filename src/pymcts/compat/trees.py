@@ -1,12 +1,12 @@
 """What all the drop-ins need to run their trees on the engine."""
 
 import sys
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from pymcts import _core
 from pymcts._support.arguments import whole
@@ -22,7 +22,7 @@ class Batching:
 
     most: int = 1
     grows: bool = False
-    """Whether a small tree, which they would blur, has fewer."""
+    """Whether the number grows with the tree, since many waiting leaves distort a small one."""
 
     @classmethod
     def of(cls, batched: bool | int) -> "Batching":
@@ -50,7 +50,7 @@ def search_trees(
     session.refresh(trust_functions=False)
     session.scheduling.batch_size = len(trees) * leaves
     if isinstance(session.evaluator, NetworkEvaluator):
-        session.scheduling.threads = torch_threads()
+        session.scheduling.threads = torch_thread_count()
     tasks = [_core.SearchTask(tree, True) for tree in trees]
     session.run(tasks, answer=answer)
     results = [task.fields() for task in tasks]
@@ -60,30 +60,21 @@ def search_trees(
 
 
 def global_seed() -> int:
-    """From NumPy's global generator, by which the originals' users make a run repeatable."""
+    """A seed from NumPy's global generator, so that `np.random.seed` makes a run repeatable."""
     return int(np.random.randint(2**31 - 1))
 
 
-def is_module(candidate: object) -> bool:
-    torch = sys.modules.get("torch")  # without torch loaded, there is no module
-    return torch is not None and isinstance(candidate, torch.nn.Module)
-
-
-def torch_threads() -> int:
-    """The original would have run its net on this many."""
+def torch_thread_count() -> int:
+    """The number of threads on which the original would have run its net."""
     return int(sys.modules["torch"].get_num_threads())
 
 
-def softmax(logits: NDArray[Any]) -> NDArray[Any]:
-    """Over the last axis."""
-    weights: NDArray[Any] = np.exp(logits - logits.max(-1, keepdims=True))
-    weights /= weights.sum(-1, keepdims=True)
-    return weights
-
-
-def agree(ours: Any, theirs: Any, *, accelerated: bool = False) -> bool:
-    """Whether two outputs of a net differ only by rounding, which is coarser on a GPU."""
-    tolerance = 1e-2 if accelerated else 2e-4
-    return np.shape(ours) == np.shape(theirs) and np.allclose(
-        ours, theirs, rtol=tolerance, atol=tolerance / 10
-    )
+def warn_of_override(search: object, name: str, ours: object = None) -> None:
+    """For a step of the original's search that runs in C++ here. `ours` is the drop-in's own."""
+    method = getattr(search, name, None)
+    if getattr(method, "__func__", method) is not ours:
+        warnings.warn(
+            f"{type(search).__name__} has its own {name}, which is ignored, because the "
+            "simulations run in C++. To change them, keep the original's class.",
+            stacklevel=3,
+        )
