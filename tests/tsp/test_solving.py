@@ -11,15 +11,11 @@ import torch
 import pymcts
 from pymcts.cli.app import main
 from pymcts.errors import EvaluatorError
-from pymcts.tsp import Problem, deadline, load_policy, read_problem, read_tour, solve, solve_many
-from pymcts.tsp.batch import Batch, augment
-from pymcts.tsp.completion import PartialTours, complete
+from pymcts.tsp import Problem, decoding, load_policy, read_problem, read_tour, solve, solve_many
 from pymcts.tsp.config import NetConfig
-from pymcts.tsp.evaluator import Completions
-from pymcts.tsp.model_file import BUNDLED
-from pymcts.tsp.network import Encoding, Policy
-from pymcts.tsp.rollout import roll_out
-from pymcts.tsp.search import Maximum, tsp_game
+from pymcts.tsp.decoding import Batch, augment, roll_out
+from pymcts.tsp.network import BUNDLED, Encoding, Policy
+from pymcts.tsp.search import Completions, Maximum, PartialTours, complete, tsp_game
 
 BUDGETS = {
     "greedy": {},
@@ -98,9 +94,9 @@ def test_backup_keeps_the_best_return_and_not_the_mean():
 def test_remembered_values_equal_fresh_rollouts(bundled, monkeypatch):
     evaluate, remembered = Completions.__call__, []
 
-    def counted(encoding, partial, steps):
+    def counted(encoding, partial, steps, deadline):
         remembered.extend(steps == 0)
-        return complete(encoding, partial, steps)
+        return complete(encoding, partial, steps, deadline)
 
     def checked(self, observations):
         logits, values = evaluate(self, observations)
@@ -113,7 +109,7 @@ def test_remembered_values_equal_fresh_rollouts(bundled, monkeypatch):
         return logits, values
 
     monkeypatch.setattr(Completions, "__call__", checked)
-    monkeypatch.setattr("pymcts.tsp.evaluator.complete", counted)
+    monkeypatch.setattr("pymcts.tsp.search.complete", counted)
     solve_many(uniform(2, 10), bundled, simulations=400)
     assert 0.2 < np.mean(remembered) < 1
 
@@ -160,7 +156,7 @@ def test_time_runs_out_within_a_step_in_every_phase(untrained, monkeypatch, meth
         return result
 
     monkeypatch.setattr(Encoding, "logits", counted)
-    monkeypatch.setattr(deadline, "time", SimpleNamespace(monotonic=lambda: 100 * len(taken)))
+    monkeypatch.setattr(decoding, "time", SimpleNamespace(monotonic=lambda: 100 * len(taken)))
     found = solve(uniform(30), untrained, method=method, seconds=100 * steps + 99, threads=1)
     assert len(taken) == max(28, steps + 1)
     assert found.length <= greedy.length

@@ -21,10 +21,9 @@ from pymcts.tsp.config import (
     ValidationSet,
     read_recipe,
 )
+from pymcts.tsp.decoding import roll_out
 from pymcts.tsp.network import Policy, pick
-from pymcts.tsp.pomo import pomo_loss
-from pymcts.tsp.rollout import roll_out
-from pymcts.tsp.validation import validate
+from pymcts.tsp.pomo import pomo_loss, validate
 
 NET = {"width": 16, "layers": 1, "heads": 2, "hidden": 16, "distance_bias": False}
 TINY = {

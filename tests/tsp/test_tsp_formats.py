@@ -9,8 +9,8 @@ from pymcts import FileError, tsp
 from pymcts.nn import tensor_file
 from pymcts.runs.metrics import read_metrics
 from pymcts.tsp.config import ValidationSet
-from pymcts.tsp.model_file import pack_policy
-from pymcts.tsp.validation import validate
+from pymcts.tsp.network import pack_policy
+from pymcts.tsp.pomo import validate
 
 RUN = Path(__file__).parent / "data" / "run_v1"
 

@@ -50,20 +50,20 @@ def train(
     threads: Threads = None,
 ) -> None:
     """Train a policy on random instances with POMO."""
+    import pymcts.tsp as api
     from pymcts._support.settings import merge, parse_assignments, read_toml
     from pymcts.runs.checkpoints import Checkpoints
     from pymcts.runs.metrics import read_metrics
-    from pymcts.tsp import trainer
-    from pymcts.tsp.config import read_sets
 
-    options = {"epochs": epochs, "seed": seed, "validation": validation and read_sets(validation)}
+    sets = validation and api.read_sets(validation)
+    options = {"epochs": epochs, "seed": seed, "validation": sets}
     settings = merge(
         read_toml(config) if config else {},
         parse_assignments(assignments or []),
         {name: value for name, value in options.items() if value is not None},
     )
     with training_display() as display:
-        trainer.train(
+        api.train(
             out,
             settings,
             recipe=recipe,

@@ -1,23 +1,35 @@
-"""The travelling salesman problem: POMO training, and tree search over its policy."""
+"""The travelling salesman problem: POMO training, and tree search over its policy.
+
+problem.py    cities, their distances, and the picture of a tour
+files/        TSPLIB and CSV files
+network.py    the policy, and its file
+decoding.py   greedy and sampled tours
+search.py     tree search over the policy
+solver.py     `solve`, which runs those methods within a budget
+trainer.py    a run and its folder, with its settings in config.py and its learning in pomo.py
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from pymcts.tsp.problem import Problem
-from pymcts.tsp.reader import read_problem
-from pymcts.tsp.tsplib import read_tour, write_tour
+from pymcts.tsp.files import read_problem
+from pymcts.tsp.files.tsplib import read_tour, write_tour
+from pymcts.tsp.problem import Problem, plot_tour
 
 if TYPE_CHECKING:
-    from pymcts.tsp.model_file import load_policy
-    from pymcts.tsp.plot import plot_tour
+    from pymcts.tsp.network import load_policy
     from pymcts.tsp.solver import Solution, solve, solve_many
     from pymcts.tsp.trainer import train
+
+    # isort: split
+    # The inside interface: for the other packages of pymcts, and not public.
+    from pymcts.tsp.config import read_sets
 
 # Imported on first use, so that a faulty file is refused without waiting for torch.
 _LAZY = {
     "Solution": "solver",
-    "load_policy": "model_file",
-    "plot_tour": "plot",
+    "load_policy": "network",
+    "read_sets": "config",
     "solve": "solver",
     "solve_many": "solver",
     "train": "trainer",

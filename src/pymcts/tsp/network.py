@@ -1,48 +1,37 @@
-"""POMO's attention network (Kwon et al., 2020): encode an instance once, then decode many tours."""
+"""POMO's attention network (Kwon et al., 2020), and its file.
 
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+The encoder runs once for an instance. The decoder then builds many tours from that encoding.
+"""
+
+import os
+from pathlib import Path
+from typing import NamedTuple, Self
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from pymcts.errors import EvaluatorError
+from pymcts.errors import EvaluatorError, FileError
+from pymcts.nn import RUN_MODEL, TensorFile, load_weights, prefixed
 from pymcts.tsp.config import NetConfig
-from pymcts.tsp.deadline import NEVER, Deadline
 
+BUNDLED = Path(__file__).parent / "bundled.safetensors"
+MODEL, CHECKPOINT = "TSP model", "TSP checkpoint"  # the kinds of file that hold a policy
 LOGIT_CLIP = 10
 
 
 class Encoding(NamedTuple):
     """All that the decoder needs to know of a batch of instances."""
 
-    first: Tensor  # [batch, cities, width]: a city's share of the query when the tour began there
-    last: Tensor  # likewise, when the tour stands there
+    first: Tensor  # [batch, cities, width]: the part of the query that the start city gives
+    last: Tensor  # [batch, cities, width]: the part that the current city gives
     keys: Tensor  # [batch, heads, cities, width / heads]
-    values: Tensor
+    values: Tensor  # [batch, heads, cities, width / heads]
     pointers: Tensor  # [batch, width, cities]
     bias: Tensor  # [batch, from, to]
-    deadline: Deadline = NEVER  # checked at every step of decoding
 
-    @classmethod
-    def of(cls, tensors: Iterable[Tensor], deadline: Deadline = NEVER) -> "Encoding":
-        first, last, keys, values, pointers, bias = tensors
-        return cls(first, last, keys, values, pointers, bias, deadline)
-
-    @classmethod
-    def join(cls, encodings: Sequence["Encoding"], deadline: Deadline) -> "Encoding":
-        parts = zip(*(each.tensors() for each in encodings), strict=True)
-        return cls.of(map(torch.cat, parts), deadline)
-
-    def tensors(self) -> tuple[Tensor, ...]:
-        return self[:-1]
-
-    def select(self, instances: slice) -> "Encoding":
-        return self.of((part[instances] for part in self.tensors()), self.deadline)
-
-    def checked(self) -> "Encoding":
-        if not all(part.isfinite().all() for part in self.tensors()):
+    def checked(self) -> Self:
+        if not all(part.isfinite().all() for part in self):
             raise EvaluatorError(
                 "the TSP model gave NaN or infinity; train with a lower learning_rate"
             )
@@ -54,7 +43,6 @@ class Encoding(NamedTuple):
         `first` is picked from `self.first`, and `current` is [batch, tours]. `mask` is
         -inf at visited cities and 0 elsewhere.
         """
-        self.deadline.check()
         last, bias = pick(current, self.last, self.bias)
         queries = _split_heads(first + last, self.keys.shape[1])
         glimpse = F.scaled_dot_product_attention(queries, self.keys, self.values, mask[:, None])
@@ -82,7 +70,7 @@ class Policy(nn.Module):
         first, last, keys, values = self.project(x).chunk(4, dim=-1)
 
         # The combining layer is folded into the pointers, so it runs per city and not per step.
-        # Beside the distance bias, smaller scores keep the tanh from saturating.
+        # With the distance bias added to them, the scores must be smaller, or the tanh saturates.
         x = x * config.width**-0.5 * (0.25 if config.distance_bias else 1)
         pointers = (x @ self.combine.weight).mT
         bias = (x @ self.combine.bias)[:, None].expand_as(nearness)
@@ -90,11 +78,32 @@ class Policy(nn.Module):
             bias = bias + nearness
         keys, values = _split_heads(keys, config.heads), _split_heads(values, config.heads)
         parts = first, last, keys, values, pointers, bias
-        return Encoding.of(part.contiguous() for part in parts)
+        return Encoding._make(part.contiguous() for part in parts)
 
     @property
     def device(self) -> torch.device:
         return self.embed.weight.device
+
+
+def load_policy(source: str | os.PathLike[str] | None = None) -> Policy:
+    """Loads a run's best weights, a model or checkpoint file, or by default the bundled model."""
+    path = BUNDLED if source is None else Path(source)
+    if path.is_dir():
+        path /= RUN_MODEL
+    file = TensorFile.read(path, MODEL, CHECKPOINT)
+    try:
+        config = NetConfig.from_tables({**file.info["net"]})
+    except (KeyError, TypeError, ValueError) as error:
+        raise FileError(f"{path} does not describe a TSP model: {error}") from error
+    with torch.device("meta"):  # The weights' shapes are checked before any memory is taken.
+        policy = Policy(config)
+    load_weights(policy, file.group("policy"), str(path), assign=True)
+    return policy
+
+
+def pack_policy(policy: Policy) -> TensorFile:
+    tensors = prefixed("policy", policy.state_dict())
+    return TensorFile(MODEL, tensors, {"net": policy.config.model_dump()})
 
 
 def pick(cities: Tensor, *tables: Tensor) -> list[Tensor]:

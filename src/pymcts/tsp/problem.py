@@ -1,14 +1,18 @@
-"""An instance: cities, and the metric that measures tours of them."""
+"""An instance of the problem: its cities, the distances between them, and a picture of a tour."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pymcts.tsp.metrics import METRICS, SPHERICAL, TSPLIB_METRICS, flatten_globe, radians
+from pymcts._support.files import save_figure
 
 MAX_CITIES = 1000
-MAX_COORDINATE = 1e100  # squares stay finite
+MAX_COORDINATE = 1e100  # Its square is still finite.
+MAX_LABELS = 60  # A plot of more cities does not name them.
+EARTH_KM = 6371.0088  # the mean radius
 
 
 class Problem:
@@ -55,14 +59,39 @@ class Problem:
         return int(total) if self.metric in TSPLIB_METRICS else float(total)
 
     def distances(self) -> np.ndarray:
-        """[from, to]"""
+        """The matrix of all distances, [from, to]."""
         return METRICS[self.metric](self.coordinates[:, None], self.coordinates[None])
+
+
+def plot_tour(path: str | os.PathLike[str], problem: Problem, tour: ArrayLike) -> None:
+    """Draws a tour into an image file, whose suffix gives the format."""
+    from matplotlib.figure import Figure  # Slow to import, and needed only here.
+
+    length, order, points = problem.length(tour), np.asarray(tour), on_plane(problem)
+    figure = Figure(figsize=(7, 7), layout="constrained")
+    axes = figure.add_subplot()
+    axes.plot(*points[np.append(order, order[0])].T, "o-", markersize=3.5, linewidth=1.2)
+    axes.plot(*points[order[0]], "s", color="tab:red")
+    if len(problem) <= MAX_LABELS:
+        for label, point in zip(problem.labels, points, strict=True):
+            axes.annotate(
+                label[:24], point, (4, 4), textcoords="offset points", size=8, parse_math=False
+            )
+    axes.set_title(
+        f"{problem.name}: {len(problem)} cities, length {length:,.10g}", parse_math=False
+    )
+    axes.set_aspect("equal", adjustable="datalim")
+    if problem.metric in SPHERICAL:
+        axes.set(xlabel="km east", ylabel="km north")
+    save_figure(figure, Path(path))
 
 
 def on_plane(problem: Problem) -> np.ndarray:
     """The cities as points [cities, 2] whose Euclidean distances approximate the metric."""
-    if problem.metric in SPHERICAL:
-        return flatten_globe(radians(problem.coordinates, problem.metric))
+    if problem.metric == "great-circle":
+        return _flatten_globe(np.radians(problem.coordinates))
+    if problem.metric == "GEO":
+        return _flatten_globe(_geo_radians(problem.coordinates))
     return problem.coordinates
 
 
@@ -82,3 +111,60 @@ def _checked(coordinates: ArrayLike) -> np.ndarray:
         )
     array.flags.writeable = False
     return array
+
+
+def _squared(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return np.asarray(np.square(a - b).sum(-1))
+
+
+def _great_circle(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    chord = np.sqrt(_squared(_on_sphere(np.radians(a)), _on_sphere(np.radians(b))))
+    return np.asarray(2 * EARTH_KM * np.arcsin(np.minimum(chord / 2, 1)))
+
+
+def _geo(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    a, b = _geo_radians(a), _geo_radians(b)
+    across = np.cos(a[..., 1] - b[..., 1])
+    apart, together = np.cos(a[..., 0] - b[..., 0]), np.cos(a[..., 0] + b[..., 0])
+    cosine = 0.5 * ((1 + across) * apart - (1 - across) * together)
+    return np.asarray(np.floor(6378.388 * np.arccos(cosine.clip(-1, 1)) + 1))
+
+
+# Each takes two arrays [..., 2]. Capitals mark TSPLIB's, whose distances are whole numbers.
+METRICS: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
+    "euclidean": lambda a, b: np.sqrt(_squared(a, b)),
+    "great-circle": _great_circle,
+    "EUC_2D": lambda a, b: np.floor(np.sqrt(_squared(a, b)) + 0.5),  # halves go up, not to even
+    "CEIL_2D": lambda a, b: np.ceil(np.sqrt(_squared(a, b))),
+    "ATT": lambda a, b: np.ceil(np.sqrt(_squared(a, b) / 10)),
+    "GEO": _geo,
+}
+TSPLIB_METRICS = tuple(name for name in METRICS if name.isupper())
+SPHERICAL = ("great-circle", "GEO")  # their coordinates are latitude, then longitude
+
+
+def _geo_radians(coordinates: np.ndarray) -> np.ndarray:
+    """From DDD.MM, degrees and minutes. TSPLIB's published optima depend on this short pi."""
+    degrees = np.trunc(coordinates)
+    return np.asarray(3.141592 * (degrees + 5 * (coordinates - degrees) / 3) / 180)
+
+
+def _flatten_globe(angles: np.ndarray) -> np.ndarray:
+    """An azimuthal equidistant map around the cities' centre, in km east and km north."""
+    points = _on_sphere(angles)
+    x, y, z = points.mean(0)
+    latitude, longitude = np.arctan2(z, np.hypot(x, y)), np.arctan2(y, x)
+    east, north, up = _on_sphere(
+        np.array(
+            [[0, longitude + np.pi / 2], [latitude + np.pi / 2, longitude], [latitude, longitude]]
+        )
+    )
+    distance = EARTH_KM * np.arccos((points @ up).clip(-1, 1))
+    bearing = np.arctan2(points @ north, points @ east)
+    return np.stack([distance * np.cos(bearing), distance * np.sin(bearing)], axis=-1)
+
+
+def _on_sphere(angles: np.ndarray) -> np.ndarray:
+    latitude, longitude = angles[..., 0], angles[..., 1]
+    ring = np.cos(latitude)
+    return np.stack([ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)], axis=-1)

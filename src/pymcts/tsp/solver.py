@@ -13,18 +13,22 @@ import torch
 from numpy.typing import ArrayLike
 
 from pymcts._support.arguments import real, whole
-from pymcts.tsp.batch import Batch
-from pymcts.tsp.deadline import Deadline, OutOfTimeError
-from pymcts.tsp.decoding import decode, sample, start_cities
-from pymcts.tsp.model_file import load_policy
-from pymcts.tsp.network import Policy
+from pymcts.tsp.decoding import (
+    Batch,
+    Deadline,
+    OutOfTimeError,
+    decode,
+    sample,
+    start_cities,
+    torch_pool,
+)
+from pymcts.tsp.network import Policy, load_policy
 from pymcts.tsp.problem import Problem
 from pymcts.tsp.search import search
-from pymcts.tsp.threads import torch_pool
 
 METHODS = ("greedy", "multistart", "x8", "sampling", "search")
 BUDGETED = ("sampling", "search")
-# The count makes the usual result repeatable, and the time cuts large instances short.
+# The count ends most searches, so that they are repeatable. The time ends those of large instances.
 DEFAULT_SIMULATIONS, DEFAULT_SECONDS = 30_000, 10.0
 CITIES_AT_ONCE = 400  # over all instances of a batch
 ALWAYS_X8 = 20  # Up to this many cities, "x8" takes milliseconds and no deadline cuts it short.
@@ -83,7 +87,7 @@ def solve_many(
     policy = model if isinstance(model, Policy) else load_policy(model)
     tours = [np.arange(len(problem)) for problem in problems]  # the only tour of up to 3 cities
     with torch_pool(threads, jobs=8) as pool, torch.inference_mode():
-        for group in _groups(problems):
+        for group in _batches(problems):
             found = plan.run([problems[index] for index in group], policy, pool)
             for index, tour in zip(group, found, strict=True):
                 tours[index] = np.roll(tour, -tour.argmin())
@@ -92,6 +96,8 @@ def solve_many(
 
 @dataclass(frozen=True)
 class _Plan:
+    """A method with its budget for each instance."""
+
     method: str
     seconds: float
     simulations: int
@@ -126,7 +132,7 @@ class _Plan:
                 greedy, batch = batch.best_tours, Batch(problems, policy, forms, deadline)
                 batch.record(np.arange(0, batch.views, forms), greedy)
             lengths = decode(batch, starts, pool)
-            batch.encoding = batch.encoding._replace(deadline=deadline)
+            batch.deadline = deadline
             if self.method == "sampling":
                 sample(batch, pool, np.random.default_rng(self.seed), self.simulations)
             elif self.method == "search":
@@ -135,8 +141,8 @@ class _Plan:
         return batch.best_tours
 
 
-def _groups(problems: Sequence[Problem]) -> Iterable[list[int]]:
-    """Indices of instances that make a batch."""
+def _batches(problems: Sequence[Problem]) -> Iterable[list[int]]:
+    """Groups the indices of instances of one size. Those of up to 3 cities need no solving."""
     sizes = [len(problem) for problem in problems]
     ranked = sorted((i for i, size in enumerate(sizes) if size > 3), key=sizes.__getitem__)
     for size, members in groupby(ranked, key=sizes.__getitem__):

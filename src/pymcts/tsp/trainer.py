@@ -21,11 +21,9 @@ from pymcts.runs.guard import guard
 from pymcts.runs.metrics import MetricsFile, Row
 from pymcts.runs.optimizer_state import optimizer_tensors, restore_optimizer
 from pymcts.tsp.config import TrainConfig, read_recipe
-from pymcts.tsp.model_file import CHECKPOINT, load_policy, pack_policy
-from pymcts.tsp.network import Policy
-from pymcts.tsp.pomo import train_epoch
-from pymcts.tsp.threads import torch_pool
-from pymcts.tsp.validation import validate
+from pymcts.tsp.decoding import torch_pool
+from pymcts.tsp.network import CHECKPOINT, Policy, load_policy, pack_policy
+from pymcts.tsp.pomo import train_epoch, validate
 
 log = logging.getLogger("pymcts")
 

@@ -1,23 +1,19 @@
-"""TSPLIB's instance and tour files (Reinelt, 1991).
-
-vrplib reads the keywords. Sections are read here, because it drops the city and line numbers.
-"""
+"""TSPLIB's instance and tour files (Reinelt, 1991)."""
 
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from vrplib.parse import parse_vrplib
 
 from pymcts._support.files import write_atomically
 from pymcts.errors import FileError
-from pymcts.tsp.metrics import TSPLIB_METRICS
-from pymcts.tsp.problem import MAX_CITIES, Problem
-from pymcts.tsp.text import Cell, Line, check_degrees, read_coordinates, read_lines
+from pymcts.tsp.files.text import Cell, Line, check_degrees, read_coordinates, read_lines
+from pymcts.tsp.problem import MAX_CITIES, TSPLIB_METRICS, Problem
 
 SECTION = re.compile(r"\s*([a-z_]+)_section[\s:]*", re.IGNORECASE)
 KEYWORD = re.compile(r"\s*(type|dimension|edge_weight_type)[\s:=]+(\S+).*", re.IGNORECASE)
@@ -26,7 +22,7 @@ WHOLE = re.compile(r"\d{1,18}")
 
 
 class _Parts(NamedTuple):
-    keywords: dict[str, tuple[Line, Any]]
+    keywords: dict[str, tuple[Line, str | float]]  # by their names in lower case
     sections: dict[str, list[Line]]  # each begins with its heading
 
 
@@ -66,10 +62,9 @@ def read_tour(path: str | os.PathLike[str], problem: Problem) -> np.ndarray:
     if "tour" not in parts.sections:
         raise FileError(f"{path} has no TOUR_SECTION")
     unvisited = {number: index for index, number in enumerate(problem.numbers)}
-    tour, line = [], parts.sections["tour"][0]
-    for line, word in (
-        Cell(row, w) for row in parts.sections["tour"][1:] for w in row.text.split()
-    ):
+    line, *rows = parts.sections["tour"]
+    tour = []
+    for line, word in (Cell(row, word) for row in rows for word in row.text.split()):
         if word == "-1":
             break
         if not WHOLE.fullmatch(word) or int(word) not in unvisited:
@@ -98,7 +93,7 @@ def write_tour(path: str | os.PathLike[str], problem: Problem, tour: ArrayLike) 
 
 def _split(lines: Sequence[Line]) -> _Parts:
     parts = _Parts({}, {})
-    section: list[Line] = []  # Text before the first heading, such as a title, is kept nowhere.
+    section: list[Line] = []  # Text before the first heading, such as a title, is ignored.
     for line in lines:
         if line.text.strip().upper() == "EOF":
             break
@@ -107,18 +102,20 @@ def _split(lines: Sequence[Line]) -> _Parts:
             if parts.sections.setdefault(heading[1].lower(), section) is not section:
                 raise line.error(f"a second {heading[1].upper()}_SECTION")
         elif keyword := KEYWORD.fullmatch(line.text):
-            _add_keyword(parts, line, f"{keyword[1]}: {keyword[2][:40]}")
+            value = _number_or_word(keyword[2][:40])
+            first, known = parts.keywords.setdefault(keyword[1].lower(), (line, value))
+            if first is not line and known != value:
+                raise line.error(f"{keyword[1].upper()} contradicts line {first.number}")
         elif not (OTHER_KEYWORD.fullmatch(line.text) or line.text.lstrip().startswith("#")):
             section.append(line)
     return parts
 
 
-def _add_keyword(parts: _Parts, line: Line, text: str) -> None:
-    # In lower case, because vrplib stops at any line that contains "EOF".
-    for key, value in parse_vrplib(text.lower(), compute_edge_weights=False).items():
-        first, known = parts.keywords.setdefault(key, (line, value))
-        if first is not line and known != value:
-            raise line.error(f"{key.upper()} contradicts line {first.number}")
+def _number_or_word(text: str) -> str | float:
+    for kind in (int, float):
+        with suppress(ValueError):
+            return kind(text)
+    return text.lower()
 
 
 def _metric(parts: _Parts, path: Path) -> str:

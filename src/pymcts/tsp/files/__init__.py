@@ -1,13 +1,13 @@
-"""Reading an instance from a file of either kind."""
+"""Reading instances from TSPLIB and CSV files, and reading and writing tours."""
 
 import os
 from pathlib import Path
 
 from pymcts._support.text import NUMBERS
+from pymcts.tsp.files.table import parse_table
+from pymcts.tsp.files.text import read_lines
+from pymcts.tsp.files.tsplib import is_tsplib, parse_tsplib
 from pymcts.tsp.problem import Problem
-from pymcts.tsp.table import parse_table
-from pymcts.tsp.text import read_lines
-from pymcts.tsp.tsplib import is_tsplib, parse_tsplib
 
 
 def read_problem(path: str | os.PathLike[str], *, decimal: str | None = None) -> Problem:

@@ -1,4 +1,4 @@
-"""Lines and numbers as people's editors and spreadsheets save them."""
+"""The lines and coordinates of a file, each of which can name its place in an error."""
 
 import re
 from collections.abc import Sequence
@@ -34,7 +34,7 @@ def read_lines(path: Path) -> list[Line]:
     text = read_text(path, MAX_FILE_MB)
     if "\0" in text:
         raise FileError(f"{path} is not text; unpack it, or save it as CSV")
-    # Not splitlines(), which also breaks where editors do not, and so miscounts.
+    # splitlines() also breaks lines where editors do not, which would give wrong line numbers.
     texts = re.split(r"\r{0,2}\n|\r", re.sub("[\ufeff\u200b\x1a]", "", text))
     lines = [Line(path, number, text) for number, text in enumerate(texts, 1) if text.strip()]
     if not lines:
@@ -51,7 +51,7 @@ def is_number(text: str) -> bool:
 def read_coordinates(
     pairs: Sequence[Sequence[Cell]], decimal: str | None, usual: str
 ) -> np.ndarray:
-    """[cities, 2]. Without `decimal`, the numbers show their mark, or else it is one of `usual`."""
+    """Parses pairs of cells into [cities, 2]."""
     if len(pairs) > MAX_CITIES:
         line = pairs[MAX_CITIES][0].line
         raise line.error(f"{len(pairs):,} cities are more than the limit of {MAX_CITIES:,}")
