@@ -14,7 +14,7 @@ import pymcts
 from pymcts._support.settings import read_toml
 from pymcts.training.config import TrainConfig, WorkersConfig
 from pymcts.training.workers import open_workers
-from pymcts.training.workers.jobs import Bench, SelfPlay
+from pymcts.training.workers.jobs import SelfPlayJob, WorkerSetup
 from pymcts.training.workers.remote import pack
 
 
@@ -27,7 +27,7 @@ def short_run(game):
 
 
 def play(workers, model, config, games):
-    job = SelfPlay(range(games), 0, config.search, config.play, config.self_play.batch_size)
+    job = SelfPlayJob(range(games), 0, config.search, config.play, config.self_play.batch_size)
     began = time.perf_counter()
     parts = workers.start(job, model)(lambda _: None)
     return time.perf_counter() - began, parts
@@ -61,16 +61,16 @@ def main():
     learned, reuse = row["new_samples"] / row["training_seconds"], config.optimizer.reuse
     print(f"one trainer thread takes {learned:,.0f} new samples/s at reuse {reuse:g}")
 
-    bench, rates = Bench(game, 1, "cpu", config.runtime), []
+    setup, rates = WorkerSetup(game, 1, "cpu", config.runtime), []
     for actors, sizes in (1, [games // 2, games]), (2, [games]):
         print(f"actors: {actors}")
-        with closing(open_workers(bench, WorkersConfig(actors=actors), options.address)) as workers:
+        with closing(open_workers(setup, WorkersConfig(actors=actors), options.address)) as workers:
             _, parts = play(workers, model, config, 16)  # The actors import torch.
             if len(parts) != actors:
                 raise SystemExit("the cluster needs two CPUs")
             rates += [samples_per_second(workers, model, config, n, options.repeats) for n in sizes]
     print("two local processes, without Ray:")
-    with closing(open_workers(bench, WorkersConfig(processes=2), None)) as workers:
+    with closing(open_workers(setup, WorkersConfig(processes=2), None)) as workers:
         play(workers, model, config, 16)
         samples_per_second(workers, model, config, games, options.repeats)
     half, whole, shared = rates

@@ -24,7 +24,7 @@ from pymcts.errors import Error
 from pymcts.search import PlayConfig
 from pymcts.training.config import WorkersConfig
 from pymcts.training.workers import open_workers
-from pymcts.training.workers.jobs import Bench, SelfPlay
+from pymcts.training.workers.jobs import SelfPlayJob, WorkerSetup
 
 if not is_isolated():
     pytest.skip("Ray starts only inside a loopback-only namespace", allow_module_level=True)
@@ -70,14 +70,14 @@ def test_the_games_of_a_killed_node_are_played_again(cluster, tmp_path, caplog):
         (tmp_path / "killed").touch()
 
     threading.Thread(target=kill_a_busy_node, daemon=True).start()
-    bench = Bench(make_game("connect4"), 1, "cpu")
-    job = SelfPlay(range(100, 120), 7, SearchConfig(16), PlayConfig())
-    with closing(open_workers(bench, WorkersConfig(), cluster.address)) as workers:
+    setup = WorkerSetup(make_game("connect4"), 1, "cpu")
+    job = SelfPlayJob(range(100, 120), 7, SearchConfig(16), PlayConfig())
+    with closing(open_workers(setup, WorkersConfig(), cluster.address)) as workers:
         pending = workers.start(job, stalling)
         remote = [episode for part in pending(lambda _: None) for episode in part]
     cluster.add_node(**NODE, wait=False)
 
-    local = job.run(bench, [exact], lambda _: None)
+    local = job.run(setup, [exact], lambda _: None)
     assert caplog.text.count("will be played again") == 1
     assert [episode.id for episode in remote] == list(range(100, 120))
     for ours, theirs in zip(local, remote, strict=True):
@@ -184,14 +184,14 @@ def test_games_that_kill_every_actor_end_the_run(cluster, tmp_path, monkeypatch)
 @pytest.mark.slow
 def test_actors_that_died_idle_cost_a_part_only_one_attempt(cluster, monkeypatch):
     monkeypatch.setattr("pymcts.training.workers.cluster.MOST_ATTEMPTS", 2)
-    bench = Bench(make_game("connect4"), 1, "cpu")
-    with closing(open_workers(bench, WorkersConfig(), cluster.address)) as workers:
+    setup = WorkerSetup(make_game("connect4"), 1, "cpu")
+    with closing(open_workers(setup, WorkersConfig(), cluster.address)) as workers:
         while len(workers._idle) < 2:
             time.sleep(0.01)
         for handle in list(workers._idle):
             ray.kill(handle)
         time.sleep(1)  # ray.kill does not wait.
-        job = SelfPlay(range(1), 0, SearchConfig(4), PlayConfig())
+        job = SelfPlayJob(range(1), 0, SearchConfig(4), PlayConfig())
         ((episode,),) = workers.start(job, Uniform())(lambda _: None)
     assert episode.id == 0
 

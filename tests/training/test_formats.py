@@ -15,9 +15,10 @@ from pymcts.nn.tensor_file import TensorFile
 from pymcts.runs.metrics import read_metrics
 from pymcts.training import recipes
 from pymcts.training.config import TrainConfig
-from pymcts.training.folder import RunFolder
-from pymcts.training.opening import new_state, open_run
-from pymcts.training.workers.jobs import Bench
+from pymcts.training.folder import TrainingFolder
+from pymcts.training.trainer import Trainer, new_learner
+from pymcts.training.workers import InProcess
+from pymcts.training.workers.jobs import WorkerSetup
 
 RUN = Path(__file__).parent / "data" / "run_v1"
 
@@ -39,19 +40,21 @@ def test_its_model_gives_the_same_answers(source):
 
 def test_its_checkpoint_is_restored_whole(run):
     """Checkpoint 1 is opened, and written again by the same code that ends an iteration."""
-    folder = RunFolder(run)
+    folder = TrainingFolder(run)
     config = TrainConfig.from_tables(read_toml(folder.config))
-    state = new_state(Bench(make_game("tictactoe"), 1, "cpu"), config, folder, None)
-    open_run(state, config, None)
-    state.save()
-    stored, again = RunFolder(RUN).checkpoints.load(1), folder.checkpoints.load(1)
-    assert (state.counters.games, state.window.size) == (2, 14)
+    setup = WorkerSetup(make_game("tictactoe"), 1, "cpu")
+    trainer = Trainer(
+        setup.game, config, folder, new_learner(setup, config, None), InProcess(setup)
+    )
+    trainer.save_checkpoint()
+    stored, again = TrainingFolder(RUN).checkpoints.load(1), folder.checkpoints.load(1)
+    assert (trainer.counters.games, trainer.window.size) == (2, 14)
     assert again.info == stored.info
     torch.testing.assert_close(again.tensors, stored.tensors, rtol=0, atol=0)
 
 
 def test_its_replay_holds_legal_policies_and_the_iterations_metrics():
-    samples, figures = RunFolder(RUN).load_samples(1, "")
+    samples, figures = TrainingFolder(RUN).load_samples(1, "")
     shapes = [(14, 2, 3, 3), (14, 9), (14, 9), (14, 1), (14,)]
     assert [tuple(column.shape) for column in samples] == shapes
     assert torch.equal(samples.legal, samples.observations.sum(1).flatten(1) == 0)

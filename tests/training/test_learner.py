@@ -4,12 +4,11 @@ import torch
 from pymcts import SearchConfig, Uniform, make_game, self_play
 from pymcts.nn.model import Model, ModelSpec
 from pymcts.nn.symmetry import Symmetries
-from pymcts.training.clipping import clip_to_quantile
+from pymcts.runs import Budget
 from pymcts.training.config import OptimizerConfig
-from pymcts.training.learner import DivergenceError, Learner
-from pymcts.training.losses import losses, predict
-from pymcts.training.samples import Samples
-from pymcts.training.schedule import Budget, Halving, decay
+from pymcts.training.learner import DivergenceError, Learner, losses, predict
+from pymcts.training.optimizers import Halving, clip_to_quantile, decay
+from pymcts.training.replay import Samples
 
 pytestmark = pytest.mark.filterwarnings("error")
 

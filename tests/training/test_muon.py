@@ -3,7 +3,7 @@ import copy
 import pytest
 import torch
 
-from pymcts.training.muon import Muon
+from pymcts.training.optimizers import Muon
 
 
 def step(net, optimizer, seed):

@@ -11,7 +11,7 @@ from training.tiny import TINY, run, samples
 
 from pymcts import train
 from pymcts.nn.model import Model
-from pymcts.training.samples import Samples
+from pymcts.training.replay import Samples
 
 RETURNS_ONLY = {"data.search_value_weight": 0.0, "data.warm_up": 2}
 

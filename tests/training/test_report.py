@@ -10,9 +10,8 @@ from training.tiny import command, run
 
 from pymcts.cli.app import main
 from pymcts.errors import FileError
-from pymcts.runs.chart import draw
 from pymcts.runs.metrics import MetricsFile, read_metrics
-from pymcts.runs.report import summary
+from pymcts.runs.report import draw, summary
 
 
 def test_columns_may_join_later_and_a_resume_drops_later_rows(tmp_path):
@@ -91,12 +90,10 @@ def test_wandb_gets_the_metrics_offline(tmp_path):
 def test_the_users_own_wandb_run_stays_open_and_apart(tmp_path):
     script = """
 import pathlib, wandb
-from pymcts.training.config import TrainConfig
-from pymcts.training.trackers import trackers
+from pymcts.runs.trackers import wandb_tracker
 
-config = TrainConfig.from_tables({"game": "tictactoe", "log.wandb": "project"})
 with wandb.init(project="mine") as mine:
-    with trackers(config, pathlib.Path("."), 1) as (track,):
+    with wandb_tracker(pathlib.Path("."), "project", {"game": "tictactoe"}) as track:
         track({"iteration": 1, "loss": 0.5})
     assert wandb.run is mine
     wandb.log({"accuracy": 1})
@@ -111,3 +108,18 @@ def test_a_missing_extra_is_named(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "wandb", None)
     with pytest.raises(ValueError, match=r"log.wandb needs wandb; run `pip install wandb`"):
         run(tmp_path, 1, {"log.wandb": "project"})
+
+
+def test_the_report_and_the_import_paths_of_release_0_1_load_no_torch(tmp_path):
+    (tmp_path / "metrics.csv").write_text("iteration,seconds,loss\n1,5,0.5\n")
+    script = """
+import sys
+from pymcts.cli.app import main
+from pymcts.training.metrics import read_metrics
+from pymcts.training.report import summary
+
+assert "matplotlib" not in sys.modules
+assert main(["report", "."]) == 0
+assert "torch" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)

@@ -13,11 +13,11 @@ from training.tiny import command, flip_a_bit, run, same_weights
 
 from pymcts.errors import FileError
 from pymcts.nn import tensor_file
-from pymcts.runs.guard import guard
+from pymcts.runs import Run
 from pymcts.runs.metrics import read_metrics
-from pymcts.training.folder import RunFolder
+from pymcts.training.folder import TrainingFolder
 from pymcts.training.learner import DivergenceError
-from pymcts.training.workers.jobs import SelfPlay
+from pymcts.training.workers.jobs import SelfPlayJob
 
 STATEFUL = {
     "net.dropout": 0.2,
@@ -92,7 +92,7 @@ def test_a_full_disk_at_any_write_loses_nothing(tmp_path, monkeypatch):
 def test_ten_sigkills_change_nothing(tmp_path):
     draw, total, out = random.Random(0), 120, tmp_path / "killed"
     run(tmp_path / "whole", total, STATEFUL)
-    folder = RunFolder(out)
+    folder = TrainingFolder(out)
     for _ in range(10):
         reached = max(folder.checkpoints.iterations(), default=-1)
         with subprocess.Popen(command(out, total, STATEFUL)) as process:
@@ -118,7 +118,7 @@ def test_a_signal_stops_at_once_and_finished_self_play_is_reused(
     handler = signal.getsignal(number)
     assert len(run(tmp_path, 4, STATEFUL, on_status=interrupt)) == 3
     assert signal.getsignal(number) is handler
-    monkeypatch.delattr(SelfPlay, "run")
+    monkeypatch.delattr(SelfPlayJob, "run")
     run(tmp_path, 4)
     assert same_weights(tmp_path, straight)
 
@@ -173,7 +173,7 @@ def test_damaged_replay_is_named_and_left_out(copied, caplog):
 def test_a_newer_checkpoint_is_refused_rather_than_skipped(copied, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(tensor_file, "VERSION", 2)
-        RunFolder(copied).checkpoints.save(5, {}, {})
+        TrainingFolder(copied).checkpoints.save(5, {}, {})
     with pytest.raises(FileError, match=r"000005.safetensors has format version 2"):
         run(copied, 6)
 
@@ -207,7 +207,7 @@ def test_a_users_copy_among_the_checkpoints_is_left_alone(copied, caplog):
 def test_pruning_spares_the_best_and_the_replay_of_recent_checkpoints(tmp_path):
     settings = {"log.keep_checkpoints": 2, "data.window_iterations": 2, "evaluation.every": 4}
     run(tmp_path, 7, settings)
-    folder = RunFolder(tmp_path)
+    folder = TrainingFolder(tmp_path)
     assert folder.checkpoints.iterations() == [4, 6, 7]
     assert folder.replay.iterations() == [5, 6, 7]
 
@@ -236,6 +236,6 @@ def test_a_change_that_the_run_cannot_take_is_refused(straight, copied, options,
 
 
 def test_the_lock_ends_with_its_trainer(tmp_path):
-    with guard(tmp_path), pytest.raises(FileError, match="another trainer"):
+    with Run(TrainingFolder(tmp_path)), pytest.raises(FileError, match="another trainer"):
         run(tmp_path)
     assert len(run(tmp_path)) == 1

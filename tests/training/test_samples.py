@@ -10,8 +10,8 @@ from pymcts.errors import EvaluatorError
 from pymcts.nn.model import ModelSpec
 from pymcts.nn.symmetry import Symmetries
 from pymcts.training.config import DataConfig
-from pymcts.training.replay import capacity, slide
-from pymcts.training.samples import Samples, check_episodes
+from pymcts.training.replay import Samples, slide_window, window_capacity
+from pymcts.training.workers.jobs import check_episodes
 
 
 def table(*rows):
@@ -67,15 +67,17 @@ def test_positions_with_other_legal_moves_are_not_merged():
 def test_the_window_keeps_the_newest(config, most, kept):
     window = None
     for iteration in range(1, 5):
-        window = slide(window, table(*[(0, iteration, 0, 0)] * 2), iteration, config, most)
+        window = slide_window(window, table(*[(0, iteration, 0, 0)] * 2), iteration, config, most)
     assert window.iterations.tolist() == kept
 
 
 def test_the_windows_memory_is_known_at_the_start(episodes):
     spec, sample = ModelSpec.of(make_game("tictactoe"), "g"), Samples.of(episodes, 1, 0).rows(0)
-    assert capacity(DataConfig(window_mb=1), spec) == 2**20 // sum(part.nbytes for part in sample)
+    assert window_capacity(DataConfig(window_mb=1), spec) == 2**20 // sum(
+        part.nbytes for part in sample
+    )
     with pytest.raises(ValueError, match=r"raise data\.window_mb"):
-        capacity(DataConfig(window_mb=1, window_samples=10**6), spec)
+        window_capacity(DataConfig(window_mb=1, window_samples=10**6), spec)
 
 
 def test_the_value_target_mixes_in_the_searchs_value(episodes):

@@ -18,9 +18,8 @@ from pymcts.nn.model import Model
 from pymcts.nn.symmetry import Symmetries
 from pymcts.search import Dirichlet, PlayConfig
 from pymcts.training import recipes
-from pymcts.training.config import TrainConfig
-from pymcts.training.folder import RunFolder
-from pymcts.training.resolve import model_spec, resolve_config
+from pymcts.training.config import TrainConfig, resolve_config
+from pymcts.training.folder import TrainingFolder
 
 
 def configure(*assignments):
@@ -29,7 +28,9 @@ def configure(*assignments):
 
 def resolve(tmp_path, name, source=None, *changes):
     game = make_game(name)
-    return resolve_config(game, describe_game(game), RunFolder(tmp_path / "run"), source, *changes)
+    return resolve_config(
+        game, describe_game(game), TrainingFolder(tmp_path / "run"), source, *changes
+    )
 
 
 def test_every_engine_setting_is_offered():
@@ -248,5 +249,5 @@ def test_an_own_game_gets_gumbel_only_if_it_is_a_duel_without_chance():
 def test_each_recipe_builds_its_model(tmp_path, name, recipe):
     assert (recipe or name.partition(":")[0]) in recipes.RECIPES
     game = make_game(name)
-    spec = model_spec(game, resolve(tmp_path, name, recipe), own_net=False)
+    spec = resolve(tmp_path, name, recipe).net_spec(game, own_net=False)
     assert Model(spec, None, Symmetries.of(game)).spec.mismatch(game) is None

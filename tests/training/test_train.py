@@ -14,7 +14,7 @@ from pymcts.errors import Error, FileError
 from pymcts.nn.symmetry import Symmetries
 from pymcts.training import train
 from pymcts.training.evaluation import Evaluation
-from pymcts.training.folder import RunFolder
+from pymcts.training.folder import TrainingFolder
 
 SLAP_COLUMNS = (
     "loss entropy value_loss policy_loss kl lr_multiplier explained_var_old explained_var_new "
@@ -189,7 +189,7 @@ def test_the_gate_keeps_the_best_net_until_one_beats_it(tmp_path, monkeypatch):
     monkeypatch.setattr(Evaluation, "_match", lambda *_: {"gate_score": next(scores)})
     rows = run(tmp_path, 4, {"evaluation.gate": 0.55, "log.keep_checkpoints": 2})
     assert [row["accepted"] for row in rows] == [0, 2, 2, 2]
-    assert RunFolder(tmp_path).checkpoints.iterations() == [2, 3, 4]
+    assert TrainingFolder(tmp_path).checkpoints.iterations() == [2, 3, 4]
     assert same_weights(tmp_path, tmp_path / "checkpoints/000002.safetensors")
 
 

@@ -15,10 +15,17 @@ from pymcts import PlayConfig, SearchConfig, Uniform, make_game
 from pymcts.cli.app import main
 from pymcts.errors import Error
 from pymcts.training.config import WorkersConfig
-from pymcts.training.workers import jobs, open_workers
-from pymcts.training.workers.base import InProcess
-from pymcts.training.workers.jobs import Bench, SelfPlay
-from pymcts.training.workers.remote import MOST_IDS, Failure, pack, run_part, split
+from pymcts.training.workers import InProcess, jobs, open_workers
+from pymcts.training.workers.jobs import SelfPlayJob, WorkerSetup
+from pymcts.training.workers.remote import (
+    MOST_IDS,
+    Failure,
+    PackedGame,
+    PackedSetup,
+    pack,
+    run_part,
+    split,
+)
 
 
 @pytest.fixture
@@ -37,10 +44,10 @@ def test_parts_cover_every_id_once(games, slots):
 
 def test_python_games_get_a_process_for_each_thread(nim):
     assert isinstance(
-        open_workers(Bench(make_game("connect4"), 2, "cpu"), WorkersConfig(), None), InProcess
+        open_workers(WorkerSetup(make_game("connect4"), 2, "cpu"), WorkersConfig(), None), InProcess
     )
-    workers = open_workers(Bench(make_game(nim), 3, "cpu"), WorkersConfig(), None)
-    assert workers._slots() == 3
+    workers = open_workers(WorkerSetup(make_game(nim), 3, "cpu"), WorkersConfig(), None)
+    assert workers._count() == 3
     workers.close()
 
 
@@ -55,10 +62,11 @@ def test_processes_play_the_same_games(nim, tmp_path):
 def test_a_worker_builds_one_evaluator_for_each_version_of_the_weights(monkeypatch):
     built, game = [], make_game("tictactoe")
     monkeypatch.setattr(jobs, "make_evaluator", lambda *given: built.append(given) or Uniform())
-    bench, job = Bench(game, 1, "cpu"), SelfPlay(range(1), 0, SearchConfig(2), PlayConfig())
+    setup = PackedSetup(PackedGame.of(game), 1, "cpu", "torch")
+    job = SelfPlayJob(range(1), 0, SearchConfig(2), PlayConfig())
     old, new = (pack(torch.nn.Linear(1, 1), "net") for _ in range(2))
-    for parcel in (old, bytes(bytearray(old)), new, old):
-        assert len(run_part(bench, job, [parcel])) == 1
+    for pickled in (old, bytes(bytearray(old)), new, old):
+        assert len(run_part(setup, job, [pickled])) == 1
     assert len(built) == 2
 
 
@@ -67,10 +75,10 @@ def test_processes_share_the_thread_budget():
     def tell(_):
         raise RuntimeError(f"{os.environ['OMP_NUM_THREADS']} {os.environ['OMP_WAIT_POLICY']}")
 
-    bench = Bench(make_game("tictactoe"), 5, "cpu")
-    job = SelfPlay(range(1), 0, SearchConfig(2), PlayConfig())
+    setup = WorkerSetup(make_game("tictactoe"), 5, "cpu")
+    job = SelfPlayJob(range(1), 0, SearchConfig(2), PlayConfig())
     with (
-        closing(open_workers(bench, WorkersConfig(processes=2), None)) as workers,
+        closing(open_workers(setup, WorkersConfig(processes=2), None)) as workers,
         pytest.raises(RuntimeError, match="2 PASSIVE"),
     ):
         workers.start(job, tell)(lambda _: None)

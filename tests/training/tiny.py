@@ -7,7 +7,7 @@ import torch
 from pymcts import load_model
 from pymcts.runs.metrics import read_metrics
 from pymcts.training import train
-from pymcts.training.folder import RunFolder
+from pymcts.training.folder import TrainingFolder
 
 TINY = {
     "threads": 1,
@@ -47,7 +47,7 @@ def same_weights(first, second):
 
 
 def samples(out, iteration):
-    return RunFolder(out).load_samples(iteration, "")[0]
+    return TrainingFolder(out).load_samples(iteration, "")[0]
 
 
 def same_samples(first, second, iteration):

@@ -3,6 +3,7 @@
 import json
 import math
 import shutil
+import signal
 
 import numpy as np
 import pytest
@@ -150,6 +151,25 @@ def test_time_and_a_stop_file_end_a_run_between_epochs(tmp_path):
     train(tmp_path, TINY | {"epochs": 9}, minutes=1e-9)
     train(tmp_path, on_epoch=lambda _: (tmp_path / "stop").touch())
     assert len(read_metrics(tmp_path / "metrics.csv")) == 2
+
+
+@pytest.mark.parametrize(("number", "finished"), [(signal.SIGINT, 0), (signal.SIGTERM, 2)])
+def test_a_signal_ends_a_run_at_once_and_it_resumes_as_if_unbroken(tmp_path, number, finished):
+    steps = []
+
+    def interrupt(epoch, _):
+        steps.append(epoch)
+        if epoch > finished:
+            signal.raise_signal(number)
+
+    out, settings = tmp_path / "stopped", TINY | {"epochs": 3}
+    assert isinstance(train(out, settings, on_step=interrupt), Policy)
+    assert len(steps) == finished * TINY["batches"] + 1
+    assert len(list(out.glob("checkpoints/*"))) == finished
+    train(out)
+    train(whole := tmp_path / "whole", settings)
+    torch.testing.assert_close(checkpoint(out, 3), checkpoint(whole, 3), atol=0, rtol=0)
+    assert [row["iteration"] for row in read_metrics(out / "metrics.csv")] == [1, 2, 3]
 
 
 @pytest.mark.parametrize("log", ["iteration;best;notes\n1;1;good\n2;;\n", "not a log"])

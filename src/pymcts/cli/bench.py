@@ -127,7 +127,7 @@ def bench(
 
 def _untrained(game: Game) -> Player:
     from pymcts.nn import Model, ModelSpec
-    from pymcts.training.recipes import default_recipe
+    from pymcts.training import default_recipe
 
     name = describe_game(game)
     net = default_recipe(game, name).get("net", {})

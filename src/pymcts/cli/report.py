@@ -22,9 +22,7 @@ def report(
 ) -> None:
     """Draw the loss, strength and speed of one run or several."""
     from pymcts._support.files import save_figure
-    from pymcts.runs.chart import draw
-    from pymcts.runs.metrics import read_metrics
-    from pymcts.runs.report import summary
+    from pymcts.runs import draw, read_metrics, summary
 
     metrics = {printable(str(run)): read_metrics(run / "metrics.csv") for run in runs}
     for name, rows in metrics.items():

@@ -65,11 +65,11 @@ def train(
     from pymcts import training
     from pymcts._support.settings import parse_assignments
     from pymcts.games import describe_game, make_game
-    from pymcts.training.folder import default_folder
+    from pymcts.runs import RunFolder, summary
 
     settings = parse_assignments(assignments or []) | ({"threads": threads} if threads else {})
     made = make_game(game)
-    out = out or default_folder(describe_game(made))
+    out = out or training.default_folder(describe_game(made))
     with training_display() as display:
         display.line("".join(f"{heading:>{width}}" for heading, _, width, _ in COLUMNS), "bold")
         training.train(
@@ -87,7 +87,8 @@ def train(
                 f"iteration {now.iteration}: {now.phase} {now.phase_done:.0%}", now.run_done
             ),
         )
-    _summarise(game, out)
+    print(printable(f"{out}: {summary(RunFolder(out).rows())}"))
+    print(printable(f"Play it: pymcts play {shlex.join([game, str(out)])}"))
 
 
 def _line(row: dict[str, float]) -> str:
@@ -100,14 +101,3 @@ def _line(row: dict[str, float]) -> str:
         f"  {k.removesuffix('_score')} {v:.0%}" for k, v in row.items() if k.endswith("_score")
     ]
     return "".join(cells + scores)
-
-
-def _summarise(game: str, out: Path) -> None:
-    from pymcts.runs.metrics import read_metrics
-    from pymcts.runs.report import summary
-    from pymcts.training.folder import RunFolder
-
-    folder = RunFolder(out)
-    rows = read_metrics(folder.metrics) if folder.metrics.exists() else []
-    print(printable(f"{out}: {summary(rows)}"))
-    print(printable(f"Play it: pymcts play {shlex.join([game, str(out)])}"))

@@ -52,8 +52,7 @@ def train(
     """Train a policy on random instances with POMO."""
     import pymcts.tsp as api
     from pymcts._support.settings import merge, parse_assignments, read_toml
-    from pymcts.runs.checkpoints import Checkpoints
-    from pymcts.runs.metrics import read_metrics
+    from pymcts.runs import RunFolder
 
     sets = validation and api.read_sets(validation)
     options = {"epochs": epochs, "seed": seed, "validation": sets}
@@ -73,8 +72,8 @@ def train(
             on_step=lambda epoch, done: display.status(f"epoch {epoch}", done),
             on_epoch=lambda row: display.line(_describe(row), "green" if row["best"] else None),
         )
-    epoch = max(Checkpoints(out / "checkpoints").iterations(), default=0)
-    rows = read_metrics(out / "metrics.csv") if (out / "metrics.csv").exists() else []
+    folder = RunFolder(out)
+    epoch, rows = max(folder.checkpoints.iterations(), default=0), folder.rows()
     print_line = console().print
     print_line(printable(f"{out}: trained to epoch {epoch}"))
     for row in [row for row in rows if row.get("best")][-1:]:

@@ -1,13 +1,14 @@
-"""A folder of numbered checkpoints."""
+"""A folder of numbered checkpoints, and an optimiser's state as tensors for them."""
 
 import logging
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from torch import Tensor
+from torch.optim import Optimizer
 
-from pymcts.errors import FileError
 from pymcts._support.files import NewerFormatError
+from pymcts.errors import FileError
 from pymcts.nn import TensorFile
 
 log = logging.getLogger("pymcts")
@@ -55,3 +56,26 @@ class Checkpoints:
         for iteration in self.iterations()[: -max(keep, 1)]:
             if iteration not in spare:
                 self.path(iteration).unlink()
+
+
+def optimizer_tensors(optimizer: Optimizer) -> dict[str, Tensor]:
+    """Moments and step counts. Rates and decay are left to the configuration."""
+    return {
+        f"{index}.{name}": value
+        for index, state in optimizer.state_dict()["state"].items()
+        for name, value in state.items()
+        if value is not None
+    }
+
+
+def restore_optimizer(optimizer: Optimizer, tensors: Mapping[str, Tensor]) -> None:
+    state: dict[int, dict[str, Tensor]] = {}
+    for key, value in tensors.items():
+        index, name = key.split(".", 1)
+        state.setdefault(int(index), {})[name] = value
+    optimizer.load_state_dict(optimizer.state_dict() | {"state": state})
+    # Fused optimisers walk memory in order, so each moment needs its parameter's strides.
+    for parameter, moments in optimizer.state.items():
+        for name, value in moments.items():
+            if value.dim():
+                moments[name] = parameter.detach().clone().copy_(value)

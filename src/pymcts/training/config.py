@@ -1,13 +1,23 @@
-"""Every setting of a training run. docs/cli.md describes them."""
+"""Every setting of a training run, and how a run's settings are put together from their sources.
 
+docs/cli.md describes each one. The `search` and `play` tables are the search's own dataclasses, so
+a field that is added to those is a setting here too.
+"""
+
+import os
+from collections.abc import Mapping
+from dataclasses import fields, is_dataclass, replace
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, ValidationInfo, field_serializer, field_validator, model_validator
 
-from pymcts._support.settings import Settings, Table, check_keys, merge
-from pymcts.nn import ExtraPlanes, NetConfig, Runtime
-from pymcts.search import MAX_GAMES, PlayConfig, SearchConfig
-from pymcts.training.engine_settings import SIMULATIONS, PlayTable, SearchTable
+from pymcts._support.settings import Settings, Table, check_keys, is_none, merge, read_toml
+from pymcts.errors import FileError
+from pymcts.games import Game
+from pymcts.nn import ExtraPlanes, ModelSpec, NetConfig, Runtime
+from pymcts.runs import RunFolder
+from pymcts.search import MAX_GAMES, PUCT, UCT, Dirichlet, Gumbel, PlayConfig, SearchConfig
+from pymcts.training.recipes import default_recipe, read_source
 
 Count = Annotated[int, Field(ge=1, lt=2**31)]
 Games = Annotated[int, Field(ge=1, le=MAX_GAMES)]
@@ -16,16 +26,8 @@ Share = Annotated[float, Field(ge=0, le=1)]
 Threads = Annotated[int, Field(ge=1, le=1024)]
 Merge = Literal["average", "latest", "latest_max"]
 
-STAGED = ("search", "play", "self_play", "data", "optimizer")
-
-
-def _check_reference(value: object) -> object:
-    if not (value is None or isinstance(value, str) or (type(value) is int and value >= 0)):
-        raise ValueError(f"should be an iteration, a player or none, not {value!r:.60}")
-    return value
-
-
-Reference = Annotated[int | str | None, BeforeValidator(_check_reference)]
+STAGED = ("search", "play", "self_play", "data", "optimizer")  # The tables that a stage can change.
+RULES = {"puct": PUCT(), "uct": UCT(), "gumbel": Gumbel()}
 
 
 class SelfPlayConfig(Settings):
@@ -81,10 +83,17 @@ class EvaluationConfig(Settings):
     games: Games = 40
     simulations: int | None = Field(default=None, ge=0, lt=2**31)
     opening_moves: int | None = Field(default=None, ge=0)
-    reference: Reference = 0
+    reference: int | str | None = 0
     ladder: list[Count] = Field(default_factory=list)
     gate: float | None = Field(default=None, gt=0.5, le=1)
     gate_every: Count = 1
+
+    @field_validator("reference", mode="before")
+    @classmethod
+    def _check_reference(cls, value: object) -> object:
+        if not (value is None or isinstance(value, str) or (type(value) is int and value >= 0)):
+            raise ValueError(f"should be an iteration, a player or none, not {value!r:.60}")
+        return value
 
 
 class LogConfig(Settings):
@@ -101,8 +110,8 @@ class TrainConfig(Settings):
     device: str | None = None
     runtime: Runtime = "torch"
     net: NetConfig = NetConfig()
-    search: SearchTable = SearchConfig(SIMULATIONS)
-    play: PlayTable = PlayConfig()
+    search: SearchConfig = SearchConfig(64)  # Self-play wants far fewer simulations than a match.
+    play: PlayConfig = PlayConfig()
     self_play: SelfPlayConfig = SelfPlayConfig()
     workers: WorkersConfig = WorkersConfig()
     data: DataConfig = DataConfig()
@@ -111,6 +120,15 @@ class TrainConfig(Settings):
     evaluation: EvaluationConfig = EvaluationConfig()
     log: LogConfig = LogConfig()
     stages: list[dict[str, Any]] = Field(default_factory=list, max_length=100)
+
+    @field_validator("search", "play", mode="plain")
+    @classmethod
+    def _read_dataclass(cls, table: object, info: ValidationInfo) -> Any:
+        return _from_table(cls.model_fields[str(info.field_name)].default, table)
+
+    @field_serializer("search", "play")
+    def _write_dataclass(self, settings: object) -> Any:
+        return _to_table(settings)
 
     @model_validator(mode="after")
     def _check_combinations(self) -> Self:
@@ -147,11 +165,24 @@ class TrainConfig(Settings):
             return self
         return TrainConfig.from_tables(self.model_dump(exclude={"stages"}), *changes)
 
+    def net_spec(self, game: Game, own_net: bool) -> ModelSpec:
+        mode = self.symmetry.mode
+        return ModelSpec.of(
+            game,
+            self.game,
+            net=None if own_net else self.net,
+            slap=None if mode == "augment" else mode,
+            planes=self.symmetry.planes,
+        )
+
     def stored(self) -> Table:
         return self.model_dump() | {"stages": list(map(self._spelled_out, self.stages))}
 
     def _spelled_out(self, stage: Table) -> Table:
-        """`stage`, with every field of a rule or noise that it brings in rather than adjusts."""
+        """`stage`, with all the fields of any rule or noise that it introduces.
+
+        Otherwise a later change of their defaults would change the stored run.
+        """
         before, after = (self.at(stage["iteration"] - back).model_dump() for back in (1, 0))
         stage = merge(stage)
         for table, key in ("search", "rule"), ("search", "noise"), ("play", "move_noise"):
@@ -160,3 +191,93 @@ class TrainConfig(Settings):
                 tables = all(isinstance(each, dict) for each in (old, given, new))
                 stage[table][key] = given if tables and old.keys() == new.keys() else new
         return stage
+
+
+def resolve_config(
+    game: Game,
+    name: str,
+    folder: RunFolder,
+    source: str | os.PathLike[str] | None,
+    *changes: Mapping[str, Any],
+    init: ModelSpec | None = None,
+) -> TrainConfig:
+    """The settings of a run of the game called `name`.
+
+    Each of these overrides those before it: the game's recipe, what the model `init` needs, the
+    folder's own config.toml, the file or recipe `source`, and `changes`.
+    """
+    reached = max(folder.checkpoints.iterations(), default=None)
+    stored = read_toml(folder.config) if reached is not None or folder.config.exists() else {}
+    base = default_recipe(game, name) if reached is None else {}
+    base, chosen = (base, {}) if source is None else read_source(source, base)
+    for owner, table in (folder.path, stored), (source, chosen), ("the setting", merge(*changes)):
+        if table.get("game", name) != name:
+            raise FileError(f"{owner} is for {table['game']}, not {name}")
+    config = TrainConfig.from_tables(
+        {"game": name}, base, _settings_of(init) if init else {}, stored, chosen, *changes
+    )
+    if reached is not None:
+        _check_unchanged(TrainConfig.from_tables({"game": name}, stored), config, folder, reached)
+    return config
+
+
+def _settings_of(spec: ModelSpec) -> Table:
+    """The settings that a run needs if it is to start from such a model."""
+    table: Table = {"symmetry.planes": spec.planes}
+    if spec.slap:
+        table["symmetry.mode"] = spec.slap
+    if spec.net:
+        table["net"] = spec.net.model_dump()
+    return table
+
+
+def _check_unchanged(old: TrainConfig, new: TrainConfig, folder: RunFolder, reached: int) -> None:
+    """Refuses the changes that a run cannot take once it has a checkpoint."""
+    fixed: list[tuple[str, object, object]] = [
+        ("seed", old.seed, new.seed),
+        ("init", old.init, new.init),
+        ("optimizer.name", old.optimizer.name, new.optimizer.name),
+        *((f"net.{key}", value, getattr(new.net, key)) for key, value in old.net),
+    ]
+    reference = new.evaluation.reference
+    if isinstance(reference, int) and 0 < reference <= reached:  # Too late to keep that net.
+        fixed.append(("evaluation.reference", old.evaluation.reference, reference))
+    for key, before, after in fixed:
+        if before != after:
+            raise ValueError(
+                f"{folder.path} was started with {key} = {before}, which cannot become {after}; "
+                "train into a new folder"
+            )
+
+
+def _from_table(default: Any, table: object) -> Any:
+    """The dataclass `default` with the table's changes. The dataclass checks the values itself."""
+    if isinstance(table, type(default)):
+        return table
+    if not isinstance(table, Mapping):
+        raise ValueError(f"should be a table, not {table!r}")
+    check_keys(table, (field.name for field in fields(default)))
+    try:
+        return replace(default, **{key: _field_value(key, value) for key, value in table.items()})
+    except TypeError as error:  # pydantic names the key for a ValueError only.
+        raise ValueError(str(error)) from None
+
+
+def _field_value(key: str, value: Any) -> Any:
+    if key == "rule" and isinstance(value, str | Mapping):
+        table = {"name": value} if isinstance(value, str) else dict(value)
+        name = table.pop("name", "puct")
+        if str(name).lower() not in RULES:
+            raise ValueError(f"rule must be one of {', '.join(RULES)}, not {name!r}")
+        return _from_table(RULES[name.lower()], table)
+    if key in ("noise", "move_noise") and isinstance(value, Mapping):
+        return _from_table(Dirichlet(), value)
+    return None if is_none(value) else value
+
+
+def _to_table(settings: Any) -> Any:
+    if not is_dataclass(settings):
+        return list(settings) if isinstance(settings, tuple) else settings
+    table = {field.name: _to_table(getattr(settings, field.name)) for field in fields(settings)}
+    name = type(settings).__name__.lower()
+    return {"name": name} | table if name in RULES else table

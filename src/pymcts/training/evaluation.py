@@ -1,78 +1,87 @@
-"""Matches that measure the net: the gate, the reference net and the ladder."""
+"""Matches that measure the net: the gate, the reference net and the ladder.
+
+This plays and scores them. The trainer acts on the scores.
+"""
 
 import random
 import statistics
 from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 from pymcts.arena import MOST_MOVES, Match, Player, draw_opening, games_per_opening, make_player
 from pymcts.games import Game
-from pymcts.nn import Model, TensorFile, load_weights, save_model
-from pymcts.runs.metrics import Row
+from pymcts.nn import Model, TensorFile, copy_module, load_weights
+from pymcts.runs import Row
 from pymcts.search import PUCT, SearchConfig
 from pymcts.training.config import TrainConfig
-from pymcts.training.state import State
-from pymcts.training.workers.jobs import Openings
+from pymcts.training.folder import TrainingFolder
+from pymcts.training.workers import Workers
+from pymcts.training.workers.jobs import Advance, MatchJob
 
-Play = Callable[..., list[Match]]
-"""Takes a label, a job and its evaluators; returns the job's parts."""
+Progress = Callable[[str, int], Advance]
+"""Announces a phase of an iteration, given its name and the amount of work in it."""
+
+
+class Scores(NamedTuple):
+    metrics: Row
+    passes_gate: bool
+    """Always true in a run without a gate."""
+    mean: float | None
+    """The mean score against the reference and the ladder, if those matches were due."""
 
 
 class Evaluation:
-    def __init__(self, game: Game, config: TrainConfig, state: State, play: Play) -> None:
+    def __init__(
+        self, game: Game, config: TrainConfig, folder: TrainingFolder, workers: Workers
+    ) -> None:
         self._config = config.evaluation
         self._max_moves = min(config.play.max_moves, MOST_MOVES)
         self._openings = range(-(-self._config.games // games_per_opening(game)))
         self._search = _match_search(config)
-        self._state = state
-        self._play = play
+        self._folder = folder
+        self._workers = workers
         self._opponents = {f"pure{n}": make_player(f"pure:{n}", game) for n in self._config.ladder}
         if isinstance(reference := self._config.reference, str):
             self._opponents["reference"] = make_player(reference, game)
         if moves := self._config.opening_moves:  # Too many fail now, not at the first match.
             draw_opening(game, moves, self._max_moves, random.Random(0))
 
-    def judge(self, candidate: Model, iteration: int, seed: int) -> Row:
-        """Accepts the candidate unless the gate bars it, and plays the matches that are due."""
-        state, counters, config = self._state, self._state.counters, self._config
-        row: Row = {}
-        if config.gate is not None and iteration % config.gate_every == 0:
-            row |= self._match(
-                "gate", candidate, Player("best", state.accepted, self._search), seed
-            )
-        state.earlier = state.accepted
-        if config.gate is None or row.get("gate_score", 0) >= config.gate:
-            state.accepted, counters.accepted = candidate, iteration
+    def play(
+        self, candidate: Model, accepted: Model, iteration: int, seed: int, progress: Progress
+    ) -> Scores:
+        """Plays the matches that are due. At the gate, the candidate meets the accepted net."""
+        gate, row = self._config.gate, Row()
+        if gate is not None and iteration % self._config.gate_every == 0:
+            best = Player("best", accepted, self._search)
+            row |= self._match("gate", candidate, best, seed, progress)
+        passes_gate = gate is None or row.get("gate_score", 0) >= gate
 
-        opponents = self._due(iteration)
-        for name, opponent in opponents.items():
-            row |= self._match(name, candidate, opponent, seed)
-        if config.gate is not None:
-            counters.best = counters.accepted
-        elif opponents:
-            score = statistics.fmean(row[f"{name}_score"] for name in opponents)
-            if score >= counters.best_score:
-                counters.best, counters.best_score = iteration, score
-        if config.reference == iteration:
-            save_model(candidate, state.folder.reference)
-        return row | {"accepted": counters.accepted}
+        scores = []
+        for name, opponent in self._opponents_due(candidate, iteration).items():
+            row |= self._match(name, candidate, opponent, seed, progress)
+            scores.append(row[f"{name}_score"])
+        return Scores(row, passes_gate, statistics.fmean(scores) if scores else None)
 
-    def _due(self, iteration: int) -> dict[str, Player]:
+    def _opponents_due(self, candidate: Model, iteration: int) -> dict[str, Player]:
         if iteration % self._config.every:
             return {}
-        reference, folder = self._config.reference, self._state.folder
+        reference = self._config.reference
         is_saved = isinstance(reference, int) and reference < iteration
         if is_saved and "reference" not in self._opponents:
-            path = folder.reference if reference else folder.untrained
-            model = self._state.snapshot()
+            path = self._folder.reference if reference else self._folder.untrained
+            model = copy_module(candidate)
             load_weights(model, TensorFile.read(path, "model").group("model"), str(path))
             self._opponents["reference"] = Player("reference", model, self._search)
         return self._opponents
 
-    def _match(self, name: str, model: Model, opponent: Player, seed: int) -> Row:
+    def _match(
+        self, name: str, model: Model, opponent: Player, seed: int, progress: Progress
+    ) -> Row:
         searches = self._search, opponent.config
-        job = Openings(self._openings, seed, searches, self._config.opening_moves, self._max_moves)
-        match = Match.merge(self._play(f"{name} match", job, model, opponent.evaluator))
+        job = MatchJob(self._openings, seed, searches, self._config.opening_moves, self._max_moves)
+        pending = self._workers.start(job, model, opponent.evaluator)
+        match = Match.merge(pending(progress(f"{name} match", len(job.ids))))
         low, high = match.score_interval
         return {f"{name}_score": match.score, f"{name}_low": low, f"{name}_high": high}
 

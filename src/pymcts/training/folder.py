@@ -1,25 +1,23 @@
-"""The files of a run. They are written so that a run may die at any moment."""
+"""The files of a self-play run, and the checks that they belong to this game and this net."""
 
 import logging
 import re
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from pymcts._support.files import NewerFormatError
 from pymcts.errors import FileError
-from pymcts.nn import RUN_MODEL
-from pymcts.runs.checkpoints import Checkpoints
-from pymcts.runs.metrics import Row
-from pymcts.training.samples import Samples
+from pymcts.games import BUILTIN, Game, Rules
+from pymcts.nn import ModelSpec, TensorFile
+from pymcts.runs import Checkpoints, Row, RunFolder
+from pymcts.training.replay import Samples
 
 log = logging.getLogger("pymcts")
 
 
 @dataclass
 class Counters:
-    """Where a run stands. With the seed, they fix every random number still to come."""
+    """Where a run stands, as a checkpoint has it. With the seed, this fixes every random number."""
 
     iteration: int = 0
     games: int = 0
@@ -27,44 +25,28 @@ class Counters:
     accepted: int = 0
     """The iteration whose weights play."""
     best: int = 0
+    """The strongest iteration so far, whose checkpoint is never pruned."""
     best_score: float = 0
     window_from: int = 0
     """The window is the last `window_size` samples of the replay files from this one on."""
     window_size: int = 0
 
-    def to_info(self) -> dict[str, Any]:
-        return {"counters": asdict(self)}
 
-    @classmethod
-    def from_info(cls, info: Mapping[str, Any]) -> "Counters":
-        return cls(**info["counters"])
-
-
-class RunFolder:
+class TrainingFolder(RunFolder):
     def __init__(self, path: Path) -> None:
-        self.path = path
-        self.config = path / "config.toml"
-        self.metrics = path / "metrics.csv"
-        self.model = path / RUN_MODEL
+        super().__init__(path)
         self.untrained = path / "untrained.safetensors"
         self.reference = path / "reference.safetensors"
         self.rules = path / "rules.safetensors"
-        self.checkpoints = Checkpoints(path / "checkpoints")
         self.replay = Checkpoints(path / "replay", "replay")
 
-    def save_samples(self, iteration: int, samples: Samples, figures: Row) -> None:
-        self.replay.save(iteration, samples._asdict(), figures)
+    def save_samples(self, iteration: int, samples: Samples, metrics: Row) -> None:
+        self.replay.save(iteration, samples._asdict(), metrics)
 
     def load_samples(self, iteration: int, otherwise: str) -> tuple[Samples, Row] | None:
         """An iteration's self-play. If it is unreadable, warns of what happens `otherwise`."""
-        try:
-            file = self.replay.load(iteration)
-        except NewerFormatError:
-            raise
-        except FileError as error:
-            log.warning("%s; %s", error, otherwise)
-            return None
-        return Samples(**file.tensors), dict(file.info)
+        file = _read_or_warn(self.replay.path(iteration), "replay", otherwise)
+        return (Samples(**file.tensors), dict(file.info)) if file else None
 
     def load_window(self, counters: Counters) -> Samples | None:
         if not counters.window_size:
@@ -74,14 +56,84 @@ class RunFolder:
         parts = [file[0] for file in files if file]
         return Samples.join(parts).rows(slice(-counters.window_size, None)) if parts else None
 
+    def window_for_new_run(self, game: Game, name: str) -> Samples | None:
+        """This run's last window, if it is true of `game`. Its iterations count up to 0."""
+        checkpoint = self.checkpoints.newest() if self.path.is_dir() else None
+        if checkpoint is None or not self._played(game, name, checkpoint.info["model"]["game"]):
+            return None
+        counters = Counters(**checkpoint.info["counters"])
+        if (window := self.load_window(counters)) is None:
+            return None
+        return window._replace(iterations=window.iterations - counters.iteration)
+
     def prune(self, counters: Counters, keep: int, replay_from: int) -> None:
-        # The newest by number may be damaged leftovers from before a resume.
+        # The highest numbers may be damaged files from before a resume, so the recent are named.
         recent = range(counters.iteration - keep + 1, counters.iteration + 1)
         self.checkpoints.prune(keep, spare={counters.best, *recent})
         for number in self.replay.iterations():
             if number < replay_from:
                 self.replay.path(number).unlink()
 
+    def require_same_model(self, checkpoint: TensorFile, spec: ModelSpec) -> None:
+        stored = checkpoint.info["model"]
+        if stored["net"] is None and spec.net is not None:
+            raise ValueError(f"{self.path} trains your own module: resume with train(net=...)")
+        for key, value in spec.model_dump().items():
+            if stored[key] != value:
+                raise ValueError(f"{self.path} has a model with {key} = {stored[key]}, not {value}")
+
+    def require_same_rules(self, game: Game) -> None:
+        """Records the rules instead, if the run has no record or has yet to play any games."""
+        has_played = any(self.checkpoints.iterations()) or self.replay.iterations()
+        rules = self._recorded_rules() if has_played else None
+        if rules is None:
+            self.record_rules(game)
+        elif difference := rules.difference(game):
+            raise ValueError(
+                f"{self.path} was trained on a game with other rules: now {difference}. Train into "
+                "a new folder, with this run as init if you want to keep its weights"
+            )
+
+    def record_rules(self, game: Game) -> None:
+        TensorFile("rules", {}, vars(Rules.of(game))).write(self.rules)
+
+    def _recorded_rules(self) -> Rules | None:
+        """None for a run of pymcts 0.1, which kept no record, and for a damaged record."""
+        if not self.rules.exists():
+            return None
+        otherwise = "the game's rules cannot be compared with the run's"
+        file = _read_or_warn(self.rules, "rules", otherwise)
+        return Rules(**file.info) if file else None
+
+    def _played(self, game: Game, name: str, stored_name: str) -> bool:
+        """Whether this run played `game`, which is called `name`. Warns if not, or if unsure."""
+        difference = None
+        if rules := self._recorded_rules():
+            difference = rules.difference(game)
+        elif name != stored_name:
+            difference = f"the game is {name}, not {stored_name}"
+        elif name.partition(":")[0] not in (*BUILTIN, "openspiel"):  # Their names fix their rules.
+            log.warning(
+                "%s has no record of its rules; if they have changed, give its model file as "
+                "init, which brings no samples",
+                self.path,
+            )
+        if difference:
+            log.warning(
+                "taking the weights of %s, but not its samples: now %s", self.path, difference
+            )
+        return not difference
+
 
 def default_folder(game_name: str) -> Path:
     return Path("runs", re.sub(r"[\W_]+", "-", game_name.replace("=", "")).strip("-")[:100])
+
+
+def _read_or_warn(path: Path, kind: str, otherwise: str) -> TensorFile | None:
+    try:
+        return TensorFile.read(path, kind)
+    except NewerFormatError:
+        raise
+    except FileError as error:
+        log.warning("%s; %s", error, otherwise)
+        return None

@@ -1,28 +1,27 @@
-"""Gradient steps on the replay window."""
+"""The loss, and an iteration's gradient steps on the replay window."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import asdict
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from pymcts.errors import Error
-from pymcts.nn import Model, Symmetries, TensorFile, prefixed
-from pymcts.runs.metrics import Row
-from pymcts.runs.optimizer_state import optimizer_tensors, restore_optimizer
-from pymcts.training.clipping import clip_to_quantile
+from pymcts.errors import Error, EvaluatorError
+from pymcts.nn import Model, Symmetries, TensorFile, copy_module, pack_model, prefixed
+from pymcts.runs import Row, optimizer_tensors, restore_optimizer
 from pymcts.training.config import OptimizerConfig
-from pymcts.training.losses import LOSS_NAMES, Prediction, change, losses, predict
-from pymcts.training.muon import Muon
-from pymcts.training.samples import Samples
-from pymcts.training.schedule import Halving, decay
+from pymcts.training.optimizers import Halving, Muon, clip_to_quantile, decay
+from pymcts.training.replay import Samples
 from pymcts.training.value_units import spread, standard_units, unbounded_value_layer
 
 log = logging.getLogger("pymcts")
 
-MOST_FRESH_ROWS = 1024
+LOSS_NAMES = ("loss", "entropy", "value_loss", "policy_loss")
+MOST_FRESH_ROWS = 1024  # The most new samples on which the net is measured.
 OPTIMIZERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
     "adam": torch.optim.Adam,
     "adamw": torch.optim.AdamW,
@@ -33,6 +32,34 @@ OPTIMIZERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
 
 class DivergenceError(Error):
     """The loss blew up. Nothing from that iteration's steps was saved."""
+
+
+class Prediction(NamedTuple):
+    log_policy: Tensor  # [N, views, actions]; sums to 1 over the legal actions of all views
+    values: Tensor  # [N, values]
+
+
+def predict(model: Model, samples: Samples) -> Prediction:
+    views, values = model.views(samples.observations)
+    if views[0].shape != samples.legal.shape or values.numel() != samples.values.numel():
+        raise EvaluatorError(
+            f"the net returned logits {list(views[0].shape)} and values {list(values.shape)}; "
+            f"expected {list(samples.legal.shape)} and {list(samples.values.shape)}"
+        )
+    # A finite fill: -inf times a zero target is NaN.
+    logits = torch.stack(views, 1).float().masked_fill(~samples.legal.unsqueeze(1), -1e9)
+    log_policy = logits.flatten(1).log_softmax(1).view_as(logits)
+    return Prediction(log_policy, values.float().reshape(samples.values.shape))
+
+
+def losses(prediction: Prediction, samples: Samples, value_weight: float, scale: float) -> Tensor:
+    """The figures of LOSS_NAMES. Value errors are measured in units of `scale`."""
+    log_policy, values = prediction
+    policy_loss = -(samples.policies * log_policy.mean(1)).sum(1).mean()
+    value_loss = ((values - samples.values) / scale).square().mean()
+    with torch.no_grad():
+        entropy = -(log_policy.exp() * log_policy).sum((1, 2)).mean()
+    return torch.stack([policy_loss + value_weight * value_loss, entropy, value_loss, policy_loss])
 
 
 class Learner:
@@ -62,7 +89,11 @@ class Learner:
         used: float,
         advance: Callable[[float], None],
     ) -> Row:
-        """One iteration's steps. `fresh` is its new samples; `used` is the budget's share."""
+        """Takes one iteration's steps, and returns their metrics.
+
+        The net is measured on `fresh`, the iteration's new samples, before and after the steps.
+        `used` is the share of the run's budget that is used, which sets the learning rate.
+        """
         rows = config.epochs * window.size if config.epochs else config.reuse * fresh.size
         steps = config.steps or max(round(rows / config.batch_size), 1)
         probe = fresh if fresh.size else window
@@ -81,56 +112,17 @@ class Learner:
         after = self._predict(probe)
         final = losses(after, probe, config.value_weight, scale)[0].item()
         limit = config.divergence * max(self._last_loss, unseen[0], 0.1)
-        self._check(max(seen[0], final), limit, after)  # `seen` cannot show the last step's harm.
+        # The training loss is measured before each step, so only `final` shows the last one's harm.
+        self._check(max(seen[0], final), limit, after)
         self._last_loss = seen[0]
         self._warn_of_units(after.values, probe.values)
         return {
             **dict(zip(LOSS_NAMES, seen, strict=True)),
-            **change(before, after, probe),
+            **_change(before, after, probe),
             "lr_multiplier": multiplier,
             **{f"v_{name}": value for name, value in zip(LOSS_NAMES, unseen, strict=True)},
             "steps": steps,
         }
-
-    def state(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
-        """All but the weights, for a checkpoint."""
-        tensors = prefixed("optimizer", optimizer_tensors(self._optimizer))
-        info = {"halving": asdict(self._halving), "last_loss": self._last_loss}
-        return tensors | {"gradient_norms": self._norms}, info
-
-    def restore(self, checkpoint: TensorFile) -> None:
-        restore_optimizer(self._optimizer, checkpoint.group("optimizer"))
-        self._norms = checkpoint.tensors["gradient_norms"].to(self._device)
-        self._halving = Halving(**checkpoint.info["halving"])
-        self._last_loss = checkpoint.info["last_loss"]
-
-    def _predict(self, samples: Samples) -> Prediction:
-        with torch.no_grad():
-            log_policy, values = predict(self._net.eval(), samples)
-        return Prediction(log_policy, values.detach())  # A view of a parameter still asks for grad.
-
-    def _value_scale(self, window: Samples, errors: Tensor) -> float:
-        """The unit of the value loss: half of the game's range, or else the spread of its returns.
-
-        Errors that are larger still take its place, or their gradients would drown the policy's.
-        """
-        if ends := self.model.spec.value_range:
-            return (ends[1] - ends[0]) / 2
-        return max(spread(window.values), _size(errors)) or 1
-
-    def _warn_of_units(self, values: Tensor, targets: Tensor) -> None:
-        """A user's net cannot be rescaled from outside, and is slow to reach far-off values."""
-        if self.model.spec.net is not None or self._has_warned_of_units:
-            return
-        size, deviation = _size(targets), spread(targets.cpu())
-        if deviation and not 0.03 < size < 30 and _size(values - targets) > deviation:
-            self._has_warned_of_units = True
-            log.warning(
-                "your net's values are far from this game's returns, and will be slow to reach "
-                "them. End its value head with `value * %.3g + %.3g`",
-                deviation,
-                targets.mean().item(),
-            )
 
     def _take_steps(
         self,
@@ -147,19 +139,6 @@ class Learner:
             total += self._step(batch, config, scale)
             advance(1 / steps)
         return (total / steps).tolist()
-
-    def _set_rate(self, config: OptimizerConfig, used: float, fresh_loss: float) -> float:
-        multiplier = decay(config, used)
-        if config.schedule == "halving":
-            self._halving.record(fresh_loss, config.halving_period)
-            multiplier = self._halving.multiplier
-        group = self._optimizer.param_groups[0]
-        group.update(lr=config.rate * multiplier, weight_decay=config.weight_decay)
-        if config.name == "sgd":
-            group["momentum"] = config.momentum
-        else:
-            group["betas"] = (config.momentum, 0.999)
-        return multiplier
 
     def _batches(self, window: Samples, size: int, steps: int) -> Iterator[Samples]:
         """Full batches, without repeats until the window is used up."""
@@ -184,6 +163,48 @@ class Learner:
         self._optimizer.step()
         return figures.detach()
 
+    def _set_rate(self, config: OptimizerConfig, used: float, fresh_loss: float) -> float:
+        multiplier = decay(config, used)
+        if config.schedule == "halving":
+            self._halving.record(fresh_loss, config.halving_period)
+            multiplier = self._halving.multiplier
+        group = self._optimizer.param_groups[0]
+        group.update(lr=config.rate * multiplier, weight_decay=config.weight_decay)
+        if config.name == "sgd":
+            group["momentum"] = config.momentum
+        else:
+            group["betas"] = (config.momentum, 0.999)
+        return multiplier
+
+    def _predict(self, samples: Samples) -> Prediction:
+        with torch.no_grad():
+            log_policy, values = predict(self._net.eval(), samples)
+        return Prediction(log_policy, values.detach())  # A view of a parameter still asks for grad.
+
+    def _value_scale(self, window: Samples, errors: Tensor) -> float:
+        """The unit of the value loss: half of the game's range, or else the spread of its returns.
+
+        If the net's errors are larger than that spread, they are the unit instead, so that their
+        gradients do not drown the policy's.
+        """
+        if ends := self.model.spec.value_range:
+            return (ends[1] - ends[0]) / 2
+        return max(spread(window.values), _size(errors)) or 1
+
+    def _warn_of_units(self, values: Tensor, targets: Tensor) -> None:
+        """A user's net cannot be rescaled from outside, and is slow to reach far-off values."""
+        if self.model.spec.net is not None or self._has_warned_of_units:
+            return
+        size, deviation = _size(targets), spread(targets.cpu())
+        if deviation and not 0.03 < size < 30 and _size(values - targets) > deviation:
+            self._has_warned_of_units = True
+            log.warning(
+                "your net's values are far from this game's returns, and will be slow to reach "
+                "them. End its value head with `value * %.3g + %.3g`",
+                deviation,
+                targets.mean().item(),
+            )
+
     def _check(self, loss: float, limit: float, after: Prediction) -> None:
         finite = all(tensor.isfinite().all() for tensor in (*self._parameters, *after))
         if not (finite and loss <= limit):
@@ -192,6 +213,54 @@ class Learner:
                 f"training diverged: {sign}. The last good weights are kept; "
                 "resume with a lower optimizer.rate"
             )
+
+    def snapshot(self, weights: Mapping[str, Tensor] | None = None) -> Model:
+        """A copy of the model on the CPU that nothing will change, with `weights` if given."""
+        self.model.zero_grad()
+        model = copy_module(self.model).to(torch.device("cpu")).eval()
+        if weights:
+            model.load_state_dict(weights)
+        return model
+
+    def state(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
+        """The learner's part of a checkpoint: its tensors, and its other data."""
+        model, optimizer = pack_model(self.model), optimizer_tensors(self._optimizer)
+        tensors = {**model.tensors, **prefixed("optimizer", optimizer)}
+        info = {**model.info, "halving": asdict(self._halving), "last_loss": self._last_loss}
+        return tensors | {"gradient_norms": self._norms}, info
+
+    def restore(self, checkpoint: TensorFile, run: Path) -> None:
+        """Restores all but the weights from a checkpoint of the folder `run`."""
+        # The optimiser's moments are stored by position, so they fit only the same weights.
+        before, now = checkpoint.tensors["gradient_norms"].shape[1], len(self._parameters)
+        if now != before:
+            raise ValueError(
+                f"{run} trains {before} of the net's tensors, and now {now} are not "
+                "frozen; freeze the same ones, or train into a new folder with this one as init"
+            )
+        restore_optimizer(self._optimizer, checkpoint.group("optimizer"))
+        self._norms = checkpoint.tensors["gradient_norms"].to(self._device)
+        self._halving = Halving(**checkpoint.info["halving"])
+        self._last_loss = checkpoint.info["last_loss"]
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Seeds torch's global generators, which dropout draws from, and puts them back afterwards."""
+    with torch.random.fork_rng(range(torch.accelerator.device_count())):
+        torch.manual_seed(seed)
+        yield
+
+
+def _change(old: Prediction, new: Prediction, samples: Samples) -> dict[str, float]:
+    """The metrics that show how far the steps moved the policy and the values."""
+    divergence = (old.log_policy.exp() * (old.log_policy - new.log_policy)).sum((1, 2)).mean()
+    figures = {"kl": float(divergence)}
+    if variance := float(samples.values.var(unbiased=False)):
+        for name, values in (("old", old.values), ("new", new.values)):
+            error = float((samples.values - values).var(unbiased=False))
+            figures[f"explained_var_{name}"] = 1 - error / variance
+    return figures
 
 
 def _size(numbers: Tensor) -> float:

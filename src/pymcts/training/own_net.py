@@ -4,13 +4,10 @@ import torch
 from torch import Tensor, nn
 
 from pymcts.errors import EvaluatorError
-from pymcts.games import NativeGame
 from pymcts.nn import Model, TensorFile, copy_module, random_positions, require_weights
 from pymcts.search import QuietPlay, SearchConfig, self_play
-from pymcts.training.config import WorkersConfig
-from pymcts.training.torch_globals import seeded
-from pymcts.training.workers.jobs import Bench
-from pymcts.training.workers.packed_game import pack
+from pymcts.training.learner import seeded
+from pymcts.training.workers.jobs import WorkerSetup
 
 
 def check_net(net: nn.Module) -> None:
@@ -42,17 +39,14 @@ def check_net(net: nn.Module) -> None:
             )
 
 
-def rehearse_net(model: Model, bench: Bench, workers: WorkersConfig, ray: str | None) -> None:
+def try_net(model: Model, setup: WorkerSetup) -> None:
     """Plays one move and takes one gradient with `model`, which must be a spare copy."""
-    by_default = 1 if isinstance(bench.game, NativeGame) else bench.threads
-    if ray is not None or (workers.processes or by_default) > 1:
-        pack(model, "net")
     with seeded(0):
         search = SearchConfig(0)
-        evaluator = bench.evaluator(model, search)
-        self_play(bench.game, evaluator, search, games=1, play=QuietPlay(max_moves=1), threads=1)
-        positions = torch.from_numpy(random_positions(bench.game, 4)).to(bench.device)
-        logits, values = model.to(bench.device).train()(positions)
+        evaluator = setup.evaluator(model, search)
+        self_play(setup.game, evaluator, search, games=1, play=QuietPlay(max_moves=1), threads=1)
+        positions = torch.from_numpy(random_positions(setup.game, 4)).to(setup.device)
+        logits, values = model.to(setup.device).train()(positions)
     if not (logits.requires_grad or values.requires_grad):
         raise ValueError("the net's outputs have no gradient, so it cannot be trained")
     torch.autograd.backward(logits.sum() + values.sum())

@@ -1,3 +1,3 @@
 """Where release 0.1 had `summary`, which scripts came to use."""
 
-from pymcts.runs.report import summary as summary
+from pymcts.runs import summary as summary

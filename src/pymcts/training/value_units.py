@@ -44,7 +44,7 @@ def spread(values: Tensor) -> float:
 
 @contextmanager
 def standard_units(layer: nn.Linear, values: Tensor, scale: float) -> Iterator[Tensor]:
-    """Yields `values` less their mean and over `scale`. Meanwhile `layer` gives its outputs so."""
+    """Yields `(values - mean) / scale`. Inside the block, `layer` has those units too."""
     mean = _mean(values)
     _transform(layer, 1 / scale, -mean / scale)
     try:

@@ -9,9 +9,9 @@ solver.py     `solve`, which runs those methods within a budget
 trainer.py    a run and its folder, with its settings in config.py and its learning in pomo.py
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from pymcts._support.lazy import lazy_names
 from pymcts.tsp.files import read_problem
 from pymcts.tsp.files.tsplib import read_tour, write_tour
 from pymcts.tsp.problem import Problem, plot_tour
@@ -48,8 +48,4 @@ __all__ = [
     "write_tour",
 ]
 
-
-def __getattr__(name: str) -> Any:
-    if name not in _LAZY:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_LAZY[name]}"), name)
+__getattr__, __dir__ = lazy_names(__name__, _LAZY)

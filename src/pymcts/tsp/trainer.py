@@ -3,9 +3,9 @@
 import logging
 import math
 import os
-import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -15,11 +15,8 @@ import torch
 from pymcts._support.arguments import real
 from pymcts._support.settings import read_toml
 from pymcts.errors import FileError
-from pymcts.nn import RUN_MODEL, load_weights, prefixed
-from pymcts.runs.checkpoints import Checkpoints
-from pymcts.runs.guard import guard
-from pymcts.runs.metrics import MetricsFile, Row
-from pymcts.runs.optimizer_state import optimizer_tensors, restore_optimizer
+from pymcts.nn import load_weights, prefixed
+from pymcts.runs import Budget, Row, Run, RunFolder, optimizer_tensors, restore_optimizer
 from pymcts.tsp.config import TrainConfig, read_recipe
 from pymcts.tsp.decoding import torch_pool
 from pymcts.tsp.network import CHECKPOINT, Policy, load_policy, pack_policy
@@ -44,103 +41,98 @@ def train(
     """Trains into the folder `out`, or resumes it, and returns the best policy so far.
 
     `settings` override the recipe, which overrides the folder's own. No epoch begins after
-    `minutes`. `on_step` gets the epoch and the share of the run that is done.
+    `minutes`, and Ctrl-C ends the run at once. `on_step` gets the epoch and the share of the run
+    that is done.
     """
-    folder = Path(out)
-    limit = math.inf if minutes is None else 60 * real("minutes", minutes, exclusive=True)
+    if minutes is not None:
+        minutes = real("minutes", minutes, exclusive=True)
+    folder = RunFolder(Path(out), CHECKPOINT)
     config = _configure(folder, recipe, settings or {})
     policy = _initial_policy(config, init)
-    with torch_pool(threads, config.shards) as pool, guard(folder) as should_stop:
-        run = _Run(folder, config, policy)
-        if run.epoch and init is not None:
-            log.warning("resuming %s after epoch %d, so %s is not used", folder, run.epoch, init)
-        began = time.monotonic()
-
-        def report(epochs_done: float) -> None:
-            if on_step:
-                used = (time.monotonic() - began) / limit
-                on_step(run.epoch + 1, min(1, max(epochs_done / config.epochs, used)))
-
-        while run.epoch < config.epochs:
-            row = run.next_epoch(pool, report)
-            if on_epoch:
+    with torch_pool(threads, config.shards) as pool, Run(folder) as run:
+        trainer = _Trainer(folder, config, policy, pool)
+        if trainer.epoch and init is not None:
+            log.warning("resuming %s after epoch %d, so %s is not used", out, trainer.epoch, init)
+        run.begin(config, trainer.epoch)
+        budget, expected_seconds = Budget(config.epochs, minutes), None
+        iterate = partial(trainer.iterate, budget, on_step or (lambda *_: None))
+        while not run.should_stop() and budget.allows(trainer.epoch + 1, expected_seconds):
+            row = run.step(iterate, trainer.save_checkpoint)
+            expected_seconds = 0  # An epoch may end after the time limit, if it begins before.
+            if row and on_epoch:
                 on_epoch(row)
-            if should_stop() or time.monotonic() - began >= limit:
-                break
-    return load_policy(folder)
+    if not folder.model.exists():  # The run was stopped before its first epoch had ended.
+        return _initial_policy(config, init).cpu()
+    return load_policy(folder.path)
 
 
-def improves_every_size(lengths: Mapping[str, float], best: Mapping[str, float]) -> bool:
-    return all(length < best.get(name, math.inf) for name, length in lengths.items())
-
-
-class _Run:
-    def __init__(self, folder: Path, config: TrainConfig, policy: Policy) -> None:
-        self.folder, self.config, self.policy = folder, config, policy
+class _Trainer:
+    def __init__(
+        self, folder: RunFolder, config: TrainConfig, policy: Policy, pool: Executor
+    ) -> None:
+        """Resumes from the folder's newest checkpoint, if it has one."""
+        self.folder, self.config, self.policy, self.pool = folder, config, policy, pool
         self.optimizer = torch.optim.Adam(
             policy.parameters(),
             betas=(0.9, config.adam_beta2),
             weight_decay=config.weight_decay,
             fused=True,
         )
-        self.checkpoints = Checkpoints(folder / "checkpoints", CHECKPOINT)
         self.epoch, self.seconds = 0, 0.0
-        self.best: dict[str, float] = {}  # the validation lengths of the run's model file
+        self.best: Row = {}  # The validation scores of the run's model file.
+        self.is_best = False  # Whether the present weights are the ones with those scores.
         self._resume()
-        self.metrics = MetricsFile(folder / "metrics.csv", keep_through=self.epoch)
-        config.write(folder / "config.toml")
 
-    def next_epoch(self, pool: Executor, report: Callable[[float], None]) -> Row:
-        config, began, steps = self.config, time.monotonic(), []
-        for figures in train_epoch(self.policy, self.optimizer, config, self.epoch + 1, pool):
+    def iterate(self, budget: Budget, on_step: Callable[[int, float], None]) -> Row:
+        """One epoch and its validation. Returns its row of metrics.csv."""
+        config, epoch, began, steps = self.config, self.epoch + 1, budget.seconds, []
+        for figures in train_epoch(self.policy, self.optimizer, config, epoch, self.pool):
             steps.append(figures)
-            report(self.epoch + len(steps) / config.batches)
+            on_step(epoch, budget.used(self.epoch + len(steps) / config.batches))
         scores = validate(self.policy, config.validation)
-        improved = self._keep_if_best(scores)
-        self.epoch += 1
-        self.seconds += time.monotonic() - began
-        row = {"iteration": self.epoch, "seconds": self.seconds, "rate": config.rate(self.epoch)}
+        self.is_best = _improves_every_size(scores, self.best)
+        if self.is_best:
+            self.best = scores
+        self.epoch = epoch
+        self.seconds += budget.seconds - began
+        row = {"iteration": epoch, "seconds": self.seconds, "rate": config.rate(epoch)}
         row |= {name: fmean(step[name] for step in steps) for name in steps[0]}
-        row |= scores | {"best": improved}
-        self.metrics.append(row)
-        self._save()
-        return row
+        return row | scores | {"best": self.is_best}
 
-    def _keep_if_best(self, scores: Row) -> bool:
-        lengths = {name: value for name, value in scores.items() if name.startswith("length_")}
-        if not improves_every_size(lengths, self.best):
-            return False
-        pack_policy(self.policy).write(self.folder / RUN_MODEL)
-        self.best = lengths
-        return True
-
-    def _save(self) -> None:
+    def save_checkpoint(self) -> None:
         model = pack_policy(self.policy)
+        if self.is_best:  # It goes first, since a resumed run would not write it again.
+            model.write(self.folder.model)
         tensors = {**model.tensors, **prefixed("optimizer", optimizer_tensors(self.optimizer))}
         info = {**model.info, "epoch": self.epoch, "seconds": self.seconds}
-        self.checkpoints.save(self.epoch, tensors, info)
-        self.checkpoints.prune(KEPT_CHECKPOINTS)
+        self.folder.checkpoints.save(self.epoch, tensors, info)
+        self.folder.checkpoints.prune(KEPT_CHECKPOINTS)
 
     def _resume(self) -> None:
-        if (file := self.checkpoints.newest()) is not None:
-            if file.info["net"] != self.config.net.model_dump():
-                raise ValueError(f"{self.folder} holds another network; train into a new folder")
-            load_weights(self.policy, file.group("policy"), str(self.folder))
+        folder, config = self.folder, self.config
+        if (file := folder.checkpoints.newest()) is not None:
+            if file.info["net"] != config.net.model_dump():
+                raise ValueError(f"{folder.path} holds another network; train into a new folder")
+            load_weights(self.policy, file.group("policy"), str(folder.path))
             restore_optimizer(self.optimizer, file.group("optimizer"))
             self.epoch, self.seconds = file.info["epoch"], file.info["seconds"]
-        # Measured again, because the validation sets may have changed. It must be beaten even if
-        # the checkpoints are gone.
-        if (self.folder / RUN_MODEL).exists():
-            best = load_policy(self.folder).to(self.policy.device)
-            self.best = validate(best, self.config.validation)
-        elif self.epoch:
-            self._keep_if_best(validate(self.policy, self.config.validation))
+        if self.epoch and not folder.model.exists():
+            pack_policy(self.policy).write(folder.model)
+        # The model file is scored again, because the validation sets may have changed. It has to
+        # be beaten even if the checkpoints are gone.
+        if folder.model.exists():
+            self.best = validate(load_policy(folder.path).to(self.policy.device), config.validation)
 
 
-def _configure(folder: Path, recipe: str | None, settings: Mapping[str, Any]) -> TrainConfig:
-    stored = read_toml(folder / "config.toml") if (folder / "config.toml").exists() else {}
-    if "curriculum" not in stored and (stored or (folder / RUN_MODEL).exists()):
-        raise FileError(f"{folder} holds something other than a TSP run")
+def _improves_every_size(scores: Row, best: Row) -> bool:
+    lengths = [name for name in scores if name.startswith("length_")]
+    return all(scores[name] < best.get(name, math.inf) for name in lengths)
+
+
+def _configure(folder: RunFolder, recipe: str | None, settings: Mapping[str, Any]) -> TrainConfig:
+    stored = read_toml(folder.config) if folder.config.exists() else {}
+    if "curriculum" not in stored and (stored or folder.model.exists()):
+        raise FileError(f"{folder.path} holds something other than a TSP run")
     return TrainConfig.from_tables(stored, read_recipe(recipe) if recipe else {}, settings)
 
 

@@ -28,8 +28,8 @@ def _is_duel(game: Game) -> bool:
     return all(line.mover != CHANCE for line in chain.from_iterable(games))
 
 
-def layered(source: str | os.PathLike[str], default: Table) -> tuple[Table, Table]:
-    """The base and the user's changes: a file changes the default, a recipe's name replaces it."""
+def read_source(source: str | os.PathLike[str], default: Table) -> tuple[Table, Table]:
+    """The base settings and the user's. A file builds on `default`, and a recipe replaces it."""
     path = Path(source)
     if str(source) in RECIPES and not path.is_file():
         return {}, read_toml(RECIPES[str(source)])

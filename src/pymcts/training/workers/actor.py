@@ -1,10 +1,14 @@
-"""The Ray actor. This module travels by value and imports pymcts late, so that a node with
-another version, or with none, can still say so."""
+"""The Ray actor.
+
+This module travels by value and imports pymcts late, so that a node with another version, or with
+none, can still say so.
+"""
 
 import atexit
 import pickle
 import shutil
 import socket
+import sys
 import tempfile
 from importlib import metadata
 from pathlib import Path
@@ -12,10 +16,11 @@ from typing import Any
 
 
 class Actor:
-    def prepare(
-        self, version: str, shipment: bytes, threads: int, device: str, runtime: Any
-    ) -> Any:
-        """None once it can play. Otherwise a message, or the Failure of writing the files."""
+    def prepare(self, version: str, payload: tuple[bytes, dict[str, bytes]]) -> Any:
+        """None once it can play. Otherwise a message, or the Failure of writing the files.
+
+        `payload` is a pickled `PackedSetup`, and the user's modules by their relative paths.
+        """
         installed = next((each.version for each in metadata.distributions(name="pymcts")), None)
         if installed != version:
             has = f"pymcts {installed}" if installed else "no pymcts"
@@ -23,23 +28,26 @@ class Actor:
 
         import torch
 
-        from pymcts.training.workers.remote import Failure, PackedBench
+        from pymcts.training.workers.remote import Failure
 
-        torch.set_num_threads(threads)
-        folder = tempfile.mkdtemp(prefix="pymcts-")
+        setup, modules = payload
+        self._setup = pickle.loads(setup)
+        torch.set_num_threads(self._setup.threads)
+        folder = Path(tempfile.mkdtemp(prefix="pymcts-"))
         atexit.register(shutil.rmtree, folder, ignore_errors=True)
-        shipped = pickle.loads(shipment)
-        self._bench = PackedBench(shipped.game, threads, device, runtime)
         try:
-            shipped.install(Path(folder))
+            for name, content in modules.items():
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                (folder / name).write_bytes(content)
         except OSError as error:
             return Failure.of(error)
+        sys.path.insert(0, str(folder))
         return None
 
     def ping(self) -> None:
         """Answers only if it is alive."""
 
-    def play(self, part: Any, *parcels: bytes) -> Any:
-        from pymcts.training.workers.remote import run_packed
+    def play(self, part: Any, *evaluators: bytes) -> Any:
+        from pymcts.training.workers.remote import run_part
 
-        return run_packed(self._bench, part, parcels)
+        return run_part(self._setup, part, evaluators)

@@ -1,40 +1,50 @@
-"""Self-play on the actors of a Ray cluster."""
+"""Self-play on the actors of a Ray cluster that the user started.
+
+The games of a dead actor are handed to another one here, and not by Ray's `max_task_retries`. Ray
+retries a call only on the same actor, once it has restarted. The actors fill the cluster, so after
+the loss of a node that call would wait for good for a free CPU, while the other actors stood idle.
+"""
 
 import logging
+import os
 import pickle
+import signal
+import site
+import socket
+import sys
+import sysconfig
 import threading
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib import metadata
+from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import ray
 import ray.cloudpickle
 from ray.exceptions import RayError, RayTaskError
 
 from pymcts.errors import Error
-from pymcts.games import Game
 from pymcts.training.config import WorkersConfig
 from pymcts.training.workers import actor
-from pymcts.training.workers.connection import connect
-from pymcts.training.workers.jobs import Job
+from pymcts.training.workers.jobs import Job, WorkerSetup
 from pymcts.training.workers.remote import RemoteWorkers
-from pymcts.training.workers.shipment import Shipment
 
 log = logging.getLogger("pymcts")
 
-MOST_ATTEMPTS = 4  # A part that outlives no actor is what kills them.
+MOST_ATTEMPTS = 4  # If this many actors die on one part, the part itself is what kills them.
 POLL_SECONDS = 0.01
-CENSUS_SECONDS = 2
+RESIZE_SECONDS = 2  # How often dead actors are replaced, and new nodes are used.
 
 
 @dataclass
 class Task:
     part: Job
-    parcels: Sequence[Any]
+    evaluators: Sequence[Any]
     result: Future[Any] = field(default_factory=Future)
     attempts: int = 0
 
@@ -46,18 +56,16 @@ class RayActors(RemoteWorkers):
     `_idle` and `_calls`.
     """
 
-    def __init__(
-        self, address: str, game: Game, config: WorkersConfig, runtime: str = "torch"
-    ) -> None:
-        super().__init__(game)
-        self._runtime = runtime
-        shipment = pickle.dumps(Shipment.of(self._packed))
+    def __init__(self, address: str, setup: WorkerSetup, config: WorkersConfig) -> None:
+        device = "cuda" if config.actor_gpus else "cpu"
+        super().__init__(replace(setup, threads=config.actor_threads, device=device))
+        payload = pickle.dumps(self._setup), _own_modules()
         self._joined = not ray.is_initialized()
         if self._joined:
-            connect(address, config.timeout)
+            _connect(address, config.timeout)
         ray.cloudpickle.register_pickle_by_value(actor)  # type: ignore[no-untyped-call]
         self._config = config
-        self._shipment = ray.put(shipment)
+        self._payload = ray.put(payload)
         self._class = ray.remote(actor.Actor).options(
             num_cpus=config.actor_threads, num_gpus=config.actor_gpus
         )
@@ -76,19 +84,21 @@ class RayActors(RemoteWorkers):
         if self._joined:
             ray.shutdown()
 
-    def _slots(self) -> int:
+    def _count(self) -> int:
         return max(self._wanted, 1)
 
-    def _store(self, content: bytes) -> Any:
-        return ray.put(content)
+    def _store(self, pickled: bytes) -> Any:
+        return ray.put(pickled)
 
-    def _submit(self, part: Job, parcels: Sequence[Any]) -> Future[Any]:
-        self._queue.append(task := Task(part, parcels))
-        if self._failure:  # Checked second: either this or the failing thread sees the task.
+    def _submit(self, part: Job, evaluators: Sequence[Any]) -> Future[Any]:
+        self._queue.append(task := Task(part, evaluators))
+        # Checked after the append, so that a task cannot slip past a thread that is failing.
+        if self._failure:
             raise self._failure
         return task.result
 
     def _capacity(self) -> int:
+        """How many actors the live nodes can hold, up to `workers.actors`."""
         config, total = self._config, 0
         nodes = ray.nodes()  # type: ignore[no-untyped-call]
         for resources in (node["Resources"] for node in nodes if node["Alive"]):
@@ -99,21 +109,21 @@ class RayActors(RemoteWorkers):
         return min(total, config.actors or total)
 
     def _dispatch(self) -> None:
-        last_census, waited = 0.0, 0.0
+        last_resize, waited = 0.0, 0.0
         try:
             while not self._closed.is_set():
                 began = time.monotonic()
-                if began - last_census > CENSUS_SECONDS:
-                    self._recruit()
-                    last_census = time.monotonic()
-                self._hand_out()
-                self._take_in()
+                if began - last_resize > RESIZE_SECONDS:
+                    self._start_actors()
+                    last_resize = time.monotonic()
+                self._send_tasks()
+                self._receive_answers()
                 # Capped, so that a suspended trainer does not blame the cluster when it wakes.
-                waited += min(time.monotonic() - began, CENSUS_SECONDS)
+                waited += min(time.monotonic() - began, RESIZE_SECONDS)
                 if self._idle or any(task for _, task in self._calls.values()):
                     waited = 0
                 elif waited > self._config.timeout:
-                    raise Error(self._no_actor())
+                    raise Error(self._no_actor_message())
         except Exception as error:
             self._failure = error
             for task in [*self._queue.copy(), *(task for _, task in self._calls.values() if task)]:
@@ -122,31 +132,26 @@ class RayActors(RemoteWorkers):
             for handle in [*self._idle, *(handle for handle, _ in self._calls.values())]:
                 ray.kill(handle)
 
-    def _recruit(self) -> None:
+    def _start_actors(self) -> None:
         """Replaces dead actors, and uses nodes that have joined."""
-        config, version = self._config, metadata.version("pymcts")
-        self._wanted = self._capacity()
+        self._wanted, version = self._capacity(), metadata.version("pymcts")
         for _ in range(self._wanted - len(self._idle) - len(self._calls)):
             handle: Any = self._class.remote()
-            device = "cuda" if config.actor_gpus else "cpu"
-            call = handle.prepare.remote(
-                version, self._shipment, config.actor_threads, device, self._runtime
-            )
-            self._calls[call] = handle, None
+            self._calls[handle.prepare.remote(version, self._payload)] = handle, None
 
-    def _hand_out(self) -> None:
+    def _send_tasks(self) -> None:
         while self._idle and self._queue:
             handle, task = self._idle.pop(), self._queue[0]
-            self._calls[handle.play.remote(task.part, *task.parcels)] = handle, task
+            self._calls[handle.play.remote(task.part, *task.evaluators)] = handle, task
             self._queue.popleft().attempts += 1
 
-    def _take_in(self) -> None:
+    def _receive_answers(self) -> None:
         calls = list(self._calls)
         # New tasks do not wake this thread, but only an idle actor could take one.
-        patience = POLL_SECONDS if self._idle else 20 * POLL_SECONDS
+        timeout = POLL_SECONDS if self._idle else 20 * POLL_SECONDS
         if not calls:
-            self._closed.wait(patience)
-        elif ray.wait(calls, timeout=patience)[0]:
+            self._closed.wait(timeout)
+        elif ray.wait(calls, timeout=timeout)[0]:
             for call in ray.wait(calls, num_returns=len(calls), timeout=0)[0]:
                 self._receive(call)
                 del self._calls[call]
@@ -161,7 +166,8 @@ class RayActors(RemoteWorkers):
             ray.kill(handle)
             if task:
                 self._retry(task, error)
-            while self._idle:  # They may have died with it, and would use up the task's attempts.
+            # Idle actors may have died with it. They are pinged, so as to waste no attempt.
+            while self._idle:
                 suspect = self._idle.pop()
                 self._calls[suspect.ping.remote()] = suspect, None
             return
@@ -178,9 +184,75 @@ class RayActors(RemoteWorkers):
         log.warning("a Ray actor died; games %s will be played again", ids)
         self._queue.appendleft(task)
 
-    def _no_actor(self) -> str:
+    def _no_actor_message(self) -> str:
         config = self._config
         return (
             f"the Ray cluster ran no actor for {config.timeout:g} s (workers.timeout); each needs "
             f"a node with {config.actor_threads} CPU and {config.actor_gpus:g} GPU free"
         )
+
+
+def _connect(address: str, timeout: float) -> None:
+    """Joins the cluster, or says within `timeout` seconds why it cannot."""
+    if address == "auto":
+        address = os.environ.get("RAY_ADDRESS") or address
+    try:
+        if address != "auto":
+            # Ray itself would retry for minutes, and for "local" would start a cluster.
+            socket.create_connection(_host_and_port(address), timeout).close()
+        _init_in_thread(address).result(timeout)
+    except (OSError, RuntimeError) as error:
+        reason = f"no answer in {timeout:g} s" if isinstance(error, TimeoutError) else error
+        raise Error(
+            f"cannot join a Ray cluster at {address} ({reason}); start one with `ray start --head`"
+        ) from error
+    if threading.current_thread() is threading.main_thread():
+        # Ray's C++ has put a handler in front of Python's, which prints a stack dump.
+        signal.signal(signal.SIGTERM, signal.getsignal(signal.SIGTERM) or signal.SIG_DFL)
+
+
+def _host_and_port(address: str) -> tuple[str, int]:
+    try:
+        parts = urlsplit(f"//{address}")
+        if parts.hostname and parts.port and parts.netloc == address:
+            return parts.hostname, parts.port
+    except ValueError:
+        pass
+    raise ValueError(f"a Ray address is HOST:PORT or auto, not {address!r}")
+
+
+def _init_in_thread(address: str) -> Future[None]:
+    """Off the main thread, ray.init can be given up on, and leaves Python's handlers alone."""
+    joined: Future[None] = Future()
+
+    def join() -> None:
+        try:
+            ray.init(address, logging_level=logging.ERROR)
+            joined.set_result(None)
+        except Exception as error:
+            joined.set_exception(error)
+
+    threading.Thread(target=join, daemon=True).start()
+    return joined
+
+
+def _own_modules() -> dict[str, bytes]:
+    """The source of the user's modules by relative path, for nodes that cannot see these files.
+
+    They are the imported modules that no installer put there, except packages with compiled parts.
+    """
+    installed = [sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages()]
+    packages: dict[str, dict[str, Path]] = defaultdict(dict)
+    for name, module in list(sys.modules.items()):
+        file = getattr(module, "__dict__", {}).get("__file__")
+        if isinstance(file, str) and not any(map(Path(file).is_relative_to, installed)):
+            path, parts = Path(file), name.split(".")
+            parts += ["__init__"] * (path.stem == "__init__")
+            if path.is_file() and path.name.partition(".")[0] == parts[-1]:
+                packages[parts[0]]["/".join(parts) + path.suffix] = path
+    return {
+        name: path.read_bytes()
+        for package, files in packages.items()
+        if package != "pymcts" and all(name.endswith(".py") for name in files)
+        for name, path in files.items()
+    }

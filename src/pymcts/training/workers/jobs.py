@@ -2,24 +2,25 @@
 
 import os
 import socket
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+import numpy as np
 from torch import nn
 
 from pymcts.arena import Match, Player, games_per_opening, play_match
+from pymcts.errors import EvaluatorError
 from pymcts.games import Game, as_seen_by
 from pymcts.nn import Model, Runtime, make_evaluator
 from pymcts.search import Episode, PlayConfig, SearchConfig, self_play
-from pymcts.training.samples import check_episodes
 
 Advance: TypeAlias = Callable[[float], None]
-"""Takes how many more of a job's ids are done."""
+"""Reports progress. It takes the amount of work that was done since the last call."""
 
 
 @dataclass(frozen=True, eq=False)
-class Bench:
+class WorkerSetup:
     """What one worker plays with."""
 
     game: Game
@@ -28,18 +29,21 @@ class Bench:
     runtime: Runtime = "torch"
 
     def evaluator(self, given: Any, search: SearchConfig) -> Any:
+        """Puts a net on this worker's device and runtime. Other evaluators need no change."""
         if not isinstance(given, nn.Module):
             return given
         if isinstance(given, Model):
             if as_seen_by(self.game, given.spec.game) is not self.game:
-                return given  # The arena shows a model its own planes, but not an evaluator.
+                return given  # It needs other planes, which the arena gives only to a bare model.
             if search.canonical is not False:
                 given = given.for_canonical_input()
         return make_evaluator(self.runtime, given, self.game, self.device)
 
 
 @dataclass(frozen=True)
-class SelfPlay:
+class SelfPlayJob:
+    """Games of self-play. The ids number the games of the whole run."""
+
     ids: range
     seed: int
     search: SearchConfig
@@ -50,16 +54,16 @@ class SelfPlay:
     def searches(self) -> tuple[SearchConfig]:
         return (self.search,)
 
-    def run(self, bench: Bench, evaluators: Sequence[Any], advance: Advance) -> list[Episode]:
+    def run(self, setup: WorkerSetup, evaluators: Sequence[Any], advance: Advance) -> list[Episode]:
         episodes = self_play(
-            bench.game,
-            bench.evaluator(evaluators[0], self.search),
+            setup.game,
+            setup.evaluator(evaluators[0], self.search),
             self.search,
             games=len(self.ids),
             first_game=self.ids.start,
             play=self.play,
             batch_size=self.batch_size,
-            threads=bench.threads,
+            threads=setup.threads,
             seed=self.seed,
             on_episode=lambda _: advance(1),
         )
@@ -68,8 +72,8 @@ class SelfPlay:
 
 
 @dataclass(frozen=True)
-class Openings:
-    """A match's openings, each played from every seat."""
+class MatchJob:
+    """A match. The ids number its openings, each of which is played from every seat."""
 
     ids: range
     seed: int
@@ -77,16 +81,16 @@ class Openings:
     opening_moves: int | None
     max_moves: int
 
-    def run(self, bench: Bench, evaluators: Sequence[Any], advance: Advance) -> Match:
+    def run(self, setup: WorkerSetup, evaluators: Sequence[Any], advance: Advance) -> Match:
         first, second = (
-            Player(name, bench.evaluator(evaluator, search), search)
+            Player(name, setup.evaluator(evaluator, search), search)
             for name, evaluator, search in zip(
                 ("net", "opponent"), evaluators, self.searches, strict=True
             )
         )
-        each = games_per_opening(bench.game)
+        each = games_per_opening(setup.game)
         return play_match(
-            bench.game,
+            setup.game,
             first,
             second,
             games=len(self.ids) * each,
@@ -94,9 +98,17 @@ class Openings:
             opening_moves=self.opening_moves,
             max_moves=self.max_moves,
             seed=self.seed,
-            threads=bench.threads,
+            threads=setup.threads,
             on_game=lambda _: advance(1 / each),
         )
 
 
-Job: TypeAlias = SelfPlay | Openings
+Job: TypeAlias = SelfPlayJob | MatchJob
+
+
+def check_episodes(episodes: Iterable[Episode], worker: str) -> None:
+    """One NaN in the replay would spoil every later net."""
+    for episode in episodes:
+        for name in ("observations", "policies", "values", "search_values"):
+            if not np.isfinite(getattr(episode, name)).all():
+                raise EvaluatorError(f"game {episode.id} from {worker} has non-finite {name}")

@@ -1,29 +1,28 @@
 """Self-play in fresh local processes, for games that hold the GIL."""
 
 import os
-import pickle
 import signal
 import threading
 import time
 from collections.abc import Sequence
 from concurrent.futures import BrokenExecutor, Future
+from dataclasses import replace
 from typing import Any
 
 import loky
 
 from pymcts.errors import Error
-from pymcts.training.workers.jobs import Bench, Job
-from pymcts.training.workers.remote import PackedBench, RemoteWorkers, run_packed
+from pymcts.training.workers.jobs import Job, WorkerSetup
+from pymcts.training.workers.remote import RemoteWorkers, run_part
 
 
 class Processes(RemoteWorkers):
     """Through loky, which unlike multiprocessing never runs the user's script a second time."""
 
-    def __init__(self, bench: Bench, count: int) -> None:
-        super().__init__(bench.game)
-        threads = max(bench.threads // count, 1)
-        self._count = count
-        self._bench = PackedBench(pickle.dumps(self._packed), threads, bench.device, bench.runtime)
+    def __init__(self, setup: WorkerSetup, count: int) -> None:
+        threads = max(setup.threads // count, 1)
+        super().__init__(replace(setup, threads=threads))
+        self._processes = count
         self._pool = loky.ProcessPoolExecutor(
             count,
             initializer=_follow,
@@ -34,16 +33,16 @@ class Processes(RemoteWorkers):
     def close(self) -> None:
         self._pool.shutdown(kill_workers=True)
 
-    def _slots(self) -> int:
-        return self._count
+    def _count(self) -> int:
+        return self._processes
 
-    def _submit(self, part: Job, parcels: Sequence[Any]) -> Future[Any]:
-        future: Future[Any] = self._pool.submit(run_packed, self._bench, part, parcels)
+    def _submit(self, part: Job, evaluators: Sequence[Any]) -> Future[Any]:
+        future: Future[Any] = self._pool.submit(run_part, self._setup, part, evaluators)
         return future
 
     def _result(self, future: Future[Any]) -> Any:
         try:
-            return super()._result(future)
+            return future.result()
         except BrokenExecutor as error:
             raise Error(f"a self-play process died; run again to resume. {error}") from error
 

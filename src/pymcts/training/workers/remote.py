@@ -1,29 +1,151 @@
 """What local processes and Ray share: jobs cut into parts, and what travels each way."""
 
 import functools
-import pickle
 import traceback
 from abc import abstractmethod
 from collections.abc import Sequence
 from concurrent.futures import Future, as_completed
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple, Self
 from weakref import WeakKeyDictionary
 
 import cloudpickle
 from torch import nn
 
-from pymcts.errors import Error
-from pymcts.games import Game
+from pymcts.errors import Error, GameError
+from pymcts.games import Game, Rules
 from pymcts.nn import Runtime
 from pymcts.search import SearchConfig
-from pymcts.training.workers.base import Pending, Workers
-from pymcts.training.workers.jobs import Advance, Bench, Job
-from pymcts.training.workers.packed_game import PackedGame, pack
+from pymcts.training.workers import Pending, Workers
+from pymcts.training.workers.jobs import Advance, Job, WorkerSetup
 
 MOST_IDS = 256  # In one part: enough to fill batches, and little to play again after a crash.
+_PLAY_HERE = "train locally with workers.processes = 1"
+
+
+class RemoteWorkers(Workers):
+    """The trainer's side. Each worker plays with a copy of `setup`."""
+
+    def __init__(self, setup: WorkerSetup) -> None:
+        self._game = setup.game
+        game = PackedGame.of(setup.game)
+        self._setup = PackedSetup(game, setup.threads, setup.device, setup.runtime)
+        self._stored_nets: WeakKeyDictionary[nn.Module, Any] = WeakKeyDictionary()
+
+    def start(self, job: Job, *evaluators: Any) -> Pending:
+        self._setup.game.require_unchanged(self._game)
+        stored = [self._stored(evaluator) for evaluator in evaluators]
+        sizes = {
+            self._submit(replace(job, ids=ids), stored): len(ids)
+            for ids in split(job.ids, self._count())
+        }
+
+        def collect(advance: Advance) -> list[Any]:
+            for future in as_completed(sizes):
+                if isinstance(result := self._result(future), Failure):
+                    raise result.error()
+                advance(sizes[future])
+            return [future.result() for future in sizes]
+
+        return collect
+
+    def _stored(self, evaluator: Any) -> Any:
+        """A net is pickled and stored only once, however many jobs it plays."""
+        if not isinstance(evaluator, nn.Module):
+            return self._store(pack(evaluator, "evaluator"))
+        if evaluator not in self._stored_nets:
+            self._stored_nets[evaluator] = self._store(pack(evaluator, "net"))
+        return self._stored_nets[evaluator]
+
+    @abstractmethod
+    def _count(self) -> int:
+        """How many workers there are."""
+
+    @abstractmethod
+    def _submit(self, part: Job, evaluators: Sequence[Any]) -> Future[Any]:
+        """Queues a call of `run_part`."""
+
+    def _store(self, pickled: bytes) -> Any:
+        """What to send in place of a pickled evaluator."""
+        return pickled
+
+    def _result(self, future: Future[Any]) -> Any:
+        return future.result()
+
+
+def split(ids: range, workers: int) -> list[range]:
+    """Nearly equal parts, the same number for every worker."""
+    parts = min(workers * -(-len(ids) // (workers * MOST_IDS)), len(ids))
+    ends = [len(ids) * part // parts for part in range(parts + 1)]
+    return [ids[start:stop] for start, stop in pairwise(ends)]
+
+
+def run_part(packed: "PackedSetup", part: Job, evaluators: Sequence[bytes]) -> Any:
+    """The worker's side: returns the part's result, or its Failure."""
+    try:
+        setup, pairs = _unpacked(packed), zip(evaluators, part.searches, strict=True)
+        return part.run(setup, [_evaluator(setup, *pair) for pair in pairs], lambda _: None)
+    except Exception as error:
+        return Failure.of(error)
+
+
+@functools.cache
+def _unpacked(packed: "PackedSetup") -> WorkerSetup:
+    return WorkerSetup(packed.game.unpack(), packed.threads, packed.device, packed.runtime)
+
+
+@functools.lru_cache(maxsize=3)  # A match's two, and that of overlapped self-play.
+def _evaluator(setup: WorkerSetup, pickled: bytes, search: SearchConfig) -> Any:
+    """Kept for the next part, since it may have cost an export or a graph capture."""
+    return setup.evaluator(cloudpickle.loads(pickled), search)
+
+
+@dataclass(frozen=True)
+class PackedGame:
+    """The trainer's game on its way to a worker, which plays that very game or refuses."""
+
+    pickled: bytes
+    constants: dict[str, dict[str, Any]] = field(compare=False)
+    """The plain class attributes, by class. A worker imports the classes, and so would miss those
+    that were set afterwards."""
+    rules: Rules = field(compare=False)
+
+    @classmethod
+    def of(cls, game: Game) -> Self:
+        constants = {name: _constants(each) for name, each in _classes(game).items()}
+        return cls(pack(game, "game"), constants, Rules.of(game))
+
+    def unpack(self) -> Game:
+        """Changes the game's classes, so it is for a worker's process only."""
+        game: Game = cloudpickle.loads(self.pickled)
+        for name, each in _classes(game).items():
+            present = _constants(each)
+            for attribute, value in self.constants.get(name, {}).items():
+                if attribute not in present or present[attribute] != value:
+                    setattr(each, attribute, value)
+        if difference := self.rules.difference(game):
+            raise GameError(
+                f"a worker's copy of the game has other rules: {difference}. A worker imports "
+                "your modules afresh, so it sees edits to their files, and misses changes that "
+                f"were made to them in memory; keep those on the game itself, or {_PLAY_HERE}"
+            )
+        return game
+
+    def require_unchanged(self, game: Game) -> None:
+        if difference := self.rules.difference(game):
+            raise GameError(
+                f"the game has changed since the workers got their copies: {difference}; "
+                f"leave it as it is during a run, or {_PLAY_HERE}"
+            )
+
+
+class PackedSetup(NamedTuple):
+    game: PackedGame
+    threads: int
+    device: str
+    runtime: Runtime
 
 
 @dataclass(frozen=True)
@@ -52,92 +174,26 @@ class Failure:
         return error
 
 
-class RemoteWorkers(Workers):
-    def __init__(self, game: Game) -> None:
-        self._game = game
-        self._packed = PackedGame.of(game)
-        self._parcels: WeakKeyDictionary[nn.Module, Any] = WeakKeyDictionary()
-
-    @abstractmethod
-    def _slots(self) -> int:
-        """How many parts can run at once."""
-
-    @abstractmethod
-    def _submit(self, part: Job, parcels: Sequence[Any]) -> Future[Any]:
-        """Queues a call of `run_packed`."""
-
-    def _store(self, content: bytes) -> Any:
-        """What to send in place of an evaluator's bytes."""
-        return content
-
-    def _result(self, future: Future[Any]) -> Any:
-        result = future.result()
-        if isinstance(result, Failure):
-            raise result.error()
-        return result
-
-    def start(self, job: Job, *evaluators: Any) -> Pending:
-        self._packed.require_unchanged(self._game)
-        parcels = [self._parcel(evaluator) for evaluator in evaluators]
-        futures = {
-            self._submit(replace(job, ids=ids), parcels): len(ids)
-            for ids in split(job.ids, self._slots())
-        }
-
-        def collect(advance: Advance) -> list[Any]:
-            for future in as_completed(futures):
-                self._result(future)
-                advance(futures[future])
-            return [future.result() for future in futures]
-
-        return collect
-
-    def _parcel(self, evaluator: Any) -> Any:
-        if not isinstance(evaluator, nn.Module):
-            return self._store(pack(evaluator, "evaluator"))
-        if evaluator not in self._parcels:
-            self._parcels[evaluator] = self._store(pack(evaluator, "net"))
-        return self._parcels[evaluator]
-
-
-def split(ids: range, slots: int) -> list[range]:
-    """Nearly equal parts, the same number for every slot."""
-    parts = min(slots * -(-len(ids) // (slots * MOST_IDS)), len(ids))
-    ends = [len(ids) * part // parts for part in range(parts + 1)]
-    return [ids[start:stop] for start, stop in pairwise(ends)]
-
-
-@dataclass(frozen=True)
-class PackedBench:
-    game: bytes
-    """A pickled `PackedGame`."""
-    threads: int
-    device: str
-    runtime: Runtime
-
-
-def run_packed(bench: PackedBench, part: Job, parcels: Sequence[bytes]) -> Any:
-    """In a worker: the part's result, or its Failure."""
+def pack(thing: Any, what: str) -> bytes:
     try:
-        return run_part(_unpacked(bench), part, parcels)
-    except Exception as error:  # from making the game
-        return Failure.of(error)
-
-
-@functools.cache
-def _unpacked(bench: PackedBench) -> Bench:
-    return Bench(pickle.loads(bench.game).unpack(), bench.threads, bench.device, bench.runtime)
-
-
-def run_part(bench: Bench, part: Job, parcels: Sequence[bytes]) -> Any:
-    try:
-        pairs = zip(parcels, part.searches, strict=True)
-        return part.run(bench, [_evaluator(bench, *pair) for pair in pairs], lambda _: None)
+        return bytes(cloudpickle.dumps(thing))
     except Exception as error:
-        return Failure.of(error)
+        raise TypeError(
+            f"the {what} cannot be sent to other processes ({error}); "
+            f"make it picklable, or {_PLAY_HERE}"
+        ) from error
 
 
-@functools.lru_cache(maxsize=3)  # A match's two, and that of overlapped self-play.
-def _evaluator(bench: Bench, parcel: bytes, search: SearchConfig) -> Any:
-    """Kept for the next part, since it may have cost an export or a graph capture."""
-    return bench.evaluator(cloudpickle.loads(parcel), search)
+def _classes(game: Game) -> dict[str, type]:
+    return {f"{each.__module__}.{each.__qualname__}": each for each in type(game).__mro__}
+
+
+def _constants(owner: type) -> dict[str, Any]:
+    attributes = vars(owner).items()
+    return {name: value for name, value in attributes if name[:2] != "__" and _is_plain(value)}
+
+
+def _is_plain(value: object) -> bool:
+    if type(value) is tuple:
+        return all(map(_is_plain, value))
+    return value is None or type(value) in (bool, int, float, str)

@@ -1,0 +1,97 @@
+"""What the learner adds to torch's optimisers: rate schedules, gradient clipping and Muon."""
+
+import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from pymcts.training.config import OptimizerConfig
+
+_NARROWEST = 8  # Input and output layers are thinner, and do better under AdamW than under Muon.
+
+
+def decay(config: OptimizerConfig, used: float) -> float:
+    """1 until `decay_from` of the budget is used, then falling to `final_multiplier`."""
+    if config.schedule not in ("linear", "cosine"):
+        return 1
+    along = max(used - config.decay_from, 0) / (1 - config.decay_from)
+    fallen = along if config.schedule == "linear" else (1 - math.cos(math.pi * along)) / 2
+    return 1 - fallen * (1 - config.final_multiplier)
+
+
+@dataclass
+class Halving:
+    """Halves when the loss on fresh games rises by three standard errors between two periods."""
+
+    multiplier: float = 1
+    earlier_mean: float | None = None
+    losses: list[float] = field(default_factory=list)
+
+    def record(self, loss: float, period: int) -> None:
+        self.losses.append(loss)
+        if len(self.losses) < period:
+            return
+        mean, error = statistics.fmean(self.losses), statistics.pstdev(self.losses) / period**0.5
+        if self.earlier_mean is not None and mean - self.earlier_mean > 3 * error:
+            self.multiplier /= 2
+        self.earlier_mean, self.losses = mean, []
+
+
+def clip_to_quantile(
+    parameters: Sequence[Tensor], history: Tensor, quantile: float, length: int
+) -> Tensor:
+    """Clips each gradient's norm to a quantile of its earlier, unclipped norms.
+
+    This is AutoClip (Seetharaman et al., 2020), applied to each parameter tensor on its own.
+    `history` is [steps, parameters]. Returns its last `length` rows once this step has joined.
+    """
+    gradients = [p.new_zeros(()) if p.grad is None else p.grad for p in parameters]
+    norms = torch.stack([gradient.norm() for gradient in gradients])
+    if len(history):
+        limits = history.quantile(quantile, 0)
+        scales = torch.where(norms > limits, limits / norms, 1)
+        for gradient, scale in zip(gradients, scales, strict=True):
+            gradient.mul_(scale)
+    return torch.cat([history, norms.unsqueeze(0)])[-length:]
+
+
+class Muon(torch.optim.AdamW):
+    """Muon (Jordan et al., 2024) for the weight matrices, and AdamW for the rest, at one rate.
+
+    torch's own Muon takes no convolutions, and works in bfloat16, which most CPUs only emulate.
+    """
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> Any:
+        for group in self.param_groups:
+            for weight in group["params"]:
+                is_matrix = weight.ndim > 1 and min(weight.shape[:2]) >= _NARROWEST
+                if is_matrix and weight.grad is not None:
+                    self._step_matrix(weight, weight.grad, group)
+                    weight.grad = None  # so that AdamW passes it over
+        return super().step(closure)
+
+    def _step_matrix(self, weight: Tensor, gradient: Tensor, group: dict[str, Any]) -> None:
+        state, momentum = self.state[weight], group["betas"][0]
+        if not state:  # AdamW looks for `step` when it loads a state.
+            state.update(step=torch.zeros(()), exp_avg=torch.zeros_like(weight))
+        ahead = gradient.lerp(state["exp_avg"].lerp_(gradient, 1 - momentum), momentum).flatten(1)
+        size = 0.2 * max(ahead.shape) ** 0.5  # gives the update the RMS of a usual AdamW one
+        weight.mul_(1 - group["lr"] * group["weight_decay"])
+        weight.sub_(orthogonalised(ahead).view(weight.shape), alpha=group["lr"] * size)
+
+
+def orthogonalised(matrix: Tensor) -> Tensor:
+    """`matrix` with every singular value brought near 1, by five Newton-Schulz steps."""
+    if matrix.shape[0] > matrix.shape[1]:
+        return orthogonalised(matrix.T).T.contiguous()
+    matrix = matrix / (matrix.norm() + 1e-12)
+    for _ in range(5):
+        gram = matrix @ matrix.T
+        polynomial = torch.addmm(gram, gram, gram, beta=-4.7750, alpha=2.0315)
+        matrix = torch.addmm(matrix, polynomial, matrix, beta=3.4445)
+    return matrix
