@@ -1,10 +1,16 @@
-"""Regret matching and CFR, for games with simultaneous moves or hidden information."""
+"""Regret matching and CFR, for games with simultaneous moves or hidden information.
+
+sequence_form.py   one player's decisions as a flat array
+game.py            payoffs and exploitability; normal-form games
+extensive.py       games that are enumerated from their rules
+catalogue.py       games by name
+players.py         the learners, which trainer.py runs and log.py records
+"""
 
 from pymcts.regret.catalogue import make_game
 from pymcts.regret.extensive import Chance, Decision, ExtensiveGame, Terminal
-from pymcts.regret.game import Game, Solution
+from pymcts.regret.game import Game, NormalGame, Solution
 from pymcts.regret.log import Log
-from pymcts.regret.normal import NormalGame
 from pymcts.regret.players import (
     CFR,
     CFRPlus,
@@ -13,7 +19,7 @@ from pymcts.regret.players import (
     RegretMatching,
     RegretMatchingPlus,
 )
-from pymcts.regret.seat import Seat
+from pymcts.regret.sequence_form import Seat
 from pymcts.regret.trainer import Trainer, solve
 
 __all__ = [

@@ -1,16 +1,17 @@
 """Games by name: the built-in ones, OpenSpiel's, and payoff files."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from pymcts._support.text import read_json
-from pymcts.errors import FileError
+from pymcts.errors import FileError, GameError
+from pymcts.games import load_openspiel
 from pymcts.regret.extensive import Chance, Decision, ExtensiveGame, Node, Terminal
-from pymcts.regret.game import Game
-from pymcts.regret.normal import NormalGame
+from pymcts.regret.game import Game, NormalGame
 
 _MAX_FILE_MB = 100
 
@@ -22,9 +23,7 @@ def make_game(name: str) -> Game:
     if name in BUILT_IN:
         return BUILT_IN[name]()
     if name.startswith("openspiel:"):
-        from pymcts.regret.openspiel import openspiel_game
-
-        return openspiel_game(name.removeprefix("openspiel:"))
+        return _openspiel_game(name.removeprefix("openspiel:"))
     if name.lower().endswith(".json"):
         return _read_payoffs(Path(name))
     raise ValueError(
@@ -44,8 +43,45 @@ def _read_payoffs(path: Path) -> Game:
         raise FileError(f"{path}: {error}") from None
 
 
-def _rock_paper_scissors(scissor_stake: int) -> Game:
-    stake = scissor_stake
+def _openspiel_game(name: str) -> ExtensiveGame:
+    game = load_openspiel(name, _refuse_unsolvable)
+    if game.get_type().dynamics.name == "SIMULTANEOUS":
+        import pyspiel
+
+        game = pyspiel.convert_to_turn_based(game)
+    hidden = game.get_type().information.name != "PERFECT_INFORMATION"
+
+    def rules(state: Any) -> Node:
+        if state.is_terminal():
+            return Terminal(state.returns())
+        if state.is_chance_node():
+            outcomes, probabilities = zip(*state.chance_outcomes(), strict=True)
+            return Chance(_moves(state, outcomes), probabilities)
+        infostate = state.information_state_string() if hidden else state.history_str()
+        return Decision(state.current_player(), infostate, _moves(state, state.legal_actions()))
+
+    return ExtensiveGame(rules, game.new_initial_state(), num_players=game.num_players())
+
+
+def _moves(state: Any, actions: Sequence[int]) -> dict[str, Any]:
+    names = [state.action_to_string(action) for action in actions]
+    if len(set(names)) < len(names):
+        names = [f"{name} #{action}" for name, action in zip(names, actions, strict=True)]
+    return dict(zip(names, map(state.child, actions), strict=True))
+
+
+def _refuse_unsolvable(name: str, kind: Any) -> None:
+    sees_all = (kind.information.name, kind.dynamics.name) == ("PERFECT_INFORMATION", "SEQUENTIAL")
+    if kind.dynamics.name == "MEAN_FIELD":
+        raise GameError(f"openspiel:{name} is a mean-field game, which has no players to train")
+    if kind.chance_mode.name == "SAMPLED_STOCHASTIC":
+        raise GameError(f"openspiel:{name} does not list its chance outcomes, as CFR needs")
+    if not (sees_all or kind.provides_information_state_string):
+        raise GameError(f"openspiel:{name} does not name its information states, as CFR needs")
+
+
+def _rock_paper_scissors(stake: int) -> Game:
+    """`stake` is what a round with scissors is worth."""
     payoffs = [[0, -1, stake], [1, 0, -stake], [-stake, stake, 0]]
     return NormalGame(payoffs, [("ROCK", "PAPER", "SCISSOR")] * 2)
 
@@ -79,8 +115,8 @@ def _kuhn_rules(history: tuple[str, ...]) -> Node:
 
 
 BUILT_IN: dict[str, Callable[[], Game]] = {
-    "rps": lambda: _rock_paper_scissors(scissor_stake=1),
-    "asymmetric-rps": lambda: _rock_paper_scissors(scissor_stake=2),
+    "rps": lambda: _rock_paper_scissors(stake=1),
+    "asymmetric-rps": lambda: _rock_paper_scissors(stake=2),
     "prisoners-dilemma": _prisoners_dilemma,
     "bar-crowding": _bar_crowding,
     "kuhn": lambda: ExtensiveGame(_kuhn_rules, ()),

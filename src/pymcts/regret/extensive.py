@@ -10,12 +10,11 @@ import numpy as np
 from pymcts._support.arguments import whole
 from pymcts.errors import GameError
 from pymcts.regret.game import MAX_NODES, Game, distribution, numbers
-from pymcts.regret.seat import EMPTY, Floats, Infostate, Seat
-from pymcts.regret.sequence_form import SequenceForm
+from pymcts.regret.sequence_form import EMPTY, Floats, Infostate, Seat, SequenceForm
 
 _MAX_DEPTH = 1000
 _SAMPLE = 1000  # states at each depth
-_ESTIMATE_MARGIN = 1.25  # so that its error turns away no game that fits
+_ESTIMATE_MARGIN = 1.25  # so that an error in the estimate does not refuse a game that fits
 
 
 @dataclass(frozen=True)
@@ -51,8 +50,8 @@ class ExtensiveGame(Game):
         whole("num_players", num_players, 1, 20)
         _refuse_if_estimated_too_large(rules, initial_state)
         seats = [_SeatBuilder() for _ in range(num_players)]
-        endings = _enumerate(rules, initial_state, seats)
-        self._histories, chances, sequences, payoffs = zip(*endings, strict=True)
+        terminals = _enumerate(rules, initial_state, seats)
+        self._histories, chances, sequences, payoffs = zip(*terminals, strict=True)
         self._tabulate(
             [SequenceForm([infostate for infostate, _ in seat.known.values()]) for seat in seats],
             np.array(chances),
@@ -60,8 +59,8 @@ class ExtensiveGame(Game):
             numbers("the payoff array", payoffs).T,
         )
 
-    def _history(self, ending: int) -> list[str]:
-        return list(self._histories[ending])
+    def _history(self, terminal: int) -> list[str]:
+        return list(self._histories[terminal])
 
     def _unflatten(self, seat: Seat, strategy: Floats) -> dict[str, Floats]:
         return dict(zip((each.name for each in seat.infostates), seat.split(strategy), strict=True))
@@ -90,11 +89,11 @@ class _SeatBuilder:
 
 
 _Path: TypeAlias = tuple[tuple[str, ...], float, tuple[int, ...], Any]
-"""The moves so far, chance's share, each player's last sequence, and a state or its payoffs."""
+"""The moves so far, their chance factor, each player's last sequence, and a state or payoffs."""
 
 
 def _enumerate(rules: Rules, initial_state: Any, seats: list[_SeatBuilder]) -> list[_Path]:
-    endings: list[_Path] = []
+    terminals: list[_Path] = []
     stack: list[_Path] = [((), 1.0, (EMPTY,) * len(seats), initial_state)]
     nodes = 1
     while stack:
@@ -103,7 +102,7 @@ def _enumerate(rules: Rules, initial_state: Any, seats: list[_SeatBuilder]) -> l
         if isinstance(node, Terminal):
             if np.shape(node.payoffs) != (len(seats),):
                 raise GameError(f"expected {len(seats)} payoffs, not {node.payoffs!r}")
-            endings.append((history, chance, last, node.payoffs))
+            terminals.append((history, chance, last, node.payoffs))
             continue
         nodes += len(node.moves)
         if nodes > MAX_NODES or len(history) >= _MAX_DEPTH:
@@ -111,7 +110,7 @@ def _enumerate(rules: Rules, initial_state: Any, seats: list[_SeatBuilder]) -> l
         branches = zip(node.moves.items(), _branches(node, last, seats), strict=True)
         for (name, child), (share, sequences) in reversed(list(branches)):
             stack.append(((*history, str(name)), chance * share, sequences, child))
-    return endings
+    return terminals
 
 
 def _branches(
@@ -139,7 +138,7 @@ def _expand(rules: Rules, state: Any) -> Node:
 
 
 def _refuse_if_estimated_too_large(rules: Rules, initial_state: Any) -> None:
-    """Spares a long enumeration: a sample of each depth shows how much wider the next one is.
+    """Avoids a long, futile enumeration: a sample of each depth estimates the width of the next.
 
     Single random descents would miss a tree whose bulk lies below a few of its moves.
     """

@@ -1,5 +1,9 @@
-"""A game as the table of its endings, from which payoffs and exploitability follow exactly."""
+"""A game as a table of its terminal histories, which gives exact payoffs and exploitability.
 
+A normal-form game is such a table already. extensive.py builds one from rules.
+"""
+
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,8 +12,7 @@ from typing import Any, Final, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pymcts.regret.seat import Floats, Indices, Seat
-from pymcts.regret.sequence_form import SequenceForm
+from pymcts.regret.sequence_form import Floats, Indices, Infostate, Seat, SequenceForm
 
 MAX_NODES: Final = 1_000_000
 MAX_PAYOFF: Final = 1e30
@@ -39,9 +42,9 @@ class Game(ABC):
     ) -> None:
         self.seats = self._forms = tuple(forms)
         self.num_players = len(forms)
-        self._chances = chances  # [endings]: chance's share in the probability
-        self._sequences = np.ascontiguousarray(sequences)  # [players, endings]: each one's last
-        self._payoffs = np.ascontiguousarray(payoffs)  # [players, endings]
+        self._chances = chances  # [terminals]: the product of chance's probabilities
+        self._sequences = np.ascontiguousarray(sequences)  # [players, terminals]: their last moves
+        self._payoffs = np.ascontiguousarray(payoffs)  # [players, terminals]
 
     def evaluate(self, strategies: Sequence[Strategy] | None = None) -> Solution:
         """The exact payoffs and exploitability of a strategy per player; by default, uniform."""
@@ -52,8 +55,8 @@ class Game(ABC):
         return self._solution(list(map(flatten, self.seats, strategies)))
 
     @abstractmethod
-    def _history(self, ending: int) -> list[str]:
-        """The names of the moves that lead to an ending."""
+    def _history(self, terminal: int) -> list[str]:
+        """The names of the moves of a terminal history."""
 
     @abstractmethod
     def _unflatten(self, seat: Seat, strategy: Floats) -> Strategy: ...
@@ -69,7 +72,7 @@ class Game(ABC):
         return Solution(list(map(self._unflatten, self.seats, strategies)), payoffs, exploitability)
 
     def _reach(self, plans: Sequence[Floats], without: int | None = None) -> Floats:
-        """[endings]: their probabilities, leaving out the share of one player if asked."""
+        """The probability of each terminal history, optionally `without` one player's factor."""
         reach = self._chances.copy()
         for player, plan in enumerate(plans):
             if player != without:
@@ -77,11 +80,47 @@ class Game(ABC):
         return reach
 
     def _gains(self, player: int, plans: Sequence[Floats]) -> Floats:
-        """What `player` collects from the endings that directly follow each of its sequences."""
+        """What `player` collects from the terminal histories that end with each sequence."""
         gains = np.zeros(self.seats[player].size + 1)
         earned = self._payoffs[player] * self._reach(plans, without=player)
         np.add.at(gains, self._sequences[player], earned)
         return gains
+
+
+class NormalGame(Game):
+    """`payoffs[a, b, ...]` lists each player's payoff when they choose the actions a, b, ...
+
+    A plain matrix is a zero-sum game, and holds the payoffs of the player who picks the row.
+    `actions` has a list of names for each player; by default they are "0", "1", ...
+    """
+
+    def __init__(self, payoffs: ArrayLike, actions: Sequence[Sequence[str]] | None = None) -> None:
+        table = numbers("the payoff array", payoffs)
+        if table.ndim == 2:
+            table = np.stack([table, 0 - table], axis=-1)
+        if table.ndim < 3 or table.shape[-1] != table.ndim - 1 or table.size == 0:
+            raise ValueError(
+                "the payoff array needs an axis for each player's actions and a last one with a "
+                f"payoff for each player, but has the shape {np.shape(payoffs)}"
+            )
+        self._shape = table.shape[:-1]
+        cells = math.prod(self._shape)
+        if cells > MAX_NODES:
+            raise ValueError(f"the game is too large: {cells:,} endings, of {MAX_NODES:,} at most")
+        self.actions = _action_names(actions, self._shape)
+        self._tabulate(
+            [SequenceForm([Infostate(f"P{n}", names)]) for n, names in enumerate(self.actions)],
+            chances=np.ones(cells),
+            sequences=np.indices(self._shape, np.intp).reshape(-1, cells),
+            payoffs=table.reshape(cells, -1).T,
+        )
+
+    def _history(self, terminal: int) -> list[str]:
+        chosen = np.unravel_index(terminal, self._shape)
+        return [names[action] for names, action in zip(self.actions, chosen, strict=True)]
+
+    def _unflatten(self, seat: Seat, strategy: Floats) -> Floats:
+        return strategy.copy()
 
 
 def flatten(seat: Seat, strategy: Strategy) -> Floats:
@@ -127,3 +166,16 @@ def numbers(name: str, given: ArrayLike) -> Floats:
             f"{name} must be finite and within ±{MAX_PAYOFF:g}, but has {values[bad][0]} at {place}"
         )
     return values
+
+
+def _action_names(
+    given: Sequence[Sequence[str]] | None, shape: tuple[int, ...]
+) -> list[tuple[str, ...]]:
+    if given is None:
+        return [tuple(map(str, range(count))) for count in shape]
+    if not isinstance(given, list | tuple) or not all(isinstance(x, list | tuple) for x in given):
+        raise TypeError("actions must hold a list of names for each player")
+    names = [tuple(map(str, each)) for each in given]
+    if tuple(map(len, names)) != shape or any(len(set(each)) < len(each) for each in names):
+        raise ValueError(f"actions must hold {' and '.join(map(str, shape))} different names")
+    return names

@@ -1,11 +1,11 @@
-"""Who can sit at a game: a fixed strategy, or a learner that keeps regrets."""
+"""The players of a game: fixed strategies, and learners that keep regrets."""
 
 from abc import ABC, abstractmethod
 
 import numpy as np
 
 from pymcts.regret.game import Strategy, flatten
-from pymcts.regret.seat import Floats, Seat
+from pymcts.regret.sequence_form import Floats, Seat
 
 
 class Player(ABC):
@@ -65,7 +65,7 @@ class RegretMatchingPlus(RegretMatching):
 
 
 class CFR(RegretMatching):
-    """Regret matching at every infostate (Zinkevich et al., 2007): the same rule, by its name."""
+    """Regret matching at every infostate (Zinkevich et al., 2007). Only the name differs."""
 
 
 class CFRPlus(RegretMatchingPlus):

@@ -1,18 +1,60 @@
-"""Passes over one player's decisions, each a few array operations for every depth.
+"""One player's decisions, laid out in a flat array: the sequence form.
 
-*Plans* and *gains* have an entry per sequence and one more, the last, for the empty sequence: the
+A *sequence* is an action at an information state. Strategies, regrets and values have an entry per
+sequence. *Plans* and *gains* have one more entry, the last, for the empty sequence, in which the
 player has not moved yet.
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Final, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
-from pymcts.regret.seat import EMPTY, Floats, Indices, Infostate, Seat
+Floats: TypeAlias = NDArray[np.float64]
+Indices: TypeAlias = NDArray[np.intp]
+
+EMPTY: Final = -1
+
+
+@dataclass(frozen=True)
+class Infostate:
+    """All the situations that a player cannot tell apart."""
+
+    name: str
+    actions: tuple[str, ...]
+    parent: int = EMPTY
+    """The player's own last sequence before this."""
+
+
+class Seat:
+    """The `size` sequences are numbered in the order of `infostates`, and of their actions."""
+
+    def __init__(self, infostates: Sequence[Infostate]) -> None:
+        self.infostates = tuple(infostates)
+        self._widths = np.array([len(each.actions) for each in infostates], np.intp)
+        self._starts = np.cumsum(self._widths) - self._widths
+        self.size = int(self._widths.sum())
+        self._owners = np.repeat(np.arange(len(infostates)), self._widths)  # [sequences]
+
+    def split(self, values: Floats) -> list[Floats]:
+        """A copy of `values`, as one array for each infostate."""
+        return np.split(values.copy(), self._starts[1:]) if self.infostates else []
+
+    def totals(self, values: Floats) -> Floats:
+        """For each sequence, the sum of `values` over its infostate."""
+        return np.add.reduceat(values, self._starts)[self._owners]
+
+    def normalised(self, weights: Floats) -> Floats:
+        """A strategy in proportion to `weights`, and uniform where they are all zero."""
+        totals = self.totals(weights)
+        strategy: Floats = 1 / self._widths[self._owners]
+        return np.divide(weights, totals, out=strategy, where=totals > 0)
 
 
 class SequenceForm(Seat):
-    """`infostates` come after their parents."""
+    """Passes over a seat's decisions, a depth at a time. Each infostate must follow its parent."""
 
     def __init__(self, infostates: Sequence[Infostate]) -> None:
         super().__init__(infostates)
@@ -35,13 +77,14 @@ class SequenceForm(Seat):
 
     def sample(self, strategy: Floats, rng: np.random.Generator) -> Floats:
         """A pure strategy: one action drawn at every infostate."""
-        race = strategy / rng.exponential(size=self.size)
+        # The largest of these ratios falls on each action with that action's probability.
+        ratios = strategy / rng.exponential(size=self.size)
         return self.normalised(
-            1.0 * (race == np.maximum.reduceat(race, self._starts)[self._owners])
+            1.0 * (ratios == np.maximum.reduceat(ratios, self._starts)[self._owners])
         )
 
     def plan(self, strategy: Floats) -> Floats:
-        """For each sequence, the product of the player's own probabilities up to and with it."""
+        """For each sequence, the product of the probabilities of all the player's actions in it."""
         plan = np.ones(self.size + 1)
         for sequences, parents, _ in self._levels:
             plan[sequences] = plan[parents] * strategy[sequences]

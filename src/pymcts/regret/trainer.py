@@ -1,6 +1,5 @@
-"""Players meet again and again, and learn from their regrets."""
+"""Repeated play, in which the players learn from their regrets."""
 
-import sys
 from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
@@ -10,8 +9,7 @@ from pymcts.errors import Error
 from pymcts.regret.game import Game, Solution
 from pymcts.regret.log import Log
 from pymcts.regret.players import CFRPlus, Player
-from pymcts.regret.seat import Floats, Seat
-from pymcts.regret.sequence_form import SequenceForm
+from pymcts.regret.sequence_form import Floats, Seat, SequenceForm
 
 
 class Trainer:
@@ -80,10 +78,10 @@ class Trainer:
             pairs = zip(game._forms, strategies, strict=True)
             plans = [form.plan(form.sample(strategy, self._rng)) for form, strategy in pairs]
         reach = np.cumsum(game._reach(plans))
-        ending = int(np.searchsorted(reach, self._rng.random() * reach[-1], side="right"))
+        terminal = int(np.searchsorted(reach, self._rng.random() * reach[-1], side="right"))
         if self.log._wants(self.iterations):
-            self.log._add(self.iterations, ending, strategies, self._averages())
-        self._payoff_sums += game._payoffs[:, ending]
+            self.log._add(self.iterations, terminal, strategies, self._averages())
+        self._payoff_sums += game._payoffs[:, terminal]
         self.iterations += 1
 
         for number in learners:
@@ -91,7 +89,7 @@ class Trainer:
             player.update(form.regrets(strategies[number], game._gains(number, plans)))
             if not self._sampled:  # Alternating updates converge much sooner than joint ones.
                 plans[number] = form.plan(self._strategy(number))
-        return game._payoffs[:, ending]
+        return game._payoffs[:, terminal]
 
     def _strategies(self) -> list[Floats]:
         return [self._strategy(number) for number in range(len(self.players))]
@@ -116,9 +114,9 @@ def solve(game: Game, iterations: int = 1000) -> Solution:
 
 
 def _with_bar(steps: range) -> Iterable[int]:
-    if not sys.stderr.isatty():
-        return steps
-    from rich.console import Console
-    from rich.progress import track
+    from pymcts._support.terminal import progress  # It imports rich.
 
-    return track(steps, "Training", console=Console(stderr=True), transient=True)
+    with progress("Training", len(steps)) as bar:
+        for step in steps:
+            yield step
+            bar.advance()
