@@ -35,6 +35,21 @@ def test_a_writer_that_is_overtaken_still_writes_its_own_file(tmp_path, monkeypa
     assert list(tmp_path.iterdir()) == [path]
 
 
+def test_a_slow_writer_writes_once_however_often_it_is_overtaken(tmp_path, monkeypatch):
+    path, sync, attempts = tmp_path / "file", os.fsync, []
+
+    def overtake(descriptor):
+        attempts.append(descriptor)
+        assert len(attempts) == 1
+        monkeypatch.setattr(os, "fsync", sync)
+        write_atomically(path, b"quick")
+        monkeypatch.setattr(os, "fsync", overtake)
+
+    monkeypatch.setattr(os, "fsync", overtake)
+    write_atomically(path, b"slow and long")
+    assert path.read_bytes() == b"slow and long"
+
+
 def test_many_writers_always_leave_a_whole_file(tmp_path):
     path, contents = tmp_path / "file", [bytes([n]) * 10_000 * n for n in range(1, 5)]
 

@@ -4,9 +4,10 @@ import glob
 import io
 import os
 import secrets
+import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, BinaryIO
 
 from pymcts.errors import FileError
 
@@ -36,10 +37,7 @@ def write_atomically(path: Path, content: bytes) -> None:
     """
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        # Left by writers that were killed. If one is alive after all, it just writes again.
-        for leftover in path.parent.glob(f".{glob.escape(path.name)}.*partial"):
-            with suppress(OSError):
-                leftover.unlink()
+        _remove_abandoned_partials(path)
         while not _write_and_rename(path, content):
             pass
     except OSError as error:
@@ -62,11 +60,22 @@ def image_format(path: Path) -> str:
     return suffix
 
 
+def _remove_abandoned_partials(path: Path) -> None:
+    """Removes what killed writers left. A living writer's file is locked, and so it stays."""
+    for partial in path.parent.glob(f".{glob.escape(path.name)}.*partial"):
+        with suppress(OSError):
+            with partial.open("r+b") as file:
+                _lock(file)
+            partial.unlink()
+
+
 def _write_and_rename(path: Path, content: bytes) -> bool:
-    """False if another writer took the partial file for a leftover, and removed it."""
+    """False if another writer removed the partial file in the instant before or after its lock."""
     partial = path.with_name(f".{path.name}.{secrets.token_hex(6)}.partial")
     try:
         with partial.open("xb") as file:
+            with suppress(OSError):  # Some file systems have no locks. Nothing is removed there.
+                _lock(file)
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
@@ -76,3 +85,11 @@ def _write_and_rename(path: Path, content: bytes) -> bool:
         return False
     finally:
         partial.unlink(missing_ok=True)
+
+
+def _lock(file: BinaryIO) -> None:
+    """Locks `file` until it is closed. Raises OSError if it is locked already."""
+    if sys.platform != "win32":  # Windows needs no lock, since it never removes an open file.
+        import fcntl
+
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
