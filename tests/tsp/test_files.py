@@ -96,6 +96,8 @@ REFUSED = {
     "x;y\n1.200;4.025\n12.500;3.105\n": "line 2: '1.200' may be a fraction or thousands",
     "x\ty\n1.200\t950\n12.500\t3.105\n": "line 2: '1.200' may be a fraction or thousands",
     "x;y\n1,200;950\n12,500;3,105\n": "line 2: '1,200' may be a fraction or thousands",
+    "id;x;y\n3.1;1.300;950\n": "line 2: '1.300' may be a fraction or thousands",
+    "x;y;a;b\n1.400;950;0.5;0,5\n": "line 2: '1.400' may be a fraction or thousands",
     "id,n,x,y\n,Average,2,3\n1,a,1,2\n2,b,3,4\n": "line 2: this looks like a total",
     TSPLIB.replace("EUC_2D", "GEO"): "line 8: latitude 1234.5",
     "n,x,y\na,1,2\nb,3,4\nTotal,4,6\n": "line 4: this looks like a total",
@@ -148,6 +150,24 @@ def test_names_are_kept(read):
 def test_the_decimal_option_settles_a_doubt(read):
     assert read("1,234\t5\n", decimal=",").coordinates.tolist() == [[1.234, 5]]
     assert read("1,234\t5\n", decimal=".").coordinates.tolist() == [[1234, 5]]
+
+
+@pytest.mark.parametrize("delimiter", ";\t")
+@pytest.mark.parametrize(
+    ("row", "x"),
+    [
+        ("0.125;7;1", 1.2),
+        ("7;1234.567;1", 1.2),
+        ("7;1'234.567;1", 1.2),
+        ("7;1.500e3;1", 1.2),
+        ("7;1.234.567;1", 1200),
+        ("7;8;0.125", 1.2),
+        ("7;8;0,5", 1200),
+    ],
+)
+def test_one_unambiguous_number_in_any_column_settles_the_mark(read, delimiter, row, x):
+    text = f"x;y;demand\n1.200;950;1\n{row}\n".replace(";", delimiter)
+    assert read(text).coordinates[0].tolist() == [x, 950]
 
 
 def test_degrees_with_three_decimals_are_no_thousands(read):

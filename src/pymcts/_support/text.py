@@ -21,6 +21,7 @@ def _number_pattern(point: str, group: str) -> re.Pattern[str]:
 # By decimal mark. The other mark, a space or an apostrophe may group the thousands.
 NUMBERS = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 NOT_FINITE = re.compile(r"[-+]?(nan|inf|infinity)", re.IGNORECASE | re.ASCII)
+_FRACTION_OR_THOUSANDS = re.compile(r"[-+\u2212]?\d+([.,]\d{3})+")
 
 
 def read_text(path: Path, megabytes: int) -> str:
@@ -46,8 +47,10 @@ def parse_number(text: str, mark: str) -> float | None:
 
 
 def mark_shown(text: str) -> str | None:
-    """The decimal mark, if `text` is a number by only one. 12 and 1,234 are numbers by both."""
+    """The decimal mark, if the number `text` leaves no doubt about it. 12 and 1,234 give None."""
     marks = [mark for mark, pattern in NUMBERS.items() if pattern.fullmatch(text)]
+    if len(marks) == 2 and not _FRACTION_OR_THOUSANDS.fullmatch(text):
+        marks = [mark for mark in marks if mark in text]  # as in 1'234.567 or 1.200e3
     return marks[0] if len(marks) == 1 else None
 
 

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
+from pymcts._support.text import mark_shown
 from pymcts.tsp.files.text import Cell, Line, check_degrees, is_number, read_coordinates
 from pymcts.tsp.problem import Problem
 
@@ -66,10 +67,12 @@ def parse_table(lines: Sequence[Line], decimal: str | None) -> Problem:
         _check_unnamed_axes(header, body, columns)
     _check_rows(header, body)
     pairs = [[Cell(row.line, row.cell(column)) for column in columns] for row in body]
-    coordinates = read_coordinates(pairs, decimal, _usual_marks(pairs, delimiter, metric))
+    labels = _labels(body, columns)
+    usual = _usual_marks(pairs, delimiter, metric)
+    coordinates = read_coordinates(pairs, decimal, usual, _mark_of_table(body, labels))
     if metric == "great-circle":
         check_degrees(pairs, coordinates, most=90)
-    return Problem(coordinates, metric, name=lines[0].path.stem, labels=_labels(body, columns))
+    return Problem(coordinates, metric, name=lines[0].path.stem, labels=labels)
 
 
 # Splitting lines into cells
@@ -222,6 +225,13 @@ def _labels(body: Sequence[Row], columns: list[int]) -> list[str] | None:
     text = [column for column in filled if not is_number(body[0].cell(column))]
     best = text or [column for column in filled if column < min(columns)]
     return [row.cell(best[0]) for row in body] if best else None
+
+
+def _mark_of_table(body: Sequence[Row], labels: Sequence[str] | None) -> str | None:
+    """The decimal mark that all columns agree on. A label such as 3.1 is not a fraction."""
+    cells = {cell for row in body for cell in row.cells} - set(labels or ())
+    marks = {mark_shown(cell) for cell in cells if is_number(cell)} - {None}
+    return marks.pop() if len(marks) == 1 else None
 
 
 def _usual_marks(pairs: Sequence[Sequence[Cell]], delimiter: str, metric: str) -> str:

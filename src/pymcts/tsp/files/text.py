@@ -49,9 +49,13 @@ def is_number(text: str) -> bool:
 
 
 def read_coordinates(
-    pairs: Sequence[Sequence[Cell]], decimal: str | None, usual: str
+    pairs: Sequence[Sequence[Cell]], decimal: str | None, usual: str, elsewhere: str | None = None
 ) -> np.ndarray:
-    """Parses pairs of cells into [cities, 2]."""
+    """Parses pairs of cells into [cities, 2].
+
+    The decimal mark is `decimal`, or else the one that a coordinate shows. If none does, it is a
+    mark of `usual` that they use, or lastly the mark seen `elsewhere` in the file.
+    """
     if len(pairs) > MAX_CITIES:
         line = pairs[MAX_CITIES][0].line
         raise line.error(f"{len(pairs):,} cities are more than the limit of {MAX_CITIES:,}")
@@ -61,7 +65,7 @@ def read_coordinates(
             raise line.error("a coordinate is missing")
         if not is_number(text) or NOT_FINITE.fullmatch(text):
             raise line.error(f"{text[:40]!r} is not a finite number")
-    mark = decimal or _decimal_mark(cells, usual)
+    mark = decimal or _decimal_mark(cells, usual, elsewhere)
     return np.array([_value(cell, mark) for cell in cells]).reshape(-1, 2)
 
 
@@ -73,7 +77,7 @@ def check_degrees(pairs: Sequence[Sequence[Cell]], coordinates: np.ndarray, most
                 raise pair[0].line.error(f"{name} {angle:.10g} is not from -{limit} to {limit}")
 
 
-def _decimal_mark(cells: Sequence[Cell], usual: str) -> str:
+def _decimal_mark(cells: Sequence[Cell], usual: str, elsewhere: str | None) -> str:
     for cell in cells:
         if mark := mark_shown(cell.text):
             return mark
@@ -81,6 +85,8 @@ def _decimal_mark(cells: Sequence[Cell], usual: str) -> str:
     marked = [(cell, mark) for cell in cells for mark in NUMBERS if mark in cell.text]
     for (line, text), mark in marked:
         if mark != marked[0][1] or mark not in usual:
+            if elsewhere:
+                return elsewhere
             raise line.error(
                 f"{text!r} may be a fraction or thousands; name the decimal mark with --decimal"
             )
