@@ -1,5 +1,6 @@
 """Repeated play, in which the players learn from their regrets."""
 
+import sys
 from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
@@ -56,7 +57,8 @@ class Trainer:
         self.log._reserve(iterations)
         learners = [number for number, player in enumerate(self.players) if player not in freeze]
         total = np.zeros(self.game.num_players)
-        for _ in _with_bar(range(iterations)) if progress else range(iterations):
+        shown = progress and sys.stderr.isatty()  # Even a hidden bar slows a small game.
+        for _ in _with_bar(range(iterations)) if shown else range(iterations):
             total += self._iterate(learners)
         return total / iterations
 
