@@ -5,8 +5,8 @@ from pathlib import Path
 
 from benchmarks.suite.games import NET_WORK, done, play_with_net, trained_net
 from benchmarks.suite.measure import CORES, THREAD_COUNTS, Done, Row, rate
-from pymcts.nn.evaluator_onnx import random_positions
-from pymcts.nn.evaluator_runtimes import Runtime, make_evaluator
+from pymcts.nn.runtimes import Runtime, make_evaluator
+from pymcts.nn.runtimes.onnx import random_positions
 
 GAMES = 64  # as many trees as the fastest peer searches at once
 

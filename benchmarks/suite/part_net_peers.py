@@ -8,7 +8,7 @@ import torch
 from benchmarks.suite import peer_gumbel_mcts, peer_original
 from benchmarks.suite.games import GOMOKU8, NET_WORK, play_with_net, spread, trained_net
 from benchmarks.suite.measure import CORES, THREAD_COUNTS, Row, on_every_core, rate
-from pymcts.nn.evaluator_runtimes import make_evaluator
+from pymcts.nn.runtimes import make_evaluator
 
 BATCH_SIZES = {"torch": 128, "onnx": 64}
 

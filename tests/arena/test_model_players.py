@@ -5,8 +5,8 @@ import pymcts
 from pymcts.arena import Player, make_player, play_match, players
 from pymcts.arena.players import default_player
 from pymcts.errors import FileError
-from pymcts.nn import model_file
 from pymcts.nn.model import Model, ModelSpec
+from pymcts.nn.storage import models
 
 GAME = pymcts.make_game("tictactoe")
 
@@ -16,7 +16,7 @@ def run(tmp_path):
     """A run folder with a colon in its name, and the model in it."""
     torch.manual_seed(0)
     model = Model(ModelSpec.of(GAME, "tictactoe", net={"blocks": 1, "channels": 4}))
-    model_file.save_model(model, tmp_path / "run:a" / model_file.RUN_MODEL)
+    models.save_model(model, tmp_path / "run:a" / models.RUN_MODEL)
     return tmp_path / "run:a", model
 
 
@@ -29,7 +29,7 @@ def test_run_plays_as_its_network_does_with_the_budget_given(run):
 
 
 def test_bundled_name_is_a_player(run, monkeypatch):
-    monkeypatch.setattr(model_file, "BUNDLED", run[0])
+    monkeypatch.setattr(models, "BUNDLED", run[0])
     player = make_player("model:0", GAME)
     assert isinstance(player.evaluator, Model)
     assert player.config.simulations == 0
@@ -55,7 +55,7 @@ def test_default_player_is_the_bundled_model_if_there_is_one(
     monkeypatch.setattr(players, "BUNDLED", tmp_path)
     assert default_player(game).name == "uct:20000"
     net = Model(ModelSpec.of(game, name, net={"blocks": 1, "channels": 4}))
-    model_file.save_model(net, tmp_path / f"{bundled}.safetensors")
+    models.save_model(net, tmp_path / f"{bundled}.safetensors")
     assert default_player(game).name == bundled
     assert default_player(pymcts.make_game(other)).name == "uct:20000"
 

@@ -5,7 +5,7 @@ from typing import get_args
 import pytest
 
 from pymcts.cli.bench import Runtime, Speed, best
-from pymcts.nn import evaluator_runtimes
+from pymcts.nn import runtimes
 
 QUICK = "--seconds 0.002 --batch-size 1 --batch-size 4"
 TOYS = Path(__file__).parents[1] / "toys.py"
@@ -42,7 +42,7 @@ def test_a_larger_batch_must_be_clearly_faster():
 
 
 def test_the_command_offers_every_runtime():
-    assert tuple(Runtime) == get_args(evaluator_runtimes.Runtime)
+    assert tuple(Runtime) == get_args(runtimes.Runtime)
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import solved_positions
 import pymcts
 from pymcts.arena import make_player, play_match
 from pymcts.arena.players import default_player
-from pymcts.nn.model_file import BUNDLED
+from pymcts.nn.storage.models import BUNDLED
 
 
 @pytest.mark.parametrize(

@@ -6,9 +6,10 @@ import torch
 from torch import nn
 
 import pymcts
-from pymcts.nn import TorchEvaluator, evaluator_cuda
-from pymcts.nn.evaluator_cuda import FixedShapes
+from pymcts.nn import TorchEvaluator
 from pymcts.nn.model import Model, ModelSpec
+from pymcts.nn.runtimes import cuda
+from pymcts.nn.runtimes.cuda import FixedShapes
 
 CPU = torch.device("cpu")
 ROWS = np.float32(np.random.default_rng(0).integers(0, 256, (70, 3)))
@@ -37,7 +38,7 @@ def recordings(monkeypatch):
         made.append(results)
         return lambda: tuple(kept.copy_(new) for kept, new in zip(results, work(), strict=True))
 
-    monkeypatch.setattr(evaluator_cuda, "record", record)
+    monkeypatch.setattr(cuda, "record", record)
     return made
 
 
@@ -65,7 +66,7 @@ def test_a_module_that_cannot_be_captured_runs_with_one_warning(monkeypatch):
     def refuse(work, device):
         raise RuntimeError("not while capturing\nmore")
 
-    monkeypatch.setattr(evaluator_cuda, "record", refuse)
+    monkeypatch.setattr(cuda, "record", refuse)
     shapes = FixedShapes(Spy(), CPU, graphs=True)
     with pytest.warns(UserWarning, match="without CUDA graphs: not while capturing$") as caught:
         replies = shapes(ROWS), shapes(ROWS[:3])

@@ -13,8 +13,8 @@ from toys import Dice, ThreeWay
 import pymcts
 from pymcts import MCTS, SearchConfig
 from pymcts.nn import OnnxEvaluator, TorchEvaluator
-from pymcts.nn.evaluator_onnx import has_onnx, random_positions
 from pymcts.nn.model import Model, ModelSpec
+from pymcts.nn.runtimes.onnx import has_onnx, random_positions
 from pymcts.nn.symmetry import Symmetries
 
 GAME = pymcts.make_game("connect4")

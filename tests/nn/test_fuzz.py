@@ -15,7 +15,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pymcts import FileError, load_model
-from pymcts.nn.tensor_file import TensorFile, _digest
+from pymcts.nn.storage.container import TensorFile, _digest
 
 FUZZ = settings(derandomize=True, database=None, deadline=None, max_examples=120)
 SAMPLES = [

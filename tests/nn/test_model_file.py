@@ -10,10 +10,11 @@ import torch
 from pymcts import MCTS, SearchConfig, load_model, make_game
 from pymcts.errors import FileError
 from pymcts.games import registry
-from pymcts.nn import model_file, save_model, tensor_file
+from pymcts.nn import save_model
 from pymcts.nn.model import Model, ModelSpec
+from pymcts.nn.storage import container, models
+from pymcts.nn.storage.container import TensorFile
 from pymcts.nn.symmetry import Symmetries
-from pymcts.nn.tensor_file import TensorFile
 
 DATA = Path(__file__).parent / "data"
 # Between them, every layer of the residual nets. Three logits and a value, as first recorded.
@@ -73,7 +74,7 @@ def test_an_own_architecture_needs_its_module(path):
 
 def test_a_bundled_name_loads_and_an_unknown_one_lists_them(path, monkeypatch):
     saved(path)
-    monkeypatch.setattr(model_file, "BUNDLED", path.parent)
+    monkeypatch.setattr(models, "BUNDLED", path.parent)
     assert load_model("net").spec.game == "tictactoe"
     with pytest.raises(FileError, match="bundled: net"):
         load_model("nett")
@@ -87,7 +88,7 @@ def test_another_games_model_is_refused(path):
 
 def test_a_newer_format_is_refused_by_name(path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(tensor_file, "VERSION", 2)
+        patch.setattr(container, "VERSION", 2)
         saved(path)
     with pytest.raises(FileError, match=r"net.safetensors has format version 2"):
         load_model(path)
@@ -156,7 +157,7 @@ def test_odd_metadata_under_a_good_checksum_loads_or_is_refused(path):
             changed = json.loads(json.dumps(spec))
             (changed["net"] if "." in key else changed)[key.removeprefix("net.")] = value
             try:
-                model = model_file.unpack_model(
+                model = models.unpack_model(
                     TensorFile("model", file.tensors, {"model": changed}), ""
                 )
             except FileError:

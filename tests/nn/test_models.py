@@ -4,9 +4,8 @@ import torch
 
 from pymcts import make_game
 from pymcts.games.game import symmetry_group
-from pymcts.nn.model import Model, ModelSpec
+from pymcts.nn.model import Model, ModelSpec, with_extra_planes
 from pymcts.nn.networks import NetConfig, Sizes, build_net
-from pymcts.nn.planes import with_extra_planes
 from pymcts.nn.symmetry import Symmetries, canonical_openings
 
 GOMOKU = "gomoku:size=8,planes=slap"

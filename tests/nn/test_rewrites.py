@@ -10,7 +10,7 @@ from torch import nn
 
 import pymcts
 from pymcts.nn import TorchEvaluator
-from pymcts.nn.evaluator_onnx import random_positions
+from pymcts.nn.runtimes.onnx import random_positions
 
 GAME = pymcts.make_game("connect4")
 POSITIONS = torch.from_numpy(random_positions(GAME, 128))

@@ -8,7 +8,7 @@ from nn.shapes import SHAPES
 import pymcts
 from pymcts import MCTS, SearchConfig
 from pymcts.nn import OnnxEvaluator, TorchEvaluator
-from pymcts.nn.evaluator_onnx import has_onnx, random_positions
+from pymcts.nn.runtimes.onnx import has_onnx, random_positions
 
 GAME = pymcts.make_game("tictactoe")
 POSITIONS = random_positions(GAME, 24)

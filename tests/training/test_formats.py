@@ -10,8 +10,8 @@ import torch
 
 from pymcts import FileError, load_model, make_game, train
 from pymcts._support.settings import read_toml
-from pymcts.nn import tensor_file
-from pymcts.nn.tensor_file import TensorFile
+from pymcts.nn.storage import container
+from pymcts.nn.storage.container import TensorFile
 from pymcts.runs.metrics import read_metrics
 from pymcts.training import recipes
 from pymcts.training.config import TrainConfig
@@ -86,7 +86,7 @@ def test_a_newer_version_is_refused_by_name_and_left_alone(run, monkeypatch, nam
     if path.suffix == ".safetensors":
         file = TensorFile.read(path, "checkpoint", "replay")
         with monkeypatch.context() as patch:
-            patch.setattr(tensor_file, "VERSION", 2)
+            patch.setattr(container, "VERSION", 2)
             file.write(path)
     else:
         path.write_text(re.sub(r"(^version = |,)1\n", r"\g<1>2\n", path.read_text()))

@@ -1,22 +1,24 @@
-"""Networks, their files, and the evaluators that run them. Importing this loads torch."""
+"""Networks, their files, and the evaluators that run them. Importing this loads torch.
 
-from pymcts.nn.evaluator import TorchEvaluator
-from pymcts.nn.evaluator_onnx import OnnxEvaluator
-from pymcts.nn.model_file import load_model, save_model
+`networks` has the built-in nets, and `model` joins a net to its preprocessing, which uses
+`symmetry`. `runtimes/` runs a module for the search, and `storage/` saves and loads weights.
+"""
+
+from pymcts.nn.runtimes.onnx import OnnxEvaluator
+from pymcts.nn.runtimes.pytorch import TorchEvaluator
+from pymcts.nn.storage.models import load_model, save_model
 
 # isort: split
 # The inside interface: for the other packages of pymcts, and not public.
-from pymcts.nn.evaluator_copy import copy_module
-from pymcts.nn.evaluator_onnx import has_onnx, random_positions, require_onnx
-from pymcts.nn.evaluator_runtimes import Runtime, choose_device, make_evaluator
-from pymcts.nn.evaluator_threads import torch_threads
-from pymcts.nn.legacy import SlapSettings, load_legacy, model_from_theano
-from pymcts.nn.model import Model, ModelSpec
-from pymcts.nn.model_file import RUN_MODEL, find_model, pack_model
+from pymcts.nn.model import ExtraPlanes, Model, ModelSpec
 from pymcts.nn.networks import NetConfig, value_layer
-from pymcts.nn.planes import ExtraPlanes
+from pymcts.nn.runtimes import Runtime, choose_device, make_evaluator
+from pymcts.nn.runtimes.copying import copy_module
+from pymcts.nn.runtimes.onnx import has_onnx, random_positions, require_onnx
+from pymcts.nn.runtimes.threads import torch_threads
+from pymcts.nn.storage.container import TensorFile, load_weights, prefixed, require_weights
+from pymcts.nn.storage.legacy import SlapSettings, load_legacy, model_from_theano
+from pymcts.nn.storage.models import RUN_MODEL, find_model, pack_model
 from pymcts.nn.symmetry import Symmetries, canonical_openings
-from pymcts.nn.tensor_file import TensorFile, prefixed
-from pymcts.nn.weights import load_weights, require_weights
 
 __all__ = ["OnnxEvaluator", "TorchEvaluator", "load_model", "save_model"]

@@ -7,14 +7,16 @@ from pydantic import Field, model_validator
 from torch import Tensor, nn
 
 from pymcts._support.settings import Settings
+from pymcts.errors import EvaluatorError
 from pymcts.games import Game, as_seen_by, value_size
 from pymcts.nn.networks import NetConfig, Sizes, build_net
-from pymcts.nn.outputs import tensor_pair
-from pymcts.nn.planes import ExtraPlanes, with_extra_planes
 from pymcts.nn.symmetry import Symmetries
+from pymcts.search import split_reply
 
 Size = Annotated[int, Field(ge=1, le=1 << 24)]
 Slap = Literal["replace", "add"]
+ExtraPlanes = Literal["centred", "position", "centred_position"]
+Pair = tuple[Tensor, Tensor]
 
 torch.fx.wrap("tensor_pair")  # so that a user can trace a model
 
@@ -114,7 +116,7 @@ class Model(nn.Module):
         return views[0] if len(views) == 1 else torch.stack(views).logsumexp(0), values
 
     def views(self, observations: Tensor) -> tuple[list[Tensor], Tensor]:
-        """The logits from each form that the net sees (two with 'add'), as the position's own."""
+        """The logits of each form that the net sees (two with 'add'), turned back, and values."""
         if self.symmetries is None:
             logits, values = self._infer(observations)
             return [logits], values
@@ -144,5 +146,45 @@ class Model(nn.Module):
 
 
 def input_dtype(net: nn.Module) -> torch.dtype:
-    """A net is given its observations in the type of its first floating-point weights."""
+    """The type in which a net takes observations: that of its first floating-point weights."""
     return next((w.dtype for w in net.parameters() if w.is_floating_point()), torch.float32)
+
+
+def tensor_pair(output: object) -> Pair:
+    """The logits and the values. A module may return more, such as an auxiliary head."""
+    logits, values = split_reply("the module", output)
+    if not (isinstance(logits, Tensor) and isinstance(values, Tensor)):
+        raise EvaluatorError(
+            "the module must return the pair (logits, values) as tensors, "
+            f"not as {type(logits).__name__} and {type(values).__name__}"
+        )
+    return logits, values
+
+
+@torch.fx.wrap
+def with_extra_planes(planes: Tensor, kind: ExtraPlanes) -> Tensor:
+    """Adds slap's four planes, made from the mover's stones (plane 0) and the opponent's.
+
+    [batch, P, H, W] becomes [batch, P + 4, H, W].
+    """
+    own, opponent = planes[:, 0], planes[:, 1]
+    _, height, width = own.shape
+    down = torch.linspace(-1, 1, height, device=planes.device).to(planes)[:, None].expand_as(own)
+    across = torch.linspace(-1, 1, width, device=planes.device).to(planes).expand_as(own)
+    if kind == "centred":
+        extra = torch.stack([own, opponent, down, across], 1)
+    else:
+        extra = torch.stack([own * down, own * across, opponent * down, opponent * across], 1)
+    if kind != "position":
+        stones = (own + opponent != 0).to(planes.dtype)
+        extra = extra.gather(2, _centring(stones.amax(2))[:, None, :, None].expand_as(extra))
+        extra = extra.gather(3, _centring(stones.amax(1))[:, None, None, :].expand_as(extra))
+    return torch.cat([planes, extra], 1)
+
+
+def _centring(occupied: Tensor) -> Tensor:
+    """The cyclic order of lines that leaves equal margins round the occupied ones: [batch, N]."""
+    lines = occupied.shape[1]
+    excess = occupied.flip(1).argmax(1) - occupied.argmax(1)
+    shift = excess.div(2, rounding_mode="floor")  # exported to ONNX, `//` rounds towards zero
+    return (torch.arange(lines, device=occupied.device) - shift[:, None]) % lines

@@ -11,12 +11,11 @@ from torch import Tensor, nn
 from pymcts._support.files import BUNDLED
 from pymcts.errors import FileError
 from pymcts.games import Game
-from pymcts.nn.legacy import load_legacy
-from pymcts.nn.legacy_files import is_legacy
 from pymcts.nn.model import Model, ModelSpec
+from pymcts.nn.storage.container import TensorFile, load_weights, prefixed
+from pymcts.nn.storage.legacy import load_legacy
+from pymcts.nn.storage.pickles import is_legacy
 from pymcts.nn.symmetry import Symmetries
-from pymcts.nn.tensor_file import TensorFile, prefixed
-from pymcts.nn.weights import load_weights
 
 RUN_MODEL = "model.safetensors"
 

@@ -50,8 +50,8 @@ def copy_module(module: _Module) -> _Module:
             memo[id(value)] = value
         elif isinstance(value, Tensor) and not value.is_leaf:
             memo[id(value)] = value.detach().clone()
-        elif isinstance(value, FunctionType) and (twin := _twin(value, parts)):
-            memo[id(value)] = twin
+        elif isinstance(value, FunctionType) and (duplicate := _copy_function(value, parts)):
+            memo[id(value)] = duplicate
             functions.append(value)
     clone = copy.deepcopy(module, memo)
 
@@ -59,9 +59,9 @@ def copy_module(module: _Module) -> _Module:
         return copy.deepcopy(value, memo) if _holds_a_part(value, parts) else value
 
     for function in functions:
-        twin = memo[id(function)]
-        twin.__defaults__ = tuple(map(in_the_copy, function.__defaults__ or ())) or None
-        for old, new in zip(function.__closure__ or (), twin.__closure__ or (), strict=True):
+        duplicate = memo[id(function)]
+        duplicate.__defaults__ = tuple(map(in_the_copy, function.__defaults__ or ())) or None
+        for old, new in zip(function.__closure__ or (), duplicate.__closure__ or (), strict=True):
             if new is not old:
                 new.cell_contents = in_the_copy(old.cell_contents)
     for weight in clone.parameters():
@@ -94,8 +94,8 @@ def _holds_a_part(holder: object, parts: set[int]) -> bool:
     )
 
 
-def _twin(function: FunctionType, parts: set[int]) -> FunctionType | None:
-    """A copy with an empty cell for each that holds one of `parts`; None if it holds no part."""
+def _copy_function(function: FunctionType, parts: set[int]) -> FunctionType | None:
+    """A copy whose cells are empty where they held one of `parts`. None if it holds no part."""
     old = function.__closure__ or ()
     new = list(old)
     for index, cell in enumerate(old):
@@ -104,6 +104,6 @@ def _twin(function: FunctionType, parts: set[int]) -> FunctionType | None:
                 new[index] = CellType()
     if all(map(operator.is_, old, new)) and not _holds_a_part(function.__defaults__, parts):
         return None
-    twin = FunctionType(function.__code__, function.__globals__, closure=tuple(new))
-    twin.__kwdefaults__ = function.__kwdefaults__
-    return twin
+    duplicate = FunctionType(function.__code__, function.__globals__, closure=tuple(new))
+    duplicate.__kwdefaults__ = function.__kwdefaults__
+    return duplicate

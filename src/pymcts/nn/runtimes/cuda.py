@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pymcts.nn.evaluator_base import Reply, to_rows
+from pymcts.nn.runtimes.base import Reply, to_rows
 from pymcts.search import Observations
 
 Work = Callable[[], tuple[Tensor, Tensor]]

@@ -8,12 +8,11 @@ import torch
 from torch import Tensor, nn
 
 from pymcts._support.arguments import flag
-from pymcts.nn.evaluator_base import ModuleEvaluator, Reply, to_rows
-from pymcts.nn.evaluator_copy import inference_copy
-from pymcts.nn.evaluator_cuda import FixedShapes
-from pymcts.nn.evaluator_rewrites import FastestForm
-from pymcts.nn.model import input_dtype
-from pymcts.nn.outputs import Pair
+from pymcts.nn.model import Pair, input_dtype
+from pymcts.nn.runtimes.base import ModuleEvaluator, Reply, to_rows
+from pymcts.nn.runtimes.copying import inference_copy
+from pymcts.nn.runtimes.cuda import FixedShapes
+from pymcts.nn.runtimes.rewrites import FastestForm
 from pymcts.search import Observations
 
 

@@ -31,10 +31,10 @@ def torch_threads(count: int) -> Iterator[None]:
             torch.set_num_threads(before)
 
 
-class _Crew:
-    """Lasting threads, because each new one that runs torch adds memory for good.
+class _Pool:
+    """Threads that are kept, because each new thread that runs torch takes memory for good.
 
-    Not an Executor, which refuses work as soon as the main thread has ended.
+    An Executor would not do: it refuses work as soon as the main thread has ended.
     """
 
     def __init__(self) -> None:
@@ -56,22 +56,22 @@ class _Crew:
         try:
             first = function(items[0])
         finally:
-            self._help()
+            self._work_off_queue()
             for future in futures:
                 future.exception()  # nothing may still be running when an error leaves
         return [first] + [future.result() for future in futures]
 
     def _serve(self, ready: threading.Event) -> None:
-        # A thread's first use of torch takes the count that was set last, by any thread. So that
-        # use comes first, and the caller waits, in order to set its own count back after ours.
+        # At its first use of torch, a thread adopts the count that any thread set last. So this
+        # one uses torch before it sets its own, and the caller restores its count only after that.
         torch.get_num_threads()
         torch.set_num_threads(1)
         ready.set()
         while True:
             self._work(*self._jobs.get())
 
-    def _help(self) -> None:
-        """Does the jobs for which no thread has found a core."""
+    def _work_off_queue(self) -> None:
+        """Lets the caller do the jobs that no thread has started yet."""
         try:
             while True:
                 self._work(*self._jobs.get_nowait())
@@ -86,6 +86,6 @@ class _Crew:
             future.set_exception(error)
 
 
-crew = _Crew()
+pool = _Pool()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=lambda: _Crew.__init__(crew))
+    os.register_at_fork(after_in_child=lambda: _Pool.__init__(pool))

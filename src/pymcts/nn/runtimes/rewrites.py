@@ -1,8 +1,8 @@
 """Two rewrites that speed up a convolutional net: folded batch norm, and channels last.
 
-Neither traces the module, which keeps its own `forward`. Each is made so that a `forward` that it
-does not suit raises an error, and the plain module then answers. Comparisons of the two on real
-batches are a second line of defence.
+Neither traces the module, which keeps its own `forward`. If a rewrite does not suit that `forward`,
+the call raises an error, and the plain module answers instead. The rewritten module is also
+compared with the plain one on real batches.
 """
 
 import logging
@@ -14,9 +14,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 
-from pymcts.nn.evaluator_copy import copy_module
-from pymcts.nn.evaluator_watch import Watch
-from pymcts.nn.outputs import Pair, agree, tensor_pair
+from pymcts.nn.model import Pair, tensor_pair
+from pymcts.nn.runtimes.checks import Watch, agree
+from pymcts.nn.runtimes.copying import copy_module
 
 log = logging.getLogger(__name__)
 
@@ -31,8 +31,8 @@ class FastestForm:
         layers = list(plain.modules())
         has_convolutions = any(type(layer) is nn.Conv2d for layer in layers)
         is_compiled = any(hasattr(layer, "_orig_mod") for layer in layers)
-        self._recipes = _RECIPES if has_convolutions and not is_compiled else ()
-        """Those that have not failed yet. `net` is made by the first, unless it is the plain."""
+        self._candidates = _CANDIDATES if has_convolutions and not is_compiled else ()
+        """The sets of rewrites that have not failed yet. A rewritten `net` uses the first."""
         self._runs_users_code = any(map(_has_users_code, layers))
         self._failed: list[nn.Module] = []  # A CUDA graph may still read their weights.
         self._values: list[Tensor] = []  # What the plain module gave in each comparison.
@@ -52,7 +52,7 @@ class FastestForm:
 
     def wants_to_compare(self, rows: int) -> bool:
         """A user's code is compared on the first positions, and on each largest batch so far."""
-        if not self._recipes:
+        if not self._candidates:
             return False
         is_new = self._positions < _POSITIONS_COMPARED or rows > self._most_rows
         return self.net is self._plain or (is_new and self._runs_users_code)
@@ -72,18 +72,18 @@ class FastestForm:
     def _choose(self, rows: Tensor, expected: Pair) -> None:
         # A batch of one row allows views that no other does, so each form meets both kinds.
         others = rows[:1] if len(rows) > 1 else torch.cat([rows, rows])
-        recipes = self._recipes
-        for index, recipe in enumerate(recipes):
+        candidates = self._candidates
+        for index, rewrites in enumerate(candidates):
             with suppress(Exception):
                 net = copy_module(self._plain)
                 if (
-                    all(rewrite(net, others) for rewrite in recipe)
+                    all(rewrite(net, others) for rewrite in rewrites)
                     and self._agrees(net, rows, expected)
                     and self._agrees(net, others, _answer(self._plain, others))
                 ):
-                    self.net, self._recipes = net, recipes[index:]
+                    self.net, self._candidates = net, candidates[index:]
                     return
-        self._recipes = ()
+        self._candidates = ()
 
     def _agrees(self, net: nn.Module, rows: Tensor, expected: Pair) -> bool:
         tolerance = 1e-2 if rows.is_cuda else 1e-3  # cuDNN convolves in TF32, which has 10 bits.
@@ -92,8 +92,8 @@ class FastestForm:
         return False
 
     def _give_up(self, net: nn.Module, reason: str) -> None:
-        if net is self.net:  # or else another thread has been here
-            self.net, self._recipes, self._positions = self._plain, self._recipes[1:], 0
+        if net is self.net:  # Otherwise another thread has given it up already.
+            self.net, self._candidates, self._positions = self._plain, self._candidates[1:], 0
             self._failed.append(net)
             log.info("a faster form of %s was given up: %s", type(net).__name__, reason)
 
@@ -203,7 +203,7 @@ def _channels_last(net: nn.Module, rows: Tensor) -> bool:
     return not (watch.read_layout or watch.read)
 
 
-_RECIPES: tuple[tuple[Callable[[nn.Module, Tensor], bool], ...], ...] = (
+_CANDIDATES: tuple[tuple[Callable[[nn.Module, Tensor], bool], ...], ...] = (
     (_fold_batch_norm, _channels_last),
     (_fold_batch_norm,),
     (_channels_last,),

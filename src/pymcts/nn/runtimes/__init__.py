@@ -1,4 +1,8 @@
-"""The ways to run a module, by the names that settings and commands give them."""
+"""The ways to run a module, by the names that settings and commands give them.
+
+`pytorch` and `onnx` hold the two evaluators, which share `base`, `threads` and `copying`. The first
+gains speed from `rewrites` and `cuda`, and the second from `export`. Both rely on `checks`.
+"""
 
 from typing import Literal
 
@@ -6,9 +10,9 @@ import torch
 from torch import nn
 
 from pymcts.games import Game
-from pymcts.nn.evaluator import TorchEvaluator, usable_device
-from pymcts.nn.evaluator_base import ModuleEvaluator
-from pymcts.nn.evaluator_onnx import OnnxEvaluator
+from pymcts.nn.runtimes.base import ModuleEvaluator
+from pymcts.nn.runtimes.onnx import OnnxEvaluator
+from pymcts.nn.runtimes.pytorch import TorchEvaluator, usable_device
 
 Runtime = Literal["torch", "half", "onnx", "int8"]
 

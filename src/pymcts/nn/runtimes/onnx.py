@@ -10,9 +10,10 @@ from pymcts._support.arguments import flag
 from pymcts._support.optional import is_installed, require
 from pymcts.errors import EvaluatorError
 from pymcts.games import Game, describe_game
-from pymcts.nn.evaluator_base import ModuleEvaluator, Reply, to_rows
-from pymcts.nn.evaluator_copy import inference_copy
-from pymcts.nn.outputs import agree, tensor_pair
+from pymcts.nn.model import tensor_pair
+from pymcts.nn.runtimes.base import ModuleEvaluator, Reply, to_rows
+from pymcts.nn.runtimes.checks import agree
+from pymcts.nn.runtimes.copying import inference_copy
 from pymcts.search import Observations, QuietPlay, SearchConfig, Uniform, self_play
 
 _POSITIONS = 256  # what int8's ranges are measured on
@@ -27,7 +28,7 @@ class OnnxEvaluator(ModuleEvaluator):
     they also set the range of each convolution's input and output.
     """
 
-    _worth_a_thread = 12e6  # its threads never wait for the GIL in mid-call, as torch's do
+    _work_per_thread = 12e6  # Less than torch needs, since ONNX Runtime never waits for the GIL.
 
     def __init__(self, module: nn.Module, game: Game, *, int8: bool = False) -> None:
         super().__init__(module)
@@ -39,7 +40,7 @@ class OnnxEvaluator(ModuleEvaluator):
         self.refresh()
 
     def _load(self) -> None:
-        from pymcts.nn import evaluator_export as exporting
+        from pymcts.nn.runtimes import export
 
         net = inference_copy(self._module, self._device).float()
         net = getattr(net, "_orig_mod", net)  # What torch.compile made cannot be traced.
@@ -51,15 +52,15 @@ class OnnxEvaluator(ModuleEvaluator):
             name = describe_game(self._game)
             raise ValueError(f"the module fails on positions of {name}: {error}") from error
         try:
-            graph = exporting.export(net, self._positions[:2])
-            run = exporting.runner(graph)
+            graph = export.trace(net, self._positions[:2])
+            run = export.runner(graph)
             replies = (map(torch.from_numpy, run(batch)[0]) for batch in batches)
             is_sound = all(
                 agree((logits, values), answer, usual_values=expected[0][1])
                 for (logits, values), answer in zip(replies, expected, strict=True)
             )
             if is_sound and self._int8:
-                run = exporting.runner(exporting.quantize(graph, self._positions))
+                run = export.runner(export.quantize(graph, self._positions))
         except Exception as error:
             raise _unfit(str(error).partition("\n")[0]) from error
         if not is_sound:

@@ -14,10 +14,10 @@ from torch import Tensor
 
 from pymcts.errors import Error, FileError
 from pymcts.games import describe_game, make_game
-from pymcts.nn.legacy_files import read_legacy
 from pymcts.nn.model import Model, ModelSpec
+from pymcts.nn.storage.container import load_weights, unwrapped
+from pymcts.nn.storage.pickles import read_legacy
 from pymcts.nn.symmetry import Symmetries
-from pymcts.nn.weights import load_weights, unwrapped
 
 log = logging.getLogger(__name__)
 

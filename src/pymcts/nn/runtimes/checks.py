@@ -1,4 +1,4 @@
-"""Notices when a `forward` looks inside a tensor, after which one run says little of the next."""
+"""Checks that a faster form of a module, rewritten or exported, can stand in for it."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -6,6 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
+
+from pymcts.nn.model import Pair
 
 _READ_NUMBERS = {"__bool__", "__float__", "__index__", "__int__", "is_nonzero", "item"}
 _READ_NUMBERS |= {"__array__", "numpy", "tolist"}
@@ -22,8 +24,32 @@ _COMPARISONS: dict[str, Callable[..., Tensor]] = {
 _READ_LAYOUT = {"as_strided", "as_strided_", "is_contiguous", "stride", "untyped_storage"}
 
 
+def agree(given: Pair, expected: Pair, usual_values: Tensor, tolerance: float = 1e-3) -> bool:
+    """Whether two answers differ only by rounding, whatever the unit of their values.
+
+    Values are judged by the spread and the size of `usual_values`, a sample of the module's own.
+    Logits are judged one by one, so that a large number that masks a move hides nothing.
+    """
+    logits, values = (part.double().nan_to_num(0, 0, 0) for part in (expected[0], usual_values))
+    units = logits.abs().max().clamp(max=1), values.max() - values.min() + values.abs().max() / 10
+    return all(
+        ours.numel() == theirs.numel()
+        and torch.allclose(
+            ours.double().flatten(),
+            theirs.double().flatten(),
+            rtol=tolerance / 10,
+            atol=tolerance * float(unit),
+            equal_nan=True,
+        )
+        for ours, theirs, unit in zip(given, expected, units, strict=True)
+    )
+
+
 class Watch(TorchFunctionMode):
-    """Sees the torch calls made inside its block, on this thread alone."""
+    """Notices when a `forward` looks inside a tensor, since it may then treat batches differently.
+
+    It sees the torch calls that this thread makes inside its block.
+    """
 
     def __init__(self) -> None:
         super().__init__()

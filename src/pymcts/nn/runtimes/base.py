@@ -14,9 +14,9 @@ from torch import Tensor, nn
 
 from pymcts._support.arguments import whole
 from pymcts.games import Game
-from pymcts.nn.evaluator_threads import crew, torch_threads
 from pymcts.nn.model import Model
-from pymcts.nn.weights import require_weights
+from pymcts.nn.runtimes.threads import pool, torch_threads
+from pymcts.nn.storage.container import require_weights
 from pymcts.search import NetworkEvaluator, Observations
 
 Reply = tuple[NDArray[np.float32], NDArray[np.float32]]
@@ -31,8 +31,8 @@ class ModuleEvaluator(NetworkEvaluator):
     """
 
     _device = torch.device("cpu")
-    _worth_a_thread = 48e6
-    """The multiplications that repay a handover, however few rows hold them."""
+    _work_per_thread = 48e6
+    """The number of multiplications that is worth handing to a thread, even in a few rows."""
 
     def __init__(self, module: nn.Module) -> None:
         if not isinstance(module, nn.Module):
@@ -48,7 +48,7 @@ class ModuleEvaluator(NetworkEvaluator):
     def refresh(self) -> int:
         # Only the contents can tell: a write through `.data` moves no version counter.
         weights, known = self._weights(), self._snapshot
-        with self._apart_from_the_caller():
+        with self._own_torch_settings():
             if known is None or len(weights) != len(known) or not all(map(_same, weights, known)):
                 self._load()
                 self._snapshot = [weight.detach().clone() for weight in weights]
@@ -62,7 +62,7 @@ class ModuleEvaluator(NetworkEvaluator):
         block = threading.get_ident(), 1 if self.accelerated else threads
         self._blocks.append(block)
         try:
-            with self._apart_from_the_caller():
+            with self._own_torch_settings():
                 yield
         finally:
             self._blocks.remove(block)
@@ -76,7 +76,7 @@ class ModuleEvaluator(NetworkEvaluator):
             return self._evaluate(observations)
         bounds = [rows * part // parts for part in range(parts + 1)]
         pieces = [observations[start:stop] for start, stop in pairwise(bounds)]
-        logits, values = zip(*crew.map(self._evaluate, pieces), strict=True)
+        logits, values = zip(*pool.map(self._evaluate, pieces), strict=True)
         return np.concatenate(logits), np.concatenate(values)
 
     @abstractmethod
@@ -88,8 +88,11 @@ class ModuleEvaluator(NetworkEvaluator):
         """On the CPU, several threads call this at once."""
 
     @contextmanager
-    def _apart_from_the_caller(self) -> Iterator[None]:
-        """An OpenMP team would hang in a forked child; autocast would miss the other threads."""
+    def _own_torch_settings(self) -> Iterator[None]:
+        """Uses one thread, and turns the caller's autocast off.
+
+        An OpenMP team would hang in a forked child, and autocast would not reach the other threads.
+        """
         kind = self._device.type
         casting = torch.amp.is_autocast_available(kind) and torch.is_autocast_enabled(kind)
         with torch_threads(1), torch.autocast(kind, enabled=False) if casting else nullcontext():
@@ -99,9 +102,9 @@ class ModuleEvaluator(NetworkEvaluator):
         return self._module.spec.mismatch(game) if isinstance(self._module, Model) else None
 
     def _rows_per_thread(self, observations: Observations) -> int:
-        """From an estimate: a timing would make the split, and so the last bits, vary by run."""
+        """An estimate. A timing would change the split, and so the last bits, from run to run."""
         multiplications = self._kernel_weights * math.prod(observations.shape[2:])
-        return min(_ROWS_PER_THREAD, math.ceil(self._worth_a_thread / max(multiplications, 1)))
+        return min(_ROWS_PER_THREAD, math.ceil(self._work_per_thread / max(multiplications, 1)))
 
     def _weights(self) -> list[Tensor]:
         return list(chain(self._module.parameters(), self._module.buffers()))

@@ -14,10 +14,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils import parametrize
 
-from pymcts.nn.evaluator_base import Reply
-from pymcts.nn.evaluator_watch import Watch
-from pymcts.nn.outputs import tensor_pair
+from pymcts.nn.model import tensor_pair
 from pymcts.nn.quiet import no_root_logging, no_warnings
+from pymcts.nn.runtimes.base import Reply
+from pymcts.nn.runtimes.checks import Watch
 from pymcts.search import Observations
 
 # Its official builds report usage to Microsoft, unless they find this when they load.
@@ -53,8 +53,8 @@ class _Guarded(nn.Module):
         return (logits, values, torch.stack(same).all()) if same else (logits, values)
 
 
-def export(net: nn.Module, example: Observations) -> onnx.ModelProto:
-    """By tracing, which is quick enough to follow a trainer's weights. torch.export is not.
+def trace(net: nn.Module, example: Observations) -> onnx.ModelProto:
+    """Exports `net`. Tracing is quick enough to follow a trainer's weights; torch.export is not.
 
     `net` must be a private copy.
     """

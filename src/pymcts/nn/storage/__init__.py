@@ -1,0 +1,5 @@
+"""Stored weights.
+
+`container` is the file format, and `models` saves and loads models in it. `legacy` converts the
+weights of AlphaZero_Gomoku and slap, which `pickles` reads safely.
+"""
