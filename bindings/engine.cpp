@@ -29,7 +29,9 @@ bool in_range(const Game& game, std::span<const Real> values, size_t values_per_
   if (!game.spec.value_range) return true;
   const auto [low, high] = *game.spec.value_range;
   const float slack = (high - low) / 100;  // for half precision and int8
-  const auto fits = [&](Real value) { return low - slack <= value && value <= high + slack; };
+  const float least = low - slack, most = high + slack;
+  const auto fits = [&](Real value) { return least <= value && value <= most; };
+  if (std::cmp_equal(values_per_row, game.value_size)) return std::ranges::all_of(values, fits);
   for (size_t at = 0; at < values.size(); at += values_per_row) {
     if (!std::ranges::all_of(values.subspan(at, game.value_size), fits)) return false;
   }
@@ -106,8 +108,8 @@ class PythonScheduler {
   }
 
   // Returns whether the values lie in the game's range.
-  template <class Real>
-  bool give(Reply::Policy policy, const Array<Real>& policies, const Array<Real>& values) {
+  template <Reply::Policy kPolicy, class Real>
+  bool give(const Array<Real>& policies, const Array<Real>& values) {
     const py::ssize_t rows = taken().rows;
     const int width = backend_->traits.values_per_row;
     if (policies.size() != rows * game_->spec.num_actions || values.size() != rows * width) {
@@ -116,7 +118,7 @@ class PythonScheduler {
     const auto numbers = [](const Array<Real>& array) {
       return std::span(array.data(), array.size());
     };
-    const Reply reply{policy, numbers(policies), numbers(values), width};
+    const Reply reply{kPolicy, numbers(policies), numbers(values), width};
     without_gil([&] {
       scheduler().check(reply);
       scheduler().give(reply);
@@ -263,9 +265,6 @@ void bind_engine(py::module_& module) {
   pthread_atfork(nullptr, nullptr, [] { ++forks; });
 #endif
   bind_tasks(module);
-  py::enum_<Reply::Policy>(module, "Policy")
-      .value("LOGITS", Reply::Policy::kLogits)
-      .value("PROBABILITIES", Reply::Policy::kProbabilities);
   py::class_<SchedulerSettings>(module, "SchedulerSettings")
       .def(py::init())
       .def_readwrite("batch_size", &SchedulerSettings::batch_size)
@@ -284,8 +283,8 @@ void bind_engine(py::module_& module) {
       .def("states", &Self::states)
       .def("paths", &Self::paths)
       .def("set_moves", &Self::set_moves)
-      .def("give", &Self::give<float>)
-      .def("give_doubles", &Self::give<double>)
+      .def("give_logits", &Self::give<Reply::Policy::kLogits, float>)
+      .def("give_probabilities", &Self::give<Reply::Policy::kProbabilities, double>)
       .def("awaits_reply", [](const Self& self) { return self.scheduler().taken() != nullptr; })
       .def("done", [](const Self& self) { return self.scheduler().done(); })
       .def("stop", &Self::stop)

@@ -1,5 +1,4 @@
 from collections.abc import Callable, Sequence
-from enum import Enum
 from typing import Any, ClassVar, Literal, TypeAlias
 
 import numpy as np
@@ -157,10 +156,6 @@ class Backend:
 
 backends: Any  # a module, with a subclass of Backend for each line in bindings/backends.cpp
 
-class Policy(Enum):
-    LOGITS = 0
-    PROBABILITIES = 1
-
 class SchedulerSettings:
     batch_size: int
     leaves: int
@@ -186,11 +181,9 @@ class Scheduler:
     def states(self) -> list[Any]: ...
     def paths(self) -> list[list[int]]: ...
     def set_moves(self, row: int, actions: Sequence[int], /) -> None: ...
-    def give(
-        self, policy: Policy, policies: NDArray[np.float32], values: NDArray[np.float32], /
-    ) -> bool: ...
-    def give_doubles(
-        self, policy: Policy, policies: NDArray[np.float64], values: NDArray[np.float64], /
+    def give_logits(self, logits: NDArray[np.float32], values: NDArray[np.float32], /) -> bool: ...
+    def give_probabilities(
+        self, probabilities: NDArray[np.float64], values: NDArray[np.float64], /
     ) -> bool: ...
     def awaits_reply(self) -> bool: ...
     def stop(self) -> None: ...

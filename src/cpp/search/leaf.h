@@ -64,14 +64,14 @@ struct alignas(64) Leaf {
 
   // The evaluation. With no moves, the node gets uniform priors if it is visited again.
   int num_moves = 0;
-  std::vector<Action> actions;
-  std::vector<float> priors;
-  std::vector<double> exact_priors;  // empty unless the evaluator gives probabilities
-  Returns returns{};
   // Set by an evaluator that plays games rather than estimates them. `returns` then lacks the final
   // rewards of this share of its games, and the search fills those in.
   std::optional<Unfinished> unfinished;
   double unfinished_share = 0;
+  std::vector<Action> actions;
+  std::vector<float> priors;
+  std::vector<double> exact_priors;  // empty unless the evaluator gives probabilities
+  Returns returns{};
 };
 
 }  // namespace pymcts

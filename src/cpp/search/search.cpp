@@ -35,8 +35,8 @@ Search::Search(std::shared_ptr<const Game> game, Settings settings, Random rando
       random_(random),
       tree_(*game_),
       context_(make_context(tree_, random_, game_->spec)),
-      endings_(game_->spec),
       root_state_(*game_),
+      endings_(game_->spec),
       scratch_(*game_) {
   configure(std::move(settings));
 }

@@ -138,7 +138,6 @@ class Search {
   Random random_;
   Tree tree_;
   Context context_;
-  Endings endings_;  // outlive the tree, since they are the game's
   // Set while every value in the tree lacks final rewards, because no ending has been met yet.
   std::optional<Unfinished> awaiting_endings_;
   StateBuffer root_state_;
@@ -151,6 +150,7 @@ class Search {
   Clock::time_point start_;
   Returns root_returns_{};
   std::vector<double> clean_priors_;  // the root's, from before noise was first added
+  Endings endings_;  // outlive the tree, since they are the game's
   Leaf scratch_;
 };
 

@@ -190,7 +190,7 @@ Search::Descent Search::finish(Leaf& leaf) {
 
 template <class R>
 Search::Descent Search::attach(R& rule, Leaf& leaf) {
-  if (endings_.are_learned()) note_ending(leaf);
+  if (!context_.bounded && endings_.are_learned()) note_ending(leaf);
   if (leaf.kind == Leaf::Kind::kOpen && leaf.unfinished_share > 0) fill_in_endings(leaf);
   const Index index = add_node(leaf);
   if (leaf.path.empty()) {

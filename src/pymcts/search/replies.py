@@ -14,7 +14,7 @@ Floats = NDArray[np.float32]
 
 def split_reply(source: str, reply: Any) -> tuple[Any, Any]:
     """The policy and the value. Any further outputs are left alone."""
-    if not isinstance(reply, tuple | list) or len(reply) < 2:
+    if not isinstance(reply, (tuple, list)) or len(reply) < 2:
         raise EvaluatorError(
             f"{source} must return a policy and a value as a pair, not this {type(reply).__name__}"
         )

@@ -50,6 +50,7 @@ class Session:
         self.game = game
         self.core = core_game(game)
         self.evaluator = evaluator
+        self._actions, self._values = game.num_actions, value_size(game)
         self.settings = _core.Settings()
         """Of each new tree."""
         self.scheduling = _core.SchedulerSettings()
@@ -125,10 +126,12 @@ class Session:
             with network.using(self.scheduling.threads) if network else nullcontext():
                 while (observations := self.take()) is not None:
                     if answer is not None:
-                        scheduler.give_doubles(_core.Policy.PROBABILITIES, *answer(scheduler))
+                        scheduler.give_probabilities(*answer(scheduler))
                     else:
                         assert callable(evaluator), "a native backend hands out no batch"
-                        self.give(*split_reply("the evaluator", evaluator(observations)))
+                        logits, values = split_reply("the evaluator", evaluator(observations))
+                        self.give(logits, values)
+                        del logits, values  # which may be views of the observations
                     del observations  # so that the scheduler may use that memory again
         finally:
             self.close()
@@ -141,7 +144,6 @@ class Session:
     ) -> _core.Scheduler:
         """`on_finished` gets the index of each task that ends. The threads live until `close`."""
         self._on_finished, self._audit = on_finished, audit
-        self._reply_shape = self.game.num_actions, value_size(self.game)
         self._probabilities = ProbabilityWatch()
         self._warnings: set[str] = set()
         self._scheduler = _core.Scheduler(
@@ -155,7 +157,7 @@ class Session:
         assert scheduler is not None
         # The scheduler returns every few milliseconds, which lets Python handle signals.
         while not scheduler.done():
-            if _exiting_thread not in (None, threading.get_ident()):
+            if _exiting_thread is not None and _exiting_thread != threading.get_ident():
                 raise SystemExit
             observations = scheduler.take()
             if self._audit is not None:
@@ -173,8 +175,8 @@ class Session:
     def give(self, logits: Any, values: Any) -> None:
         """Answers the batch just taken. A reply that is refused leaves it waiting."""
         assert self._scheduler is not None
-        logits, values = read_batch(logits, values, self._rows, *self._reply_shape)
-        in_range = self._scheduler.give(_core.Policy.LOGITS, logits, values)
+        logits, values = read_batch(logits, values, self._rows, self._actions, self._values)
+        in_range = self._scheduler.give_logits(logits, values)
         if self._audit is not None:
             self._audit.given(logits, values)
         if not in_range:  # No error, since a sound net with a linear value head overshoots too.
