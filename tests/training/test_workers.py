@@ -120,6 +120,16 @@ def test_a_dead_process_stops_the_run(nim, tmp_path):
 
 
 @pytest.mark.slow
+def test_a_process_that_died_between_jobs_is_reported_in_the_same_way():
+    setup = WorkerSetup(make_game("tictactoe"), 1, "cpu")
+    job = SelfPlayJob(range(1), 0, SearchConfig(2), PlayConfig())
+    with closing(open_workers(setup, WorkersConfig(processes=2), None)) as workers:
+        assert workers._pool.submit(os._exit, 1).exception()
+        with pytest.raises(Error, match="a self-play process died"):
+            workers.start(job, Uniform())
+
+
+@pytest.mark.slow
 @pytest.mark.skipif(not Path("/proc/self/task").exists(), reason="reads Linux's /proc")
 def test_processes_do_not_outlive_a_killed_trainer(nim, tmp_path):
     words = command(tmp_path / "run", 10**6, {"workers.processes": 2}, nim)

@@ -4,8 +4,9 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Future
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -37,14 +38,21 @@ class Processes(RemoteWorkers):
         return self._processes
 
     def _submit(self, part: Job, evaluators: Sequence[Any]) -> Future[Any]:
-        future: Future[Any] = self._pool.submit(run_part, self._setup, part, evaluators)
+        with _explaining_deaths():
+            future: Future[Any] = self._pool.submit(run_part, self._setup, part, evaluators)
         return future
 
     def _result(self, future: Future[Any]) -> Any:
-        try:
+        with _explaining_deaths():
             return future.result()
-        except BrokenExecutor as error:
-            raise Error(f"a self-play process died; run again to resume. {error}") from error
+
+
+@contextmanager
+def _explaining_deaths() -> Iterator[None]:
+    try:
+        yield
+    except BrokenExecutor as error:
+        raise Error(f"a self-play process died; run again to resume. {error}") from error
 
 
 def _follow(trainer: int) -> None:
