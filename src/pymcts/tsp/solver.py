@@ -31,7 +31,7 @@ BUDGETED = ("sampling", "search")
 # The count ends most searches, so that they are repeatable. The time ends those of large instances.
 DEFAULT_SIMULATIONS, DEFAULT_SECONDS = 30_000, 10.0
 CITIES_AT_ONCE = 400  # over all instances of a batch
-ALWAYS_X8 = 20  # Up to this many cities, "x8" takes milliseconds and no deadline cuts it short.
+ALWAYS_X8 = 32  # Up to this many cities, "x8" is quick, and no deadline cuts it short.
 
 Model = Policy | str | os.PathLike[str] | None
 
