@@ -7,8 +7,7 @@ from typing import Any
 
 from pymcts._support.arguments import real
 from pymcts._support.terminal import progress
-from pymcts.compat.alpha_zero_general.boards import canonical, copied, outcome, played
-from pymcts.compat.alpha_zero_general.options import MAX_MOVES
+from pymcts.compat.alpha_zero_general.boards import MAX_MOVES, canonical, copied, outcome, played
 
 log = logging.getLogger(__name__)
 

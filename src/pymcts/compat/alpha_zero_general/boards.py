@@ -11,6 +11,9 @@ from typing import Any
 
 import numpy as np
 
+MAX_MOVES = 10_000
+"""A game still going after this many moves is a draw."""
+
 
 def copied(board: Any) -> Any:
     if type(board) is np.ndarray and board.dtype.kind != "O":

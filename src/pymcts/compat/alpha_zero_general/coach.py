@@ -109,8 +109,8 @@ class Coach:
         arena = Arena(self._player(self.pnet), self._player(self.nnet), self.game)
         losses, wins, draws = arena.playGames(self.args.arenaCompare)
         better = wins + losses > 0 and bool(wins / (wins + losses) >= self.args.updateThreshold)
-        verdict = "accepted" if better else "rejected"
-        log.info("New net %s: %d wins, %d losses, %d draws", verdict, wins, losses, draws)
+        decision = "accepted" if better else "rejected"
+        log.info("New net %s: %d wins, %d losses, %d draws", decision, wins, losses, draws)
         return better
 
     def _player(self, nnet: Any) -> Callable[[Any], Any]:

@@ -11,9 +11,13 @@ import numpy as np
 
 from pymcts import _core
 from pymcts._support.arguments import whole
-from pymcts.compat.alpha_zero_general.boards import canonical, copied, outcome, played
-from pymcts.compat.alpha_zero_general.graphs import Graphs, action_probabilities
-from pymcts.compat.alpha_zero_general.options import MAX_MOVES, SearchOptions, optional
+from pymcts.compat.alpha_zero_general.boards import MAX_MOVES, canonical, copied, outcome, played
+from pymcts.compat.alpha_zero_general.graphs import (
+    Graphs,
+    SearchOptions,
+    action_probabilities,
+    optional,
+)
 from pymcts.compat.alpha_zero_general.positions import Positions
 from pymcts.compat.alpha_zero_general.predictor import Predictor
 from pymcts.compat.trees import Batching

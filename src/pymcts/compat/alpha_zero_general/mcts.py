@@ -1,6 +1,6 @@
-"""The stand-in for the class `MCTS`."""
+"""The stand-in for the class `MCTS`, and for the dictionaries in which it keeps its statistics."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from types import SimpleNamespace
@@ -9,16 +9,75 @@ from typing import Any
 from pymcts import _core
 from pymcts._core import Exclusive
 from pymcts._support.arguments import real
-from pymcts.compat.alpha_zero_general import views
-from pymcts.compat.alpha_zero_general.graphs import Graphs, action_probabilities
-from pymcts.compat.alpha_zero_general.options import SearchOptions
+from pymcts.compat.alpha_zero_general.graphs import Graphs, SearchOptions, action_probabilities
 from pymcts.compat.alpha_zero_general.positions import Positions
 from pymcts.compat.alpha_zero_general.predictor import Predictor
 from pymcts.compat.trees import Batching, warn_of_override
 
 
+class _View(Mapping[Any, Any]):
+    """One of the original's six dictionaries, read from the engine on demand."""
+
+    def __init__(self, positions: Positions, graph: _core.Search, field: str = "") -> None:
+        self._positions = positions
+        self._table = positions.table
+        self._graph = graph
+        self._field = field
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
+
+    def _visited_edges(self, key: Hashable) -> dict[int, Any]:
+        index = self._graph.find(self._table[key].number) if key in self._table else None
+        edges = {} if index is None else self._graph.node(index)["edges"]
+        return {action: edge for action, edge in edges.items() if edge["visits"] > 0}
+
+
+class _Results(_View):
+    """The result of every position that was reached, finished or not."""
+
+    def __iter__(self) -> Iterator[Hashable]:
+        return iter(self._table)
+
+    def __getitem__(self, key: Hashable) -> Any:
+        return self._table[key].result
+
+
+class _Nodes(_View):
+    """The "priors", "mask" or "visits" of each position that the net has evaluated."""
+
+    def __iter__(self) -> Iterator[Hashable]:
+        return (key for key, position in self._table.items() if position.priors is not None)
+
+    def __getitem__(self, key: Hashable) -> Any:
+        position = self._table[key]
+        if position.priors is None:
+            raise KeyError(key)
+        if self._field == "visits":
+            return sum(edge["visits"] for edge in self._visited_edges(key).values())
+        return self._positions.spread(position, position.priors if self._field == "priors" else 1)
+
+
+class _Edges(_View):
+    """The "q" or "visits" of each (position, action) that has been visited."""
+
+    def __iter__(self) -> Iterator[tuple[Hashable, int]]:
+        return ((key, action) for key in self._table for action in self._visited_edges(key))
+
+    def __getitem__(self, key: Any) -> Any:
+        edges = self._visited_edges(key[0]) if isinstance(key, tuple) and len(key) == 2 else {}
+        if not edges or key[1] not in edges:
+            raise KeyError(key)
+        return edges[key[1]][self._field]
+
+
 @dataclass
-class _Memory:
+class _SearchState:
+    """What an `MCTS` keeps between calls."""
+
     graphs: Graphs
     graph: _core.Search
     predictor: Predictor
@@ -27,7 +86,7 @@ class _Memory:
 
 def _view(kind: Any, field: str = "") -> Any:
     def read(mcts: "MCTS") -> Any:
-        return kind(mcts._memory.graphs.positions, mcts._memory.graph, field)
+        return kind(mcts._state.graphs.positions, mcts._state.graph, field)
 
     return property(read)
 
@@ -38,12 +97,12 @@ class MCTS:
     `args.batched = True` sends several leaves to the net at once, which changes the counts.
     """
 
-    Qsa: Mapping[tuple[Any, int], float] = _view(views.Edges, "q")
-    Nsa: Mapping[tuple[Any, int], int] = _view(views.Edges, "visits")
-    Ns: Mapping[Any, int] = _view(views.Nodes, "visits")
-    Ps: Mapping[Any, Any] = _view(views.Nodes, "priors")
-    Vs: Mapping[Any, Any] = _view(views.Nodes, "mask")
-    Es: Mapping[Any, float] = _view(views.Results)
+    Qsa: Mapping[tuple[Any, int], float] = _view(_Edges, "q")
+    Nsa: Mapping[tuple[Any, int], int] = _view(_Edges, "visits")
+    Ns: Mapping[Any, int] = _view(_Nodes, "visits")
+    Ps: Mapping[Any, Any] = _view(_Nodes, "priors")
+    Vs: Mapping[Any, Any] = _view(_Nodes, "mask")
+    Es: Mapping[Any, float] = _view(_Results)
 
     def __init__(self, game: Any, nnet: Any, args: Any) -> None:
         self.game = game
@@ -58,16 +117,16 @@ class MCTS:
         """Adds `args.numMCTSSims` simulations. Returns visits ** (1 / temp), normalised."""
         warn_of_override(self, "search", _SEARCH)
         temperature = real("temp", temp, high=1e300)
-        options, memory = SearchOptions.read(self.args), self._memory
-        with memory.exclusive:
+        options, state = SearchOptions.read(self.args), self._state
+        with state.exclusive:
             predictor = self._predictor()
             batched = options.batching.most > 1
             if predictor.begin(batches=batched, exact=not batched):
                 predict = predictor.in_a_batch
             else:
                 predict, options = predictor.one_by_one, replace(options, batching=Batching())
-            root = memory.graphs.positions.locate(canonicalBoard)
-            (visits,) = memory.graphs.search([(memory.graph, root)], options, predict)
+            root = state.graphs.positions.locate(canonicalBoard)
+            (visits,) = state.graphs.search([(state.graph, root)], options, predict)
         self.numActionProbs += 1
         return action_probabilities(visits, temperature)
 
@@ -76,13 +135,13 @@ class MCTS:
         options = replace(SearchOptions.read(self.args), simulations=1, batching=Batching())
         if options.noise_weight and not isRootNode:
             options = replace(options, noise_weight=0)
-        memory = self._memory
-        with memory.exclusive:
-            root = memory.graphs.positions.locate(canonicalBoard)
+        state = self._state
+        with state.exclusive:
+            root = state.graphs.positions.locate(canonicalBoard)
             if root.result != 0:
                 return -root.result
-            graph = memory.graph
-            memory.graphs.search([(graph, root)], options, self._predictor().by_predict)
+            graph = state.graph
+            state.graphs.search([(graph, root)], options, self._predictor().by_predict)
             index = graph.root()
             assert index is not None
             return -graph.root_returns()[graph.node(index)["player"]]
@@ -95,19 +154,19 @@ class MCTS:
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy starts with an empty graph."""
-        return {name: value for name, value in vars(self).items() if name != "_memory"}
+        return {name: value for name, value in vars(self).items() if name != "_state"}
 
     @cached_property
-    def _memory(self) -> _Memory:
+    def _state(self) -> _SearchState:
         """Made at first use: until then the game is not called."""
         options = SearchOptions.read(self.args)
         graphs = Graphs(Positions(self.game, {}, options.always_flip))
-        return _Memory(graphs, graphs.new(options), Predictor(self.nnet), Exclusive("MCTS"))
+        return _SearchState(graphs, graphs.new(options), Predictor(self.nnet), Exclusive("MCTS"))
 
     def _predictor(self) -> Predictor:
-        if self._memory.predictor.nnet is not self.nnet:
-            self._memory.predictor = Predictor(self.nnet)
-        return self._memory.predictor
+        if self._state.predictor.nnet is not self.nnet:
+            self._state.predictor = Predictor(self.nnet)
+        return self._state.predictor
 
 
 _SEARCH = MCTS.search

@@ -17,7 +17,7 @@ from pymcts.search import check_priors, numbers, one_value
 
 log = logging.getLogger(__name__)
 
-_WATCHED_POSITIONS = 32
+_CHECKED_POSITIONS = 32
 
 
 @dataclass(eq=False, slots=True, weakref_slot=True)
@@ -52,7 +52,7 @@ class Position:
         self.priors, self.mask = masked[self.actions] / masked.sum(), None
 
 
-Seated: TypeAlias = tuple[Position, int]
+_State: TypeAlias = tuple[Position, int]
 """A canonical board does not say whose it is, so a state adds the seat."""
 
 
@@ -79,22 +79,22 @@ class Positions(Game):
         return position
 
     def spread(self, position: Position, values: Any) -> NDArray[Any]:
-        """From one number for each legal action to one for each action."""
+        """Turns one number for each legal action into one for each action, with 0 for the rest."""
         spread = np.zeros(self.num_actions, np.asarray(values).dtype)
         spread[position.actions] = values
         return spread
 
-    def initial_state(self) -> Seated:
+    def initial_state(self) -> _State:
         return self.locate(self.game.getCanonicalForm(copied(self.game.getInitBoard()), 1)), 0
 
-    def next_state(self, state: Seated, action: int) -> Seated:
+    def next_state(self, state: _State, action: int) -> _State:
         position, seat = state
-        step = self._watched_step if len(self.table) < _WATCHED_POSITIONS else self._step
+        step = self._checked_step if len(self.table) < _CHECKED_POSITIONS else self._step
         board, player = step(position.board, action)
         following = self.locate(self.game.getCanonicalForm(board, player))
         return following, seat if player == 1 and not self._flip else 1 - seat
 
-    def legal_actions(self, state: Seated) -> list[int]:
+    def legal_actions(self, state: _State) -> list[int]:
         position = state[0]
         if position.actions is None:
             mask = np.array(self.game.getValidMoves(copied(position.board), 1))
@@ -106,27 +106,27 @@ class Positions(Game):
         actions: list[int] = position.actions.tolist()
         return actions
 
-    def player(self, state: Seated) -> int:
+    def player(self, state: _State) -> int:
         return state[1]
 
-    def is_terminal(self, state: Seated) -> bool:
+    def is_terminal(self, state: _State) -> bool:
         return bool(state[0].result != 0)
 
-    def rewards(self, state: Seated) -> tuple[float, float]:
+    def rewards(self, state: _State) -> tuple[float, float]:
         result = np.asarray(state[0].result, float).item()
         return (-result, result) if state[1] else (result, -result)
 
-    def observe(self, state: Seated) -> tuple[()]:
+    def observe(self, state: _State) -> tuple[()]:
         return ()
 
-    def key(self, state: Seated) -> int:
+    def key(self, state: _State) -> int:
         return state[0].number
 
     def _step(self, board: Any, action: int) -> Any:
         return self.game.getNextState(copied(board), 1, action)
 
-    def _watched_step(self, board: Any, action: int) -> Any:
-        """The original repeats every step, which samples a game's dice. Here they would freeze."""
+    def _checked_step(self, board: Any, action: int) -> Any:
+        """Refuses a random step. The original samples it on every visit; here it is taken once."""
         before = _global_generators()
         step = self._step(board, action)
         if _global_generators() != before:

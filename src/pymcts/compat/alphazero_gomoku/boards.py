@@ -42,7 +42,7 @@ def result_for(player: int, winner: int) -> int:
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class Turn:
+class BoardState:
     board: Board
     seat: int
     """Changes with every move, as the original's sign does, whoever the board says is next."""
@@ -52,31 +52,31 @@ class Turn:
 
 class OwnRules(Game):
     def __init__(self, board: Board, *, observed: bool) -> None:
-        self._start = Turn(after(board), 0)
+        self._start = BoardState(after(board), 0)
         self.num_actions = board.width * board.height
         self.observation_shape = np.shape(board.current_state()) if observed else (0,)
 
-    def initial_state(self) -> Turn:
+    def initial_state(self) -> BoardState:
         return self._start
 
-    def next_state(self, state: Turn, action: int) -> Turn:
+    def next_state(self, state: BoardState, action: int) -> BoardState:
         board = after(state.board, [action])
         ended, winner = board.game_end()
         result = result_for(board.get_current_player(), winner) if ended else None
-        return Turn(board, 1 - state.seat, result)
+        return BoardState(board, 1 - state.seat, result)
 
-    def legal_actions(self, state: Turn) -> Any:
+    def legal_actions(self, state: BoardState) -> Any:
         return state.board.availables
 
-    def player(self, state: Turn) -> int:
+    def player(self, state: BoardState) -> int:
         return state.seat
 
-    def is_terminal(self, state: Turn) -> bool:
+    def is_terminal(self, state: BoardState) -> bool:
         return state.result is not None
 
-    def rewards(self, state: Turn) -> tuple[int, int]:
+    def rewards(self, state: BoardState) -> tuple[int, int]:
         result = state.result or 0
         return (-result, result) if state.seat else (result, -result)
 
-    def observe(self, state: Turn) -> Any:
+    def observe(self, state: BoardState) -> Any:
         return state.board.current_state()

@@ -1,8 +1,9 @@
-"""The stand-in for the class `MCTS`."""
+"""The stand-ins for both searches, guided and pure, and for their classes named `MCTSPlayer`."""
 
 import inspect
+import random
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -11,15 +12,18 @@ from numpy.typing import NDArray
 from pymcts._core import Exclusive
 from pymcts._support.arguments import flag, real, whole
 from pymcts.compat.alphazero_gomoku.batches import Batches
-from pymcts.compat.alphazero_gomoku.boards import Board, after
-from pymcts.compat.alphazero_gomoku.tree import BoardTree, Reply
-from pymcts.compat.alphazero_gomoku.views import NodeView
+from pymcts.compat.alphazero_gomoku.boards import Board, after, result_for
+from pymcts.compat.alphazero_gomoku.standard import report_own_rules
+from pymcts.compat.alphazero_gomoku.tree import BoardTree, NodeView, Reply
 from pymcts.compat.shortcuts import softmax
-from pymcts.compat.trees import Batching, warn_of_override
-from pymcts.search import Evaluator
+from pymcts.compat.trees import Batching, global_seed, open_session, search_trees, warn_of_override
+from pymcts.search import Evaluator, Rollout
+
+_ROLLOUT_MOVES = 1000
+_MOVE_NOISE_ALPHA = 0.3
 
 
-class KeptTree:
+class _TreeSearch:
     """What the guided and the pure search share: a tree that follows the game."""
 
     def __init__(self, c_puct: float, n_playout: int) -> None:
@@ -46,8 +50,8 @@ class KeptTree:
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy starts with an empty tree."""
-        shed = "_exclusive", "_batches"
-        return {name: value for name, value in vars(self).items() if name not in shed} | {
+        omitted = "_exclusive", "_batches"
+        return {name: value for name, value in vars(self).items() if name not in omitted} | {
             "_tree": None
         }
 
@@ -58,19 +62,19 @@ class KeptTree:
     def _visits(
         self,
         board: Board,
-        plant: Callable[[], BoardTree],
-        grow: Callable[[BoardTree], dict[str, Any]],
+        new_tree: Callable[[], BoardTree],
+        search: Callable[[BoardTree], dict[str, Any]],
     ) -> dict[int, int]:
-        """Grows the kept tree if it is this board's, else a new one."""
+        """Searches on in the kept tree if its root is this board, and otherwise in a new tree."""
         if board.game_end()[0] or len(board.availables) == 0:
             raise ValueError("the game is over on this board, so there is nothing to search")
         if self._tree is None or not self._tree.fits(board):
-            self._tree = plant()
-        grow(self._tree)
+            self._tree = new_tree()
+        search(self._tree)
         return self._tree.visits()
 
 
-class MCTS(KeptTree):
+class MCTS(_TreeSearch):
     """AlphaZero_Gomoku's search; or slap's, if the callback takes `noise` or `slap` is true.
 
     `batched=True` sends several leaves to the net at once, which changes the counts.
@@ -112,7 +116,7 @@ class MCTS(KeptTree):
             visits = self._visits(
                 state,
                 lambda: BoardTree(state, observed=net is not None),
-                lambda tree: self._grow(tree, net),
+                lambda tree: self._search(tree, net),
             )
         counts = np.array(list(visits.values()))
         return tuple(visits), softmax(1 / temperature * np.log(counts + 1e-10))
@@ -128,7 +132,7 @@ class MCTS(KeptTree):
             del self._batches
         return self._batches.net(board, self._evaluate)
 
-    def _grow(self, tree: BoardTree, net: Evaluator | None) -> dict[str, Any]:
+    def _search(self, tree: BoardTree, net: Evaluator | None) -> dict[str, Any]:
         playouts = whole("n_playout", self._n_playout) - self._slap
         if self._slap and self._is_selfplay:
             tree.evaluate_root(self._evaluate(after(tree.board), self.noise))
@@ -155,3 +159,112 @@ def _parameters(function: Callable[..., Any]) -> tuple[set[str], bool]:
     except ValueError:  # A function of an extension may have no signature.
         return set(), True
     return set(parameters), any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+
+
+class PureMCTS(_TreeSearch):
+    """The same formula, with equal priors and one random game at each leaf."""
+
+    def get_move(self, state: Board) -> int:
+        """The first of the most visited moves."""
+        with self._exclusive:
+            visits = self._visits(state, lambda: BoardTree(state, seed=global_seed()), self._search)
+        return max(visits, key=visits.__getitem__)
+
+    def _search(self, tree: BoardTree) -> dict[str, Any]:
+        playouts = whole("n_playout", self._n_playout) - (tree.root() is None)
+        tree.configure(real("c_puct", self._c_puct), playouts, Batching())
+        if tree.standard:
+            return search_trees(open_session(tree.game, Rollout()), [tree.search])[0]
+        report_own_rules(type(tree.board).__name__)
+        return tree.run(partial(_roll_out, random.Random(global_seed())))
+
+
+def _roll_out(rng: random.Random, board: Board) -> Reply:
+    """Plays one random game by the board's own rules."""
+    priors = [(move, 1 / len(board.availables)) for move in board.availables]
+    player, winner = board.get_current_player(), -1
+    for _ in range(_ROLLOUT_MOVES):
+        board.do_move(rng.choice(board.availables))
+        ended, winner = board.game_end()
+        if ended:
+            break
+    return Reply.read((priors, result_for(player, winner)), board)
+
+
+class _Player:
+    mcts: _TreeSearch
+    player: int | None = None
+
+    def set_player_ind(self, p: int) -> None:
+        self.player = p
+
+    def reset_player(self) -> None:
+        self.mcts.update_with_move(-1)
+
+    def __str__(self) -> str:
+        return f"MCTS {self.player}"
+
+
+class MCTSPlayer(_Player):
+    """Plays by `MCTS`. In self-play, `explore` is the share of noise in the choice of move."""
+
+    mcts: MCTS
+
+    def __init__(
+        self,
+        policy_value_function: Callable[..., Any],
+        c_puct: float = 5,
+        n_playout: int = 2000,
+        is_selfplay: int = 0,
+        noise: Any = 0,
+        explore: float = 0.25,
+        *,
+        slap: bool | None = None,
+        batched: bool | int = False,
+    ) -> None:
+        self.mcts = MCTS(
+            policy_value_function, c_puct, n_playout, is_selfplay, noise, slap=slap, batched=batched
+        )
+        self._is_selfplay = is_selfplay
+        self.e = real("explore", explore, high=1)
+
+    def get_action(self, board: Board, temp: float = 1e-3, return_prob: int = 0) -> Any:
+        """A move, or with `return_prob` also the policy over all cells. None on a full board."""
+        if _is_full(board):
+            return None
+        mcts = self.mcts
+        if mcts._slap and board.last_move == -1:
+            self.reset_player()
+        if mcts._slap and not self._is_selfplay:
+            mcts.update_with_move(board.last_move)
+        moves, probabilities = mcts.get_move_probs(board, temp)
+        policy = np.zeros(board.width * board.height)
+        policy[list(moves)] = probabilities
+        if self._is_selfplay and self.e:
+            noise = np.random.dirichlet(np.full(len(moves), _MOVE_NOISE_ALPHA))
+            probabilities = (1 - self.e) * probabilities + self.e * noise
+        move = np.random.choice(moves, p=probabilities)
+        mcts.update_with_move(move if self._is_selfplay or mcts._slap else -1)
+        return (move, policy) if return_prob else move
+
+
+class PureMCTSPlayer(_Player):
+    """The `MCTSPlayer` of `mcts_pure`, against which both projects measure their nets."""
+
+    mcts: PureMCTS
+
+    def __init__(self, c_puct: float = 5, n_playout: int = 2000) -> None:
+        self.mcts = PureMCTS(c_puct, n_playout)
+
+    def get_action(self, board: Board) -> int | None:
+        if _is_full(board):
+            return None
+        move = self.mcts.get_move(board)
+        self.reset_player()
+        return move
+
+
+def _is_full(board: Board) -> bool:
+    if len(board.availables) == 0:
+        print("WARNING: there is no free cell to play")
+    return len(board.availables) == 0

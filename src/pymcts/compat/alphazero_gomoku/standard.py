@@ -77,7 +77,7 @@ def report_own_rules(class_name: str) -> None:
 
 
 def _is_plain(board: Board) -> bool:
-    """Known methods could still follow other rules, through a list or an attribute that acts."""
+    """Known methods could still follow other rules, through a special container or a hook."""
     kind = type(board)
     return (
         all(getattr(kind, hook, None) is getattr(object, hook, None) for hook in _HOOKS)

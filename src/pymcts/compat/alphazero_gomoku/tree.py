@@ -110,3 +110,44 @@ class BoardTree:
     def fits(self, board: Board) -> bool:
         """Whether the root is this position, and the native rules, if in use, still apply."""
         return same_position(self.board, board) and self.standard in (None, find_standard(board))
+
+
+class NodeView:
+    """The original's `TreeNode`. Its children can be read until the tree is searched or moved."""
+
+    def __init__(
+        self,
+        search: _core.Search | None,
+        index: int | None,
+        parent: "NodeView | None" = None,
+        prior: float = 1.0,
+        edge: dict[str, Any] | None = None,
+    ) -> None:
+        self._search = search
+        self._node = None if search is None or index is None else search.node(index)
+        self._parent = parent
+        self._P = prior
+        self._n_visits: int = self._node["visits"] if self._node else 0
+        # For the player who moved here.
+        self._Q: float = 0.0
+        if edge is not None and self._node:
+            self._Q = edge["q"]
+        elif self._node:
+            self._Q = -self._node["value_sum"] / self._n_visits
+
+    @property
+    def _children(self) -> dict[int, "NodeView"]:
+        if self._node is None:
+            return {}
+        children = {}
+        for move, prior in self._node["priors"].items():
+            edge = self._node["edges"].get(move)
+            index = edge["child"] if edge else None
+            children[move] = NodeView(self._search, index, self, prior, edge)
+        return children
+
+    def is_leaf(self) -> bool:
+        return self._node is None or not self._node["priors"]
+
+    def is_root(self) -> bool:
+        return self._parent is None

@@ -1,7 +1,9 @@
-"""The stand-in for the class `MCTSBot`."""
+"""The stand-in for the class `MCTSBot`, and the nodes that its search returns."""
 
+import math
 import time
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,9 +13,7 @@ from open_spiel.python.algorithms.mcts import SearchNode
 from pymcts import _core
 from pymcts._core import Exclusive
 from pymcts._support.arguments import real, whole
-from pymcts.compat.openspiel.evaluation import Evaluation
-from pymcts.compat.openspiel.nodes import Node
-from pymcts.compat.openspiel.rules import ObservedRules, Rules, Spot
+from pymcts.compat.openspiel.rules import Evaluation, ObservedRules, Position, Rules
 from pymcts.compat.trees import Batching, open_session, search_trees, warn_of_override
 from pymcts.errors import GameError
 from pymcts.games import refuse_unsearchable
@@ -62,7 +62,7 @@ class MCTSBot(pyspiel.Bot):  # type: ignore[misc]
         self._random_state = random_state or np.random.RandomState()
         self._batching = Batching.of(batched)
         self._exclusive = Exclusive("MCTSBot")
-        self._adopt(evaluator)
+        self._prepare(evaluator)
         warn_of_override(self, "_apply_tree_policy")
 
     def restart_at(self, state: Any) -> None:
@@ -90,11 +90,11 @@ class MCTSBot(pyspiel.Bot):  # type: ignore[misc]
         if _outline(state.get_game()) != _outline(self._game):
             raise ValueError(f"this bot plays {self._game}, not {state.get_game()}")
         with self._exclusive:
-            if self.evaluator is not self._adopted:
-                self._adopt(self.evaluator)
+            if self.evaluator is not self._prepared_for:
+                self._prepare(self.evaluator)
             return Node.root(self._ask_net(state) if self._net else self._ask_evaluator(state))
 
-    def _adopt(self, evaluator: Any) -> None:
+    def _prepare(self, evaluator: Any) -> None:
         self._net: Session | None = None
         if hasattr(evaluator, "evaluate") and hasattr(evaluator, "prior"):
             if self._batching.most > 1:
@@ -106,20 +106,20 @@ class MCTSBot(pyspiel.Bot):  # type: ignore[misc]
             raise TypeError(
                 f"evaluator must have evaluate(state) and prior(state), or be a net: {evaluator!r}"
             )
-        self._adopted = evaluator
+        self._prepared_for = evaluator
 
     def _ask_net(self, state: Any) -> _core.Search:
         assert self._net is not None
         settings = self._settings(None)
         if self._noise:
             settings.noise = fill(_core.Dirichlet(), Dirichlet(*self._noise))
-        tree = self._new_tree(self._net, settings, self._observed.spot(state.clone()), seeded=True)
+        tree = self._new_tree(self._net, settings, self._observed.wrap(state.clone()), seeded=True)
         search_trees(self._net, [tree], self._batching.most)
         return tree
 
     def _ask_evaluator(self, state: Any) -> _core.Search:
-        rules = Rules(self._game, pauses=not self.dont_return_chance_node)
-        session, root = open_session(rules), rules.spot(state.clone())
+        rules = Rules(self._game, evaluates_chance=not self.dont_return_chance_node)
+        session, root = open_session(rules), rules.wrap(state.clone())
         evaluation = Evaluation(rules, self.evaluator, self._random_state, root, self._noise)
         has_chance = self._game.get_type().chance_mode.name != "DETERMINISTIC"
         tree = self._new_tree(session, self._settings(evaluation), root, seeded=has_chance)
@@ -127,7 +127,7 @@ class MCTSBot(pyspiel.Bot):  # type: ignore[misc]
         return tree
 
     def _new_tree(
-        self, session: Session, settings: _core.Settings, root: Spot, *, seeded: bool
+        self, session: Session, settings: _core.Settings, root: Position, *, seeded: bool
     ) -> _core.Search:
         """Draws a seed only if it needs one, so that the generator keeps the original's order."""
         tree = session.new_tree(int(self._random_state.randint(2**31 - 1)) if seeded else 0)
@@ -172,3 +172,55 @@ def _describe(state: Any, root: Any, best: Any, seconds: float) -> None:
     print(f"Moves:\n{root.children_str(state)}")
     if best.children:
         print(f"Replies to the best:\n{best.children_str(state.child(best.action))}")
+
+
+class Node(SearchNode):  # type: ignore[misc]
+    """A `SearchNode` that is filled from the engine's tree as it is read."""
+
+    def __init__(
+        self, tree: _core.Search, index: int | None, action: int | None, player: int, prior: float
+    ) -> None:
+        self._tree = tree
+        self._node = None if index is None else tree.node(index)
+        self.action = action
+        self.player = player
+        self.prior = prior
+        self.explore_count = self._node["visits"] if self._node else 0
+        self.outcome = self._node["outcome"] if self._node else None
+        self.total_reward = 0.0
+
+    @classmethod
+    def root(cls, tree: _core.Search) -> "Node":
+        root = cls(tree, tree.root(), None, tree.root_state().seat, 1)
+        assert root._node is not None
+        root.total_reward = root._node["value_sum"]
+        return root
+
+    @cached_property
+    def children(self) -> list["Node"]:
+        node = self._node
+        if node and node["edges"] and node["state"].kind == "before chance":
+            (only,) = node["edges"].values()
+            node = self._tree.node(only["child"])
+        if not node or not node["edges"]:
+            return []
+        return [self._child(node, action, prior) for action, prior in node["priors"].items()]
+
+    def _child(self, node: dict[str, Any], action: int, prior: float) -> "Node":
+        position, edge = node["state"], node["edges"].get(action)
+        by_chance = position.kind == "chance"
+        player = int(pyspiel.PlayerId.CHANCE) if by_chance else position.seat
+        child = Node(self._tree, edge["child"] if edge else None, action, player, prior)
+        if edge:
+            mean = _for_seat(position, edge["q"]) if by_chance else edge["q"]
+            child.total_reward = mean * edge["visits"]
+        return child
+
+
+def _for_seat(position: Any, mean: float) -> float:
+    """Below chance the engine keeps only the first seat's mean, which may imply the second's."""
+    if position.seat == 0:
+        return mean
+    game = position.state.get_game()
+    total = game.utility_sum() if game.num_players() == 2 else None
+    return math.nan if total is None else float(total - mean)
