@@ -1,8 +1,8 @@
 """Self-play on the actors of a Ray cluster that the user started.
 
 The games of a dead actor are handed to another one here, and not by Ray's `max_task_retries`. Ray
-retries a call only on the same actor, once it has restarted. The actors fill the cluster, so after
-the loss of a node that call would wait for good for a free CPU, while the other actors stood idle.
+retries a call only on the same actor. The actors fill the cluster, so one that has lost its node
+has nowhere to restart: its call would fail, or wait for a new node while the other actors are idle.
 """
 
 import logging
