@@ -13,11 +13,11 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from pymcts.compat.replies import softmax
 
 import pymcts
 from pymcts.arena.ratings import elo, score_interval
 from pymcts.compat.alphazero_gomoku import MCTSPlayer
+from pymcts.compat.shortcuts import softmax
 from pymcts.nn import OnnxEvaluator
 
 # A stone near the centre would decide the game by itself.
@@ -32,8 +32,6 @@ class Net:
     def policy_value(self, planes):
         logits, values = self._evaluate(np.ascontiguousarray(planes, np.float32))
         return softmax(logits), values
-
-    policy_value_batch = policy_value
 
     def policy_value_fn(self, board):
         priors, values = self.policy_value(board.current_state()[None])
