@@ -305,7 +305,7 @@ int Scheduler::run_wave(Batch& batch, Batch::Part& part, Search& search) {
   for (Batch::Entry& entry : free.first(count)) {
     Request& request = batch.request(entry);
     for (Descent descent = Descent::kLeaf; descent == Descent::kLeaf;) {
-      if (entry.record_size > 0) {
+      if (entry.record_size > 0) {  // It has to wait for the reply.
         request.serial = slots_[part.slot].leaves_sent++;
         std::swap(entry, batch.entries(part)[part.waiting++]);
         break;

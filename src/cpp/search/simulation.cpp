@@ -43,6 +43,7 @@ Search::Descent Search::descend(Leaf& leaf) {
 
 template <class R>
 Search::Descent Search::walk(R& rule, Leaf& leaf, Index from) {
+  // Virtual loss is applied only if another descent may start before this one is backed up.
   const bool deflect = settings_.leaves != 1;
   for (Index index = from;;) {
     if (tree_[index].settled && !leaf.path.empty()) {
@@ -188,6 +189,8 @@ Search::Descent Search::finish(Leaf& leaf) {
   return std::visit([&](auto& rule) { return attach(rule, leaf); }, settings_.rule);
 }
 
+// Adds the leaf's node and backs it up. The descent goes on instead from a chance node, from a
+// shared position, or from the parent of a move that `refute` rules out.
 template <class R>
 Search::Descent Search::attach(R& rule, Leaf& leaf) {
   if (!context_.bounded && endings_.are_learned()) note_ending(leaf);
@@ -303,7 +306,7 @@ void Search::back_up(const R& rule, Leaf& leaf, Index last) {
     ++node.visits;
     if (node.player >= 0) node.value_sum += returns[node.player];
   };
-  // From the node's own point of view to that of the edge above it.
+  // Turns the returns from `node` into those of the edge above it, by its reward and discount.
   const auto leave = [&](const Node& node, bool by_proof) {
     if (by_proof) {
       std::ranges::copy(tree_.payoff(node), returns.begin());
