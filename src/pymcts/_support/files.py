@@ -18,7 +18,7 @@ BUNDLED = Path(__file__).parents[1] / "models"  # here, so that finding one need
 
 
 class NewerFormatError(FileError):
-    """Not damage: nothing may fall back from such a file, or overwrite it."""
+    """A newer pymcts wrote the file. It is not damaged, so it must not be skipped or replaced."""
 
 
 def check_version(found: object, readable: int, name: object) -> None:

@@ -1,7 +1,14 @@
-"""Packages that come only with an extra."""
+"""What is installed and where, and packages that come only with an extra."""
 
+import site
 import sys
+import sysconfig
 from importlib.util import find_spec
+
+
+def installed_folders() -> list[str]:
+    """Where Python and its installers keep code. Any other code is the user's own."""
+    return [sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages()]
 
 
 def is_installed(*packages: str) -> bool:

@@ -187,7 +187,7 @@ def sprt_verdict(test: SPRT, scores: Counter[float]) -> Literal["H0", "H1"] | No
 
 
 def _ratio(test: SPRT, scores: Counter[float]) -> float:
-    h0, h1 = (evidence_against(expected_score(elo), scores) for elo in (test.elo0, test.elo1))
+    h0, h1 = (evidence_against(expected_score(lead), scores) for lead in (test.elo0, test.elo1))
     return h0 - h1
 
 

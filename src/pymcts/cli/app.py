@@ -2,9 +2,7 @@
 
 import io
 import signal
-import site
 import sys
-import sysconfig
 import traceback
 import warnings
 from collections.abc import Iterator, Sequence
@@ -15,6 +13,7 @@ from typing import Annotated, Any
 
 import typer
 
+from pymcts._support.optional import installed_folders
 from pymcts._support.signals import caught_once
 from pymcts._support.terminal import printable
 from pymcts.cli.shared import join_moves
@@ -113,11 +112,6 @@ def _root(
 
 def _passed_through_user_code(error: Exception) -> bool:
     """Whether a user's own game or network raised it, in which case the traceback helps them."""
-    installed = [
-        str(Path(__file__).parents[1]),
-        sysconfig.get_path("stdlib"),
-        site.getusersitepackages(),
-        *site.getsitepackages(),
-    ]
+    installed = [str(Path(__file__).parents[1]), *installed_folders()]
     files = (Path(frame.filename) for frame in traceback.extract_tb(error.__traceback__))
     return any(file.is_file() and not any(map(file.is_relative_to, installed)) for file in files)

@@ -24,13 +24,13 @@ def check(
     """Test a game's rules with random play, then audit a little self-play."""
     out = console()
     game = make_game(name)
-    with progress("Playing at random", None):
+    with progress("Playing at random"):
         report = check_game(game, games=games, max_plies=max_plies, seconds=seconds, seed=seed)
     out.print(f"{printable(describe_game(game))}: {_summary(game)}")
     ending = f"the longest {report.longest_game:,}" if report.games else "but no game ended"
     cut = f" (stopped after {seconds:g} s)" if report.games < games else ""
     out.print(f"Rules: no fault in {report.games:,} games, {report.plies:,} plies, {ending}{cut}")
-    with progress("Auditing self-play", None):
+    with progress("Auditing self-play"):
         audited = audit_trial(game, seed)
     out.print(
         f"Audit: no fault in {audited.games} games, {audited.evaluations:,} evaluations, "

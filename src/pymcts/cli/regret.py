@@ -2,16 +2,20 @@
 
 import math
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
+from pymcts import regret as api
 from pymcts._support.terminal import console, printable
 from pymcts.cli.shared import AsJson, Seed, picture_file, print_json, table
 
-if TYPE_CHECKING:
-    from pymcts.regret import Game, Solution
-
+_LEARNERS = {
+    "cfr+": api.CFRPlus,
+    "cfr": api.CFR,
+    "rm+": api.RegretMatchingPlus,
+    "rm": api.RegretMatching,
+}
 _LOGGED_NUMBERS = 200_000
 _SHOWN_INFOSTATES = 12
 
@@ -53,21 +57,13 @@ def regret(
     as_json: AsJson = False,
 ) -> None:
     """Solve a small game with simultaneous moves or hidden cards."""
-    from pymcts import regret as lib
-
-    learners = {
-        "cfr+": lib.CFRPlus,
-        "cfr": lib.CFR,
-        "rm+": lib.RegretMatchingPlus,
-        "rm": lib.RegretMatching,
-    }
     if out and out.exists() and not out.is_dir():
         raise ValueError(f"--out must be a folder, and {out} is a file")
-    game = lib.make_game(name)
+    game = api.make_game(name)
     sequences = sum(seat.size for seat in game.seats)
     every = log_every or max(1, math.ceil(iterations * sequences / _LOGGED_NUMBERS))
-    players = [learners[algorithm]() for _ in game.seats]
-    trainer = lib.Trainer(
+    players = [_LEARNERS[algorithm]() for _ in game.seats]
+    trainer = api.Trainer(
         game, players, sampled=sampled, log_every=every if out or plot else None, seed=seed
     )
     trainer.train(iterations)
@@ -82,7 +78,7 @@ def regret(
         trainer.log.plot(plot)
 
 
-def _summary(game: "Game", solution: "Solution") -> dict[str, Any]:
+def _summary(game: api.Game, solution: api.Solution) -> dict[str, Any]:
     summary = {"payoffs": solution.payoffs.tolist(), "exploitability": solution.exploitability}
     actions = [[infostate.actions for infostate in seat.infostates] for seat in game.seats]
     if not isinstance(solution.strategies[0], dict):
@@ -95,7 +91,7 @@ def _summary(game: "Game", solution: "Solution") -> dict[str, Any]:
     }
 
 
-def _show(game: "Game", solution: "Solution") -> None:
+def _show(game: api.Game, solution: api.Solution) -> None:
     grid = table("player", "payoff", "infostate", "average strategy", left=(0, 2, 3))
     for player, (seat, strategy) in enumerate(zip(game.seats, solution.strategies, strict=True)):
         rows = list(strategy.values()) if isinstance(strategy, dict) else [strategy]

@@ -5,8 +5,10 @@ from typing import Annotated
 
 import typer
 
+from pymcts._support.files import save_figure
 from pymcts._support.terminal import printable
 from pymcts.cli.shared import picture_file
+from pymcts.runs import draw, read_metrics, summary
 
 
 def report(
@@ -21,9 +23,6 @@ def report(
     ] = None,
 ) -> None:
     """Draw the loss, strength and speed of one run or several."""
-    from pymcts._support.files import save_figure
-    from pymcts.runs import draw, read_metrics, summary
-
     metrics = {printable(str(run)): read_metrics(run / "metrics.csv") for run in runs}
     for name, rows in metrics.items():
         print(printable(f"{name}: {summary(rows)}"))

@@ -9,6 +9,8 @@ import typer
 from rich import box
 from rich.table import Column, Table
 
+from pymcts._support.files import image_format
+
 PLAYER_HELP = (
     "A player is random, uct:1000, pure:1000, or a model with an optional budget: a run, a file "
     "or a bundled name, as in runs/connect4:400."
@@ -64,8 +66,6 @@ def output_file(path: Path | None) -> Path | None:
 def picture_file(path: Path | None) -> Path | None:
     """Like `output_file`, and refuses an unknown image format too."""
     if path and output_file(path):
-        from pymcts._support.files import image_format
-
         image_format(path)
     return path
 

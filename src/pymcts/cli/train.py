@@ -9,6 +9,7 @@ import typer
 
 from pymcts._support.terminal import printable, training_display
 from pymcts.cli.shared import GameName, Threads
+from pymcts.games import describe_game, make_game
 
 # Heading, metric, width, format.
 COLUMNS = [
@@ -60,11 +61,10 @@ def train(
     threads: Threads = None,
 ) -> None:
     """Train a network by self-play. Ctrl-C stops it, and the same command resumes."""
-    # Before torch loads. A spinning OpenMP team crawls once another process takes one of its cores.
+    # Set before torch loads. OpenMP threads that spin are slow when another process takes a core.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     from pymcts import training
     from pymcts._support.settings import parse_assignments
-    from pymcts.games import describe_game, make_game
     from pymcts.runs import RunFolder, summary
 
     settings = parse_assignments(assignments or []) | ({"threads": threads} if threads else {})

@@ -74,10 +74,9 @@ def train(
         )
     folder = RunFolder(out)
     epoch, rows = max(folder.checkpoints.iterations(), default=0), folder.rows()
-    print_line = console().print
-    print_line(printable(f"{out}: trained to epoch {epoch}"))
-    for row in [row for row in rows if row.get("best")][-1:]:
-        print_line(f"best: {_describe(row)}")
+    console().print(printable(f"{out}: trained to epoch {epoch}"))
+    if best := [row for row in rows if row.get("best")]:
+        console().print(f"best: {_describe(best[-1])}")
 
 
 @tsp.command()
@@ -125,7 +124,7 @@ def solve(
     paths = [path.resolve() for path in (file, out, plot) if path]
     if len(set(paths)) < len(paths):
         raise ValueError("FILE, --out and --plot must be different files")
-    with progress(f"solving {printable(problem.name)}", None):
+    with progress(f"solving {problem.name}"):
         policy, began = api.load_policy(model), time.monotonic()
         solution = api.solve(
             problem,

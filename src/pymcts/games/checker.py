@@ -121,8 +121,8 @@ class _Keys:
 class _Sums:
     """Checks that a zero-sum game's rewards sum to 0, whatever their unit.
 
-    A draw may leave a remainder from rounding and nothing else, which is small only beside the
-    rewards of other games. So the sums are judged after all games have been played.
+    A draw's rewards may be nothing but rounding error, which looks small only beside the rewards of
+    other games. So the sums are judged after all games have been played.
     """
 
     def __init__(self) -> None:

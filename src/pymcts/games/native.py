@@ -19,7 +19,7 @@ BUILTIN: Final[tuple[str, ...]] = _core.BUILTIN
 _RULES = {*Game.__abstractmethods__, "chance_outcomes"}
 
 Recreate = tuple[Callable[..., Game], tuple[Any, ...]]
-"""For pickle: a function that makes the game again, and its arguments, the game's name first."""
+"""For pickle: a function that makes the game again, and its arguments."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,10 +33,10 @@ class NativeState:
 class NativeGame(Game):
     """A C++ game behind its table. The search calls the table directly, never these methods."""
 
-    def __init__(self, table: int, options: dict[str, str], recreate: Recreate) -> None:
+    def __init__(self, name: str, table: int, options: dict[str, str], recreate: Recreate) -> None:
         self.core = _core.NativeGame(table, options)
         self._recreate = recreate
-        self._name = str(recreate[1][0])
+        self._name = name
         spec = self.core.spec
         self.num_players = spec.num_players
         self.num_actions = spec.num_actions
@@ -165,7 +165,9 @@ def _hint(given: object) -> str:
 
 
 def _truth(given: Any) -> bool:
-    return bool((False, True).index(given))  # bool("no") would be True
+    if given not in (False, True):  # bool("no") would be True
+        raise ValueError
+    return bool(given)
 
 
 def _read_spec(game: Game) -> _core.Spec:

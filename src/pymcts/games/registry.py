@@ -65,8 +65,8 @@ def builtin_game(name: str, options: dict[str, str]) -> NativeGame:
             "openspiel:NAME, FILE.py:CLASS or FILE.cpp"
         )
     spec = GameSpec("builtin", name, options=options)
-    recreate = _remake, (str(spec), spec, None)
-    return NativeGame(_core.builtin_table(name, options), options, recreate)
+    table = _core.builtin_table(name, options)
+    return NativeGame(str(spec), table, options, (_construct, (spec, None)))
 
 
 def as_seen_by(game: Game, trained_on: str) -> Game:
@@ -95,7 +95,7 @@ def _gomoku_with_planes(name: str, planes: str) -> Game:
     """Keeps the name of the original game, because a state is only accepted under its name."""
     options = parse_spec(name).options | {"planes": planes}
     recreate = _gomoku_with_planes, (name, planes)
-    return NativeGame(_core.builtin_table("gomoku", options), options, recreate)
+    return NativeGame(name, _core.builtin_table("gomoku", options), options, recreate)
 
 
 @dataclass(frozen=True)
@@ -139,14 +139,9 @@ def _construct(spec: GameSpec, code: _Code | None) -> Game:
         game = python_file.game_from(module, spec.class_name, spec.options)
     else:
         table = plugin.load_table(plugin.file_holding(code.content, code.path))
-        game = NativeGame(table, spec.options, (_remake, (str(spec), spec, code)))
+        game = NativeGame(str(spec), table, spec.options, (_construct, (spec, code)))
     vars(game)["_origin"] = _Origin(game, spec, code)
     return game
-
-
-def _remake(_name: str, spec: GameSpec, code: _Code | None) -> Game:
-    """`_construct`, with the first argument that `NativeGame` expects."""
-    return _construct(spec, code)
 
 
 class _Origin:

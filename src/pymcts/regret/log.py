@@ -95,10 +95,8 @@ class Log:
     def _wants(self, iteration: int) -> bool:
         return self._every is not None and iteration % self._every == 0
 
-    def _add(
-        self, iteration: int, terminal: int, strategies: list[Floats], averages: list[Floats]
-    ) -> None:
-        self._entries.append(Entry(iteration, terminal, strategies, averages))
+    def _add(self, entry: Entry) -> None:
+        self._entries.append(entry)
 
     def _require_entries(self) -> None:
         if not self._entries:

@@ -8,7 +8,7 @@ import numpy as np
 from pymcts._support.arguments import flag, whole
 from pymcts.errors import Error
 from pymcts.regret.game import Game, Solution
-from pymcts.regret.log import Log
+from pymcts.regret.log import Entry, Log
 from pymcts.regret.players import CFRPlus, Player
 from pymcts.regret.sequence_form import Floats, Seat, SequenceForm
 
@@ -82,7 +82,7 @@ class Trainer:
         reach = np.cumsum(game._reach(plans))
         terminal = int(np.searchsorted(reach, self._rng.random() * reach[-1], side="right"))
         if self.log._wants(self.iterations):
-            self.log._add(self.iterations, terminal, strategies, self._averages())
+            self.log._add(Entry(self.iterations, terminal, strategies, self._averages()))
         self._payoff_sums += game._payoffs[:, terminal]
         self.iterations += 1
 

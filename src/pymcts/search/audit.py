@@ -1,4 +1,4 @@
-"""The batch audit: a check of the transport between the games and the evaluator, after ELF's."""
+"""The batch audit, modelled on ELF's: it checks that each leaf gets the reply to its own input."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -109,7 +109,7 @@ class BatchAudit:
         log.moves.append(event.action)
 
     def _replay(self, episode: Episode) -> None:
-        """The log and the record have one author, so ask the game too."""
+        """The engine wrote both the log and the episode, so the game itself checks them too."""
         game = self._game
         samples = dict(zip(episode.plies.tolist(), episode.observations, strict=True))
         state = game.initial_state()

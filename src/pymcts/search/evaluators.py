@@ -51,7 +51,7 @@ class Rollout(NativeBackend):
         return backend
 
     def _usual_batch(self, game: Game) -> int:
-        """Pending leaves pay only where a rollout costs more than handing it to another thread."""
+        """Batching helps only where a rollout costs more than handing it to another thread."""
         return 64 if isinstance(game, NativeGame) and game.num_actions * self.count >= 100 else 1
 
 

@@ -28,7 +28,7 @@ class Work(NamedTuple):
 
 
 class Job(ABC, Generic[_Result]):
-    """Numbered tasks, and the results of those that have ended. It outlives a run that fails."""
+    """Numbered tasks, and the results of those that have ended. They are kept after an error."""
 
     def __init__(self, session: Session, count: int) -> None:
         self.session = session

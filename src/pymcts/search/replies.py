@@ -71,7 +71,7 @@ class ProbabilityWatch:
         self._rows = 0
 
     def see(self, logits: Floats) -> str | None:
-        """A warning, once it is sure. Logits may sum to about 1 by chance, but not in every row."""
+        """A warning or None. Logits may sum to about 1 by chance, but not in every row."""
         self._rows += len(logits)
         in_bounds = logits.shape[1] > 1 and 0 <= logits.min() <= logits.max() <= 1
         gap = np.abs(logits.sum(axis=1) - 1).max() if in_bounds else math.inf

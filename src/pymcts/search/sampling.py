@@ -1,8 +1,8 @@
 """Notices a Python game whose `next_state` samples, as an environment's `step` does.
 
-The tree keeps the first sample of each move for good, so it would trust, and even prove, a stroke
-of luck. Playing every move twice would halve the speed of a sound game. So a line is only played
-again when there is cause: a proof rests on it, or a random generator was used during the search.
+The tree keeps the first sample of each move, so it would take a lucky result for a certain one.
+Playing every move twice would halve the speed of a sound game. So a line is only played again if a
+proof rests on it, or if a random generator was used during the search.
 """
 
 import random
@@ -13,7 +13,8 @@ import numpy as np
 from pymcts.errors import GameError
 from pymcts.games import CHANCE, Game, NativeGame, State
 
-_FIRST_STEPS = 128  # A toss that goes one way 19 times in 20 passes this many once in 700 times.
+# Moves in the first check. If each goes another way 5% of the time, 1 check in 700 misses that.
+_FIRST_STEPS = 128
 
 
 class SamplingWatch:
@@ -25,7 +26,7 @@ class SamplingWatch:
         self._generators = None if isinstance(game, NativeGame) else _generator_states(game)
 
     def check(self, state: State, line: Sequence[int], *, proven: bool = False) -> None:
-        """Raises GameError if there is cause to play `line` again, and it then goes another way."""
+        """Plays `line` again if it is proven or may be random. Raises GameError if it differs."""
         if self._generators is None:
             return
         has_drawn = self._steps > 0 and self._generators != _generator_states(self._game)

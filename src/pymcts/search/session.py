@@ -52,9 +52,9 @@ class Session:
         self.evaluator = evaluator
         self._actions, self._values = game.num_actions, value_size(game)
         self.settings = _core.Settings()
-        """Of each new tree."""
+        """The settings of each new tree."""
         self.scheduling = _core.SchedulerSettings()
-        """Of the next list of tasks."""
+        """The scheduler's settings for the next list of tasks."""
         if isinstance(evaluator, NativeBackend):
             self._backend = evaluator._backend(self.core)
         else:
@@ -155,7 +155,7 @@ class Session:
         """The next batch, or None when every task has ended."""
         scheduler = self._scheduler
         assert scheduler is not None
-        # The scheduler returns every few milliseconds, which lets Python handle signals.
+        # The scheduler also returns without a batch now and then, so that Python handles signals.
         while not scheduler.done():
             if _exiting_thread is not None and _exiting_thread != threading.get_ident():
                 raise SystemExit
@@ -179,7 +179,7 @@ class Session:
         in_range = self._scheduler.give_logits(logits, values)
         if self._audit is not None:
             self._audit.given(logits, values)
-        if not in_range:  # No error, since a sound net with a linear value head overshoots too.
+        if not in_range:  # Only a warning, since a sound net's linear head overshoots too.
             self._warn(
                 "the evaluator gave a value outside the game's value_range "
                 f"{self.game.value_range}. It is used as it is, so it can outweigh a win; squash "

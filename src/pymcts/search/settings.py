@@ -55,7 +55,7 @@ def search_settings(
     if noise:
         settings.noise = fill(_core.Dirichlet(), Dirichlet() if noise is True else noise)
     settings.temperature = float(samples) if config.temperature is None else config.temperature
-    # With nothing to tell moves apart, a fixed order would favour the low actions.
+    # Rollouts give equal priors, so a fixed order would favour the low actions.
     # The drop-ins' rules keep the order of their originals.
     is_own_rule = isinstance(settings.rule, _core.Puct | _core.Uct | _core.Gumbel)
     settings.shuffle = isinstance(evaluator, Rollout) and is_own_rule

@@ -1,4 +1,4 @@
-"""The search turned inside out, for people who run inference themselves."""
+"""A search that hands out its batches, for people who run inference themselves."""
 
 from collections.abc import Iterable
 from typing import Any, Generic, TypeVar

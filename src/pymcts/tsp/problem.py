@@ -104,7 +104,8 @@ def _checked(coordinates: ArrayLike) -> np.ndarray:
     if len(array) > MAX_CITIES:
         raise ValueError(f"{len(array):,} cities are more than the limit of {MAX_CITIES:,}")
     array = array.astype(np.float64)
-    for city in np.flatnonzero(~(np.abs(array) <= MAX_COORDINATE).all(1))[:1]:
+    if not (in_range := (np.abs(array) <= MAX_COORDINATE).all(1)).all():
+        city = in_range.argmin()
         raise ValueError(
             f"city {city} is at {array[city].tolist()}; coordinates must be finite, "
             f"and within {MAX_COORDINATE:g}"

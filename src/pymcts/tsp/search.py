@@ -23,7 +23,7 @@ LEAVES = 1024
 MIN_LEAVES = 32  # in one tree
 MEMORY_MB = 2048  # over all trees
 PRIOR_TEMPERATURE = 1.5
-START_TEMPERATURE = 0.01  # A start whose greedy tour is longer by this share is e times rarer.
+START_TEMPERATURE = 0.01  # A greedy tour this much longer divides its start's prior by e.
 
 
 def search(batch: Batch, starts: np.ndarray, lengths: np.ndarray, simulations: int) -> None:
@@ -72,11 +72,7 @@ def tsp_game(distances: np.ndarray, forms: int) -> NativeGame:
         "forms": str(forms),
         "distances": distances.astype(">f4").tobytes().hex(),
     }
-    return NativeGame(_core.tsp_table(cities), options, (_recreate, ("tsp", distances, forms)))
-
-
-def _recreate(_name: str, distances: np.ndarray, forms: int) -> NativeGame:
-    return tsp_game(distances, forms)
+    return NativeGame("tsp", _core.tsp_table(cities), options, (tsp_game, (distances, forms)))
 
 
 class PartialTours(NamedTuple):

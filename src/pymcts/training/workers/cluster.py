@@ -9,10 +9,8 @@ import logging
 import os
 import pickle
 import signal
-import site
 import socket
 import sys
-import sysconfig
 import threading
 import time
 from collections import defaultdict, deque
@@ -28,6 +26,7 @@ import ray
 import ray.cloudpickle
 from ray.exceptions import RayError, RayTaskError
 
+from pymcts._support.optional import installed_folders
 from pymcts.errors import Error
 from pymcts.training.config import WorkersConfig
 from pymcts.training.workers import actor
@@ -241,7 +240,7 @@ def _own_modules() -> dict[str, bytes]:
 
     They are the imported modules that no installer put there, except packages with compiled parts.
     """
-    installed = [sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages()]
+    installed = installed_folders()
     packages: dict[str, dict[str, Path]] = defaultdict(dict)
     for name, module in list(sys.modules.items()):
         file = getattr(module, "__dict__", {}).get("__file__")

@@ -26,7 +26,7 @@ class Processes(RemoteWorkers):
         self._processes = count
         self._pool = loky.ProcessPoolExecutor(
             count,
-            initializer=_follow,
+            initializer=_exit_with,
             initargs=(os.getpid(),),
             env={"OMP_NUM_THREADS": str(threads), "OMP_WAIT_POLICY": "PASSIVE"},
         )
@@ -55,7 +55,7 @@ def _explaining_deaths() -> Iterator[None]:
         raise Error(f"a self-play process died; run again to resume. {error}") from error
 
 
-def _follow(trainer: int) -> None:
+def _exit_with(trainer: int) -> None:
     """Leaves Ctrl-C to the trainer, and exits if the trainer is killed."""
 
     def watch() -> None:
