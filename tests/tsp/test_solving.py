@@ -148,8 +148,8 @@ def test_a_counted_budget_repeats_and_a_spent_one_gives_x8(untrained, method):
 @pytest.mark.parametrize("method", ["sampling", "search"])
 @pytest.mark.parametrize("steps", [0, 50, 100, 170, 400])
 def test_time_runs_out_within_a_step_in_every_phase(untrained, monkeypatch, method, steps):
-    """The clock is the count of decoding steps, of which a tour of 30 cities takes 28."""
-    greedy, logits, taken = solve(uniform(30), untrained, method="greedy"), Encoding.logits, []
+    """The clock is the count of decoding steps, of which a tour of 40 cities takes 38."""
+    greedy, logits, taken = solve(uniform(40), untrained, method="greedy"), Encoding.logits, []
 
     def counted(*call):
         taken.append(result := logits(*call))
@@ -157,9 +157,21 @@ def test_time_runs_out_within_a_step_in_every_phase(untrained, monkeypatch, meth
 
     monkeypatch.setattr(Encoding, "logits", counted)
     monkeypatch.setattr(decoding, "time", SimpleNamespace(monotonic=lambda: 100 * len(taken)))
-    found = solve(uniform(30), untrained, method=method, seconds=100 * steps + 99, threads=1)
-    assert len(taken) == max(28, steps + 1)
+    found = solve(uniform(40), untrained, method=method, seconds=100 * steps + 99, threads=1)
+    assert len(taken) == max(38, steps + 1)
     assert found.length <= greedy.length
+
+
+def test_a_small_instance_gets_all_of_x8_however_short_the_time(untrained):
+    assert solve(uniform(30), untrained, seconds=1e-9) == solve(uniform(30), untrained, method="x8")
+
+
+@pytest.mark.parametrize("method", ["multistart", "x8"])
+def test_a_method_without_a_budget_is_never_cut_short(untrained, monkeypatch, method):
+    whole = solve(uniform(40), untrained, method=method)
+    hours = itertools.count(step=3600)
+    monkeypatch.setattr(decoding, "time", SimpleNamespace(monotonic=lambda: next(hours)))
+    assert solve(uniform(40), untrained, method=method) == whole
 
 
 def test_ample_time_changes_nothing(untrained):

@@ -110,7 +110,8 @@ class _Plan:
         if method not in METHODS:
             raise ValueError(f"method must be one of {', '.join(METHODS)}, not {method!r}")
         if seconds is None and simulations is None:
-            seconds, simulations = DEFAULT_SECONDS, DEFAULT_SIMULATIONS
+            if method in BUDGETED:
+                seconds, simulations = DEFAULT_SECONDS, DEFAULT_SIMULATIONS
         elif method not in BUDGETED:
             raise ValueError(f"only sampling and search take seconds or simulations, not {method}")
         return cls(
