@@ -85,6 +85,24 @@ def test_step_rewards_count_as_far_as_they_came():
         assert (record.truncated, record.returns) == (True, (gold,))
 
 
+@pytest.mark.parametrize("shift", [-200, 0, 200])
+def test_with_step_rewards_a_staller_does_not_escape_the_final_cost(shift):
+    class Metered(Errand):
+        step_rewards = True
+
+        def rewards(self, state):
+            return [shift * self.is_terminal(state) - 1]
+
+    def always(action):
+        def net(observations):
+            return np.tile(50.0 * (np.arange(2) == action), (len(observations), 1)), observations
+
+        return Player(str(action), net, pymcts.SearchConfig(0))
+
+    game = Metered(bounded=False)
+    assert play_match(game, always(0), always(1), games=2, opening_moves=0, max_moves=9).score == 0
+
+
 def test_a_forfeited_game_replays(tmp_path, capsys):
     match = play_match(Errand(), "random", "random", games=2, opening_moves=0, max_moves=2)
     save_matches([match], tmp_path / "games.json")

@@ -1,6 +1,7 @@
 """A common convention gives the right result, or a message that says what to change."""
 
 import dataclasses
+import itertools
 import random
 
 import numpy as np
@@ -85,6 +86,21 @@ def test_a_sound_game_may_be_searched_by_an_evaluator_that_samples():
     assert MCTS(Nim(), noisy, SearchConfig(500)).search((6, 0)).proven == 1
 
 
+def test_neither_a_random_start_nor_a_serial_number_is_blamed_on_next_state():
+    serials = itertools.count()
+
+    class Numbered(Nim):
+        def initial_state(self):
+            return (random.randrange(2, 30), 0, next(serials))
+
+        def next_state(self, state, action):
+            return (*super().next_state(state, action), next(serials))
+
+    for _ in range(20):
+        (episode,) = pymcts.self_play(Numbered(), Rollout(), SearchConfig(4))
+        assert not episode.truncated
+
+
 class Wide(Nim):
     """Of 200 moves, only the last takes all the stones."""
 
@@ -107,6 +123,13 @@ def test_a_win_in_one_is_found_whatever_its_prior(rule, simulations):
     assert (result.action, result.proven, result.policy[199]) == (199, 1, 1)
 
 
+def test_the_look_for_a_win_in_one_keeps_to_the_time_limit():
+    game, played = Wide(), []
+    game.next_state = lambda *given: played.append(given) or Wide().next_state(*given)
+    MCTS(game, Uniform(), SearchConfig(seconds=1e-9)).search((50, 0))
+    assert len(played) < 10
+
+
 @pytest.mark.parametrize(
     ("base", "use"),
     [
@@ -119,11 +142,17 @@ def test_a_win_in_one_is_found_whatever_its_prior(rule, simulations):
     ],
 )
 @pytest.mark.parametrize("method", ["select", "_score", "__call__"])
-def test_a_subclass_whose_method_would_be_ignored_is_refused(base, use, method):
-    with pytest.raises(TypeError, match=f"Mine.{method} would never be called"):
+def test_a_subclass_whose_method_would_be_ignored_gets_a_warning(base, use, method):
+    with pytest.warns(RuntimeWarning, match=f"Mine.{method} is never called"):
         use(type("Mine", (base,), {method: lambda self: 0})())
 
 
+def test_so_does_one_whose_attribute_would_be():
+    with pytest.warns(RuntimeWarning, match="Mine.c is ignored"):
+        SearchConfig(rule=type("Mine", (PUCT,), {"c": 9})())
+
+
+@pytest.mark.filterwarnings("error")
 def test_a_subclass_that_only_sets_fields_is_its_base_with_those_fields():
     @dataclasses.dataclass(frozen=True)
     class Bold(PUCT):

@@ -174,10 +174,11 @@ def test_a_game_that_is_cut_off_gets_the_lowest_return_and_a_warning():
 
 @pytest.mark.filterwarnings("ignore:a tenth or more")
 @pytest.mark.parametrize("zero", [-1000, 0, 1000])
-def test_without_a_range_it_gets_less_than_the_worst_ending_that_its_searches_met(zero):
-    game, play = Walk(2, zero=zero, bounded=False), PlayConfig(max_moves=1)
-    (episode,) = self_play(game, Uniform(), SearchConfig(50), play=play, seed=0)
-    assert zero - 50 < episode.returns[0] == episode.values[0] < zero - 2
+def test_without_a_range_it_gets_less_than_any_game_that_ended(zero):
+    game, play = Walk(12, zero=zero, bounded=False), PlayConfig(max_moves=60)
+    episodes = self_play(game, Uniform(), SearchConfig(2), games=60, play=play, seed=0)
+    cut, ended = ([e.returns[0] for e in episodes if e.truncated == kind] for kind in (True, False))
+    assert zero - 91 < max(cut) < min(ended)
 
 
 @pytest.mark.filterwarnings("error")

@@ -7,6 +7,7 @@ from toys import Walk
 
 import pymcts
 from pymcts.nn.networks import NetConfig, Sizes, build_net, value_layer
+from pymcts.training.folder import TrainingFolder
 
 SETTINGS = {
     "threads": 1,
@@ -50,6 +51,25 @@ def test_the_first_steps_are_the_same_in_any_units(tmp_path):
     )
     for name in ("policy_loss", "value_loss", "v_value_loss", "game_length"):
         assert large[name] == pytest.approx(plain[name], rel=0.05), name
+
+
+@pytest.mark.filterwarnings("ignore:a tenth or more")
+def test_a_run_that_learned_its_units_by_growing_goes_on_learning(tmp_path, caplog):
+    """As release 0.1 left it: with huge features and moments, and no mark in its checkpoint."""
+    game = Walk(4, 1e3, bounded=False)
+    trained(game, tmp_path, 2)
+    checkpoints = TrainingFolder(tmp_path).checkpoints
+    tensors, info = dict(checkpoints.load(2).tensors), dict(checkpoints.load(2).info)
+    for name in tensors:
+        if name.startswith("model.net.tower.1.") or name.endswith("exp_avg_sq"):
+            tensors[name] = tensors[name] * (1e3 if name.startswith("model") else 1e16)
+        elif name in ("model.net.policy.weight", "model.net.value.0.weight"):
+            tensors[name] = tensors[name] / 1e3
+    del info["scaled_values"]
+    checkpoints.save(2, tensors, info)
+    _, rows = trained(game, tmp_path, 4)
+    assert caplog.text.count("restarting its optimiser") == 1
+    assert all(row["value_loss"] < 1.5 and row["policy_loss"] < 1 for row in rows)
 
 
 class Own(torch.nn.Module):

@@ -6,6 +6,8 @@
 namespace pymcts {
 namespace {
 
+constexpr int kRolloutsAfterCutOff = 8;
+
 template <class T>
 T* add_row(std::vector<T>& rows, size_t width) {
   rows.resize(rows.size() + width);
@@ -52,6 +54,7 @@ Search* EpisodeTask::next() {
     return search_.get();
   }
   episode.truncated = player_ != kTerminal;
+  if (episode.truncated && !game_->spec.step_rewards) forfeit();
   assign_values();
   search_.reset();
   // The episode may be kept for long.
@@ -117,17 +120,30 @@ int EpisodeTask::draw_outcome() {
                              [&](int i) { return probabilities[i]; })];
 }
 
-// Without step rewards, a game that is cut off ends there with the stand-ins for its final rewards.
-// With them, that would teach that rewards dry up, so the last search's estimate stands in for the
-// rest. It does so too where the search has met no ending to go by.
+// Ends a game that was cut off with the stand-ins for its final rewards. If those are learned, its
+// searches may have stayed far from any ending, so random play from here looks for some more. If
+// there are still none, the last search's estimate is all that is left.
+void EpisodeTask::forfeit() {
+  const Spec& spec = game_->spec;
+  Endings endings = search_->endings();
+  std::vector<Action> scratch(spec.num_actions);
+  std::array<float, kMaxPlayers> returns{};
+  for (int rollout = 0; endings.are_learned() && rollout < kRolloutsAfterCutOff; ++rollout) {
+    if (!game_->rollout(state_.get(), random_, scratch.data(), returns.data())) break;
+    endings.include([&](int seat) { return returns[seat]; });
+  }
+  const std::span last = std::span(rewards_).last(spec.num_players);
+  for (int seat = 0; seat < spec.num_players; ++seat) {
+    last[seat] = static_cast<float>(
+        endings.are_known() ? endings.stand_in(Unfinished::kCutOff, seat) : estimate_[seat]);
+  }
+}
+
+// In a game with step rewards that was cut off, the last search's estimate stands in for the rest.
+// Counting that as nothing would teach that rewards dry up.
 void EpisodeTask::assign_values() {
   const Spec& spec = game_->spec;
   const size_t players = spec.num_players, plies = episode.actions.size();
-  const Endings& endings = search_->endings();
-  for (int seat = 0; episode.truncated && !spec.step_rewards && seat < spec.num_players; ++seat) {
-    rewards_[(plies - 1) * players + seat] = static_cast<float>(
-        endings.are_known() ? endings.stand_in(Unfinished::kCutOff, seat) : estimate_[seat]);
-  }
   episode.returns.assign(players, 0);
   std::vector<double> onward((plies + 1) * players);  // [ply, seat]
   for (size_t ply = plies; ply-- > 0;) {

@@ -53,6 +53,7 @@ class EpisodeTask : public Task {
   void record_sample(const Result& result);
   void play(int action);
   int draw_outcome();
+  void forfeit();
   void assign_values();
   void append_from_mover(const double* per_seat, int mover, std::vector<float>& out) const;
 

@@ -18,6 +18,9 @@ constexpr uint32_t kVisitsPerLeaf = 8;
 // Leaves room for the pending count, which selection adds to the visits.
 constexpr uint32_t kMaxVisits = std::numeric_limits<uint32_t>::max() - (1 << 16);
 
+// The look for an overlooked win ends when a search has taken this many times its time limit.
+constexpr double kMostOvertime = 1.1;
+
 Context make_context(Tree& tree, Random& random, const Spec& spec) {
   const auto [low, high] = spec.value_range.value_or(Range{});
   return {.spec = spec,
@@ -159,12 +162,13 @@ void Search::prepare_root() {
 void Search::prove_overlooked_win() {
   const bool may_have_one = settings_.solver && settings_.simulations > 0 &&
                             !game_->traits.looks_ahead && !traits_.ends_at_first_proof;
-  if (!may_have_one || root_is_decided()) return;
+  if (!may_have_one || root_is_decided() || cut_short_ == Stop::kAsked) return;
   Leaf& leaf = scratch_;
   for (int move = 0; move < tree_[root()].num_moves; ++move) {
     const Node& before = tree_[root()];
     const Edge* tried = tree_.find_edge(before, move);
     if (tried != nullptr && tried->child != kNone) continue;
+    if (settings_.seconds && seconds() > kMostOvertime * *settings_.seconds) return;
     game_->next_state(root_state(), tree_.action(before, move), leaf.state.get());
     leaf.player = game_->arrive(leaf.state.get(), leaf.payoff.data());
     const float reward = leaf.payoff[before.player];

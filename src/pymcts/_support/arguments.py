@@ -4,6 +4,7 @@ import inspect
 import math
 import numbers
 import operator
+import warnings
 from typing import Any
 
 
@@ -30,17 +31,19 @@ def real(
     return float(value)
 
 
-def settings_only(value: object) -> None:
-    """Refuses a user's subclass of a settings class if it has methods, since none would be run."""
-    for kind in type(value).__mro__:
-        if kind.__module__.startswith("pymcts."):
+def warn_of_ignored_members(settings: object) -> None:
+    """For a user's subclass of a settings class, of which only the fields are ever read."""
+    for kind in type(settings).__mro__:
+        if kind.__module__.startswith("pymcts.") or kind in (object, bool, type(None)):
             return
         for name, member in vars(kind).items():
             if inspect.isfunction(member) and (name == "__call__" or not name.startswith("__")):
-                raise TypeError(
-                    f"{kind.__name__}.{name} would never be called: the search runs in C++, and "
-                    "reads only the fields of this object. Remove the method, and set the fields"
-                )
+                problem = "is never called: the search runs in C++, and reads only the fields"
+            elif name in vars(settings) and "__dataclass_fields__" not in vars(kind):
+                problem = "is ignored: only a dataclass can change the default of a field"
+            else:
+                continue
+            warnings.warn(f"{kind.__name__}.{name} {problem}", RuntimeWarning, stacklevel=4)
 
 
 def flag(name: str, value: Any) -> bool:

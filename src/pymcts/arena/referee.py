@@ -232,6 +232,10 @@ def _scores(game: Game, games: Sequence[_LiveGame]) -> list[float]:
 def _score(games: Sequence[_LiveGame]) -> float:
     """Whoever forfeited fewer seats wins, and otherwise whoever collected more."""
     forfeits, gains = 0, []
+    # With step rewards, a game that was cut off is credited with the final rewards of its reverse,
+    # if that has finished. Otherwise stalling would avoid a final cost.
+    game, ended = games[0].line.game, [live.line for live in games if live.line.mover is None]
+    ending = list(map(float, game.rewards(ended[0].state))) if game.step_rewards and ended else []
     for live in games:
         values = live.final_returns()
         signs = [-1 if player else 1 for player in live.lineup]
@@ -239,6 +243,8 @@ def _score(games: Sequence[_LiveGame]) -> float:
             forfeits += sum(signs)
         else:
             gains += [sign * value for sign, value in zip(signs, values, strict=True)]
+            if live.line.mover is not None:
+                gains += [sign * value for sign, value in zip(signs, ending, strict=False)]
     if forfeits:
         return float(forfeits < 0)
     # Equal rewards, summed in another order, may differ in their last digits.

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
-from pymcts._support.arguments import flag, real, settings_only, whole
+from pymcts._support.arguments import flag, real, warn_of_ignored_members, whole
 
 
 @dataclass(frozen=True)
@@ -103,8 +103,8 @@ class SearchConfig:
             raise TypeError(f"rule must be PUCT(), UCT() or Gumbel(), not {self.rule!r}")
         if not isinstance(self.noise, Dirichlet | bool | None):
             raise TypeError(f"noise must be Dirichlet(), True or False, not {self.noise!r}")
-        settings_only(self.rule)
-        settings_only(self.noise)
+        warn_of_ignored_members(self.rule)
+        warn_of_ignored_members(self.noise)
         if isinstance(self.noise, Dirichlet) and isinstance(self.rule, Gumbel):
             raise ValueError("Dirichlet noise needs the rule PUCT; Gumbel draws its own")
         if self.simulations is not None:
@@ -147,7 +147,7 @@ class PlayConfig:
             whole("temperature_moves", self.temperature_moves)
         if not isinstance(self.move_noise, Dirichlet | None):
             raise TypeError(f"move_noise must be Dirichlet() or None, not {self.move_noise!r}")
-        settings_only(self.move_noise)
+        warn_of_ignored_members(self.move_noise)
         if self.first_moves is not None:
             moves = tuple(whole("each of first_moves", move) for move in self.first_moves)
             if not moves:

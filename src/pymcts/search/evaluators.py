@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pymcts import _core
-from pymcts._support.arguments import settings_only, whole
+from pymcts._support.arguments import warn_of_ignored_members, whole
 from pymcts.games import Game, NativeGame
 
 Observations: TypeAlias = NDArray[np.float32]
@@ -92,7 +92,7 @@ def prepare(evaluator: Evaluator) -> Evaluator:
     if isinstance(evaluator, str | os.PathLike):
         raise TypeError(f"the evaluator is a name; pass load_model({os.fspath(evaluator)!r})")
     if isinstance(evaluator, NativeBackend):
-        settings_only(evaluator)
+        warn_of_ignored_members(evaluator)
     elif not callable(evaluator):
         raise TypeError(
             f"evaluator must be an nn.Module, a callable, Uniform() or Rollout(), not {evaluator!r}"

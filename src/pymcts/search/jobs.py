@@ -124,7 +124,7 @@ class Games(Job[Episode]):
             if auditor is not None:
                 auditor.finished(episode)
             if not self._results:
-                self._sampling.check(session.game.initial_state(), episode.actions)
+                self._sampling.check(session.game.initial_state(), episode.actions, is_root=False)
             self._results[episode.id - self._first] = episode
             if self._on_episode is not None:
                 self._on_episode(episode)

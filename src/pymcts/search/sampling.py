@@ -5,8 +5,10 @@ Playing every move twice would halve the speed of a sound game. So a line is onl
 proof rests on it, or if a random generator was used during the search.
 """
 
+import pickle
 import random
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,17 +27,28 @@ class SamplingWatch:
         self._steps = _FIRST_STEPS
         self._generators = None if isinstance(game, NativeGame) else _generator_states(game)
 
-    def check(self, state: State, line: Sequence[int], *, proven: bool = False) -> None:
-        """Plays `line` again if it is proven or may be random. Raises GameError if it differs."""
-        if self._generators is None:
+    def check(
+        self, state: State, line: Sequence[int], *, proven: bool = False, is_root: bool = True
+    ) -> None:
+        """Plays `line` again if it is proven or may be random. Raises GameError if it differs.
+
+        Unless `state` is the very root of the line, the line need not fit it.
+        """
+        game = self._game
+        if self._generators is None or not (proven or self._steps):
             return
-        has_drawn = self._steps > 0 and self._generators != _generator_states(self._game)
-        if not (proven or has_drawn):
+        generators = _generator_states(game) if self._steps else None
+        if not proven and generators == self._generators:
             return
         steps, self._steps = self._steps, 0
         repeats = max(steps // max(len(line), 1), 2)
-        first, *others = (_replay(self._game, state, line, has_drawn) for _ in range(repeats))
-        if first is None or any(other != first for other in others):
+        first, *others = (_replay(game, state, line) for _ in range(repeats))
+        # States may differ in what does not matter, so they count only if `next_state` drew.
+        has_drawn = generators is not None and generators != _generator_states(game)
+        if (is_root and len(first.states) < len(line)) or any(
+            other.answers != first.answers or (has_drawn and other.states != first.states)
+            for other in others
+        ):
             self._steps = steps
             raise GameError(
                 f"next_state gave two results for one move of the line {list(line)!r:.200}, so "
@@ -44,25 +57,31 @@ class SamplingWatch:
             )
 
 
-def _replay(game: Game, state: State, line: Sequence[int], by_state: bool) -> list[object] | None:
-    """What the search could have seen along the line; None if one of its moves is not open."""
-    seen: list[object] = []
+class _Replay(NamedTuple):
+    answers: list[object]
+    """The movers, moves and rewards along the line."""
+    states: list[State]
+    """The state after each move, or None for one that may not compare by its content."""
+
+
+def _replay(game: Game, state: State, line: Sequence[int]) -> _Replay:
+    """It ends early where one of the line's moves is not open."""
+    replay = _Replay([], [])
     for action in line:
         if game.is_terminal(state):
-            return None
+            break
         if (player := game.player(state)) == CHANCE:
             moves = {int(outcome) for outcome, _ in game.chance_outcomes(state)}
         else:
             moves = set(map(int, game.legal_actions(state)))
+        replay.answers.append((player, moves))
         if action not in moves:
-            return None
+            break
         state = game.next_state(state, action)
-        seen += [player, moves]
         if game.step_rewards or game.is_terminal(state):
-            seen.append(np.ravel(game.rewards(state)).tolist())
-        if by_state and _is_plain(state):
-            seen.append(state)
-    return seen
+            replay.answers.append(np.ravel(game.rewards(state)).tolist())
+        replay.states.append(state if _is_plain(state) else None)
+    return replay
 
 
 def _is_plain(state: State) -> bool:
@@ -79,8 +98,7 @@ def _generator_states(game: Game) -> list[object]:
         if source is random or type(source) is random.Random:
             states.append(source.getstate())
         elif source is np.random or isinstance(source, np.random.RandomState):
-            _, words, *place = source.get_state()
-            states.append((np.asarray(words).tobytes(), place))
+            states.append(pickle.dumps(source.get_state(legacy=False)))
         elif isinstance(source, np.random.Generator):
-            states.append(repr(source.bit_generator.state))
+            states.append(pickle.dumps(source.bit_generator.state))
     return states

@@ -91,7 +91,8 @@ class TrainingFolder(RunFolder):
         elif difference := rules.difference(game):
             raise ValueError(
                 f"{self.path} was trained on a game with other rules: now {difference}. Train into "
-                "a new folder, with this run as init if you want to keep its weights"
+                "a new folder, with this run as init if you want to keep its weights. If you "
+                "changed nothing, look for a set of strings, whose order differs in each process"
             )
 
     def record_rules(self, game: Game) -> None:

@@ -16,7 +16,7 @@ from pymcts.runs import Row, optimizer_tensors, restore_optimizer
 from pymcts.training.config import OptimizerConfig
 from pymcts.training.optimizers import Halving, Muon, clip_to_quantile, decay
 from pymcts.training.replay import Samples
-from pymcts.training.value_units import spread, standard_units, unbounded_value_layer
+from pymcts.training.value_units import small_inputs, spread, standard_units, unbounded_value_layer
 
 log = logging.getLogger("pymcts")
 
@@ -106,7 +106,10 @@ class Learner:
         if (layer := unbounded_value_layer(self.model)) is None:
             seen = self._take_steps(window, steps, config, scale, advance)
         else:
-            with standard_units(layer, window.values, scale) as values:
+            with (
+                small_inputs(self._net, probe.observations),
+                standard_units(layer, window.values, scale) as values,
+            ):
                 seen = self._take_steps(window._replace(values=values), steps, config, 1, advance)
 
         after = self._predict(probe)
@@ -227,7 +230,7 @@ class Learner:
         model, optimizer = pack_model(self.model), optimizer_tensors(self._optimizer)
         tensors = {**model.tensors, **prefixed("optimizer", optimizer)}
         info = {**model.info, "halving": asdict(self._halving), "last_loss": self._last_loss}
-        return tensors | {"gradient_norms": self._norms}, info
+        return tensors | {"gradient_norms": self._norms}, info | {"scaled_values": True}
 
     def restore(self, checkpoint: TensorFile, run: Path) -> None:
         """Restores all but the weights from a checkpoint of the folder `run`."""
@@ -238,6 +241,11 @@ class Learner:
                 f"{run} trains {before} of the net's tensors, and now {now} are not "
                 "frozen; freeze the same ones, or train into a new folder with this one as init"
             )
+        if self.model.spec.value_range is None and "scaled_values" not in checkpoint.info:
+            # Release 0.1 left this loss unscaled. Its moments would stall the optimiser for long.
+            log.warning("%s is from pymcts 0.1, whose loss differs; restarting its optimiser", run)
+            self._halving = Halving(checkpoint.info["halving"]["multiplier"])
+            return
         restore_optimizer(self._optimizer, checkpoint.group("optimizer"))
         self._norms = checkpoint.tensors["gradient_norms"].to(self._device)
         self._halving = Halving(**checkpoint.info["halving"])

@@ -6,7 +6,7 @@ standard ones, which leaves its outputs as they are (PopArt; van Hasselt et al.,
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import numpy as np
 import torch
@@ -17,6 +17,7 @@ from pymcts.nn import Model, value_layer
 from pymcts.search import QuietPlay, SearchConfig, Uniform, self_play
 
 RANDOM_GAMES = 16
+_LARGE_INPUT = 2  # The mean size of a layer's inputs. In a new net it is below 1.
 
 
 def unbounded_value_layer(model: Model) -> nn.Linear | None:
@@ -44,13 +45,39 @@ def spread(values: Tensor) -> float:
 
 @contextmanager
 def standard_units(layer: nn.Linear, values: Tensor, scale: float) -> Iterator[Tensor]:
-    """Yields `(values - mean) / scale`. Inside the block, `layer` has those units too."""
+    """Yields `values` less their mean and over `scale`. Meanwhile `layer` gives its outputs so."""
     mean = _mean(values)
     _transform(layer, 1 / scale, -mean / scale)
     try:
         yield ((values - mean) / scale).float()
     finally:
         _transform(layer, scale, mean)
+
+
+@contextmanager
+def small_inputs(net: nn.Module, observations: Tensor) -> Iterator[None]:
+    """Meanwhile, a linear layer with large inputs gets them scaled down, and its weights up.
+
+    A net of release 0.1 reached large returns by growing all its features, and on those, one step
+    of the usual size would throw its outputs far off.
+    """
+    sizes: dict[nn.Module, float] = {}
+
+    def measure(layer: nn.Module, given: tuple[Tensor]) -> None:
+        sizes[layer] = float(given[0].abs().mean())
+
+    layers = [layer for layer in net.modules() if isinstance(layer, nn.Linear)]
+    with ExitStack() as hooks, torch.no_grad():
+        for layer in layers:
+            hooks.enter_context(layer.register_forward_pre_hook(measure))
+        net.eval()(observations)
+    with ExitStack() as undo:
+        for layer in layers:
+            if (size := sizes[layer]) > _LARGE_INPUT:
+                layer.weight.data.mul_(size)
+                undo.callback(layer.weight.data.div_, size)
+                undo.enter_context(layer.register_forward_pre_hook(lambda _, x, by=size: x[0] / by))
+        yield
 
 
 def _mean(values: Tensor) -> Tensor:
