@@ -250,7 +250,7 @@ void bind_tasks(py::module_& module) {
       .def_readwrite("fast_simulations", &PlaySettings::fast_simulations);
   const py::classh<Task> base(module, "Task");
   py::classh<SearchTask, Task>(module, "SearchTask")
-      .def(py::init<std::shared_ptr<Search>, bool>())
+      .def(py::init<std::shared_ptr<Search>, bool>(), "search"_a, "keep_tree"_a)
       .def("fields", [](const SearchTask& task) { return describe(task.result); });
   py::classh<EpisodeTask, Task>(module, "EpisodeTask")
       .def(py::init<std::shared_ptr<const Game>, std::shared_ptr<const PlaySettings>, uint64_t,

@@ -16,7 +16,7 @@ GAME = pymcts.make_game("connect4")
 
 def begin(evaluator, config, pipeline=False):
     session = Session.configured(GAME, evaluator, config, Resources(8, 2, pipeline))
-    return session, _core.SearchTask(session.tree_at(GAME.initial_state(), 0, 0), True)
+    return session, _core.SearchTask(session.tree_at(GAME.initial_state(), 0, 0), keep_tree=True)
 
 
 @pytest.mark.parametrize("evaluator", [Rollout(), Stub(GAME)], ids=type)

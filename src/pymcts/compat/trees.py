@@ -51,7 +51,7 @@ def search_trees(
     session.scheduling.batch_size = len(trees) * leaves
     if isinstance(session.evaluator, NetworkEvaluator):
         session.scheduling.threads = torch_thread_count()
-    tasks = [_core.SearchTask(tree, True) for tree in trees]
+    tasks = [_core.SearchTask(tree, keep_tree=True) for tree in trees]
     session.run(tasks, answer=answer)
     results = [task.fields() for task in tasks]
     if any(result["stats"]["stopped_by"] == "memory" for result in results):

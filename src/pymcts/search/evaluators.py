@@ -80,7 +80,7 @@ class NetworkEvaluator(ABC):
         return None
 
 
-def prepare(evaluator: Evaluator) -> Evaluator:
+def as_evaluator(evaluator: Evaluator) -> Evaluator:
     """Wraps an `nn.Module`, and refuses what is no evaluator."""
     torch = sys.modules.get("torch")  # without torch loaded, there is no module
     if torch is not None and isinstance(evaluator, torch.nn.Module):

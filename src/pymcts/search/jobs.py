@@ -64,7 +64,7 @@ class Searches(Job[SearchResult]):
     def remaining(self) -> Work:
         numbers, tree_at = self._unfinished(), self.session.tree_at
         trees = (tree_at(self._states[n], self._seed, self._streams[n]) for n in numbers)
-        tasks = [_core.SearchTask(tree, False) for tree in trees]
+        tasks = [_core.SearchTask(tree, keep_tree=False) for tree in trees]
 
         def collect(index: int) -> None:
             number = numbers[index]

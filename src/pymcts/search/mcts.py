@@ -8,7 +8,7 @@ from pymcts._core import Exclusive
 from pymcts._support.arguments import whole
 from pymcts.games import Game, State, core_root, legal_action, user_state
 from pymcts.search.config import SearchConfig
-from pymcts.search.evaluators import Evaluator, Rollout, prepare
+from pymcts.search.evaluators import Evaluator, Rollout, as_evaluator
 from pymcts.search.jobs import Searches, read_result
 from pymcts.search.results import SearchResult
 from pymcts.search.sampling import SamplingWatch
@@ -70,7 +70,7 @@ class MCTS:
             else:
                 self._tree = self._session.tree_at(state, self._seed, *self._new_streams(1))
             assert self._tree is not None
-            task = _core.SearchTask(self._tree, True)
+            task = _core.SearchTask(self._tree, keep_tree=True)
             self._session.run([task])
             return read_result(task, self._root_state("search"), self._sampling)
 
@@ -104,7 +104,7 @@ class MCTS:
         """Drops the cache and the tree, but keeps the root's position."""
         with self._exclusive:
             self._session = Session.configured(
-                self._game, prepare(evaluator), self._config, self._resources
+                self._game, as_evaluator(evaluator), self._config, self._resources
             )
             if self._tree is not None:
                 self._tree.discard_tree()

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pymcts._core import Exclusive
 from pymcts.games import Game, value_size
 from pymcts.search.config import PlayConfig, QuietPlay, SearchConfig
-from pymcts.search.evaluators import Evaluator, Observations, Rollout, prepare
+from pymcts.search.evaluators import Evaluator, Observations, Rollout, as_evaluator
 from pymcts.search.jobs import Games
 from pymcts.search.results import Episode
 from pymcts.search.session import Session
@@ -39,7 +39,7 @@ def self_play(
     `on_episode` sees each game as it ends. `audit` checks every batch against the engine's log.
     """
     resources = Resources(batch_size, threads, pipeline)
-    session = Session.configured(game, prepare(evaluator), config, resources, self_play=True)
+    session = Session.configured(game, as_evaluator(evaluator), config, resources, self_play=True)
     with Exclusive("self_play"):
         session.refresh()
         playing = Games(

@@ -15,7 +15,7 @@ from pymcts.compat.shortcuts import agree, is_module, softmax
 from pymcts.compat.special_cases import WrapperReview
 from pymcts.compat.trees import open_session, search_trees
 from pymcts.games import builtin_game
-from pymcts.search import Evaluator, NetworkEvaluator, Observations, Session, numbers, prepare
+from pymcts.search import Evaluator, NetworkEvaluator, Observations, Session, as_evaluator, numbers
 
 _TRIAL_BOARDS = 4
 
@@ -83,7 +83,7 @@ class Batches:
         self._trials = _trial_boards(board)
         for make in (_from_module, _from_arrays, _from_method):  # The fastest comes first.
             try:
-                evaluator = prepare(make(owner, board))
+                evaluator = as_evaluator(make(owner, board))
             except Exception:  # The owner is not of this kind.
                 continue
             if _agrees(evaluator, self._trials, evaluate):

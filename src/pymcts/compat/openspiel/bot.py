@@ -17,7 +17,7 @@ from pymcts.compat.openspiel.rules import Evaluation, ObservedRules, Position, R
 from pymcts.compat.trees import Batching, open_session, search_trees, warn_of_override
 from pymcts.errors import GameError
 from pymcts.games import refuse_unsearchable
-from pymcts.search import Dirichlet, Session, fill, prepare
+from pymcts.search import Dirichlet, Session, as_evaluator, fill
 
 
 class MCTSBot(pyspiel.Bot):  # type: ignore[misc]
@@ -101,7 +101,7 @@ class MCTSBot(pyspiel.Bot):  # type: ignore[misc]
                 raise ValueError("batched needs a net: OpenSpiel's evaluators take one state")
         elif callable(evaluator):
             self._observed = ObservedRules(self._game, evaluator)
-            self._net = open_session(self._observed, prepare(evaluator))
+            self._net = open_session(self._observed, as_evaluator(evaluator))
         else:
             raise TypeError(
                 f"evaluator must have evaluate(state) and prior(state), or be a net: {evaluator!r}"
