@@ -230,7 +230,9 @@ class Learner:
         model, optimizer = pack_model(self.model), optimizer_tensors(self._optimizer)
         tensors = {**model.tensors, **prefixed("optimizer", optimizer)}
         info = {**model.info, "halving": asdict(self._halving), "last_loss": self._last_loss}
-        return tensors | {"gradient_norms": self._norms}, info | {"scaled_values": True}
+        if self.model.spec.value_range is None:
+            info["scaled_values"] = True
+        return tensors | {"gradient_norms": self._norms}, info
 
     def restore(self, checkpoint: TensorFile, run: Path) -> None:
         """Restores all but the weights from a checkpoint of the folder `run`."""
