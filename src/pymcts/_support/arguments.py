@@ -1,4 +1,4 @@
-"""Checks for the numbers that users pass in."""
+"""Checks for the numbers, flags and settings that users pass in."""
 
 import inspect
 import math

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from pymcts import _core
 from pymcts._support.arguments import whole
 from pymcts.errors import GameError
-from pymcts.games.game import CHANCE, Game, State, Symmetry, legal_action, symmetry_group
+from pymcts.games.game import CHANCE, Game, State, Symmetry, legal_action
 from pymcts.games.grid import ActionCells, GridSpec
 
 BUILTIN: Final[tuple[str, ...]] = _core.BUILTIN
@@ -133,12 +133,11 @@ def core_game(game: Game) -> _core.Game:
     if not isinstance(game, Game):
         raise TypeError(f"game must be an instance of pymcts.Game, not {game!r}{_hint(game)}")
     spec = _read_spec(game)
-    _core.PythonGame(game, spec, [])  # checks the spec, which symmetry_group relies on
+    _core.PythonGame(game, spec, [])  # checks the spec, which the game's symmetries may read
     listed = game.symmetries
     if not isinstance(listed, Sequence) or not all(isinstance(s, Symmetry) for s in listed):
         raise GameError("symmetries must be a sequence of pymcts.Symmetry")
-    group = symmetry_group(game) if listed else []
-    orders = [(s.observation.tolist(), s.actions.tolist()) for s in group]
+    orders = [(s.observation.tolist(), s.actions.tolist()) for s in listed]
     return _core.PythonGame(game, spec, orders)
 
 
