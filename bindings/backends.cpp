@@ -1,5 +1,6 @@
 // The backends, as the classes of pymcts._core.backends.
 #include "backends/callback.h"
+#include "backends/native/backend.h"
 #include "backends/rollout.h"
 #include "backends/uniform.h"
 #include "bindings.h"
@@ -25,6 +26,7 @@ void bind_backends(py::module_& module) {
   add<UniformBackend>(backends, "Uniform");
   add<RolloutBackend, int>(backends, "Rollout");
   add<CallbackBackend, bool>(backends, "Callback");
+  add<NativeNetBackend, bool, std::shared_ptr<const native::Net>>(backends, "NativeNet");
 }
 
 }  // namespace pymcts

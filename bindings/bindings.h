@@ -19,6 +19,7 @@ using Array = py::array_t<T, py::array::c_style | py::array::forcecast>;
 
 void bind_games(py::module_& module);
 void bind_search(py::module_& module);
+void bind_native_net(py::module_& module);
 void bind_backends(py::module_& module);
 void bind_engine(py::module_& module);
 

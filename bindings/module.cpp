@@ -38,6 +38,7 @@ PYBIND11_MODULE(_core, module) {
   pymcts::bind_exclusive(module);
   pymcts::bind_games(module);
   pymcts::bind_search(module);
+  pymcts::bind_native_net(module);
   pymcts::bind_backends(module);
   pymcts::bind_engine(module);
 }

@@ -1,21 +1,20 @@
 import argparse
+import importlib
 import json
-import multiprocessing
 import sys
 import time
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import asdict
 from pathlib import Path
 
 from benchmarks import suite
-from benchmarks.suite.measure import Row, run_part
-from benchmarks.suite.report import write_report
+from benchmarks.suite.race import Row
 
-PARTS = ["trivial", "trivial_peers", "net", "net_torch", "net_busy", "net_peers", "mctx", "growth"]
-NEED_THE_NET = {part for part in PARTS if part.startswith("net")}
+PARTS = ["trivial", "net", "growth"]
 
 
 def main() -> None:
+    from benchmarks.suite.report import write_report  # which the contenders' processes never need
+
     parser = argparse.ArgumentParser(
         "python -m benchmarks.suite",
         description=suite.__doc__,
@@ -28,8 +27,8 @@ def main() -> None:
     checkout, parts = options.alphazero_gomoku, options.parts or PARTS
     if unknown := set(parts) - {*PARTS, "report"}:
         parser.error(f"there is no part {min(unknown)}")
-    if checkout is None and (needy := NEED_THE_NET & set(parts)):
-        parser.error(f"the part {min(needy)} needs --alphazero-gomoku")
+    if checkout is None and "net" in parts:
+        parser.error("the part net needs --alphazero-gomoku")
     if checkout and not (checkout / "mcts_alphaZero.py").is_file():
         parser.error(f"{checkout} is no checkout of AlphaZero_Gomoku")
 
@@ -37,9 +36,7 @@ def main() -> None:
     files = {part: options.out / f"{part}.json" for part in PARTS}
     for part in (part for part in PARTS if part in parts):
         start = time.monotonic()
-        # A fresh process, so that no part inherits the threads of JAX or OpenMP.
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            rows = process.submit(run_part, part, checkout).result()
+        rows = importlib.import_module(f"benchmarks.suite.{part}").measure(checkout)
         files[part].write_text(json.dumps([asdict(row) for row in rows], indent=1))
         print(f"{part} took {time.monotonic() - start:.0f} s", file=sys.stderr)
 

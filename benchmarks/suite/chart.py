@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, NullLocator
 
 from benchmarks.suite.games import NET_WORK
-from benchmarks.suite.measure import Row
+from benchmarks.suite.race import Row
 
 OURS, PEERS, LIMIT = "#1f6fb2", "#9aa0a6", "#e0a030"
 SHORT = EngFormatter(sep="")
@@ -34,7 +34,7 @@ def draw_summary(works: dict[str, list[Row]], path: Path) -> None:
     searched = [work for work, rows in works.items() if not rows[0].x]
     for index, work in enumerate(searched):
         slowest_first = sorted(works[work], key=lambda row: row.simulations)
-        best = {row.engine.split(",")[0]: row for row in slowest_first if row.simulations}
+        best = {row.engine.split(",")[0]: row for row in slowest_first if is_own(row)}
         axes = figure.add_subplot(2, 2, 1 + index)
         bars(axes, work, list(best.values()))
         axes.set(xlabel="", xticks=[])
@@ -42,6 +42,11 @@ def draw_summary(works: dict[str, list[Row]], path: Path) -> None:
         axes.spines[["top", "right", "bottom"]].set_visible(False)
     figure.suptitle("Simulations a second, each engine at its fastest", weight="bold")
     figure.savefig(path, dpi=100)
+
+
+def is_own(row: Row) -> bool:
+    """Whether it is a search, with no help from pymcts unless it is pymcts."""
+    return bool(row.simulations) and "lent" not in row.engine
 
 
 def bars(axes: Axes, work: str, rows: list[Row]) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 import pymcts
-from benchmarks.suite.measure import Done
+from benchmarks.suite.race import Done
 from benchmarks.workloads import evaluations_of, plain, simulations_of, trivial
 
 SIMULATIONS = 400

@@ -10,7 +10,7 @@ from gumbel_mcts import PUCT
 from numba import njit
 
 from benchmarks.suite.games import SIMULATIONS, Board, Line
-from benchmarks.suite.measure import Done, Work
+from benchmarks.suite.race import Done, Work
 
 Judge = Callable[[torch.Tensor, torch.Tensor], tuple[torch.Tensor, torch.Tensor]]
 """From `Board.cells` and the movers to priors and values."""
@@ -59,6 +59,7 @@ def logic(board: Board) -> SimpleNamespace:
 
 
 def trivial(board: Board, rows: int) -> Judge:
+    torch.set_num_threads(1)
     priors, values = torch.full((rows, board.actions), 1 / board.actions), torch.zeros(rows)
     return lambda cells, movers: (priors[: len(cells)], values[: len(cells)])
 

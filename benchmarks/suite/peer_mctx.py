@@ -10,7 +10,7 @@ import numpy as np
 from pgx._src.games import connect_four  # the rules alone, without the slower Env around them
 
 from benchmarks.suite.games import SIMULATIONS, Board, Line
-from benchmarks.suite.measure import Done, Work
+from benchmarks.suite.race import Done, Work
 
 
 class Stones(NamedTuple):

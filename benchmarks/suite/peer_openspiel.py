@@ -12,7 +12,7 @@ import platformdirs
 import pyspiel
 
 from benchmarks.suite.games import SIMULATIONS, Board, Line
-from benchmarks.suite.measure import Done, Work
+from benchmarks.suite.race import Done, Work
 
 
 @functools.cache
@@ -32,7 +32,9 @@ def driver() -> ctypes.CDLL:
             "-fPIC",
         ]
         command += [f"-isystem{module.parent / each}" for each in headers]
-        subprocess.run([*command, source, module, "-o", library], check=True)
+        aside = library.with_suffix(f".{os.getpid()}")  # since several processes may build it
+        subprocess.run([*command, source, module, "-o", aside], check=True)
+        aside.replace(library)
     return ctypes.CDLL(str(library))
 
 

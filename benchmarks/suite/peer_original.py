@@ -6,7 +6,7 @@ import warnings
 from pathlib import Path
 
 from benchmarks.suite.games import SIMULATIONS, Line
-from benchmarks.suite.measure import Done, Work
+from benchmarks.suite.race import Done, Work
 
 
 def searches(checkout: Path, model, lines: list[Line]) -> Work:

@@ -2,22 +2,24 @@
 
 import platform
 import re
+import statistics
 from collections.abc import Iterable, Iterator
 from importlib import metadata
+from operator import attrgetter
 from pathlib import Path
 
 from benchmarks.suite.chart import draw, draw_summary
 from benchmarks.suite.games import BOARDS, NET_WORK
-from benchmarks.suite.measure import CORES, Row
+from benchmarks.suite.race import CORES, Done, Row
 
 PACKAGES = {"pymcts", "torch", "onnxruntime", "open-spiel", "mctx", "pgx", "jax", "gumbel-mcts"}
-PEER = "OpenSpiel|mctx|gumbel-mcts(, torch|, onnx)?"
-COPIES = "(OpenSpiel|gumbel-mcts).*, a process a core"
+PEER = "(OpenSpiel|mctx|gumbel-mcts)(, onnx)?(, a process a core)?"
 
 
 def write_report(rows: list[Row], folder: Path) -> str:
     works = {row.work: [each for each in rows if each.work == row.work] for row in rows}
-    sections = [machine(), table(("Work", "Comparison", "Ratio", "Target"), ratios(works))]
+    headers = "Work", "Comparison", "Cores", "Ratio (range of rounds)", "Target"
+    sections = [machine(), table(headers, ratios(works))]
     for work, group in works.items():
         grows = any(row.x for row in group)
         headers = (work, "Evaluator") if grows else ("Engine",)
@@ -44,29 +46,24 @@ def write_report(rows: list[Row], folder: Path) -> str:
 
 
 def ratios(works: dict[str, list[Row]]) -> Iterator[tuple[str, ...]]:
-    """Those for which both sides have been measured. Each side is the fastest that matches."""
+    """Against the fastest that matches on as many cores: the median round, and the extreme ones."""
 
-    def compare(work, ours, theirs, target="", cores=CORES, unit="simulations"):
-        rows = works.get(work, [])
-        mine = [row for row in rows if re.fullmatch(ours, row.engine) and row.cores == cores]
-        others = [row for row in rows if re.fullmatch(theirs, row.engine)]
-        if mine and others:
-            a, b = (max(side, key=lambda row: getattr(row, unit)) for side in (mine, others))
-            words = f"{a.engine} (x{a.cores}) to {b.engine} (x{b.cores}), in {unit}"
-            yield work, words, f"{getattr(a, unit) / getattr(b, unit):.2f}", target
+    def compare(work, theirs, target="", ours="pymcts", unit="simulations"):
+        rows, column = works.get(work, []), Done._fields.index(unit)
+        for a in (row for row in rows if row.engine == ours):
+            others = (row for row in rows if re.fullmatch(theirs, row.engine))
+            b = max((row for row in others if row.cores == a.cores), key=attrgetter(unit))
+            each = [x[column] / y[column] for x, y in zip(a.rounds, b.rounds, strict=True)]
+            spread = f"{statistics.median(each):.2f} ({min(each):.2f} to {max(each):.2f})"
+            yield work, f"{a.engine} to {b.engine}, in {unit}", a.cores, spread, target
 
     for board in BOARDS:
-        yield from compare(board.title, "pymcts", PEER, "3")
-        yield from compare(board.title, "pymcts", PEER, cores=1)
-        yield from compare(board.title, "pymcts", COPIES)
-    exact = "pymcts, (torch|onnx)"  # int8 runs a slightly different net, so it meets no target
-    yield from compare(NET_WORK, exact, "AlphaZero_Gomoku", "20")
-    yield from compare(NET_WORK, exact, PEER, "2")
-    yield from compare(NET_WORK, exact, COPIES)
-    yield from compare(NET_WORK, "pymcts, torch", "gumbel-mcts, torch")
-    yield from compare(NET_WORK, ".*busy process", "pymcts, onnx", "0.4")
-    for name in ("torch", "onnx", "int8"):
-        yield from compare(NET_WORK, f"pymcts, {name}", f"bare net, {name}", unit="evaluations")
+        yield from compare(board.title, PEER, "2")
+    yield from compare(NET_WORK, PEER, "4")
+    yield from compare(NET_WORK, "gumbel-mcts, lent.*")
+    yield from compare(NET_WORK, "AlphaZero_Gomoku.*", "20")
+    yield from compare(NET_WORK, "pymcts", "0.4", ours="pymcts, beside a busy process")
+    yield from compare(NET_WORK, "bare net.*", unit="evaluations")
 
 
 def machine() -> str:

@@ -149,6 +149,40 @@ class EpisodeTask(Task):
     def __init__(self, game: Game, settings: PlaySettings, seed: int, id: int, /) -> None: ...
     def fields(self) -> dict[str, Any]: ...
 
+def instruction_sets() -> list[str]: ...
+
+class LayerSpec:
+    def __init__(self, kind: str, input: int, size: int, /) -> None: ...
+    skip: int
+    relu: bool
+    scale: float
+    shift: float
+
+class Architecture:
+    def __init__(
+        self,
+        observation_shape: Sequence[int],
+        layers: Sequence[LayerSpec],
+        logits: Sequence[int],
+        values: int,
+        /,
+    ) -> None: ...
+
+class Tape: ...
+
+_Floats: TypeAlias = NDArray[np.float32]
+
+class NativeNet:
+    def __init__(self, instructions: str, trainable: bool, /) -> None: ...
+    def load(self, architecture: Architecture, parameters: Sequence[_Floats], /) -> None: ...
+    def evaluate(self, observations: _Floats, logits: _Floats, values: _Floats, /) -> None: ...
+    def forward(
+        self, observations: _Floats, logits: _Floats, values: _Floats, tape: Tape, /
+    ) -> None: ...
+    def backward(
+        self, tape: Tape, logits: _Floats, values: _Floats, parameters: _Floats, /
+    ) -> None: ...
+
 class Backend:
     @property
     def cacheable(self) -> bool: ...

@@ -15,16 +15,14 @@ from pymcts import PlayConfig, SearchConfig, Uniform, make_game
 from pymcts.cli.app import main
 from pymcts.errors import Error
 from pymcts.training.config import WorkersConfig
-from pymcts.training.workers import InProcess, jobs, open_workers
+from pymcts.training.workers import MOST_IDS, InProcess, jobs, open_workers, split
 from pymcts.training.workers.jobs import SelfPlayJob, WorkerSetup
 from pymcts.training.workers.remote import (
-    MOST_IDS,
     Failure,
     PackedGame,
     PackedSetup,
     pack,
     run_part,
-    split,
 )
 
 

@@ -76,21 +76,27 @@ def progress(
 
 @contextmanager
 def training_display() -> Iterator[Bar]:
-    """A bar for a whole run. The warnings that pymcts logs are shown even without a terminal."""
+    """A bar for a whole run. What the run logs is shown even without a terminal."""
     with progress("starting") as bar:
-        log, handler = logging.getLogger("pymcts"), _Warnings(bar._progress.console)
+        log, handler = logging.getLogger("pymcts"), _Messages(bar._progress.console)
+        level = log.level
+        log.setLevel(logging.INFO)
         log.addHandler(handler)
         try:
             yield bar
         finally:
             log.removeHandler(handler)
+            log.setLevel(level)
 
 
-class _Warnings(logging.Handler):
+class _Messages(logging.Handler):
     def __init__(self, screen: Console) -> None:
-        super().__init__(logging.WARNING)
+        super().__init__()
         self._screen = screen
 
     def emit(self, record: logging.LogRecord) -> None:
-        text = printable(f"warning: {record.getMessage()}")
-        self._screen.print(text, style="yellow", soft_wrap=True)
+        text = printable(record.getMessage())
+        if record.levelno >= logging.WARNING:
+            self._screen.print(f"warning: {text}", style="yellow", soft_wrap=True)
+        elif record.name == "pymcts":  # The modules' own loggers are for debugging.
+            self._screen.print(text, soft_wrap=True)

@@ -43,6 +43,7 @@ class Speed:
 
 
 class Runtime(StrEnum):
+    native = "native"
     torch = "torch"
     half = "half"
     onnx = "onnx"
@@ -64,7 +65,8 @@ def bench(
         typer.Option(
             "--runtime",
             metavar="NAME",
-            help="torch, half, onnx or int8; by default, what suits the device. May be repeated.",
+            help="native, torch, half, onnx or int8; by default, those that suit the net and the "
+            "device. May be repeated.",
         ),
     ] = None,
     batch_sizes: Annotated[
@@ -137,14 +139,15 @@ def _untrained(game: Game) -> Player:
 def _evaluators(
     player: Player, game: Game, chosen: list[Runtime] | None, device: str | None
 ) -> dict[str, Any]:
-    from pymcts.nn import choose_device, has_onnx, make_evaluator
+    from pymcts.nn import choose_device, choose_runtime, has_onnx, make_evaluator
 
     place = choose_device(device)
     names: list[Any] = [runtime.value for runtime in chosen or ()]
     if not names and place.type != "cpu":
         names = ["torch", "half"]
     elif not names:
-        names = ["torch", "onnx"] if has_onnx() else ["torch"]
+        usual = choose_runtime(player.evaluator, game, place)
+        names = [*dict.fromkeys([usual, "torch"]), *["onnx"] * has_onnx()]
     return {name: make_evaluator(name, player.evaluator, game, place) for name in names}
 
 

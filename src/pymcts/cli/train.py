@@ -71,7 +71,13 @@ def train(
     made = make_game(game)
     out = out or training.default_folder(describe_game(made))
     with training_display() as display:
-        display.line("".join(f"{heading:>{width}}" for heading, _, width, _ in COLUMNS), "bold")
+        headings = ["".join(f"{heading:>{width}}" for heading, _, width, _ in COLUMNS)]
+
+        def show(row: dict[str, float]) -> None:
+            if headings:  # Not before, or the run's opening messages would be inside the table.
+                display.line(headings.pop(), "bold")
+            display.line(_line(row))
+
         training.train(
             made,
             out,
@@ -82,7 +88,7 @@ def train(
             seed=seed,
             init=init,
             ray=ray,
-            on_iteration=lambda row: display.line(_line(row)),
+            on_iteration=show,
             on_status=lambda now: display.status(
                 f"iteration {now.iteration}: {now.phase} {now.phase_done:.0%}", now.run_done
             ),

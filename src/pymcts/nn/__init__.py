@@ -4,6 +4,7 @@
 `symmetry`. `runtimes/` runs a module for the search, and `storage/` saves and loads weights.
 """
 
+from pymcts.nn.runtimes.native import NativeEvaluator
 from pymcts.nn.runtimes.onnx import OnnxEvaluator
 from pymcts.nn.runtimes.pytorch import TorchEvaluator
 from pymcts.nn.storage.models import load_model, save_model
@@ -12,8 +13,10 @@ from pymcts.nn.storage.models import load_model, save_model
 # The inside interface: for the other packages of pymcts, and not public.
 from pymcts.nn.model import ExtraPlanes, Model, ModelSpec
 from pymcts.nn.networks import NetConfig, value_layer
-from pymcts.nn.runtimes import Runtime, choose_device, make_evaluator
+from pymcts.nn.runtimes import Runtime, choose_device, choose_runtime, make_evaluator
 from pymcts.nn.runtimes.copying import copy_module
+from pymcts.nn.runtimes.lowering import why_not_native
+from pymcts.nn.runtimes.native import NativeTraining
 from pymcts.nn.runtimes.onnx import has_onnx, random_positions, require_onnx
 from pymcts.nn.runtimes.threads import torch_threads
 from pymcts.nn.storage.container import TensorFile, load_weights, prefixed, require_weights
@@ -21,4 +24,4 @@ from pymcts.nn.storage.legacy import SlapSettings, load_legacy, model_from_thean
 from pymcts.nn.storage.models import RUN_MODEL, find_model, pack_model
 from pymcts.nn.symmetry import Symmetries, canonical_openings
 
-__all__ = ["OnnxEvaluator", "TorchEvaluator", "load_model", "save_model"]
+__all__ = ["NativeEvaluator", "OnnxEvaluator", "TorchEvaluator", "load_model", "save_model"]

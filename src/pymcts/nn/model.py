@@ -1,5 +1,6 @@
 """A network together with the preprocessing that it was trained with."""
 
+import copy
 from typing import Annotated, Literal, Self
 
 import torch
@@ -136,6 +137,10 @@ class Model(nn.Module):
         bare = Model(self.spec.model_copy(update={"slap": None}), self.net)
         bare.canonical = True
         return bare
+
+    def with_net(self, net: nn.Module) -> "Model":
+        """The same preprocessing round another net."""
+        return Model(self.spec, net, copy.deepcopy(self.symmetries))
 
     def _infer(self, observations: Tensor) -> tuple[Tensor, Tensor]:
         if self.spec.planes:

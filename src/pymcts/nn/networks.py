@@ -25,6 +25,7 @@ class NetConfig(Settings):
     hidden: int = Field(default=64, ge=1, le=16_384)
     dropout: float = Field(default=0.0, ge=0, lt=1)
     extra_layer: bool = False
+    batch_norm: bool = True
 
 
 @dataclass(frozen=True)
@@ -60,12 +61,9 @@ class ResidualNet(nn.Module):
         super().__init__()
         width = config.channels
         self.tower = nn.Sequential(
-            *_convolution(sizes.inputs[0], width, config.stem),
+            *_convolution(config, sizes.inputs[0], width, config.stem),
             nn.ReLU(inplace=True),
-            *(
-                Residual(*_convolution(width, width), nn.ReLU(True), *_convolution(width, width))
-                for _ in range(config.blocks)
-            ),
+            *(_block(config) for _ in range(config.blocks)),
         )
         self.policy = _policy_head(config, sizes)
         self.value = _value_head(config, sizes)
@@ -178,16 +176,26 @@ class Pooled(nn.Module):
         return torch.cat([features.mean((2, 3)), features.amax((2, 3))], 1)
 
 
-def _convolution(inputs: int, outputs: int, size: int = 3) -> list[nn.Module]:
-    return [
-        nn.Conv2d(inputs, outputs, size, padding=size // 2, bias=False),
-        nn.BatchNorm2d(outputs),
-    ]
+def _convolution(config: NetConfig, inputs: int, outputs: int, size: int = 3) -> list[nn.Module]:
+    layer = nn.Conv2d(inputs, outputs, size, padding=size // 2, bias=not config.batch_norm)
+    if config.batch_norm:
+        return [layer, nn.BatchNorm2d(outputs)]
+    nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
+    return [layer]
+
+
+def _block(config: NetConfig) -> Residual:
+    first, second = (_convolution(config, config.channels, config.channels) for _ in range(2))
+    if not config.batch_norm:
+        # The block starts as the identity, so a tower of any depth starts with features of the
+        # same size (Fixup; Zhang et al., 2019).
+        nn.init.zeros_(second[0].get_parameter("weight"))
+    return Residual(*first, nn.ReLU(inplace=True), *second)
 
 
 def _flattened(config: NetConfig, sizes: Sizes, outputs: int) -> list[nn.Module]:
     return [
-        *_convolution(config.channels, config.head_channels, 1),
+        *_convolution(config, config.channels, config.head_channels, 1),
         nn.ReLU(inplace=True),
         nn.Flatten(),
         nn.Dropout(config.dropout),

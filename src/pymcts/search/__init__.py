@@ -16,7 +16,7 @@ from pymcts.search.jobs import MAX_GAMES
 from pymcts.search.play import audit_trial
 from pymcts.search.replies import check_priors, numbers, one_value, split_reply
 from pymcts.search.results import warn_if_cut_off
-from pymcts.search.session import Answer, Session
+from pymcts.search.session import Answer, Session, cancelled_by
 from pymcts.search.settings import available_cores, core_rule, fill
 
 __all__ = [

@@ -79,14 +79,18 @@ class NetworkEvaluator(ABC):
         """Why it cannot play `game`, if it knows that it cannot."""
         return None
 
+    def _backend(self, game: Game, core: _core.Game, canonical: bool) -> _core.Backend | None:
+        """A backend that gives its answers inside the engine, if it has one for this game."""
+        return None
 
-def as_evaluator(evaluator: Evaluator) -> Evaluator:
-    """Wraps an `nn.Module`, and refuses what is no evaluator."""
+
+def as_evaluator(evaluator: Evaluator, game: Game | None = None) -> Evaluator:
+    """Wraps an `nn.Module`, and refuses what is no evaluator. Without `game`, torch runs it."""
     torch = sys.modules.get("torch")  # without torch loaded, there is no module
     if torch is not None and isinstance(evaluator, torch.nn.Module):
-        from pymcts.nn import TorchEvaluator
+        from pymcts.nn import TorchEvaluator, make_evaluator
 
-        return TorchEvaluator(evaluator)
+        return TorchEvaluator(evaluator) if game is None else make_evaluator(None, evaluator, game)
     if isinstance(evaluator, type):
         raise TypeError(f"the evaluator is a class; pass an instance, {evaluator.__name__}()")
     if isinstance(evaluator, str | os.PathLike):

@@ -104,7 +104,7 @@ class MCTS:
         """Drops the cache and the tree, but keeps the root's position."""
         with self._exclusive:
             self._session = Session.configured(
-                self._game, as_evaluator(evaluator), self._config, self._resources
+                self._game, as_evaluator(evaluator, self._game), self._config, self._resources
             )
             if self._tree is not None:
                 self._tree.discard_tree()

@@ -39,7 +39,8 @@ def self_play(
     `on_episode` sees each game as it ends. `audit` checks every batch against the engine's log.
     """
     resources = Resources(batch_size, threads, pipeline)
-    session = Session.configured(game, as_evaluator(evaluator), config, resources, self_play=True)
+    evaluator = as_evaluator(evaluator, game)
+    session = Session.configured(game, evaluator, config, resources, self_play=True, audit=audit)
     with Exclusive("self_play"):
         session.refresh()
         playing = Games(

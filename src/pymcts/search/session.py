@@ -5,8 +5,10 @@ import os
 import threading
 import time
 import warnings
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import contextmanager, nullcontext
+from contextvars import ContextVar
 from typing import Any, Self
 
 from numpy.typing import NDArray
@@ -30,6 +32,7 @@ Answer = Callable[[_core.Scheduler], tuple[NDArray[Any], NDArray[Any]]]
 
 _EXIT_WAIT = 5.0  # seconds
 _exiting_thread: int | None = None
+_cancel: ContextVar[threading.Event | None] = ContextVar("cancel", default=None)
 
 
 class Session:
@@ -46,7 +49,9 @@ class Session:
         *,
         cache_mb: float = 0,
         canonical: bool = False,
+        audit: bool = False,
     ) -> None:
+        """An `audit` has to see the batches, so it keeps a network out of the engine."""
         self.game = game
         self.core = core_game(game)
         self.evaluator = evaluator
@@ -55,10 +60,12 @@ class Session:
         """The settings of each new tree."""
         self.scheduling = _core.SchedulerSettings()
         """The scheduler's settings for the next list of tasks."""
+        backend = None
         if isinstance(evaluator, NativeBackend):
-            self._backend = evaluator._backend(self.core)
-        else:
-            self._backend = _core.backends.Callback(self.core, canonical)
+            backend = evaluator._backend(self.core)
+        elif isinstance(evaluator, NetworkEvaluator) and not audit:
+            backend = evaluator._backend(game, self.core, canonical)
+        self._backend = backend or _core.backends.Callback(self.core, canonical)
         has_cache = cache_mb > 0 and self._backend.cacheable
         self._cache = _core.Cache(in_bytes(cache_mb)) if has_cache else None
         self._weights_version: int | None = None
@@ -73,12 +80,13 @@ class Session:
         resources: Resources,
         *,
         self_play: bool = False,
+        audit: bool = False,
     ) -> Self:
         """Checks a user's arguments against each other, and resolves their defaults."""
         if not isinstance(config, SearchConfig):
             raise TypeError(f"config must be a SearchConfig, not {config!r}")
         canonical = is_canonical(config, evaluator)
-        session = cls(game, evaluator, cache_mb=config.cache_mb, canonical=canonical)
+        session = cls(game, evaluator, cache_mb=config.cache_mb, canonical=canonical, audit=audit)
         if isinstance(evaluator, NetworkEvaluator) and (reason := evaluator._mismatch(game)):
             raise ValueError(reason)
         if canonical and not game.symmetries:
@@ -155,10 +163,13 @@ class Session:
         """The next batch, or None when every task has ended."""
         scheduler = self._scheduler
         assert scheduler is not None
+        cancel = _cancel.get()
         # The scheduler also returns without a batch now and then, so that Python handles signals.
         while not scheduler.done():
             if _exiting_thread is not None and _exiting_thread != threading.get_ident():
                 raise SystemExit
+            if cancel is not None and cancel.is_set():
+                raise CancelledError
             observations = scheduler.take()
             if self._audit is not None:
                 self._audit.taken(scheduler.drain_events(), observations)
@@ -217,6 +228,16 @@ class Session:
             self._warnings.add(text)
             # The text and the place never vary, so Python shows it once and not at every search.
             warnings.warn(text, RuntimeWarning, stacklevel=1)
+
+
+@contextmanager
+def cancelled_by(event: threading.Event) -> Iterator[None]:
+    """Once `event` is set, this thread's searches raise CancelledError within a batch."""
+    token = _cancel.set(event)
+    try:
+        yield
+    finally:
+        _cancel.reset(token)
 
 
 @atexit.register

@@ -37,7 +37,7 @@ class SelfPlayConfig(Settings):
 
 class WorkersConfig(Settings):
     processes: Threads | None = None
-    overlap: bool = False
+    overlap: bool = True
     actors: Count | None = None
     actor_threads: Threads = 1
     actor_gpus: float = Field(default=0.0, ge=0, le=1)
@@ -108,7 +108,7 @@ class TrainConfig(Settings):
     init: str | None = None
     threads: Threads | None = None
     device: str | None = None
-    runtime: Runtime = "torch"
+    runtime: Runtime | None = None
     net: NetConfig = NetConfig()
     search: SearchConfig = SearchConfig(64)  # Self-play wants far fewer simulations than a match.
     play: PlayConfig = PlayConfig()

@@ -75,7 +75,7 @@ class TrainingFolder(RunFolder):
                 self.replay.path(number).unlink()
 
     def require_same_model(self, checkpoint: TensorFile, spec: ModelSpec) -> None:
-        stored = checkpoint.info["model"]
+        stored = ModelSpec.from_tables({**checkpoint.info["model"]}).model_dump()
         if stored["net"] is None and spec.net is not None:
             raise ValueError(f"{self.path} trains your own module: resume with train(net=...)")
         for key, value in spec.model_dump().items():

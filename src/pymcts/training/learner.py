@@ -11,7 +11,16 @@ import torch
 from torch import Tensor
 
 from pymcts.errors import Error, EvaluatorError
-from pymcts.nn import Model, Symmetries, TensorFile, copy_module, pack_model, prefixed
+from pymcts.nn import (
+    Model,
+    NativeTraining,
+    Symmetries,
+    TensorFile,
+    copy_module,
+    pack_model,
+    prefixed,
+    why_not_native,
+)
 from pymcts.runs import Row, optimizer_tensors, restore_optimizer
 from pymcts.training.config import OptimizerConfig
 from pymcts.training.optimizers import Halving, Muon, clip_to_quantile, decay
@@ -66,10 +75,20 @@ class Learner:
     """Owns the model in training and its optimiser. Draws from torch's global generator."""
 
     def __init__(
-        self, model: Model, name: str, augmentation: Symmetries | None, device: torch.device
+        self,
+        model: Model,
+        name: str,
+        augmentation: Symmetries | None,
+        device: torch.device,
+        native: bool = False,
     ) -> None:
+        """With `native`, the net's passes run in the native runtime, which must cover them."""
         self.model = model.to(device)
-        if model.spec.net is not None:  # A user's net may call view(), which this layout breaks.
+        self.native = native
+        self.threads: Callable[[], int] = lambda: 1
+        """How many the native runtime may use for the next pass."""
+        # A user's net may call view(), which this layout breaks.
+        if model.spec.net is not None and not native:
             model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._net = model.for_canonical_input()  # The replay holds canonical samples for it.
         self._device = device
@@ -136,10 +155,10 @@ class Learner:
         advance: Callable[[float], None],
     ) -> list[float]:
         """Returns the means of LOSS_NAMES."""
-        self._net.train()
+        net = self._fastest_net().train()
         total = torch.zeros(len(LOSS_NAMES), device=self._device)
         for batch in self._batches(window, config.batch_size, steps):
-            total += self._step(batch, config, scale)
+            total += self._step(net, batch, config, scale)
             advance(1 / steps)
         return (total / steps).tolist()
 
@@ -155,8 +174,15 @@ class Learner:
                 batch = batch.turned(symmetries, torch.randint(symmetries.count, [size]))
             yield batch.to(self._device)
 
-    def _step(self, batch: Samples, config: OptimizerConfig, scale: float) -> Tensor:
-        figures = losses(predict(self._net, batch), batch, config.value_weight, scale)
+    def _fastest_net(self) -> Model:
+        """Only torch can run the hooks with which `small_inputs` sometimes rescales a layer."""
+        shape = self.model.spec.observation_shape
+        if self.native and why_not_native(self._net, shape, training=True) is None:
+            return self._net.with_net(NativeTraining(self._net, self.threads))
+        return self._net
+
+    def _step(self, net: Model, batch: Samples, config: OptimizerConfig, scale: float) -> Tensor:
+        figures = losses(predict(net, batch), batch, config.value_weight, scale)
         self._optimizer.zero_grad()
         torch.autograd.backward(figures[0])
         if config.clip_quantile is not None:
@@ -181,7 +207,7 @@ class Learner:
 
     def _predict(self, samples: Samples) -> Prediction:
         with torch.no_grad():
-            log_policy, values = predict(self._net.eval(), samples)
+            log_policy, values = predict(self._fastest_net().eval(), samples)
         return Prediction(log_policy, values.detach())  # A view of a parameter still asks for grad.
 
     def _value_scale(self, window: Samples, errors: Tensor) -> float:

@@ -4,6 +4,7 @@
 changes it. The lock, the signals and the writing of metrics.csv are in `pymcts.runs.Run`.
 """
 
+import logging
 import os
 import time
 from collections import deque
@@ -27,8 +28,10 @@ from pymcts.nn import (
     TensorFile,
     canonical_openings,
     choose_device,
+    choose_runtime,
     load_model,
     load_weights,
+    make_evaluator,
     prefixed,
     require_onnx,
     save_model,
@@ -43,9 +46,17 @@ from pymcts.training.learner import DivergenceError, Learner, seeded
 from pymcts.training.own_net import check_net, try_net
 from pymcts.training.replay import Samples, slide_window, window_capacity
 from pymcts.training.value_units import calibrate
-from pymcts.training.workers import Pending, Workers, open_workers, process_count
+from pymcts.training.workers import (
+    Pending,
+    Workers,
+    open_workers,
+    plays_beside_learner,
+    process_count,
+)
 from pymcts.training.workers.jobs import Advance, SelfPlayJob, WorkerSetup
 from pymcts.training.workers.remote import pack
+
+log = logging.getLogger("pymcts")
 
 DEFAULT_MINUTES = 10
 
@@ -116,12 +127,18 @@ def train(
             pack(learner.snapshot(), "net")  # Refuses a net that cannot be sent to the workers.
         try_net(learner.snapshot(), setup)
 
+    # The native runtime takes whatever cores are idle, since its results never depend on them.
+    # torch's do, so beside self-play it gets a fixed half.
+    is_shared = plays_beside_learner(setup, chosen.workers, ray)
+    learner_cores = 1 if learner.native else threads // 2 if is_shared else threads
     with (
         Run(folder) as run,
-        torch_threads(threads),
-        closing(open_workers(setup, chosen.workers, ray)) as workers,
+        torch_threads(learner_cores),
+        closing(open_workers(setup, chosen.workers, ray, learner_cores * is_shared)) as workers,
     ):
+        learner.threads = lambda: max(threads - workers.busy_cores(), 1)
         trainer = Trainer(game, chosen, folder, learner, workers, initial)
+        log.info("%s", _describe_runtimes(setup, learner))
         done, logs = trainer.counters, chosen.log
         run.begin(chosen, done.iteration, tensorboard=logs.tensorboard, wandb=logs.wandb)
         budget = Budget(iterations, minutes, done.seconds)
@@ -336,7 +353,18 @@ def new_learner(setup: WorkerSetup, config: TrainConfig, net: nn.Module | None) 
     calibrate(model, game, config.play.max_moves)
     augment = config.symmetry.mode in ("augment", "add") and symmetries.count > 1
     device = torch.device(setup.device)
-    return Learner(model, config.optimizer.name, symmetries if augment else None, device)
+    if config.runtime == "native":
+        make_evaluator("native", model, game)  # Refuses a net that it does not cover.
+    native = config.runtime != "torch" and (
+        choose_runtime(model, game, device, training=True) == "native"
+    )
+    return Learner(model, config.optimizer.name, symmetries if augment else None, device, native)
+
+
+def _describe_runtimes(setup: WorkerSetup, learner: Learner) -> str:
+    playing = setup.runtime or choose_runtime(learner.model, setup.game, setup.device)
+    learning = "native" if learner.native else "torch"
+    return f"runtime: {playing} for self-play, {learning} for learning, on {setup.device}"
 
 
 def _self_play_metrics(episodes: Sequence[Episode], seconds: float) -> Row:

@@ -1,7 +1,8 @@
 """The ways to run a module, by the names that settings and commands give them.
 
-`pytorch` and `onnx` hold the two evaluators, which share `base`, `threads` and `copying`. The first
-gains speed from `rewrites` and `cuda`, and the second from `export`. Both rely on `checks`.
+`native`, `pytorch` and `onnx` hold the three evaluators, which share `base` and `threads`. The first
+gets its layers from `lowering`. The other two run a module's copy (`copying`, `checks`), and gain
+speed from `rewrites` and `cuda`, or from `export`.
 """
 
 from typing import Literal
@@ -11,19 +12,37 @@ from torch import nn
 
 from pymcts.games import Game
 from pymcts.nn.runtimes.base import ModuleEvaluator
+from pymcts.nn.runtimes.lowering import why_not_native
+from pymcts.nn.runtimes.native import NativeEvaluator
 from pymcts.nn.runtimes.onnx import OnnxEvaluator
 from pymcts.nn.runtimes.pytorch import TorchEvaluator, usable_device
 
-Runtime = Literal["torch", "half", "onnx", "int8"]
+Runtime = Literal["native", "torch", "half", "onnx", "int8"]
+Device = str | torch.device | None
 
 
 def make_evaluator(
-    runtime: Runtime, module: nn.Module, game: Game, device: str | torch.device | None = None
+    runtime: Runtime | None, module: nn.Module, game: Game, device: Device = None
 ) -> ModuleEvaluator:
-    """`device` is for `torch` and `half`. The other two run on the CPU."""
+    """None chooses the runtime. `device` is for `torch` and `half`; the others run on the CPU."""
+    runtime = runtime or choose_runtime(module, game, device)
+    if runtime == "native":
+        return NativeEvaluator(module, game)
     if runtime in ("torch", "half"):
         return TorchEvaluator(module, device, half=runtime == "half")
     return OnnxEvaluator(module, game, int8=runtime == "int8")
+
+
+def choose_runtime(
+    module: nn.Module, game: Game, device: Device = None, *, training: bool = False
+) -> Runtime:
+    """`native` for a float32 net on the CPU that it covers, and otherwise `torch`."""
+    is_plain = all(
+        weight.dtype == torch.float32 and torch.device(device or weight.device).type == "cpu"
+        for weight in module.parameters()
+    )
+    is_covered = is_plain and why_not_native(module, game.observation_shape, training) is None
+    return "native" if is_covered else "torch"
 
 
 def choose_device(name: str | None) -> torch.device:

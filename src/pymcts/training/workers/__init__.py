@@ -1,7 +1,8 @@
-"""Who plays the trainer's games: this process, local processes, or the actors of a Ray cluster.
+"""Who plays the trainer's games: its own thread, other threads, processes, or a Ray cluster.
 
 jobs.py       the work itself: self-play and matches
-remote.py     what processes and Ray share: jobs cut into parts, and what travels each way
+threads.py    threads of this process
+remote.py     what processes and Ray share: what travels each way
 processes.py  local processes
 cluster.py    Ray, on the trainer's side
 actor.py      Ray, on a node's side
@@ -9,12 +10,17 @@ actor.py      Ray, on a node's side
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import replace
+from itertools import pairwise
 from typing import Any, TypeAlias
 
 from pymcts._support.optional import require
 from pymcts.games import NativeGame
 from pymcts.training.config import WorkersConfig
-from pymcts.training.workers.jobs import Advance, Job, WorkerSetup
+from pymcts.training.workers.jobs import Advance, Job, SelfPlayJob, WorkerSetup
+
+MOST_IDS = 256  # In one part: enough to fill batches, and little to play again after a crash.
 
 Pending: TypeAlias = Callable[[Advance], list[Any]]
 """Waits for a job, and returns the result of each of its parts in the order of their ids."""
@@ -31,6 +37,10 @@ class Workers(ABC):
     def close(self) -> None:
         """Drops unfinished work."""
 
+    def busy_cores(self) -> int:
+        """How many of this machine's cores they are using now."""
+        return 0
+
 
 class InProcess(Workers):
     """Plays on the caller's thread, once the result is asked for."""
@@ -45,7 +55,45 @@ class InProcess(Workers):
         pass
 
 
-def open_workers(setup: WorkerSetup, config: WorkersConfig, ray: str | None) -> Workers:
+class PartWorkers(Workers):
+    """Cuts each job into parts, which equal workers take in the order of their arrival.
+
+    Self-play leaves `spare` workers without a part, whose cores are then free for the learner. When
+    the learner has nothing to do, the next job has begun, and its parts take those workers too.
+    """
+
+    def __init__(self, spare: int = 0) -> None:
+        self._spare = spare
+        self._unfinished: list[Future[Any]] = []
+
+    def busy_cores(self) -> int:
+        return min(sum(not future.done() for future in self._unfinished), self._count())
+
+    @abstractmethod
+    def _count(self) -> int:
+        """How many workers there are."""
+
+    def _start_parts(
+        self, job: Job, submit: Callable[[Job], Future[Any]]
+    ) -> dict[Future[Any], int]:
+        """The future of each part, in order, and its number of ids."""
+        workers = max(self._count() - (self._spare if isinstance(job, SelfPlayJob) else 0), 1)
+        sizes = {submit(replace(job, ids=ids)): len(ids) for ids in split(job.ids, workers)}
+        self._unfinished = [each for each in (*self._unfinished, *sizes) if not each.done()]
+        return sizes
+
+
+def split(ids: range, workers: int) -> list[range]:
+    """Nearly equal parts, the same number for every worker."""
+    parts = min(workers * -(-len(ids) // (workers * MOST_IDS)), len(ids))
+    ends = [len(ids) * part // parts for part in range(parts + 1)]
+    return [ids[start:stop] for start, stop in pairwise(ends)]
+
+
+def open_workers(
+    setup: WorkerSetup, config: WorkersConfig, ray: str | None, spare: int = 0
+) -> Workers:
+    """`spare` of the setup's threads are for a learner that runs during self-play."""
     if ray is not None:
         require("training on a cluster", "ray")
         from pymcts.training.workers.cluster import RayActors
@@ -54,8 +102,19 @@ def open_workers(setup: WorkerSetup, config: WorkersConfig, ray: str | None) -> 
     if (count := process_count(setup, config)) > 1:
         from pymcts.training.workers.processes import Processes
 
-        return Processes(setup, count)
+        return Processes(setup, count, spare)
+    if plays_beside_learner(setup, config, ray):
+        from pymcts.training.workers.threads import Threads
+
+        return Threads(setup, spare)
     return InProcess(setup)
+
+
+def plays_beside_learner(setup: WorkerSetup, config: WorkersConfig, ray: str | None) -> bool:
+    """Whether self-play uses this machine's cores while the learner does."""
+    has_threads = isinstance(setup.game, NativeGame) and setup.device == "cpu"
+    has_workers = has_threads or process_count(setup, config) > 1
+    return config.overlap and ray is None and setup.threads > 1 and has_workers
 
 
 def process_count(setup: WorkerSetup, config: WorkersConfig) -> int:

@@ -83,6 +83,9 @@ class RayActors(RemoteWorkers):
         if self._joined:
             ray.shutdown()
 
+    def busy_cores(self) -> int:
+        return 0  # Ray decides which of a node's cores its actors get.
+
     def _count(self) -> int:
         return max(self._wanted, 1)
 

@@ -26,7 +26,7 @@ class WorkerSetup:
     game: Game
     threads: int
     device: str
-    runtime: Runtime = "torch"
+    runtime: Runtime | None = None
 
     def evaluator(self, given: Any, search: SearchConfig) -> Any:
         """Puts a net on this worker's device and runtime. Other evaluators need no change."""

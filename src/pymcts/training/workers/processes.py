@@ -20,9 +20,9 @@ from pymcts.training.workers.remote import RemoteWorkers, run_part
 class Processes(RemoteWorkers):
     """Through loky, which unlike multiprocessing never runs the user's script a second time."""
 
-    def __init__(self, setup: WorkerSetup, count: int) -> None:
+    def __init__(self, setup: WorkerSetup, count: int, spare: int = 0) -> None:
         threads = max(setup.threads // count, 1)
-        super().__init__(replace(setup, threads=threads))
+        super().__init__(replace(setup, threads=threads), spare // threads)
         self._processes = count
         self._pool = loky.ProcessPoolExecutor(
             count,
@@ -33,6 +33,9 @@ class Processes(RemoteWorkers):
 
     def close(self) -> None:
         self._pool.shutdown(kill_workers=True)
+
+    def busy_cores(self) -> int:
+        return super().busy_cores() * self._setup.threads
 
     def _count(self) -> int:
         return self._processes

@@ -1,4 +1,4 @@
-"""What local processes and Ray share: jobs cut into parts, and what travels each way."""
+"""What local processes and Ray share: what travels each way."""
 
 import functools
 import traceback
@@ -6,8 +6,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from concurrent.futures import Future, as_completed
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from itertools import pairwise
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 from weakref import WeakKeyDictionary
 
@@ -18,17 +17,17 @@ from pymcts.errors import Error, GameError
 from pymcts.games import Game, Rules
 from pymcts.nn import Runtime
 from pymcts.search import SearchConfig
-from pymcts.training.workers import Pending, Workers
+from pymcts.training.workers import PartWorkers, Pending
 from pymcts.training.workers.jobs import Advance, Job, WorkerSetup
 
-MOST_IDS = 256  # In one part: enough to fill batches, and little to play again after a crash.
 _PLAY_HERE = "train locally with workers.processes = 1"
 
 
-class RemoteWorkers(Workers):
+class RemoteWorkers(PartWorkers):
     """The trainer's side. Each worker plays with a copy of `setup`."""
 
-    def __init__(self, setup: WorkerSetup) -> None:
+    def __init__(self, setup: WorkerSetup, spare: int = 0) -> None:
+        super().__init__(spare)
         self._game = setup.game
         game = PackedGame.of(setup.game)
         self._setup = PackedSetup(game, setup.threads, setup.device, setup.runtime)
@@ -37,10 +36,7 @@ class RemoteWorkers(Workers):
     def start(self, job: Job, *evaluators: Any) -> Pending:
         self._setup.game.require_unchanged(self._game)
         stored = [self._stored(evaluator) for evaluator in evaluators]
-        sizes = {
-            self._submit(replace(job, ids=ids), stored): len(ids)
-            for ids in split(job.ids, self._count())
-        }
+        sizes = self._start_parts(job, lambda part: self._submit(part, stored))
 
         def collect(advance: Advance) -> list[Any]:
             for future in as_completed(sizes):
@@ -60,10 +56,6 @@ class RemoteWorkers(Workers):
         return self._stored_nets[evaluator]
 
     @abstractmethod
-    def _count(self) -> int:
-        """How many workers there are."""
-
-    @abstractmethod
     def _submit(self, part: Job, evaluators: Sequence[Any]) -> Future[Any]:
         """Queues a call of `run_part`."""
 
@@ -73,13 +65,6 @@ class RemoteWorkers(Workers):
 
     def _result(self, future: Future[Any]) -> Any:
         return future.result()
-
-
-def split(ids: range, workers: int) -> list[range]:
-    """Nearly equal parts, the same number for every worker."""
-    parts = min(workers * -(-len(ids) // (workers * MOST_IDS)), len(ids))
-    ends = [len(ids) * part // parts for part in range(parts + 1)]
-    return [ids[start:stop] for start, stop in pairwise(ends)]
 
 
 def run_part(packed: "PackedSetup", part: Job, evaluators: Sequence[bytes]) -> Any:
@@ -145,7 +130,7 @@ class PackedSetup(NamedTuple):
     game: PackedGame
     threads: int
     device: str
-    runtime: Runtime
+    runtime: Runtime | None
 
 
 @dataclass(frozen=True)

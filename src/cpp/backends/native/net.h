@@ -1,0 +1,84 @@
+// A policy-value net that runs without torch: a list of layers, their weights, and two passes.
+#pragma once
+
+#include <shared_mutex>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "backends/native/layer.h"
+
+namespace pymcts::native {
+
+// Those that this processor can run, the fastest first. None if the compiler was MSVC.
+std::vector<std::string> instruction_sets();
+
+// src/pymcts/nn/runtimes/lowering.py makes one from a module, and checks that its shapes fit.
+struct Architecture {
+  std::vector<int> observation_shape;
+  std::vector<LayerSpec> layers;
+  std::vector<int> logits;  // flat tensors, to be joined
+  int values = 0;           // a flat tensor
+
+  bool operator==(const Architecture&) const = default;
+};
+
+// Rows of a batch, or their gradients. Each array is [count, what a row has of it].
+template <class Output>
+struct Rows {
+  size_t count;
+  std::span<Output> logits;
+  std::span<Output> values;
+};
+
+// What a forward pass leaves for the backward one.
+struct Tape {
+  int rows = 0;
+  Floats tensors;
+};
+
+// Any thread may call any method. A row's outputs never depend on the other rows.
+//
+// The *parameters* are the weights and then the bias of each layer that has them, in torch's
+// layout: [outputs, inputs], or [outputs, inputs, 3, 3].
+class Net {
+ public:
+  // Only a `trainable` net can run backwards.
+  Net(const std::string& instructions, bool trainable);
+
+  // Copies the parameters in. With the same architecture as before, it allocates nothing.
+  void load(const Architecture& architecture, std::span<const std::span<const float>> parameters);
+
+  // How many rows it takes to run at full speed.
+  int rows_per_call() const;
+
+  void evaluate(std::span<const float> observations, const Rows<float>& outputs) const;
+  void forward(std::span<const float> observations, const Rows<float>& outputs, Tape& tape) const;
+  // From the gradients of the outputs, to those of all the parameters.
+  void backward(Tape& tape, const Rows<const float>& outputs, std::span<float> parameters) const;
+
+ private:
+  void build(const Architecture& architecture);
+  void load_layer(Layer& layer, std::span<const float> weights, std::span<const float> bias);
+  void store_gradient(const Layer& layer, const float* packed, float* weights) const;
+  void check(size_t rows, size_t observations, size_t logits, size_t values) const;
+  void run(const float* observations, int rows, float* logits, float* values, Tape& tape) const;
+  Tensors tensors_of(size_t layer, float* tensors, int rows) const;
+  template <class Output, class Visit>
+  void for_each_output(int rows, Output* logits, Output* values, Visit visit) const;
+
+  const Kernels* kernels_ = nullptr;
+  bool trainable_;
+  mutable std::shared_mutex mutex_;  // `load` has it alone
+  Architecture architecture_;
+  std::vector<Layer> layers_;
+  std::vector<Shape> shapes_;    // by tensor
+  std::vector<size_t> offsets_;  // likewise, for one row; and last, the size of them all
+  size_t scratch_size_ = 0;
+  size_t num_parameters_ = 0;
+  size_t num_logits_ = 0;
+  size_t num_values_ = 0;
+  int rows_per_call_ = 1;
+};
+
+}  // namespace pymcts::native

@@ -1,0 +1,196 @@
+"""Runs the built-in nets in pymcts's own C++: forwards for the search, and both ways to learn."""
+
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from pymcts import _core
+from pymcts.games import Game, NativeGame, describe_game, value_size
+from pymcts.nn.model import Model, Pair
+from pymcts.nn.runtimes.base import ModuleEvaluator, Reply, to_rows
+from pymcts.nn.runtimes.lowering import Lowered, NotCoveredError, lower
+from pymcts.nn.runtimes.threads import pool
+from pymcts.search import Observations
+
+_CHUNK = 32
+"""The rows of a batch that one thread takes through a training pass. It is fixed, so that gradients
+are summed in the same order on any number of threads."""
+
+
+class NativeEvaluator(ModuleEvaluator):
+    """Evaluates a built-in net on the CPU, without torch. Any other module is refused.
+
+    Its weights are copied in again before a search if they have changed. A position's evaluation
+    does not depend on the rest of its batch.
+    """
+
+    _work_per_thread = 12e6
+
+    def __init__(self, module: nn.Module, game: Game) -> None:
+        super().__init__(module)
+        if not isinstance(game, Game):
+            raise TypeError(f"game must be an instance of pymcts.Game, not {game!r}")
+        if reason := super()._mismatch(game):
+            raise ValueError(reason)
+        self._shape = tuple(map(int, game.observation_shape))
+        self._net: _Net | None = None
+        self.refresh()
+        if reason := self._mismatch(game):
+            raise ValueError(reason)
+
+    def _load(self) -> None:
+        module = self._module
+        try:
+            lowered = lower(module, self._shape)
+        except NotCoveredError as error:
+            raise ValueError(
+                f"the native runtime cannot run this module: {error}. Use the runtime torch"
+            ) from None
+        self._net = net = self._net or _Net(trainable=False)
+        net.load(lowered)
+        self._preprocessed = None
+        if isinstance(module, Model) and (module.spec.slap or module.spec.planes):
+            self._preprocessed = module.with_net(net).cpu()
+
+    def _evaluate(self, observations: Observations) -> Reply:
+        assert self._net is not None
+        if observations.shape[1:] != self._shape:
+            raise ValueError(
+                f"expected a batch of observations of shape {self._shape}, "
+                f"not an array of shape {observations.shape}"
+            )
+        if self._preprocessed is None:
+            return self._net.evaluate(observations)
+        with torch.inference_mode():
+            logits, values = self._preprocessed(torch.tensor(observations))
+        return to_rows(logits), to_rows(values)
+
+    def _mismatch(self, game: Game) -> str | None:
+        assert self._net is not None
+        if isinstance(self._module, Model):
+            return super()._mismatch(game)
+        lowered = self._net.lowered
+        ours = lowered.inputs, lowered.logits, lowered.values
+        theirs = tuple(game.observation_shape), game.num_actions, value_size(game)
+        if ours == theirs:
+            return None
+        return (
+            f"the net's observation shape, actions and values are {ours}; "
+            f"those of {describe_game(game)} are {theirs}"
+        )
+
+    def _backend(self, game: Game, core: _core.Game, canonical: bool) -> _core.Backend | None:
+        """None where Python has to see each batch. The answers are the same either way.
+
+        A game in Python keeps the engine to one thread, SLAP's preprocessing runs in torch, and the
+        session warns of values that leave the game's range.
+        """
+        assert self._net is not None
+        ours, theirs = self._net.lowered.value_range, game.value_range
+        is_in_range = theirs is None or (ours and theirs[0] <= ours[0] and ours[1] <= theirs[1])
+        if not isinstance(game, NativeGame) or self._preprocessed or not is_in_range:
+            return None
+        backend: _core.Backend = _core.backends.NativeNet(core, canonical, self._net.core)
+        return backend
+
+
+class _Net(nn.Module):
+    """The C++ net, as a module that can take the place of the one that it was lowered from."""
+
+    lowered: Lowered
+
+    def __init__(self, trainable: bool) -> None:
+        super().__init__()
+        self.core = _core.NativeNet(_core.instruction_sets()[0], trainable)
+
+    def load(self, lowered: Lowered) -> None:
+        self.core.load(lowered.architecture, [to_rows(each) for each in lowered.parameters])
+        self.lowered = lowered
+
+    def new_reply(self, rows: int) -> Reply:
+        sizes = self.lowered.logits, self.lowered.values
+        return np.empty((rows, sizes[0]), np.float32), np.empty((rows, sizes[1]), np.float32)
+
+    def evaluate(self, observations: Observations) -> Reply:
+        reply = self.new_reply(len(observations))
+        self.core.evaluate(observations, *reply)
+        return reply
+
+    def forward(self, observations: Tensor) -> Pair:
+        logits, values = self.evaluate(observations.numpy())
+        return torch.from_numpy(logits), torch.from_numpy(values)
+
+
+class NativeTraining(_Net):
+    """Stands in for the net of `model`, and sends gradients to that net's own parameters.
+
+    It covers the built-in nets without batch norm or dropout. Each backward pass must come before
+    the next forward one. `threads()` says how many it may use now, which changes no result.
+    """
+
+    def __init__(self, model: Model, threads: Callable[[], int]) -> None:
+        super().__init__(trainable=True)
+        self.lowered = lower(model, model.spec.observation_shape, training=True)
+        self._threads = threads
+        self._tapes: list[_core.Tape] = []
+
+    def forward(self, observations: Tensor) -> Pair:
+        self.load(self.lowered)
+        if not torch.is_grad_enabled():
+            return super().forward(observations)
+        output: Pair = _Passes.apply(self, observations, *self.lowered.parameters)  # type: ignore[no-untyped-call]
+        return output
+
+    def forward_pass(self, observations: Observations) -> Reply:
+        logits, values = self.new_reply(len(observations))
+        self._tapes += (_core.Tape() for _ in range(len(self._tapes), _chunks(len(logits))))
+
+        def run(chunk: int, rows: slice) -> None:
+            self.core.forward(observations[rows], logits[rows], values[rows], self._tapes[chunk])
+
+        self._for_each_chunk(len(logits), run)
+        return logits, values
+
+    def backward_pass(self, logits: NDArray[Any], values: NDArray[Any]) -> list[Tensor]:
+        """From the gradients of the outputs, to that of each parameter."""
+        parameters = self.lowered.parameters
+        sizes = [each.numel() for each in parameters]
+        gradients = np.empty((_chunks(len(logits)), sum(sizes)), np.float32)
+
+        def run(chunk: int, rows: slice) -> None:
+            self.core.backward(self._tapes[chunk], logits[rows], values[rows], gradients[chunk])
+
+        self._for_each_chunk(len(logits), run)
+        parts = torch.from_numpy(gradients.sum(0)).split(sizes)
+        return [part.view(each.shape) for part, each in zip(parts, parameters, strict=True)]
+
+    def _for_each_chunk(self, rows: int, run: Callable[[int, slice], None]) -> None:
+        def run_all(chunks: range) -> None:
+            for chunk in chunks:
+                run(chunk, slice(chunk * _CHUNK, (chunk + 1) * _CHUNK))
+
+        count = _chunks(rows)
+        threads = min(self._threads(), count)
+        ends = [count * thread // threads for thread in range(threads + 1)]
+        pool.map(run_all, [range(*pair) for pair in pairwise(ends)])
+
+
+def _chunks(rows: int) -> int:
+    return -(-rows // _CHUNK)
+
+
+class _Passes(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, net: NativeTraining, observations: Tensor, *_: Tensor) -> Pair:
+        context.net = net
+        logits, values = net.forward_pass(observations.numpy())
+        return torch.from_numpy(logits), torch.from_numpy(values)
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        return None, None, *context.net.backward_pass(*(each.numpy() for each in gradients))
