@@ -62,7 +62,7 @@ def rate(work: Work) -> Done:
 
 
 def race(work: str, contenders: Sequence[Contender], rounds: int) -> list[Row]:
-    """Each contender waits in processes of its own, which can use only as many cores as it claims."""
+    """Each contender waits in processes of its own, which get only the cores that it claims."""
     with ExitStack() as processes:
         entries = [_Entry(contender, processes) for contender in contenders]
         for entry in entries:

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from pymcts import FileError, load_model, make_game, train
-from pymcts._support.settings import read_toml
+from pymcts._support.settings import merge, read_toml
 from pymcts.nn.storage import container
 from pymcts.nn.storage.container import TensorFile
 from pymcts.runs.metrics import read_metrics
@@ -49,6 +49,7 @@ def test_its_checkpoint_is_restored_whole(run):
     trainer.save_checkpoint()
     stored, again = TrainingFolder(RUN).checkpoints.load(1), folder.checkpoints.load(1)
     assert (trainer.counters.games, trainer.window.size) == (2, 14)
+    stored.info["model"]["net"]["batch_norm"] = True  # as every net of release 0.1 had
     assert again.info == stored.info
     torch.testing.assert_close(again.tensors, stored.tensors, rtol=0, atol=0)
 
@@ -73,7 +74,8 @@ def test_it_resumes_with_its_replay_and_its_own_settings(run, monkeypatch, caplo
     assert second["games"] == 4
     assert second["window"] == first["new_samples"] + second["new_samples"]
     assert list(second) == list(first)
-    assert read_toml(run / "config.toml") == read_toml(RUN / "config.toml")
+    added = {"net.batch_norm": True}
+    assert read_toml(run / "config.toml") == merge(read_toml(RUN / "config.toml"), added)
     assert not caplog.text
 
 

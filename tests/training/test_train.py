@@ -49,6 +49,7 @@ def test_the_command_fills_a_run_folder(tmp_path, capsys):
     assert main(arguments(out, 2)) == 0
     shown = capsys.readouterr()
     assert "[red]run: 2 iterations, 12 games" in shown.out
+    assert "runtime: native for self-play, native for learning, on cpu" in shown.out
     assert not shown.err
     header = (out / "metrics.csv").read_text().splitlines()[0].split(",")
     phases = "self_play_seconds training_seconds evaluation_seconds simulations_per_second"

@@ -6,6 +6,7 @@ import traceback
 from contextlib import closing
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from training.own_game import EXACT, write_nim
@@ -24,6 +25,7 @@ from pymcts.training.workers.remote import (
     pack,
     run_part,
 )
+from pymcts.training.workers.threads import Threads
 
 
 @pytest.fixture
@@ -41,12 +43,50 @@ def test_parts_cover_every_id_once(games, slots):
 
 
 def test_python_games_get_a_process_for_each_thread(nim):
-    assert isinstance(
-        open_workers(WorkerSetup(make_game("connect4"), 2, "cpu"), WorkersConfig(), None), InProcess
-    )
     workers = open_workers(WorkerSetup(make_game(nim), 3, "cpu"), WorkersConfig(), None)
     assert workers._count() == 3
     workers.close()
+
+
+@pytest.mark.parametrize(
+    ("threads", "overlap", "kind"), [(2, True, Threads), (1, True, InProcess), (2, False, InProcess)]
+)
+def test_native_games_stay_in_this_process(threads, overlap, kind):
+    setup = WorkerSetup(make_game("connect4"), threads, "cpu")
+    with closing(open_workers(setup, WorkersConfig(overlap=overlap), None)) as workers:
+        assert isinstance(workers, kind)
+
+
+def test_the_native_runtime_gives_the_same_weights_on_any_number_of_threads(tmp_path):
+    settings = {"net.blocks": 1, "optimizer.batch_size": 100, "self_play.games": 20}
+    run(tmp_path / "one", 4, settings)
+    run(tmp_path / "resumed", 2, settings | {"threads": 3})
+    run(tmp_path / "resumed", 4, settings | {"threads": 2})
+    assert same_weights(tmp_path / "one", tmp_path / "resumed")
+
+
+def test_closing_ends_the_games_that_threads_are_playing():
+    playing, game = threading.Event(), make_game("gomoku")
+
+    def evaluate(observations):
+        playing.set()
+        return np.zeros((len(observations), game.num_actions)), np.zeros(len(observations))
+
+    endless = SelfPlayJob(range(4), 0, SearchConfig(10**9), PlayConfig())
+    with closing(Threads(WorkerSetup(game, 2, "cpu"), spare=1)) as workers:
+        workers.start(endless, evaluate)
+        playing.wait()
+        assert workers.busy_cores() == 1
+    assert not [each for each in threading.enumerate() if each.name == "pymcts-self-play"]
+
+
+def test_an_error_on_a_thread_reaches_the_trainer():
+    job = SelfPlayJob(range(4), 0, SearchConfig(2), PlayConfig())
+    with (
+        closing(Threads(WorkerSetup(make_game("tictactoe"), 2, "cpu"), spare=0)) as workers,
+        pytest.raises(ZeroDivisionError),
+    ):
+        workers.start(job, lambda _: 1 / 0)(lambda _: None)
 
 
 def test_processes_play_the_same_games(nim, tmp_path):

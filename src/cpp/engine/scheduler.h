@@ -46,7 +46,7 @@ class Scheduler {
   // `inputs` of each at its own memory. Between `give` and `take`, it may move the last batch's.
   std::span<Batch> batches() { return batches_; }
 
-  // The next batch for the caller. Null when all is done, and also after a few milliseconds without
+  // The next batch for the caller. Null when all is done, and also after about 20 ms without
   // a batch, so that the caller can attend to signals.
   Batch* take();
   // The batch that awaits its reply, or null.

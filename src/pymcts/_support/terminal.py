@@ -99,4 +99,5 @@ class _Messages(logging.Handler):
         if record.levelno >= logging.WARNING:
             self._screen.print(f"warning: {text}", style="yellow", soft_wrap=True)
         elif record.name == "pymcts":  # The modules' own loggers are for debugging.
-            self._screen.print(text, soft_wrap=True)
+            # Piped, the standard error holds only warnings and errors.
+            (self._screen if self._screen.is_terminal else console()).print(text, soft_wrap=True)

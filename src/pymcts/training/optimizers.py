@@ -2,6 +2,7 @@
 
 import math
 import statistics
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -68,30 +69,39 @@ class Muon(torch.optim.AdamW):
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
         for group in self.param_groups:
+            by_shape = defaultdict(list)  # Small matrices take little longer as a stack than alone.
             for weight in group["params"]:
                 is_matrix = weight.ndim > 1 and min(weight.shape[:2]) >= _NARROWEST
                 if is_matrix and weight.grad is not None:
-                    self._step_matrix(weight, weight.grad, group)
-                    weight.grad = None  # so that AdamW passes it over
+                    by_shape[weight.shape].append(weight)
+            for weights in by_shape.values():
+                self._step_matrices(weights, group)
         return super().step(closure)
 
-    def _step_matrix(self, weight: Tensor, gradient: Tensor, group: dict[str, Any]) -> None:
-        state, momentum = self.state[weight], group["betas"][0]
+    def _step_matrices(self, weights: list[Tensor], group: dict[str, Any]) -> None:
+        ahead = torch.stack([self._take_gradient(each, group["betas"][0]) for each in weights])
+        size = 0.2 * max(ahead.shape[1:]) ** 0.5  # gives the update the RMS of a usual AdamW one
+        for weight, update in zip(weights, orthogonalised(ahead), strict=True):
+            weight.mul_(1 - group["lr"] * group["weight_decay"])
+            weight.sub_(update.view(weight.shape), alpha=group["lr"] * size)
+
+    def _take_gradient(self, weight: Tensor, momentum: float) -> Tensor:
+        """The gradient with Nesterov's momentum, as a matrix. AdamW will find none left."""
+        gradient, weight.grad, state = weight.grad, None, self.state[weight]
+        assert gradient is not None
         if not state:  # AdamW looks for `step` when it loads a state.
             state.update(step=torch.zeros(()), exp_avg=torch.zeros_like(weight))
-        ahead = gradient.lerp(state["exp_avg"].lerp_(gradient, 1 - momentum), momentum).flatten(1)
-        size = 0.2 * max(ahead.shape) ** 0.5  # gives the update the RMS of a usual AdamW one
-        weight.mul_(1 - group["lr"] * group["weight_decay"])
-        weight.sub_(orthogonalised(ahead).view(weight.shape), alpha=group["lr"] * size)
+        return gradient.lerp(state["exp_avg"].lerp_(gradient, 1 - momentum), momentum).flatten(1)
 
 
-def orthogonalised(matrix: Tensor) -> Tensor:
-    """`matrix` with every singular value brought near 1, by five Newton-Schulz steps."""
-    if matrix.shape[0] > matrix.shape[1]:
-        return orthogonalised(matrix.T).T.contiguous()
-    matrix = matrix / (matrix.norm() + 1e-12)
+def orthogonalised(matrices: Tensor) -> Tensor:
+    """Each of a stack with every singular value brought near 1, by five Newton-Schulz steps."""
+    if matrices.shape[-2] > matrices.shape[-1]:
+        return orthogonalised(matrices.mT).mT.contiguous()
+    stack = matrices.reshape(-1, *matrices.shape[-2:])
+    stack = stack / (torch.linalg.matrix_norm(stack, keepdim=True) + 1e-12)
     for _ in range(5):
-        gram = matrix @ matrix.T
-        polynomial = torch.addmm(gram, gram, gram, beta=-4.7750, alpha=2.0315)
-        matrix = torch.addmm(matrix, polynomial, matrix, beta=3.4445)
-    return matrix
+        gram = stack.bmm(stack.mT)
+        polynomial = torch.baddbmm(gram, gram, gram, beta=-4.7750, alpha=2.0315)
+        stack = torch.baddbmm(stack, polynomial, stack, beta=3.4445)
+    return stack.reshape(matrices.shape)

@@ -1,8 +1,8 @@
 """The ways to run a module, by the names that settings and commands give them.
 
-`native`, `pytorch` and `onnx` hold the three evaluators, which share `base` and `threads`. The first
-gets its layers from `lowering`. The other two run a module's copy (`copying`, `checks`), and gain
-speed from `rewrites` and `cuda`, or from `export`.
+`native`, `pytorch` and `onnx` hold the three evaluators, which share `base` and `threads`. The
+first gets its layers from `lowering`. The other two run a module's copy (`copying`, `checks`), and
+gain speed from `rewrites` and `cuda`, or from `export`.
 """
 
 from typing import Literal

@@ -139,7 +139,7 @@ class _Lowering:
             return _Features(pools, (2 * x.shape[0],))
         if type(module) is Bounded and len(x.shape) == 1:
             return self._bounded(module, x)
-        _refuse(module)
+        return _refuse(module)
 
     def _convolution(self, layer: nn.Conv2d, x: _Features) -> _Features:
         size = layer.kernel_size[0]

@@ -166,7 +166,7 @@ class NativeTraining(_Net):
             self.core.backward(self._tapes[chunk], logits[rows], values[rows], gradients[chunk])
 
         self._for_each_chunk(len(logits), run)
-        parts = torch.from_numpy(gradients.sum(0)).split(sizes)
+        parts = torch.split(torch.from_numpy(gradients.sum(0)), sizes)
         return [part.view(each.shape) for part, each in zip(parts, parameters, strict=True)]
 
     def _for_each_chunk(self, rows: int, run: Callable[[int, slice], None]) -> None:

@@ -34,11 +34,11 @@ class RemoteWorkers(PartWorkers):
         self._stored_nets: WeakKeyDictionary[nn.Module, Any] = WeakKeyDictionary()
 
     def start(self, job: Job, *evaluators: Any) -> Pending:
-        self._setup.game.require_unchanged(self._game)
         stored = [self._stored(evaluator) for evaluator in evaluators]
         sizes = self._start_parts(job, lambda part: self._submit(part, stored))
 
         def collect(advance: Advance) -> list[Any]:
+            self._setup.game.require_unchanged(self._game)
             for future in as_completed(sizes):
                 if isinstance(result := self._result(future), Failure):
                     raise result.error()
