@@ -1,4 +1,4 @@
-"""torch, ONNX Runtime and int8 on one core: their speed, and what int8 costs in strength.
+"""The CPU's runtimes on one core: their speed, and what int8 costs in strength.
 
 python benchmarks/runtimes.py GAME MODEL [--games N] [--simulations N]
 """
@@ -14,15 +14,28 @@ from pymcts.arena import Player, make_player, play_match
 from pymcts.arena.players import game_for
 from pymcts.nn.runtimes import make_evaluator
 
+ROUNDS = 15
 
-def evaluations_a_second(evaluator, batch: np.ndarray, rounds: int = 3) -> float:
-    def once() -> float:
-        start, rows = time.process_time(), 0
-        while (spent := time.process_time() - start) < 0.1:
-            rows += len(evaluator(batch)[0])
-        return rows / spent
 
-    return max(once() for _ in range(rounds))
+def evaluations_a_second(evaluator, batch: np.ndarray) -> float:
+    start, rows = time.perf_counter(), 0
+    while (spent := time.perf_counter() - start) < 0.04:
+        rows += len(evaluator(batch)[0])
+    return rows / spent
+
+
+def show_speed(nets: dict, batch: np.ndarray) -> dict[str, float]:
+    """The runtimes take turns, since a core's speed drifts. Returns their median rates."""
+    rates = np.array(
+        [[evaluations_a_second(net, batch) for net in nets.values()] for _ in range(ROUNDS)]
+    )
+    ratios, medians = rates / rates[:, [list(nets).index("onnx")]], np.median(rates, 0)
+    for name, rate, ratio in zip(nets, medians, ratios.T, strict=True):
+        print(
+            f"{name}, batch {len(batch)}: {rate:,.0f} evaluations a second, "
+            f"{np.median(ratio):.2f}x onnx ({ratio.min():.2f} to {ratio.max():.2f})"
+        )
+    return dict(zip(nets, medians, strict=True))
 
 
 def show_accuracy(int8, exact, episodes: list[pymcts.Episode]) -> None:
@@ -49,18 +62,18 @@ def main() -> None:
     game = pymcts.make_game(options.game)
     player = make_player(options.model, game)
     game, model = game_for(player, game), player.evaluator
-    nets = {name: make_evaluator(name, model, game, "cpu") for name in ("torch", "onnx", "int8")}
+    names = "native", "torch", "onnx", "int8"
+    nets = {name: make_evaluator(name, model, game, "cpu") for name in names}
     config = pymcts.SearchConfig(options.simulations)
     episodes = pymcts.self_play(game, nets["onnx"], config, games=32, threads=1, seed=1)
 
-    batch, rates = np.concatenate([episode.observations for episode in episodes])[:64], {}
-    for name, net in nets.items():
-        *small, rates[name] = (evaluations_a_second(net, batch[:rows]) for rows in (1, 8, 64))
-        print(f"{name} at batch 1, 8, 64:", *(f"{rate:,.0f}" for rate in (*small, rates[name])))
+    positions = np.concatenate([episode.observations for episode in episodes])
+    *_, rates = [show_speed(nets, positions[:rows]) for rows in (1, 8, 64)]
     show_accuracy(nets["int8"], nets["onnx"], episodes)
 
-    exact = Player(f"onnx:{options.simulations}", nets["onnx"], config)
-    for budget in (options.simulations, round(options.simulations * rates["int8"] / rates["onnx"])):
+    exact = Player(f"native:{options.simulations}", nets["native"], config)
+    in_equal_time = round(options.simulations * rates["int8"] / rates["native"])
+    for budget in (options.simulations, in_equal_time):
         int8 = Player(f"int8:{budget}", nets["int8"], pymcts.SearchConfig(budget))
         print(play_match(game, int8, exact, games=options.games, threads=1), flush=True)
 

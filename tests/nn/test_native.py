@@ -1,4 +1,6 @@
+import pickle
 import threading
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -19,6 +21,7 @@ from pymcts.nn import (
     make_evaluator,
     random_positions,
 )
+from pymcts.nn.runtimes import native
 
 CONNECT4 = pymcts.make_game("connect4")
 INSTRUCTION_SETS = _core.instruction_sets()
@@ -129,10 +132,9 @@ def test_its_gradients_are_torchs_on_any_number_of_threads(instructions, drawn, 
                 layer.weight.mul_(0.1)
                 layer.bias.copy_(torch.where(torch.rand_like(layer.bias) < 0.7, 0.6, -2.5))
     weights = [torch.randn_like(each) for each in model(observations)]
-    alone, shared = (
-        gradients(NativeTraining(model, lambda n=n: n), model, observations, weights)
-        for n in (1, 3)
-    )
+    alone = gradients(NativeTraining(model, lambda: 1), model, observations, weights)
+    with mock.patch.object(native, "_MOST_GRADIENTS", 0):  # as with a huge net
+        shared = gradients(NativeTraining(model, lambda: 2), model, observations, weights)
     assert torch.equal(alone, shared)
     expected = gradients(model.double(), model, observations.double(), weights).float()
     sizes = [each.numel() for each in model.parameters()]
@@ -230,6 +232,12 @@ class Doubled(nn.ReLU):
         return 2 * super().forward(features)
 
 
+def prune(net):
+    first, second = (layer for layer in net.value if isinstance(layer, nn.Linear))
+    first.weight, first.bias = nn.Parameter(first.weight[:5]), nn.Parameter(first.bias[:5])
+    second.weight = nn.Parameter(second.weight[:, :5])
+
+
 CHANGES = {
     "another activation": lambda net: net.tower.__setitem__(2, nn.GELU()),
     "a subclass": lambda net: net.tower.__setitem__(2, Doubled()),
@@ -239,6 +247,7 @@ CHANGES = {
     "a wide kernel": lambda net: net.tower.append(nn.Conv2d(32, 32, 5, padding=2)),
     "a norm of what is also skipped": lambda net: net.tower[3].layers.insert(0, net.tower[1]),
     "a norm after a ReLU": lambda net: net.tower.append(net.tower[1]),
+    "pruned weights": prune,
     "weight_norm": lambda net: nn.utils.parametrizations.weight_norm(net.tower[0]),
 }
 
@@ -252,6 +261,31 @@ def test_a_changed_net_is_refused_and_runs_in_torch(change):
     assert_agrees(make_evaluator(None, model, CONNECT4), model, random_positions(CONNECT4, 8))
 
 
+def test_a_search_follows_a_bare_module_that_outgrows_the_runtime():
+    model, start = random_model(CONNECT4), CONNECT4.initial_state()
+    bare, chosen = (
+        pymcts.MCTS(CONNECT4, evaluator, pymcts.SearchConfig(0))
+        for evaluator in (model, NativeEvaluator(model, CONNECT4))
+    )
+    prune(model.net)
+    assert bare.search(start).value == root_value(CONNECT4, TorchEvaluator(model))
+    with pytest.raises(ValueError, match="the native runtime cannot run this module"):
+        chosen.search(start)
+
+
+def test_a_subclass_has_the_last_word():
+    class Pessimist(NativeEvaluator):
+        def __call__(self, observations):
+            return super().__call__(observations)[0], np.full(len(observations), -0.5)
+
+    assert root_value(CONNECT4, Pessimist(random_model(CONNECT4), CONNECT4)) == -0.5
+
+
+def test_it_can_be_pickled():
+    evaluator = NativeEvaluator(random_model(CONNECT4), CONNECT4)
+    assert moves(pickle.loads(pickle.dumps(evaluator))) == moves(evaluator)
+
+
 def test_a_float64_net_keeps_its_precision_in_torch():
     assert type(make_evaluator(None, random_model(CONNECT4).double(), CONNECT4)) is TorchEvaluator
 
@@ -262,6 +296,8 @@ def test_bad_input_is_named():
         NativeEvaluator(nn.Linear(84, 8), CONNECT4)
     with pytest.raises(TypeError, match="game must be"):
         NativeEvaluator(model, "connect4")
+    with pytest.raises(TypeError, match="make_game"):
+        pymcts.MCTS("connect4", model)
     with pytest.raises(ValueError, match="the model is for"):
         NativeEvaluator(model, othello)
     with pytest.raises(ValueError, match="actions and values"):

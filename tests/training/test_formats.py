@@ -120,3 +120,11 @@ def test_a_config_never_runs_the_code_that_it_names(run, monkeypatch, setting, n
     with pytest.raises(FileError, match=name):
         train("tictactoe", "new", iterations=0, config="shared.toml")
     assert not Path("sprung").exists()
+
+
+@pytest.mark.parametrize("recipe", ["tictactoe", "connect4"])
+def test_a_recipe_that_now_has_another_net_or_optimiser_still_resumes_it(run, recipe):
+    small = {"self_play.games": 2}
+    train("tictactoe", run, iterations=2, config=recipe, settings=small)
+    train("tictactoe", run.parent / "new", iterations=1, config=recipe, settings=small, init=RUN)
+    assert load_model(run).spec == load_model(run.parent / "new").spec == load_model(RUN).spec

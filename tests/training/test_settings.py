@@ -251,3 +251,16 @@ def test_each_recipe_builds_its_model(tmp_path, name, recipe):
     game = make_game(name)
     spec = resolve(tmp_path, name, recipe).net_spec(game, own_net=False)
     assert Model(spec, None, Symmetries.of(game)).spec.mismatch(game) is None
+
+
+def test_a_recipe_grows_with_the_cores_unless_its_sizes_were_chosen(tmp_path):
+    def sizes(source=None, **settings):
+        config = resolve(tmp_path, "connect4", source, settings)
+        return config.self_play.games, config.optimizer.batch_size
+
+    games, rows = sizes(threads=1)
+    assert sizes(threads=7) == (games, rows)
+    assert sizes(threads=64) == (16 * games, 16 * rows)
+    assert sizes(threads=64, self_play={"games": 5}) == (5, 16 * rows)
+    assert sizes(threads=64, data={"window_samples": 300}) == (games, rows)
+    assert sizes("slap", threads=64) == sizes("slap", threads=1)

@@ -49,7 +49,8 @@ def test_python_games_get_a_process_for_each_thread(nim):
 
 
 @pytest.mark.parametrize(
-    ("threads", "overlap", "kind"), [(2, True, Threads), (1, True, InProcess), (2, False, InProcess)]
+    ("threads", "overlap", "kind"),
+    [(2, True, Threads), (1, True, InProcess), (2, False, InProcess)],
 )
 def test_native_games_stay_in_this_process(threads, overlap, kind):
     setup = WorkerSetup(make_game("connect4"), threads, "cpu")

@@ -11,7 +11,13 @@ from pymcts.search.windows import Window, training_windows
 # isort: split
 # The inside interface: for the other packages of pymcts, and not public.
 from pymcts.search.config import QuietPlay
-from pymcts.search.evaluators import Evaluator, NetworkEvaluator, Observations, as_evaluator
+from pymcts.search.evaluators import (
+    Evaluator,
+    NetworkEvaluator,
+    NotCoveredError,
+    Observations,
+    as_evaluator,
+)
 from pymcts.search.jobs import MAX_GAMES
 from pymcts.search.play import audit_trial
 from pymcts.search.replies import check_priors, numbers, one_value, split_reply

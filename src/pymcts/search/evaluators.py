@@ -58,6 +58,10 @@ class Rollout(NativeBackend):
 Evaluator: TypeAlias = NativeBackend | Callable[[Any], Any]
 
 
+class NotCoveredError(ValueError):
+    """A runtime cannot run a module. The message says why."""
+
+
 class NetworkEvaluator(ABC):
     """A callable evaluator that owns weights and inference threads."""
 
@@ -90,7 +94,9 @@ def as_evaluator(evaluator: Evaluator, game: Game | None = None) -> Evaluator:
     if torch is not None and isinstance(evaluator, torch.nn.Module):
         from pymcts.nn import TorchEvaluator, make_evaluator
 
-        return TorchEvaluator(evaluator) if game is None else make_evaluator(None, evaluator, game)
+        if isinstance(game, Game):
+            return make_evaluator(None, evaluator, game)
+        return TorchEvaluator(evaluator)
     if isinstance(evaluator, type):
         raise TypeError(f"the evaluator is a class; pass an instance, {evaluator.__name__}()")
     if isinstance(evaluator, str | os.PathLike):

@@ -8,7 +8,7 @@ from pymcts._core import Exclusive
 from pymcts._support.arguments import whole
 from pymcts.games import Game, State, core_root, legal_action, user_state
 from pymcts.search.config import SearchConfig
-from pymcts.search.evaluators import Evaluator, Rollout, as_evaluator
+from pymcts.search.evaluators import Evaluator, NotCoveredError, Rollout, as_evaluator
 from pymcts.search.jobs import Searches, read_result
 from pymcts.search.results import SearchResult
 from pymcts.search.sampling import SamplingWatch
@@ -103,15 +103,24 @@ class MCTS:
     def set_evaluator(self, evaluator: Evaluator) -> None:
         """Drops the cache and the tree, but keeps the root's position."""
         with self._exclusive:
-            self._session = Session.configured(
-                self._game, as_evaluator(evaluator, self._game), self._config, self._resources
-            )
-            if self._tree is not None:
-                self._tree.discard_tree()
-                self._tree.configure(self._session.settings)
+            self._use(evaluator)
+
+    def _use(self, evaluator: Evaluator) -> None:
+        self._session = Session.configured(
+            self._game, as_evaluator(evaluator, self._game), self._config, self._resources
+        )
+        self._given = evaluator
+        if self._tree is not None:
+            self._tree.discard_tree()
+            self._tree.configure(self._session.settings)
 
     def _notice_new_weights(self) -> None:
-        if self._session.refresh() and self._tree is not None:
+        try:
+            changed = self._session.refresh()
+        except NotCoveredError:  # A bare module has changed its layers, and needs another runtime.
+            self._use(self._given)
+            changed = self._session.refresh()
+        if changed and self._tree is not None:
             self._tree.discard_tree()
 
     def _root_state(self, method: str) -> State:

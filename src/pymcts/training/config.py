@@ -16,8 +16,17 @@ from pymcts.errors import FileError
 from pymcts.games import Game
 from pymcts.nn import ExtraPlanes, ModelSpec, NetConfig, Runtime
 from pymcts.runs import RunFolder
-from pymcts.search import MAX_GAMES, PUCT, UCT, Dirichlet, Gumbel, PlayConfig, SearchConfig
-from pymcts.training.recipes import default_recipe, read_source
+from pymcts.search import (
+    MAX_GAMES,
+    PUCT,
+    UCT,
+    Dirichlet,
+    Gumbel,
+    PlayConfig,
+    SearchConfig,
+    available_cores,
+)
+from pymcts.training.recipes import default_recipe, is_default_recipe, read_source
 
 Count = Annotated[int, Field(ge=1, lt=2**31)]
 Games = Annotated[int, Field(ge=1, le=MAX_GAMES)]
@@ -28,6 +37,7 @@ Merge = Literal["average", "latest", "latest_max"]
 
 STAGED = ("search", "play", "self_play", "data", "optimizer")  # The tables that a stage can change.
 RULES = {"puct": PUCT(), "uct": UCT(), "gumbel": Gumbel()}
+_RECIPE_CORES = 4  # As many as a recipe's step of 128 rows can use, at 32 rows a thread.
 
 
 class SelfPlayConfig(Settings):
@@ -203,8 +213,8 @@ def resolve_config(
 ) -> TrainConfig:
     """The settings of a run of the game called `name`.
 
-    Each of these overrides those before it: the game's recipe, what the model `init` needs, the
-    folder's own config.toml, the file or recipe `source`, and `changes`.
+    Each of these overrides those before it: the game's recipe, scaled to the cores; what the model
+    `init` needs; the folder's own config.toml; the file or recipe `source`; and `changes`.
     """
     reached = max(folder.checkpoints.iterations(), default=None)
     stored = read_toml(folder.config) if reached is not None or folder.config.exists() else {}
@@ -213,12 +223,39 @@ def resolve_config(
     for owner, table in (folder.path, stored), (source, chosen), ("the setting", merge(*changes)):
         if table.get("game", name) != name:
             raise FileError(f"{owner} is for {table['game']}, not {name}")
-    config = TrainConfig.from_tables(
-        {"game": name}, base, _settings_of(init) if init else {}, stored, chosen, *changes
-    )
+    needed = _settings_of(init) if init else {}
+    if is_default_recipe(source):
+        chosen = _keeping(chosen, stored if reached is not None else needed)
+    later = (needed, stored, chosen, *changes)
+    config = TrainConfig.from_tables({"game": name}, base, *later)
+    if base:
+        config = TrainConfig.from_tables({"game": name}, base, _for_cores(config), *later)
     if reached is not None:
         _check_unchanged(TrainConfig.from_tables({"game": name}, stored), config, folder, reached)
     return config
+
+
+def _keeping(recipe: Table, fixed: Table) -> Table:
+    """A game's recipe, without a net or an optimiser that a run could not change to.
+
+    The recipes improve from release to release, and a command that names one must go on working.
+    """
+    dropped = {"net"} & fixed.keys()
+    names = (table.get("optimizer", {}).get("name", "adamw") for table in (recipe, fixed))
+    if "optimizer" in fixed and len(set(names)) > 1:
+        dropped.add("optimizer")
+    return {key: table for key, table in recipe.items() if key not in dropped}
+
+
+def _for_cores(config: TrainConfig) -> Table:
+    """More games and larger steps, since a recipe's own would leave a large machine idle."""
+    times = (config.threads or available_cores()) // _RECIPE_CORES
+    if times < 2 or config.data.window_samples is not None:  # Such a window must hold a batch.
+        return {}
+    return {
+        "self_play.games": min(times * config.self_play.games, MAX_GAMES),
+        "optimizer.batch_size": times * config.optimizer.batch_size,
+    }
 
 
 def _settings_of(spec: ModelSpec) -> Table:

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <functional>
+#include <limits>
 #include <mutex>
 #include <numeric>
 #include <stdexcept>
@@ -264,6 +266,8 @@ void Net::load(const Architecture& architecture,
     if (!layer.has_weights()) continue;
     if (parameters.size() < 2 || parameters[0].size() != num_weights(layer) ||
         std::cmp_not_equal(parameters[1].size(), layer.size)) {
+      architecture_ = {};
+      shapes_ = {Shape{}};  // so that no batch fits a net that is half loaded
       throw std::invalid_argument("the parameters do not fit the layers");
     }
     load_layer(layer, parameters[0], parameters[1]);
@@ -275,12 +279,15 @@ void Net::load_layer(Layer& layer, std::span<const float> weights, std::span<con
   std::ranges::copy(bias, room(layer.bias, layer.to.stride));
   const bool is_linear = layer.kind == Kind::kLinear;
   const size_t size = matrix_size(layer);
+  const auto weight = [&](size_t index) {  // Denormal numbers are very slow on some processors.
+    return std::abs(weights[index]) < std::numeric_limits<float>::min() ? 0 : weights[index];
+  };
   float* kernel = zeros(is_linear ? layer.weights : workspace.kernel, taps(layer) * size);
-  for_each_weight(layer, [&](size_t index, size_t to, size_t) { kernel[to] = weights[index]; });
+  for_each_weight(layer, [&](size_t index, size_t to, size_t) { kernel[to] = weight(index); });
   float* turned = nullptr;
   if (trainable_) {
     turned = zeros(is_linear ? layer.transposed : workspace.turned, taps(layer) * size);
-    for_each_weight(layer, [&](size_t index, size_t, size_t to) { turned[to] = weights[index]; });
+    for_each_weight(layer, [&](size_t index, size_t, size_t to) { turned[to] = weight(index); });
   }
   if (is_linear) return;
 

@@ -22,10 +22,7 @@ from pymcts.nn.networks import (
     ResidualNet,
     SpatialPolicy,
 )
-
-
-class NotCoveredError(ValueError):
-    """The native runtime cannot run a module. The message says why."""
+from pymcts.search import NotCoveredError
 
 
 class Lowered(NamedTuple):
@@ -146,8 +143,9 @@ class _Lowering:
         settings = layer.kernel_size, layer.padding, layer.stride, layer.dilation
         is_usual = settings == ((size, size), (size // 2, size // 2), (1, 1), (1, 1)) and size % 2
         is_usual = is_usual and layer.groups == 1 and layer.padding_mode == "zeros"
-        if not is_usual or len(x.shape) != 3 or x.shape[0] != layer.in_channels:
+        if not is_usual or len(x.shape) != 3:
             _refuse(layer)
+        _require_shape(layer, layer.out_channels, x.shape[0], size, size)
         kind, source = "linear", self._single(x, layer)
         if x.tensors == _OBSERVATION:  # It has too few planes to fill the lanes of a vector.
             (source,) = self._layer("patches", source, x.shape, size).tensors
@@ -160,6 +158,7 @@ class _Lowering:
 
     def _linear(self, layer: nn.Linear, x: _Features) -> _Features:
         """A layer for each of the tensors in `x`, which adds the one before."""
+        _require_shape(layer, layer.out_features, layer.in_features)
         first, *others = x.tensors
         weights = [layer.weight]
         if others:
@@ -176,7 +175,7 @@ class _Lowering:
         mean, variance = norm.running_mean, norm.running_var
         if mean is None or variance is None or not norm.affine:
             _refuse(norm)
-        if len(x.shape) != 3 or x.shape[0] != norm.num_features:
+        if len(x.shape) != 3 or any(t.shape != x.shape[:1] for t in (mean, variance, norm.weight)):
             _refuse(norm)
         weight, bias = self._parameters[-2:]
         scale = norm.weight * (variance + norm.eps).rsqrt()
@@ -250,6 +249,12 @@ def _parts_of(net: PlainNet) -> tuple[nn.Module, nn.Module, nn.Module]:
         nn.Sequential(net.act_conv1, relu, flatten, dropout, net.act_fc1, *extra),
         nn.Sequential(net.val_conv1, relu, flatten, dropout, *value),
     )
+
+
+def _require_shape(layer: nn.Conv2d | nn.Linear, *shape: int) -> None:
+    """Pruning may have changed a layer's weights and not its attributes."""
+    if layer.weight.shape != shape or (layer.bias is not None and layer.bias.shape != shape[:1]):
+        _refuse(layer)
 
 
 def _refuse(module: nn.Module) -> NoReturn:

@@ -13,13 +13,14 @@ from pymcts import _core
 from pymcts.games import Game, NativeGame, describe_game, value_size
 from pymcts.nn.model import Model, Pair
 from pymcts.nn.runtimes.base import ModuleEvaluator, Reply, to_rows
-from pymcts.nn.runtimes.lowering import Lowered, NotCoveredError, lower
+from pymcts.nn.runtimes.lowering import Lowered, lower
 from pymcts.nn.runtimes.threads import pool
-from pymcts.search import Observations
+from pymcts.search import NotCoveredError, Observations
 
 _CHUNK = 32
 """The rows of a batch that one thread takes through a training pass. It is fixed, so that gradients
 are summed in the same order on any number of threads."""
+_MOST_GRADIENTS = 2**24  # Numbers that wait to be summed, unless each thread's one chunk is more.
 
 
 class NativeEvaluator(ModuleEvaluator):
@@ -37,25 +38,29 @@ class NativeEvaluator(ModuleEvaluator):
             raise TypeError(f"game must be an instance of pymcts.Game, not {game!r}")
         if reason := super()._mismatch(game):
             raise ValueError(reason)
-        self._shape = tuple(map(int, game.observation_shape))
+        self._game, self._shape = game, tuple(map(int, game.observation_shape))
         self._net: _Net | None = None
         self.refresh()
         if reason := self._mismatch(game):
             raise ValueError(reason)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._module, self._game)
 
     def _load(self) -> None:
         module = self._module
         try:
             lowered = lower(module, self._shape)
         except NotCoveredError as error:
-            raise ValueError(
+            raise NotCoveredError(
                 f"the native runtime cannot run this module: {error}. Use the runtime torch"
             ) from None
         self._net = net = self._net or _Net(trainable=False)
         net.load(lowered)
-        self._preprocessed = None
+        preprocessed = None
         if isinstance(module, Model) and (module.spec.slap or module.spec.planes):
-            self._preprocessed = module.with_net(net).cpu()
+            preprocessed = module.with_net(net).cpu()
+        self._preprocessed = preprocessed  # in one step, since another thread may be searching
 
     def _evaluate(self, observations: Observations) -> Reply:
         assert self._net is not None
@@ -87,13 +92,14 @@ class NativeEvaluator(ModuleEvaluator):
     def _backend(self, game: Game, core: _core.Game, canonical: bool) -> _core.Backend | None:
         """None where Python has to see each batch. The answers are the same either way.
 
-        A game in Python keeps the engine to one thread, SLAP's preprocessing runs in torch, and the
-        session warns of values that leave the game's range.
+        A game in Python keeps the engine to one thread, SLAP's preprocessing runs in torch, the
+        session warns of values that leave the game's range, and a subclass may change the answers.
         """
         assert self._net is not None
         ours, theirs = self._net.lowered.value_range, game.value_range
         is_in_range = theirs is None or (ours and theirs[0] <= ours[0] and ours[1] <= theirs[1])
-        if not isinstance(game, NativeGame) or self._preprocessed or not is_in_range:
+        is_bare = type(self).__call__ is NativeEvaluator.__call__ and not self._preprocessed
+        if not (isinstance(game, NativeGame) and is_bare and is_in_range):
             return None
         backend: _core.Backend = _core.backends.NativeNet(core, canonical, self._net.core)
         return backend
@@ -153,31 +159,36 @@ class NativeTraining(_Net):
         def run(chunk: int, rows: slice) -> None:
             self.core.forward(observations[rows], logits[rows], values[rows], self._tapes[chunk])
 
-        self._for_each_chunk(len(logits), run)
+        self._for_each_chunk(range(_chunks(len(logits))), run)
         return logits, values
 
     def backward_pass(self, logits: NDArray[Any], values: NDArray[Any]) -> list[Tensor]:
         """From the gradients of the outputs, to that of each parameter."""
-        parameters = self.lowered.parameters
+        parameters, chunks = self.lowered.parameters, range(_chunks(len(logits)))
         sizes = [each.numel() for each in parameters]
-        gradients = np.empty((_chunks(len(logits)), sum(sizes)), np.float32)
+        total = np.zeros(sum(sizes), np.float32)
+        at_once = min(max(_MOST_GRADIENTS // total.size, self._threads()), len(chunks))
+        gradients = np.empty((at_once, total.size), np.float32)
 
         def run(chunk: int, rows: slice) -> None:
-            self.core.backward(self._tapes[chunk], logits[rows], values[rows], gradients[chunk])
+            out = gradients[chunk % at_once]
+            self.core.backward(self._tapes[chunk], logits[rows], values[rows], out)
 
-        self._for_each_chunk(len(logits), run)
-        parts = torch.split(torch.from_numpy(gradients.sum(0)), sizes)
+        for first in chunks[::at_once]:
+            self._for_each_chunk(some := chunks[first : first + at_once], run)
+            for gradient in gradients[: len(some)]:
+                total += gradient
+        parts = torch.split(torch.from_numpy(total), sizes)
         return [part.view(each.shape) for part, each in zip(parts, parameters, strict=True)]
 
-    def _for_each_chunk(self, rows: int, run: Callable[[int, slice], None]) -> None:
-        def run_all(chunks: range) -> None:
-            for chunk in chunks:
+    def _for_each_chunk(self, chunks: range, run: Callable[[int, slice], None]) -> None:
+        def run_all(share: range) -> None:
+            for chunk in share:
                 run(chunk, slice(chunk * _CHUNK, (chunk + 1) * _CHUNK))
 
-        count = _chunks(rows)
-        threads = min(self._threads(), count)
-        ends = [count * thread // threads for thread in range(threads + 1)]
-        pool.map(run_all, [range(*pair) for pair in pairwise(ends)])
+        threads = min(self._threads(), len(chunks))
+        ends = [len(chunks) * thread // threads for thread in range(threads + 1)]
+        pool.map(run_all, [chunks[start:stop] for start, stop in pairwise(ends)])
 
 
 def _chunks(rows: int) -> int:

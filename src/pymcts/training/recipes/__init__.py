@@ -20,6 +20,10 @@ def default_recipe(game: Game, name: str) -> Table:
     return read_toml(RECIPES[family])
 
 
+def is_default_recipe(source: str | os.PathLike[str] | None) -> bool:
+    return source in (*BUILTIN, "duel", "other") and not Path(source).is_file()
+
+
 def _is_duel(game: Game) -> bool:
     """Games do not declare chance, so a few seeded random ones look for it."""
     if game.num_players != 2 or not game.zero_sum or game.value_range is None:

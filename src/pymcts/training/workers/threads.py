@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future, wait
+from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
 from queue import SimpleQueue
@@ -11,8 +11,6 @@ from typing import Any
 from pymcts.search import cancelled_by
 from pymcts.training.workers import PartWorkers, Pending
 from pymcts.training.workers.jobs import Advance, Job, WorkerSetup
-
-_REPORT_EVERY = 0.1  # seconds
 
 
 class Threads(PartWorkers):
@@ -35,16 +33,18 @@ class Threads(PartWorkers):
 
     def start(self, job: Job, *evaluators: Any) -> Pending:
         shared = list(map(self._setup.evaluator, evaluators, job.searches))
-        progress: SimpleQueue[float] = SimpleQueue()  # The caller hears of it on its own thread.
-        futures = self._start_parts(job, partial(self._submit, shared, progress.put))
+        # The progress of each part, and then its future. The caller hears of them on its own thread.
+        # `concurrent.futures.wait` would not do, since Ctrl-C can leave it holding a future's lock.
+        events: SimpleQueue[float | Future[Any]] = SimpleQueue()
+        futures = self._start_parts(job, partial(self._submit, shared, events.put))
+        for future in futures:
+            future.add_done_callback(events.put)
 
         def collect(advance: Advance) -> list[Any]:
-            running = set(futures)
-            while running:
-                done, running = wait(running, _REPORT_EVERY, "FIRST_EXCEPTION")
-                for future in done:
-                    future.result()  # raises its error, without waiting for the other parts
-                advance(sum(progress.get() for _ in range(progress.qsize())))
+            for _ in futures:
+                while not isinstance(event := events.get(), Future):
+                    advance(event)
+                event.result()  # raises its error, without waiting for the other parts
             return [future.result() for future in futures]
 
         return collect
