@@ -33,7 +33,7 @@ class Threads(PartWorkers):
 
     def start(self, job: Job, *evaluators: Any) -> Pending:
         shared = list(map(self._setup.evaluator, evaluators, job.searches))
-        # The progress of each part, and then its future. The caller hears of them on its own thread.
+        # Each part's progress, and then its future. The caller hears of them on its own thread.
         # `concurrent.futures.wait` would not do, since Ctrl-C can leave it holding a future's lock.
         events: SimpleQueue[float | Future[Any]] = SimpleQueue()
         futures = self._start_parts(job, partial(self._submit, shared, events.put))
