@@ -38,7 +38,8 @@ void bind_settings(py::module_& module) {
   record<Puct>(module, "Puct")
       .def_readwrite("c", &Puct::c)
       .def_readwrite("fpu", &Puct::fpu)
-      .def_readwrite("forced_playouts", &Puct::forced_playouts);
+      .def_readwrite("forced_playouts", &Puct::forced_playouts)
+      .def_readwrite("caution", &Puct::caution);
   record<Uct>(module, "Uct").def_readwrite("c", &Uct::c);
   record<Gumbel>(module, "Gumbel")
       .def_readwrite("considered", &Gumbel::considered)

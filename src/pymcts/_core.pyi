@@ -68,6 +68,7 @@ class Puct:
     c: float
     fpu: float
     forced_playouts: float
+    caution: float
 
 class Uct:
     c: float
@@ -137,6 +138,7 @@ class PlaySettings:
     move_noise: Dirichlet | None
     first_moves: list[int]
     fast_fraction: float
+    value_trace: float
     fast_simulations: int
 
 class Task: ...

@@ -384,3 +384,20 @@ def test_states_and_cycles_through_the_game_are_freed():
     del game
     gc.collect()
     assert all(pile() is None for pile in piles)
+
+
+def test_caution_plays_the_well_visited_move_with_the_highest_lower_bound():
+    game, others = pymcts.make_game("connect4"), 0
+    states = [after(game, [first, second]) for first in range(7) for second in range(7)]
+    plain, cautious = (
+        MCTS(game, Stub(game), SearchConfig(40, rule=pymcts.PUCT(caution=caution), leaves=1))
+        for caution in (0, 0.25)
+    )
+    for usual, result in zip(plain.search_many(states), cautious.search_many(states), strict=True):
+        trusted = result.visits > 0.15 * result.visits.max()
+        bounds = result.q - 0.25 / np.sqrt(result.visits.clip(1))
+        assert trusted[result.action]
+        assert bounds[result.action] == pytest.approx(bounds[trusted].max())
+        assert result.policy.tolist() == usual.policy.tolist()
+        others += result.action != usual.action
+    assert others

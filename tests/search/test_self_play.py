@@ -53,6 +53,28 @@ def test_a_cut_off_stream_of_rewards_ends_in_the_search_value():
     assert episode.values[-1] == episode.search_values[-1] > 0
 
 
+@pytest.mark.parametrize("game", [CONNECT4, Dice(), ExtraTurns(), ThreeWay(), Treasure()], ids=type)
+@pytest.mark.parametrize("fast", [0, 0.4])
+def test_a_trace_makes_each_search_value_a_lambda_return(game, fast):
+    plain, traced = (
+        self_play(game, Stub(game), SearchConfig(12), games=4, play=play, seed=0)
+        for play in (PlayConfig(fast_fraction=fast, value_trace=trace) for trace in (0, 0.8))
+    )
+    for episode, actual in zip(plain, traced, strict=True):
+        states = [after(game, episode.actions[:ply]) for ply in range(len(episode.actions) + 1)]
+        later, until = np.zeros(game.num_players), len(episode.actions)  # by seat
+        for row, ply in reversed(list(enumerate(episode.plies))):
+            for state in reversed(states[ply + 1 : until + 1]):
+                later = game.rewards(state) + game.discount * later
+            own, mover = np.atleast_1d(episode.search_values[row]), game.player(states[ply])
+            by_seat = np.roll(own if len(own) == len(later) else [*own, *-own], mover)
+            policy = episode.policies[row]
+            share = 0.8 * policy[episode.actions[ply]] / policy.max()
+            later, until = (1 - share) * by_seat + share * later, ply
+            expected = np.roll(later, -mover)[: len(own)]
+            assert np.atleast_1d(actual.search_values[row]) == pytest.approx(expected, 1e-5, 1e-4)
+
+
 def test_chance_follows_its_odds():
     game = Dice(goal=30, odds=0.2)
     rolls = [

@@ -74,7 +74,7 @@ def test_it_resumes_with_its_replay_and_its_own_settings(run, monkeypatch, caplo
     assert second["games"] == 4
     assert second["window"] == first["new_samples"] + second["new_samples"]
     assert list(second) == list(first)
-    added = {"net.batch_norm": True}
+    added = {"net.batch_norm": True, "play.value_trace": 0.0, "search.rule.caution": 0.0}
     assert read_toml(run / "config.toml") == merge(read_toml(RUN / "config.toml"), added)
     assert not caplog.text
 

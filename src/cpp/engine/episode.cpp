@@ -1,6 +1,7 @@
 #include "engine/episode.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 namespace pymcts {
@@ -87,11 +88,15 @@ void EpisodeTask::begin_search() {
 void EpisodeTask::record_sample(const Result& result) {
   const size_t num_actions = game_->spec.num_actions;
   episode.plies.push_back(position.ply);
-  movers_.push_back(player_);
   game_->observe(state_.get(), add_row(episode.observations, game_->observation_size));
   std::ranges::transform(result.policy, add_row(episode.policies, num_actions),
                          [](double share) { return static_cast<float>(share); });
-  append_from_mover(estimate_.data(), player_, episode.search_values);
+
+  // What follows a move that the search thought poor says little about the position before it.
+  const double agreement = result.policy[result.action] / std::ranges::max(result.policy);
+  Sample& sample =
+      samples_.emplace_back(Sample{player_, estimate_, settings_->value_trace * agreement});
+  if (game_->value_size < game_->spec.num_players) sample.estimate[1 - player_] = -result.value;
 
   uint8_t* legal = add_row(episode.legal, num_actions);
   const Tree& tree = search_->tree();
@@ -154,8 +159,29 @@ void EpisodeTask::assign_values() {
           estimated ? estimate_[seat] : rewards_[at] + spec.discount * onward[at + players];
     }
   }
-  for (size_t sample = 0; sample < movers_.size(); ++sample) {
-    append_from_mover(&onward[episode.plies[sample] * players], movers_[sample], episode.values);
+  trace_estimates(onward);
+  for (size_t i = 0; i < samples_.size(); ++i) {
+    append_from_mover(&onward[episode.plies[i] * players], samples_[i].mover, episode.values);
+    append_from_mover(samples_[i].estimate.data(), samples_[i].mover, episode.search_values);
+  }
+  samples_ = std::vector<Sample>();  // which frees them
+}
+
+// Makes each estimate a lambda-return (Sutton, 1988): it moves towards the rewards up to the next
+// sample, plus that sample's own traced estimate. `onward` is the return by [ply, seat].
+void EpisodeTask::trace_estimates(std::span<const double> onward) {
+  const Spec& spec = game_->spec;
+  Returns excess{};  // of the next sample's estimate over its return
+  for (size_t i = samples_.size(); i-- > 0;) {
+    const int ply = episode.plies[i];
+    const int gap = i + 1 < samples_.size() ? episode.plies[i + 1] - ply : 0;
+    const double discount = std::pow(spec.discount, gap);
+    for (int seat = 0; seat < spec.num_players; ++seat) {
+      const double actual = onward[static_cast<size_t>(ply) * spec.num_players + seat];
+      double& estimate = samples_[i].estimate[seat];
+      estimate = std::lerp(estimate, actual + discount * excess[seat], samples_[i].trace);
+      excess[seat] = estimate - actual;
+    }
   }
 }
 

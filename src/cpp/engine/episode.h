@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "engine/task.h"
@@ -18,6 +19,7 @@ struct PlaySettings {
   std::vector<Action> first_moves;
   double fast_fraction = 0;
   uint32_t fast_simulations = 0;
+  double value_trace = 0;
 };
 
 // pymcts.Episode. From `plies` on, each vector holds a row for each sample.
@@ -49,12 +51,19 @@ class EpisodeTask : public Task {
   Episode episode;
 
  private:
+  struct Sample {
+    int mover;
+    Returns estimate;
+    double trace;  // the share of its value that the next sample's replaces
+  };
+
   void begin_search();
   void record_sample(const Result& result);
   void play(int action);
   int draw_outcome();
   void forfeit();
   void assign_values();
+  void trace_estimates(std::span<const double> onward);
   void append_from_mover(const double* per_seat, int mover, std::vector<float>& out) const;
 
   std::shared_ptr<const Game> game_;
@@ -67,8 +76,8 @@ class EpisodeTask : public Task {
   int searches_ = 0;
   bool fast_ = false;
   std::vector<float> rewards_;  // [ply, seat]
-  std::vector<int> movers_;     // per sample
-  Returns estimate_{};          // of the last search
+  std::vector<Sample> samples_;
+  Returns estimate_{};  // of the last search
   size_t estimated_ply_ = 0;
 };
 

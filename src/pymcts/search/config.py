@@ -18,9 +18,11 @@ class PUCT:
     forced_playouts: float = 0.0
     """KataGo's k: a tried root move gets at least `sqrt(k * prior * N)` visits, and the policy
     leaves out those that it did not earn."""
+    caution: float = 0.0
+    """Above 0, the best move is the well-visited one with the highest `Q - caution / sqrt(n)`."""
 
     def __post_init__(self) -> None:
-        for name in ("c", "fpu", "forced_playouts"):
+        for name in ("c", "fpu", "forced_playouts", "caution"):
             real(name, getattr(self, name), high=1e6)
 
 
@@ -140,6 +142,8 @@ class PlayConfig:
     fast_fraction: float = 0.0
     """Playout-cap randomisation: the share of moves searched quickly, without noise or sample."""
     fast_simulations: int = 16
+    value_trace: float = 0.0
+    """TD's lambda: the share of a sample's `search_values` that comes from later searches."""
 
     def __post_init__(self) -> None:
         whole("max_moves", self.max_moves, 1, 1_000_000)
@@ -155,6 +159,7 @@ class PlayConfig:
             object.__setattr__(self, "first_moves", moves)
         real("fast_fraction", self.fast_fraction, high=1)
         whole("fast_simulations", self.fast_simulations)
+        real("value_trace", self.value_trace, high=1)
 
 
 class QuietPlay(PlayConfig):

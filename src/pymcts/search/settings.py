@@ -80,6 +80,7 @@ def play_settings(game: Game, play: PlayConfig, search: _core.Settings) -> _core
     settings.first_moves = sorted(set(play.first_moves or ()))
     settings.fast_fraction = play.fast_fraction
     settings.fast_simulations = play.fast_simulations
+    settings.value_trace = play.value_trace
     return settings
 
 

@@ -30,7 +30,7 @@ from pymcts.training.value_units import small_inputs, spread, standard_units, un
 log = logging.getLogger("pymcts")
 
 LOSS_NAMES = ("loss", "entropy", "value_loss", "policy_loss")
-MOST_FRESH_ROWS = 1024  # The most new samples on which the net is measured.
+MOST_FRESH_ROWS = 256  # The most new samples on which the net is measured, twice an iteration.
 OPTIMIZERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
     "adam": torch.optim.Adam,
     "adamw": torch.optim.AdamW,

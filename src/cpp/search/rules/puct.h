@@ -12,6 +12,7 @@ struct Puct : Rule {
   float c = 1.5;
   float fpu = 0.2;
   float forced_playouts = 0;
+  float caution = 0;
 
   static Score score(const Context& context, const Edge& edge, Scale scale) {
     if (edge.proven) return kClosedScore;
@@ -37,24 +38,48 @@ struct Puct : Rule {
     return widen ? context.tree.try_move(node, node.next_move) : best.index;
   }
 
-  // Target pruning (Wu, 2019): cuts each count to what the move would have got without forcing.
   void summarise_root(const Context& context, RootSummary& summary) const {
     const Node& root = context.tree[context.root];
-    if (forced_playouts == 0 || root.num_edges == 0) return;
-    const std::span<const Edge> edges = context.tree.edges(root);
-    const Scale scale = context.scale_at(root);
-    const Edge& best = *std::ranges::max_element(
-        edges, {}, [&](const Edge& edge) { return context.lost(edge) ? 0 : edge.visits; });
-    const double bar = scale(best.q) + exploration(root) * best.prior / (1. + best.visits);
-    for (const Edge& edge : edges) {
-      const double gap = bar - scale(edge.q);
-      if (&edge == &best || gap <= 0) continue;
-      const double earned = exploration(root) * edge.prior / gap - 1;
-      summary.policy[edge.move] = std::clamp<double>(earned, 0, edge.visits);
-    }
+    if (root.num_edges == 0) return;
+    const Edge& leader = *std::ranges::max_element(
+        context.tree.edges(root), {},
+        [&](const Edge& edge) { return context.lost(edge) ? 0 : edge.visits; });
+    if (forced_playouts > 0) prune_targets(context, leader, summary.policy);
+    if (caution > 0) summary.best = highest_lower_bound(context, leader);
   }
 
  private:
+  // A move needs this share of the leader's visits before its mean is trusted (as in KataGo).
+  static constexpr double kWellVisited = 0.15;
+
+  // Cuts each count to what the move would have got without forcing (Wu, 2019).
+  void prune_targets(const Context& context, const Edge& leader, std::span<double> policy) const {
+    const Node& root = context.tree[context.root];
+    const Scale scale = context.scale_at(root);
+    const double bar = scale(leader.q) + exploration(root) * leader.prior / (1. + leader.visits);
+    for (const Edge& edge : context.tree.edges(root)) {
+      const double gap = bar - scale(edge.q);
+      if (&edge == &leader || gap <= 0) continue;
+      const double earned = exploration(root) * edge.prior / gap - 1;
+      policy[edge.move] = std::clamp<double>(earned, 0, edge.visits);
+    }
+  }
+
+  // Of the open moves, since the result weighs the proven ones itself. -1 if none qualifies.
+  int highest_lower_bound(const Context& context, const Edge& leader) const {
+    const Node& root = context.tree[context.root];
+    const Scale scale = context.scale_at(root);
+    const auto bound = [&](const Edge& edge) {
+      return scale(edge.q) - caution / std::sqrt(edge.visits);
+    };
+    const Edge* best = nullptr;
+    for (const Edge& edge : context.tree.edges(root)) {
+      if (edge.proven || edge.visits <= kWellVisited * leader.visits) continue;
+      if (best == nullptr || bound(edge) > bound(*best)) best = &edge;
+    }
+    return best == nullptr ? -1 : best->move;
+  }
+
   float exploration(const Node& node) const {
     return c * std::sqrt(static_cast<float>(node.visits + node.pending));
   }
