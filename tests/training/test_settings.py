@@ -227,6 +227,23 @@ def test_the_users_file_and_settings_go_on_top_of_the_games_recipe(tmp_path, mon
     assert resolve(tmp_path, "gomoku:size=8", "my").net.stem == 3  # A named recipe stands alone.
 
 
+class TransposedHex(type(make_game("examples/hex.py:Hex"))):
+    def observe(self, state):
+        return super().observe(state).transpose(0, 2, 1)
+
+
+def test_cells_share_the_policys_weights_only_if_they_are_the_actions(tmp_path):
+    def head(game):
+        return recipes.default_recipe(game, "own")["net"].get("policy_head", "dense")
+
+    for name in ("examples/hex.py:Hex", "examples/hex.py:Hex:size=2", "othello", "tictactoe"):
+        assert head(make_game(name)) == "cells"
+    for game in (TransposedHex(), Nim(), make_game("connect4"), make_game("checkers")):
+        assert head(game) == "dense"
+    added = resolve(tmp_path, "examples/hex.py:Hex", None, {"symmetry.mode": "add"})
+    assert added.net.policy_head == "dense"  # SLAP's 'add' works with no other.
+
+
 def test_an_own_game_gets_gumbel_only_if_it_is_a_duel_without_chance():
     def rule(game):
         return TrainConfig.from_tables(

@@ -229,7 +229,7 @@ def resolve_config(
     later = (needed, stored, chosen, *changes)
     config = TrainConfig.from_tables({"game": name}, base, *later)
     if base:
-        config = TrainConfig.from_tables({"game": name}, base, _for_cores(config), *later)
+        config = TrainConfig.from_tables({"game": name}, base, _fitted(config), *later)
     if reached is not None:
         _check_unchanged(TrainConfig.from_tables({"game": name}, stored), config, folder, reached)
     return config
@@ -247,15 +247,15 @@ def _keeping(recipe: Table, fixed: Table) -> Table:
     return {key: table for key, table in recipe.items() if key not in dropped}
 
 
-def _for_cores(config: TrainConfig) -> Table:
-    """More games and larger steps, since a recipe's own would leave a large machine idle."""
+def _fitted(config: TrainConfig) -> Table:
+    """The changes that a game's recipe needs, given the other settings and the machine."""
+    changes: Table = {"net.policy_head": "dense"} if config.symmetry.mode == "add" else {}
+    # Its own sizes would leave a large machine idle. But a window of fixed size must hold a batch.
     times = (config.threads or available_cores()) // _RECIPE_CORES
-    if times < 2 or config.data.window_samples is not None:  # Such a window must hold a batch.
-        return {}
-    return {
-        "self_play.games": min(times * config.self_play.games, MAX_GAMES),
-        "optimizer.batch_size": times * config.optimizer.batch_size,
-    }
+    if times > 1 and config.data.window_samples is None:
+        changes["self_play.games"] = min(times * config.self_play.games, MAX_GAMES)
+        changes["optimizer.batch_size"] = times * config.optimizer.batch_size
+    return changes
 
 
 def _settings_of(spec: ModelSpec) -> Table:
