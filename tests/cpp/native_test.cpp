@@ -51,7 +51,7 @@ std::shared_ptr<native::Net> small_net(const std::string& instructions, int heig
 
 TEST(every_instruction_set_gives_the_same_outputs_and_gradients) {
   constexpr size_t kRows = 7, kParameters = 343;
-  for (const auto [height, width] : {std::pair(1, 1), {3, 8}, {6, 7}, {8, 9}, {11, 4}}) {
+  for (const auto& [height, width] : {std::pair(1, 1), {3, 8}, {6, 7}, {8, 9}, {11, 4}}) {
     Random random(2);
     const Numbers observations = noise(kRows * kPlanes * height * width, random);
     Numbers first;
