@@ -2,6 +2,7 @@
 #include "backends/callback.h"
 #include "backends/native/backend.h"
 #include "backends/rollout.h"
+#include "backends/state.h"
 #include "backends/uniform.h"
 #include "bindings.h"
 
@@ -26,6 +27,7 @@ void bind_backends(py::module_& module) {
   add<UniformBackend>(backends, "Uniform");
   add<RolloutBackend, int>(backends, "Rollout");
   add<CallbackBackend, bool>(backends, "Callback");
+  add<StateBackend>(backends, "State");
   add<NativeNetBackend, bool, std::shared_ptr<const native::Net>>(backends, "NativeNet");
 }
 

@@ -27,6 +27,11 @@ void bind_engine(py::module_& module);
 StateBuffer load_state(const Game& game, const py::object& state);
 py::object state_object(const Game& game, const void* state);
 
+template <class T>
+py::array copied(const std::vector<T>& items) {
+  return py::array_t<T>(static_cast<py::ssize_t>(items.size()), items.data());
+}
+
 inline std::vector<py::ssize_t> batch_shape(py::ssize_t rows, const std::vector<int>& row_shape) {
   std::vector<py::ssize_t> shape{rows};
   shape.insert(shape.end(), row_shape.begin(), row_shape.end());

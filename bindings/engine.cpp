@@ -47,6 +47,7 @@ class PythonScheduler {
       : game_(game),
         backend_(backend),
         batch_size_(settings.batch_size),
+        needs_gil_(!game->traits.native || settings.calls_back),
         scheduler_(std::make_unique<Scheduler>(game, backend, settings, std::move(tasks),
                                                std::move(cache))) {
     if (backend->traits.mode != Backend::Mode::kBatchesInCaller) return;
@@ -160,27 +161,22 @@ class PythonScheduler {
     array_of(batch) = std::move(array);
   }
 
-  // A Python game needs the GIL all the time.
   template <class Work>
   void without_gil(Work work) const {
     std::optional<py::gil_scoped_release> released;
-    if (game_->traits.native) released.emplace();
+    if (!needs_gil_) released.emplace();
     work();
   }
 
   std::shared_ptr<const Game> game_;
   std::shared_ptr<const Backend> backend_;
   int batch_size_;
+  bool needs_gil_;                    // all the time, for a game or a rule in Python
   std::array<py::object, 2> arrays_;  // outlive the scheduler, whose workers write to them
   std::unique_ptr<Scheduler> scheduler_;
   Batch* last_ = nullptr;  // that `take` returned
   int forks_at_start_ = forks;
 };
-
-template <class T>
-py::array copied(const std::vector<T>& items) {
-  return py::array_t<T>(static_cast<py::ssize_t>(items.size()), items.data());
-}
 
 // Without a copy, since an accelerator stands idle while Python's thread works.
 template <class T>
@@ -203,8 +199,9 @@ py::object describe(const std::optional<Result>& found) {
       "memory_bytes"_a = result.memory_bytes, "stopped_by"_a = stop);
   return py::dict("action"_a = result.action, "visits"_a = copied(result.visits),
                   "policy"_a = copied(result.policy), "q"_a = copied(result.q),
-                  "value"_a = result.value, "proven"_a = result.proven,
-                  "principal_variation"_a = result.principal_variation, "stats"_a = stats);
+                  "priors"_a = copied(result.priors), "value"_a = result.value,
+                  "proven"_a = result.proven, "principal_variation"_a = result.principal_variation,
+                  "stats"_a = stats);
 }
 
 // Leaves the task without its samples.
@@ -272,7 +269,8 @@ void bind_engine(py::module_& module) {
       .def_readwrite("leaves", &SchedulerSettings::leaves)
       .def_readwrite("threads", &SchedulerSettings::threads)
       .def_readwrite("pipeline", &SchedulerSettings::pipeline)
-      .def_readwrite("audit", &SchedulerSettings::audit);
+      .def_readwrite("audit", &SchedulerSettings::audit)
+      .def_readwrite("calls_back", &SchedulerSettings::calls_back);
   py::classh<Cache>(module, "Cache").def(py::init<size_t>()).def("clear", &Cache::clear);
 
   using Self = PythonScheduler;

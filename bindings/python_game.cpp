@@ -64,7 +64,7 @@ class PythonGame::Rules {
     return call<"next_state">(state, py::int_(action));
   }
   bool is_terminal(const State& state) const { return py::bool_(call<"is_terminal">(state)); }
-  uint64_t key(const State& state) const { return py::cast<uint64_t>(call<"key">(state)); }
+  py::object key(const State& state) const { return call<"key">(state); }
 
   int player(const State& state) const {
     const py::object given = call<"player">(state);
@@ -149,7 +149,22 @@ void PythonGame::observe(const void* state, float* out) const {
   Rules(*this).observe(Rules::at(state), out);
 }
 
-uint64_t PythonGame::key(const void* state) const { return Rules(*this).key(Rules::at(state)); }
+uint64_t PythonGame::key(const void* state) const {
+  const py::object key = Rules(*this).key(Rules::at(state));
+  try {
+    return py::hash(key);
+  } catch (const py::error_already_set& error) {
+    if (!error.matches(PyExc_TypeError)) throw;
+    refuse("key", key,
+           "something hashable. By default it gives the state; write a key method that returns "
+           "a tuple or bytes");
+  }
+}
+
+bool PythonGame::has_same_key(const void* state, const void* other) const {
+  const Rules rules(*this);
+  return rules.key(Rules::at(state)).equal(rules.key(Rules::at(other)));
+}
 
 int PythonGame::raw_arrive(const void* state, float* rewards) const {
   const Rules rules(*this);

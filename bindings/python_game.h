@@ -20,6 +20,7 @@ class PythonGame final : public Game {
   void next_state(const void* state, int action, void* out) const override;
   void observe(const void* state, float* out) const override;
   uint64_t key(const void* state) const override;
+  bool has_same_key(const void* state, const void* other) const override;
   void retain(const void* state) const override { object(state).inc_ref(); }
   void release(const void* state) const noexcept override { Py_XDECREF(object(state).ptr()); }
 

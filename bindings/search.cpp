@@ -4,6 +4,7 @@
 
 #include "bindings.h"
 #include "python_game.h"
+#include "search/result.h"
 
 namespace pymcts {
 namespace {
@@ -46,6 +47,17 @@ void bind_settings(py::module_& module) {
       .def_readwrite("c_visit", &Gumbel::c_visit)
       .def_readwrite("c_scale", &Gumbel::c_scale)
       .def_readwrite("rescale", &Gumbel::rescale);
+  // It calls `rule._scores`. The rule is held weakly, for the same reason as a Python game.
+  py::class_<Custom>(module, "Custom").def(py::init([](const py::object& rule) {
+    Custom custom;
+    // NOLINTNEXTLINE(bugprone-exception-escape): copied and freed with the GIL held
+    custom.formula = [held = py::weakref(rule)](const Custom::Moves& moves) {
+      const Array<double> scores =
+          held().attr("_scores")(copied(moves.q), copied(moves.visits), copied(moves.priors));
+      return std::vector(scores.data(), scores.data() + scores.size());
+    };
+    return custom;
+  }));
   bind_drop_in_rules(module);
   record<Maximum>(module, "Maximum")
       .def_readwrite("c", &Maximum::c)
@@ -64,6 +76,7 @@ void bind_settings(py::module_& module) {
       .def_readwrite("leaves", &Settings::leaves)
       .def_readwrite("virtual_loss", &Settings::virtual_loss)
       .def_readwrite("solver", &Settings::solver)
+      .def_readwrite("transpositions", &Settings::transpositions)
       .def_readwrite("noise", &Settings::noise)
       .def_readwrite("temperature", &Settings::temperature)
       .def_readwrite("shuffle", &Settings::shuffle);
@@ -73,11 +86,50 @@ std::optional<Index> present(Index index) {
   return index == kNone ? std::nullopt : std::optional(index);
 }
 
+const Node& node_at(const Search& search, Index index) {
+  if (index >= search.tree().size()) throw py::index_error("there is no such node");
+  return search.tree()[index];
+}
+
+// For a settled node, the exact return from there on: its mover's, or else that of `seat`.
+std::optional<double> exact_return(const Search& search, const Node& node, int seat) {
+  if (!node.settled) return std::nullopt;
+  const double payoff = search.tree().payoff(node)[node.player >= 0 ? node.player : seat];
+  return node.player == kTerminal ? payoff : payoff / search.game().spec.discount;
+}
+
+// The next two serve pymcts.search.Node, and take the same time however wide the node is.
+py::dict view_node(const Search& search, Index index, int seat) {
+  const Node& node = node_at(search, index);
+  std::optional<double> value = exact_return(search, node, seat);
+  if (!value && node.player >= 0) value = node.value();
+  const auto player = node.player == kTerminal ? std::nullopt : std::optional<int>(node.player);
+  return py::dict("player"_a = player, "visits"_a = node.visits, "value"_a = value,
+                  "proven"_a = exact_return(search, node, seat), "edges"_a = node.num_edges);
+}
+
+py::dict view_edge(const Search& search, Index index, size_t edge_index) {
+  const Node& node = node_at(search, index);
+  if (edge_index >= node.num_edges) throw py::index_error("there is no such edge");
+  const Edge& edge = search.tree().edges(node)[edge_index];
+  return py::dict("action"_a = search.tree().action(node, edge.move), "visits"_a = edge.visits,
+                  "q"_a = node.player >= 0 ? std::optional(edge.q) : std::nullopt,
+                  "prior"_a = search.clean_prior(index, edge.move),
+                  "child"_a = present(edge.child));
+}
+
+py::list describe_lines(const Search& search, size_t count) {
+  py::list lines;
+  for (const Line& line : best_lines(search, count)) {
+    lines.append(py::make_tuple(line.actions, line.visits, line.value));
+  }
+  return lines;
+}
+
 // A snapshot of one node, for tests and for the drop-ins' views of their trees.
 py::dict describe_node(const Search& search, Index index) {
   const Tree& tree = search.tree();
-  if (index >= tree.size()) throw py::index_error("there is no such node");
-  const Node& node = tree[index];
+  const Node& node = node_at(search, index);
   py::dict priors, edges;
   for (int move = 0; move < node.num_moves; ++move) {
     priors[py::int_(tree.action(node, move))] = tree.exact_prior(node, move);
@@ -100,12 +152,14 @@ py::dict describe_node(const Search& search, Index index) {
 
 void bind_search(py::module_& module) {
   bind_settings(module);
+  module.attr("ENDLESS") = kEndless;
   py::classh<Search>(module, "Search")
       .def(py::init([](std::shared_ptr<const Game> game, const Settings& settings, uint64_t seed,
                        uint64_t stream) {
         return std::make_shared<Search>(std::move(game), settings, Random(seed, stream));
       }))
       .def("configure", &Search::configure)
+      .def("set_budget", &Search::set_budget)
       .def("set_root",
            [](Search& search, const py::object& state) {
              search.set_root(load_state(search.game(), state).get());
@@ -125,6 +179,14 @@ void bind_search(py::module_& module) {
       .def("root_returns", &Search::root_returns)
       .def("find", [](const Search& search, uint64_t key) { return present(search.find(key)); })
       .def("node", &describe_node)
+      .def("view_node", &view_node)
+      .def("view_edge", &view_edge)
+      .def("state",
+           [](const Search& search, Index index) {
+             node_at(search, index);
+             return state_object(search.game(), search.tree().state(index));
+           })
+      .def("lines", &describe_lines)
       .def("__len__", [](const Search& search) { return search.tree().size(); });
 }
 

@@ -6,6 +6,7 @@
 #include <stdexcept>
 #include <vector>
 
+#include "backends/state.h"
 #include "fakes.h"
 
 namespace pymcts {
@@ -74,8 +75,7 @@ TEST(a_state_callback_needs_no_input_and_no_method_of_its_own) {
   settings.simulations = 200;
   settings.leaves = 16;
   for (const GamePointer& game : {builtin("connect4"), make_game<Dice>()}) {
-    const auto on_states = std::make_shared<Backend>(
-        Backend::Traits{.mode = Mode::kBatchesInCaller, .values_per_row = game->value_size});
+    const auto on_states = std::make_shared<StateBackend>(*game);
     for (const bool pipeline : {false, true}) {
       const SchedulerSettings scheduling{.batch_size = 8, .threads = 3, .pipeline = pipeline};
       const auto expected = task_of(new_search(game, settings));

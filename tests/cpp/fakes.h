@@ -220,8 +220,10 @@ inline std::vector<std::shared_ptr<EpisodeTask>> new_episodes(const GamePointer&
 
 // Two moves of one kept tree, then a few whole games. Returns all that was chosen and counted.
 inline std::vector<int64_t> play(const GamePointer& game, const BackendPointer& backend,
-                                 const AnyRule& rule, SchedulerSettings scheduling) {
+                                 const AnyRule& rule, SchedulerSettings scheduling,
+                                 bool transpositions = false) {
   Settings settings;
+  settings.transpositions = transpositions;
   settings.rule = rule;
   settings.simulations = 300;
   settings.leaves.reset();
@@ -231,7 +233,7 @@ inline std::vector<int64_t> play(const GamePointer& game, const BackendPointer& 
   const std::shared_ptr<Search> search = new_search(game, settings);
   for (int move = 0; move < 2; ++move) {
     const Result result = run_search(game, backend, search, scheduling);
-    expect_at_rest(search->tree());
+    if (!transpositions) expect_at_rest(search->tree());
     trace.insert(trace.end(), result.visits.begin(), result.visits.end());
     trace.push_back(static_cast<int64_t>(result.stats.cache_hits));
     search->advance(game->spec.step_rewards ? 0 : result.action);

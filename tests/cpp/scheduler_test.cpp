@@ -51,6 +51,16 @@ TEST(threads_change_nothing) {
   }
 }
 
+TEST(results_with_transpositions_do_not_depend_on_the_threads) {
+  for (const GamePointer& game : {builtin("connect4"), make_game<Dice>()}) {
+    for (const AnyRule& rule : {AnyRule(Puct()), AnyRule(Gumbel())}) {
+      const std::vector<int64_t> alone = play(game, callback(game), rule, {.batch_size = 8}, true);
+      expect(play(game, callback(game), rule, {.batch_size = 8, .threads = 4}, true) == alone);
+      expect(play(game, callback(game), rule, {.batch_size = 8}) != alone);
+    }
+  }
+}
+
 TEST(each_task_is_reported_once_and_gets_its_whole_budget) {
   const GamePointer game = builtin("connect4");
   for (const auto& [backend, scheduling] : every_mode(game)) {

@@ -97,7 +97,7 @@ TEST(a_kept_subtree_has_its_statistics_and_nothing_else) {
   tree.set_payoff(tree[kept], std::array{1.F, 2.F}.data(), 0.5F);
   tree.set_payoff(tree[grandchild], std::array{3.F, 4.F}.data());
 
-  tree.keep_subtree(kept);
+  tree.keep_reachable(kept);
   expect(tree.size() == 2 && small.edge(0, 3).q == 0.75 && small.edge(0, 3).child == 1);
   expect(tree.payoff(tree[0])[1] == 2 && tree.discount(tree[0]) == 0.5);
   expect(tree.payoff(tree[1])[0] == 3 && tree.discount(tree[1]) == 1);
@@ -115,7 +115,7 @@ TEST(a_chain_of_a_million_nodes_needs_no_stack) {
     const Index child = tree.add_node(state.get(), 0);
     tree.edges(tree[last])[0].child = child;
   }
-  tree.keep_subtree(1);
+  tree.keep_reachable(1);
   expect(tree.size() == 1'000'000);
 }
 

@@ -113,6 +113,38 @@ def test_a_library_with_the_table_of_version_1_loads_and_plays(examples, tmp_pat
     assert pymcts.MCTS(game, pymcts.Rollout(), seed=0).search(game.initial_state()).value > 0
 
 
+PADDED = """
+#include <pymcts/plugin.h>
+struct Steps {
+  struct State { char player; int left; };
+  pymcts::Spec spec() const { return {.num_actions = 2, .observation_shape = {1}}; }
+  State initial_state() const { return {0, 30}; }
+  State next_state(const State& state, int action) const {
+    State next;
+    std::memset(&next, action, sizeof next);  // so that its padding depends on the way here
+    next.player = 1 - state.player;
+    next.left = state.left - action - 1;
+    return next;
+  }
+  void legal_actions(const State&, pymcts::Actions& out) const { out.add_bits(0, 3); }
+  int player(const State& state) const { return state.player; }
+  bool is_terminal(const State& state) const { return state.left <= 0; }
+  void rewards(const State&, std::span<float>) const {}
+  void observe(const State&, std::span<float>) const {}
+};
+PYMCTS_EXPORT_GAME(Steps)
+"""
+
+
+def test_padding_in_a_state_does_not_hide_a_transposition(tmp_path, cache):
+    (tmp_path / "steps.cpp").write_text(PADDED)
+    game = make_game(tmp_path / "steps.cpp")
+    config = pymcts.SearchConfig(10_000, transpositions=True)
+    result = pymcts.MCTS(game, pymcts.Uniform(), config).search(game.initial_state())
+    assert result.proven == 0
+    assert result.stats.nodes < 70
+
+
 def test_another_table_version_is_refused_and_an_edited_include_recompiles(tmp_path, cache):
     (tmp_path / "game.cpp").write_text(OTHER_VERSION)
     for version in (998, 999, 998):

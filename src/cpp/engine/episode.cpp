@@ -88,7 +88,9 @@ void EpisodeTask::begin_search() {
 void EpisodeTask::record_sample(const Result& result) {
   const size_t num_actions = game_->spec.num_actions;
   episode.plies.push_back(position.ply);
-  game_->observe(state_.get(), add_row(episode.observations, game_->observation_size));
+  if (game_->observation_size > 0) {
+    game_->observe(state_.get(), add_row(episode.observations, game_->observation_size));
+  }
   std::ranges::transform(result.policy, add_row(episode.policies, num_actions),
                          [](double share) { return static_cast<float>(share); });
 

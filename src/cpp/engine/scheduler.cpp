@@ -81,7 +81,7 @@ Scheduler::Scheduler(std::shared_ptr<const Game> game, std::shared_ptr<const Bac
       batched_(needs_batches(backend_->traits.mode, tasks_.size(), settings.batch_size)),
       pipelined_(in_caller_ ? settings.pipeline
                             : batched_ && backend_->traits.mode == Mode::kEachLeafOrShared),
-      workers_(game_->traits.native ? settings.threads : 1) {
+      workers_(game_->traits.native && !settings.calls_back ? settings.threads : 1) {
   const int count = static_cast<int>(std::clamp<size_t>(tasks_.size(), 1, 1 << 20));
   const int size = settings_.batch_size;
   if (batched_) {
@@ -145,7 +145,9 @@ std::optional<Result> Scheduler::snapshot(int task) {
   const Search* search = slots_[status - statuses_.begin()].search;
   if (search == nullptr || search->root() == kNone) return std::nullopt;
   Random random = search->context().random;  // a copy, so that the search draws what it would have
-  return summarise(*search, random);
+  Result result = summarise(*search, random);
+  result.stop.reset();
+  return result;
 }
 
 void Scheduler::close() noexcept {

@@ -22,6 +22,8 @@ struct SchedulerSettings {
   int threads = 1;
   bool pipeline = false;  // fill a second batch while the caller has the first
   bool audit = false;
+  bool calls_back =
+      false;  // the rule calls the caller's code, so only the caller's thread may work
 };
 
 // Runs tasks side by side, each in a *slot*, and brings their leaves to a backend:

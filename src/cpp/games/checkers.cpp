@@ -244,7 +244,7 @@ class Checkers {
   State initial_;
 };
 
-static_assert(sizeof(Checkers::State) == 52, "every node stores one, and keys hash every byte");
+static_assert(sizeof(Checkers::State) == 52, "every node stores one");
 
 }  // namespace
 }  // namespace pymcts::checkers

@@ -185,9 +185,10 @@ class Gomoku {
   }
 
   // The last move counts only where the observation shows it.
-  uint64_t key(const State& state) const {
+  State key(State state) const {
     const bool shows_last = board_.planes == Planes::kSlap || board_.planes == Planes::kFlipped;
-    return hash_bytes(std::as_bytes(std::span(state.rows)), shows_last ? state.last + 1 : 0);
+    if (!shows_last) state.last = -1;
+    return state;
   }
 
   GridSpec grid_spec() const { return {.rows = board_.height, .columns = board_.width}; }

@@ -1,6 +1,7 @@
 #include "games/native_game.h"
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstring>
 #include <utility>
@@ -15,8 +16,10 @@ GameTable read_table(const GameTable& given) {
     throw GameError("the game was built for table version " + std::to_string(given.version) +
                     ", but this pymcts has version " + std::to_string(kTableVersion));
   }
+  constexpr std::array<size_t, kTableVersion> kSizes{
+      offsetof(GameTable, grid_spec), offsetof(GameTable, has_same_key), sizeof(GameTable)};
   GameTable table{};
-  std::memcpy(&table, &given, given.version == 1 ? offsetof(GameTable, grid_spec) : sizeof table);
+  std::memcpy(&table, &given, kSizes[given.version - 1]);
   return table;
 }
 

@@ -35,7 +35,9 @@ class Game {
   void chance_outcomes(const void* state, std::vector<Action>& outcomes,
                        std::vector<float>& probabilities) const;
   virtual void observe(const void* state, float* out) const = 0;
+  // A hash of the state's key, and whether two states with equal hashes have equal keys too.
   virtual uint64_t key(const void* state) const = 0;
+  virtual bool has_same_key(const void* /*state*/, const void* /*other*/) const { return true; }
   virtual int winning_action(const void* /*state*/) const { return -1; }
   // Plays on at random, and writes each seat's return. False if the game had to be cut off.
   bool rollout(const void* state, Random& random, Action* scratch, float* returns) const;

@@ -51,6 +51,7 @@ struct alignas(64) Leaf {
 
   std::vector<Step> path;  // empty for the root's own evaluation
   uint64_t seed = 0;       // for a rollout
+  int cycles = 0;          // that have been taken off the path
 
   // Written by Search::examine, or by a backend that has its own model of the game.
   StateBuffer state;
@@ -58,6 +59,7 @@ struct alignas(64) Leaf {
   Kind kind = Kind::kOpen;
   int player = 0;
   uint64_t key = 0;                         // if positions are shared
+  Index known = kNone;                      // likewise: the node that this position already has
   std::array<float, kMaxPlayers> payoff{};  // as Node::payoff
   // With step rewards: replaces the game's discount for the step into this leaf.
   std::optional<float> discount;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <numeric>
 #include <tuple>
 #include <utility>
@@ -119,8 +120,13 @@ std::vector<int> principal_variation(const Search& search, int first_move) {
   const Node& root = tree[search.root()];
   std::vector line{tree.action(root, first_move)};
   const Edge* edge = tree.find_edge(root, first_move);
+  std::vector<Index> seen;  // A line ends where it would repeat itself.
   while (edge != nullptr && edge->child != kNone && line.size() < kMaxVariation) {
     const Index index = edge->child;
+    if (search.settings().transpositions) {
+      if (std::ranges::find(seen, index) != seen.end()) break;
+      seen.push_back(index);
+    }
     const Node& node = tree[index];
     edge = main_line_edge(search, node);
     if (edge != nullptr) {
@@ -132,25 +138,36 @@ std::vector<int> principal_variation(const Search& search, int first_move) {
   return line;
 }
 
+// `policy` has a zero for each move, and gets the improved policy.
+RootSummary summarise_root(const Search& search, std::span<double> policy) {
+  const Tree& tree = search.tree();
+  const Node& root = tree[search.root()];
+  for (const Edge& edge : tree.edges(root)) policy[edge.move] = edge.visits;
+  RootSummary summary{.policy = policy, .value = root.value()};
+  if (search.has_searched_root()) {
+    std::visit([&](const auto& rule) { rule.summarise_root(search.context(), summary); },
+               search.settings().rule);
+  }
+  (root.settled ? keep_best_proofs : weigh_proofs)(search, summary);
+  normalise(policy);
+  if (summary.best < 0) summary.best = leading_move(tree, root, policy);
+  return summary;
+}
+
 }  // namespace
 
 Result summarise(const Search& search, Random& random, const std::optional<Dirichlet>& move_noise) {
   const Tree& tree = search.tree();
   const Node& root = tree[search.root()];
   std::vector<double> policy(root.num_moves);
-  for (const Edge& edge : tree.edges(root)) policy[edge.move] = edge.visits;
-  RootSummary summary{.policy = policy, .value = root.value()};
-  std::visit([&](const auto& rule) { rule.summarise_root(search.context(), summary); },
-             search.settings().rule);
-  (root.settled ? keep_best_proofs : weigh_proofs)(search, summary);
-  normalise(policy);
-  if (summary.best < 0) summary.best = leading_move(tree, root, policy);
+  const RootSummary summary = summarise_root(search, policy);
 
   const size_t num_actions = search.game().spec.num_actions;
   Result result{.action = tree.action(root, draw_move(search, summary, move_noise, random)),
                 .visits = std::vector<int64_t>(num_actions),
                 .policy = std::vector<double>(num_actions),
                 .q = std::vector<double>(num_actions),
+                .priors = std::vector<double>(num_actions),
                 .value = summary.value,
                 .proven = root.settled ? std::optional(summary.value) : std::nullopt,
                 .principal_variation = principal_variation(search, summary.best),
@@ -158,15 +175,35 @@ Result summarise(const Search& search, Random& random, const std::optional<Diric
                 .stop = search.stop_reason(),
                 .seconds = search.seconds(),
                 .nodes = tree.size(),
-                .memory_bytes = tree.bytes()};
+                .memory_bytes = search.bytes()};
   for (int move = 0; move < root.num_moves; ++move) {
     result.policy[tree.action(root, move)] = policy[move];
+    result.priors[tree.action(root, move)] = search.clean_prior(search.root(), move);
   }
   for (const Edge& edge : tree.edges(root)) {
     result.visits[tree.action(root, edge.move)] = edge.visits;
     if (edge.visits > 0 || edge.proven) result.q[tree.action(root, edge.move)] = edge.q;
   }
   return result;
+}
+
+std::vector<Line> best_lines(const Search& search, size_t count) {
+  const Tree& tree = search.tree();
+  if (search.root() == kNone || tree[search.root()].num_edges == 0) return {};
+  const Node& root = tree[search.root()];
+  std::vector<double> policy(root.num_moves);
+  const int best = summarise_root(search, policy).best;
+
+  std::vector<Edge> edges(tree.edges(root).begin(), tree.edges(root).end());
+  std::erase_if(edges, [](const Edge& edge) { return edge.visits == 0 && !edge.proven; });
+  std::ranges::sort(edges, std::greater(), [&](const Edge& edge) {
+    return std::tuple(edge.move == best, policy[edge.move], edge.q, -int{edge.move});
+  });
+  std::vector<Line> lines;
+  for (const Edge& edge : std::span(edges).first(std::min(count, edges.size()))) {
+    lines.push_back({principal_variation(search, edge.move), edge.visits, edge.q});
+  }
+  return lines;
 }
 
 }  // namespace pymcts

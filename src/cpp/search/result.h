@@ -14,6 +14,7 @@ struct Result {
   std::vector<int64_t> visits;
   std::vector<double> policy;
   std::vector<double> q;
+  std::vector<double> priors;  // without noise
   double value = 0;
   std::optional<double> proven;
   std::vector<int> principal_variation;
@@ -28,5 +29,15 @@ struct Result {
 // Draws the action by the search's temperature, with `move_noise` mixed in if there is any.
 Result summarise(const Search& search, Random& random,
                  const std::optional<Dirichlet>& move_noise = {});
+
+// A move of the root, and the play that the search expects after it.
+struct Line {
+  std::vector<int> actions;
+  int64_t visits = 0;
+  double value = 0;
+};
+
+// Of at most `count` tried moves, the best first. A seat must be to move at the root.
+std::vector<Line> best_lines(const Search& search, size_t count);
 
 }  // namespace pymcts

@@ -2,7 +2,6 @@
 #include "search/search.h"
 
 #include <algorithm>
-#include <limits>
 #include <stdexcept>
 #include <utility>
 
@@ -15,8 +14,8 @@ namespace {
 // would fill batches sooner, but blur a small tree.
 constexpr uint32_t kVisitsPerLeaf = 8;
 
-// Leaves room for the pending count, which selection adds to the visits.
-constexpr uint32_t kMaxVisits = std::numeric_limits<uint32_t>::max() - (1 << 16);
+// What a hash table takes for an entry and its bucket.
+constexpr size_t kBytesPerPosition = 40;
 
 // The look for an overlooked win ends when a search has taken this many times its time limit.
 constexpr double kMostOvertime = 1.1;
@@ -48,6 +47,12 @@ void Search::configure(Settings settings) {
   settings_ = std::move(settings);
   traits_ = std::visit([]<class R>(const R& /*rule*/) { return R::kTraits; }, settings_.rule);
   context_.virtual_loss = settings_.virtual_loss;
+  has_searched_root_ = false;
+}
+
+void Search::set_budget(uint32_t simulations, std::optional<double> seconds) {
+  settings_.simulations = simulations;
+  settings_.seconds = seconds;
 }
 
 void Search::set_root(const void* state) {
@@ -58,6 +63,7 @@ void Search::set_root(const void* state) {
     context_.root = find(game_->key(state));
   } else {
     tree_.clear();
+    positions_.clear();
   }
 }
 
@@ -68,17 +74,21 @@ void Search::advance(int action) {
     const Edge* edge = move < 0 ? nullptr : tree_.find_edge(tree_[root()], move);
     if (edge != nullptr) child = edge->child;
   }
-  if (child == kNone) {
+  // A shared node may hold another state with the same key.
+  if (child == kNone || settings_.transpositions) {
     game_->next_state(root_state(), action, scratch_.state.get());
   } else {
     scratch_.state.assign(tree_.state(child));
   }
+  if (child == kNone && settings_.transpositions) child = find_new_root();
   // A node that was settled on arrival has no moves to choose from.
   if (child == kNone || traits_.shares_positions ||
       (tree_[child].settled && tree_[child].num_edges == 0)) {
     return set_root(scratch_.state.get());
   }
-  tree_.keep_subtree(child);
+  const std::vector<Index> new_index = tree_.keep_reachable(child);
+  for (auto& [key, index] : positions_) index = new_index[index];
+  std::erase_if(positions_, [](const auto& entry) { return entry.second == kNone; });
   if (!context_.bounded) move_extents_to(tree_[0]);
   root_state_.swap(scratch_.state);
   forget_root();
@@ -124,6 +134,7 @@ void Search::discard_tree() {
 
 void Search::forget_root() {
   context_.root = kNone;
+  has_searched_root_ = false;
   clean_priors_.clear();
 }
 
@@ -155,6 +166,7 @@ void Search::prepare_root() {
         rule.begin(context_, settings_.simulations, noisy);
       },
       settings_.rule);
+  has_searched_root_ = true;
   root_win_ =
       settings_.solver ? tree_.find_move(tree_[root()], game_->winning_action(root_state())) : -1;
 }
@@ -209,7 +221,7 @@ bool Search::root_is_decided() const {
 
 int Search::room() const {
   if (root() == kNone) return pending_ == 0 ? 1 : 0;
-  if (cut_short_ || root_is_decided() || tree_.bytes() >= settings_.memory_bytes) return 0;
+  if (cut_short_ || root_is_decided() || bytes() >= settings_.memory_bytes) return 0;
   const int64_t grown = std::clamp<uint32_t>(tree_[root()].visits / kVisitsPerLeaf, 1, kMaxLeaves);
   const int64_t leaves = settings_.leaves ? *settings_.leaves : grown;
   const auto left = static_cast<int64_t>(settings_.simulations - stats.simulations);
@@ -231,6 +243,8 @@ std::optional<Stop> Search::stop_reason() const {
 double Search::seconds() const {
   return std::chrono::duration<double>(Clock::now() - start_).count();
 }
+
+size_t Search::bytes() const { return tree_.bytes() + kBytesPerPosition * positions_.size(); }
 
 Index Search::find(uint64_t key) const {
   const auto found = positions_.find(key);

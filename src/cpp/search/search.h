@@ -42,6 +42,7 @@ class Search {
 
   // Between searches.
   void configure(Settings settings);
+  void set_budget(uint32_t simulations, std::optional<double> seconds);
   void set_root(const void* state);
   // Moves the root down by a legal action or outcome, and keeps what is known below it.
   void advance(int action);
@@ -81,7 +82,15 @@ class Search {
   const void* root_state() const { return root_state_.get(); }
   // kNone until the root has been evaluated.
   Index root() const { return context_.root; }
-  // The node of a shared position, or kNone.
+  // Whether the rule has begun a search of this root, and so can judge it.
+  bool has_searched_root() const { return has_searched_root_; }
+  // Without the root's noise.
+  double clean_prior(Index node, int move) const {
+    return node == root() && !clean_priors_.empty() ? clean_priors_[move]
+                                                    : tree_.prior(tree_[node], move);
+  }
+  size_t bytes() const;
+  // For a rule that shares positions: the node of one, or kNone.
   Index find(uint64_t key) const;
   // Where a pending leaf, other than the root, comes from. The state moves when the tree grows.
   const void* parent_state(const Leaf& leaf) const { return tree_.state(leaf.path.back().node); }
@@ -113,11 +122,25 @@ class Search {
   bool closes_cycle(const R& rule, Leaf& leaf, Index next);
   void rescore_all(const Node& node);
 
+  // With transpositions, in graph.cpp.
+  Index find_transposition(const Leaf& leaf) const;
+  Index find_new_root();
+  void start_values(Index index, const Leaf& leaf);
+  void read_children(const Node& node);
+  void read_proofs(Node& node);
+  void unwind(Leaf& leaf, size_t length);
+  bool ends_in_cycle(Leaf& leaf, Index next);
+  void back_up_graph(Leaf& leaf, Index last);
+  void note_extents(const Leaf& leaf, Index last);
+
   int action_of(Step step) const {
     const Node& node = tree_[step.node];
     return tree_.action(node, tree_.edges(node)[step.edge_index].move);
   }
   void collide(const Leaf& leaf);
+  bool wins_at_once(Leaf& leaf) const;
+  bool is_shared(const Leaf& leaf) const;
+  Index find_shared(const Leaf& leaf) const;
   Index add_node(Leaf& leaf);
   void note_ending(const Leaf& leaf);
   void shift_values(Unfinished why);
@@ -141,11 +164,12 @@ class Search {
   // Set while every value in the tree lacks final rewards, because no ending has been met yet.
   std::optional<Unfinished> awaiting_endings_;
   StateBuffer root_state_;
-  std::unordered_map<uint64_t, Index> positions_;
+  std::unordered_multimap<uint64_t, Index> positions_;  // the shared nodes, by their key's hash
 
   int pending_ = 0;
   std::vector<Step> collided_;  // the steps of the paths that collided
   int root_win_ = -1;           // a root move that wins at once
+  bool has_searched_root_ = false;
   std::optional<Stop> cut_short_;
   Clock::time_point start_;
   Returns root_returns_{};

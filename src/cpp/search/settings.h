@@ -10,6 +10,7 @@
 #include "search/rules/compat/alpha_zero_general.h"
 #include "search/rules/compat/alphazero_gomoku.h"
 #include "search/rules/compat/openspiel.h"
+#include "search/rules/custom.h"
 #include "search/rules/gumbel.h"
 #include "search/rules/maximum.h"
 #include "search/rules/puct.h"
@@ -17,8 +18,8 @@
 
 namespace pymcts {
 
-using AnyRule =
-    std::variant<Puct, Uct, Gumbel, Maximum, GomokuPuct, GeneralPuct, NagibatorPuct, OpenSpielRule>;
+using AnyRule = std::variant<Puct, Uct, Gumbel, Custom, Maximum, GomokuPuct, GeneralPuct,
+                             NagibatorPuct, OpenSpielRule>;
 
 // With the collisions of one batch, this fits Edge::pending.
 inline constexpr int kMaxLeaves = 8192;
@@ -32,6 +33,7 @@ struct Settings {
   std::optional<int> leaves = 1;  // empty: grows with the tree
   double virtual_loss = 1;
   bool solver = false;
+  bool transpositions = false;  // fixed for the life of a tree; see graph.cpp
   std::optional<Dirichlet> noise;
   double temperature = 0;
   std::vector<Action> root_actions;  // if not empty, the only ones open at a fresh root

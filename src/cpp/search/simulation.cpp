@@ -35,6 +35,7 @@ Search::Descent hand_out(Leaf& leaf) {
 
 Search::Descent Search::descend(Leaf& leaf) {
   leaf.path.clear();
+  leaf.cycles = 0;
   leaf.seed = random_.next();
   ++pending_;
   if (root() == kNone) return hand_out(leaf);
@@ -73,10 +74,10 @@ Search::Descent Search::walk(R& rule, Leaf& leaf, Index from) {
   }
 }
 
-// Whether the descent would meet a shared position again, at `next`. If so, backs up a draw.
+// Whether the descent ends because `next` is already on its path. If so, it has been backed up.
 template <class R>
 bool Search::closes_cycle(const R& rule, Leaf& leaf, Index next) {
-  if (!R::kTraits.shares_positions) return false;
+  if (!R::kTraits.shares_positions) return settings_.transpositions && ends_in_cycle(leaf, next);
   if (std::ranges::find(leaf.path, next, &Step::node) == leaf.path.end()) return false;
   leaf.returns = {};
   back_up(rule, leaf, kNone);
@@ -109,6 +110,7 @@ int Search::choose(R& rule, Index index) {
     node.repeats_draw = false;
     return tree_.edge_index_of(node, node.next_move);
   }
+  if (settings_.transpositions) read_children(node);
   if (index == root()) {
     if (root_win_ >= 0) return tree_.edge_index_of(node, root_win_);
     if (node.settled) {  // only a quicker win is still of interest
@@ -134,20 +136,41 @@ void Search::examine(Leaf& leaf) const {
     leaf.kind = Leaf::Kind::kOver;
   } else if (leaf.player == kChance) {
     leaf.kind = Leaf::Kind::kChance;
+  } else if (!is_root && wins_at_once(leaf)) {
+    leaf.kind = Leaf::Kind::kWon;
+  }
+  if (is_shared(leaf)) {
+    leaf.key = game.key(state);
+    leaf.known = find_shared(leaf);
+    if (leaf.known != kNone) leaf.kind = Leaf::Kind::kKnown;
+  }
+  if (leaf.kind == Leaf::Kind::kChance) {
     game.chance_outcomes(state, leaf.actions, leaf.priors);
     leaf.num_moves = static_cast<int>(leaf.actions.size());
-  } else if (traits_.shares_positions) {
-    leaf.key = game.key(state);
-    if (positions_.contains(leaf.key)) leaf.kind = Leaf::Kind::kKnown;
-  } else if (settings_.solver && game.traits.looks_ahead && !is_root && game.spec.discount == 1) {
-    const int action = game.winning_action(state);
-    if (action < 0) return;
-    leaf.kind = Leaf::Kind::kWon;
-    game.next_state(state, action, leaf.next_state.get());
-    if (game.arrive(leaf.next_state.get(), leaf.payoff.data()) != kTerminal) {
-      throw GameError("winning_action gave an action that does not end the game");
-    }
   }
+}
+
+// If the game names a winning action for the leaf's mover, writes the payoff of that win.
+bool Search::wins_at_once(Leaf& leaf) const {
+  const Game& game = *game_;
+  if (!settings_.solver || !game.traits.looks_ahead || game.spec.discount != 1) return false;
+  const int action = game.winning_action(leaf.state.get());
+  if (action < 0) return false;
+  game.next_state(leaf.state.get(), action, leaf.next_state.get());
+  if (game.arrive(leaf.next_state.get(), leaf.payoff.data()) != kTerminal) {
+    throw GameError("winning_action gave an action that does not end the game");
+  }
+  return true;
+}
+
+// With transpositions the root is never shared, since its noise and its visits are its own.
+bool Search::is_shared(const Leaf& leaf) const {
+  if (!settings_.transpositions) return traits_.shares_positions && leaf.player >= 0;
+  return leaf.kind != Leaf::Kind::kOver && leaf.kind != Leaf::Kind::kWon && !leaf.path.empty();
+}
+
+Index Search::find_shared(const Leaf& leaf) const {
+  return settings_.transpositions ? find_transposition(leaf) : find(leaf.key);
 }
 
 int Search::list_actions(const void* state, bool is_root, Action* out) const {
@@ -174,7 +197,8 @@ void Search::expand_uniformly(Index index) {
       throw GameError("legal_actions changed its answer for one state");
     std::swap(actions[move], *found);
   }
-  node.sampled = settings_.shuffle && known == 0 && index != root() && count > 4 * kSampledMoves;
+  node.sampled = settings_.shuffle && !traits_.needs_every_move && known == 0 && index != root() &&
+                 count > 4 * kSampledMoves;
   const int listed = node.sampled ? kSampledMoves : count;
   for (int move = known; settings_.shuffle && move < listed; ++move) {
     std::swap(actions[move], actions[move + random_.below(count - move)]);
@@ -245,6 +269,10 @@ void Search::shift_values(Unfinished why) {
   }
   for (int seat = 0; seat < game_->spec.num_players; ++seat) {
     const double reward = endings_.stand_in(why, seat);
+    for (Index index = 0; settings_.transpositions && index < tree_.size(); ++index) {
+      tree_.values(index)[seat] += reward;
+      tree_.evaluations(index)[seat] += reward;
+    }
     context_.extents[seat].low += reward;
     context_.extents[seat].high += reward;
     if (root() != kNone) root_returns_[seat] += reward * tree_[root()].visits;
@@ -260,9 +288,10 @@ void Search::fill_in_endings(Leaf& leaf) {
 }
 
 Index Search::add_node(Leaf& leaf) {
-  const bool shared = traits_.shares_positions && leaf.player >= 0;
-  if (const Index known = shared ? find(leaf.key) : kNone; known != kNone) {
-    return known;  // even an open leaf may find one, if another of its batch got there first
+  if (leaf.kind == Leaf::Kind::kKnown) return leaf.known;
+  const bool shared = is_shared(leaf);
+  if (const Index known = shared ? find_shared(leaf) : kNone; known != kNone) {
+    return known;  // Another leaf of its batch got there first.
   }
   const Index index = tree_.add_node(leaf.state.get(), leaf.player);
   if (shared) positions_.emplace(leaf.key, index);
@@ -280,6 +309,7 @@ Index Search::add_node(Leaf& leaf) {
     if (traits_.exact_priors && !leaf.exact_priors.empty())
       tree_.set_exact_priors(node, leaf.exact_priors);
   }
+  if (settings_.transpositions) start_values(index, leaf);
   return index;
 }
 
@@ -299,6 +329,7 @@ bool Search::refute(Step step) {
 // `last` is the node where the descent ended, or kNone if it ran into its own path.
 template <class R>
 void Search::back_up(const R& rule, Leaf& leaf, Index last) {
+  if (settings_.transpositions) return back_up_graph(leaf, last);
   const Spec& spec = game_->spec;
   const std::span returns = std::span(leaf.returns).first(spec.num_players);
   const bool plain = !spec.step_rewards && spec.discount == 1;

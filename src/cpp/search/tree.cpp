@@ -148,6 +148,9 @@ void Tree::copy_node(const Tree& source, Index index) {
     const size_t count = num_players_ + (original.has_discount ? 1 : 0);
     node.payoff = append(storage_.payoffs, from.payoffs.at(original.payoff), count);
   }
+  if (from.values.size() > 0) {
+    append(storage_.values, from.values.at(2 * num_players_ * index), 2 * num_players_);
+  }
   if (original.moves == kNone) return;
   append(storage_.actions, from.actions.at(original.moves), node.num_moves);
   node.moves = append(storage_.priors, from.priors.at(original.moves), node.num_moves);
@@ -160,28 +163,34 @@ void Tree::copy_node(const Tree& source, Index index) {
   std::copy_n(from.scores.at(original.edges), node.num_edges, storage_.scores.at(node.edges));
 }
 
-void Tree::keep_subtree(Index node) {
+std::vector<Index> Tree::keep_reachable(Index node) {
   // Breadth first: the copies made so far are the queue, and their edges still name old nodes.
   Tree kept(game_);
   kept.copy_node(*this, node);
+  std::vector<Index> new_index(size(), kNone);
   for (Index next = 0; next < kept.size(); ++next) {
     for (int edge_index = 0; edge_index < kept[next].num_edges; ++edge_index) {
       Edge& edge = kept.edges(kept[next])[edge_index];
-      if (edge.child == kNone) continue;
-      kept.copy_node(*this, std::exchange(edge.child, static_cast<Index>(kept.size())));
+      const Index child = edge.child;
+      if (child == kNone) continue;
+      const bool is_new = new_index[child] == kNone;
+      if (is_new) new_index[child] = static_cast<Index>(kept.size());
+      edge.child = new_index[child];
+      if (is_new) kept.copy_node(*this, child);
     }
   }
   std::swap(storage_, kept.storage_);
   free_edges_.fill(kNone);
+  return new_index;
 }
 
 void Tree::clear() {
   if (!game_.traits.native) {
     for (Index node = 0; node < size(); ++node) game_.release(state(node));
   }
-  auto& [nodes, states, payoffs, edges, scores, priors, actions, exact_priors] = storage_;
+  auto& [nodes, states, payoffs, edges, scores, priors, actions, exact_priors, values] = storage_;
   [](auto&... pools) { (pools.clear(), ...); }(nodes, states, payoffs, edges, scores, priors,
-                                               actions, exact_priors);
+                                               actions, exact_priors, values);
   free_edges_.fill(kNone);
 }
 
@@ -191,9 +200,10 @@ void Tree::discard() {
 }
 
 size_t Tree::bytes() const {
-  const auto& [nodes, states, payoffs, edges, scores, priors, actions, exact_priors] = storage_;
+  const auto& [nodes, states, payoffs, edges, scores, priors, actions, exact_priors, values] =
+      storage_;
   return nodes.bytes() + states.bytes() + payoffs.bytes() + edges.bytes() + scores.bytes() +
-         priors.bytes() + actions.bytes() + exact_priors.bytes();
+         priors.bytes() + actions.bytes() + exact_priors.bytes() + values.bytes();
 }
 
 }  // namespace pymcts

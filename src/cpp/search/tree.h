@@ -3,14 +3,19 @@
 #include <array>
 #include <cmath>
 #include <cstdint>
+#include <limits>
 #include <optional>
 #include <span>
+#include <vector>
 
 #include "search/game.h"
 #include "search/kernels.h"
 #include "search/pool.h"
 
 namespace pymcts {
+
+// Leaves room for the pending count, which selection adds to the visits.
+inline constexpr uint32_t kMaxVisits = std::numeric_limits<uint32_t>::max() - (1 << 16);
 
 // A position. Its *moves* are its legal actions (or chance outcomes), numbered from 0. An untried
 // move is only a prior and an action, 6 bytes; a tried one also has an *edge*, found by its index.
@@ -100,6 +105,16 @@ class Tree {
     return node.has_discount ? storage_.payoffs[node.payoff + num_players_] : game_.spec.discount;
   }
 
+  // Only with transpositions, and for each seat: a node's value, and its own evaluation.
+  std::span<double> values(Index node) {
+    return {storage_.values.at(2 * num_players_ * node), num_players_};
+  }
+  std::span<double> evaluations(Index node) {
+    return {values(node).data() + num_players_, num_players_};
+  }
+  // Makes room for those of the latest node.
+  void add_values() { storage_.values.grow(2 * num_players_); }
+
   Index add_node(const void* state, int player);
   void expand(Node& node, std::span<const Action> actions, const float* priors);
   void set_priors(Node& node, std::span<const float> priors);
@@ -111,8 +126,9 @@ class Tree {
   // The edge index of any move, tried or not.
   int edge_index_of(Node& node, int move);
 
-  // Keeps only what lies below `node`, which becomes node 0. Not for shared nodes.
-  void keep_subtree(Index node);
+  // Makes a copy of `node` node 0, and keeps only what can be reached from it. Returns the new
+  // index of each old node, or kNone. `node` itself has one only if a cycle leads back to it.
+  std::vector<Index> keep_reachable(Index node);
   void clear();
   // Clears, and returns the memory too.
   void discard();
@@ -130,6 +146,7 @@ class Tree {
     Pool<float> priors;  // the sign bit marks a tried move
     Pool<Action> actions;
     Pool<double> exact_priors;  // parallel to `priors`, or empty
+    Pool<double> values;        // empty without transpositions
   };
 
   void find_next_move(Node& node);

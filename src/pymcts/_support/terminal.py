@@ -15,17 +15,14 @@ from rich.progress import (
     TimeRemainingColumn,
 )
 
+from pymcts._support.text import printable
+
 
 def console(*, stderr: bool = False) -> Console:
     """Prints strings as they are, never as markup: style a `rich.text.Text` instead."""
     stream = sys.stderr if stderr else sys.stdout
     width = None if stream.isatty() else 1000  # A pipe has no edge to wrap at.
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=width)
-
-
-def printable(text: str) -> str:
-    """`text` with its control characters spelled out, so that it cannot steer the terminal."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 
 class Bar:

@@ -24,6 +24,11 @@ NOT_FINITE = re.compile(r"[-+]?(nan|inf|infinity)", re.IGNORECASE | re.ASCII)
 _FRACTION_OR_THOUSANDS = re.compile(r"[-+\u2212]?\d+([.,]\d{3})+")
 
 
+def printable(text: str) -> str:
+    """`text` with its control characters spelled out, so that it cannot steer the terminal."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
 def read_text(path: Path, megabytes: int) -> str:
     """The text of a file in UTF-8, in UTF-16 or UTF-32 with a byte-order mark, or in cp1252."""
     return _decode(_read_at_most(path, megabytes))

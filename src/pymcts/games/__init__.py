@@ -21,7 +21,15 @@ from pymcts.games.answers import (
     read_outcomes,
     read_rewards,
 )
-from pymcts.games.game import State, legal_action, stated_grid, symmetry_group, value_size
+from pymcts.games.game import (
+    State,
+    has_observe,
+    legal_action,
+    require_observe,
+    stated_grid,
+    symmetry_group,
+    value_size,
+)
 from pymcts.games.grid import EMPTY, UNUSED, TextPosition, draw_grid, text_position
 from pymcts.games.native import BUILTIN, NativeGame, core_game, core_root, user_state
 from pymcts.games.registry import as_seen_by, builtin_game, describe_game, spec_of

@@ -18,6 +18,8 @@ State: TypeAlias = Any
 CHANCE: Final = -1
 """What `Game.player` returns when dice or cards decide."""
 
+NO_OBSERVATION: Final = (0,)
+
 
 @dataclass(frozen=True, eq=False, init=False)
 class Symmetry:
@@ -46,7 +48,7 @@ class Game(ABC):
 
     num_players: int = 2
     num_actions: int
-    observation_shape: tuple[int, ...]
+    observation_shape: tuple[int, ...] = NO_OBSERVATION
     value_range: tuple[float, float] | None = (-1, 1)
     """The least and greatest return of a seat; None when unbounded."""
     step_rewards: bool = False
@@ -88,9 +90,9 @@ class Game(ABC):
     def rewards(self, state: State) -> Sequence[float]:
         """What each seat gets on arriving at this state."""
 
-    @abstractmethod
     def observe(self, state: State) -> ArrayLike:
-        """The network's input, of `observation_shape`, as the mover sees it."""
+        """A network's input, of `observation_shape`, as the mover sees it. Only nets need it."""
+        return np.zeros(self.observation_shape, np.float32)
 
     def chance_outcomes(self, state: State) -> Sequence[tuple[int, float]]:
         """Pairs of outcome and probability, where `player` is `CHANCE`."""
@@ -133,6 +135,17 @@ def stated_grid(game: Game) -> GridSpec | None:
     if not isinstance(game.grid_spec, GridSpec | None):
         raise GameError(f"grid_spec must be a pymcts.GridSpec or None, not {game.grid_spec!r:.80}")
     return game.grid_spec
+
+
+def has_observe(game: Game) -> bool:
+    return getattr(game.observe, "__func__", None) is not Game.observe
+
+
+def require_observe(game: Game) -> None:
+    if not has_observe(game):
+        raise GameError(
+            f"{type(game).__name__} has no observe method, which a network needs for its input"
+        )
 
 
 def legal_action(game: Game, state: State, action: int) -> int:

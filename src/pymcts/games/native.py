@@ -11,12 +11,20 @@ from numpy.typing import NDArray
 from pymcts import _core
 from pymcts._support.arguments import whole
 from pymcts.errors import GameError
-from pymcts.games.game import CHANCE, Game, State, Symmetry, legal_action
+from pymcts.games.game import (
+    CHANCE,
+    NO_OBSERVATION,
+    Game,
+    State,
+    Symmetry,
+    has_observe,
+    legal_action,
+)
 from pymcts.games.grid import ActionCells, GridSpec
 
 BUILTIN: Final[tuple[str, ...]] = _core.BUILTIN
 
-_RULES = {*Game.__abstractmethods__, "chance_outcomes"}
+_RULES = {*Game.__abstractmethods__, "chance_outcomes", "observe"}
 
 Recreate = tuple[Callable[..., Game], tuple[Any, ...]]
 """For pickle: a function that makes the game again, and its arguments."""
@@ -179,6 +187,8 @@ def _read_spec(game: Game) -> _core.Spec:
         "step_rewards": _truth,
         "discount": float,
     }
+    if has_observe(game) and game.observation_shape is NO_OBSERVATION:
+        raise GameError(f"{type(game).__name__} must set observation_shape")
     spec = _core.Spec()
     for name, read in readers.items():
         if not hasattr(game, name):

@@ -11,7 +11,8 @@ from typing import Any
 import cloudpickle
 
 from pymcts import _core
-from pymcts.errors import FileError
+from pymcts._support.code import module_name, run_file
+from pymcts.errors import FileError, GameError
 from pymcts.games.adapters import plugin, python_file
 from pymcts.games.adapters.openspiel import OpenSpielGame
 from pymcts.games.game import Game
@@ -123,7 +124,7 @@ def _read_code(spec: GameSpec) -> _Code:
     except OSError as error:
         raise FileError(f"cannot read {path}: {error.strerror}") from error
     if spec.kind == "python":
-        return _Code(path, content, python_file.module_name(path, content))
+        return _Code(path, content, module_name(path, content, "game"))
     return _Code(path, content)
 
 
@@ -135,7 +136,7 @@ def _construct(spec: GameSpec, code: _Code | None) -> Game:
     elif code is None:
         game = builtin_game(spec.name, spec.options)
     elif spec.kind == "python":
-        module = python_file.run_file(code.path, code.content, code.module)
+        module = run_file(code.path, code.content, code.module, GameError)
         game = python_file.game_from(module, spec.class_name, spec.options)
     else:
         table = plugin.load_table(plugin.file_holding(code.content, code.path))

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, TypeAlias
 
+from pymcts._core import BUILTIN
+
 Kind: TypeAlias = Literal["builtin", "openspiel", "python", "source", "library"]
 
 MAX_SPEC_LENGTH = 4096
@@ -67,6 +69,8 @@ def parse_spec(text: str) -> GameSpec:
         return GameSpec(kind, file[1], class_name, _parse_options(rest))
     if not name:
         raise ValueError(f"{text!r} names no game")
+    if name not in BUILTIN:  # What follows an unknown prefix, as in gym:CartPole, is no option.
+        return GameSpec("builtin", name)
     return GameSpec("builtin", name, options=_parse_options(rest))
 
 

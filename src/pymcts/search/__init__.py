@@ -1,16 +1,17 @@
 """The search: of positions, of whole games, or step by step."""
 
-from pymcts.search.config import PUCT, UCT, Dirichlet, Gumbel, PlayConfig, SearchConfig
-from pymcts.search.evaluators import Rollout, Uniform
+from pymcts.search.config import PUCT, UCT, CustomRule, Dirichlet, Gumbel, PlayConfig, SearchConfig
+from pymcts.search.evaluators import Rollout, StateEvaluator, Uniform
 from pymcts.search.mcts import MCTS
 from pymcts.search.play import self_play
-from pymcts.search.results import Episode, SearchResult, SearchStats
+from pymcts.search.results import Episode, Line, SearchResult, SearchStats
 from pymcts.search.stepper import Stepper
+from pymcts.search.view import Node
 from pymcts.search.windows import Window, training_windows
 
 # isort: split
 # The inside interface: for the other packages of pymcts, and not public.
-from pymcts.search.config import QuietPlay
+from pymcts.search.config import RULES, QuietPlay
 from pymcts.search.evaluators import (
     Evaluator,
     NetworkEvaluator,
@@ -29,14 +30,18 @@ __all__ = [
     "MCTS",
     "PUCT",
     "UCT",
+    "CustomRule",
     "Dirichlet",
     "Episode",
     "Gumbel",
+    "Line",
+    "Node",
     "PlayConfig",
     "Rollout",
     "SearchConfig",
     "SearchResult",
     "SearchStats",
+    "StateEvaluator",
     "Stepper",
     "Uniform",
     "Window",

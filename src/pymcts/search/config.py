@@ -1,10 +1,15 @@
 """Settings of a search, and of self-play."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from pymcts._support.arguments import flag, real, warn_of_ignored_members, whole
+
+_PerMove: TypeAlias = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
@@ -53,6 +58,36 @@ class Gumbel:
         flag("rescale", self.rescale)
 
 
+RULES: dict[str, PUCT | UCT | Gumbel] = {"puct": PUCT(), "uct": UCT(), "gumbel": Gumbel()}
+
+
+@dataclass(frozen=True)
+class CustomRule:
+    """The move with the highest of `fn(q, visits, priors)`, which are arrays over a node's moves.
+
+    `q` runs from -1 to 1, and an untried move has the value of the node. Pending descents count in
+    `visits`, and as virtual losses in `q`.
+    """
+
+    fn: Callable[[_PerMove, _PerMove, _PerMove], ArrayLike]
+
+    def __post_init__(self) -> None:
+        if not callable(self.fn):
+            raise TypeError(f"a CustomRule needs a function of q, visits and priors: {self.fn!r}")
+
+    def _scores(self, q: _PerMove, visits: _PerMove, priors: _PerMove) -> _PerMove:
+        """The engine calls this at each step of a descent, and trusts the result."""
+        given = self.fn(q, visits, priors)
+        scores = np.asarray(given)
+        if scores.shape != q.shape or scores.dtype.kind not in "biuf":
+            raise ValueError(
+                f"the CustomRule must give a score for each of {len(q)} moves, not {given!r:.200}"
+            )
+        if np.isnan(scores).any():
+            raise ValueError(f"the CustomRule gave the scores {scores} for the visits {visits}")
+        return scores
+
+
 @dataclass(frozen=True)
 class Dirichlet:
     """Root noise: priors become `(1 - weight) * prior + weight * Dirichlet(alpha)`."""
@@ -79,9 +114,11 @@ class SearchConfig:
     simulations: int | None = 800
     """New visits below the root. 0 gives the masked prior; None leaves the end to `seconds`."""
     _: KW_ONLY
-    rule: PUCT | UCT | Gumbel = PUCT()
+    rule: PUCT | UCT | Gumbel | CustomRule = PUCT()
     solver: bool | None = None
     """Prove wins, draws and losses. On wherever values are bounded and come only at the end."""
+    transpositions: bool = False
+    """Positions with equal keys share a node, so the tree becomes a graph."""
     leaves: int | None = None
     """The most leaves pending in one tree: 1 in self-play; in `MCTS` it grows with the tree."""
     virtual_loss: float = 1.0
@@ -101,8 +138,10 @@ class SearchConfig:
     """The size of the evaluation cache; 0 turns it off."""
 
     def __post_init__(self) -> None:
-        if not isinstance(self.rule, PUCT | UCT | Gumbel):
-            raise TypeError(f"rule must be PUCT(), UCT() or Gumbel(), not {self.rule!r}")
+        if not isinstance(self.rule, PUCT | UCT | Gumbel | CustomRule):
+            raise TypeError(
+                f"rule must be PUCT(), UCT(), Gumbel() or CustomRule(fn), not {self.rule!r}"
+            )
         if not isinstance(self.noise, Dirichlet | bool | None):
             raise TypeError(f"noise must be Dirichlet(), True or False, not {self.noise!r}")
         warn_of_ignored_members(self.rule)
@@ -111,8 +150,9 @@ class SearchConfig:
             raise ValueError("Dirichlet noise needs the rule PUCT; Gumbel draws its own")
         if self.simulations is not None:
             whole("simulations", self.simulations)
-        elif self.seconds is None or isinstance(self.rule, Gumbel):
-            raise ValueError("simulations can be None only with `seconds`, and never with Gumbel")
+        elif self.seconds is None:
+            raise ValueError("simulations can be None only with `seconds`")
+        flag("transpositions", self.transpositions)
         for name in ("solver", "canonical"):
             if getattr(self, name) is not None:
                 flag(name, getattr(self, name))

@@ -1,4 +1,4 @@
-"""What judges the leaves: a network, any function, or one of two built into the engine."""
+"""What judges the leaves: a network, a function of observations or states, or the engine."""
 
 import os
 import sys
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from pymcts import _core
 from pymcts._support.arguments import warn_of_ignored_members, whole
-from pymcts.games import Game, NativeGame
+from pymcts.games import Game, NativeGame, State
 
 Observations: TypeAlias = NDArray[np.float32]
 
@@ -55,7 +55,18 @@ class Rollout(NativeBackend):
         return 64 if isinstance(game, NativeGame) and game.num_actions * self.count >= 100 else 1
 
 
-Evaluator: TypeAlias = NativeBackend | Callable[[Any], Any]
+@dataclass(frozen=True)
+class StateEvaluator:
+    """`fn(list of states) -> (logits, values)`, laid out as a network's. It needs no `observe`."""
+
+    fn: Callable[[list[State]], Any]
+
+    def __post_init__(self) -> None:
+        if not callable(self.fn):
+            raise TypeError(f"a StateEvaluator needs a function of a list of states: {self.fn!r}")
+
+
+Evaluator: TypeAlias = NativeBackend | StateEvaluator | Callable[[Any], Any]
 
 
 class NotCoveredError(ValueError):
@@ -101,7 +112,7 @@ def as_evaluator(evaluator: Evaluator, game: Game | None = None) -> Evaluator:
         raise TypeError(f"the evaluator is a class; pass an instance, {evaluator.__name__}()")
     if isinstance(evaluator, str | os.PathLike):
         raise TypeError(f"the evaluator is a name; pass load_model({os.fspath(evaluator)!r})")
-    if isinstance(evaluator, NativeBackend):
+    if isinstance(evaluator, NativeBackend | StateEvaluator):
         warn_of_ignored_members(evaluator)
     elif not callable(evaluator):
         raise TypeError(

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from pymcts import _core
 from pymcts._support.arguments import flag, whole
@@ -12,7 +12,7 @@ from pymcts.search.config import PlayConfig, QuietPlay
 from pymcts.search.results import Episode, SearchResult, SearchStats, warn_if_cut_off
 from pymcts.search.sampling import SamplingWatch
 from pymcts.search.session import Session
-from pymcts.search.settings import play_settings, resolve_seed
+from pymcts.search.settings import Budget, play_settings, resolve_seed
 
 MAX_GAMES = 1_000_000
 
@@ -56,25 +56,29 @@ class Searches(Job[SearchResult]):
         states: Sequence[State],
         seed: int,
         streams: Sequence[int],
+        budget: Budget | None = None,
     ) -> None:
         super().__init__(session, len(states))
-        self._sampling = sampling
+        self._sampling, self._budget = sampling, budget
         self._states, self._seed, self._streams = states, seed, streams
 
     def remaining(self) -> Work:
         numbers, tree_at = self._unfinished(), self.session.tree_at
-        trees = (tree_at(self._states[n], self._seed, self._streams[n]) for n in numbers)
-        tasks = [_core.SearchTask(tree, keep_tree=False) for tree in trees]
+        tasks = []
+        for number in numbers:
+            tree = tree_at(self._states[number], self._seed, self._streams[number])
+            if self._budget is not None:
+                tree.set_budget(*self._budget)
+            tasks.append(_core.SearchTask(tree, keep_tree=False))
 
         def collect(index: int) -> None:
-            number = numbers[index]
-            self._results[number] = read_result(tasks[index], self._states[number], self._sampling)
+            number, fields = numbers[index], tasks[index].fields()
+            self._results[number] = read_result(fields, self._states[number], self._sampling)
 
         return Work(tasks, collect)
 
 
-def read_result(task: _core.SearchTask, root: State, sampling: SamplingWatch) -> SearchResult:
-    fields = task.fields()
+def read_result(fields: dict[str, Any], root: State, sampling: SamplingWatch) -> SearchResult:
     result = SearchResult(stats=SearchStats(**fields.pop("stats")), **fields)
     sampling.check(root, result.principal_variation, proven=result.proven is not None)
     return result

@@ -1,19 +1,21 @@
 """Searching positions."""
 
-from collections.abc import Iterable
+import time
+from collections.abc import Generator, Iterable
 from typing import Final
 
 from pymcts import _core
 from pymcts._core import Exclusive
-from pymcts._support.arguments import whole
-from pymcts.games import Game, State, core_root, legal_action, user_state
+from pymcts._support.arguments import real, whole
+from pymcts.games import CHANCE, Game, State, core_root, legal_action, user_state
 from pymcts.search.config import SearchConfig
 from pymcts.search.evaluators import Evaluator, NotCoveredError, Rollout, as_evaluator
 from pymcts.search.jobs import Searches, read_result
-from pymcts.search.results import SearchResult
+from pymcts.search.results import Line, SearchResult
 from pymcts.search.sampling import SamplingWatch
 from pymcts.search.session import Session
-from pymcts.search.settings import Resources, resolve_seed
+from pymcts.search.settings import Budget, Resources, resolve_seed
+from pymcts.search.view import Lease, Node
 
 
 class _KeptTree:
@@ -29,7 +31,7 @@ class MCTS:
 
     `batch_size` is the most positions in one call of the evaluator, and `threads` the most cores
     in use. With `pipeline`, the next batch is gathered while one is evaluated. One thread at a
-    time may use an instance.
+    time may use an instance, but any may call `stop`.
     """
 
     def __init__(
@@ -50,6 +52,9 @@ class MCTS:
         self._streams_used = 0
         self._exclusive = Exclusive("MCTS")
         self._tree: _core.Search | None = None
+        self._last_mover = 0  # the seat whose move led to that tree's root
+        self._lease: Lease | None = None  # of the views into that tree
+        self._analysis: _core.SearchTask | None = None  # that waits for its next snapshot
         self.set_evaluator(evaluator)
         self._sampling = SamplingWatch(game)
 
@@ -61,28 +66,82 @@ class MCTS:
     def config(self) -> SearchConfig:
         return self._config
 
-    def search(self, state: State = _KEPT_TREE) -> SearchResult:
-        """Searches `state` with a fresh tree or, without one, goes on from the kept tree."""
+    @property
+    def root(self) -> Node:
+        """The kept tree. Its nodes raise RuntimeError once it is replaced, or the root moves on."""
         with self._exclusive:
-            self._notice_new_weights()
-            if state is _KEPT_TREE:
-                core_root(self._game, self._root_state("search"))
-            else:
-                self._tree = self._session.tree_at(state, self._seed, *self._new_streams(1))
-            assert self._tree is not None
-            task = _core.SearchTask(self._tree, keep_tree=True)
+            tree = self._kept_tree("root")
+            self._lease = self._lease or Lease(self._game, tree, self._exclusive)
+            return Node(self._lease, None, seat=self._last_mover)
+
+    def lines(self, k: int = 1) -> list[Line]:
+        """The kept tree's `k` best moves, of those that were tried, each with its main line."""
+        with self._exclusive:
+            core_root(self._game, self._root_state("lines()"))
+            return [Line(*line) for line in self._kept_tree("lines()").lines(whole("k", k))]
+
+    def search(
+        self,
+        state: State = _KEPT_TREE,
+        *,
+        simulations: int | None = None,
+        seconds: float | None = None,
+    ) -> SearchResult:
+        """Searches `state` with a fresh tree or, without one, goes on from the kept tree.
+
+        Either limit replaces both of the config's, for this call.
+        """
+        with self._exclusive:
+            task = self._new_task("search()", state, self._budget(simulations, seconds))
             self._session.run([task])
-            return read_result(task, self._root_state("search"), self._sampling)
+            return read_result(task.fields(), self._root_state("search()"), self._sampling)
+
+    def analyse(
+        self,
+        state: State = _KEPT_TREE,
+        *,
+        every: float = 0.1,
+        simulations: int | None = None,
+        seconds: float | None = None,
+    ) -> Generator[SearchResult, None, None]:
+        """As `search`, but yields a snapshot every so many seconds, and then the result.
+
+        The config's limits of simulations and seconds do not apply. The search waits while a
+        snapshot is looked at, though `seconds` run on. It is over once the loop is left, or this
+        MCTS advances or begins another search.
+        """
+        every = real("every", every, high=1e9, exclusive=True)
+        with self._exclusive:
+            task = self._new_task("analyse()", state, Budget.of(simulations, seconds))
+            self._session.start([task])
+            self._analysis = task
+        return self._snapshots(task, every)
+
+    def stop(self) -> None:
+        """Ends the search or analysis that is under way, within a batch. Any thread may call it.
+
+        `search_many` still evaluates each of its states once, so that each has a result.
+        """
+        self._session.stop()
 
     def advance(self, action: int) -> None:
         """Moves the kept tree's root on by an action or chance outcome, keeping that subtree."""
         with self._exclusive:
-            action = legal_action(self._game, self._root_state("advance"), action)
-            assert self._tree is not None
-            self._tree.advance(action)
+            state = self._root_state("advance()")
+            action = legal_action(self._game, state, action)
+            self._end_analysis()
+            self._end_lease()
+            self._kept_tree("advance()").advance(action)
+            if (mover := self._game.player(state)) != CHANCE:
+                self._last_mover = int(mover)
 
     def search_many(
-        self, states: Iterable[State], *, streams: Iterable[int] | None = None
+        self,
+        states: Iterable[State],
+        *,
+        streams: Iterable[int] | None = None,
+        simulations: int | None = None,
+        seconds: float | None = None,
     ) -> list[SearchResult]:
         """Searches each state with a tree of its own, in shared batches. The kept tree stays.
 
@@ -90,20 +149,68 @@ class MCTS:
         every search takes the next one.
         """
         with self._exclusive:
-            states = list(states)
+            states, budget = list(states), self._budget(simulations, seconds)
             streams = self._new_streams(len(states)) if streams is None else streams
             numbers = [whole("each stream", stream, 0, 2**64 - 1) for stream in streams]
             if len(numbers) != len(states):
                 raise ValueError(f"there are {len(states)} states but {len(numbers)} streams")
-            self._notice_new_weights()
-            searches = Searches(self._session, self._sampling, states, self._seed, numbers)
+            self._prepare()
+            searches = Searches(self._session, self._sampling, states, self._seed, numbers, budget)
             self._session.run(*searches.remaining())
             return searches.results()
 
     def set_evaluator(self, evaluator: Evaluator) -> None:
         """Drops the cache and the tree, but keeps the root's position."""
         with self._exclusive:
+            self._end_analysis()
             self._use(evaluator)
+
+    def _budget(self, simulations: int | None, seconds: float | None) -> Budget:
+        if simulations is None and seconds is None:
+            return Budget.of(self._config.simulations, self._config.seconds)
+        return Budget.of(simulations, seconds)
+
+    def _new_task(self, caller: str, state: State, budget: Budget) -> _core.SearchTask:
+        self._prepare()
+        if state is _KEPT_TREE:
+            core_root(self._game, self._root_state(caller))
+        else:
+            self._tree = self._session.tree_at(state, self._seed, *self._new_streams(1))
+            self._end_lease()
+        tree = self._kept_tree(caller)
+        tree.set_budget(*budget)
+        return _core.SearchTask(tree, keep_tree=True)
+
+    def _snapshots(
+        self, task: _core.SearchTask, every: float
+    ) -> Generator[SearchResult, None, None]:
+        try:
+            while self._analysis is task:
+                with self._exclusive:
+                    if self._session.go_on(until=time.monotonic() + every):
+                        self._end_analysis()
+                    fields = self._session.snapshot(0) if self._analysis else task.fields()
+                    root = self._root_state("analyse()")
+                if fields is not None:
+                    yield read_result(fields, root, self._sampling)
+        finally:
+            if self._analysis is task:
+                self._end_analysis()
+
+    def _prepare(self) -> None:
+        self._end_analysis()
+        self._session.stopping = False
+        self._notice_new_weights()
+
+    def _end_analysis(self) -> None:
+        if self._analysis is not None:
+            self._analysis = None
+            self._session.close()
+
+    def _end_lease(self) -> None:
+        if self._lease is not None:
+            self._lease.end()
+            self._lease = None
 
     def _use(self, evaluator: Evaluator) -> None:
         self._session = Session.configured(
@@ -111,6 +218,7 @@ class MCTS:
         )
         self._given = evaluator
         if self._tree is not None:
+            self._end_lease()
             self._tree.discard_tree()
             self._tree.configure(self._session.settings)
 
@@ -121,12 +229,16 @@ class MCTS:
             self._use(self._given)
             changed = self._session.refresh()
         if changed and self._tree is not None:
+            self._end_lease()
             self._tree.discard_tree()
 
-    def _root_state(self, method: str) -> State:
+    def _kept_tree(self, caller: str) -> _core.Search:
         if self._tree is None:
-            raise ValueError(f"{method}() has no tree to go on from: call search(state) first")
-        return user_state(self._game, self._tree.root_state())
+            raise ValueError(f"{caller} has no tree to go on from: call search(state) first")
+        return self._tree
+
+    def _root_state(self, caller: str) -> State:
+        return user_state(self._game, self._kept_tree(caller).root_state())
 
     def _new_streams(self, count: int) -> range:
         self._streams_used += count

@@ -2,11 +2,14 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
+
+from pymcts._support.advice import advice
+from pymcts.search.display import Move, MoveTable, assessment
 
 
 @dataclass(frozen=True)
@@ -21,7 +24,8 @@ class SearchStats:
     seconds: float
     nodes: int
     memory_bytes: int
-    stopped_by: Literal["simulations", "time", "memory", "proof"]
+    stopped_by: Literal["simulations", "time", "memory", "proof", "stop"] | None
+    """None in a snapshot of a search that goes on."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +43,38 @@ class SearchResult:
     proven: float | None
     principal_variation: list[int]
     stats: SearchStats
+    priors: NDArray[np.float64] = field(default_factory=lambda: np.zeros(0))
+    """[actions]: the evaluator's, without noise."""
+
+    def __repr__(self) -> str:
+        return f"<SearchResult: {self._table().title}>"
+
+    def __str__(self) -> str:
+        return self._table().text()
+
+    def _repr_html_(self) -> str:
+        return self._table().html()
+
+    def _table(self) -> MoveTable:
+        visits, priors = self.visits, self.priors if self.priors.size else np.zeros_like(self.q)
+        moves = [
+            Move(str(a), int(visits[a]), priors[a], self.q[a] if visits[a] or self.q[a] else None)
+            for a in np.lexsort((-priors, -visits, -self.policy))
+            if visits[a] or priors[a]
+        ]
+        verdict = assessment(self.value, self.proven)
+        title = f"action {self.action}, {verdict}, simulations {self.stats.simulations:,}"
+        return MoveTable(title, moves, heading="action")
+
+
+@dataclass(frozen=True)
+class Line:
+    """A move of the root, and the play that the search expects after it."""
+
+    actions: list[int]
+    visits: int
+    value: float
+    """The move's `q`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +108,8 @@ def warn_if_cut_off(episodes: Sequence[Episode]) -> None:
     if episodes and 10 * sum(episode.truncated for episode in episodes) >= len(episodes):
         warnings.warn(
             "a tenth or more of the self-play games were cut off at max_moves, so their results "
-            "are stand-ins. Raise max_moves, or give the game a rule that ends it",
+            f"are stand-ins. Raise {advice(python='max_moves', command='play.max_moves')}, or give "
+            "the game a rule that ends it",
             RuntimeWarning,
             stacklevel=1,  # so that Python shows it once
         )

@@ -1,6 +1,7 @@
 """The one way from Python into the engine. Python runs here once a batch."""
 
 import atexit
+import math
 import os
 import threading
 import time
@@ -14,10 +15,16 @@ from typing import Any, Self
 from numpy.typing import NDArray
 
 from pymcts import _core
-from pymcts.games import Game, State, core_game, core_root, value_size
+from pymcts.games import Game, State, core_game, core_root, require_observe, user_state, value_size
 from pymcts.search.audit import BatchAudit
 from pymcts.search.config import SearchConfig
-from pymcts.search.evaluators import Evaluator, NativeBackend, NetworkEvaluator, Observations
+from pymcts.search.evaluators import (
+    Evaluator,
+    NativeBackend,
+    NetworkEvaluator,
+    Observations,
+    StateEvaluator,
+)
 from pymcts.search.replies import ProbabilityWatch, read_batch, split_reply
 from pymcts.search.settings import (
     Resources,
@@ -38,8 +45,8 @@ _cancel: ContextVar[threading.Event | None] = ContextVar("cancel", default=None)
 class Session:
     """A game, an evaluator and a cache, which run one list of tasks after another.
 
-    `run` does the whole of a list. A caller that answers the batches itself has no evaluator, and
-    uses `start`, `take`, `give` and `close` in its place.
+    `run` does the whole of a list, as `start`, `go_on` and `close`. A caller that answers the
+    batches itself has no evaluator, and uses `take` and `give` in place of `go_on`.
     """
 
     def __init__(
@@ -60,13 +67,21 @@ class Session:
         """The settings of each new tree."""
         self.scheduling = _core.SchedulerSettings()
         """The scheduler's settings for the next list of tasks."""
+        self.config: SearchConfig | None = None
+        """Keeps a custom rule alive, which the engine holds weakly."""
+        self.stopping = False
+        """Set by `stop`. Until it is cleared, every list of tasks is stopped as it starts."""
         backend = None
         if isinstance(evaluator, NativeBackend):
             backend = evaluator._backend(self.core)
+        elif isinstance(evaluator, StateEvaluator) and not audit:
+            backend = _core.backends.State(self.core)
         elif isinstance(evaluator, NetworkEvaluator) and not audit:
             backend = evaluator._backend(game, self.core, canonical)
         self._backend = backend or _core.backends.Callback(self.core, canonical)
-        has_cache = cache_mb > 0 and self._backend.cacheable
+        # An audit's backend would cache by observation, which a StateEvaluator does not go by.
+        is_cacheable = self._backend.cacheable and not isinstance(evaluator, StateEvaluator)
+        has_cache = cache_mb > 0 and is_cacheable
         self._cache = _core.Cache(in_bytes(cache_mb)) if has_cache else None
         self._weights_version: int | None = None
         self._scheduler: _core.Scheduler | None = None
@@ -87,6 +102,11 @@ class Session:
             raise TypeError(f"config must be a SearchConfig, not {config!r}")
         canonical = is_canonical(config, evaluator)
         session = cls(game, evaluator, cache_mb=config.cache_mb, canonical=canonical, audit=audit)
+        session.config = config
+        if not isinstance(evaluator, NativeBackend | StateEvaluator):
+            require_observe(game)
+        if canonical and isinstance(evaluator, StateEvaluator):
+            raise ValueError("canonical evaluation is for observations, not for a StateEvaluator")
         if isinstance(evaluator, NetworkEvaluator) and (reason := evaluator._mismatch(game)):
             raise ValueError(reason)
         if canonical and not game.symmetries:
@@ -127,22 +147,34 @@ class Session:
         answer: Answer | None = None,
     ) -> None:
         """Runs every task to its end. `answer` takes the place of the evaluator."""
-        evaluator = self.evaluator
-        network = evaluator if isinstance(evaluator, NetworkEvaluator) else None
         try:
-            scheduler = self.start(tasks, on_finished, audit)
-            with network.using(self.scheduling.threads) if network else nullcontext():
-                while (observations := self.take()) is not None:
-                    if answer is not None:
-                        scheduler.give_probabilities(*answer(scheduler))
-                    else:
-                        assert callable(evaluator), "a native backend hands out no batch"
-                        logits, values = split_reply("the evaluator", evaluator(observations))
-                        self.give(logits, values)
-                        del logits, values  # which may be views of the observations
-                    del observations  # so that the scheduler may use that memory again
+            self.start(tasks, on_finished, audit)
+            self.go_on(answer=answer)
         finally:
             self.close()
+
+    def go_on(self, until: float = math.inf, answer: Answer | None = None) -> bool:
+        """Answers batches until that time on the monotonic clock. True if all tasks have ended."""
+        evaluator, scheduler = self.evaluator, self._scheduler
+        assert scheduler is not None
+        network = evaluator if isinstance(evaluator, NetworkEvaluator) else None
+        with network.using(self.scheduling.threads) if network else nullcontext():
+            while (observations := self.take(until)) is not None:
+                if answer is not None:
+                    scheduler.give_probabilities(*answer(scheduler))
+                else:
+                    self.give(*split_reply("the evaluator", self._evaluate(observations)))
+                del observations  # so that the scheduler may use that memory again
+                if time.monotonic() >= until:
+                    break
+        return scheduler.done()
+
+    def _evaluate(self, observations: Observations) -> Any:
+        if isinstance(self.evaluator, StateEvaluator):
+            assert self._scheduler is not None
+            return self.evaluator.fn([user_state(self.game, s) for s in self._scheduler.states()])
+        assert callable(self.evaluator), "a native backend hands out no batch"
+        return self.evaluator(observations)
 
     def start(
         self,
@@ -157,10 +189,12 @@ class Session:
         self._scheduler = _core.Scheduler(
             self.core, self._backend, self.scheduling, tasks, self._cache
         )
+        if self.stopping:
+            self._scheduler.stop()
         return self._scheduler
 
-    def take(self) -> Observations | None:
-        """The next batch, or None when every task has ended."""
+    def take(self, until: float = math.inf) -> Observations | None:
+        """The next batch; or None when every task has ended, or that time has come."""
         scheduler = self._scheduler
         assert scheduler is not None
         cancel = _cancel.get()
@@ -181,6 +215,8 @@ class Session:
                 return observations
             if warning := self._backend.take_warning():
                 self._warn(warning)
+            if time.monotonic() >= until:
+                break
         return None
 
     def give(self, logits: Any, values: Any) -> None:
@@ -209,6 +245,7 @@ class Session:
 
     def stop(self) -> None:
         """Ends the running searches within a batch. Any thread may call it."""
+        self.stopping = True
         if (scheduler := self._scheduler) is not None:
             scheduler.stop()
 

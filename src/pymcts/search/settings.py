@@ -4,12 +4,12 @@ import dataclasses
 import math
 import secrets
 from functools import singledispatch
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 from pymcts import _core
-from pymcts._support.arguments import flag, whole
+from pymcts._support.arguments import flag, real, whole
 from pymcts.games import CHANCE, Game, legal_action
-from pymcts.search.config import PUCT, UCT, Dirichlet, Gumbel, PlayConfig, SearchConfig
+from pymcts.search.config import PUCT, UCT, CustomRule, Dirichlet, Gumbel, PlayConfig, SearchConfig
 from pymcts.search.evaluators import Evaluator, NativeBackend, NetworkEvaluator, Rollout, Uniform
 
 _MAX_BATCH_BYTES = 2**31
@@ -33,6 +33,22 @@ def core_rule(rule: object) -> Any:
 core_rule.register(PUCT, lambda rule: fill(_core.Puct(), rule))
 core_rule.register(UCT, lambda rule: fill(_core.Uct(), rule))
 core_rule.register(Gumbel, lambda rule: fill(_core.Gumbel(), rule))
+core_rule.register(CustomRule, _core.Custom)
+
+
+class Budget(NamedTuple):
+    """Where one search ends, at the latest."""
+
+    simulations: int = _core.ENDLESS
+    seconds: float | None = None
+
+    @classmethod
+    def of(cls, simulations: int | None, seconds: float | None) -> Self:
+        """None sets no limit."""
+        return cls(
+            _core.ENDLESS if simulations is None else whole("simulations", simulations),
+            None if seconds is None else real("seconds", seconds, high=1e9, exclusive=True),
+        )
 
 
 def search_settings(
@@ -46,8 +62,8 @@ def search_settings(
 
     settings = _core.Settings()
     settings.rule = core_rule(config.rule)
-    settings.simulations = 2**31 - 1 if config.simulations is None else config.simulations
-    settings.seconds = config.seconds
+    settings.simulations, settings.seconds = Budget.of(config.simulations, config.seconds)
+    settings.transpositions = config.transpositions
     settings.memory_bytes = in_bytes(config.memory_mb)
     settings.leaves = config.leaves or (1 if self_play else None)
     settings.virtual_loss = config.virtual_loss
@@ -57,7 +73,7 @@ def search_settings(
     settings.temperature = float(samples) if config.temperature is None else config.temperature
     # Rollouts give equal priors, so a fixed order would favour the low actions.
     # The drop-ins' rules keep the order of their originals.
-    is_own_rule = isinstance(settings.rule, _core.Puct | _core.Uct | _core.Gumbel)
+    is_own_rule = isinstance(settings.rule, _core.Puct | _core.Uct | _core.Gumbel | _core.Custom)
     settings.shuffle = isinstance(evaluator, Rollout) and is_own_rule
     return settings
 
@@ -113,6 +129,7 @@ def scheduler_settings(
     accelerated = isinstance(evaluator, NetworkEvaluator) and evaluator.accelerated
     settings.threads = resources.threads or available_cores()
     settings.leaves = config.leaves or 1
+    settings.calls_back = isinstance(config.rule, CustomRule)
     if isinstance(evaluator, NativeBackend):
         usual_batch = evaluator._usual_batch(game)
     else:

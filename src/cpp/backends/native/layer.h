@@ -11,6 +11,13 @@ namespace pymcts::native {
 // Channels are padded with zeros to a multiple of this, the most floats in any processor's vector.
 inline constexpr int kPadding = 16;
 
+// How many tiles a convolution usually takes at a time: one block of the matrix product, so that a
+// small net's transformed tiles stay near the core.
+inline constexpr int kGroup = 12;
+
+constexpr int divide_up(int number, int divisor) { return (number + divisor - 1) / divisor; }
+constexpr int padded(int channels) { return divide_up(channels, kPadding) * kPadding; }
+
 template <class T>
 struct AlignedAllocator {
   using value_type = T;
@@ -90,6 +97,14 @@ struct Layer : LayerSpec {
   Floats transposed;  // [to.stride, from.stride], for the backward pass
   Floats bias;        // [to.stride]
 };
+
+struct Board {
+  int height;
+  int width;
+};
+
+// A layer that reads a tensor of the shape `from`, as yet without weights.
+Layer make_layer(const LayerSpec& spec, const Shape& from, Board board);
 
 // The tensors that a layer reads and writes, each with `rows` rows. `skip` may be null.
 struct Tensors {

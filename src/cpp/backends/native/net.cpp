@@ -28,12 +28,6 @@ using Kind = Layer::Kind;
 
 constexpr int kTaps = 9;  // of a 3 x 3 kernel
 
-// One block of the matrix product, so that a small net's transformed tiles stay near the core.
-constexpr int kGroup = 12;
-// Weights that outgrow the second-level cache are fetched less often with more tiles at a time.
-constexpr int kLargeGroup = 48;
-constexpr size_t kManyWeights = 64 * 64;  // at one point
-
 std::vector<std::pair<std::string, const Kernels*>> usable_kernels() {
   std::vector<std::pair<std::string, const Kernels*>> found;
 #ifdef PYMCTS_X86_KERNELS
@@ -46,100 +40,6 @@ std::vector<std::pair<std::string, const Kernels*>> usable_kernels() {
   found.emplace_back("portable", &portable::kKernels);
 #endif
   return found;
-}
-
-// --- From an architecture to layers ---
-
-int divide_up(int number, int divisor) { return (number + divisor - 1) / divisor; }
-
-template <class Size>
-Size padded(Size size) {
-  return (size + kPadding - 1) / kPadding * kPadding;
-}
-
-Shape shape(int cells, int channels) { return {cells, channels, padded(channels)}; }
-
-struct Board {
-  int height;
-  int width;
-
-  int cell(int y, int x) const {
-    return y < 0 || y >= height || x < 0 || x >= width ? -1 : y * width + x;
-  }
-};
-
-// Along each axis, the size of tile that covers the board with the fewest points.
-Tiling tile(Board board, int group) {
-  const auto best = [](int cells) {
-    return divide_up(cells, 3) * 5 < divide_up(cells, 4) * 6 ? 3 : 4;
-  };
-  Tiling tiling{best(board.height), best(board.width), 0, group, {}};
-  for (int top = 0; top < board.height; top += tiling.height) {
-    for (int left = 0; left < board.width; left += tiling.width, ++tiling.per_board) {
-      for (int y = top - 1; y <= top + tiling.height; ++y) {
-        for (int x = left - 1; x <= left + tiling.width; ++x) {
-          tiling.windows.push_back(board.cell(y, x));
-        }
-      }
-    }
-  }
-  return tiling;
-}
-
-void link_patches(Layer& layer, Board board) {
-  const int cells = board.height * board.width, size = layer.size;
-  layer.to = shape(cells, layer.from.channels / cells * size * size);
-  for (int cell = 0; cell < cells; ++cell) {
-    const int top = cell / board.width - size / 2, left = cell % board.width - size / 2;
-    for (int channel = 0; channel < layer.to.channels; ++channel) {
-      const int plane = channel / (size * size);
-      const int source = board.cell(top + channel / size % size, left + channel % size);
-      if (source < 0) continue;
-      layer.links.push_back({plane * cells + source, cell * layer.to.stride + channel});
-    }
-  }
-}
-
-// Each channel becomes `places` outputs. Cells beyond those wrap round.
-void link_flat(Layer& layer, int places) {
-  const Shape& from = layer.from;
-  layer.to = shape(1, from.channels * places);
-  for (int cell = 0; cell < from.cells; ++cell) {
-    for (int channel = 0; channel < from.channels; ++channel) {
-      layer.links.push_back({cell * from.stride + channel, channel * places + cell % places});
-    }
-  }
-}
-
-Layer make_layer(const LayerSpec& spec, const Shape& from, Board board) {
-  Layer layer;
-  static_cast<LayerSpec&>(layer) = spec;
-  layer.from = from;
-  switch (spec.kind) {
-    case Kind::kPatches:
-      link_patches(layer, board);
-      break;
-    case Kind::kLinear:
-    case Kind::kConvolution:
-      layer.to = shape(from.cells, spec.size);
-      break;
-    case Kind::kFlatten:
-    case Kind::kSquash:
-      link_flat(layer, from.cells);
-      break;
-    case Kind::kColumns:
-      link_flat(layer, board.width);
-      break;
-    case Kind::kMean:
-    case Kind::kMaximum:
-      layer.to = shape(1, from.channels);
-      break;
-  }
-  if (spec.kind == Kind::kConvolution) {
-    const bool is_large = static_cast<size_t>(from.stride) * layer.to.stride >= kManyWeights;
-    layer.tiling = tile(board, is_large ? kLargeGroup : kGroup);
-  }
-  return layer;
 }
 
 // --- Weights ---

@@ -16,7 +16,8 @@
 // Optional members:
 //
 //     void chance_outcomes(const State&, pymcts::Outcomes& out) const;
-//     uint64_t key(const State&) const;                // default: a hash of the state's bytes
+//     Key key(const State&) const;                     // an integer, or any trivially copyable
+//                                                      // type; default: the state itself
 //     std::vector<pymcts::Symmetry> symmetries() const;
 //     std::string render(const State&) const;
 //     std::string action_name(const State&, int action) const;

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
+#include <cstddef>
 #include <cstring>
 #include <functional>
 #include <map>
@@ -16,6 +18,21 @@
 
 namespace pymcts {
 namespace detail {
+
+// Padding holds whatever was in memory. Where the compiler cannot clear it, equal keys may look
+// different: that loses a transposition, but never joins two positions.
+template <class T>
+std::array<std::byte, sizeof(T)> bytes_without_padding(T value) {
+  static_assert(std::is_trivially_copyable_v<T>, "a key must be trivially copyable");
+#ifdef __has_builtin
+#if __has_builtin(__builtin_clear_padding)
+  __builtin_clear_padding(&value);
+#endif
+#endif
+  std::array<std::byte, sizeof(T)> bytes{};
+  std::memcpy(bytes.data(), &value, sizeof value);
+  return bytes;
+}
 
 // One configured game, and the table's entries as static functions over it.
 template <GameRules G>
@@ -38,6 +55,7 @@ class Exported {
     table.legal_actions = legal_actions;
     table.observe = observe;
     table.key = key;
+    table.has_same_key = has_same_key;
     table.rollout = roll_out;
     table.symmetry = symmetry;
     add_optional(table);
@@ -174,12 +192,26 @@ class Exported {
     of(game).observe(at(state), zeroed(out, self(game).observation_size_));
   }
 
-  static uint64_t key([[maybe_unused]] const void* game, const void* state) {
+  static auto whole_key([[maybe_unused]] const void* game, const void* state) {
     if constexpr (requires { &G::key; }) {
       return of(game).key(at(state));
     } else {
-      return hash_bytes(std::as_bytes(std::span(&at(state), 1)));
+      return at(state);
     }
+  }
+
+  static uint64_t key(const void* game, const void* state) {
+    const auto whole = whole_key(game, state);
+    if constexpr (requires { &G::key; } && std::convertible_to<decltype(whole), uint64_t>) {
+      return whole;
+    } else {
+      return hash_bytes(bytes_without_padding(whole));
+    }
+  }
+
+  static bool has_same_key(const void* game, const void* state, const void* other) {
+    return bytes_without_padding(whole_key(game, state)) ==
+           bytes_without_padding(whole_key(game, other));
   }
 
   static void roll_out(const void* game, const void* state, Random* random, Action* scratch,

@@ -8,7 +8,7 @@ namespace pymcts {
 
 // A new version only adds entries at the end of GameTable, so that older plug-ins keep working.
 // Nothing else in this file may change, nor may the numbers that Random draws.
-inline constexpr uint32_t kTableVersion = 2;
+inline constexpr uint32_t kTableVersion = 3;
 
 // What `arrive` returns, in place of a seat, when the game is over.
 inline constexpr int kTerminal = -2;
@@ -70,6 +70,9 @@ struct GameTable {
   void (*grid_spec)(const void* game, TextSink sink, GridInfo* info);
   void (*grid_cells)(const void* game, const void* state, TextSink sink, void* target);
   void (*action_cells)(const void* game, const void* state, int action, int32_t* from, int32_t* to);
+
+  // Since version 3: whether two states have equal keys, where `key` gives only their hashes.
+  bool (*has_same_key)(const void* game, const void* state, const void* other);
 };
 
 }  // namespace pymcts

@@ -16,6 +16,10 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 // Keeps logarithms and ratios of priors finite.
 double positive(float prior) { return std::max<double>(prior, 1e-30); }
 
+int64_t visits_since(std::span<const int64_t> before, const Edge* edge) {
+  return edge != nullptr ? edge->visits + edge->pending - before[edge->move] : 0;
+}
+
 }  // namespace
 
 // The paper's sigma(completed Q) at one node, less its maximum so that its exponential is safe.
@@ -60,14 +64,26 @@ class Gumbel::Sigma {
 
 void Gumbel::begin(Context& context, uint32_t simulations, bool noisy) {
   const Node& root = context.tree[context.root];
-  simulations_ = simulations;
+  is_endless_ = simulations == kEndless;
+  // The shortest pass that has a visit for each move in every phase.
+  const auto moves = static_cast<uint32_t>(std::min<int>(considered, root.num_moves));
+  simulations_ =
+      is_endless_ ? moves * std::max<uint32_t>(std::bit_width(moves - 1), 1) : simulations;
   logits_.resize(root.num_moves);
   for (int move = 0; move < root.num_moves; ++move) {
     logits_[move] = std::log(positive(context.tree.prior(root, move))) +
                     (noisy ? draw_gumbel(context.random) : 0);
   }
-  inherited_.assign(root.num_moves, 0);
-  for (const Edge& edge : context.tree.edges(root)) inherited_[edge.move] = edge.visits;
+  begin_pass(context);
+  inherited_ = before_pass_;
+}
+
+void Gumbel::begin_pass(const Context& context) {
+  const Node& root = context.tree[context.root];
+  before_pass_.assign(root.num_moves, 0);
+  for (const Edge& edge : context.tree.edges(root)) {
+    before_pass_[edge.move] = edge.visits + edge.pending;
+  }
 }
 
 int Gumbel::select(Context& context, Index index) {
@@ -89,18 +105,23 @@ uint32_t Gumbel::scheduled_visits(uint32_t simulation, int num_moves) const {
   return visits + simulation / survivors;
 }
 
-int Gumbel::select_at_root(Context& context, Node& root) const {
+int Gumbel::select_at_root(Context& context, Node& root) {
   const std::span<const Edge> edges = context.tree.edges(root);
-  uint32_t simulation = 0;
-  for (const Edge& edge : edges) simulation += new_visits(edge);
-  const int64_t target = scheduled_visits(simulation, root.num_moves);
+  int64_t simulation = 0;
+  for (const Edge& edge : edges) simulation += visits_since(before_pass_, &edge);
+  if (is_endless_ && simulation >= simulations_) {
+    begin_pass(context);
+    simulation = 0;
+  }
+  // A pass may have begun while descents that had collided were still marked.
+  const int64_t target = scheduled_visits(std::max<int64_t>(simulation, 0), root.num_moves);
   const Sigma sigma(*this, context, root);
 
   // The best move on schedule. Proofs can leave none, so the nearest to schedule comes next.
   std::tuple best(std::numeric_limits<int64_t>::min(), -kInfinity);
   int chosen = 0;
   const auto offer = [&](int move, const Edge* edge) {
-    const int64_t visits = edge != nullptr ? new_visits(*edge) : 0;
+    const int64_t visits = visits_since(before_pass_, edge);
     const std::tuple rank(-std::abs(visits - target), logits_[move] + sigma(edge));
     if (rank > best) std::tie(best, chosen) = std::tuple(rank, move);
   };
@@ -141,10 +162,31 @@ int Gumbel::select_below_root(Context& context, Node& node) {
   return chosen >= 0 ? chosen : context.tree.try_move(node, node.next_move);
 }
 
+// The best of the moves that survived halving, which are those with the most visits. An endless
+// search may stop anywhere in a pass, so there half as many will do.
+int Gumbel::best_move(const Context& context, const Sigma& sigma) const {
+  const Node& root = context.tree[context.root];
+  int64_t most = 0;
+  for (const Edge& edge : context.tree.edges(root)) {
+    if (!context.lost(edge)) most = std::max(most, visits_since(inherited_, &edge));
+  }
+  const int64_t enough = is_endless_ ? (most + 1) / 2 : most;
+  int best = -1;
+  double best_score = -kInfinity;
+  for (int move = 0; move < root.num_moves; ++move) {
+    const Edge* edge = context.tree.find_edge(root, move);
+    if ((edge != nullptr && context.lost(*edge)) || visits_since(inherited_, edge) < enough)
+      continue;
+    const double score = logits_[move] + sigma(edge);
+    if (score > best_score) std::tie(best, best_score) = std::tuple(move, score);
+  }
+  return best;
+}
+
 void Gumbel::summarise_root(const Context& context, RootSummary& summary) const {
   const Node& root = context.tree[context.root];
   const Sigma sigma(*this, context, root);
-  std::tuple best(0U, -kInfinity);
+  summary.best = best_move(context, sigma);
   double total = 0, value = 0;
   for (int move = 0; move < root.num_moves; ++move) {
     const Edge* edge = context.tree.find_edge(root, move);
@@ -154,8 +196,6 @@ void Gumbel::summarise_root(const Context& context, RootSummary& summary) const 
     summary.policy[move] = weight;
     total += weight;
     value += weight * sigma.completed_q(edge);
-    const std::tuple rank(edge != nullptr ? new_visits(*edge) : 0, logits_[move] + sigma(edge));
-    if (rank > best) std::tie(best, summary.best) = std::tuple(rank, move);
   }
   // The mean over visits would count the poor moves that halving has to sample.
   if (total > 0) summary.value = value / total;

@@ -9,6 +9,8 @@ namespace pymcts {
 
 // Danihelka et al., "Policy improvement by planning with Gumbel" (2022): sequential halving over
 // sampled moves at the root, and below it visits that track the improved policy.
+//
+// Halving needs a budget to divide. Without one, it runs in short passes, each from all the moves.
 class Gumbel : public Rule {
  public:
   static constexpr RuleTraits kTraits{.dirichlet_noise = false};
@@ -25,17 +27,18 @@ class Gumbel : public Rule {
  private:
   class Sigma;
 
-  int select_at_root(Context& context, Node& root) const;
+  void begin_pass(const Context& context);
+  int select_at_root(Context& context, Node& root);
   int select_below_root(Context& context, Node& node);
   uint32_t scheduled_visits(uint32_t simulation, int num_moves) const;
-  uint32_t new_visits(const Edge& edge) const {
-    return edge.visits + edge.pending - inherited_[edge.move];
-  }
+  int best_move(const Context& context, const Sigma& sigma) const;
 
-  uint32_t simulations_ = 0;
-  std::vector<double> logits_;       // per root move, with its Gumbel noise
-  std::vector<uint32_t> inherited_;  // per root move: visits from before this search
-  std::vector<double> weights_;      // scratch, per edge
+  bool is_endless_ = false;
+  uint32_t simulations_ = 0;          // in a pass
+  std::vector<double> logits_;        // per root move, with its Gumbel noise
+  std::vector<int64_t> inherited_;    // per root move: visits from before this search
+  std::vector<int64_t> before_pass_;  // likewise, from before this pass
+  std::vector<double> weights_;       // scratch, per edge
 };
 
 }  // namespace pymcts

@@ -10,6 +10,9 @@
 
 namespace pymcts {
 
+// The budget of a search that something else will end.
+inline constexpr uint32_t kEndless = (1U << 31) - 1;
+
 // Maps returns from a game's own units to -1 .. 1.
 struct Scale {
   double middle = 0;
@@ -68,8 +71,11 @@ struct RuleTraits {
   bool dirichlet_noise = true;
   // Priors that come as probabilities are kept in double precision too.
   bool exact_priors = false;
-  // Positions with equal keys share a node, and a new root keeps them all. For two players with
-  // zero sum, without the solver. A position that repeats on one path is worth 0 there.
+  // A wide node lists all its moves at once, and not a sample first.
+  bool needs_every_move = false;
+  // As in alpha-zero-general, positions with equal keys share a node, edges keep running means, and
+  // a new root keeps all nodes. For two players with zero sum, without the solver. A position that
+  // repeats on one path is worth 0 there.
   bool shares_positions = false;
   // Any proof of the root ends the search, though a quicker win may exist.
   bool ends_at_first_proof = false;

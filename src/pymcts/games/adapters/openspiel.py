@@ -149,6 +149,16 @@ class OpenSpielGame(Game):
         action = self._legal(position, action)
         return str(position.state.action_to_string(position.state.current_player(), action))
 
+    def other_names(self, position: _Position) -> dict[str, int]:
+        """Further ways to type the legal moves: in chess, e2e4 beside OpenSpiel's e4."""
+        import pyspiel
+
+        state = self._own(position).state
+        if not isinstance(state, pyspiel.ChessState) or state.is_chance_node():
+            return {}
+        board = state.board()
+        return {pyspiel.chess.action_to_move(a, board).to_lan(): a for a in state.legal_actions()}
+
     def _legal(self, position: _Position, action: int) -> int:
         """OpenSpiel trusts an action, even only to name it, and may crash on a false one."""
         if type(action) is int and action in self._own(position).moves():

@@ -1,8 +1,6 @@
 """Games written in a Python file of the user's."""
 
-import hashlib
 import inspect
-import sys
 from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
@@ -36,32 +34,6 @@ def _arguments(game_class: type[Game], options: dict[str, str]) -> dict[str, obj
         elif type(parameter.default) in (bool, int, float) and isinstance(arguments.get(name), str):
             raise ValueError(f"{name} must be like {parameter.default}, not {options[name]!r}")
     return arguments
-
-
-def module_name(path: Path, source: bytes) -> str:
-    """A name that shadows no other module, and that changes with every edit."""
-    return f"pymcts_game_{hashlib.sha256(bytes(path.resolve()) + source).hexdigest()[:16]}"
-
-
-def run_file(path: Path, source: bytes, name: str) -> ModuleType:
-    """Runs `source` as the module `name`, unless this process has done so before."""
-    if name in sys.modules:
-        return sys.modules[name]
-    try:
-        # Not through the import system, whose cache misses an edit made within the same second.
-        code = compile(source, path, "exec")
-    except (SyntaxError, ValueError) as error:
-        raise GameError(f"{path} is not valid Python: {error}") from error
-    module = sys.modules[name] = ModuleType(name)
-    module.__file__ = str(path)
-    if str(path.parent) not in sys.path:
-        sys.path.append(str(path.parent))  # so that the file can import its neighbours
-    try:
-        exec(code, vars(module))
-    except BaseException:
-        del sys.modules[name]
-        raise
-    return module
 
 
 def _find_class(module: ModuleType, class_name: str, path: Path) -> type[Game]:
