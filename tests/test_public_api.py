@@ -22,6 +22,7 @@ PROTOCOLS = {"__call__", "__enter__", "__getitem__", "__iter__", "__len__", "__n
 RESULTS = {
     *("CheckReport", "Episode", "SearchResult", "SearchStats", "Stepper", "Window", "Status"),
     *("GameRecord", "Match", "Standing", "Tournament", "Log", "Seat", "Solution"),
+    *("Batch", "Line", "Node"),
 }
 
 
@@ -110,6 +111,8 @@ def settings(prefix, table):
 
 
 def tables_in(annotation):
+    if annotation is pymcts.CustomRule:  # which no run can store
+        return []
     if hasattr(annotation, "model_fields") or dataclasses.is_dataclass(annotation):
         return [annotation]
     return [table for each in typing.get_args(annotation) for table in tables_in(each)]

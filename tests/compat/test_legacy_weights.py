@@ -227,7 +227,7 @@ def with_weight(name, weight):
         (lambda net: b"\x80\2Nr\xff\xff\xff\x7f.", "short list"),  # asks for a memo of 32 GB
         (lambda net: b"\x80\2N" + b"\x85" * 100_000 + b".", "short list"),
         (lambda net: torch_file({"state_dict": net.state_dict()}), "no bare state dict"),
-        (lambda net: torch_file({"weight": torch.ones(1)}), "no net of"),
+        (lambda net: torch_file({"weight": torch.ones(1)}), "its owner's architecture"),
         (with_weight("conv1.bias", torch.full([32], torch.nan)), "not finite"),
         (with_weight("conv1.bias", torch.ones(1).expand(1 << 40)), "larger than the file"),
         (with_weight("act_fc1.bias", torch.ones(35)), "no square board"),

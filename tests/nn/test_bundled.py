@@ -21,4 +21,4 @@ def test_a_bundled_model_is_small_and_beats_a_far_longer_rollout_search(model, s
 def test_the_connect_four_model_seldom_errs_without_search(shared_data):
     mcts = pymcts.MCTS(solved_positions.GAME, pymcts.load_model("connect4"), pymcts.SearchConfig(0))
     sets = [solved_positions.read_set(path, 5) for path in (shared_data / "connect4").glob("*.tsv")]
-    assert sum(solved_positions.error_rate(mcts, *each) for each in sets) / len(sets) < 0.12
+    assert sum(solved_positions.error_rate(mcts, *each) for each in sets) / len(sets) < 0.065

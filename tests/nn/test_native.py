@@ -261,6 +261,24 @@ def test_a_changed_net_is_refused_and_runs_in_torch(change):
     assert_agrees(make_evaluator(None, model, CONNECT4), model, random_positions(CONNECT4, 8))
 
 
+def test_a_hook_on_all_modules_keeps_a_net_in_torch():
+    def flatten_linear_layers(layer, _, output):
+        return output * 0 + 0.5 if isinstance(layer, nn.Linear) else None
+
+    model = random_model(CONNECT4)
+    with nn.modules.module.register_module_forward_hook(flatten_linear_layers):
+        assert_agrees(make_evaluator(None, model, CONNECT4), model, random_positions(CONNECT4, 8))
+
+
+def test_batch_norm_is_folded_in_float32_whatever_the_weights_are():
+    model = random_model(CONNECT4).bfloat16()
+    evaluator = NativeEvaluator(model, CONNECT4)
+    positions = random_positions(CONNECT4, 8)
+    logits, _ = evaluator(positions)
+    exact, _ = model.float()(torch.from_numpy(positions))
+    np.testing.assert_allclose(logits, exact.detach(), atol=1e-4)
+
+
 def test_a_search_follows_a_bare_module_that_outgrows_the_runtime():
     model, start = random_model(CONNECT4), CONNECT4.initial_state()
     bare, chosen = (

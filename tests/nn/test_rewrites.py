@@ -123,8 +123,9 @@ def test_a_rewrite_is_kept_wherever_it_is_exact(unit):
 
 
 def test_a_bundled_model_keeps_both_rewrites_through_self_play():
-    evaluator = TorchEvaluator(pymcts.load_model("connect4"))
-    pymcts.self_play(GAME, evaluator, pymcts.SearchConfig(2), games=16, threads=1, seed=0)
+    evaluator = TorchEvaluator(pymcts.load_model("gomoku8"))
+    game = pymcts.make_game("gomoku:size=8")
+    pymcts.self_play(game, evaluator, pymcts.SearchConfig(2), games=16, threads=1, seed=0)
     layers = list(evaluator._net.modules())
     assert {isinstance(x, nn.Identity) for x in layers if isinstance(x, nn.BatchNorm2d)} == {True}
     first = next(layer for layer in layers if isinstance(layer, nn.Conv2d))

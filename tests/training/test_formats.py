@@ -11,12 +11,14 @@ import torch
 from pymcts import FileError, load_model, make_game, train
 from pymcts._support.settings import merge, read_toml
 from pymcts.nn.storage import container
-from pymcts.nn.storage.container import TensorFile
+from pymcts.nn.storage.container import TensorFile, prefixed
 from pymcts.runs.metrics import read_metrics
 from pymcts.training import recipes
 from pymcts.training.config import TrainConfig
 from pymcts.training.folder import TrainingFolder
-from pymcts.training.trainer import Trainer, new_learner
+from pymcts.training.launch import new_learner
+from pymcts.training.trainer import Trainer
+from pymcts.training.warm_start import WarmStart
 from pymcts.training.workers import InProcess
 from pymcts.training.workers.jobs import WorkerSetup
 
@@ -43,21 +45,22 @@ def test_its_checkpoint_is_restored_whole(run):
     folder = TrainingFolder(run)
     config = TrainConfig.from_tables(read_toml(folder.config))
     setup = WorkerSetup(make_game("tictactoe"), 1, "cpu")
-    trainer = Trainer(
-        setup.game, config, folder, new_learner(setup, config, None), InProcess(setup)
-    )
+    learner = new_learner(setup, config, None)
+    trainer = Trainer(setup, config, folder, learner, InProcess(setup), WarmStart())
     trainer.save_checkpoint()
     stored, again = TrainingFolder(RUN).checkpoints.load(1), folder.checkpoints.load(1)
     assert (trainer.counters.games, trainer.window.size) == (2, 14)
     stored.info["model"]["net"]["batch_norm"] = True  # as every net of release 0.1 had
-    assert again.info == stored.info
-    torch.testing.assert_close(again.tensors, stored.tensors, rtol=0, atol=0)
+    curve_start = {"iteration": 1, "seconds": trainer.counters.seconds, "rating": None}
+    assert again.info == stored.info | {"rated": [curve_start]}
+    tensors = stored.tensors | prefixed("rated0", stored.group("model"))
+    torch.testing.assert_close(again.tensors, tensors, rtol=0, atol=0)
 
 
 def test_its_replay_holds_legal_policies_and_the_iterations_metrics():
     samples, figures = TrainingFolder(RUN).load_samples(1, "")
     shapes = [(14, 2, 3, 3), (14, 9), (14, 9), (14, 1), (14,)]
-    assert [tuple(column.shape) for column in samples] == shapes
+    assert [tuple(column.shape) for column in samples.columns().values()] == shapes
     assert torch.equal(samples.legal, samples.observations.sum(1).flatten(1) == 0)
     assert (samples.policies * samples.legal).sum(1).tolist() == pytest.approx([1] * 14)
     (row,) = read_metrics(RUN / "metrics.csv")
@@ -75,6 +78,8 @@ def test_it_resumes_with_its_replay_and_its_own_settings(run, monkeypatch, caplo
     assert second["window"] == first["new_samples"] + second["new_samples"]
     assert list(second) == list(first)
     added = {"net.batch_norm": True, "play.value_trace": 0.0, "search.rule.caution": 0.0}
+    added["search.transpositions"] = False
+    added["evaluation.rating_share"] = 0.05  # which only measures
     assert read_toml(run / "config.toml") == merge(read_toml(RUN / "config.toml"), added)
     assert not caplog.text
 

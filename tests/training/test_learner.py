@@ -34,7 +34,14 @@ def winning_on(cell, rows=1):
     planes, policies = torch.zeros(rows, 2, 3, 3), torch.zeros(rows, 9)
     planes[:, 0, 0, 1] = policies[:, cell] = 1
     legal = planes[:, 0].flatten(1) == 0
-    return Samples(planes, legal, policies, torch.zeros(rows, 1), torch.ones(rows).long())
+    return Samples(
+        planes,
+        legal,
+        policies,
+        torch.zeros(rows, 1),
+        torch.ones(rows).long(),
+        *torch.empty(3, rows, 0),
+    )
 
 
 def learner_of(net, name="adamw", augmentation=None):

@@ -19,7 +19,14 @@ def table(*rows):
     position, iteration, value, share = torch.tensor(rows, dtype=torch.float32).T
     legal = torch.ones(len(rows), 2, dtype=torch.bool)
     policies = torch.stack([share, 1 - share], 1)
-    return Samples(position[:, None], legal, policies, value[:, None], iteration.long())
+    return Samples(
+        position[:, None],
+        legal,
+        policies,
+        value[:, None],
+        iteration.long(),
+        *torch.empty(3, len(value), 0),
+    )
 
 
 @pytest.fixture(scope="module")
@@ -34,7 +41,7 @@ def episodes():
 def test_three_ways_to_merge(how, value, share):
     window = table((7, 1, 1, 0), (3, 1, -1, 1), (7, 2, 0.5, 0.2), (7, 2, -1, 1), (7, 2, 0.5, 0.6))
     merged = window.merged(how)
-    found = {int(x): (float(v), float(p[0])) for x, _, p, v, _ in zip(*merged, strict=True)}
+    found = {int(x): (float(v), float(p[0])) for x, _, p, v, *_ in zip(*merged, strict=True)}
     assert merged.size == 2
     assert found == {3: (-1, 1), 7: pytest.approx((value, share))}
 

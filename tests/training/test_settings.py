@@ -278,6 +278,7 @@ def test_a_recipe_grows_with_the_cores_unless_its_sizes_were_chosen(tmp_path):
     games, rows = sizes(threads=1)
     assert sizes(threads=7) == (games, rows)
     assert sizes(threads=64) == (16 * games, 16 * rows)
-    assert sizes(threads=64, self_play={"games": 5}) == (5, 16 * rows)
+    assert sizes(threads=64, self_play={"games": 5}) == (5, rows)
+    assert sizes(threads=64, optimizer={"batch_size": 50}) == (games, 50)
     assert sizes(threads=64, data={"window_samples": 300}) == (games, rows)
     assert sizes("slap", threads=64) == sizes("slap", threads=1)

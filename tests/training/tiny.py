@@ -21,6 +21,7 @@ TINY = {
     "optimizer.batch_size": 16,
     "optimizer.steps": 3,
     "evaluation.games": 4,
+    "evaluation.rating_share": 0,
 }
 
 

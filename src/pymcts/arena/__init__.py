@@ -1,9 +1,11 @@
 """Players, matches and ratings.
 
-players.py says who plays, and playthrough.py holds one game under way. referee.py plays a match,
-and match.py holds its result. tournament.py plays a round robin. ratings.py has the statistics.
+players.py says who plays, playthrough.py holds one game under way, and live.py gets the players'
+moves in many. referee.py plays a match, and match.py holds its result. tournament.py plays a round
+robin, and solo.py a game for one. ratings.py has the statistics.
 """
 
+from pymcts.arena.live import PlayerError
 from pymcts.arena.match import SPRT, GameRecord, Match, load_matches, save_matches
 from pymcts.arena.players import Player, make_player
 from pymcts.arena.referee import Interrupted, play_match
@@ -11,9 +13,13 @@ from pymcts.arena.tournament import Standing, Tournament, round_robin
 
 # isort: split
 # The inside interface: for the other packages of pymcts, and not public.
-from pymcts.arena.players import default_player, game_for
-from pymcts.arena.playthrough import Playthrough, draw_opening
-from pymcts.arena.referee import MOST_MOVES, games_per_opening, is_forfeit
+from pymcts.arena.live import CUT_OFF_WARNING, is_forfeit, move_without_search
+from pymcts.arena.match import opening_scores
+from pymcts.arena.players import default_player, game_for, names_code
+from pymcts.arena.playthrough import Playthrough, default_opening_moves, draw_opening
+from pymcts.arena.ratings import elo, score_interval
+from pymcts.arena.referee import MOST_MOVES, games_per_opening
+from pymcts.arena.solo import mean_return, play_alone, return_interval
 
 __all__ = [
     "SPRT",
@@ -21,6 +27,7 @@ __all__ = [
     "Interrupted",
     "Match",
     "Player",
+    "PlayerError",
     "Standing",
     "Tournament",
     "load_matches",

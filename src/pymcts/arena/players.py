@@ -1,31 +1,53 @@
 """Who plays, and the strings that name them."""
 
+import os
 import re
-from dataclasses import dataclass, field, replace
-from typing import Any
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import Any, NamedTuple, get_args
 
 from pymcts import _core
+from pymcts._support.code import load_callable
 from pymcts._support.files import BUNDLED
 from pymcts.errors import FileError
-from pymcts.games import Game, NativeGame, as_seen_by, spec_of
-from pymcts.search import PUCT, UCT, Rollout, SearchConfig, core_rule
+from pymcts.games import Game, NativeGame, State, as_seen_by, spec_of
+from pymcts.search import (
+    PUCT,
+    RULES,
+    UCT,
+    NetworkEvaluator,
+    Rollout,
+    SearchConfig,
+    core_rule,
+)
 
 _PLAYOUTS = 1000
 _MODEL_SIMULATIONS = 400
+_SEARCH_OPTIONS = "rule", "c", "transpositions"
+_MODEL_OPTIONS = "net", *_SEARCH_OPTIONS, "runtime", "device"
+_BEFORE_OPTION = re.compile(r",\s*(?=\w+=)")
+_BUDGET = r"(?::(?:([0-9]{1,18})|([0-9]*\.?[0-9]+)s))?"
 
 
 @dataclass(frozen=True)
 class Player:
     name: str
     evaluator: Any = field(default=None, repr=False)
-    """Anything that `MCTS` takes. With None, every move is drawn at random."""
+    """Anything that `MCTS` takes. With None, the moves come from `choose`, or at random."""
     config: SearchConfig = field(default_factory=SearchConfig)
+    _: KW_ONLY
+    choose: Callable[[State], int] | None = field(default=None, repr=False)
+    """From a state to an action. It is asked about several games in turn."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str):
             raise TypeError(f"a player's name must be a string, not {type(self.name).__name__}")
         if not isinstance(self.config, SearchConfig):
             raise TypeError(f"config must be a SearchConfig, not {self.config!r}")
+        if not (self.choose is None or callable(self.choose)):
+            raise TypeError(f"choose must be a function of a state, not {self.choose!r}")
+        if self.choose is not None and self.evaluator is not None:
+            raise ValueError("a player has an evaluator or chooses by a function, but not both")
 
 
 @dataclass(frozen=True)
@@ -48,31 +70,67 @@ def pure_config(playouts: int) -> SearchConfig:
 
 
 def make_player(spec: str, game: Game) -> Player:
-    """`random`, `uct:1000`, `pure:1000`, or a model with an optional budget: `runs/c4:400`."""
+    """`random`, `uct:1000`, `pure:1000`, `python:bot.py:choose`, or a model: `runs/c4`.
+
+    A budget and options may follow, as in `runs/c4:400` or `runs/c4:0.5s,rule=gumbel`.
+    """
     if not isinstance(spec, str):
         raise TypeError(f"a player is a Player or a string such as 'uct:1000', not {spec!r}")
     if not isinstance(game, Game):
         raise TypeError(f"game must be a pymcts.Game, as from make_game, not {game!r}")
-    name, budget = _parse(spec)
-    if name == "random":
+    if spec.startswith("python:"):
+        function = load_callable(spec.removeprefix("python:"), "python:bot.py:choose")
+        return Player(spec, choose=function)
+    parts = _parse(spec)
+    if parts.name == "random":
         return Player(spec)
-    if name in ("uct", "pure"):
-        playouts = _PLAYOUTS if budget is None else budget
-        config = pure_config(playouts) if name == "pure" else SearchConfig(playouts, rule=UCT())
-        return Player(spec, Rollout(), config)
+    if parts.name == "uct":
+        return Player(spec, Rollout(), parts.applied_to(SearchConfig(_PLAYOUTS, rule=UCT())))
+    if parts.name == "pure":
+        config = parts.applied_to(pure_config(_PLAYOUTS))
+        return Player(
+            spec, Rollout(), config if parts.simulations is None else pure_config(parts.simulations)
+        )
+    config = parts.applied_to(SearchConfig(_MODEL_SIMULATIONS))
+    return Player(spec, _load_evaluator(parts.name, parts.options, game), config)
 
-    from pymcts.nn import find_model, load_model
 
-    config = SearchConfig(_MODEL_SIMULATIONS if budget is None else budget)
+def names_code(spec: str) -> bool:
+    """Whether making this player would run a Python file."""
+    return spec.startswith("python:") or "net" in _parse(spec).options
+
+
+def _load_evaluator(name: str, options: dict[str, str], game: Game) -> Any:
+    from pymcts import nn
+
+    runtime: Any = options.get("runtime")
+    if runtime not in (None, *get_args(nn.Runtime)):
+        raise ValueError(f"runtime must be one of {', '.join(get_args(nn.Runtime))}: {runtime!r}")
     try:
-        find_model(name)
+        path = nn.find_model(name)
     except FileError as error:
-        raise FileError(f"{error}; the other players are random, uct:N and pure:N") from None
-    model = load_model(name)
-    player = Player(spec, model, config)
-    if reason := model.spec.mismatch(game_for(player, game)):
+        if re.search(r":[0-9.]+\w*$", name):
+            raise FileError(f"{error}; a budget is a whole number or a time, as in 0.5s") from None
+        others = "random, uct:N, pure:N and python:FILE.py:FUNCTION"
+        raise FileError(f"{error}; the other players are {others}") from None
+    model: Any
+    if path.suffix.lower() == ".onnx":
+        if unusable := options.keys() - _SEARCH_OPTIONS:
+            raise ValueError(f"an ONNX file runs as it is, so it takes no {min(unusable)}")
+        model = nn.OnnxFile(path)
+    elif "net" in options:
+        model = nn.load_model(name, module=nn.make_net(options["net"], game), game=game)
+    else:
+        model = nn.load_model(name)
+    spec, seen = _spec_of(model), game_for(Player(name, model), game)
+    if reason := spec and spec.mismatch(seen):
         raise FileError(f"{name}: {reason}")
-    return player
+    if "device" in options and runtime not in (None, "torch", "half"):
+        raise ValueError(f"the runtime {runtime} is for the CPU alone, so it takes no device")
+    if runtime or "device" in options:
+        device = nn.choose_device(options["device"]) if "device" in options else None
+        return nn.make_evaluator(runtime, model, seen, device)
+    return model
 
 
 def default_player(game: Game) -> Player:
@@ -86,12 +144,16 @@ def default_player(game: Game) -> Player:
 
 def game_for(player: Player, game: Game) -> Game:
     """The game to search: the same, but with the input planes that a model was trained on."""
-    trained_on = getattr(getattr(player.evaluator, "spec", None), "game", None)
+    trained_on = getattr(_spec_of(player.evaluator), "game", None)
     return as_seen_by(game, trained_on) if isinstance(trained_on, str) else game
 
 
 def as_player(player: Player | str, game: Game) -> Player:
     return player if isinstance(player, Player) else make_player(player, game)
+
+
+def _spec_of(evaluator: Any) -> Any:
+    return getattr(evaluator, "_spec" if isinstance(evaluator, NetworkEvaluator) else "spec", None)
 
 
 def _bundled_name(game: Game) -> str | None:
@@ -104,14 +166,60 @@ def _bundled_name(game: Game) -> str | None:
     return spec.name + spec.options.get("size", "") if is_standard else None
 
 
-def _parse(spec: str) -> tuple[str, int | None]:
-    """A model's path may hold colons, so only digits after the last one are a budget."""
-    found = re.fullmatch(r"(.+):([0-9]{1,18})", spec)
-    name, budget = (found[1], int(found[2])) if found else (spec, None)
-    if not name.strip() or not name.isprintable():
+class _Parts(NamedTuple):
+    name: str
+    simulations: int | None
+    seconds: float | None
+    options: dict[str, str]
+
+    def applied_to(self, config: SearchConfig) -> SearchConfig:
+        if self.simulations is not None or self.seconds is not None:
+            config = replace(config, simulations=self.simulations, seconds=self.seconds)
+        if (rule := self.options.get("rule")) is not None:
+            if rule.lower() not in RULES:
+                raise ValueError(f"rule must be one of {', '.join(RULES)}, not {rule!r}")
+            config = replace(config, rule=RULES[rule.lower()])
+        if (c := self.options.get("c")) is not None:
+            if not isinstance(config.rule, PUCT | UCT):
+                raise ValueError("only the rules puct and uct have a c")
+            if not re.fullmatch(r"[0-9]*\.?[0-9]+", c):
+                raise ValueError(f"c must be a number such as 1.5, not {c!r}")
+            config = replace(config, rule=replace(config.rule, c=float(c)))
+        if (shares := self.options.get("transpositions")) is not None:
+            if shares.lower() not in ("true", "false"):
+                raise ValueError(f"transpositions must be true or false, not {shares!r}")
+            config = replace(config, transpositions=shares.lower() == "true")
+        return config
+
+
+def _parse(spec: str) -> _Parts:
+    """A model's path may hold colons and commas, so one that exists is not split into options."""
+    if not spec.strip() or not spec.isprintable():
         raise ValueError(f"{spec!r} names no player")
-    if spec.startswith("random:"):
+    cuts = [found.start() for found in _BEFORE_OPTION.finditer(spec)] + [len(spec)]
+    paths = [cut for cut in cuts if cut and os.path.exists(_split_budget(spec[:cut])[0])]  # noqa: PTH110
+    head = spec[: max(paths, default=cuts[0])]
+    _, *items = _BEFORE_OPTION.split(spec[len(head) :])
+    name, simulations, seconds = _split_budget(head)
+    if spec.startswith(("random:", "random,")):
         raise ValueError(f"{spec!r}: the random player does not search, so it takes no budget")
     if name.startswith(("uct:", "pure:")):
-        raise ValueError(f"{spec!r}: the budget must be a whole number, as in uct:1000")
-    return name, budget
+        raise ValueError(
+            f"{spec!r}: the budget must be a whole number or a time, as in uct:1000 or uct:0.5s"
+        )
+    known = {"uct": _SEARCH_OPTIONS, "pure": ()}.get(name, _MODEL_OPTIONS)
+    options: dict[str, str] = {}
+    for key, _, value in (item.partition("=") for item in items):
+        if key not in known:
+            raise ValueError(f"{name} has no option {key}; it takes {', '.join(known) or 'none'}")
+        if key in options:
+            raise ValueError(f"the option {key} is given twice")
+        options[key] = value.strip()
+    return _Parts(name, simulations, seconds, options)
+
+
+def _split_budget(text: str) -> tuple[str, int | None, float | None]:
+    found = re.fullmatch(f"(.+?){_BUDGET}", text)
+    if not found:
+        raise ValueError("a player's name must come before its options")
+    return found[1], int(found[2]) if found[2] else None, float(found[3]) if found[3] else None

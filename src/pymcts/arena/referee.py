@@ -1,22 +1,29 @@
 """Plays a match: many games at once, so that each player searches all its positions in one call."""
 
 import random
-import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import TypeAlias
+from dataclasses import replace
+from itertools import chain
 
 from pymcts._support.arguments import whole
+from pymcts.arena.live import (
+    GAMES_AT_ONCE,
+    Chooser,
+    LiveGame,
+    PlayerError,
+    is_forfeit,
+    make_chooser,
+    play_turn,
+    warn_if_cut_off,
+)
 from pymcts.arena.match import SPRT, GameRecord, Lineup, Match, opening_scores, sprt_verdict
-from pymcts.arena.players import Player, as_player, game_for
-from pymcts.arena.playthrough import Playthrough, default_opening_moves, draw_opening
-from pymcts.games import CHANCE, Game, describe_game
-from pymcts.search import MCTS
+from pymcts.arena.players import Player, as_player
+from pymcts.arena.playthrough import default_opening_moves, draw_opening
+from pymcts.games import Game, describe_game
 
 MOST_GAMES = 1_000_000
 MOST_MOVES = 100_000
-_GAMES_AT_ONCE = 512
 _GAMES_BETWEEN_TESTS = 32
 _ROUNDING = 1e-12
 
@@ -48,7 +55,8 @@ def play_match(
 
     A game depends only on the players, `seed` and the number of its opening. So ranges of openings
     can be played apart, each from its `first_opening`, and joined by `Match.merge`.
-    Ctrl-C raises `Interrupted`, with the games so far. Warns if many games reach `max_moves`.
+    Ctrl-C raises `Interrupted`, and a function that fails `PlayerError`, each with the games so
+    far. Warns if many games reach `max_moves`.
     """
     if not isinstance(game, Game):
         raise TypeError(f"game must be a pymcts.Game, as from make_game, not {game!r}")
@@ -63,7 +71,7 @@ def play_match(
         opening_moves = default_opening_moves(game, max_moves)
     opening_moves = whole("opening_moves", opening_moves, high=max_moves - 1)
     players = as_player(first, game), as_player(second, game)
-    choosers = [_chooser(game, player, seed, batch_size, threads) for player in players]
+    choosers = [make_chooser(game, player, seed, batch_size, threads) for player in players]
     names = players[0].name, players[1].name
     records: list[GameRecord] = []
     scored: Counter[float] = Counter()
@@ -79,12 +87,13 @@ def play_match(
             records=tuple(ordered),
         )
 
-    step = max(1, (_GAMES_BETWEEN_TESTS if sprt else _GAMES_AT_ONCE) // per_opening)
+    step = max(1, (_GAMES_BETWEEN_TESTS if sprt else GAMES_AT_ONCE) // per_opening)
+    has_function = any(player.choose for player in players)
     try:
-        for start in range(0, count, step):
+        for part in _parts(openings, 1 if has_function else step, step):
             started = {
                 opening: _start_games(game, f"{seed}/{opening}", opening_moves, max_moves)
-                for opening in openings[start : start + step]
+                for opening in part
             }
             for ended in _play_out(game, started, choosers):
                 records += ended
@@ -96,112 +105,46 @@ def play_match(
                 break
     except KeyboardInterrupt:
         raise Interrupted([so_far()] if records else []) from None
+    except PlayerError as error:
+        error.matches = (so_far(),) if records else ()
+        raise
     match = so_far()
-    if 10 * match.truncated >= match.games:
-        warnings.warn(
-            "a tenth or more of the match's games were cut off before their end, so its result "
-            "may mislead; raise max_moves",
-            RuntimeWarning,
-            stacklevel=2,
-        )
+    warn_if_cut_off(match.truncated, match.games)
     return match
 
 
-@dataclass
-class _LiveGame:
-    lineup: Lineup
-    line: Playthrough
-    dice: random.Random
-    """Seeded alike in all the games of an opening, so that luck cancels as far as it can."""
-    choices: random.Random
-    """Seeds the players' searches, and draws the random player's moves."""
-    max_moves: int
-
-    @property
-    def waiting_for(self) -> int | None:
-        """The match's player who is to move, or None once the game is over or cut off."""
-        if self.line.mover is None or self.line.plies >= self.max_moves:
-            return None
-        return self.lineup[self.line.mover]
-
-    def play(self, action: int) -> None:
-        self.line = self.line.after(action)
-        self.play_chance()
-
-    def play_chance(self) -> None:
-        while self.line.mover == CHANCE and self.line.plies < self.max_moves:
-            self.line = self.line.after(self.line.random_action(self.dice))
-
-    def final_returns(self) -> tuple[float, ...] | None:
-        """None for a game that was cut off and ranks below every finished game."""
-        game = self.line.game
-        if self.line.mover is None or not is_forfeit(game):
-            return self.line.returns
-        if game.value_range is None:
-            return None
-        return (float(game.value_range[0]),) * game.num_players
-
-    def record(self, opening: int, score: float) -> GameRecord:
-        return GameRecord(
-            opening=opening,
-            lineup=self.lineup,
-            actions=self.line.actions,
-            returns=self.final_returns() or self.line.returns,
-            truncated=self.line.mover is not None,
-            score=score,
-        )
+def _parts(openings: range, first: int, most: int) -> Iterator[range]:
+    """The openings that are played together. A part can be lost, so they may begin small."""
+    done = 0
+    while done < len(openings):
+        size = min(max(first, done // 2), most)
+        yield openings[done : done + size]
+        done += size
 
 
-_Chooser: TypeAlias = Callable[[Sequence[_LiveGame]], list[int]]
-"""A player's action in each of the games."""
-
-
-def _start_games(game: Game, seed: str, opening_moves: int, max_moves: int) -> list[_LiveGame]:
+def _start_games(game: Game, seed: str, opening_moves: int, max_moves: int) -> list[LiveGame]:
     """The games of one opening, one for each lineup."""
     line = draw_opening(game, opening_moves, max_moves, random.Random(seed))
     games = []
     for number, lineup in enumerate(_lineups(game)):
         dice, choices = random.Random(f"{seed}/dice"), random.Random(f"{seed}/{number}")
-        games.append(_LiveGame(lineup, line, dice, choices, max_moves))
+        games.append(LiveGame(lineup, line, dice, choices, max_moves))
         games[-1].play_chance()
     return games
 
 
 def _play_out(
-    game: Game, openings: dict[int, list[_LiveGame]], choosers: Sequence[_Chooser]
+    game: Game, openings: dict[int, list[LiveGame]], choosers: Sequence[Chooser]
 ) -> Iterator[list[GameRecord]]:
     """Yields the games of each opening together, once they are all over."""
     while openings:
         for player, choose in enumerate(choosers):
-            waiting = [g for games in openings.values() for g in games if g.waiting_for == player]
-            for live, action in zip(waiting, choose(waiting) if waiting else [], strict=True):
-                live.play(action)
+            play_turn(chain.from_iterable(openings.values()), player, choose)
         for opening, games in list(openings.items()):
             if all(live.waiting_for is None for live in games):
                 del openings[opening]
                 scores = _scores(game, games)
                 yield [g.record(opening, score) for g, score in zip(games, scores, strict=True)]
-
-
-def _chooser(
-    game: Game, player: Player, seed: int, batch_size: int | None, threads: int | None
-) -> _Chooser:
-    if player.evaluator is None:
-        return lambda games: [live.line.random_action(live.choices) for live in games]
-    config, timed = player.config, player.config.seconds is not None
-    if config.leaves is None and not timed:
-        config = replace(config, leaves=1)  # Else a game would depend on how many run beside it.
-    seen = game_for(player, game)
-    mcts = MCTS(seen, player.evaluator, config, batch_size=batch_size, threads=threads, seed=seed)
-
-    def search(games: Sequence[_LiveGame]) -> list[int]:
-        states = [live.line.state for live in games]
-        streams = [live.choices.getrandbits(63) for live in games]
-        return [result.action for result in mcts.search_many(states, streams=streams)]
-
-    if timed:  # Searches that ran together would share their seconds.
-        return lambda games: [search([live])[0] for live in games]
-    return search
 
 
 def games_per_opening(game: Game) -> int:
@@ -218,7 +161,7 @@ def _lineups(game: Game) -> list[Lineup]:
     ]
 
 
-def _scores(game: Game, games: Sequence[_LiveGame]) -> list[float]:
+def _scores(game: Game, games: Sequence[LiveGame]) -> list[float]:
     """1, 0.5 or 0 for the first player in each game of an opening.
 
     In a two-player zero-sum game the higher return wins. Elsewhere a seat is comparable only with
@@ -229,7 +172,7 @@ def _scores(game: Game, games: Sequence[_LiveGame]) -> list[float]:
     return [score for group in groups for score in [_score(group)] * together]
 
 
-def _score(games: Sequence[_LiveGame]) -> float:
+def _score(games: Sequence[LiveGame]) -> float:
     """Whoever forfeited fewer seats wins, and otherwise whoever collected more."""
     forfeits, gains = 0, []
     # With step rewards, a game that was cut off is credited with the final rewards of its reverse,
@@ -250,15 +193,6 @@ def _score(games: Sequence[_LiveGame]) -> float:
     # Equal rewards, summed in another order, may differ in their last digits.
     tie = _ROUNDING * max(map(abs, gains), default=0)
     return 0.5 if abs(sum(gains)) <= tie else float(sum(gains) > 0)
-
-
-def is_forfeit(game: Game) -> bool:
-    """Whether every seat loses a game that is cut off, so that stalling never pays.
-
-    Each seat then gets the low end of the value range. Without a range, the game ranks below every
-    finished one. But a zero-sum game is drawn, and with step rewards the total so far counts.
-    """
-    return not (game.zero_sum or game.step_rewards)
 
 
 def _with_lowest_returns(game: Game, records: Sequence[GameRecord]) -> list[GameRecord]:

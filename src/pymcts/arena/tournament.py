@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from pymcts import regret
 from pymcts._support.arguments import whole
+from pymcts.arena.live import PlayerError
 from pymcts.arena.match import Match, opening_scores
 from pymcts.arena.players import Player, as_player
 from pymcts.arena.ratings import ratings
@@ -86,6 +87,9 @@ def round_robin(game: Game, players: Sequence[Player | str], **options: Any) -> 
     except KeyboardInterrupt as stop:
         unfinished = stop.matches if isinstance(stop, Interrupted) else ()
         raise Interrupted([*matches, *unfinished]) from None
+    except PlayerError as error:
+        error.matches = (*matches, *error.matches)
+        raise
     return Tournament(players=tuple(player.name for player in entrants), matches=tuple(matches))
 
 

@@ -8,6 +8,7 @@ import typer
 from rich.console import Group
 from rich.text import Text
 
+from pymcts._support.files import write_atomically
 from pymcts._support.terminal import console
 from pymcts.arena import Playthrough, default_player, game_for, make_player
 from pymcts.cli.board import Board, list_moves, move_names, play_moves, spell
@@ -18,14 +19,16 @@ from pymcts.cli.shared import (
     OptionalPlayer,
     Seed,
     Threads,
+    output_file,
     picture_file,
     print_json,
     table,
 )
 from pymcts.games import CHANCE, TextPosition, describe_game, make_game
-from pymcts.search import MCTS, SearchResult
+from pymcts.search import MCTS
 
-_LINE_SHOWN = 16
+_MAIN_LINE_SHOWN = 16
+_REPLIES_SHOWN = 6
 
 
 def analyse(
@@ -37,11 +40,16 @@ def analyse(
         Path | None,
         typer.Option(metavar="FILE", callback=picture_file, help="Draw the moves on the board."),
     ] = None,
+    tree: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE.dot", callback=output_file, help="Write a Graphviz tree."),
+    ] = None,
+    depth: Annotated[int, typer.Option(metavar="N", min=0, help="How deep --tree goes.")] = 2,
     seed: Seed = 0,
     threads: Threads = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show the best moves of a position, with visits, values and the main line."""
+    """Show the best moves of a position, each with its prior, visits, value and line."""
     game = make_game(name)
     line = play_moves(Playthrough.start(game), moves)
     if line.mover is None:
@@ -50,10 +58,10 @@ def analyse(
         raise ValueError(f"chance moves next, so add its outcome to --moves: {list_moves(line)}")
     player = default_player(game) if spec is None else make_player(spec, game)
     if player.evaluator is None:
-        raise ValueError("the random player does not search, so it has no analysis")
+        raise ValueError(f"the player {player.name} does not search, so it has no analysis")
     mcts = MCTS(game_for(player, game), player.evaluator, player.config, threads=threads, seed=seed)
-    result = mcts.search(line.state)
-    analysis, board = Analysis(line, result, top), Board.of(game)
+    analysis, board = Analysis(line, mcts, top), Board.of(game)
+    result = analysis.result
 
     if as_json:
         print_json(
@@ -69,6 +77,8 @@ def analyse(
         )
     else:
         console().print(analysis.display(board))
+    if tree:
+        write_atomically(tree, mcts.root.to_dot(depth).encode())
     if plot:
         from pymcts.cli.plot import plot_analysis
 
@@ -83,14 +93,18 @@ class Candidate:
     policy: float
     value: float | None
     """None for a move that was never tried."""
+    prior: float
+    line: list[str]
+    """The move, and the play that is expected after it."""
 
 
 class Analysis:
     """What a search thinks of a position. `play` shows it as a hint."""
 
-    def __init__(self, line: Playthrough, result: SearchResult, top: int) -> None:
+    def __init__(self, line: Playthrough, mcts: MCTS, top: int) -> None:
         self.line = line
-        self.result = result
+        self.result = result = mcts.search(line.state)
+        lines = {each.actions[0]: each.actions for each in mcts.lines(line.game.num_actions)}
         names = move_names(line)
         ranked = sorted(
             names, key=lambda a: (a != result.action, -result.policy[a], -result.visits[a])
@@ -101,7 +115,9 @@ class Analysis:
                 names[action],
                 int(result.visits[action]),
                 float(result.policy[action]),
-                float(result.q[action]) if result.visits[action] else None,
+                float(result.q[action]) if action in lines else None,
+                float(result.priors[action]),
+                spell(line, lines.get(action, [action])),
             )
             for action in ranked[:top]
         ]
@@ -119,22 +135,28 @@ class Analysis:
 
     @property
     def main_line_text(self) -> str:
-        names = self.main_line[:_LINE_SHOWN] + ["…"] * (len(self.main_line) > _LINE_SHOWN)
-        return f"Main line: {' '.join(names) or 'none'}"
+        return f"Main line: {_shortened(self.main_line, _MAIN_LINE_SHOWN) or 'none'}"
 
     def display(self, board: Board) -> Group:
         """The board with each move's rank in its cell, and the table of those moves."""
-        moves = table("", "move", "visits", "policy", "value", left=(1,))
+        moves = table("", "move", "prior", "visits", "policy", "value", "then", left=(1, 6))
         marks: dict[TextPosition, str] = {}
         # Digits would read as moves where the moves are named by digits.
         ranks = "ABCDEFGHI" if self.candidates[0].name.isdigit() else "123456789"
         for number, move in enumerate(self.candidates):
             rank = ranks[number : number + 1]
             value = "" if move.value is None else f"{move.value:+z.2f}"
-            moves.add_row(rank, move.name, f"{move.visits:,}", f"{move.policy:.1%}", value)
+            counts = f"{move.prior:.1%}", f"{move.visits:,}", f"{move.policy:.1%}"
+            moves.add_row(
+                rank, move.name, *counts, value, _shortened(move.line[1:], _REPLIES_SHOWN)
+            )
             _, cell = board.trace(self.line, move.action)
             if cell and rank:
                 marks.setdefault(cell, rank)
         summary = f"{self.assessment} ({self.result.stats.simulations:,} simulations)"
         position = board.text(self.line, marks=marks)
         return Group(position, "", moves, "", Text(summary), Text(self.main_line_text))
+
+
+def _shortened(names: list[str], most: int) -> str:
+    return " ".join(names[:most] + ["…"] * (len(names) > most))

@@ -13,9 +13,10 @@ from typing import Annotated, Any
 
 import typer
 
+from pymcts._support.advice import command_line_advice
 from pymcts._support.optional import installed_folders
 from pymcts._support.signals import caught_once
-from pymcts._support.terminal import printable
+from pymcts._support.text import printable
 from pymcts.cli.shared import join_moves
 from pymcts.errors import Error
 
@@ -24,9 +25,11 @@ from pymcts.errors import Error
 COMMANDS: list[str] = [
     "train",
     "arena",
+    "evaluate",
     "play",
     "analyse",
     "report",
+    "export",
     "check",
     "bench",
     "tsp",
@@ -45,7 +48,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A narrow encoding loses no result.
-    with caught_once(signal.SIGTERM, terminate), _plain_warnings():
+    with caught_once(signal.SIGTERM, terminate), _plain_warnings(), command_line_advice():
         status = _run(join_moves(list(sys.argv[1:] if arguments is None else arguments)))
     return 128 + signal.SIGTERM if terminated else status
 

@@ -7,11 +7,13 @@ from typing import Annotated, Any
 
 import typer
 
-from pymcts._support.terminal import console, printable, progress
+from pymcts._support.terminal import console, progress
+from pymcts._support.text import printable
 from pymcts.arena import (
     SPRT,
     Interrupted,
     Match,
+    PlayerError,
     Tournament,
     games_per_opening,
     play_match,
@@ -22,6 +24,7 @@ from pymcts.cli.shared import (
     PLAYER_HELP,
     AsJson,
     GameName,
+    MaxMoves,
     Seed,
     Threads,
     output_file,
@@ -51,9 +54,7 @@ def arena(
         int | None,
         typer.Option(metavar="N", min=0, help="Random first moves; by default, to suit the game."),
     ] = None,
-    max_moves: Annotated[
-        int, typer.Option(metavar="N", min=1, help="Cut a game off after this many moves.")
-    ] = 1000,
+    max_moves: MaxMoves = 1000,
     sprt: Annotated[
         tuple[float, float] | None,
         typer.Option(
@@ -97,7 +98,7 @@ def arena(
             _show_tournament(tournament, as_json)
         else:
             _show_match(game, matches[0], test, as_json)
-    except Interrupted as stop:
+    except (Interrupted, PlayerError) as stop:
         matches = stop.matches
         _show_unfinished(matches, total, as_json)
         raise

@@ -12,12 +12,20 @@ import numpy as np
 import typer
 
 from pymcts._support.arguments import real
-from pymcts._support.terminal import console, printable, progress
+from pymcts._support.terminal import console, progress
+from pymcts._support.text import printable
 from pymcts.arena import Player, Playthrough, game_for, make_player
 from pymcts.cli.shared import AsJson, GameName, Seed, print_json, table
 from pymcts.errors import GameError
 from pymcts.games import CHANCE, Game, State, describe_game, make_game
-from pymcts.search import MCTS, Evaluator, NetworkEvaluator, Rollout, SearchConfig, available_cores
+from pymcts.search import (
+    MCTS,
+    Evaluator,
+    NetworkEvaluator,
+    Rollout,
+    SearchConfig,
+    available_cores,
+)
 
 Use = Literal["self_play", "one_position"]
 
@@ -91,7 +99,7 @@ def bench(
     game = make_game(name)
     player = _untrained(game) if spec is None else make_player(spec, game)
     if player.evaluator is None:
-        raise ValueError("the random player does not search, so there is nothing to time")
+        raise ValueError(f"the player {player.name} does not search, so there is nothing to time")
     seen = game_for(player, game)
     if isinstance(player.evaluator, Rollout):
         if runtimes or device:
@@ -123,7 +131,9 @@ def bench(
             }
         )
     else:
-        title = f"{player.name} at {describe_game(game)}, {player.config.simulations:,} simulations"
+        simulations = player.config.simulations
+        budget = "a time limit" if simulations is None else f"{simulations:,} simulations"
+        title = f"{player.name} at {describe_game(game)}, {budget}"
         _show(title, speeds, winners)
 
 
@@ -141,6 +151,12 @@ def _evaluators(
 ) -> dict[str, Any]:
     from pymcts.nn import choose_device, choose_runtime, has_onnx, make_evaluator
 
+    if isinstance(player.evaluator, NetworkEvaluator):
+        if chosen or device:
+            raise ValueError(
+                f"{player.name} fixes its runtime, so it takes no --runtime or --device"
+            )
+        return {"as named": player.evaluator}
     place = choose_device(device)
     names: list[Any] = [runtime.value for runtime in chosen or ()]
     if not names and place.type != "cpu":

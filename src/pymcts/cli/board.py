@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 from rich.text import Text
 
-from pymcts._support.terminal import printable
+from pymcts._support.text import printable
 from pymcts.arena import Playthrough
 from pymcts.games import (
     CHANCE,
@@ -17,6 +17,7 @@ from pymcts.games import (
     UNUSED,
     Game,
     GridSpec,
+    OpenSpielGame,
     TextPosition,
     draw_grid,
     read_action_cells,
@@ -184,6 +185,8 @@ def read_move(line: Playthrough, text: str, start: int = 0) -> tuple[int, int]:
     spellings = {f"#{action}": action for action in names}
     if not any(name.isdigit() for name in names.values()):
         spellings |= {str(action): action for action in names}
+    if isinstance(line.game, OpenSpielGame):
+        spellings |= line.game.other_names(line.state)
     spellings |= {name: action for action, name in names.items()}
     for fold in (str, str.lower):
         for spelling in sorted(spellings, key=len, reverse=True):

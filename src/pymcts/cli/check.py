@@ -4,9 +4,10 @@ from typing import Annotated
 
 import typer
 
-from pymcts._support.terminal import console, printable, progress
+from pymcts._support.terminal import console, progress
+from pymcts._support.text import printable
 from pymcts.cli.shared import GameName, Seed
-from pymcts.games import Game, check_game, describe_game, make_game, symmetry_group
+from pymcts.games import Game, check_game, describe_game, has_observe, make_game, symmetry_group
 from pymcts.search import audit_trial
 
 
@@ -30,6 +31,9 @@ def check(
     ending = f"the longest {report.longest_game:,}" if report.games else "but no game ended"
     cut = f" (stopped after {seconds:g} s)" if report.games < games else ""
     out.print(f"Rules: no fault in {report.games:,} games, {report.plies:,} plies, {ending}{cut}")
+    if not has_observe(game):
+        out.print("Audit: left out, since the game has no observe method. A network needs one")
+        return
     with progress("Auditing self-play"):
         audited = audit_trial(game, seed)
     out.print(

@@ -11,7 +11,8 @@ import typer
 from rich.text import Text
 
 from pymcts._support.arguments import whole
-from pymcts._support.terminal import console, printable
+from pymcts._support.terminal import console
+from pymcts._support.text import printable
 from pymcts.arena import (
     Player,
     Playthrough,
@@ -20,6 +21,7 @@ from pymcts.arena import (
     is_forfeit,
     load_matches,
     make_player,
+    move_without_search,
 )
 from pymcts.cli.analyse import Analysis
 from pymcts.cli.board import Board, list_moves, move_names, play_moves, read_move, spell
@@ -142,8 +144,10 @@ class _InteractiveGame:
             line = self._line
             if line.mover in (None, self._seat):
                 break
-            if line.mover == CHANCE or self._opponent.evaluator is None:
+            if line.mover == CHANCE:
                 action = line.random_action(self._rng)
+            elif self._opponent.evaluator is None:
+                action = move_without_search(self._opponent, line, self._rng)
             else:
                 action = self._search().action
             who = "Chance gives" if line.mover == CHANCE else f"Seat {line.mover} plays"
@@ -181,7 +185,9 @@ class _InteractiveGame:
         if self._line.mover is None:
             self._say("The game is over.")
         else:
-            self._out.print("", Analysis(self._line, self._search(), top=3).display(self._board))
+            with console(stderr=True).status("Thinking"):
+                analysis = Analysis(self._line, self._mcts, top=3)
+            self._out.print("", analysis.display(self._board))
 
     def _undo(self) -> None:
         turns = [n for n, line in enumerate(self._history[:-1]) if line.mover == self._seat]

@@ -7,7 +7,8 @@ from typing import Annotated, Any, Literal
 import typer
 
 from pymcts import regret as api
-from pymcts._support.terminal import console, printable
+from pymcts._support.terminal import console
+from pymcts._support.text import printable
 from pymcts.cli.shared import AsJson, Seed, picture_file, print_json, table
 
 _LEARNERS = {

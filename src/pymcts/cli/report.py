@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from pymcts._support.files import save_figure
-from pymcts._support.terminal import printable
+from pymcts._support.text import printable
 from pymcts.cli.shared import picture_file
 from pymcts.runs import draw, read_metrics, summary
 

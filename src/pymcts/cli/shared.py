@@ -12,8 +12,9 @@ from rich.table import Column, Table
 from pymcts._support.files import image_format
 
 PLAYER_HELP = (
-    "A player is random, uct:1000, pure:1000, or a model with an optional budget: a run, a file "
-    "or a bundled name, as in runs/connect4:400."
+    "A player is random, uct:1000, pure:1000, python:bot.py:choose, or a model: a run, a file or "
+    "a bundled name. A budget and options may follow, as in runs/connect4:400 or "
+    "runs/mine:0.5s,net=net.py:Net,rule=gumbel."
 )
 
 GameName = Annotated[
@@ -32,6 +33,12 @@ OptionalPlayer = Annotated[
 Seed = Annotated[int, typer.Option(metavar="S", min=0, help="Fixes every random choice.")]
 Threads = Annotated[
     int | None, typer.Option(metavar="N", min=1, help="Threads to use; by default, every core.")
+]
+MaxMoves = Annotated[
+    int, typer.Option(metavar="N", min=1, help="Cut a game off after this many moves.")
+]
+OwnNet = Annotated[
+    str | None, typer.Option(metavar="FILE.py:CLASS", help="An nn.Module of your own.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Moves = Annotated[

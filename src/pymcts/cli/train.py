@@ -7,8 +7,9 @@ from typing import Annotated
 
 import typer
 
-from pymcts._support.terminal import printable, training_display
-from pymcts.cli.shared import GameName, Threads
+from pymcts._support.terminal import training_display
+from pymcts._support.text import printable
+from pymcts.cli.shared import GameName, OwnNet, Threads
 from pymcts.games import describe_game, make_game
 
 # Heading, metric, width, format.
@@ -30,6 +31,11 @@ def train(
         typer.Option(
             metavar="DIR", help="The run folder, resumed if it exists; runs/GAME if unset."
         ),
+    ] = None,
+    net: OwnNet = None,
+    loss: Annotated[
+        str | None,
+        typer.Option(metavar="FILE.py:FUNCTION", help="A loss of your own, as for extra heads."),
     ] = None,
     minutes: Annotated[
         float | None, typer.Option(metavar="M", help="How long to train now; 10 by default.")
@@ -63,13 +69,26 @@ def train(
     """Train a network by self-play. Ctrl-C stops it, and the same command resumes."""
     # Set before torch loads. OpenMP threads that spin are slow when another process takes a core.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    import torch
+
     from pymcts import training
+    from pymcts._support.code import load_callable
     from pymcts._support.settings import parse_assignments
+    from pymcts.nn import make_net
     from pymcts.runs import RunFolder, summary
 
     settings = parse_assignments(assignments or []) | ({"threads": threads} if threads else {})
     made = make_game(game)
     out = out or training.default_folder(describe_game(made))
+    module = None
+    if net is not None:  # Its first weights follow the run's seed, wherever that is set.
+        changes = settings, {} if seed is None else {"seed": seed}
+        chosen = training.resolve_config(
+            made, describe_game(made), RunFolder(out), config, *changes
+        )
+        torch.manual_seed(chosen.seed)
+        module = make_net(net, made)
+    function = None if loss is None else load_callable(loss, "net.py:loss")
     with training_display() as display:
         headings = ["".join(f"{heading:>{width}}" for heading, _, width, _ in COLUMNS)]
 
@@ -81,6 +100,8 @@ def train(
         training.train(
             made,
             out,
+            net=module,
+            loss=function,
             minutes=minutes,
             iterations=iterations,
             config=config,
@@ -94,16 +115,18 @@ def train(
             ),
         )
     print(printable(f"{out}: {summary(RunFolder(out).rows())}"))
-    print(printable(f"Play it: pymcts play {shlex.join([game, str(out)])}"))
+    player = str(out) if net is None else f"{out},net={net}"
+    print(printable(f"Play it: pymcts play {shlex.join([game, player])}"))
 
 
 def _line(row: dict[str, float]) -> str:
+    from pymcts.runs import opponents, rating_text
+
     row = row | {"minutes": row["seconds"] / 60}
     cells = [
         f"{row[name]:>{width}{form}}" if name in row else f"{'-':>{width}}"
         for _, name, width, form in COLUMNS
     ]
-    scores = [
-        f"  {k.removesuffix('_score')} {v:.0%}" for k, v in row.items() if k.endswith("_score")
-    ]
-    return "".join(cells + scores)
+    scores = [f"  {name} {row[f'{name}_score']:.0%}" for name in opponents([row])]
+    rating = rating_text(row)
+    return "".join(cells + scores) + (f"  {rating}" if rating else "")

@@ -7,7 +7,8 @@ from typing import Annotated
 
 import typer
 
-from pymcts._support.terminal import console, printable, progress, training_display
+from pymcts._support.terminal import console, progress, training_display
+from pymcts._support.text import printable
 from pymcts.cli.shared import AsJson, Seed, Threads, output_file, picture_file, print_json
 
 tsp = typer.Typer(

@@ -1,7 +1,8 @@
 """Networks, their files, and the evaluators that run them. Importing this loads torch.
 
-`networks` has the built-in nets, and `model` joins a net to its preprocessing, which uses
-`symmetry`. `runtimes/` runs a module for the search, and `storage/` saves and loads weights.
+`networks` has the built-in nets, and `growth` puts one into a larger one. `model` joins a net to
+its preprocessing, which uses `symmetry`. `runtimes/` runs a module for the search, and `storage/`
+saves and loads weights.
 """
 
 from pymcts.nn.runtimes.native import NativeEvaluator
@@ -11,15 +12,22 @@ from pymcts.nn.storage.models import load_model, save_model
 
 # isort: split
 # The inside interface: for the other packages of pymcts, and not public.
-from pymcts.nn.model import ExtraPlanes, Model, ModelSpec
+from pymcts.nn.growth import can_grow, grow
+from pymcts.nn.model import ExtraPlanes, Model, ModelSpec, make_net, tensor_pair
 from pymcts.nn.networks import NetConfig, value_layer
 from pymcts.nn.runtimes import Runtime, choose_device, choose_runtime, make_evaluator
 from pymcts.nn.runtimes.copying import copy_module
-from pymcts.nn.runtimes.lowering import why_not_native
 from pymcts.nn.runtimes.native import NativeTraining
 from pymcts.nn.runtimes.onnx import has_onnx, random_positions, require_onnx
 from pymcts.nn.runtimes.threads import torch_threads
-from pymcts.nn.storage.container import TensorFile, load_weights, prefixed, require_weights
+from pymcts.nn.storage.container import (
+    MisfitError,
+    TensorFile,
+    load_weights,
+    prefixed,
+    require_weights,
+)
+from pymcts.nn.storage.exported import OnnxFile, export_onnx
 from pymcts.nn.storage.legacy import SlapSettings, load_legacy, model_from_theano
 from pymcts.nn.storage.models import RUN_MODEL, find_model, pack_model
 from pymcts.nn.symmetry import Symmetries, canonical_openings

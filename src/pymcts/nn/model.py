@@ -1,12 +1,14 @@
 """A network together with the preprocessing that it was trained with."""
 
 import copy
-from typing import Annotated, Literal, Self
+import inspect
+from typing import Annotated, Any, Literal, Self
 
 import torch
 from pydantic import Field, model_validator
 from torch import Tensor, nn
 
+from pymcts._support.code import load_callable
 from pymcts._support.settings import Settings
 from pymcts.errors import EvaluatorError
 from pymcts.games import Game, as_seen_by, value_size
@@ -142,12 +144,32 @@ class Model(nn.Module):
         """The same preprocessing round another net."""
         return Model(self.spec, net, copy.deepcopy(self.symmetries))
 
-    def _infer(self, observations: Tensor) -> tuple[Tensor, Tensor]:
+    def outputs(self, observations: Tensor) -> Any:
+        """All that the net returns, without SLAP's step."""
         if self.spec.planes:
             observations = with_extra_planes(observations, self.spec.planes)
         if self.spec.net is None:
             observations = observations.to(input_dtype(self.net))
-        return tensor_pair(self.net(observations))
+        return self.net(observations)
+
+    def _infer(self, observations: Tensor) -> tuple[Tensor, Tensor]:
+        return tensor_pair(self.outputs(observations))
+
+
+def make_net(reference: str, game: Game | None) -> nn.Module:
+    """An instance of the class in FILE.py:CLASS. It gets the game if it has a parameter `game`."""
+    make = load_callable(reference, "net.py:Net")
+    parameters = inspect.signature(make).parameters
+    arguments = {"game": game} if "game" in parameters and game is not None else {}
+    try:
+        inspect.signature(make).bind(**arguments)
+    except TypeError as error:
+        hint = "give --game" if "game" in parameters and not game else "only `game` can be passed"
+        raise ValueError(f"{reference} is {error}; {hint}") from None
+    net = make(**arguments)
+    if not isinstance(net, nn.Module):
+        raise TypeError(f"{reference} must make an nn.Module, not this {type(net).__name__}")
+    return net
 
 
 def input_dtype(net: nn.Module) -> torch.dtype:

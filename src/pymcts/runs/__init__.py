@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from pymcts._support.lazy import lazy_names
 from pymcts.runs.metrics import Row, read_metrics
-from pymcts.runs.report import draw, summary
+from pymcts.runs.report import draw, opponents, rating_text, summary
 
 if TYPE_CHECKING:
     from pymcts.runs.checkpoints import Checkpoints, optimizer_tensors, restore_optimizer

@@ -130,12 +130,18 @@ class Budget:
 
     def __init__(self, iterations: int | None, minutes: float | None, spent: float = 0) -> None:
         self.iterations = math.inf if iterations is None else iterations
+        self._spent = spent
         self._start = time.monotonic() - spent
         self._limit = math.inf if minutes is None else spent + 60 * minutes
 
     @property
     def seconds(self) -> float:
         return time.monotonic() - self._start
+
+    @property
+    def seconds_now(self) -> float:
+        """Those of this start alone."""
+        return self.seconds - self._spent
 
     def used(self, iterations_done: float) -> float:
         """The share of the budget that is used, from 0 to 1."""

@@ -1,13 +1,17 @@
 """The self-play trainer. Its names load on first use, so that importing it needs no torch.
 
-trainer.py      `train`, and an iteration from self-play to its checkpoint. Start here.
+trainer.py      an iteration, from self-play to its checkpoint. Start here.
+launch.py       `train`, which checks its arguments and sets a run up
 config.py       the settings; recipes/ holds the bundled ones
 workers/        who plays the games
 replay.py       samples, and the window of recent ones
 learner.py      the loss and the gradient steps, helped by optimizers.py and value_units.py
 evaluation.py   matches and the gate
+rating.py       the Elo curve
+warm_start.py   what a new run takes from an earlier one
 folder.py       a run's files, and the checks that they belong to this game and net
-own_net.py      the checks of a user's own module
+own_loss.py     a user's own loss, and the batch that it gets
+own_net.py      the checks of a user's own module and loss
 
 metrics.py and report.py only keep two import paths of release 0.1 working.
 """
@@ -17,20 +21,25 @@ from typing import TYPE_CHECKING
 from pymcts._support.lazy import lazy_names
 
 if TYPE_CHECKING:
-    from pymcts.training.trainer import Status, train
+    from pymcts.training.launch import train
+    from pymcts.training.own_loss import Batch
+    from pymcts.training.trainer import Status
 
     # isort: split
     # The inside interface: for the other packages of pymcts, and not public.
+    from pymcts.training.config import resolve_config
     from pymcts.training.folder import default_folder
     from pymcts.training.recipes import default_recipe
 
-__all__ = ["Status", "train"]
+__all__ = ["Batch", "Status", "train"]
 
 __getattr__, __dir__ = lazy_names(
     __name__,
     {
+        "Batch": "own_loss",
         "Status": "trainer",
-        "train": "trainer",
+        "train": "launch",
+        "resolve_config": "config",
         "default_folder": "folder",
         "default_recipe": "recipes",
     },

@@ -12,16 +12,16 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, ValidationInfo, field_serializer, field_validator, model_validator
 
 from pymcts._support.settings import Settings, Table, check_keys, is_none, merge, read_toml
+from pymcts.arena import names_code
 from pymcts.errors import FileError
 from pymcts.games import Game
 from pymcts.nn import ExtraPlanes, ModelSpec, NetConfig, Runtime
 from pymcts.runs import RunFolder
 from pymcts.search import (
     MAX_GAMES,
-    PUCT,
-    UCT,
+    RULES,
+    CustomRule,
     Dirichlet,
-    Gumbel,
     PlayConfig,
     SearchConfig,
     available_cores,
@@ -36,7 +36,6 @@ Threads = Annotated[int, Field(ge=1, le=1024)]
 Merge = Literal["average", "latest", "latest_max"]
 
 STAGED = ("search", "play", "self_play", "data", "optimizer")  # The tables that a stage can change.
-RULES = {"puct": PUCT(), "uct": UCT(), "gumbel": Gumbel()}
 _RECIPE_CORES = 4  # As many as a recipe's step of 128 rows can use, at 32 rows a thread.
 
 
@@ -97,12 +96,15 @@ class EvaluationConfig(Settings):
     ladder: list[Count] = Field(default_factory=list)
     gate: float | None = Field(default=None, gt=0.5, le=1)
     gate_every: Count = 1
+    rating_share: float = Field(default=0.05, ge=0, le=0.5)
 
     @field_validator("reference", mode="before")
     @classmethod
     def _check_reference(cls, value: object) -> object:
         if not (value is None or isinstance(value, str) or (type(value) is int and value >= 0)):
             raise ValueError(f"should be an iteration, a player or none, not {value!r:.60}")
+        if isinstance(value, str) and names_code(value):
+            raise ValueError("cannot name code, since a run stores its settings")
         return value
 
 
@@ -148,6 +150,8 @@ class TrainConfig(Settings):
                 f"data.window_samples ({window}) must be at least data.warm_up and "
                 f"optimizer.batch_size ({needed})"
             )
+        if isinstance(self.search.rule, CustomRule):
+            raise ValueError("a run stores its settings, so search.rule cannot be a CustomRule")
         if self.play.fast_fraction == 1:
             raise ValueError("play.fast_fraction = 1 leaves no move to learn from")
         if self.symmetry.canonical_openings and self.play.first_moves:
@@ -229,7 +233,8 @@ def resolve_config(
     later = (needed, stored, chosen, *changes)
     config = TrainConfig.from_tables({"game": name}, base, *later)
     if base:
-        config = TrainConfig.from_tables({"game": name}, base, _fitted(config), *later)
+        fitted = _fitted_to_symmetry(config) | _scaled_to_cores(config, merge(*later))
+        config = TrainConfig.from_tables({"game": name}, base, fitted, *later)
     if reached is not None:
         _check_unchanged(TrainConfig.from_tables({"game": name}, stored), config, folder, reached)
     return config
@@ -247,15 +252,26 @@ def _keeping(recipe: Table, fixed: Table) -> Table:
     return {key: table for key, table in recipe.items() if key not in dropped}
 
 
-def _fitted(config: TrainConfig) -> Table:
-    """The changes that a game's recipe needs, given the other settings and the machine."""
-    changes: Table = {"net.policy_head": "dense"} if config.symmetry.mode == "add" else {}
-    # Its own sizes would leave a large machine idle. But a window of fixed size must hold a batch.
+def _fitted_to_symmetry(config: TrainConfig) -> Table:
+    """SLAP's 'add' cannot use the policy head of most recipes."""
+    return {"net.policy_head": "dense"} if config.symmetry.mode == "add" else {}
+
+
+def _scaled_to_cores(config: TrainConfig, chosen: Table) -> Table:
+    """A recipe's own sizes would leave a large machine idle.
+
+    A larger batch needs more games to fill it, and a window that holds it. So if any of these is
+    `chosen`, the others stay too.
+    """
     times = (config.threads or available_cores()) // _RECIPE_CORES
-    if times > 1 and config.data.window_samples is None:
-        changes["self_play.games"] = min(times * config.self_play.games, MAX_GAMES)
-        changes["optimizer.batch_size"] = times * config.optimizer.batch_size
-    return changes
+    sizes = ("self_play", "games"), ("optimizer", "batch_size")
+    is_chosen = any(key in chosen.get(table, ()) for table, key in sizes)
+    if times <= 1 or is_chosen or config.data.window_samples is not None:
+        return {}
+    return {
+        "self_play.games": min(times * config.self_play.games, MAX_GAMES),
+        "optimizer.batch_size": times * config.optimizer.batch_size,
+    }
 
 
 def _settings_of(spec: ModelSpec) -> Table:

@@ -1,4 +1,4 @@
-"""Matches that measure the net: the gate, the reference net and the ladder.
+"""Matches that measure the net: the gate, the reference net, the ladder and a teacher.
 
 This plays and scores them. The trainer acts on the scores.
 """
@@ -38,7 +38,7 @@ class Evaluation:
         self._config = config.evaluation
         self._max_moves = min(config.play.max_moves, MOST_MOVES)
         self._openings = range(-(-self._config.games // games_per_opening(game)))
-        self._search = _match_search(config)
+        self._search = match_search(config)
         self._folder = folder
         self._workers = workers
         self._opponents = {f"pure{n}": make_player(f"pure:{n}", game) for n in self._config.ladder}
@@ -63,6 +63,10 @@ class Evaluation:
             scores.append(row[f"{name}_score"])
         return Scores(row, passes_gate, statistics.fmean(scores) if scores else None)
 
+    def against_teacher(self, model: Model, teacher: Model, seed: int, progress: Progress) -> Row:
+        opponent = Player("teacher", teacher, self._search)
+        return self._match("teacher", model, opponent, seed, progress)
+
     def _opponents_due(self, candidate: Model, iteration: int) -> dict[str, Player]:
         if iteration % self._config.every:
             return {}
@@ -86,7 +90,7 @@ class Evaluation:
         return {f"{name}_score": match.score, f"{name}_low": low, f"{name}_high": high}
 
 
-def _match_search(config: TrainConfig) -> SearchConfig:
+def match_search(config: TrainConfig) -> SearchConfig:
     """Self-play's search without its exploration."""
     search = replace(config.search, noise=None, temperature=None)
     if isinstance(search.rule, PUCT):

@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from pymcts._support.advice import advice
 from pymcts._support.files import NewerFormatError
 from pymcts.errors import FileError
 from pymcts.games import BUILTIN, Game, Rules
@@ -37,16 +38,17 @@ class TrainingFolder(RunFolder):
         super().__init__(path)
         self.untrained = path / "untrained.safetensors"
         self.reference = path / "reference.safetensors"
+        self.teacher = path / "teacher.safetensors"
         self.rules = path / "rules.safetensors"
         self.replay = Checkpoints(path / "replay", "replay")
 
     def save_samples(self, iteration: int, samples: Samples, metrics: Row) -> None:
-        self.replay.save(iteration, samples._asdict(), metrics)
+        self.replay.save(iteration, samples.columns(), metrics)
 
     def load_samples(self, iteration: int, otherwise: str) -> tuple[Samples, Row] | None:
         """An iteration's self-play. If it is unreadable, warns of what happens `otherwise`."""
         file = _read_or_warn(self.replay.path(iteration), "replay", otherwise)
-        return (Samples(**file.tensors), dict(file.info)) if file else None
+        return (Samples.from_columns(file.tensors), dict(file.info)) if file else None
 
     def load_window(self, counters: Counters) -> Samples | None:
         if not counters.window_size:
@@ -56,7 +58,7 @@ class TrainingFolder(RunFolder):
         parts = [file[0] for file in files if file]
         return Samples.join(parts).rows(slice(-counters.window_size, None)) if parts else None
 
-    def window_for_new_run(self, game: Game, name: str) -> Samples | None:
+    def window_for_new_run(self, game: Game, name: str, extras: bool) -> Samples | None:
         """This run's last window, if it is true of `game`. Its iterations count up to 0."""
         checkpoint = self.checkpoints.newest() if self.path.is_dir() else None
         if checkpoint is None or not self._played(game, name, checkpoint.info["model"]["game"]):
@@ -64,6 +66,14 @@ class TrainingFolder(RunFolder):
         counters = Counters(**checkpoint.info["counters"])
         if (window := self.load_window(counters)) is None:
             return None
+        if extras and not window.has_extras:
+            log.warning(
+                "starting from %s, but not its samples: they lack what a loss of your own is "
+                "offered",
+                self.path,
+            )
+            return None
+        window = Samples.from_columns(window.columns(extras))
         return window._replace(iterations=window.iterations - counters.iteration)
 
     def prune(self, counters: Counters, keep: int, replay_from: int) -> None:
@@ -77,7 +87,12 @@ class TrainingFolder(RunFolder):
     def require_same_model(self, checkpoint: TensorFile, spec: ModelSpec) -> None:
         stored = ModelSpec.from_tables({**checkpoint.info["model"]}).model_dump()
         if stored["net"] is None and spec.net is not None:
-            raise ValueError(f"{self.path} trains your own module: resume with train(net=...)")
+            how = advice(python="train(net=...)", command="--net FILE.py:CLASS")
+            raise ValueError(f"{self.path} trains your own module: resume with {how}")
+        if stored["net"] is not None and spec.net is None:
+            raise ValueError(
+                f"{self.path} trains a built-in net; for your own, train into a new folder"
+            )
         for key, value in spec.model_dump().items():
             if stored[key] != value:
                 raise ValueError(f"{self.path} has a model with {key} = {stored[key]}, not {value}")
@@ -120,9 +135,7 @@ class TrainingFolder(RunFolder):
                 self.path,
             )
         if difference:
-            log.warning(
-                "taking the weights of %s, but not its samples: now %s", self.path, difference
-            )
+            log.warning("starting from %s, but not its samples: now %s", self.path, difference)
         return not difference
 
 

@@ -1,8 +1,9 @@
 """The loss, and an iteration's gradient steps on the replay window."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,6 +11,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from pymcts._support.advice import advice
 from pymcts.errors import Error, EvaluatorError
 from pymcts.nn import (
     Model,
@@ -19,11 +21,13 @@ from pymcts.nn import (
     copy_module,
     pack_model,
     prefixed,
-    why_not_native,
+    tensor_pair,
 )
 from pymcts.runs import Row, optimizer_tensors, restore_optimizer
+from pymcts.search import NotCoveredError
 from pymcts.training.config import OptimizerConfig
 from pymcts.training.optimizers import Halving, Muon, clip_to_quantile, decay
+from pymcts.training.own_loss import Loss, loss_terms, outputs_for_loss
 from pymcts.training.replay import Samples
 from pymcts.training.value_units import small_inputs, spread, standard_units, unbounded_value_layer
 
@@ -49,7 +53,10 @@ class Prediction(NamedTuple):
 
 
 def predict(model: Model, samples: Samples) -> Prediction:
-    views, values = model.views(samples.observations)
+    return _as_prediction(*model.views(samples.observations), samples)
+
+
+def _as_prediction(views: list[Tensor], values: Tensor, samples: Samples) -> Prediction:
     if views[0].shape != samples.legal.shape or values.numel() != samples.values.numel():
         raise EvaluatorError(
             f"the net returned logits {list(views[0].shape)} and values {list(values.shape)}; "
@@ -81,10 +88,12 @@ class Learner:
         augmentation: Symmetries | None,
         device: torch.device,
         native: bool = False,
+        own_loss: Loss | None = None,
     ) -> None:
         """With `native`, the net's passes run in the native runtime, which must cover them."""
         self.model = model.to(device)
         self.native = native
+        self.own_loss = own_loss
         self.threads: Callable[[], int] = lambda: 1
         """How many the native runtime may use for the next pass."""
         # A user's net may call view(), which this layout breaks.
@@ -122,7 +131,8 @@ class Learner:
         unseen = losses(before, probe, config.value_weight, scale).tolist()
         multiplier = self._set_rate(config, used, unseen[0])
 
-        if (layer := unbounded_value_layer(self.model)) is None:
+        # A user's loss sees values in the game's own units.
+        if self.own_loss or (layer := unbounded_value_layer(self.model)) is None:
             seen = self._take_steps(window, steps, config, scale, advance)
         else:
             with (
@@ -135,11 +145,11 @@ class Learner:
         final = losses(after, probe, config.value_weight, scale)[0].item()
         limit = config.divergence * max(self._last_loss, unseen[0], 0.1)
         # The training loss is measured before each step, so only `final` shows the last one's harm.
-        self._check(max(seen[0], final), limit, after)
-        self._last_loss = seen[0]
+        self._check(max(seen["loss"], final), limit, after)
+        self._last_loss = seen["loss"]
         self._warn_of_units(after.values, probe.values)
         return {
-            **dict(zip(LOSS_NAMES, seen, strict=True)),
+            **seen,
             **_change(before, after, probe),
             "lr_multiplier": multiplier,
             **{f"v_{name}": value for name, value in zip(LOSS_NAMES, unseen, strict=True)},
@@ -153,14 +163,15 @@ class Learner:
         config: OptimizerConfig,
         scale: float,
         advance: Callable[[float], None],
-    ) -> list[float]:
-        """Returns the means of LOSS_NAMES."""
+    ) -> Row:
+        """Returns the means of LOSS_NAMES, and of the terms of a user's loss."""
         net = self._fastest_net().train()
-        total = torch.zeros(len(LOSS_NAMES), device=self._device)
+        totals: dict[str, Any] = defaultdict(float)
         for batch in self._batches(window, config.batch_size, steps):
-            total += self._step(net, batch, config, scale)
+            for name, figure in self._step(net, batch, config, scale).items():
+                totals[name] += figure.detach()
             advance(1 / steps)
-        return (total / steps).tolist()
+        return {name: float(total / steps) for name, total in totals.items()}
 
     def _batches(self, window: Samples, size: int, steps: int) -> Iterator[Samples]:
         """Full batches, without repeats until the window is used up."""
@@ -176,21 +187,31 @@ class Learner:
 
     def _fastest_net(self) -> Model:
         """Only torch can run the hooks with which `small_inputs` sometimes rescales a layer."""
-        shape = self.model.spec.observation_shape
-        if self.native and why_not_native(self._net, shape, training=True) is None:
-            return self._net.with_net(NativeTraining(self._net, self.threads))
+        if self.native:
+            with suppress(NotCoveredError):
+                return self._net.with_net(NativeTraining(self._net, self.threads))
         return self._net
 
-    def _step(self, net: Model, batch: Samples, config: OptimizerConfig, scale: float) -> Tensor:
-        figures = losses(predict(net, batch), batch, config.value_weight, scale)
+    def _step(
+        self, net: Model, batch: Samples, config: OptimizerConfig, scale: float
+    ) -> dict[str, Tensor]:
+        """The usual figures are measured under any loss, so that runs can be compared."""
+        if self.own_loss is None:
+            prediction, terms = predict(net, batch), {}
+        else:
+            outputs = outputs_for_loss(net, batch.observations)
+            logits, values = tensor_pair(outputs)
+            prediction = _as_prediction([logits.detach()], values.detach(), batch)
+            terms = loss_terms(self.own_loss, outputs, batch)
+        figures = losses(prediction, batch, config.value_weight, scale)
         self._optimizer.zero_grad()
-        torch.autograd.backward(figures[0])
+        torch.autograd.backward(torch.stack([*terms.values()]).sum() if terms else figures[0])
         if config.clip_quantile is not None:
             self._norms = clip_to_quantile(
                 self._parameters, self._norms, config.clip_quantile, config.clip_history
             )
         self._optimizer.step()
-        return figures.detach()
+        return dict(zip(LOSS_NAMES, figures.detach(), strict=True)) | terms
 
     def _set_rate(self, config: OptimizerConfig, used: float, fresh_loss: float) -> float:
         multiplier = decay(config, used)
@@ -258,10 +279,20 @@ class Learner:
         info = {**model.info, "halving": asdict(self._halving), "last_loss": self._last_loss}
         if self.model.spec.value_range is None:
             info["scaled_values"] = True
+        if self.own_loss:
+            info["own_loss"] = True
         return tensors | {"gradient_norms": self._norms}, info
 
     def restore(self, checkpoint: TensorFile, run: Path) -> None:
         """Restores all but the weights from a checkpoint of the folder `run`."""
+        if checkpoint.info.get("own_loss") and self.own_loss is None:
+            how = advice(python="train(loss=...)", command="--loss FILE.py:FUNCTION")
+            raise ValueError(f"{run} trains on a loss of your own: resume with {how}")
+        if self.own_loss and not checkpoint.info.get("own_loss"):
+            raise ValueError(
+                f"{run} trains on the usual loss; for your own, train into a new folder with this "
+                "one as init"
+            )
         # The optimiser's moments are stored by position, so they fit only the same weights.
         before, now = checkpoint.tensors["gradient_norms"].shape[1], len(self._parameters)
         if now != before:

@@ -1,12 +1,14 @@
-"""Finds out whether a user's module can be trained, before the run writes anything."""
+"""Finds out whether a user's module and loss can be trained, before the run writes anything."""
 
 import torch
 from torch import Tensor, nn
 
 from pymcts.errors import EvaluatorError
 from pymcts.nn import Model, TensorFile, copy_module, random_positions, require_weights
-from pymcts.search import QuietPlay, SearchConfig, self_play
+from pymcts.search import QuietPlay, SearchConfig, Uniform, self_play
 from pymcts.training.learner import seeded
+from pymcts.training.own_loss import Loss, loss_terms, outputs_for_loss
+from pymcts.training.replay import Samples
 from pymcts.training.workers.jobs import WorkerSetup
 
 
@@ -56,6 +58,20 @@ def try_net(model: Model, setup: WorkerSetup) -> None:
                 f"the net's {key} has a sparse gradient, which the optimisers cannot take; "
                 "make its layer with sparse=False"
             )
+
+
+def try_loss(loss: Loss, model: Model, setup: WorkerSetup) -> None:
+    """Applies it to the first moves of random games. `model` must be a spare copy."""
+    play = QuietPlay(max_moves=8)
+    episodes = self_play(
+        setup.game, Uniform(), SearchConfig(0), games=4, play=play, threads=1, seed=0
+    )
+    samples = Samples.of(episodes, 0, 0).with_extras(episodes, has_fast_moves=False)
+    if samples.size > 1:  # Chance may have made all of those moves.
+        samples = samples.to(torch.device(setup.device))
+        with seeded(0):
+            outputs = outputs_for_loss(model.to(setup.device).train(), samples.observations)
+            loss_terms(loss, outputs, samples)
 
 
 def _can_be_saved(value: object) -> bool:

@@ -1,7 +1,7 @@
 """The replay: training samples made from episodes, and the window of recent ones."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +12,8 @@ from pymcts.nn import ModelSpec, Symmetries
 from pymcts.search import Episode
 from pymcts.training.config import DataConfig, Merge
 
+_EXTRAS = "outcomes", "moves_left", "next_policies"
+
 
 class Samples(NamedTuple):
     """A row for each of N positions, oldest first."""
@@ -21,6 +23,15 @@ class Samples(NamedTuple):
     policies: Tensor  # [N, actions]
     values: Tensor  # [N, 1] or [N, players], starting with the mover
     iterations: Tensor  # [N], the iteration that played it
+    # For a user's loss; see own_loss.Batch. In any other run these have no columns.
+    outcomes: Tensor  # as `values`
+    moves_left: Tensor  # [N, 1]
+    next_policies: Tensor  # [N, actions]
+
+    @classmethod
+    def from_columns(cls, columns: Mapping[str, Tensor]) -> "Samples":
+        nothing = torch.empty(len(columns["values"]), 0)
+        return cls(**dict.fromkeys(_EXTRAS, nothing) | dict(columns))
 
     @classmethod
     def of(cls, episodes: Sequence[Episode], iteration: int, search_weight: float) -> "Samples":
@@ -31,7 +42,30 @@ class Samples(NamedTuple):
         )
         values = torch.lerp(returns, estimates, search_weight)
         values = values.unsqueeze(1) if values.dim() == 1 else values
-        return cls(observations, legal, policies, values, torch.full([len(values)], iteration))
+        iterations, nothing = torch.full([len(values)], iteration), torch.empty(len(values), 0)
+        return cls(observations, legal, policies, values, iterations, nothing, nothing, nothing)
+
+    def with_extras(self, episodes: Sequence[Episode], has_fast_moves: bool) -> "Samples":
+        """Adds what a user's loss is offered, from the episodes that gave these samples."""
+        outcomes = torch.from_numpy(np.concatenate([episode.values for episode in episodes]))
+        left = np.concatenate([len(episode.actions) - episode.plies for episode in episodes])
+        # A gap between samples is chance's, unless it may hide a move that gave no sample.
+        gaps = np.concatenate([np.diff(each.plies, append=-1) for each in episodes])
+        has_next = torch.from_numpy(gaps == 1 if has_fast_moves else gaps > 0)
+        return self._replace(
+            outcomes=outcomes.view_as(self.values),
+            moves_left=torch.from_numpy(left).float().unsqueeze(1),
+            next_policies=self.policies.roll(-1, 0) * has_next.unsqueeze(1),
+        )
+
+    @property
+    def has_extras(self) -> bool:
+        return self.outcomes.shape[1] > 0
+
+    def columns(self, extras: bool = True) -> dict[str, Tensor]:
+        """Those that are in use."""
+        left_out = () if extras and self.has_extras else _EXTRAS
+        return {name: column for name, column in self._asdict().items() if name not in left_out}
 
     @classmethod
     def join(cls, parts: Iterable["Samples"]) -> "Samples":
@@ -49,7 +83,11 @@ class Samples(NamedTuple):
 
     def turned(self, symmetries: Symmetries, which: Tensor) -> "Samples":
         """Row i under symmetry `which[i]`."""
+        following = self.next_policies
         return self._replace(
+            next_policies=symmetries.turn_actions(following, which)
+            if self.has_extras
+            else following,
             observations=symmetries.turn_observations(self.observations, which),
             legal=symmetries.turn_actions(self.legal, which),
             policies=symmetries.turn_actions(self.policies, which),
@@ -84,7 +122,8 @@ class Samples(NamedTuple):
             return sums[:positions].div_(counts)
 
         targets = mean(self.policies), mean(self.values)
-        return Samples(self.observations[first], self.legal[first], *targets, latest)
+        extras = (mean(getattr(self, name)) for name in _EXTRAS)
+        return Samples(self.observations[first], self.legal[first], *targets, latest, *extras)
 
 
 def slide_window(
@@ -103,10 +142,12 @@ def slide_window(
     return joined.rows(slice(joined.size - min(size, capacity), None))
 
 
-def window_capacity(config: DataConfig, spec: ModelSpec) -> int:
+def window_capacity(config: DataConfig, spec: ModelSpec, extras: bool = False) -> int:
     """The most samples in the window. Refuses settings under which training could not go on."""
     sample_bytes = 4 * (math.prod(spec.observation_shape) + spec.value_size + 2)
     sample_bytes += 5 * spec.num_actions
+    if extras:
+        sample_bytes += 4 * (spec.value_size + 1 + spec.num_actions)
     fitting = int(config.window_mb * 2**20 // sample_bytes)
     needed = config.window_samples or config.warm_up
     if needed > fitting:

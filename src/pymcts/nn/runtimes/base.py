@@ -40,6 +40,7 @@ class ModuleEvaluator(NetworkEvaluator):
         require_weights(module)
         self.canonical = getattr(module, "canonical", False) is True
         self._module = module
+        self._spec = module.spec if isinstance(module, Model) else None
         self._snapshot: list[Tensor] | None = None
         self._blocks: list[tuple[int, int]] = []
         """For each open `using` block: the thread that opened it, and how many it may use."""
@@ -50,8 +51,10 @@ class ModuleEvaluator(NetworkEvaluator):
         weights, known = self._weights(), self._snapshot
         with self._own_torch_settings():
             if known is None or len(weights) != len(known) or not all(map(_same, weights, known)):
+                # The copy comes first, so that another thread's write meanwhile shows next time.
+                snapshot = [weight.detach().clone() for weight in weights]
                 self._load()
-                self._snapshot = [weight.detach().clone() for weight in weights]
+                self._snapshot = snapshot
                 self._kernel_weights = sum(w.numel() for w in weights if w.dim() == 4)
                 self._version += 1
         return self._version
@@ -99,7 +102,7 @@ class ModuleEvaluator(NetworkEvaluator):
             yield
 
     def _mismatch(self, game: Game) -> str | None:
-        return self._module.spec.mismatch(game) if isinstance(self._module, Model) else None
+        return self._spec.mismatch(game) if self._spec else None
 
     def _rows_per_thread(self, observations: Observations) -> int:
         """An estimate. A timing would change the split, and so the last bits, from run to run."""

@@ -26,7 +26,7 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 import onnxruntime
 from onnxruntime import quantization
 
-_INPUT = "observations"
+_INPUT, _OUTPUTS = "observations", ["logits", "values"]
 _one_at_a_time = threading.Lock()  # the exporter keeps global state
 
 
@@ -71,7 +71,8 @@ def trace(net: nn.Module, example: Observations) -> onnx.ModelProto:
             file,  # type: ignore[arg-type]
             dynamo=False,
             input_names=[_INPUT],
-            dynamic_axes={_INPUT: {0: "batch"}},
+            output_names=_OUTPUTS,
+            dynamic_axes={name: {0: "batch"} for name in (_INPUT, *_OUTPUTS)},
             # Otherwise equal weights become aliases of one, which the quantiser cannot follow.
             keep_initializers_as_inputs=True,
         )
@@ -117,17 +118,19 @@ def quantize(model: onnx.ModelProto, positions: Observations) -> onnx.ModelProto
         return onnx.load(path)
 
 
+def open_session(content: bytes) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 4  # its errors arrive as exceptions too
+    return onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
+
+
 def runner(model: onnx.ModelProto) -> Callable[[Observations], tuple[Reply, bool]]:
     """Works on the calling thread alone, without the GIL. Several threads may call it at once.
 
     With each reply it says whether the batch takes the path that was traced.
     """
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    options.log_severity_level = 4  # its errors arrive as exceptions too
-    session = onnxruntime.InferenceSession(
-        model.SerializeToString(), options, providers=["CPUExecutionProvider"]
-    )
+    session = open_session(model.SerializeToString())
 
     def run(observations: Observations) -> tuple[Reply, bool]:
         logits, values, *same_path = session.run(None, {_INPUT: observations})

@@ -44,6 +44,12 @@ def lower(module: nn.Module, observation_shape: Sequence[int], training: bool = 
         net, shape = module.net, module.spec.net_sizes().inputs
     with torch.set_grad_enabled(training):
         lowered = _Lowering(shape, training).net(net)
+    everywhere = nn.modules.module
+    hooks = [everywhere._global_forward_hooks, everywhere._global_forward_pre_hooks]
+    if training:
+        hooks += [everywhere._global_backward_hooks, everywhere._global_backward_pre_hooks]
+    if any(hooks):
+        raise NotCoveredError("a hook is registered for all modules")
     for each in module.modules():
         hooks = [each._forward_hooks, each._forward_pre_hooks]
         hooks += [each._backward_hooks, each._backward_pre_hooks] if training else []
@@ -178,8 +184,8 @@ class _Lowering:
         if len(x.shape) != 3 or any(t.shape != x.shape[:1] for t in (mean, variance, norm.weight)):
             _refuse(norm)
         weight, bias = self._parameters[-2:]
-        scale = norm.weight * (variance + norm.eps).rsqrt()
-        shift = (bias - mean) * scale + norm.bias
+        scale = norm.weight * (variance.float() + norm.eps).rsqrt()
+        shift = (bias - mean.float()) * scale + norm.bias
         self._parameters[-2:] = weight * scale.view(-1, 1, 1, 1), shift
         return x
 

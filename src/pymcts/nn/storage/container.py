@@ -29,6 +29,10 @@ _Value = TypeVar("_Value")
 _WRAPPER = re.compile(r"(?<![^.])(module|_orig_mod|_(fsdp|checkpoint)_wrapped_module)\.")
 
 
+class MisfitError(FileError):
+    """The weights are whole, but are those of another architecture."""
+
+
 @dataclass(frozen=True)
 class TensorFile:
     kind: str
@@ -86,6 +90,17 @@ class TensorFile:
         return cls(kind, tensors, info)
 
 
+def read_plain(path: Path) -> dict[str, Tensor] | None:
+    """The tensors of a safetensors file that another program wrote. None for any other file."""
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            if {"pymcts", "sha256"} & (file.metadata() or {}).keys():
+                return None
+            return {name: file.get_tensor(name).clone() for name in file.offset_keys()}
+    except (safetensors.SafetensorError, OSError, TypeError, ValueError):
+        return None  # `TensorFile.read` says what is wrong with it.
+
+
 def prefixed(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
     return {f"{prefix}.{name}": tensor for name, tensor in tensors.items()}
 
@@ -110,7 +125,7 @@ def load_weights(
             list(side[key].shape) if key in side else None for side in (wanted, weights)
         )
         if ours != theirs:
-            raise FileError(
+            raise MisfitError(
                 f"{name} does not fit the network: {key} is {theirs or 'absent'} in the file "
                 f"and {ours or 'absent'} in the network"
             )

@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pymcts._support.advice import advice
 from pymcts.errors import Error, FileError
 from pymcts.games import describe_game, make_game
 from pymcts.nn.model import Model, ModelSpec
@@ -47,7 +48,17 @@ class SlapSettings:
 
 
 def load_legacy(path: Path, settings: SlapSettings | None = None) -> Model:
-    content = read_legacy(path)
+    return legacy_model(read_legacy(path), path, settings)
+
+
+def is_legacy_net(content: Weights | list[Any]) -> bool:
+    """Whether a file's content has the marks of theirs: Theano's list, or their layers' names."""
+    return isinstance(content, list) or any(re.search(r"(act|val)_fc1\.", key) for key in content)
+
+
+def legacy_model(
+    content: Weights | list[Any], path: Path, settings: SlapSettings | None = None
+) -> Model:
     if isinstance(content, dict):
         content = _without_prefix(unwrapped(content))
     try:
@@ -96,7 +107,11 @@ def _from_slap(weights: Weights, path: Path, given: SlapSettings | None) -> Mode
         if settings.extra_act_fc:
             raise ValueError("a residual net with extra_act_fc has no counterpart here")
         if not 1 <= (blocks := settings.num_ResBlock or 0) <= 128:
-            raise ValueError("its depth is unknown: give load_slap_model its num_ResBlock")
+            how = advice(
+                python="give load_slap_model its num_ResBlock",
+                command="docs/migration.md shows how to convert it",
+            )
+            raise ValueError(f"its depth is unknown: {how}")
         net = {"blocks": blocks, "channels": 256, "head_channels": 2, "hidden": 256}
         weights = _as_residual_net(weights, blocks)
     slap = "replace" if settings.use_slap else None
@@ -104,13 +119,16 @@ def _from_slap(weights: Weights, path: Path, given: SlapSettings | None) -> Mode
     if given is None:
         log.warning(
             "slap's files do not record their settings. %s is taken to have use_slap=%r, "
-            "cc_fn=%s, num_ResBlock=%d and extra_act_fc=%s; "
-            "pymcts.compat.alphazero_gomoku.load_slap_model takes others.",
+            "cc_fn=%s, num_ResBlock=%d and extra_act_fc=%s; %s.",
             path.name,
             slap or False,
             "cc_state" if settings.planes else None,
             net.get("blocks", 0),
             settings.extra_act_fc,
+            advice(
+                python="pymcts.compat.alphazero_gomoku.load_slap_model takes others",
+                command="docs/migration.md shows how to convert it with others",
+            ),
         )
     return model
 

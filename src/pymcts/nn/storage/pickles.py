@@ -1,4 +1,4 @@
-"""Reads the pickle files of AlphaZero_Gomoku and slap, without running anything that they name."""
+"""Reads state dicts and AlphaZero_Gomoku's pickles, without running anything that they name."""
 
 import io
 import itertools
@@ -23,9 +23,9 @@ _ZIP = b"PK\x03\x04"
 _PICKLES = tuple(bytes([0x80, protocol]) for protocol in range(2, 6))
 _OLD_TORCH = b"\x80\x02\x8a\x0al\xfc\x9cF\xf9 j\xa8P\x19"
 
-# Sixteen arrays take some 500, and slap's largest net 2,000. The limit bounds the unpickler's memo
-# table, and nesting: hashing a deep enough tuple overflows the interpreter's stack.
-_MAX_OPCODES = 10_000
+# Sixteen arrays take some 500, and a state dict about 30 for each tensor. The limit bounds the
+# unpickler's memo table, and nesting: hashing a deep enough tuple overflows the stack.
+_MAX_OPCODES = 30_000
 _OPCODES = frozenset(
     """PROTO FRAME STOP MARK GLOBAL STACK_GLOBAL REDUCE BUILD MEMOIZE BINPUT LONG_BINPUT BINGET
     LONG_BINGET EMPTY_LIST APPEND APPENDS EMPTY_TUPLE TUPLE TUPLE1 TUPLE2 TUPLE3 NONE NEWTRUE
@@ -70,9 +70,10 @@ def _state_dict(content: bytes) -> dict[str, Tensor]:
         isinstance(name, str) and isinstance(tensor, Tensor) and tensor.layout == torch.strided
         for name, tensor in weights.items()
     ):
-        raise ValueError("it is no bare state dict, as AlphaZero_Gomoku and slap write")
-    # A stride of 0 lets a small file describe a tensor of any size.
-    if sum(tensor.numel() for tensor in weights.values()) > len(content):
+        raise ValueError("it is no bare state dict; save the module's state_dict() by itself")
+    # A stride of 0 lets a small file describe a tensor of any size. Tied weights count once.
+    distinct = {(tensor.data_ptr(), tensor.numel()) for tensor in weights.values()}
+    if sum(size for _, size in distinct) > len(content):
         raise ValueError("its tensors are larger than the file")
     return dict(weights)
 
@@ -106,7 +107,7 @@ def _arrays(content: bytes) -> list[NDArray[Any]]:
     if not isinstance(found, list) or not all(isinstance(each, _Array) for each in found):
         raise ValueError("it is no list of NumPy arrays")
     if len(found) != 16:
-        raise ValueError(f"it holds {len(found)} arrays, and AlphaZero_Gomoku's net has 16")
+        raise ValueError(f"it holds {len(found)} arrays, and the one such net that is known has 16")
     return [each.to_numpy() for each in found]
 
 

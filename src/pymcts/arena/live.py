@@ -1,0 +1,145 @@
+"""Games that are played side by side, and how each kind of player chooses its moves in them."""
+
+import random
+import traceback
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+from pymcts._support.advice import advice
+from pymcts.arena.match import GameRecord, Lineup, Match
+from pymcts.arena.players import Player, game_for
+from pymcts.arena.playthrough import Playthrough
+from pymcts.errors import Error
+from pymcts.games import CHANCE, Game, legal_action
+from pymcts.search import MCTS
+
+GAMES_AT_ONCE = 512
+CUT_OFF_WARNING = "a tenth or more of the games were cut off before their end"
+_MOVES_SHOWN = 200
+
+
+class PlayerError(Error):
+    """A player's function raised, or chose an illegal move. `matches` holds the finished games."""
+
+    matches: tuple[Match, ...] = ()
+
+
+@dataclass
+class LiveGame:
+    lineup: Lineup
+    line: Playthrough
+    dice: random.Random
+    """Seeded alike in all the games of an opening, so that luck cancels as far as it can."""
+    choices: random.Random
+    """Seeds the players' searches, and draws the random player's moves."""
+    max_moves: int
+
+    @property
+    def waiting_for(self) -> int | None:
+        """The match's player who is to move, or None once the game is over or cut off."""
+        if self.line.mover is None or self.line.plies >= self.max_moves:
+            return None
+        return self.lineup[self.line.mover]
+
+    def play(self, action: int) -> None:
+        self.line = self.line.after(action)
+        self.play_chance()
+
+    def play_chance(self) -> None:
+        while self.line.mover == CHANCE and self.line.plies < self.max_moves:
+            self.line = self.line.after(self.line.random_action(self.dice))
+
+    def final_returns(self) -> tuple[float, ...] | None:
+        """None for a game that was cut off and ranks below every finished game."""
+        game = self.line.game
+        if self.line.mover is None or not is_forfeit(game):
+            return self.line.returns
+        if game.value_range is None:
+            return None
+        return (float(game.value_range[0]),) * game.num_players
+
+    def record(self, opening: int, score: float) -> GameRecord:
+        return GameRecord(
+            opening=opening,
+            lineup=self.lineup,
+            actions=self.line.actions,
+            returns=self.final_returns() or self.line.returns,
+            truncated=self.line.mover is not None,
+            score=score,
+        )
+
+
+Chooser: TypeAlias = Callable[[Sequence[LiveGame]], list[int]]
+"""A player's action in each of the games."""
+
+
+def play_turn(games: Iterable[LiveGame], player: int, choose: Chooser) -> None:
+    """Makes a move in each game that waits for this player."""
+    waiting = [live for live in games if live.waiting_for == player]
+    for live, action in zip(waiting, choose(waiting) if waiting else [], strict=True):
+        live.play(action)
+
+
+def make_chooser(
+    game: Game, player: Player, seed: int, batch_size: int | None, threads: int | None
+) -> Chooser:
+    if player.evaluator is None:
+        return lambda games: [move_without_search(player, g.line, g.choices) for g in games]
+    config, timed = player.config, player.config.seconds is not None
+    if config.leaves is None and not timed:
+        config = replace(config, leaves=1)  # Else a game would depend on how many run beside it.
+    seen = game_for(player, game)
+    mcts = MCTS(seen, player.evaluator, config, batch_size=batch_size, threads=threads, seed=seed)
+
+    def search(games: Sequence[LiveGame]) -> list[int]:
+        states = [live.line.state for live in games]
+        streams = [live.choices.getrandbits(63) for live in games]
+        return [result.action for result in mcts.search_many(states, streams=streams)]
+
+    if timed:  # Searches that ran together would share their seconds.
+        return lambda games: [search([live])[0] for live in games]
+    return search
+
+
+def move_without_search(player: Player, line: Playthrough, rng: random.Random) -> int:
+    """The move of a player that has no evaluator: its function's, or else a random one."""
+    if player.choose is None:
+        return line.random_action(rng)
+    try:
+        action = player.choose(line.state)
+    except (Exception, SystemExit) as error:
+        _, *frames = traceback.extract_tb(error.__traceback__)  # Empty if the call itself failed.
+        where = f" in line {frames[-1].lineno} of {frames[-1].filename}" if frames else ""
+        problem = f"raised {error!r}{where}"
+        raise PlayerError(f"the player {player.name} {problem}, {_place(line)}") from error
+    try:
+        return legal_action(line.game, line.state, action)
+    except (TypeError, ValueError) as error:
+        raise PlayerError(f"the player {player.name} failed {_place(line)}: {error}") from None
+
+
+def _place(line: Playthrough) -> str:
+    if line.plies > _MOVES_SHOWN:
+        return f"after {line.plies:,} moves"
+    return f"after the actions {list(line.actions)}" if line.plies else "in the initial state"
+
+
+def is_forfeit(game: Game) -> bool:
+    """Whether every seat loses a game that is cut off, so that stalling never pays.
+
+    Each seat then gets the low end of the value range. Without a range, the game ranks below every
+    finished one. But a zero-sum game is drawn, and with step rewards the total so far counts.
+    """
+    return not (game.zero_sum or game.step_rewards)
+
+
+def warn_if_cut_off(truncated: int, games: int) -> None:
+    if 10 * truncated >= games:
+        limit = advice(python="max_moves", command="--max-moves (in training, play.max_moves)")
+        warnings.warn(
+            f"{CUT_OFF_WARNING}, so the result may mislead; raise {limit}",
+            RuntimeWarning,
+            stacklevel=3,
+        )

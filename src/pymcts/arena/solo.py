@@ -1,0 +1,101 @@
+"""How much a player collects in a game for one."""
+
+import math
+import random
+import statistics
+from collections.abc import Callable
+from typing import NamedTuple
+
+from pymcts._support.arguments import whole
+from pymcts.arena.live import GAMES_AT_ONCE, LiveGame, make_chooser, play_turn, warn_if_cut_off
+from pymcts.arena.players import Player
+from pymcts.arena.playthrough import Playthrough
+from pymcts.arena.ratings import score_interval
+from pymcts.arena.referee import MOST_GAMES, MOST_MOVES
+from pymcts.games import Game
+
+
+class MeanReturn(NamedTuple):
+    games: int
+    truncated: int
+    mean_return: float
+    interval: tuple[float, float]
+    """At 95%."""
+
+
+class Played(NamedTuple):
+    returns: list[float]
+    """Empty if every game was cut off, and nothing says what that is worth."""
+    truncated: int
+
+
+def mean_return(
+    game: Game,
+    player: Player,
+    *,
+    games: int,
+    max_moves: int,
+    seed: int,
+    threads: int | None,
+    on_games: Callable[[int], None],
+) -> MeanReturn:
+    """Of the sum of a game's rewards. A game that is cut off counts as it does in a match."""
+    if game.num_players != 1:
+        raise ValueError(
+            f"this game has {game.num_players} players, so a return depends on the opponent; "
+            "play a match with `pymcts arena`"
+        )
+    games, seed = whole("games", games, 2, MOST_GAMES), whole("seed", seed, high=2**64 - 1)
+    max_moves = whole("max_moves", max_moves, 1, MOST_MOVES)
+    returns, truncated = play_alone(game, player, range(games), max_moves, seed, threads, on_games)
+    if not returns:
+        raise ValueError(
+            f"{player.name} finished no game in {max_moves:,} moves, so it has no mean return; "
+            "raise --max-moves"
+        )
+    warn_if_cut_off(truncated, games)
+    return MeanReturn(games, truncated, statistics.mean(returns), return_interval(game, returns))
+
+
+def play_alone(
+    game: Game,
+    player: Player,
+    numbers: range,
+    max_moves: int,
+    seed: int,
+    threads: int | None,
+    on_games: Callable[[int], None] = lambda _: None,
+) -> Played:
+    """Each game's luck depends only on `seed` and its number."""
+    choose = make_chooser(game, player, seed, None, threads)
+    finals, truncated = [], 0
+    for start in range(0, len(numbers), GAMES_AT_ONCE):
+        together = numbers[start : start + GAMES_AT_ONCE]
+        playing = [_start_game(game, f"{seed}/{number}", max_moves) for number in together]
+        while playing:
+            play_turn(playing, 0, choose)
+            ended = [live for live in playing if live.waiting_for is None]
+            playing = [live for live in playing if live.waiting_for is not None]
+            finals += [live.final_returns() for live in ended]
+            truncated += sum(live.line.mover is not None for live in ended)
+            on_games(len(ended))
+    if not (known := [final[0] for final in finals if final]):
+        return Played([], truncated)
+    return Played(known + [min(known)] * (len(finals) - len(known)), truncated)
+
+
+def _start_game(game: Game, seed: str, max_moves: int) -> LiveGame:
+    dice, choices = random.Random(f"{seed}/dice"), random.Random(seed)
+    live = LiveGame((0,), Playthrough.start(game), dice, choices, max_moves)
+    live.play_chance()
+    return live
+
+
+def return_interval(game: Game, returns: list[float]) -> tuple[float, float]:
+    """As for a match's score if the returns are bounded, and else by the normal approximation."""
+    low, high = game.value_range or (math.inf, -math.inf)
+    if not game.step_rewards and low <= min(returns) <= max(returns) <= high:
+        least, most = score_interval([(each - low) / (high - low) for each in returns])
+        return low + least * (high - low), low + most * (high - low)
+    mean, margin = statistics.mean(returns), 1.96 * statistics.stdev(returns) / len(returns) ** 0.5
+    return mean - margin, mean + margin

@@ -1,0 +1,107 @@
+"""Models as ONNX files, for other runtimes and languages. Needs the `onnx` extra."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import nn
+
+from pymcts._support.files import check_version, write_atomically
+from pymcts.errors import EvaluatorError, FileError
+from pymcts.games import Game
+from pymcts.nn.model import Model, ModelSpec
+from pymcts.nn.runtimes.base import ModuleEvaluator, Reply
+from pymcts.nn.runtimes.checks import Watch, agree
+from pymcts.nn.runtimes.copying import inference_copy
+from pymcts.nn.runtimes.onnx import random_positions, require_onnx
+from pymcts.search import Observations
+
+VERSION = 1
+_CHECKED_ROWS = 64, 1, 3, 17
+
+
+def export_onnx(model: Model, path: Path, game: Game | None = None) -> None:
+    """Writes the file only if it gives the model's outputs, in batches of several sizes."""
+    require_onnx()
+    import onnx
+
+    from pymcts.nn.runtimes import export
+
+    net = inference_copy(model, torch.device("cpu")).float()
+    batches = [_positions(model.spec, game, rows) for rows in _CHECKED_ROWS]
+    try:
+        with torch.no_grad(), Watch() as watch:
+            expected = [net(torch.tensor(batch)) for batch in batches]
+    except (IndexError, RuntimeError) as error:
+        inputs = "that game's positions" if game else "random planes; give --game for real ones"
+        raise _unfit(f"it fails on {inputs} ({str(error).splitlines()[0]})") from error
+    if watch.read or watch.measured:
+        raise _unfit(
+            "it reads a number from its input, as len(x), x.item() and `if x.any()` do; "
+            "use x.size(0) and torch.where"
+        )
+    try:
+        graph = export.trace(net, batches[0][:2])
+        replies = list(map(export.runner(graph), batches))
+    except Exception as error:  # The exporter has many kinds.
+        raise _unfit(str(error).partition("\n")[0]) from error
+    for ((logits, values), is_on_traced_path), answer in zip(replies, expected, strict=True):
+        given = torch.from_numpy(logits), torch.from_numpy(values)
+        if not (is_on_traced_path and agree(given, answer, usual_values=expected[0][1])):
+            raise _unfit(f"its export gives other outputs for a batch of {len(logits)}")
+
+    del graph.graph.output[2:]  # whether a batch is on the traced path
+    header = {"version": VERSION, "model": model.spec.model_dump()}
+    onnx.helper.set_model_props(graph, {"pymcts": json.dumps(header)})
+    write_atomically(path, graph.SerializeToString())
+
+
+def _positions(spec: ModelSpec, game: Game | None, rows: int) -> Observations:
+    """A file names no game that could be played, so without one these are stones at random."""
+    if game is not None:
+        return random_positions(game, rows)
+    shape = rows, *spec.observation_shape
+    return (np.random.default_rng(rows).random(shape) < 0.3).astype(np.float32)
+
+
+class OnnxFile(ModuleEvaluator):
+    """Evaluates with an ONNX file from observations to logits and values, whoever wrote it."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(nn.Module())
+        require_onnx()
+        from pymcts.nn.runtimes import export
+
+        self._path = path
+        try:
+            self._session = export.open_session(path.read_bytes())
+            (self._input,) = self._session.get_inputs()
+            header = self._session.get_modelmeta().custom_metadata_map.get("pymcts")
+            if header is not None:
+                check_version(json.loads(header)["version"], VERSION, path)
+                self._spec = ModelSpec.from_tables(json.loads(header)["model"])
+        except FileError:
+            raise
+        except OSError as error:
+            raise FileError(f"cannot read {path}: {error.strerror}") from error
+        except Exception as error:  # The kind of error depends on where the damage is.
+            raise FileError(f"{path} is damaged, or is no ONNX model with one input") from error
+        self.refresh()
+
+    def _load(self) -> None:
+        """The file's weights never change."""
+
+    def _evaluate(self, observations: Observations) -> Reply:
+        try:
+            logits, values, *_ = self._session.run(None, {self._input.name: observations})
+        except Exception as error:
+            raise EvaluatorError(
+                f"{self._path} gives no logits and values for a batch of {len(observations)}: "
+                + " ".join(str(error).split())
+            ) from error
+        return logits, np.atleast_1d(values)
+
+
+def _unfit(cause: str) -> EvaluatorError:
+    return EvaluatorError(f"this net cannot be exported to ONNX: {cause}")

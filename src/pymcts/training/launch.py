@@ -1,0 +1,191 @@
+"""`train`: checks what it is given, shares out the cores, and starts a `Trainer`."""
+
+import logging
+import os
+from collections.abc import Callable, Mapping
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from pymcts._support.arguments import real, whole
+from pymcts.games import Game, check_game, describe_game, make_game, require_observe
+from pymcts.nn import (
+    Model,
+    Symmetries,
+    choose_device,
+    choose_runtime,
+    load_model,
+    make_evaluator,
+    require_onnx,
+    torch_threads,
+)
+from pymcts.runs import Budget, Row, Run
+from pymcts.search import QuietPlay, Uniform, available_cores, self_play
+from pymcts.training.config import TrainConfig, resolve_config
+from pymcts.training.folder import TrainingFolder, default_folder
+from pymcts.training.learner import DivergenceError, Learner, seeded
+from pymcts.training.own_loss import Loss
+from pymcts.training.own_net import check_net, try_loss, try_net
+from pymcts.training.replay import window_capacity
+from pymcts.training.trainer import Status, Trainer
+from pymcts.training.value_units import calibrate
+from pymcts.training.warm_start import WarmStart, load_origin, warm_start
+from pymcts.training.workers import (
+    open_workers,
+    plays_beside_learner,
+    process_count,
+)
+from pymcts.training.workers.jobs import WorkerSetup
+from pymcts.training.workers.remote import pack
+
+log = logging.getLogger("pymcts")
+
+DEFAULT_MINUTES = 10
+
+
+@torch.inference_mode(False)  # which turns gradients on too, whatever the caller's mode
+def train(
+    game: Game | str,
+    out: str | os.PathLike[str] | None = None,
+    *,
+    net: nn.Module | None = None,
+    loss: Loss | None = None,
+    minutes: float | None = None,
+    iterations: int | None = None,
+    config: str | os.PathLike[str] | None = None,
+    settings: Mapping[str, Any] | None = None,
+    seed: int | None = None,
+    init: str | os.PathLike[str] | None = None,
+    ray: str | None = None,
+    on_iteration: Callable[[Row], None] | None = None,
+    on_status: Callable[[Status], None] | None = None,
+) -> Model:
+    """Trains by self-play into the folder `out`, resuming if it holds a run.
+
+    It goes on for `minutes` (10 by default), or until the run has `iterations` in all. `config`
+    is a TOML file or a recipe's name, and `settings` such as `{"net.blocks": 4}` override it.
+    `net` is a module of the user's own, trained in place. `loss(outputs, batch)` replaces the usual
+    loss with named terms, which are summed and logged. Returns the newest accepted model.
+
+    Set `OMP_WAIT_POLICY=PASSIVE` before torch is imported, as `pymcts train` does. Otherwise
+    gradient steps crawl whenever another process takes one of their cores.
+    """
+    # Nothing is written until the run opens, so that a mistake leaves nothing behind.
+    minutes = _checked_minutes(minutes, iterations)
+    _check_type("net", net, nn.Module, "an nn.Module")
+    if net is not None:
+        check_net(net)
+    _check_type("loss", loss, Callable, "a function of the outputs and the batch")
+    _check_type("settings", settings, Mapping, "a dict such as {'net.blocks': 4}")
+    _check_type("ray", ray, str, "an address such as 'host:6379'")
+    _check_type("on_iteration", on_iteration, Callable, "a function")
+    _check_type("on_status", on_status, Callable, "a function")
+    game = game if isinstance(game, Game) else make_game(game)
+    require_observe(game)
+    check_game(game, games=10, seconds=2)
+
+    name = describe_game(game)
+    folder = TrainingFolder(default_folder(name) if out is None else Path(out))
+    given = {"seed": seed, "init": None if init is None else os.fspath(init)}
+    changes = [settings or {}, {key: value for key, value in given.items() if value is not None}]
+    chosen, origin = resolve_config(game, name, folder, config, *changes), None
+    if chosen.init is not None and not folder.checkpoints.iterations():
+        origin = load_origin(chosen.init, net, game)
+        chosen = resolve_config(game, name, folder, config, *changes, init=origin.settings_for(net))
+
+    threads = chosen.threads or available_cores()
+    setup = WorkerSetup(game, threads, str(choose_device(chosen.device)), chosen.runtime)
+    learner = new_learner(setup, chosen, net, loss)
+    if net is not None:
+        if ray is not None or process_count(setup, chosen.workers) > 1:
+            pack(learner.snapshot(), "net")  # Refuses a net that cannot be sent to the workers.
+        try_net(learner.snapshot(), setup)
+    if loss is not None:
+        try_loss(loss, learner.snapshot(), setup)
+    start = WarmStart() if origin is None else warm_start(origin, learner, game)
+
+    # The native runtime takes whatever cores are idle, since its results never depend on them.
+    # torch's do, so beside self-play it gets a fixed half.
+    is_shared = plays_beside_learner(setup, chosen.workers, ray)
+    learner_cores = 1 if learner.native else threads // 2 if is_shared else threads
+    with (
+        Run(folder) as run,
+        torch_threads(learner_cores),
+        closing(open_workers(setup, chosen.workers, ray, learner_cores * is_shared)) as workers,
+    ):
+        learner.threads = lambda: max(threads - workers.busy_cores(), 1)
+        own_setup = replace(setup, threads=1) if is_shared else setup
+        trainer = Trainer(own_setup, chosen, folder, learner, workers, start)
+        log.info("%s", _describe_runtimes(setup, learner))
+        done, logs = trainer.counters, chosen.log
+        run.begin(chosen, done.iteration, tensorboard=logs.tensorboard, wandb=logs.wandb)
+        budget = Budget(iterations, minutes, done.seconds)
+        try:
+            for row in trainer.loop(run, budget, on_status or (lambda _: None)):
+                if on_iteration:
+                    on_iteration(row)
+        except DivergenceError:
+            load_model(folder.model, module=net)  # The user's module gets the last good weights.
+            raise
+        learner.model.cpu()
+        return load_model(folder.model, module=net, game=game)
+
+
+def new_learner(
+    setup: WorkerSetup, config: TrainConfig, net: nn.Module | None, loss: Loss | None = None
+) -> Learner:
+    """A learner with an untrained model, once the settings of every stage have been tried."""
+    if config.runtime in ("onnx", "int8"):
+        require_onnx()
+    if loss is not None and config.symmetry.mode == "add":
+        raise ValueError(
+            "symmetry.mode = 'add' doubles the net's outputs, so it needs the usual loss"
+        )
+    game = setup.game
+    spec, symmetries = config.net_spec(game, own_net=net is not None), Symmetries.of(game)
+    for iteration in (0, *(stage["iteration"] for stage in config.stages)):
+        stage = config.at(iteration)
+        window_capacity(stage.data, spec, extras=loss is not None)
+        # Only the engine knows which of its settings a game cannot take, so it plays one move.
+        search, rows = replace(stage.search, simulations=1), stage.self_play.batch_size
+        play = QuietPlay.like(stage.play, max_moves=1)
+        self_play(game, Uniform(), search, games=1, play=play, batch_size=rows, threads=1, seed=0)
+    with seeded(config.seed):
+        model = Model(spec, net, symmetries)
+    calibrate(model, game, config.play.max_moves)
+    augment = config.symmetry.mode in ("augment", "add") and symmetries.count > 1
+    device = torch.device(setup.device)
+    if config.runtime == "native":
+        make_evaluator("native", model, game)  # Refuses a net that it does not cover.
+    native = config.runtime != "torch" and (
+        choose_runtime(model, game, device, training=True) == "native"
+    )
+    return Learner(
+        model, config.optimizer.name, symmetries if augment else None, device, native, loss
+    )
+
+
+def _describe_runtimes(setup: WorkerSetup, learner: Learner) -> str:
+    playing = setup.runtime or choose_runtime(learner.model, setup.game, setup.device)
+    learning = "native" if learner.native else "torch"
+    return f"runtime: {playing} for self-play, {learning} for learning, on {setup.device}"
+
+
+def _checked_minutes(minutes: float | None, iterations: int | None) -> float | None:
+    """The time limit, which a run to a number of iterations does not have."""
+    if iterations is None:
+        limit = DEFAULT_MINUTES if minutes is None else minutes
+        return real("minutes", limit, high=1e9, exclusive=True)
+    if minutes is not None:
+        raise ValueError("give minutes or iterations, not both")
+    whole("iterations", iterations)
+    return None
+
+
+def _check_type(name: str, value: object, kind: Any, what: str) -> None:
+    if value is not None and not isinstance(value, kind):
+        raise TypeError(f"{name} must be {what}, not {value!r}")

@@ -1,0 +1,41 @@
+"""The examples that are programs run, and use only public names."""
+
+import ast
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+
+
+def run(*words):
+    done = subprocess.run([sys.executable, *words], cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize(
+    ("name", "output"),
+    [
+        ("bot", r"mine against uct:100: \+\d+"),
+        ("frozen_lake", r"won 1\d of 20"),
+        ("heuristic", r"heuristic against uct:50: \+\d+"),
+        ("live_analysis", r"stopped by stop\nseat 0 to move"),
+        ("own_rule", r"slower_decay against puct: \+\d+"),
+    ],
+)
+def test_an_example_runs(name, output):
+    assert re.search(output, run(f"examples/{name}.py"))
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "examples").glob("*.py")), ids=lambda p: p.name)
+def test_an_example_opens_no_private_name(path):
+    public = set(re.findall(r"^[\w.]+", (ROOT / "tests" / "public_api.txt").read_text(), re.M))
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.ImportFrom) and node.module.startswith("pymcts"):
+            assert {f"{node.module}.{each.name}" for each in node.names} <= public
+        if isinstance(node, ast.Attribute) and ast.unparse(node.value) != "self":
+            assert not re.match("_[a-z]", node.attr)

@@ -1,0 +1,139 @@
+"""`init` with another net than its own."""
+
+import pytest
+import torch
+from training.tiny import run, same_samples, same_weights
+
+from pymcts import FileError, load_model, make_game
+from pymcts.nn import Model, ModelSpec, NetConfig, can_grow, grow
+from pymcts.training.evaluation import Evaluation
+
+OTHER_STEM = {"net.stem": 1}
+
+
+class Wide(torch.nn.Module):
+    def __init__(self, width):
+        super().__init__()
+        self.first, self.last = torch.nn.Linear(18, width), torch.nn.Linear(width, 10)
+
+    def forward(self, planes):
+        outputs = self.last(self.first(planes.flatten(1)).relu())
+        return outputs[:, :9], outputs[:, 9].tanh()
+
+
+@pytest.fixture(scope="module")
+def old(tmp_path_factory):
+    run(path := tmp_path_factory.mktemp("old"), 2)
+    return path
+
+
+def spec_of(game, **net):
+    return ModelSpec.of(make_game(game), game, net=NetConfig(**net))
+
+
+@pytest.mark.parametrize("batch_norm", [False, True])
+@pytest.mark.parametrize(
+    ("game", "heads"),
+    [
+        ("connect4", {}),
+        ("connect4", {"policy_head": "columns"}),
+        ("othello", {"policy_head": "cells", "value_head": "pooled"}),
+        ("examples/nim.py:Nim", {}),
+    ],
+)
+def test_a_grown_net_gives_the_same_outputs_and_all_of_it_can_learn(game, heads, batch_norm):
+    torch.manual_seed(0)
+    shared = heads | {"batch_norm": batch_norm}
+    small = Model(spec_of(game, blocks=1, channels=5, head_channels=2, hidden=6, **shared))
+    large = Model(spec_of(game, blocks=3, channels=16, head_channels=4, hidden=20, **shared))
+    observations = torch.rand(16, *small.spec.observation_shape)
+    for weight in small.parameters():
+        weight.data.normal_(std=0.2)
+    small(observations)  # gives batch norm statistics of its own
+    assert can_grow(small.spec, large.spec)
+    assert not can_grow(large.spec, small.spec)
+    grow(small, large)
+    torch.testing.assert_close(large.eval()(observations), small.eval()(observations))
+
+    optimizer = torch.optim.SGD(large.parameters(), 1e-3)
+    for _ in range(3):
+        optimizer.zero_grad()
+        sum(output.square().mean() for output in large(observations)).backward()
+        optimizer.step()
+    assert all(weight.grad[len(weight) // 2 :].any() for weight in large.parameters())
+
+
+def test_a_larger_net_starts_as_the_old_one_and_with_its_samples(old, tmp_path):
+    (row,) = run(tmp_path, 1, {"net.blocks": 2, "net.channels": 24}, init=old)
+    planes, start = torch.rand(8, 2, 3, 3), load_model(tmp_path / "untrained.safetensors")
+    assert start.spec.net.channels == 24
+    torch.testing.assert_close(start(planes), load_model(old)(planes))
+    assert row["window"] > row["new_samples"]
+    assert "teacher_score" not in row
+
+
+@pytest.mark.parametrize("overlap", [False, True])
+def test_the_old_net_plays_until_another_kind_of_net_catches_up(
+    old, tmp_path, monkeypatch, overlap
+):
+    scores = iter([0.4, 0.5] * 2)
+    monkeypatch.setattr(Evaluation, "_match", lambda *_: {"teacher_score": next(scores)})
+    settings = {"workers.overlap": overlap, "optimizer.schedule": "constant"}
+    run(tmp_path / "idle", 7, settings | {"data.warm_up": 9999}, init=old)  # The old net plays.
+    rows = run(tmp_path / "new", 7, settings | OTHER_STEM, init=old)
+    assert [row["iteration"] for row in rows if "teacher_score" in row] == [1, 5]
+    taught = [same_samples(tmp_path / "new", tmp_path / "idle", n) for n in range(1, 8)]
+    assert taught == [True] * 5 + [overlap, False]
+
+    for iterations in (0, 3, 5, 7):
+        run(tmp_path / "resumed", iterations, settings | OTHER_STEM, init=old)
+    assert same_weights(tmp_path / "new", tmp_path / "resumed")
+
+
+def test_a_net_that_never_catches_up_takes_over_in_the_end(old, tmp_path, monkeypatch):
+    monkeypatch.setattr(Evaluation, "_match", lambda *_: {"teacher_score": 0, "reference_score": 0})
+    settings = {"workers.overlap": False}
+    run(tmp_path / "idle", 9, settings | {"data.warm_up": 9999}, init=old)
+    run(tmp_path / "new", 9, settings | OTHER_STEM, init=old)
+    assert [same_samples(tmp_path / "new", tmp_path / "idle", n) for n in (8, 9)] == [True, False]
+    (tmp_path / "new/teacher.safetensors").unlink()
+    assert len(run(tmp_path / "new", 10, settings)) == 10
+
+
+def test_a_teacher_serves_a_module_and_loss_that_can_use_neither_its_planes_nor_samples(tmp_path):
+    def loss(outputs, batch):
+        return {"length": (outputs[1] - batch.moves_left).square().mean()}
+
+    run(tmp_path / "old", 1, {"symmetry.planes": "centred"})
+    (row,) = run(tmp_path / "new", net=Wide(8), loss=loss, init=tmp_path / "old")
+    assert row["window"] == row["new_samples"]
+    assert "teacher_score" in row
+
+
+def test_a_module_of_ones_own_learns_from_a_built_in_net(old, tmp_path):
+    (row,) = run(tmp_path, net=Wide(8), init=old)
+    assert 0 <= row["teacher_score"] <= 1
+    assert same_weights(old, tmp_path / "teacher.safetensors")
+
+
+def test_a_wider_module_starts_from_the_samples_of_a_narrower_one(tmp_path, caplog):
+    torch.manual_seed(0)
+    run(tmp_path / "narrow", 2, net=Wide(8))
+    net, phases = Wide(32), []
+    before = net.last.weight.clone()
+    settings = {"data.warm_up": 9999}  # So the only steps are those on the old samples.
+    (row,) = run(
+        tmp_path / "wide", 1, settings, net=net, init=tmp_path / "narrow", on_status=phases.append
+    )
+    assert "starts from that run's samples instead" in caplog.text
+    assert phases[0].phase == "the samples of init"
+    assert not torch.equal(net.last.weight, before)
+    assert row["window"] > row["new_samples"]
+    (row,) = run(tmp_path / "built-in", init=tmp_path / "narrow")
+    assert row["window"] > row["new_samples"]
+
+
+def test_a_model_file_that_fits_no_way_is_refused_and_leaves_no_folder(old, tmp_path):
+    with pytest.raises(FileError, match=r"does not fit the network.*only from a run"):
+        run(tmp_path / "new", 1, OTHER_STEM, init=old / "model.safetensors")
+    assert not (tmp_path / "new").exists()
