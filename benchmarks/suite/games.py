@@ -55,7 +55,12 @@ BOARDS = [CONNECT4, GOMOKU8, GOMOKU15]
 
 
 def play_trivially(
-    board: Board, games: int, batch_size: int, threads: int, simulations: int = SIMULATIONS
+    board: Board,
+    games: int,
+    batch_size: int,
+    threads: int,
+    simulations: int = SIMULATIONS,
+    pipeline: bool = False,
 ) -> list[pymcts.Episode]:
     game = pymcts.make_game(board.pymcts_name)
     return pymcts.self_play(
@@ -65,6 +70,7 @@ def play_trivially(
         games=games,
         batch_size=batch_size,
         threads=threads,
+        pipeline=pipeline,
         seed=0,
     )
 

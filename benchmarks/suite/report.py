@@ -59,6 +59,7 @@ def ratios(works: dict[str, list[Row]]) -> Iterator[tuple[str, ...]]:
 
     for board in BOARDS:
         yield from compare(board.title, PEER, "2")
+        yield from compare(board.title, PEER, ours="pymcts, a process a core")
     yield from compare(NET_WORK, PEER, "4")
     yield from compare(NET_WORK, "gumbel-mcts, lent.*")
     yield from compare(NET_WORK, "AlphaZero_Gomoku.*", "20")

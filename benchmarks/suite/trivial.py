@@ -3,7 +3,7 @@
 from functools import partial
 
 from benchmarks.suite.games import CONNECT4, GOMOKU8, GOMOKU15, Board, done, play_trivially, spread
-from benchmarks.suite.race import CORES, THREAD_COUNTS, Contender, Row, Work, race
+from benchmarks.suite.race import CORES, THREAD_COUNTS, Contender, Done, Row, Work, race
 
 ROUNDS = 7
 GAMES = {CONNECT4: 256, GOMOKU8: 128, GOMOKU15: 64}
@@ -24,17 +24,22 @@ def contenders(board: Board) -> list[Contender]:
             Contender("gumbel-mcts", cores, partial(gumbel_mcts, board), copies=cores > 1),
             Contender("OpenSpiel", cores, partial(openspiel, board), copies=cores > 1),
         ]
+    if CORES > 1:
+        entered.append(Contender("pymcts", CORES, partial(ours, board, 1), copies=True))
     return [*entered, Contender("mctx", CORES, partial(mctx, board))]
 
 
 def ours(board: Board, threads: int) -> dict[str, Work]:
-    games = GAMES[board]
-    return {
-        f"{games} games, batch {size}": (
-            lambda size=size: done(play_trivially(board, games, size, threads))
-        )
-        for size in (min(threads * games // share, games) for share in (4, 2))
-    }
+    games, works = GAMES[board], {}
+
+    def play(size: int, pipeline: bool) -> Done:
+        return done(play_trivially(board, games, size, threads, pipeline=pipeline))
+
+    for size in (games // 4, games // 2, games):
+        works[f"{games} games, batch {size}"] = partial(play, size, False)
+        if threads > 1 and size < games:
+            works[f"{games} games, batch {size}, pipeline"] = partial(play, size, True)
+    return works
 
 
 def gumbel_mcts(board: Board) -> dict[str, Work]:
