@@ -13,7 +13,7 @@ RUN ?= runs/connect4-$(shell date +%Y%m%d-%H%M%S)
 RUN := $(RUN)
 export PATH := $(abspath $(BIN)):$(PATH)
 
-.PHONY: run test test-slow build lint tidy format sanitize bench sdist wheel
+.PHONY: run test test-slow build lint tidy format sanitize bench gpu sdist wheel
 
 run: build ## Train Connect Four for two minutes, and play the result against the untrained net.
 	$(BIN)/pymcts train connect4 --minutes 2 --out $(RUN) --set evaluation.reference=none
@@ -27,6 +27,10 @@ test-slow: .venv/extra-test build
 
 bench: .venv/extra-test build
 	$(BIN)/pytest benchmarks --benchmark-quiet --timeout 0
+
+# Needs no .venv and no network: it builds with what $(PYTHON) has.
+gpu:
+	$(PYTHON) benchmarks/gpu.py
 
 lint: .venv/extra-test .venv/extra-lint build
 	$(BIN)/ruff check

@@ -14,6 +14,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 TINY_RUN = ["--iterations", "1", "--set", "evaluation.reference=none", "--threads", "1"]
+ON_CPU = ["--device", "cpu"]  # GitHub's Macs report a GPU that cannot allocate.
 
 
 def install(source: str, folder: Path) -> Path:
@@ -48,7 +49,7 @@ def try_out(python: Path, folder: Path) -> None:
     run(python.name, "-c", "import pymcts; print(pymcts.__file__)", expect="site-packages")
     if sys.platform != "win32":  # where the extension's compiler cannot build plug-ins
         run("pymcts", "check", "hex.cpp:size=4", "--games", "5", expect="Audit: no fault")
-    run("pymcts", "train", "tictactoe", "--out", "run", *TINY_RUN, expect="run")
+    run("pymcts", "train", "tictactoe", "--out", "run", *TINY_RUN, *ON_CPU, expect="run")
     run("pymcts", "play", "tictactoe", "run:8", "--seat", "1", keys="q\n", expect="Seat 0 plays")
     run("pymcts", "play", "connect4", "connect4:8", "--seat", "1", expect="Seat 0 plays")
     run("pymcts", "tsp", "solve", "square.csv", "--json", expect='"length": 14')

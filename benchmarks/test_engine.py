@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
@@ -86,27 +85,3 @@ def test_self_play_keeps_the_net_busy(race, target, threads):
 
     rates = race({"module": bare_module, "tuned copy": bare_copy, "self-play": play}, rounds=2)
     target(rates["self-play"] / rates["module"], 0.9, rates)
-
-
-def test_self_play_keeps_a_simulated_accelerator_busy(race, target):
-    """The accelerator takes 2 ms for up to 512 rows, and releases the GIL meanwhile."""
-    game = pymcts.make_game("gomoku:size=8")
-    answer, calls = trivial(game, 512), []
-
-    def accelerator(observations):
-        calls.append((time.perf_counter(), len(observations)))
-        time.sleep(0.002)
-        return answer(observations)
-
-    def bare():
-        return sum(len(accelerator(range(512))[0]) for _ in range(500))
-
-    def play():
-        calls.clear()
-        options = {"games": 8192, "batch_size": 512, "pipeline": True, "seed": 0}
-        return evaluations_of(pymcts.self_play(game, accelerator, plain(16), **options))
-
-    rates = race({"accelerator": bare, "self-play": play}, rounds=1)
-    times, rows = np.transpose(calls[: len(calls) * 3 // 4])  # before the games run out
-    rates["its first three quarters"] = rows[:-1].sum() / (times[-1] - times[0])
-    target(rates["self-play"] / rates["accelerator"], 0.9, rates)

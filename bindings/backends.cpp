@@ -26,7 +26,7 @@ void bind_backends(py::module_& module) {
   py::module_ backends = module.def_submodule("backends");
   add<UniformBackend>(backends, "Uniform");
   add<RolloutBackend, int>(backends, "Rollout");
-  add<CallbackBackend, bool>(backends, "Callback");
+  add<CallbackBackend, bool, bool>(backends, "Callback");
   add<StateBackend>(backends, "State");
   add<NativeNetBackend, bool, std::shared_ptr<const native::Net>>(backends, "NativeNet");
 }

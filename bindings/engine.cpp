@@ -41,11 +41,14 @@ bool in_range(const Game& game, std::span<const Real> values, size_t values_per_
 // A Scheduler as Python sees it: its batches are NumPy arrays, and it releases the GIL.
 class PythonScheduler {
  public:
+  // `new_array(shape, dtype)` makes the arrays for the batches, as numpy.empty does.
   PythonScheduler(const std::shared_ptr<const Game>& game,
                   const std::shared_ptr<const Backend>& backend, const SchedulerSettings& settings,
-                  std::vector<std::shared_ptr<Task>> tasks, std::shared_ptr<Cache> cache)
+                  std::vector<std::shared_ptr<Task>> tasks, std::shared_ptr<Cache> cache,
+                  py::function new_array)
       : game_(game),
         backend_(backend),
+        new_array_(std::move(new_array)),
         batch_size_(settings.batch_size),
         needs_gil_(!game->traits.native || settings.calls_back),
         scheduler_(std::make_unique<Scheduler>(game, backend, settings, std::move(tasks),
@@ -70,6 +73,7 @@ class PythonScheduler {
     if (last_ != nullptr && array_of(*last_).ref_count() > 1) give_new_array(*last_);
     without_gil([&] { last_ = scheduler().take(); });
     if (last_ == nullptr) return py::none();
+    if (last_->has_floats) return as_floats(*last_);
     return array_of(*last_)[py::slice(0, last_->rows, 1)];
   }
 
@@ -108,9 +112,9 @@ class PythonScheduler {
     });
   }
 
-  // Returns whether the values lie in the game's range.
+  // Returns whether the values lie in the game's range. Nobody may write to `lent` arrays again.
   template <Reply::Policy kPolicy, class Real>
-  bool give(const Array<Real>& policies, const Array<Real>& values) {
+  bool give(const Array<Real>& policies, const Array<Real>& values, bool lent) {
     const py::ssize_t rows = taken().rows;
     const int width = backend_->traits.values_per_row;
     if (policies.size() != rows * game_->spec.num_actions || values.size() != rows * width) {
@@ -120,9 +124,10 @@ class PythonScheduler {
       return std::span(array.data(), array.size());
     };
     const Reply reply{kPolicy, numbers(policies), numbers(values), width};
+    if (lent) replies_[number(taken())] = py::make_tuple(policies, values);
     without_gil([&] {
       scheduler().check(reply);
-      scheduler().give(reply);
+      scheduler().give(reply, lent);
     });
     return in_range(*game_, numbers(values), width);
   }
@@ -150,15 +155,33 @@ class PythonScheduler {
     return *scheduler().taken();
   }
 
-  py::object& array_of(const Batch& batch) {
-    return arrays_[&batch - scheduler().batches().data()];
+  size_t number(const Batch& batch) const { return &batch - scheduler().batches().data(); }
+  py::object& array_of(const Batch& batch) { return arrays_[number(batch)]; }
+
+  py::array new_array(int rows, const py::dtype& type) const {
+    return new_array_(batch_shape(rows, backend_->traits.input.shape), type);
   }
 
   void give_new_array(Batch& batch) {
-    const Backend::Input& input = backend_->traits.input;
-    py::array array(py::dtype(input.format), batch_shape(batch_size_, input.shape));
+    py::array array = new_array(batch_size_, py::dtype(backend_->traits.input.format));
     batch.inputs = static_cast<std::byte*>(array.mutable_data());
     array_of(batch) = std::move(array);
+  }
+
+  // A batch of bytes in which some observations did not fit them.
+  py::array as_floats(Batch& batch) const {
+    py::array array = new_array(batch.rows, py::dtype::of<float>());
+    auto* numbers = static_cast<float*>(array.mutable_data());
+    batch.for_each_waiting([&](const Batch::Part& /*part*/, const Batch::Entry& entry) {
+      const std::span bytes = batch.input(entry.row);
+      float* row = numbers + entry.row * bytes.size();
+      if (entry.has_floats) {
+        std::ranges::copy(batch.request(entry).floats, row);
+      } else {
+        std::ranges::transform(bytes, row, [](std::byte byte) { return static_cast<float>(byte); });
+      }
+    });
+    return array;
   }
 
   template <class Work>
@@ -170,9 +193,12 @@ class PythonScheduler {
 
   std::shared_ptr<const Game> game_;
   std::shared_ptr<const Backend> backend_;
+  py::function new_array_;
   int batch_size_;
-  bool needs_gil_;                    // all the time, for a game or a rule in Python
-  std::array<py::object, 2> arrays_;  // outlive the scheduler, whose workers write to them
+  bool needs_gil_;  // all the time, for a game or a rule in Python
+  // Each batch's inputs and lent reply. They outlive the scheduler, whose workers use them.
+  std::array<py::object, 2> arrays_;
+  std::array<py::object, 2> replies_;
   std::unique_ptr<Scheduler> scheduler_;
   Batch* last_ = nullptr;  // that `take` returned
   int forks_at_start_ = forks;
@@ -277,7 +303,7 @@ void bind_engine(py::module_& module) {
   py::class_<Self>(module, "Scheduler")
       .def(py::init<const std::shared_ptr<const Game>&, const std::shared_ptr<const Backend>&,
                     const SchedulerSettings&, std::vector<std::shared_ptr<Task>>,
-                    std::shared_ptr<Cache>>())
+                    std::shared_ptr<Cache>, py::function>())
       .def("take", &Self::take)
       .def("states", &Self::states)
       .def("paths", &Self::paths)

@@ -56,7 +56,7 @@ TEST(mirrored_positions_share_an_evaluation_and_get_mirrored_priors) {
 TEST(a_native_net_is_checked_as_the_caller_is) {
   struct BrokenNet final : ObservationBackend {
     explicit BrokenNet(const Game& game)
-        : ObservationBackend(game, false, Mode::kBatchesInWorkers) {}
+        : ObservationBackend(game, false, Numbers::kFloats, Mode::kBatchesInWorkers) {}
     void evaluate(const Rows& rows) const override {
       rows.values[0] = std::numeric_limits<float>::quiet_NaN();
     }

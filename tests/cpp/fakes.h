@@ -84,7 +84,9 @@ class NativeNet final : public ObservationBackend {
   static constexpr int kRowsPerCall = 3;
 
   NativeNet(const Game& game, bool canonical)
-      : ObservationBackend(game, canonical, Mode::kBatchesInWorkers, kRowsPerCall), game_(game) {}
+      : ObservationBackend(game, canonical, Numbers::kFloats, Mode::kBatchesInWorkers,
+                           kRowsPerCall),
+        game_(game) {}
 
   void evaluate(const Rows& rows) const override {
     const size_t count = rows.requests.size(), bytes = traits.input.bytes();

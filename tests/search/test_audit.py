@@ -90,8 +90,8 @@ def test_rows_that_swap_on_the_way_are_caught(monkeypatch, complaint, method):
             batch = super().take()
             return batch[::-1].copy() if method == "take" and batch is not None else batch
 
-        def give_logits(self, logits, values):
-            super().give_logits(logits, values[::-1].copy() if method == "give" else values)
+        def give_logits(self, logits, values, lent):
+            super().give_logits(logits, values[::-1].copy() if method == "give" else values, lent)
 
     monkeypatch.setattr(_core, "Scheduler", Swapping)
     assert len(play(audit=False)) == 6

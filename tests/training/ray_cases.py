@@ -4,6 +4,7 @@ import os
 import shutil
 import socket
 import subprocess
+import tempfile
 import threading
 import time
 import traceback
@@ -19,7 +20,7 @@ from training.loopback import is_isolated
 from training.own_game import EXACT, exact, write_nim
 from training.tiny import command, run, same_samples, same_weights
 
-from pymcts import SearchConfig, Uniform, make_game
+from pymcts import SearchConfig, Uniform, load_model, make_game
 from pymcts.errors import Error
 from pymcts.search import PlayConfig
 from pymcts.training.config import WorkersConfig
@@ -49,6 +50,19 @@ def test_a_run_moves_to_ray_and_back_and_equals_a_local_one(cluster, tmp_path):
     assert same_weights(tmp_path / "local", tmp_path / "moved")
     assert all(same_samples(tmp_path / "local", tmp_path / "moved", i) for i in (2, 3))
     assert moved[1]["reference_score"] == local[1]["reference_score"]
+
+
+def test_actors_use_the_native_runtime(cluster):
+    class Telling(SelfPlayJob):
+        def run(self, setup, evaluators, advance):
+            return type(evaluators[0]).__name__
+
+    setup, job = (
+        WorkerSetup(make_game("connect4"), 1, "cpu"),
+        Telling(range(1), 0, SearchConfig(), None),
+    )
+    with closing(open_workers(setup, WorkersConfig(), cluster.address)) as workers:
+        assert workers.start(job, load_model("connect4"))(lambda _: None) == ["NativeEvaluator"]
 
 
 def test_the_games_of_a_killed_node_are_played_again(cluster, tmp_path, caplog):
@@ -137,6 +151,7 @@ def test_games_reach_nodes_that_cannot_see_their_files(cluster, tmp_path, game):
     shutil.copy(Path(__file__).parents[2] / "examples" / "hex.cpp", tmp_path / "files")
     script = 'mount -t tmpfs none private && mv files/* private && cd private && exec "$@"'
     words = [*command(tmp_path / "run", 1, game=game), "--ray", cluster.address]
+    folders = set(Path(tempfile.gettempdir()).glob("pymcts-*"))
     subprocess.run(
         ["unshare", "--mount", "sh", "-c", script, "sh", *words],
         cwd=tmp_path,
@@ -144,6 +159,7 @@ def test_games_reach_nodes_that_cannot_see_their_files(cluster, tmp_path, game):
         check=True,
     )
     assert not list((tmp_path / "private").iterdir())
+    assert set(Path(tempfile.gettempdir()).glob("pymcts-*")) <= folders
     assert not same_weights(tmp_path / "run", tmp_path / "run/untrained.safetensors")
 
 

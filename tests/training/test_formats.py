@@ -3,6 +3,7 @@
 import pickle
 import re
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -10,7 +11,6 @@ import torch
 
 from pymcts import FileError, load_model, make_game, train
 from pymcts._support.settings import merge, read_toml
-from pymcts.nn.storage import container
 from pymcts.nn.storage.container import TensorFile, prefixed
 from pymcts.runs.metrics import read_metrics
 from pymcts.training import recipes
@@ -59,6 +59,7 @@ def test_its_checkpoint_is_restored_whole(run):
 
 def test_its_replay_holds_legal_policies_and_the_iterations_metrics():
     samples, figures = TrainingFolder(RUN).load_samples(1, "")
+    samples = samples.unpacked()
     shapes = [(14, 2, 3, 3), (14, 9), (14, 9), (14, 1), (14,)]
     assert [tuple(column.shape) for column in samples.columns().values()] == shapes
     assert torch.equal(samples.legal, samples.observations.sum(1).flatten(1) == 0)
@@ -88,17 +89,14 @@ def test_it_resumes_with_its_replay_and_its_own_settings(run, monkeypatch, caplo
     "name",
     ["config.toml", "metrics.csv", "checkpoints/000001.safetensors", "replay/000001.safetensors"],
 )
-def test_a_newer_version_is_refused_by_name_and_left_alone(run, monkeypatch, name):
-    path = run / name
+def test_a_newer_version_is_refused_by_name_and_left_alone(run, name):
+    path, newer = run / name, 3 if name.startswith("replay") else 2
     if path.suffix == ".safetensors":
-        file = TensorFile.read(path, "checkpoint", "replay")
-        with monkeypatch.context() as patch:
-            patch.setattr(container, "VERSION", 2)
-            file.write(path)
+        replace(TensorFile.read(path, "checkpoint", "replay"), version=newer).write(path)
     else:
         path.write_text(re.sub(r"(^version = |,)1\n", r"\g<1>2\n", path.read_text()))
     content = path.read_bytes()
-    with pytest.raises(FileError, match=f"{path.name} has format version 2"):
+    with pytest.raises(FileError, match=f"{path.name} has format version {newer}"):
         train("tictactoe", run, iterations=2)
     assert path.read_bytes() == content
 

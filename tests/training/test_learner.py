@@ -8,7 +8,7 @@ from pymcts.runs import Budget
 from pymcts.training.config import OptimizerConfig
 from pymcts.training.learner import DivergenceError, Learner, losses, predict
 from pymcts.training.optimizers import Halving, clip_to_quantile, decay
-from pymcts.training.replay import Samples
+from pymcts.training.replay import PackedSamples, Samples
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -51,7 +51,8 @@ def learner_of(net, name="adamw", augmentation=None):
 
 
 def learn(learner, window, fresh=None, used=0, **options):
-    return learner.learn(window, fresh or window, OptimizerConfig(**options), used, lambda _: None)
+    window, fresh = PackedSamples.of(window), PackedSamples.of(fresh or window)
+    return learner.learn(window, fresh, OptimizerConfig(**options), used, lambda _: None)
 
 
 def test_an_illegal_logit_does_not_change_the_loss():

@@ -11,7 +11,7 @@ from training.tiny import TINY, run, samples
 
 from pymcts import train
 from pymcts.nn.model import Model
-from pymcts.training.replay import Samples
+from pymcts.training.replay import PackedSamples
 
 RETURNS_ONLY = {"data.search_value_weight": 0.0, "data.warm_up": 2}
 
@@ -75,7 +75,7 @@ def test_nets_samples_and_threads_do_not_pile_up(tmp_path):
             gc.collect()
             kinds = [type(each) for each in gc.get_objects()]
             counts.append(
-                (*map(kinds.count, (Model, Samples, torch.Tensor)), threading.active_count())
+                (*map(kinds.count, (Model, PackedSamples, torch.Tensor)), threading.active_count())
             )
 
     settings = {"data.window_samples": 20, "evaluation.every": 3, "self_play.games": 2}

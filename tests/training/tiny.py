@@ -48,7 +48,7 @@ def same_weights(first, second):
 
 
 def samples(out, iteration):
-    return TrainingFolder(out).load_samples(iteration, "")[0]
+    return TrainingFolder(out).load_samples(iteration, "")[0].unpacked()
 
 
 def same_samples(first, second, iteration):

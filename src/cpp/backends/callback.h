@@ -7,8 +7,9 @@ namespace pymcts {
 // Hands batches of observations to the caller: torch, ONNX Runtime, any function, or a Stepper.
 class CallbackBackend final : public ObservationBackend {
  public:
-  CallbackBackend(const Game& game, bool canonical)
-      : ObservationBackend(game, canonical, Mode::kBatchesInCaller) {}
+  CallbackBackend(const Game& game, bool canonical, bool in_bytes = false)
+      : ObservationBackend(game, canonical, in_bytes ? Numbers::kBytes : Numbers::kFloats,
+                           Mode::kBatchesInCaller) {}
 };
 
 }  // namespace pymcts

@@ -1,6 +1,9 @@
 #include "backends/observation.h"
 
 #include <algorithm>
+#include <utility>
+
+#include "search/kernels.h"
 
 namespace pymcts {
 namespace {
@@ -29,22 +32,41 @@ void canonicalise(const Game& game, Request& request, float* observation) {
   leaf.num_moves = static_cast<int>(request.columns.size());
 }
 
+Backend::Input input_of(const Game& game, ObservationBackend::Numbers numbers) {
+  if (numbers == ObservationBackend::Numbers::kFloats) return {game.spec.observation_shape};
+  return {game.spec.observation_shape, "B", 1};
+}
+
 }  // namespace
 
-ObservationBackend::ObservationBackend(const Game& game, bool canonical, Mode mode,
+ObservationBackend::ObservationBackend(const Game& game, bool canonical, Numbers numbers, Mode mode,
                                        int rows_per_call)
     : Backend({.mode = mode,
-               .input = {.shape = game.spec.observation_shape},
+               .input = input_of(game, numbers),
                .values_per_row = game.value_size,
                .rows_per_call = rows_per_call,
                .cacheable = true}),
-      canonical_(canonical) {}
+      canonical_(canonical),
+      numbers_(numbers) {}
 
 void ObservationBackend::prepare(const Search& search, Request& request, std::byte* input) const {
   Backend::prepare(search, request, input);
   if (request.leaf.kind != Leaf::Kind::kOpen) return;
   const Game& game = search.game();
-  auto* observation = reinterpret_cast<float*>(input);
+  if (numbers_ == Numbers::kFloats) return observe(game, request, reinterpret_cast<float*>(input));
+
+  // The floats pass through one buffer for each thread, which stays in its cache. It is borrowed,
+  // because a game's `observe` may itself search.
+  thread_local std::vector<float> spare;
+  std::vector<float> floats = std::move(spare);
+  floats.resize(game.observation_size);
+  observe(game, request, floats.data());
+  request.floats.clear();
+  if (!narrow_to_bytes(floats, reinterpret_cast<uint8_t*>(input))) request.floats.swap(floats);
+  spare = std::move(floats);
+}
+
+void ObservationBackend::observe(const Game& game, Request& request, float* observation) const {
   if (game.observation_size > 0) game.observe(request.leaf.state.get(), observation);
   if (canonical_) canonicalise(game, request, observation);
 }

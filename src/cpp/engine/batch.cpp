@@ -22,6 +22,7 @@ void Batch::add_part(int slot, int capacity) {
 void Batch::clear() {
   parts.clear();
   rows = 0;
+  has_floats = false;
 }
 
 Batch::Entry* Batch::find_equal(Entry& entry) {
@@ -38,6 +39,7 @@ void Batch::assign_rows(bool merge) {
   for_each_waiting([&](const Part& /*part*/, Entry& entry) {
     entry.row = merge ? find_equal(entry)->request : entry.request;
     entry.merged = entry.row != entry.request;
+    has_floats |= entry.has_floats;
     if (entry.merged) return;
     row_of_[entry.request] = entry.request;
     ++rows;

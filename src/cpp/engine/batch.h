@@ -31,7 +31,8 @@ class Batch {
     int request = 0;          // its index, which is also where its input was written
     int row = 0;
     uint32_t record_size = 0;
-    bool merged = false;  // shares the row of an earlier entry
+    bool merged = false;      // shares the row of an earlier entry
+    bool has_floats = false;  // see Request::floats
   };
 
   Batch(const Game& game, int capacity, size_t input_bytes);
@@ -62,8 +63,10 @@ class Batch {
   std::byte* inputs = nullptr;  // room for `capacity` of them; not owned
   std::vector<Part> parts;
   int rows = 0;
+  bool has_floats = false;  // whether any of the waiting entries has
 
-  // A reply that waits here until the batch is next refilled.
+  // A reply that waits until the batch is next refilled, and room for its numbers.
+  Reply reply;
   std::vector<float> logits;
   std::vector<float> values;
 

@@ -8,6 +8,7 @@
 namespace pymcts {
 
 uint64_t Request::key(std::span<const std::byte> input) const {
+  if (!floats.empty()) input = std::as_bytes(std::span(floats));
   return hash_bytes(input, hash_bytes(std::as_bytes(reply_columns())));
 }
 

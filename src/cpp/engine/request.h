@@ -49,6 +49,8 @@ class Request {
   // For each of the leaf's moves, its column in the reply. Empty if that is its action.
   std::vector<Action> columns;
   std::vector<float> scratch;  // for the backend
+  // The input, if its row holds bytes and these numbers do not fit them. Otherwise empty.
+  std::vector<float> floats;
 
   uint64_t serial = 0;    // for the audit: counts the leaves that its task has sent
   uint64_t checksum = 0;  // likewise: of its input

@@ -123,19 +123,21 @@ Batch* Scheduler::take() {
   return nullptr;
 }
 
-void Scheduler::give(const Reply& reply) {
+void Scheduler::give(const Reply& reply, bool lent) {
   Batch& batch = *std::exchange(taken_, nullptr);
   const auto* logits = std::get_if<std::span<const float>>(&reply.policies);
   const auto* values = std::get_if<std::span<const float>>(&reply.values);
-  if (pipelined_ && reply.policy == Reply::Policy::kLogits && logits && values) {
-    // The workers are busy with the other batch. A copy lets the caller go on, and reuse its
-    // arrays.
+  // With a pipeline the workers are busy with the other batch, and the caller goes on without them.
+  if (pipelined_ && lent) {
+    batch.reply = reply;
+  } else if (pipelined_ && reply.policy == Reply::Policy::kLogits && logits && values) {
     batch.logits.assign(logits->begin(), logits->end());
     batch.values.assign(values->begin(), values->end());
-    return;
+    batch.reply = stored_reply(batch);
+  } else {
+    workers_.join();
+    deliver(batch, reply);
   }
-  workers_.join();
-  deliver(batch, reply);
 }
 
 std::optional<Result> Scheduler::snapshot(int task) {
@@ -162,9 +164,9 @@ void Scheduler::close() noexcept {
 
 // --- Which trees take part in a batch ---
 
-// Backs up the batch's stored reply, if it has one, and then fills it with new leaves.
+// Backs up the batch's waiting reply, if it has one, and then fills it with new leaves.
 void Scheduler::refill(Batch& batch) {
-  if (batch.rows > 0) deliver(batch, stored_reply(batch));
+  if (batch.rows > 0) deliver(batch, batch.reply);
   choose_parts(batch);
   for_each_part(batch, [&](Batch::Part& part) { fill(batch, part); });
   for (const Batch::Part& part : batch.parts) {
@@ -341,6 +343,7 @@ void Scheduler::prepare(Batch& batch, Batch::Entry& entry, const Search& search)
     }
   }
   entry.record_size = static_cast<uint32_t>(request->record_size());
+  entry.has_floats = !request->floats.empty();
 }
 
 // Shares the rows out among the workers. With a pipeline, one of them refills the other batch.
@@ -364,7 +367,8 @@ void Scheduler::evaluate(Batch& batch) {
                         batch.logits.data() + first * actions,
                         batch.values.data() + first * values});
   });
-  if (values > 0) check(batch, stored_reply(batch));
+  batch.reply = stored_reply(batch);
+  if (values > 0) check(batch, batch.reply);
 }
 
 void Scheduler::check_limits(Search& search) const {

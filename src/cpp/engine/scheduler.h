@@ -60,7 +60,8 @@ class Scheduler {
   }
   // Throws EvaluatorError for a reply that is not finite, and changes nothing.
   void check(const Reply& reply) { check(*taken_, reply); }
-  void give(const Reply& reply);
+  // A `lent` reply is not copied. It must stay as it is until this batch has been taken again.
+  void give(const Reply& reply, bool lent = false);
   bool done() const { return done_; }
 
   // Ends every search as soon as its root is evaluated and its pending leaves are back. Episodes

@@ -89,4 +89,15 @@ PYMCTS_WIDE bool all_below_infinity(std::span<const float> numbers) {
   return faults == 0;
 }
 
+PYMCTS_WIDE bool narrow_to_bytes(std::span<const float> numbers, uint8_t* __restrict out) {
+  constexpr float kRound = 0x1p23F;  // adding it leaves the nearest integer in the low bits
+  int faults = 0;
+  for (size_t i = 0; i < numbers.size(); ++i) {
+    const auto low = static_cast<int32_t>(std::bit_cast<uint32_t>(numbers[i] + kRound) & 0xff);
+    out[i] = static_cast<uint8_t>(low);
+    faults |= static_cast<float>(low) == numbers[i] ? 0 : 1;
+  }
+  return faults == 0;
+}
+
 }  // namespace pymcts

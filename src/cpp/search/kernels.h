@@ -62,4 +62,7 @@ bool softmax(float* logits, size_t count);
 // Whether no number is NaN or plus infinity.
 bool all_below_infinity(std::span<const float> numbers);
 
+// Writes each number as a byte. False unless all are whole numbers from 0 to 255.
+bool narrow_to_bytes(std::span<const float> numbers, uint8_t* out);
+
 }  // namespace pymcts

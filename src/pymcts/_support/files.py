@@ -5,6 +5,7 @@ import io
 import os
 import secrets
 import sys
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 BUNDLED = Path(__file__).parents[1] / "models"  # here, so that finding one needs no torch
+_WAITS = 0.01, 0.05, 0.2, 0.5, 1, 2
 
 
 class NewerFormatError(FileError):
@@ -80,11 +82,21 @@ def _write_and_rename(path: Path, content: bytes) -> bool:
             file.flush()
             os.fsync(file.fileno())
         with suppress(FileNotFoundError):
-            partial.replace(path)
+            _replace(partial, path)
             return True
         return False
     finally:
         partial.unlink(missing_ok=True)
+
+
+def _replace(partial: Path, path: Path) -> None:
+    """Windows refuses while either file is open, as in a virus scanner or a reader of the run."""
+    for seconds in _WAITS:
+        with suppress(PermissionError):
+            partial.replace(path)
+            return
+        time.sleep(seconds)
+    partial.replace(path)
 
 
 def _lock(file: BinaryIO) -> None:

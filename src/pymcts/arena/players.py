@@ -69,10 +69,11 @@ def pure_config(playouts: int) -> SearchConfig:
     return SearchConfig(max(playouts - 1, 0), rule=GomokuPUCT(), solver=False, leaves=1)
 
 
-def make_player(spec: str, game: Game) -> Player:
+def make_player(spec: str, game: Game, *, device: str | None = None) -> Player:
     """`random`, `uct:1000`, `pure:1000`, `python:bot.py:choose`, or a model: `runs/c4`.
 
-    A budget and options may follow, as in `runs/c4:400` or `runs/c4:0.5s,rule=gumbel`.
+    A budget and options may follow, as in `runs/c4:400` or `runs/c4:0.5s,rule=gumbel`. A model
+    runs on `device`, unless its options name another one, or a runtime that is for the CPU alone.
     """
     if not isinstance(spec, str):
         raise TypeError(f"a player is a Player or a string such as 'uct:1000', not {spec!r}")
@@ -92,7 +93,7 @@ def make_player(spec: str, game: Game) -> Player:
             spec, Rollout(), config if parts.simulations is None else pure_config(parts.simulations)
         )
     config = parts.applied_to(SearchConfig(_MODEL_SIMULATIONS))
-    return Player(spec, _load_evaluator(parts.name, parts.options, game), config)
+    return Player(spec, _load_evaluator(parts.name, parts.options, game, device), config)
 
 
 def names_code(spec: str) -> bool:
@@ -100,7 +101,7 @@ def names_code(spec: str) -> bool:
     return spec.startswith("python:") or "net" in _parse(spec).options
 
 
-def _load_evaluator(name: str, options: dict[str, str], game: Game) -> Any:
+def _load_evaluator(name: str, options: dict[str, str], game: Game, device: str | None) -> Any:
     from pymcts import nn
 
     runtime: Any = options.get("runtime")
@@ -125,20 +126,21 @@ def _load_evaluator(name: str, options: dict[str, str], game: Game) -> Any:
     spec, seen = _spec_of(model), game_for(Player(name, model), game)
     if reason := spec and spec.mismatch(seen):
         raise FileError(f"{name}: {reason}")
-    if "device" in options and runtime not in (None, "torch", "half"):
+    is_for_cpu = runtime not in (None, "torch", "half") or isinstance(model, NetworkEvaluator)
+    if is_for_cpu and "device" in options:
         raise ValueError(f"the runtime {runtime} is for the CPU alone, so it takes no device")
-    if runtime or "device" in options:
-        device = nn.choose_device(options["device"]) if "device" in options else None
-        return nn.make_evaluator(runtime, model, seen, device)
-    return model
+    device = None if is_for_cpu else options.get("device", device)
+    if device is not None or runtime == "half":
+        return nn.make_evaluator(runtime, model, seen, nn.choose_device(device))
+    return nn.make_evaluator(runtime, model, seen) if runtime else model
 
 
-def default_player(game: Game) -> Player:
+def default_player(game: Game, device: str | None = None) -> Player:
     """The game's bundled model, or else as much UCT as answers within moments."""
     name = _bundled_name(game)
     for path in BUNDLED.glob("*.safetensors"):
         if path.stem == name:  # Loaded by its path, since a user's file may have that name.
-            return replace(make_player(str(path), game), name=name)
+            return replace(make_player(str(path), game, device=device), name=name)
     return make_player("uct:20000" if isinstance(game, NativeGame) else "uct:1000", game)
 
 

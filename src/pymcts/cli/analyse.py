@@ -10,8 +10,9 @@ from rich.text import Text
 
 from pymcts._support.files import write_atomically
 from pymcts._support.terminal import console
-from pymcts.arena import Playthrough, default_player, game_for, make_player
+from pymcts.arena import Playthrough, game_for
 from pymcts.cli.board import Board, list_moves, move_names, play_moves, spell
+from pymcts.cli.placement import Device, placed_player
 from pymcts.cli.shared import (
     AsJson,
     GameName,
@@ -47,6 +48,7 @@ def analyse(
     depth: Annotated[int, typer.Option(metavar="N", min=0, help="How deep --tree goes.")] = 2,
     seed: Seed = 0,
     threads: Threads = None,
+    device: Device = None,
     as_json: AsJson = False,
 ) -> None:
     """Show the best moves of a position, each with its prior, visits, value and line."""
@@ -56,7 +58,7 @@ def analyse(
         raise ValueError(f"the game is over after those moves, with returns {list(line.returns)}")
     if line.mover == CHANCE:
         raise ValueError(f"chance moves next, so add its outcome to --moves: {list_moves(line)}")
-    player = default_player(game) if spec is None else make_player(spec, game)
+    player = placed_player(spec, game, device, threads)
     if player.evaluator is None:
         raise ValueError(f"the player {player.name} does not search, so it has no analysis")
     mcts = MCTS(game_for(player, game), player.evaluator, player.config, threads=threads, seed=seed)

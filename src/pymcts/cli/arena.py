@@ -20,6 +20,7 @@ from pymcts.arena import (
     round_robin,
     save_matches,
 )
+from pymcts.cli.placement import Device, placed_player
 from pymcts.cli.shared import (
     PLAYER_HELP,
     AsJson,
@@ -68,6 +69,7 @@ def arena(
     ] = None,
     seed: Seed = 0,
     threads: Threads = None,
+    device: Device = None,
     as_json: AsJson = False,
 ) -> None:
     """Measure players against each other: a match for two, a round robin for more."""
@@ -85,14 +87,15 @@ def arena(
         "seed": seed,
         "threads": threads,
     }
+    entrants = [placed_player(spec, game, device, threads, games) for spec in players]
     matches: tuple[Match, ...] = ()
     try:
         with progress("Games", total) as bar:
             options["on_game"] = lambda _: bar.advance(1)
             if len(players) == 2:
-                matches = (play_match(game, players[0], players[1], **options),)
+                matches = (play_match(game, entrants[0], entrants[1], **options),)
             else:
-                tournament = round_robin(game, players, **options)
+                tournament = round_robin(game, entrants, **options)
                 matches = tournament.matches
         if len(players) > 2:
             _show_tournament(tournament, as_json)

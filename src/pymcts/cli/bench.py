@@ -30,7 +30,7 @@ from pymcts.search import (
 Use = Literal["self_play", "one_position"]
 
 _BATCH_SIZES = [1, 8, 16, 32, 64, 128, 256]
-_GPU_BATCH_SIZES = [16, 32, 64, 128, 256, 512, 1024]
+_GPU_BATCH_SIZES = [16, 64, 256, 1024, 4096]
 _ROLLOUT_BATCH_SIZES = [1, 16, 64]
 _USES: dict[Use, str] = {"self_play": "self-play", "one_position": "one position"}
 _POSITIONS = 1024
@@ -97,7 +97,7 @@ def bench(
     """Find the fastest batch size and threads for a game and a net."""
     real("--seconds", seconds, high=3600, exclusive=True)
     game = make_game(name)
-    player = _untrained(game) if spec is None else make_player(spec, game)
+    player = _untrained(game, device) if spec is None else make_player(spec, game)
     if player.evaluator is None:
         raise ValueError(f"the player {player.name} does not search, so there is nothing to time")
     seen = game_for(player, game)
@@ -137,12 +137,12 @@ def bench(
         _show(title, speeds, winners)
 
 
-def _untrained(game: Game) -> Player:
-    from pymcts.nn import Model, ModelSpec
-    from pymcts.training import default_recipe
+def _untrained(game: Game, device: str | None) -> Player:
+    from pymcts.nn import Model, ModelSpec, choose_device
+    from pymcts.training import recipe_on
 
     name = describe_game(game)
-    net = default_recipe(game, name).get("net", {})
+    net = recipe_on(choose_device(device).type, game, name).get("net", {})
     return Player("the untrained net", Model(ModelSpec.of(game, name, net=net)), SearchConfig(400))
 
 

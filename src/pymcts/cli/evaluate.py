@@ -6,7 +6,8 @@ import typer
 
 from pymcts._support.terminal import console, progress
 from pymcts._support.text import printable
-from pymcts.arena import make_player, mean_return
+from pymcts.arena import mean_return
+from pymcts.cli.placement import Device, placed_player
 from pymcts.cli.shared import PLAYER_HELP, AsJson, GameName, MaxMoves, Seed, Threads, print_json
 from pymcts.games import describe_game, make_game
 
@@ -18,11 +19,12 @@ def evaluate(
     max_moves: MaxMoves = 1000,
     seed: Seed = 0,
     threads: Threads = None,
+    device: Device = None,
     as_json: AsJson = False,
 ) -> None:
     """Measure a player's mean return in a one-player game."""
     game = make_game(name)
-    player = make_player(spec, game)
+    player = placed_player(spec, game, device, threads, games)
     with progress("Games", games) as bar:
         found = mean_return(
             game,

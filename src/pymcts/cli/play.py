@@ -20,11 +20,11 @@ from pymcts.arena import (
     game_for,
     is_forfeit,
     load_matches,
-    make_player,
     move_without_search,
 )
 from pymcts.cli.analyse import Analysis
 from pymcts.cli.board import Board, list_moves, move_names, play_moves, read_move, spell
+from pymcts.cli.placement import Device, placed_player
 from pymcts.cli.shared import GameName, Moves, OptionalPlayer, Threads
 from pymcts.errors import FileError
 from pymcts.games import CHANCE, Game, describe_game, make_game
@@ -50,6 +50,7 @@ def play(
         int | None, typer.Option(metavar="S", min=0, help="Fixes the opponent's luck and the dice.")
     ] = None,
     threads: Threads = None,
+    device: Device = None,
 ) -> None:
     """Play in the terminal, with hints and undo."""
     game = make_game(name)
@@ -63,7 +64,7 @@ def play(
     whole("--seat", seat, high=game.num_players - 1)
     start = play_moves(Playthrough.start(game), moves)
     seed = secrets.randbits(63) if seed is None else seed
-    opponent = default_player(game) if spec is None else make_player(spec, game)
+    opponent = placed_player(spec, game, device, threads)
     _InteractiveGame(start, opponent, seat, seed, threads).run()
 
 

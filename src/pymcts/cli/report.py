@@ -8,7 +8,7 @@ import typer
 from pymcts._support.files import save_figure
 from pymcts._support.text import printable
 from pymcts.cli.shared import picture_file
-from pymcts.runs import draw, read_metrics, summary
+from pymcts.runs import draw, run_metrics, summary
 
 
 def report(
@@ -23,7 +23,7 @@ def report(
     ] = None,
 ) -> None:
     """Draw the loss, strength and speed of one run or several."""
-    metrics = {printable(str(run)): read_metrics(run / "metrics.csv") for run in runs}
+    metrics = {printable(str(run)): run_metrics(run / "metrics.csv") for run in runs}
     for name, rows in metrics.items():
         print(printable(f"{name}: {summary(rows)}"))
     plot = plot or runs[0] / "report.png"

@@ -65,6 +65,10 @@ def train(
         typer.Option(metavar="ADDRESS", help="Play on this Ray cluster, as in host:6379."),
     ] = None,
     threads: Threads = None,
+    device: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="cpu, cuda, cuda:1 or mps; by default, a GPU if any."),
+    ] = None,
 ) -> None:
     """Train a network by self-play. Ctrl-C stops it, and the same command resumes."""
     # Set before torch loads. OpenMP threads that spin are slow when another process takes a core.
@@ -77,7 +81,8 @@ def train(
     from pymcts.nn import make_net
     from pymcts.runs import RunFolder, summary
 
-    settings = parse_assignments(assignments or []) | ({"threads": threads} if threads else {})
+    settings = parse_assignments(assignments or [])
+    settings |= {key: value for key, value in (("threads", threads), ("device", device)) if value}
     made = make_game(game)
     out = out or training.default_folder(describe_game(made))
     module = None

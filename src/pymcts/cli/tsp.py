@@ -9,6 +9,7 @@ import typer
 
 from pymcts._support.terminal import console, progress, training_display
 from pymcts._support.text import printable
+from pymcts.cli.placement import Device, say_chosen
 from pymcts.cli.shared import AsJson, Seed, Threads, output_file, picture_file, print_json
 
 tsp = typer.Typer(
@@ -117,6 +118,7 @@ def solve(
     as_json: AsJson = False,
     seed: Seed = 0,
     threads: Threads = None,
+    device: Device = None,
 ) -> None:
     """Find a short tour through the cities of a file."""
     import pymcts.tsp as api
@@ -125,8 +127,16 @@ def solve(
     paths = [path.resolve() for path in (file, out, plot) if path]
     if len(set(paths)) < len(paths):
         raise ValueError("FILE, --out and --plot must be different files")
+    from pymcts.nn import choose_device
+
+    policy = api.load_policy(model)
+    if device is not None:
+        policy.to(choose_device(device))
+    elif chosen := api.faster_device_for(problem, policy):
+        say_chosen("the model", chosen)
+        policy.to(chosen)
     with progress(f"solving {problem.name}"):
-        policy, began = api.load_policy(model), time.monotonic()
+        began = time.monotonic()
         solution = api.solve(
             problem,
             policy,

@@ -139,7 +139,7 @@ def _construct(spec: GameSpec, code: _Code | None) -> Game:
         module = run_file(code.path, code.content, code.module, GameError)
         game = python_file.game_from(module, spec.class_name, spec.options)
     else:
-        table = plugin.load_table(plugin.file_holding(code.content, code.path))
+        table = plugin.load_library(code.content, code.path)
         game = NativeGame(str(spec), table, spec.options, (_construct, (spec, code)))
     vars(game)["_origin"] = _Origin(game, spec, code)
     return game

@@ -1,8 +1,8 @@
 """Networks, their files, and the evaluators that run them. Importing this loads torch.
 
 `networks` has the built-in nets, and `growth` puts one into a larger one. `model` joins a net to
-its preprocessing, which uses `symmetry`. `runtimes/` runs a module for the search, and `storage/`
-saves and loads weights.
+its preprocessing, which uses `symmetry`. `runtimes/` runs a module for the search, on one of the
+`devices`, and `storage/` saves and loads weights.
 """
 
 from pymcts.nn.runtimes.native import NativeEvaluator
@@ -12,11 +12,21 @@ from pymcts.nn.storage.models import load_model, save_model
 
 # isort: split
 # The inside interface: for the other packages of pymcts, and not public.
+from pymcts.nn.devices import (
+    CPU,
+    choose_device,
+    faster_device,
+    free_memory,
+    has_bfloat16,
+    seeded,
+    send,
+)
 from pymcts.nn.growth import can_grow, grow
 from pymcts.nn.model import ExtraPlanes, Model, ModelSpec, make_net, tensor_pair
 from pymcts.nn.networks import NetConfig, value_layer
-from pymcts.nn.runtimes import Runtime, choose_device, choose_runtime, make_evaluator
+from pymcts.nn.runtimes import Runtime, choose_runtime, make_evaluator
 from pymcts.nn.runtimes.copying import copy_module
+from pymcts.nn.runtimes.cuda import captures
 from pymcts.nn.runtimes.native import NativeTraining
 from pymcts.nn.runtimes.onnx import has_onnx, random_positions, require_onnx
 from pymcts.nn.runtimes.threads import torch_threads

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from torch import Tensor
@@ -55,7 +56,12 @@ class Checkpoints:
         """Deletes all but the newest `keep` (at least 1) and those in `spare`."""
         for iteration in self.iterations()[: -max(keep, 1)]:
             if iteration not in spare:
-                self.path(iteration).unlink()
+                self.delete(iteration)
+
+    def delete(self, iteration: int) -> None:
+        """Windows keeps a file that some program has open. The next pruning tries again."""
+        with suppress(PermissionError):
+            self.path(iteration).unlink()
 
 
 def optimizer_tensors(optimizer: Optimizer) -> dict[str, Tensor]:

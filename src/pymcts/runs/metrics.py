@@ -8,10 +8,12 @@ import csv
 import io
 import itertools
 import logging
+import math
 import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -31,25 +33,57 @@ _HEADER_WITHIN = 50  # lines from the top
 
 
 class MetricsFile:
-    """Every row has an "iteration". Columns may join later; a missing figure is an empty cell."""
+    """Every row has an "iteration". Columns may join later; a missing figure is an empty cell.
+
+    Windows cannot write a file that a spreadsheet has open. New rows then wait in a second file.
+    """
 
     def __init__(self, path: Path, keep_through: int) -> None:
         """Drops the rows after iteration `keep_through`, which a resumed run will write again."""
         self.path = path
         self._columns: list[str] = []
         self._written: tuple[int, int] | None = None  # the file's stamp after our last write
-        table = self._load(keep_through)
-        if path.exists():
-            self._rewrite(table)
+        self._waiting = [row for row in _waiting_rows(path) if row["iteration"] <= keep_through]
+        self._kept_through = (
+            int(self._waiting[0]["iteration"]) - 1 if self._waiting else keep_through
+        )
+        self._is_blocked = False
+        if path.exists() or self._waiting:
+            self._flush()
 
     def append(self, row: Mapping[str, float]) -> None:
-        """Adds a line. Only a new column, or an edit by someone else, costs a whole rewrite."""
-        if row.keys() <= set(self._columns) and self._stamp() == self._written:
-            self._add_line(_cells(row, self._columns))
-        else:
-            table = self._load(keep_through=int(row["iteration"]) - 1)
-            table.add(row)
-            self._rewrite(table)
+        self._waiting.append(dict(row))
+        self._flush()
+
+    def _flush(self) -> None:
+        spare = _waiting_path(self.path)
+        try:
+            self._write_waiting_rows()
+        except NewerFormatError:
+            raise
+        except FileError as error:
+            if not self._is_blocked:
+                log.warning("%s; until that works, the new rows wait in %s", error, spare)
+            self._is_blocked = True
+            with suppress(FileError):
+                write_atomically(spare, _Table().with_rows(self._waiting).as_csv())
+            return
+        if self._waiting:
+            self._kept_through = int(self._waiting[-1]["iteration"])
+        self._waiting, self._is_blocked = [], False
+        with suppress(OSError):
+            spare.unlink()
+
+    def _write_waiting_rows(self) -> None:
+        """Adds lines. Only a new column, or an edit by someone else, costs a whole rewrite."""
+        fits = all(row.keys() <= set(self._columns) for row in self._waiting)
+        if self._written is not None and fits and self._stamp() == self._written:
+            self._add_lines([_cells(row, self._columns) for row in self._waiting])
+            return
+        if self._is_blocked and self.path.exists():
+            self._add_lines([])  # It fails at once, where a rewrite would wait for the file.
+            self._written = None
+        self._rewrite(self._load(self._kept_through).with_rows(self._waiting))
 
     def _load(self, keep_through: int) -> "_Table":
         """If the table cannot hold all that the user put in the file, the file is set aside."""
@@ -78,13 +112,13 @@ class MetricsFile:
             raise FileError(f"cannot write {copy}: {error.strerror}") from error
 
     def _rewrite(self, table: "_Table") -> None:
-        write_atomically(self.path, _as_csv([table.columns, *table.rows]))
+        write_atomically(self.path, table.as_csv())
         self._columns, self._written = table.columns, self._stamp()
 
-    def _add_line(self, cells: Cells) -> None:
+    def _add_lines(self, rows: Sequence[Cells]) -> None:
         try:
             with self.path.open("ab") as file:
-                file.write(_as_csv([cells]))
+                file.write(_as_csv(rows))
                 file.flush()
                 os.fsync(file.fileno())  # The row must be on the disk before its checkpoint is.
         except OSError as error:
@@ -96,6 +130,27 @@ class MetricsFile:
             return None
         status = self.path.stat()
         return status.st_size, status.st_mtime_ns
+
+
+def run_metrics(path: Path) -> list[Row]:
+    """The rows of the file, and those that wait to be written to it."""
+    rows, waiting = read_metrics(path), _waiting_rows(path)
+    first = waiting[0]["iteration"] if waiting else math.inf
+    return [row for row in rows if row["iteration"] < first] + waiting
+
+
+def _waiting_path(path: Path) -> Path:
+    return path.with_suffix(".waiting.csv")
+
+
+def _waiting_rows(path: Path) -> list[Row]:
+    try:
+        return read_metrics(spare) if (spare := _waiting_path(path)).exists() else []
+    except NewerFormatError:
+        raise
+    except FileError as error:
+        log.warning("%s; going on without its rows", error)
+        return []
 
 
 def read_metrics(path: Path) -> list[Row]:
@@ -124,11 +179,16 @@ class _Table:
     def iteration(self, cells: Cells) -> float:
         return float(cells[self.columns.index("iteration")])
 
-    def add(self, row: Mapping[str, float]) -> None:
-        for name in row:
-            if name not in self.columns:
-                self.insert_column(self.columns.index("version"), name, "")
-        self.rows.append(_cells(row, self.columns))
+    def with_rows(self, rows: Iterable[Mapping[str, float]]) -> "_Table":
+        for row in rows:
+            for name in row:
+                if name not in self.columns:
+                    self.insert_column(self.columns.index("version"), name, "")
+            self.rows.append(_cells(row, self.columns))
+        return self
+
+    def as_csv(self) -> bytes:
+        return _as_csv([self.columns, *self.rows])
 
     def insert_column(self, place: int, name: str, value: float | str) -> None:
         self.columns.insert(place, name)

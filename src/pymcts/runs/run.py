@@ -26,7 +26,7 @@ from pymcts._support.signals import caught_once
 from pymcts.errors import FileError
 from pymcts.nn import RUN_MODEL
 from pymcts.runs.checkpoints import Checkpoints
-from pymcts.runs.metrics import MetricsFile, Row, read_metrics
+from pymcts.runs.metrics import MetricsFile, Row, run_metrics
 from pymcts.runs.trackers import Tracker, tensorboard_tracker, wandb_tracker
 
 log = logging.getLogger("pymcts")
@@ -44,7 +44,7 @@ class RunFolder:
 
     def rows(self) -> list[Row]:
         """The metrics of the finished iterations, if there are any."""
-        return read_metrics(self.metrics) if self.metrics.exists() else []
+        return run_metrics(self.metrics) if self.metrics.exists() else []
 
 
 class Run:
@@ -115,8 +115,12 @@ class Run:
         # The row goes first. If the run dies in between, resuming drops the row and redoes it.
         self._metrics.append(row)
         save_checkpoint()
-        for track in self._trackers:
-            track(row)
+        for track in list(self._trackers):
+            try:
+                track(row)
+            except Exception as error:  # A log never ends a run.
+                log.warning("a tracker failed, and gets no more metrics: %r", error)
+                self._trackers.remove(track)
         return row
 
     def _on_signal(self) -> None:

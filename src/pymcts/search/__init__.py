@@ -15,6 +15,7 @@ from pymcts.search.config import RULES, QuietPlay
 from pymcts.search.evaluators import (
     Evaluator,
     NetworkEvaluator,
+    NewReply,
     NotCoveredError,
     Observations,
     as_evaluator,

@@ -1,21 +1,31 @@
 """What judges the leaves: a network, a function of observations or states, or the engine."""
 
 import os
+import random
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pymcts import _core
 from pymcts._support.arguments import warn_of_ignored_members, whole
-from pymcts.games import Game, NativeGame, State
+from pymcts.games import CHANCE, Game, NativeGame, State
 
 Observations: TypeAlias = NDArray[np.float32]
+
+_PLIES_PROBED = 40
+
+
+class NewReply(NamedTuple):
+    """Arrays that nobody writes to again, so that the engine need not copy them."""
+
+    logits: NDArray[np.float32]
+    values: NDArray[np.float32]
 
 
 class NativeBackend(ABC):
@@ -97,6 +107,33 @@ class NetworkEvaluator(ABC):
     def _backend(self, game: Game, core: _core.Game, canonical: bool) -> _core.Backend | None:
         """A backend that gives its answers inside the engine, if it has one for this game."""
         return None
+
+    def _new_batch(self, shape: Sequence[int], dtype: np.dtype[Any]) -> NDArray[Any]:
+        """The memory in which it would like to get its observations."""
+        return np.empty(shape, dtype)
+
+
+def gets_bytes(evaluator: Evaluator | None, game: Game) -> bool:
+    """Whether it accepts observations as bytes, and those of a short random game all fit them.
+
+    The engine checks every observation too, but is slower to hand out one that does not fit.
+    """
+    if getattr(evaluator, "accepts_bytes", False) is not True:
+        return False
+    state, rng = game.initial_state(), random.Random(0)
+    for _ in range(_PLIES_PROBED):
+        if game.is_terminal(state):
+            break
+        if game.player(state) == CHANCE:
+            moves = [outcome for outcome, _ in game.chance_outcomes(state)]
+        else:
+            numbers, moves = np.asarray(game.observe(state)), list(game.legal_actions(state))
+            if not np.array_equal(numbers, numbers.astype(float).clip(0, 255).round()):
+                return False
+        if not moves:  # The engine reports that fault.
+            break
+        state = game.next_state(state, int(rng.choice(moves)))
+    return True
 
 
 def as_evaluator(evaluator: Evaluator, game: Game | None = None) -> Evaluator:

@@ -12,6 +12,7 @@ from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import Any, Self
 
+import numpy as np
 from numpy.typing import NDArray
 
 from pymcts import _core
@@ -22,8 +23,10 @@ from pymcts.search.evaluators import (
     Evaluator,
     NativeBackend,
     NetworkEvaluator,
+    NewReply,
     Observations,
     StateEvaluator,
+    gets_bytes,
 )
 from pymcts.search.replies import ProbabilityWatch, read_batch, split_reply
 from pymcts.search.settings import (
@@ -78,7 +81,9 @@ class Session:
             backend = _core.backends.State(self.core)
         elif isinstance(evaluator, NetworkEvaluator) and not audit:
             backend = evaluator._backend(game, self.core, canonical)
-        self._backend = backend or _core.backends.Callback(self.core, canonical)
+        self._backend = backend or _core.backends.Callback(
+            self.core, canonical, not audit and gets_bytes(evaluator, game)
+        )
         # An audit's backend would cache by observation, which a StateEvaluator does not go by.
         is_cacheable = self._backend.cacheable and not isinstance(evaluator, StateEvaluator)
         has_cache = cache_mb > 0 and is_cacheable
@@ -161,9 +166,10 @@ class Session:
         with network.using(self.scheduling.threads) if network else nullcontext():
             while (observations := self.take(until)) is not None:
                 if answer is not None:
-                    scheduler.give_probabilities(*answer(scheduler))
+                    scheduler.give_probabilities(*answer(scheduler), False)
                 else:
-                    self.give(*split_reply("the evaluator", self._evaluate(observations)))
+                    reply = self._evaluate(observations)
+                    self.give(*split_reply("the evaluator", reply), lent=type(reply) is NewReply)
                 del observations  # so that the scheduler may use that memory again
                 if time.monotonic() >= until:
                     break
@@ -186,8 +192,10 @@ class Session:
         self._on_finished, self._audit = on_finished, audit
         self._probabilities = ProbabilityWatch()
         self._warnings: set[str] = set()
+        evaluator = self.evaluator
+        new_batch = evaluator._new_batch if isinstance(evaluator, NetworkEvaluator) else np.empty
         self._scheduler = _core.Scheduler(
-            self.core, self._backend, self.scheduling, tasks, self._cache
+            self.core, self._backend, self.scheduling, tasks, self._cache, new_batch
         )
         if self.stopping:
             self._scheduler.stop()
@@ -219,11 +227,11 @@ class Session:
                 break
         return None
 
-    def give(self, logits: Any, values: Any) -> None:
+    def give(self, logits: Any, values: Any, *, lent: bool = False) -> None:
         """Answers the batch just taken. A reply that is refused leaves it waiting."""
         assert self._scheduler is not None
         logits, values = read_batch(logits, values, self._rows, self._actions, self._values)
-        in_range = self._scheduler.give_logits(logits, values)
+        in_range = self._scheduler.give_logits(logits, values, lent)
         if self._audit is not None:
             self._audit.given(logits, values)
         if not in_range:  # Only a warning, since a sound net's linear head overshoots too.

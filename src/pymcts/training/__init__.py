@@ -4,7 +4,7 @@ trainer.py      an iteration, from self-play to its checkpoint. Start here.
 launch.py       `train`, which checks its arguments and sets a run up
 config.py       the settings; recipes/ holds the bundled ones
 workers/        who plays the games
-replay.py       samples, and the window of recent ones
+replay.py       samples, and the window of recent ones; packing.py keeps them small
 learner.py      the loss and the gradient steps, helped by optimizers.py and value_units.py
 evaluation.py   matches and the gate
 rating.py       the Elo curve
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     # The inside interface: for the other packages of pymcts, and not public.
     from pymcts.training.config import resolve_config
     from pymcts.training.folder import default_folder
-    from pymcts.training.recipes import default_recipe
+    from pymcts.training.recipes import recipe_on
 
 __all__ = ["Batch", "Status", "train"]
 
@@ -41,6 +41,6 @@ __getattr__, __dir__ = lazy_names(
         "train": "launch",
         "resolve_config": "config",
         "default_folder": "folder",
-        "default_recipe": "recipes",
+        "recipe_on": "recipes",
     },
 )

@@ -14,8 +14,8 @@ from pydantic import Field, ValidationInfo, field_serializer, field_validator, m
 from pymcts._support.settings import Settings, Table, check_keys, is_none, merge, read_toml
 from pymcts.arena import names_code
 from pymcts.errors import FileError
-from pymcts.games import Game
-from pymcts.nn import ExtraPlanes, ModelSpec, NetConfig, Runtime
+from pymcts.games import Game, NativeGame
+from pymcts.nn import ExtraPlanes, ModelSpec, NetConfig, Runtime, choose_device
 from pymcts.runs import RunFolder
 from pymcts.search import (
     MAX_GAMES,
@@ -26,7 +26,7 @@ from pymcts.search import (
     SearchConfig,
     available_cores,
 )
-from pymcts.training.recipes import default_recipe, is_default_recipe, read_source
+from pymcts.training.recipes import default_recipe, device_recipe, is_default_recipe, read_source
 
 Count = Annotated[int, Field(ge=1, lt=2**31)]
 Games = Annotated[int, Field(ge=1, le=MAX_GAMES)]
@@ -214,11 +214,13 @@ def resolve_config(
     source: str | os.PathLike[str] | None,
     *changes: Mapping[str, Any],
     init: ModelSpec | None = None,
+    on_cluster: bool = False,
 ) -> TrainConfig:
     """The settings of a run of the game called `name`.
 
-    Each of these overrides those before it: the game's recipe, scaled to the cores; what the model
-    `init` needs; the folder's own config.toml; the file or recipe `source`; and `changes`.
+    Each of these overrides those before it: the game's recipe, scaled to the device or the cores;
+    what the model `init` needs; the folder's own config.toml; the file or recipe `source`; and
+    `changes`.
     """
     reached = max(folder.checkpoints.iterations(), default=None)
     stored = read_toml(folder.config) if reached is not None or folder.config.exists() else {}
@@ -233,8 +235,10 @@ def resolve_config(
     later = (needed, stored, chosen, *changes)
     config = TrainConfig.from_tables({"game": name}, base, *later)
     if base:
-        fitted = _fitted_to_symmetry(config) | _scaled_to_cores(config, merge(*later))
-        config = TrainConfig.from_tables({"game": name}, base, fitted, *later)
+        scaled = _scaled(game, config, merge(*later), on_cluster)
+        config = TrainConfig.from_tables(
+            {"game": name}, base, _fitted_to_symmetry(config), scaled, *later
+        )
     if reached is not None:
         _check_unchanged(TrainConfig.from_tables({"game": name}, stored), config, folder, reached)
     return config
@@ -257,16 +261,27 @@ def _fitted_to_symmetry(config: TrainConfig) -> Table:
     return {"net.policy_head": "dense"} if config.symmetry.mode == "add" else {}
 
 
-def _scaled_to_cores(config: TrainConfig, chosen: Table) -> Table:
-    """A recipe's own sizes would leave a large machine idle.
+def _scaled(game: Game, config: TrainConfig, chosen: Table, on_cluster: bool) -> Table:
+    """A recipe's own sizes would leave an accelerator or a large machine idle.
 
     A larger batch needs more games to fill it, and a window that holds it. So if any of these is
     `chosen`, the others stay too.
     """
-    times = (config.threads or available_cores()) // _RECIPE_CORES
     sizes = ("self_play", "games"), ("optimizer", "batch_size")
     is_chosen = any(key in chosen.get(table, ()) for table, key in sizes)
-    if times <= 1 or is_chosen or config.data.window_samples is not None:
+    keeps_sizes = is_chosen or config.data.window_samples is not None
+    cores, workers = config.threads or available_cores(), config.workers
+    kind = choose_device(config.device).type
+    if on_cluster:
+        kind = "cuda" if workers.actor_gpus else "cpu"
+    if kind != "cpu" and config.runtime in (None, "torch", "half"):
+        processes = None if isinstance(game, NativeGame) else workers.processes or cores
+        recipe = device_recipe(game, kind, processes)
+        if keeps_sizes:
+            for table, key in sizes:
+                del recipe[table][key]
+        return recipe
+    if (times := cores // _RECIPE_CORES) <= 1 or keeps_sizes:
         return {}
     return {
         "self_play.games": min(times * config.self_play.games, MAX_GAMES),

@@ -11,9 +11,11 @@ from pymcts.errors import FileError
 from pymcts.games import BUILTIN, Game, Rules
 from pymcts.nn import ModelSpec, TensorFile
 from pymcts.runs import Checkpoints, Row, RunFolder
-from pymcts.training.replay import Samples
+from pymcts.training.replay import PackedSamples, Samples
 
 log = logging.getLogger("pymcts")
+
+PLAIN_REPLAY_BYTES = 2**25
 
 
 @dataclass
@@ -42,23 +44,31 @@ class TrainingFolder(RunFolder):
         self.rules = path / "rules.safetensors"
         self.replay = Checkpoints(path / "replay", "replay")
 
-    def save_samples(self, iteration: int, samples: Samples, metrics: Row) -> None:
-        self.replay.save(iteration, samples.columns(), metrics)
+    def save_samples(self, iteration: int, samples: PackedSamples, metrics: Row) -> None:
+        """As plain arrays, which any program can read, unless those would be large."""
+        if samples.size * samples.unpacked_row_bytes <= PLAIN_REPLAY_BYTES:
+            file = TensorFile("replay", samples.unpacked().columns(), metrics)
+        else:
+            file = TensorFile("replay", samples.tensors(), metrics, version=2)
+        file.write(self.replay.path(iteration))
 
-    def load_samples(self, iteration: int, otherwise: str) -> tuple[Samples, Row] | None:
+    def load_samples(self, iteration: int, otherwise: str) -> tuple[PackedSamples, Row] | None:
         """An iteration's self-play. If it is unreadable, warns of what happens `otherwise`."""
-        file = _read_or_warn(self.replay.path(iteration), "replay", otherwise)
-        return (Samples.from_columns(file.tensors), dict(file.info)) if file else None
+        if (file := _read_or_warn(self.replay.path(iteration), "replay", otherwise)) is None:
+            return None
+        if file.version == 1:
+            return PackedSamples.of(Samples.from_columns(file.tensors)), dict(file.info)
+        return PackedSamples.from_tensors(file.tensors), dict(file.info)
 
-    def load_window(self, counters: Counters) -> Samples | None:
+    def load_window(self, counters: Counters) -> PackedSamples | None:
         if not counters.window_size:
             return None
         numbers = range(counters.window_from, counters.iteration + 1)
         files = (self.load_samples(number, "going on without its samples") for number in numbers)
         parts = [file[0] for file in files if file]
-        return Samples.join(parts).rows(slice(-counters.window_size, None)) if parts else None
+        return PackedSamples.join(parts).last(counters.window_size) if parts else None
 
-    def window_for_new_run(self, game: Game, name: str, extras: bool) -> Samples | None:
+    def window_for_new_run(self, game: Game, name: str, extras: bool) -> PackedSamples | None:
         """This run's last window, if it is true of `game`. Its iterations count up to 0."""
         checkpoint = self.checkpoints.newest() if self.path.is_dir() else None
         if checkpoint is None or not self._played(game, name, checkpoint.info["model"]["game"]):
@@ -73,7 +83,7 @@ class TrainingFolder(RunFolder):
                 self.path,
             )
             return None
-        window = Samples.from_columns(window.columns(extras))
+        window = window if extras else window.without_extras()
         return window._replace(iterations=window.iterations - counters.iteration)
 
     def prune(self, counters: Counters, keep: int, replay_from: int) -> None:
@@ -82,7 +92,7 @@ class TrainingFolder(RunFolder):
         self.checkpoints.prune(keep, spare={counters.best, *recent})
         for number in self.replay.iterations():
             if number < replay_from:
-                self.replay.path(number).unlink()
+                self.replay.delete(number)
 
     def require_same_model(self, checkpoint: TensorFile, spec: ModelSpec) -> None:
         stored = ModelSpec.from_tables({**checkpoint.info["model"]}).model_dump()

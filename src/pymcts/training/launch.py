@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Mapping
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,19 +19,21 @@ from pymcts.nn import (
     Symmetries,
     choose_device,
     choose_runtime,
+    has_bfloat16,
     load_model,
     make_evaluator,
     require_onnx,
+    seeded,
     torch_threads,
 )
 from pymcts.runs import Budget, Row, Run
-from pymcts.search import QuietPlay, Uniform, available_cores, self_play
+from pymcts.search import QuietPlay, SearchConfig, Uniform, available_cores, self_play
 from pymcts.training.config import TrainConfig, resolve_config
 from pymcts.training.folder import TrainingFolder, default_folder
-from pymcts.training.learner import DivergenceError, Learner, seeded
+from pymcts.training.learner import DivergenceError, Learner
 from pymcts.training.own_loss import Loss
 from pymcts.training.own_net import check_net, try_loss, try_net
-from pymcts.training.replay import window_capacity
+from pymcts.training.replay import pack_episodes, window_capacity
 from pymcts.training.trainer import Status, Trainer
 from pymcts.training.value_units import calibrate
 from pymcts.training.warm_start import WarmStart, load_origin, warm_start
@@ -92,18 +95,19 @@ def train(
     folder = TrainingFolder(default_folder(name) if out is None else Path(out))
     given = {"seed": seed, "init": None if init is None else os.fspath(init)}
     changes = [settings or {}, {key: value for key, value in given.items() if value is not None}]
-    chosen, origin = resolve_config(game, name, folder, config, *changes), None
+    resolve = partial(resolve_config, game, name, folder, config, *changes, on_cluster=bool(ray))
+    chosen, origin = resolve(), None
     if chosen.init is not None and not folder.checkpoints.iterations():
         origin = load_origin(chosen.init, net, game)
-        chosen = resolve_config(game, name, folder, config, *changes, init=origin.settings_for(net))
+        chosen = resolve(init=origin.settings_for(net))
 
     threads = chosen.threads or available_cores()
     setup = WorkerSetup(game, threads, str(choose_device(chosen.device)), chosen.runtime)
     learner = new_learner(setup, chosen, net, loss)
     if net is not None:
-        if ray is not None or process_count(setup, chosen.workers) > 1:
+        if ray is not None or (process_count(setup, chosen.workers) > 1 and not setup.accelerated):
             pack(learner.snapshot(), "net")  # Refuses a net that cannot be sent to the workers.
-        try_net(learner.snapshot(), setup)
+        try_net(learner.snapshot(), replace(setup))
     if loss is not None:
         try_loss(loss, learner.snapshot(), setup)
     start = WarmStart() if origin is None else warm_start(origin, learner, game)
@@ -111,7 +115,9 @@ def train(
     # The native runtime takes whatever cores are idle, since its results never depend on them.
     # torch's do, so beside self-play it gets a fixed half.
     is_shared = plays_beside_learner(setup, chosen.workers, ray)
-    learner_cores = 1 if learner.native else threads // 2 if is_shared else threads
+    learner_cores = threads // 2 if is_shared else threads
+    if learner.native or setup.device != "cpu":
+        learner_cores = 1
     with (
         Run(folder) as run,
         torch_threads(learner_cores),
@@ -147,9 +153,13 @@ def new_learner(
         )
     game = setup.game
     spec, symmetries = config.net_spec(game, own_net=net is not None), Symmetries.of(game)
+    # An opening, whose samples tell whether the window can hold enough of them.
+    opening = QuietPlay(max_moves=8)
+    episodes = self_play(game, Uniform(), SearchConfig(0), play=opening, threads=1, seed=0)
+    samples = pack_episodes(episodes, 0, config, extras=loss is not None)
     for iteration in (0, *(stage["iteration"] for stage in config.stages)):
         stage = config.at(iteration)
-        window_capacity(stage.data, spec, extras=loss is not None)
+        window_capacity(stage.data, samples)
         # Only the engine knows which of its settings a game cannot take, so it plays one move.
         search, rows = replace(stage.search, simulations=1), stage.self_play.batch_size
         play = QuietPlay.like(stage.play, max_moves=1)
@@ -164,14 +174,15 @@ def new_learner(
     native = config.runtime != "torch" and (
         choose_runtime(model, game, device, training=True) == "native"
     )
-    return Learner(
-        model, config.optimizer.name, symmetries if augment else None, device, native, loss
-    )
+    is_usual = net is None and loss is None and spec.value_range is not None
+    half = is_usual and setup.runtime_for(model) == "half" and has_bfloat16(device)
+    augmentation = symmetries if augment else None
+    return Learner(model, config.optimizer.name, augmentation, device, native, loss, half)
 
 
 def _describe_runtimes(setup: WorkerSetup, learner: Learner) -> str:
-    playing = setup.runtime or choose_runtime(learner.model, setup.game, setup.device)
-    learning = "native" if learner.native else "torch"
+    playing = setup.runtime_for(learner.model)
+    learning = "native" if learner.native else "half" if learner.half else "torch"
     return f"runtime: {playing} for self-play, {learning} for learning, on {setup.device}"
 
 

@@ -1,9 +1,10 @@
 """The loss, and an iteration's gradient steps on the replay window."""
 
+import copy
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import nullcontext, suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,9 +19,12 @@ from pymcts.nn import (
     NativeTraining,
     Symmetries,
     TensorFile,
+    captures,
     copy_module,
+    free_memory,
     pack_model,
     prefixed,
+    send,
     tensor_pair,
 )
 from pymcts.runs import Row, optimizer_tensors, restore_optimizer
@@ -28,13 +32,14 @@ from pymcts.search import NotCoveredError
 from pymcts.training.config import OptimizerConfig
 from pymcts.training.optimizers import Halving, Muon, clip_to_quantile, decay
 from pymcts.training.own_loss import Loss, loss_terms, outputs_for_loss
-from pymcts.training.replay import Samples
+from pymcts.training.replay import PackedSamples, Samples
 from pymcts.training.value_units import small_inputs, spread, standard_units, unbounded_value_layer
 
 log = logging.getLogger("pymcts")
 
 LOSS_NAMES = ("loss", "entropy", "value_loss", "policy_loss")
 MOST_FRESH_ROWS = 256  # The most new samples on which the net is measured, twice an iteration.
+_MOST_ROWS_AT_ONCE = 4096  # More would not stay in a CPU's cache while they are unpacked.
 OPTIMIZERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
     "adam": torch.optim.Adam,
     "adamw": torch.optim.AdamW,
@@ -89,30 +94,35 @@ class Learner:
         device: torch.device,
         native: bool = False,
         own_loss: Loss | None = None,
+        half: bool = False,
     ) -> None:
-        """With `native`, the net's passes run in the native runtime, which must cover them."""
+        """With `native`, the net's passes run in the native runtime, which must cover them.
+
+        With `half`, they run in bfloat16. The weights and the loss stay in float32.
+        """
         self.model = model.to(device)
+        self.device = device
         self.native = native
+        self.half = half
         self.own_loss = own_loss
         self.threads: Callable[[], int] = lambda: 1
         """How many the native runtime may use for the next pass."""
-        # A user's net may call view(), which this layout breaks.
-        if model.spec.net is not None and not native:
+        # This layout breaks view() in a user's net, and batch norm's gradients on MPS.
+        if model.spec.net is not None and not native and device.type != "mps":
             model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._net = model.for_canonical_input()  # The replay holds canonical samples for it.
-        self._device = device
-        self._augmentation = augmentation
+        self._augmentation = augmentation and copy.deepcopy(augmentation).to(device)
         self._parameters = [p for p in model.parameters() if p.requires_grad]
         self._optimizer = OPTIMIZERS[name](self._parameters, fused=True)
-        self._has_warned_of_units = False
+        self._has_warned_of_units = self._has_warned_of_memory = False
         self._norms = torch.empty(0, len(self._parameters), device=device)
         self._halving = Halving()
         self._last_loss = 0.0
 
     def learn(
         self,
-        window: Samples,
-        fresh: Samples,
+        window: PackedSamples,
+        fresh: PackedSamples,
         config: OptimizerConfig,
         used: float,
         advance: Callable[[float], None],
@@ -124,8 +134,9 @@ class Learner:
         """
         rows = config.epochs * window.size if config.epochs else config.reuse * fresh.size
         steps = config.steps or max(round(rows / config.batch_size), 1)
-        probe = fresh if fresh.size else window
-        probe = probe.rows(slice(None, None, -(-probe.size // MOST_FRESH_ROWS))).to(self._device)
+        newest = fresh if fresh.size else window
+        spaced = torch.arange(0, newest.size, -(-newest.size // MOST_FRESH_ROWS))
+        probe = newest.unpacked(spaced).to(self.device)
         before = self._predict(probe)
         scale = self._value_scale(window, before.values - probe.values)
         unseen = losses(before, probe, config.value_weight, scale).tolist()
@@ -158,32 +169,59 @@ class Learner:
 
     def _take_steps(
         self,
-        window: Samples,
+        window: PackedSamples,
         steps: int,
         config: OptimizerConfig,
         scale: float,
         advance: Callable[[float], None],
     ) -> Row:
-        """Returns the means of LOSS_NAMES, and of the terms of a user's loss."""
+        """Returns the means of LOSS_NAMES, and of the terms of a user's loss.
+
+        Nothing is read from the device before the last step, so its queue never runs dry.
+        """
         net = self._fastest_net().train()
         totals: dict[str, Any] = defaultdict(float)
-        for batch in self._batches(window, config.batch_size, steps):
-            for name, figure in self._step(net, batch, config, scale).items():
+        for batch in self._batches(self._placed(window), config.batch_size, steps):
+            with captures.launching():
+                figures = self._step(net, batch, config, scale)
+            for name, figure in figures.items():
                 totals[name] += figure.detach()
             advance(1 / steps)
         return {name: float(total / steps) for name, total in totals.items()}
 
-    def _batches(self, window: Samples, size: int, steps: int) -> Iterator[Samples]:
-        """Full batches, without repeats until the window is used up."""
+    def _placed(self, window: PackedSamples) -> PackedSamples:
+        """On the device, unless that would leave too little room for the steps."""
+        if self.device.type == "cpu" or 2 * window.nbytes <= free_memory(self.device):
+            return window.to(self.device)
+        if not self._has_warned_of_memory:
+            self._has_warned_of_memory = True
+            log.warning(
+                "the window (%.0f MB) is too large for %s, so each batch is sent to it; a lower "
+                "data.window_mb would be faster",
+                window.nbytes / 2**20,
+                self.device,
+            )
+        return window
+
+    def _batches(self, window: PackedSamples, size: int, steps: int) -> Iterator[Samples]:
+        """Full batches, without repeats until the window is used up. Many are made at once.
+
+        The CPU draws their rows and symmetries, so they are the same on every device.
+        """
         size = max(min(size, window.size), 2)  # Batch norm cannot train on one row.
+        at_once = max(min(window.rows_per_block, _MOST_ROWS_AT_ONCE) // size, 1)
         order = torch.empty(0, dtype=torch.long)
-        for _ in range(steps):
-            while len(order) < size:
+        for done in range(0, steps, at_once):
+            rows = size * min(at_once, steps - done)
+            while len(order) < rows:
                 order = torch.cat([order, torch.randperm(window.size)])
-            batch, order = window.rows(order[:size]), order[size:]
+            block, order = window.unpacked(order[:rows]).to(self.device), order[rows:]
             if symmetries := self._augmentation:
-                batch = batch.turned(symmetries, torch.randint(symmetries.count, [size]))
-            yield batch.to(self._device)
+                which = send(torch.randint(symmetries.count, [rows]), self.device)
+                block = block.turned(symmetries, which)
+            # Copies, since a user's net or loss may write to its batch, or call view() on it.
+            for first in range(0, rows, size):
+                yield Samples(*(column[first : first + size].clone() for column in block))
 
     def _fastest_net(self) -> Model:
         """Only torch can run the hooks with which `small_inputs` sometimes rescales a layer."""
@@ -197,7 +235,9 @@ class Learner:
     ) -> dict[str, Tensor]:
         """The usual figures are measured under any loss, so that runs can be compared."""
         if self.own_loss is None:
-            prediction, terms = predict(net, batch), {}
+            with torch.autocast(self.device.type, torch.bfloat16) if self.half else nullcontext():
+                views, values = net.views(batch.observations)
+            prediction, terms = _as_prediction(views, values, batch), {}
         else:
             outputs = outputs_for_loss(net, batch.observations)
             logits, values = tensor_pair(outputs)
@@ -231,7 +271,7 @@ class Learner:
             log_policy, values = predict(self._fastest_net().eval(), samples)
         return Prediction(log_policy, values.detach())  # A view of a parameter still asks for grad.
 
-    def _value_scale(self, window: Samples, errors: Tensor) -> float:
+    def _value_scale(self, window: PackedSamples, errors: Tensor) -> float:
         """The unit of the value loss: half of the game's range, or else the spread of its returns.
 
         If the net's errors are larger than that spread, they are the unit instead, so that their
@@ -256,7 +296,7 @@ class Learner:
             )
 
     def _check(self, loss: float, limit: float, after: Prediction) -> None:
-        finite = all(tensor.isfinite().all() for tensor in (*self._parameters, *after))
+        finite = bool(torch.stack([t.isfinite().all() for t in (*self._parameters, *after)]).all())
         if not (finite and loss <= limit):
             sign = f"the loss reached {loss:.4g}" if finite else "the net is no longer finite"
             raise DivergenceError(
@@ -306,17 +346,9 @@ class Learner:
             self._halving = Halving(checkpoint.info["halving"]["multiplier"])
             return
         restore_optimizer(self._optimizer, checkpoint.group("optimizer"))
-        self._norms = checkpoint.tensors["gradient_norms"].to(self._device)
+        self._norms = checkpoint.tensors["gradient_norms"].to(self.device)
         self._halving = Halving(**checkpoint.info["halving"])
         self._last_loss = checkpoint.info["last_loss"]
-
-
-@contextmanager
-def seeded(seed: int) -> Iterator[None]:
-    """Seeds torch's global generators, which dropout draws from, and puts them back afterwards."""
-    with torch.random.fork_rng(range(torch.accelerator.device_count())):
-        torch.manual_seed(seed)
-        yield
 
 
 def _change(old: Prediction, new: Prediction, samples: Samples) -> dict[str, float]:

@@ -4,9 +4,8 @@ import torch
 from torch import Tensor, nn
 
 from pymcts.errors import EvaluatorError
-from pymcts.nn import Model, TensorFile, copy_module, random_positions, require_weights
+from pymcts.nn import Model, TensorFile, copy_module, random_positions, require_weights, seeded
 from pymcts.search import QuietPlay, SearchConfig, Uniform, self_play
-from pymcts.training.learner import seeded
 from pymcts.training.own_loss import Loss, loss_terms, outputs_for_loss
 from pymcts.training.replay import Samples
 from pymcts.training.workers.jobs import WorkerSetup
@@ -43,7 +42,7 @@ def check_net(net: nn.Module) -> None:
 
 def try_net(model: Model, setup: WorkerSetup) -> None:
     """Plays one move and takes one gradient with `model`, which must be a spare copy."""
-    with seeded(0):
+    with seeded(0, torch.device(setup.device)):
         search = SearchConfig(0)
         evaluator = setup.evaluator(model, search)
         self_play(setup.game, evaluator, search, games=1, play=QuietPlay(max_moves=1), threads=1)
@@ -69,7 +68,7 @@ def try_loss(loss: Loss, model: Model, setup: WorkerSetup) -> None:
     samples = Samples.of(episodes, 0, 0).with_extras(episodes, has_fast_moves=False)
     if samples.size > 1:  # Chance may have made all of those moves.
         samples = samples.to(torch.device(setup.device))
-        with seeded(0):
+        with seeded(0, torch.device(setup.device)):
             outputs = outputs_for_loss(model.to(setup.device).train(), samples.observations)
             loss_terms(loss, outputs, samples)
 

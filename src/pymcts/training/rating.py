@@ -97,7 +97,7 @@ class Rater:
         self.snapshots = snapshots
         """The newest two, oldest first."""
         # An export to ONNX would take longer than the games.
-        self._setup = setup if setup.runtime == "torch" else replace(setup, runtime=None)
+        self._setup = replace(setup, runtime="torch" if setup.runtime == "torch" else None)
         self._share = config.evaluation.rating_share
         self._max_moves = min(config.play.max_moves, MOST_MOVES)
         self._search = match_search(config)

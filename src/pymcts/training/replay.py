@@ -1,16 +1,19 @@
-"""The replay: training samples made from episodes, and the window of recent ones."""
+"""The replay: training samples made from episodes, and the window of recent ones.
 
-import math
-from collections.abc import Iterable, Mapping, Sequence
+`Samples` are what a loss reads. The window holds them as `PackedSamples`, which lose nothing.
+"""
+
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from pymcts.nn import ModelSpec, Symmetries
+from pymcts.nn import Symmetries, prefixed, send
 from pymcts.search import Episode
-from pymcts.training.config import DataConfig, Merge
+from pymcts.training.config import DataConfig, Merge, TrainConfig
+from pymcts.training.packing import BLOCK_BYTES, NarrowColumns, SparseRows
 
 _EXTRAS = "outcomes", "moves_left", "next_policies"
 
@@ -62,14 +65,10 @@ class Samples(NamedTuple):
     def has_extras(self) -> bool:
         return self.outcomes.shape[1] > 0
 
-    def columns(self, extras: bool = True) -> dict[str, Tensor]:
+    def columns(self) -> dict[str, Tensor]:
         """Those that are in use."""
-        left_out = () if extras and self.has_extras else _EXTRAS
+        left_out = () if self.has_extras else _EXTRAS
         return {name: column for name, column in self._asdict().items() if name not in left_out}
-
-    @classmethod
-    def join(cls, parts: Iterable["Samples"]) -> "Samples":
-        return cls(*map(torch.cat, zip(*parts, strict=True)))
 
     @property
     def size(self) -> int:
@@ -79,7 +78,7 @@ class Samples(NamedTuple):
         return Samples(*(column[which] for column in self))
 
     def to(self, device: torch.device) -> "Samples":
-        return Samples(*(column.to(device) for column in self))
+        return Samples(*(send(column, device) for column in self))
 
     def turned(self, symmetries: Symmetries, which: Tensor) -> "Samples":
         """Row i under symmetry `which[i]`."""
@@ -97,12 +96,111 @@ class Samples(NamedTuple):
         _, giving = symmetries.canonical(self.observations)
         return self.turned(symmetries, giving.byte().argmax(1))
 
-    def merged(self, how: Merge) -> "Samples":
-        """A row for each distinct position, with the mean of the targets that `how` keeps.
 
-        The window may fill the memory, so no step here holds more than one copy of it.
-        """
-        first, position = _distinct_rows(self.observations, self.legal)
+class PackedSamples(NamedTuple):
+    """`Samples` in little memory: a position of chess takes about 600 bytes in place of 29,000."""
+
+    observations: NarrowColumns
+    policies: SparseRows  # Its entries are the legal moves.
+    next_policies: SparseRows
+    values: Tensor
+    iterations: Tensor
+    outcomes: Tensor
+    moves_left: Tensor
+
+    @classmethod
+    def of(cls, samples: Samples) -> "PackedSamples":
+        return cls(
+            NarrowColumns.of(samples.observations),
+            SparseRows.of(samples.policies, samples.legal),
+            SparseRows.of(samples.next_policies, samples.next_policies != 0),
+            *(getattr(samples, name) for name in cls._fields[3:]),
+        )
+
+    @classmethod
+    def join(cls, parts: Sequence["PackedSamples"]) -> "PackedSamples":
+        observations, policies, following, *plain = zip(*parts, strict=True)
+        sparse = SparseRows.join(policies), SparseRows.join(following)
+        return cls(NarrowColumns.join(observations), *sparse, *map(torch.cat, plain))
+
+    @classmethod
+    def from_tensors(cls, tensors: Mapping[str, Tensor]) -> "PackedSamples":
+        def sparse(name: str) -> SparseRows:
+            *entries, width = (tensors[f"{name}.{field}"] for field in SparseRows._fields[:4])
+            return SparseRows.from_entries(entries[0], entries[1], entries[2], int(width))
+
+        return cls(
+            NarrowColumns(*(tensors[f"observations.{field}"] for field in NarrowColumns._fields)),
+            sparse("policies"),
+            sparse("next_policies"),
+            *(tensors[name] for name in cls._fields[3:]),
+        )
+
+    def tensors(self) -> dict[str, Tensor]:
+        """As a replay file of version 2 holds them."""
+        tensors = prefixed("observations", self.observations._asdict())
+        for name in ("policies", "next_policies"):
+            fields = getattr(self, name)._asdict()
+            del fields["longest"]
+            tensors |= prefixed(name, fields | {"width": torch.tensor(fields["width"])})
+        return tensors | {name: getattr(self, name) for name in self._fields[3:]}
+
+    @property
+    def size(self) -> int:
+        return len(self.values)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(part.nbytes for part in self)
+
+    @property
+    def unpacked_row_bytes(self) -> int:
+        floats = self.observations.widths.numel() + self.policies.width + self.next_policies.width
+        floats += sum(part.shape[1] for part in (self.values, self.outcomes, self.moves_left))
+        return 4 * floats + self.policies.width + self.iterations.element_size()
+
+    @property
+    def has_extras(self) -> bool:
+        return self.outcomes.shape[1] > 0
+
+    def without_extras(self) -> "PackedSamples":
+        nothing = torch.empty(self.size, 0)
+        following = SparseRows.of(nothing, nothing)
+        return self._replace(next_policies=following, outcomes=nothing, moves_left=nothing)
+
+    def last(self, count: int) -> "PackedSamples":
+        count = min(count, self.size)
+        rows = slice(self.size - count, None)
+        sparse = self.policies.last(count), self.next_policies.last(count)
+        return PackedSamples(self.observations.rows(rows), *sparse, *(t[rows] for t in self[3:]))
+
+    def to(self, device: torch.device) -> "PackedSamples":
+        return PackedSamples._make(part.to(device) for part in self)
+
+    def unpacked(self, which: Tensor | None = None) -> Samples:
+        """Those rows, or all."""
+        which = send(torch.arange(self.size) if which is None else which, self.values.device)
+        policies, legal = self.policies.unpacked(which)
+        return Samples(
+            observations=self.observations.rows(which).unpacked(),
+            legal=legal,
+            policies=policies,
+            next_policies=self.next_policies.unpacked(which)[0],
+            **{name: getattr(self, name)[which] for name in self._fields[3:]},
+        )
+
+    def canonical(self, symmetries: Symmetries) -> "PackedSamples":
+        blocks = torch.split(torch.arange(self.size), self.rows_per_block)
+        return self.join([self.of(self.unpacked(rows).canonical(symmetries)) for rows in blocks])
+
+    @property
+    def rows_per_block(self) -> int:
+        """How many to unpack at once."""
+        return max(BLOCK_BYTES // self.unpacked_row_bytes, 1)
+
+    def merged(self, how: Merge) -> "PackedSamples":
+        """A row for each distinct position, with the mean of the targets that `how` keeps."""
+        first, position = _distinct_rows(*self.observations[1:], self.policies.padded_columns())
         positions = len(first)
 
         def largest(column: Tensor) -> Tensor:
@@ -115,44 +213,62 @@ class Samples(NamedTuple):
             value = self.values[:, 0].masked_fill(~kept, -torch.inf)
             kept = value == largest(value)[position]
         position[~kept] = positions  # These are summed into a spare row, which is then cut off.
-        counts = position.bincount()[:positions, None]
+        counts = position.bincount()[:positions]
 
         def mean(column: Tensor) -> Tensor:
             sums = column.new_zeros(positions + 1, column.shape[1]).index_add_(0, position, column)
-            return sums[:positions].div_(counts)
+            return sums[:positions].div_(counts.unsqueeze(1))
 
-        targets = mean(self.policies), mean(self.values)
-        extras = (mean(getattr(self, name)) for name in _EXTRAS)
-        return Samples(self.observations[first], self.legal[first], *targets, latest, *extras)
+        return PackedSamples(
+            observations=self.observations.rows(first),
+            policies=self.policies.means(position, counts),
+            next_policies=self.next_policies.means(position, counts),
+            values=mean(self.values),
+            iterations=latest,
+            outcomes=mean(self.outcomes),
+            moves_left=mean(self.moves_left),
+        )
+
+
+def pack_episodes(
+    episodes: Sequence[Episode], iteration: int, config: TrainConfig, extras: bool
+) -> PackedSamples:
+    """A few games at a time, since all of them as `Samples` could double the memory in use."""
+    game_bytes = max(each.observations.nbytes + each.policies.nbytes for each in episodes)
+    step, parts = max(BLOCK_BYTES // max(game_bytes, 1), 1), []
+    for some in (episodes[at : at + step] for at in range(0, len(episodes), step)):
+        samples = Samples.of(some, iteration, config.data.search_value_weight)
+        if extras:
+            samples = samples.with_extras(some, config.play.fast_fraction > 0)
+        parts.append(PackedSamples.of(samples))
+    return PackedSamples.join(parts)
 
 
 def slide_window(
-    window: Samples | None, new: Samples, iteration: int, config: DataConfig, capacity: int
-) -> Samples:
+    window: PackedSamples | None, new: PackedSamples, iteration: int, config: DataConfig
+) -> PackedSamples:
     """The window with `new` added and the oldest dropped.
 
     It reaches back past `window_iterations` rather than fall below `warm_up`, which would end
     training unnoticed.
     """
-    joined = new if window is None else Samples.join([window, new])
-    size = joined.size
+    joined = new if window is None else PackedSamples.join([window, new])
+    size = window_capacity(config, joined)
     if config.window_iterations is not None:
         recent = int((joined.iterations > iteration - config.window_iterations).sum())
         size = min(size, max(recent, config.warm_up))
-    return joined.rows(slice(joined.size - min(size, capacity), None))
+    return joined.last(size)
 
 
-def window_capacity(config: DataConfig, spec: ModelSpec, extras: bool = False) -> int:
-    """The most samples in the window. Refuses settings under which training could not go on."""
-    sample_bytes = 4 * (math.prod(spec.observation_shape) + spec.value_size + 2)
-    sample_bytes += 5 * spec.num_actions
-    if extras:
-        sample_bytes += 4 * (spec.value_size + 1 + spec.num_actions)
+def window_capacity(config: DataConfig, like: PackedSamples) -> int:
+    """The most such samples in the window. Refuses settings under which training would end."""
+    # Packing costs a little in a game where it saves nothing, and that is not held against it.
+    sample_bytes = min(like.nbytes / max(like.size, 1) or 1, like.unpacked_row_bytes)
     fitting = int(config.window_mb * 2**20 // sample_bytes)
     needed = config.window_samples or config.warm_up
     if needed > fitting:
         raise ValueError(
-            f"{needed:,} samples of this game take {needed * sample_bytes / 2**20:,.1f} MB; "
+            f"{needed:,} samples of this game take {needed * sample_bytes / 2**20:,.3g} MB; "
             f"raise data.window_mb from {config.window_mb:g}"
         )
     return config.window_samples or fitting
@@ -163,7 +279,7 @@ def _distinct_rows(*columns: Tensor) -> tuple[Tensor, Tensor]:
 
     `np.unique` gives the same, but makes three more copies of the rows.
     """
-    table = np.hstack([part.flatten(1).contiguous().numpy().view(np.uint8) for part in columns])
+    table = np.hstack([part.numpy().view(np.uint8) for part in columns if part.numel()])
     keys = table.view(f"V{table.shape[1]}").ravel()
     order = keys.argsort(kind="stable")
     keys.sort()

@@ -23,15 +23,16 @@ from pymcts.nn import (
     load_weights,
     prefixed,
     save_model,
+    seeded,
 )
 from pymcts.runs import Budget, Row, Run
 from pymcts.search import Episode, QuietPlay, warn_if_cut_off
 from pymcts.training.config import TrainConfig
 from pymcts.training.evaluation import Evaluation, Progress
 from pymcts.training.folder import Counters, TrainingFolder
-from pymcts.training.learner import Learner, seeded
+from pymcts.training.learner import Learner
 from pymcts.training.rating import Rater, Snapshot
-from pymcts.training.replay import Samples, slide_window, window_capacity
+from pymcts.training.replay import PackedSamples, pack_episodes, slide_window
 from pymcts.training.warm_start import REHEARSAL_EPOCHS, CatchUp, WarmStart
 from pymcts.training.workers import Pending, Workers
 from pymcts.training.workers.jobs import Advance, SelfPlayJob, WorkerSetup
@@ -71,7 +72,7 @@ class Trainer:
 
         # These and the learner are the state of the run, which a checkpoint restores.
         self.counters = Counters()
-        self.window: Samples | None = None
+        self.window: PackedSamples | None = None
         self._accepted = learner.snapshot()  # The net that plays.
         self._earlier = self._accepted  # That of an iteration ago, which plays overlapped games.
         self._catch_up: CatchUp | None = None
@@ -117,15 +118,12 @@ class Trainer:
         fresh, row = self._self_play(config, progress, is_last=iteration == budget.iterations)
 
         with _timed(row, "training_seconds"):
-            capacity = window_capacity(config.data, self._accepted.spec, fresh.has_extras)
-            self.window = window = slide_window(
-                self.window, fresh, iteration, config.data, capacity
-            )
+            self.window = window = slide_window(self.window, fresh, iteration, config.data)
             row["window"] = window.size
             if window.size >= config.data.warm_up:
                 if config.data.merge:
                     window = window.merged(config.data.merge)
-                with seeded(seed):
+                with seeded(seed, self._learner.device):
                     advance = progress("training", 1)
                     row |= self._learner.learn(window, fresh, config.optimizer, used, advance)
                 row["trained_on"] = window.size
@@ -149,13 +147,13 @@ class Trainer:
         if (window := self.window) is None:
             return
         settings = config.optimizer.model_copy(update={"epochs": REHEARSAL_EPOCHS, "steps": None})
-        with seeded(seed):
+        with seeded(seed, self._learner.device):
             self._learner.learn(window, window, settings, 0, progress("the samples of init", 1))
         self._accepted = self._earlier = self._learner.snapshot()
 
     def _self_play(
         self, config: TrainConfig, progress: Progress, is_last: bool
-    ) -> tuple[Samples, Row]:
+    ) -> tuple[PackedSamples, Row]:
         """Plays this iteration's games and stores their samples, unless an earlier start did.
 
         With `workers.overlap`, this also starts the next iteration's games, on the present weights.
@@ -177,11 +175,9 @@ class Trainer:
 
         assert pending is not None
         advance, began = progress("self-play", config.self_play.games), time.perf_counter()
-        episodes = [episode for part in pending(advance) for episode in part]
+        episodes = SelfPlayJob.join(pending(advance))
         warn_if_cut_off(episodes)
-        samples = Samples.of(episodes, iteration, config.data.search_value_weight)
-        if self._learner.own_loss:
-            samples = samples.with_extras(episodes, config.play.fast_fraction > 0)
+        samples = pack_episodes(episodes, iteration, config, self._learner.own_loss is not None)
         if self._symmetries:
             samples = samples.canonical(self._symmetries)
         ended = time.perf_counter()

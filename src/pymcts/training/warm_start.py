@@ -25,7 +25,7 @@ from pymcts.nn import (
 )
 from pymcts.training.folder import TrainingFolder
 from pymcts.training.learner import Learner
-from pymcts.training.replay import Samples
+from pymcts.training.replay import PackedSamples
 
 log = logging.getLogger("pymcts")
 
@@ -65,7 +65,7 @@ class CatchUp:
 
 
 class WarmStart(NamedTuple):
-    window: Samples | None = None
+    window: PackedSamples | None = None
     catch_up: CatchUp | None = None
 
 

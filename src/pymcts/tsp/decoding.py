@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from pymcts._support.arguments import whole
-from pymcts.nn import torch_threads
+from pymcts.nn import CPU, send, torch_threads
 from pymcts.search import available_cores
 from pymcts.tsp.network import Encoding, Policy, pick
 from pymcts.tsp.problem import Problem, on_plane
@@ -104,8 +104,10 @@ def decode(
     def build_tours(views: slice, seed: int | None) -> np.ndarray:
         encoding = Encoding._make(part[views] for part in batch.encoding)
         generator = None if seed is None else torch.Generator().manual_seed(seed)
-        first = torch.from_numpy(starts).to(encoding.first.device).expand(len(encoding.first), -1)
-        tours, _ = roll_out(encoding, first, generator, batch.deadline)
+        first = send(torch.from_numpy(starts), encoding.first.device)
+        tours, _ = roll_out(
+            encoding, first.expand(len(encoding.first), -1), generator, batch.deadline
+        )
         return tours.flatten(0, 1).cpu().numpy()
 
     size = max(1, min(JOB_SIZE // (len(starts) * batch.cities), batch.views // 2))
@@ -163,13 +165,14 @@ def roll_out(
 
 
 @contextmanager
-def torch_pool(threads: int | None, jobs: int) -> Iterator[Executor]:
+def torch_pool(threads: int | None, jobs: int, device: torch.device = CPU) -> Iterator[Executor]:
     """Workers for `jobs` jobs at a time, which divide `threads` among them.
 
     A decoding step is too small for torch to split well, so whole jobs side by side are faster.
+    An accelerator gets one worker: it would gain nothing from more, and MPS would abort.
     """
     threads = available_cores() if threads is None else whole("threads", threads, 1, 1024)
-    workers = min(threads, jobs)
+    workers = min(threads, jobs) if device.type == "cpu" else 1
     each = threads // workers
     with torch_threads(each):
         pool = ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(each,))
@@ -202,5 +205,5 @@ def _draw_cities(logits: Tensor, generator: torch.Generator) -> Tensor:
     cumulative = logits.softmax(-1).cumsum(-1)
     # A draw of 0 could choose a city that is already visited.
     draws = 1 - torch.rand(*logits.shape[:-1], 1, generator=generator)
-    choice = torch.searchsorted(cumulative, draws.to(logits.device) * cumulative[..., -1:])
+    choice = torch.searchsorted(cumulative, send(draws, logits.device) * cumulative[..., -1:])
     return choice.clamp_(max=logits.shape[-1] - 1)  # NaN sorts past the end

@@ -31,7 +31,7 @@ class Encoding(NamedTuple):
     bias: Tensor  # [batch, from, to]
 
     def checked(self) -> Self:
-        if not all(part.isfinite().all() for part in self):
+        if not torch.stack([part.isfinite().all() for part in self]).all():
             raise EvaluatorError(
                 "the TSP model gave NaN or infinity; train with a lower learning_rate"
             )

@@ -6,10 +6,10 @@ from functools import partial
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from pymcts.errors import EvaluatorError
+from pymcts.nn import send
 from pymcts.tsp.config import TrainConfig, ValidationSet
 from pymcts.tsp.decoding import roll_out
 from pymcts.tsp.network import Policy, euclidean
@@ -48,7 +48,7 @@ def _shard_gradients(
     """The gradients, and [loss, best length], of one part of a batch. Runs on a worker thread."""
     generator = torch.Generator().manual_seed(seed)
     cities = torch.rand(config.batch_size // config.shards, size, 2, generator=generator)
-    cities = cities.to(policy.device)
+    cities = send(cities, policy.device)
     tours, log_probability = roll_out(policy(cities), generator=generator)
     lengths = _lengths(cities, tours)
     loss = pomo_loss(lengths, log_probability, config.leader_weight, config.invariance_weight)
@@ -63,7 +63,7 @@ def pomo_loss(
     advantage = lengths.mean(1, keepdim=True) - lengths
     best, leader = advantage.max(1)
     # Solving keeps only the shortest tour, so that one counts more than the others.
-    weight = 1 + leader_weight * F.one_hot(leader, lengths.shape[1])
+    weight = 1 + leader_weight * torch.zeros_like(lengths).scatter_(1, leader[:, None], 1)
     reinforce = -(weight * advantage * log_probability).mean()
     # Makes all of an instance's tours less likely, the more so when its starts disagree.
     invariance = (best * log_probability.sum(1)).mean()

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from pymcts import _core
 from pymcts.games import NativeGame
+from pymcts.nn import send
 from pymcts.search import MCTS, PUCT, SearchConfig, core_rule
 from pymcts.tsp.decoding import NEVER, Batch, Deadline
 from pymcts.tsp.network import Encoding, pick
@@ -146,7 +147,7 @@ def complete(
     # Rows with the most steps come first, so the grid narrows as the others finish.
     widths = (left.max(0) > np.arange(steps.max())[:, None]).sum(1).tolist()
 
-    start, current, mask = (part.to(encoding.first.device) for part in _decoder_inputs(grid))
+    start, current, mask = (send(part, encoding.first.device) for part in _decoder_inputs(grid))
     (first,) = pick(start, encoding.first)
     deadline.check()
     logits = next_logits = encoding.logits(first, current, mask)

@@ -1,8 +1,9 @@
 """Solving instances with a trained policy."""
 
+import copy
 import math
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Executor
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ import torch
 from numpy.typing import ArrayLike
 
 from pymcts._support.arguments import real, whole
+from pymcts.nn import faster_device
 from pymcts.tsp.decoding import (
     Batch,
     Deadline,
@@ -22,7 +24,7 @@ from pymcts.tsp.decoding import (
     start_cities,
     torch_pool,
 )
-from pymcts.tsp.network import Policy, load_policy
+from pymcts.tsp.network import Policy, load_policy, pick
 from pymcts.tsp.problem import Problem
 from pymcts.tsp.search import search
 
@@ -86,12 +88,32 @@ def solve_many(
     problems = [each if isinstance(each, Problem) else Problem(each) for each in instances]
     policy = model if isinstance(model, Policy) else load_policy(model)
     tours = [np.arange(len(problem)) for problem in problems]  # the only tour of up to 3 cities
-    with torch_pool(threads, jobs=8) as pool, torch.inference_mode():
+    with torch_pool(threads, 8, policy.device) as pool, torch.inference_mode():
         for group in _batches(problems):
             found = plan.run([problems[index] for index in group], policy, pool)
             for index, tour in zip(group, found, strict=True):
                 tours[index] = np.roll(tour, -tour.argmin())
     return [Solution(t.tolist(), p.length(t)) for t, p in zip(tours, problems, strict=True)]
+
+
+def faster_device_for(problem: Problem, policy: Policy) -> torch.device | None:
+    """By the time of a few decoding steps. None if there is no accelerator."""
+
+    def trial(device: torch.device) -> Callable[[], float]:
+        with torch.no_grad():
+            encoding = Batch([problem], copy.deepcopy(policy).to(device), 1).encoding
+        starts = torch.from_numpy(start_cities(len(problem))).to(device)
+        current = starts.repeat(8).unsqueeze(0)  # as many tours as "x8" builds
+        (first,) = pick(current, encoding.first)
+        mask = first.new_zeros(*current.shape, len(problem))
+
+        def steps() -> float:
+            torch.stack([encoding.logits(first, current, mask).amax() for _ in range(8)]).cpu()
+            return 8
+
+        return steps
+
+    return faster_device(trial) if len(problem) > 3 else None
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ import torch
 from pymcts._support.arguments import real
 from pymcts._support.settings import read_toml
 from pymcts.errors import FileError
-from pymcts.nn import load_weights, prefixed
+from pymcts.nn import choose_device, load_weights, prefixed, seeded
 from pymcts.runs import Budget, Row, Run, RunFolder, optimizer_tensors, restore_optimizer
 from pymcts.tsp.config import TrainConfig, read_recipe
 from pymcts.tsp.decoding import torch_pool
@@ -49,7 +49,7 @@ def train(
     folder = RunFolder(Path(out), CHECKPOINT)
     config = _configure(folder, recipe, settings or {})
     policy = _initial_policy(config, init)
-    with torch_pool(threads, config.shards) as pool, Run(folder) as run:
+    with torch_pool(threads, config.shards, policy.device) as pool, Run(folder) as run:
         trainer = _Trainer(folder, config, policy, pool)
         if trainer.epoch and init is not None:
             log.warning("resuming %s after epoch %d, so %s is not used", out, trainer.epoch, init)
@@ -137,12 +137,8 @@ def _configure(folder: RunFolder, recipe: str | None, settings: Mapping[str, Any
 
 
 def _initial_policy(config: TrainConfig, init: str | os.PathLike[str] | None) -> Policy:
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(config.seed)
+    with seeded(config.seed):
         policy = Policy(config.net) if init is None else load_policy(init)
     if policy.config != config.net:
         raise ValueError(f"{init} has the network {policy.config}, but the run has {config.net}")
-    try:
-        return policy.to(config.device)
-    except (RuntimeError, AssertionError) as error:  # torch asserts when built without CUDA
-        raise ValueError(f"cannot use device {config.device!r}: {error}") from error
+    return policy.to(choose_device(config.device))

@@ -12,7 +12,8 @@ namespace pymcts {
 class NativeNetBackend final : public ObservationBackend {
  public:
   NativeNetBackend(const Game& game, bool canonical, std::shared_ptr<const native::Net> net)
-      : ObservationBackend(game, canonical, Mode::kBatchesInWorkers, net->rows_per_call()),
+      : ObservationBackend(game, canonical, Numbers::kFloats, Mode::kBatchesInWorkers,
+                           net->rows_per_call()),
         game_(game),
         net_(std::move(net)) {}
 

@@ -59,8 +59,16 @@ inline constexpr int kNoCell = -1;
 inline constexpr int kMaxActions = 65535;
 inline constexpr int kMaxPlayers = 16;
 
+// Apple's libc++ tells hidden types apart by their address, which differs in each library. So an
+// exception that passes from a plug-in to the engine has to be visible.
+#if defined(__GNUC__) && !defined(_WIN32)
+#define PYMCTS_VISIBLE __attribute__((visibility("default")))
+#else
+#define PYMCTS_VISIBLE
+#endif
+
 // A game broke its contract. Reaches Python as pymcts.GameError.
-struct GameError : std::runtime_error {
+struct PYMCTS_VISIBLE GameError : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 

@@ -1,6 +1,5 @@
 """Compiles and loads games written in C++."""
 
-import atexit
 import ctypes
 import functools
 import hashlib
@@ -51,20 +50,20 @@ def compiled(source: Path) -> Path:
     return library
 
 
-def file_holding(library: bytes, path: Path) -> Path:
-    """`path` if it still holds this library, and otherwise a copy that lasts until exit."""
+def load_library(library: bytes, path: Path) -> int:
+    """As `load_table`, from `path` if that still holds this library, and otherwise from a copy."""
     with suppress(OSError):  # Another machine has no such file.
         if path.read_bytes() == library:
-            return path
-    return _temporary_copy(library, path.name)
+            return load_table(path)
+    return _load_copy(library, path.name)
 
 
 @functools.cache
-def _temporary_copy(library: bytes, name: str) -> Path:
-    folder = tempfile.mkdtemp(prefix="pymcts-")
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    Path(folder, name).write_bytes(library)
-    return Path(folder, name)
+def _load_copy(library: bytes, name: str) -> int:
+    """The copy goes at once, since a worker may be killed. Only Windows refuses to delete it."""
+    with tempfile.TemporaryDirectory(prefix="pymcts-", ignore_cleanup_errors=True) as folder:
+        Path(folder, name).write_bytes(library)
+        return load_table(Path(folder, name))
 
 
 def load_table(library: Path) -> int:

@@ -2,7 +2,7 @@
 
 `native`, `pytorch` and `onnx` hold the three evaluators, which share `base` and `threads`. The
 first gets its layers from `lowering`. The other two run a module's copy (`copying`, `checks`), and
-gain speed from `rewrites` and `cuda`, or from `export`.
+gain speed from `rewrites`, `accelerator` and `cuda`, or from `export`.
 """
 
 from typing import Literal
@@ -15,7 +15,7 @@ from pymcts.nn.runtimes.base import ModuleEvaluator
 from pymcts.nn.runtimes.lowering import why_not_native
 from pymcts.nn.runtimes.native import NativeEvaluator
 from pymcts.nn.runtimes.onnx import OnnxEvaluator
-from pymcts.nn.runtimes.pytorch import TorchEvaluator, usable_device
+from pymcts.nn.runtimes.pytorch import TorchEvaluator
 
 Runtime = Literal["native", "torch", "half", "onnx", "int8"]
 Device = str | torch.device | None
@@ -43,10 +43,3 @@ def choose_runtime(
     )
     is_covered = is_plain and why_not_native(module, game.observation_shape, training) is None
     return "native" if is_covered else "torch"
-
-
-def choose_device(name: str | None) -> torch.device:
-    """By default, an accelerator if there is one."""
-    if name is None:
-        return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
-    return usable_device(name)

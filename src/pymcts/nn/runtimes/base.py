@@ -37,14 +37,18 @@ class ModuleEvaluator(NetworkEvaluator):
     def __init__(self, module: nn.Module) -> None:
         if not isinstance(module, nn.Module):
             raise TypeError(f"module must be a torch.nn.Module, not {module!r}")
+        self._follow(module)
+        self._blocks: list[tuple[int, int]] = []
+        """For each open `using` block: the thread that opened it, and how many it may use."""
+        self._version = 0
+
+    def _follow(self, module: nn.Module) -> None:
+        """From the next `refresh` on, it runs this module."""
         require_weights(module)
         self.canonical = getattr(module, "canonical", False) is True
         self._module = module
         self._spec = module.spec if isinstance(module, Model) else None
         self._snapshot: list[Tensor] | None = None
-        self._blocks: list[tuple[int, int]] = []
-        """For each open `using` block: the thread that opened it, and how many it may use."""
-        self._version = 0
 
     def refresh(self) -> int:
         # Only the contents can tell: a write through `.data` moves no version counter.

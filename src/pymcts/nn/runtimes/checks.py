@@ -30,19 +30,23 @@ def agree(given: Pair, expected: Pair, usual_values: Tensor, tolerance: float = 
     Values are judged by the spread and the size of `usual_values`, a sample of the module's own.
     Logits are judged one by one, so that a large number that masks a move hides nothing.
     """
-    logits, values = (part.double().nan_to_num(0, 0, 0) for part in (expected[0], usual_values))
+    logits, values = (_exact(part).nan_to_num(0, 0, 0) for part in (expected[0], usual_values))
     units = logits.abs().max().clamp(max=1), values.max() - values.min() + values.abs().max() / 10
     return all(
         ours.numel() == theirs.numel()
         and torch.allclose(
-            ours.double().flatten(),
-            theirs.double().flatten(),
+            _exact(ours).flatten(),
+            _exact(theirs).flatten(),
             rtol=tolerance / 10,
             atol=tolerance * float(unit),
             equal_nan=True,
         )
         for ours, theirs, unit in zip(given, expected, units, strict=True)
     )
+
+
+def _exact(numbers: Tensor) -> Tensor:
+    return numbers.cpu().double()  # MPS has no float64.
 
 
 class Watch(TorchFunctionMode):

@@ -4,20 +4,28 @@ import copy
 import operator
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from enum import Enum
 from itertools import chain
-from types import CellType, FunctionType, MethodType
+from types import BuiltinFunctionType, CellType, FunctionType, MethodType, NoneType
 from typing import Any, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from pymcts._support.settings import Settings
 from pymcts.errors import EvaluatorError
 
 _Module = TypeVar("_Module", bound=nn.Module)
 
+_COMPARABLE = (
+    *(NoneType, int, float, str, bytes, np.number, set, Enum, Settings),
+    *(type, FunctionType, BuiltinFunctionType, torch.dtype, torch.device),
+)
 
-def inference_copy(module: nn.Module, device: torch.device) -> nn.Module:
-    """In eval mode on `device`, with no gradients, and no denormal weights to slow it down."""
+
+def inference_copy(module: nn.Module) -> nn.Module:
+    """In eval mode, with no gradients, and no denormal weights to slow it down."""
     # A copy made in inference mode could never be changed outside it.
     with torch.inference_mode(False), torch.no_grad():
         try:
@@ -28,11 +36,40 @@ def inference_copy(module: nn.Module, device: torch.device) -> nn.Module:
                 "pass a function that calls the module instead"
             ) from error
         clone.eval()
-        for weight in clone.to(device).parameters():
+        for weight in clone.parameters():
             weight.requires_grad_(False)  # one by one, since a ScriptModule lacks this method
             if weight.dtype == torch.float32:
                 weight.masked_fill_(weight.abs() < torch.finfo(weight.dtype).tiny, 0)
     return clone
+
+
+def all_but_weights(module: nn.Module) -> list[object]:
+    """Equal for two copies only if nothing sets them apart but the numbers in their weights.
+
+    An attribute that cannot be compared makes them differ.
+    """
+    weights = {id(weight) for weight in chain(module.parameters(), module.buffers())}
+    numbers: dict[int, int] = {}  # Each part in order of appearance, so that a new tie shows.
+
+    def describe(value: object) -> object:
+        if isinstance(value, _COMPARABLE):
+            return type(value), value
+        if id(value) in numbers:
+            return numbers[id(value)]
+        numbers[id(value)] = len(numbers)
+        if isinstance(value, nn.Module):
+            return type(value), describe(vars(value))
+        if isinstance(value, dict):
+            return [(key, describe(item)) for key, item in dict.items(value)]
+        if isinstance(value, list | tuple):
+            return type(value), [describe(item) for item in value]
+        if isinstance(value, np.ndarray) or (
+            isinstance(value, Tensor) and value.layout == torch.strided
+        ):
+            return value.shape, value.dtype, None if id(value) in weights else value.tolist()
+        return object()
+
+    return [describe(module)]
 
 
 def copy_module(module: _Module) -> _Module:

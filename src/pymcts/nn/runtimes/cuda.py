@@ -1,100 +1,150 @@
-"""Feeds a GPU: a few fixed batch shapes, each with a pinned buffer and a CUDA graph.
+"""An evaluator's CUDA stream and graphs.
 
-A small net's time there goes on launching kernels, and a graph launches them all at once.
+A small net's time on a GPU goes on launching kernels, and a graph launches them all at once. With a
+stream of its own, an evaluator does not wait for the learner's kernels.
 """
 
 import threading
 import warnings
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from weakref import WeakValueDictionary
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from pymcts.nn.runtimes.base import Reply, to_rows
-from pymcts.search import Observations
+from pymcts.nn.model import Pair
+from pymcts.nn.runtimes.checks import Watch
 
-Work = Callable[[], tuple[Tensor, Tensor]]
+Work = Callable[[], Pair]
 
-_FEWEST_ROWS = 16
-_WARM_UP_RUNS = 3  # cuDNN picks its algorithms and allocates in these, which no graph may do
-
-
-@dataclass(frozen=True)
-class _Shape:
-    host: Tensor
-    on_device: Tensor
-    work: Work
-    """Reads `on_device`. The next run may overwrite its results."""
+_WARM_UP_RUNS = 3  # cuDNN picks its algorithms and allocates in these, which no graph may do.
+_STREAMS = 32  # torch hands out this many of one priority, and then the same ones again.
+_ROWS_WORTH_SLEEP = 512  # Waking takes tens of microseconds, so a smaller batch is spun for.
 
 
-class FixedShapes:
-    """Pads each batch to a power of two. Observations travel as bytes while that loses nothing."""
+class CaptureLock:
+    """Keeps a capture apart from other threads' replays and gradient steps.
 
-    def __init__(
-        self, forward: Callable[[Tensor], tuple[Tensor, Tensor]], device: torch.device, graphs: bool
-    ) -> None:
-        self._forward = forward
+    In torch 2.10 and 2.11 a capture marks the device's one generator, and those then fail on it.
+    """
+
+    def __init__(self) -> None:
+        self._changed = threading.Condition()
+        self._launching: list[int] = []  # threads
+        self._capturing: int | None = None
+
+    @contextmanager
+    def launching(self) -> Iterator[None]:
+        me = threading.get_ident()
+        with self._changed:
+            self._changed.wait_for(lambda: self._capturing in (None, me) or me in self._launching)
+            self._launching.append(me)
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._launching.remove(me)
+                self._changed.notify_all()
+
+    @contextmanager
+    def capturing(self) -> Iterator[None]:
+        me = threading.get_ident()
+        try:
+            with self._changed:
+                self._changed.wait_for(lambda: self._capturing is None)
+                self._capturing = me  # Already, so that a busy learner cannot keep it waiting.
+                self._changed.wait_for(lambda: set(self._launching) <= {me})
+            yield
+        finally:
+            with self._changed:
+                if self._capturing == me:
+                    self._capturing = None
+                self._changed.notify_all()
+
+
+captures = CaptureLock()
+
+_owners: "WeakValueDictionary[torch.cuda.Stream, CudaStream]" = WeakValueDictionary()
+
+
+class CudaStream:
+    """Destroying a graph frees its stream's cuBLAS workspace, which other graphs may still use.
+
+    So no other evaluator captures on this stream, and its graphs all die together.
+    """
+
+    def __init__(self, device: torch.device, graphs: bool) -> None:
         self._device = device
-        self._graphs = graphs
-        self._dtype = torch.uint8
-        self._shapes: dict[int, _Shape] = {}
-        self._lock = threading.Lock()  # two searches may share an evaluator, and so its buffers
+        self._graphs: list[torch.cuda.CUDAGraph] = []
+        self._pool = torch.cuda.graph_pool_handle()  # One memory serves all: they never overlap.
+        self._has_failed = threading.Event()
+        if not graphs:
+            self._has_failed.set()
+        for _ in range(_STREAMS):
+            self._stream = torch.cuda.Stream(device, priority=-1)  # type: ignore[no-untyped-call]
+            if _owners.setdefault(self._stream, self) is self:
+                return
+        self._give_up(f"{_STREAMS} other evaluators hold all of the device's streams")
 
-    def __call__(self, observations: Observations) -> Reply:
-        with self._lock, torch.inference_mode():
-            shape = self._stage(observations)
-            shape.on_device.copy_(shape.host, non_blocking=True)
-            logits, values = shape.work()
-            # Only here does the thread wait. Meanwhile the engine fills the next batch.
-            rows = len(observations)
-            return to_rows(logits[:rows]).copy(), to_rows(values[:rows]).copy()
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        with torch.cuda.device(self._device), torch.cuda.stream(self._stream):
+            yield
 
-    def _stage(self, observations: Observations) -> _Shape:
-        size = max(1 << (len(observations) - 1).bit_length(), _FEWEST_ROWS)
-        if size not in self._shapes:
-            self._shapes[size] = self._new_shape((size, *observations.shape[1:]))
-        staged = self._shapes[size].host.numpy()[: len(observations)]
-        with np.errstate(invalid="ignore"):
-            np.copyto(staged, observations, casting="unsafe")
-        if self._dtype == torch.uint8 and not np.array_equal(staged, observations):
-            self._dtype = torch.float32
-            self._shapes.clear()
-            return self._stage(observations)
-        return self._shapes[size]
-
-    def _new_shape(self, size: tuple[int, ...]) -> _Shape:
-        host = torch.zeros(size, dtype=self._dtype, pin_memory=self._device.type == "cuda")
-        on_device = host.to(self._device, copy=True)
-
-        def work() -> tuple[Tensor, Tensor]:
-            return self._forward(on_device)
-
-        if self._graphs:
-            work()  # so that the module's own error is not taken for the graph's
-            try:
-                return _Shape(host, on_device, record(work, self._device))
-            except RuntimeError as error:
-                cause = str(error).partition("\n")[0]
-                warnings.warn(f"this module runs without CUDA graphs: {cause}", stacklevel=1)
-                self._graphs = False
-        return _Shape(host, on_device, work)
-
-
-def record(work: Work, device: torch.device) -> Work:
-    """Captures `work` as a CUDA graph, and returns what replays it."""
-    graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
-    stream.wait_stream(torch.cuda.current_stream(device))
-    with torch.cuda.device(device), torch.cuda.stream(stream):
+    def record(self, work: Work) -> Work:
+        """Captures `work` as a graph, and returns what replays it. Call it while `active`."""
+        if self._has_failed.is_set():
+            return work
+        with Watch() as watch:
+            work()  # An error of the module's own leaves here.
+        if watch.read:
+            self._give_up("its forward reads a tensor's numbers")
+            return work
         for _ in range(_WARM_UP_RUNS):
             work()
-        # A trainer may be using the GPU from another thread.
-        with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
-            results = work()
+        self._graphs.append(graph := torch.cuda.CUDAGraph())
+        with captures.capturing():
+            try:
+                with (
+                    torch.cuda.stream(self._stream),  # A failed capture would not leave it.
+                    torch.cuda.graph(graph, self._pool, self._stream, "thread_local"),
+                ):
+                    results = work()
+            except RuntimeError as error:
+                _renew_generator(self._device)
+                self._give_up(str(error).partition("\n")[0])
+                return work
+        has_failed = self._has_failed  # Not `self`, which a cycle would keep alive.
 
-    def replay() -> tuple[Tensor, Tensor]:
-        graph.replay()
-        return results
+        def replay() -> Pair:
+            if has_failed.is_set():  # The graph still holds the generator that the failure spoiled.
+                return work()
+            with captures.launching():
+                graph.replay()
+            return results
 
-    return replay
+        return replay
+
+    def fetch(self, logits: Tensor, values: Tensor) -> Pair:
+        """Copies both to new pinned memory, and waits once."""
+        reply = logits.to("cpu", non_blocking=True), values.to("cpu", non_blocking=True)
+        arrived = torch.cuda.Event(blocking=len(logits) >= _ROWS_WORTH_SLEEP)  # type: ignore[no-untyped-call]
+        arrived.record(self._stream)
+        arrived.synchronize()
+        return reply
+
+    def catch_up(self) -> None:
+        """Orders its later work after all that this thread has queued on the device so far."""
+        self._stream.wait_stream(torch.cuda.current_stream(self._device))
+
+    def _give_up(self, cause: str) -> None:
+        if not self._has_failed.is_set():
+            self._has_failed.set()
+            warnings.warn(f"this module runs without CUDA graphs: {cause}", stacklevel=1)
+
+
+def _renew_generator(device: torch.device) -> None:
+    """After a failed capture, torch 2.10 and 2.11 would refuse every later draw, as in dropout."""
+    generator = torch.cuda.default_generators[device.index]
+    generator.graphsafe_set_state(generator.clone_state())

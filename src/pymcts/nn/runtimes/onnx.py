@@ -42,7 +42,7 @@ class OnnxEvaluator(ModuleEvaluator):
     def _load(self) -> None:
         from pymcts.nn.runtimes import export
 
-        net = inference_copy(self._module, self._device).float()
+        net = inference_copy(self._module).cpu().float()
         net = getattr(net, "_orig_mod", net)  # What torch.compile made cannot be traced.
         batches = [self._positions[:_CHECKED][rows] for rows in _BATCHES]
         try:

@@ -1,17 +1,21 @@
 """Runs an `nn.Module` for the search."""
 
+from collections.abc import Sequence
 from contextlib import nullcontext
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from pymcts._support.arguments import flag
+from pymcts.nn.devices import usable_device
 from pymcts.nn.model import Pair, input_dtype
+from pymcts.nn.runtimes.accelerator import FixedSizes
 from pymcts.nn.runtimes.base import ModuleEvaluator, Reply, to_rows
-from pymcts.nn.runtimes.copying import inference_copy
-from pymcts.nn.runtimes.cuda import FixedShapes
+from pymcts.nn.runtimes.copying import all_but_weights, inference_copy
 from pymcts.nn.runtimes.rewrites import FastestForm
 from pymcts.search import Observations
 
@@ -19,10 +23,12 @@ from pymcts.search import Observations
 class TorchEvaluator(ModuleEvaluator):
     """Evaluates with a private copy of `module`, which itself is never called or changed.
 
-    The copy runs on `device`, by default the module's own. It is made again before a search if
-    the module's weights have changed. `half` runs it under float16 autocast, which is for GPUs.
-    On CUDA it is replayed from graphs, unless `graphs` is false.
+    The copy runs on `device`, by default the module's own, and catches up before a search if the
+    module's weights have changed. `half` runs it under float16 autocast, which is for GPUs. On CUDA
+    it is replayed from graphs, unless `graphs` is false.
     """
+
+    _runner: "_Runner"
 
     def __init__(
         self,
@@ -39,36 +45,61 @@ class TorchEvaluator(ModuleEvaluator):
         self._device = usable_device(device or (weights[0].device if weights else "cpu"))
         self._half = half
         self._graphs = graphs
-        self.accelerated = self._device.type != "cpu"
+        self.accelerated = self.accepts_bytes = self._device.type != "cpu"
+        self._structure: list[object] | None = None
         self.refresh()
 
     def __call__(self, observations: Observations) -> Reply:
-        self._runner.compare_if_due(observations)
-        return super().__call__(observations)
+        runner = self._runner
+        runner.compare_if_due(observations)
+        if not self.accelerated:
+            return super().__call__(observations)
+        is_bytes = getattr(observations, "dtype", None) == np.uint8
+        return runner(np.ascontiguousarray(observations, None if is_bytes else np.float32))
 
     @property
     def _net(self) -> nn.Module:
         return self._runner.form.net
 
     def _load(self) -> None:
-        net = inference_copy(self._module, self._device)
-        self._runner = _Runner(net, self._device, self._half, self._graphs)
+        """On an accelerator, new weights overwrite the old ones, so that graphs are kept."""
+        net = inference_copy(self._module)
+        structure = all_but_weights(net) if self.accelerated else None
+        if structure is not None and structure == self._structure:
+            self._runner.take_weights(net)
+        else:
+            self._runner = _Runner(net, self._device, self._half, self._graphs)
+            self._structure = structure
 
     def _evaluate(self, observations: Observations) -> Reply:
         return self._runner(observations)
 
+    def _new_batch(self, shape: Sequence[int], dtype: np.dtype[Any]) -> NDArray[Any]:
+        """Pinned on CUDA, so that the GPU reads what the engine wrote with no copy in between."""
+        if self._device.type != "cuda":
+            return super()._new_batch(shape, dtype)
+        kind = torch.uint8 if dtype == np.uint8 else torch.float32
+        with torch.cuda.device(self._device):  # Otherwise pinning would start the first GPU too.
+            return torch.empty(shape, dtype=kind, device="cpu", pin_memory=True).numpy()
+
 
 class _Runner:
-    """All that is made from one set of weights. It is replaced whole, as searches may share it."""
+    """All that is made from one copy of a module. Searches share it, so it is replaced whole."""
 
     def __init__(self, net: nn.Module, device: torch.device, half: bool, graphs: bool) -> None:
-        self.form = FastestForm(net)
+        with torch.inference_mode(False):
+            self.form = FastestForm(net.to(device))
         self._device = device
         self._dtype = input_dtype(net)
         self._graphs = graphs
         # Not a method: a cycle through `self` would keep the graphs' memory after its last use.
         self._forward = partial(_forward, self.form, self._dtype, half)
-        self._fixed_shapes = self._new_shapes()
+        self._fixed_sizes = self._new_sizes()
+
+    def take_weights(self, net: nn.Module) -> None:
+        assert self._fixed_sizes is not None
+        with self._fixed_sizes.paused():
+            self.form.take_weights(net)
 
     def compare_if_due(self, observations: Observations) -> None:
         if len(observations) and self.form.wants_to_compare(len(observations)):
@@ -76,28 +107,19 @@ class _Runner:
             rows = torch.from_numpy(np.array(observations, np.float32, order="C"))
             self.form.compare(rows.to(self._device, self._dtype))
             if self.form.net is not before:
-                self._fixed_shapes = self._new_shapes()
+                self._fixed_sizes = self._new_sizes()
 
     def __call__(self, observations: Observations) -> Reply:
-        if self._fixed_shapes is not None:
-            return self._fixed_shapes(observations)
+        if self._fixed_sizes is not None:
+            return self._fixed_sizes(observations)
         with torch.inference_mode():
-            logits, values = self._forward(torch.from_numpy(observations).to(self._device))
+            logits, values = self._forward(torch.from_numpy(observations))
             return to_rows(logits), to_rows(values)
 
-    def _new_shapes(self) -> FixedShapes | None:
-        if self._device.type != "cuda":
+    def _new_sizes(self) -> FixedSizes | None:
+        if self._device.type == "cpu":
             return None
-        return FixedShapes(self._forward, self._device, self._graphs)
-
-
-def usable_device(name: str | torch.device) -> torch.device:
-    try:
-        probe = torch.zeros(1, device=name)
-        probe.item()  # which fails on "meta"
-        return probe.device
-    except (RuntimeError, AssertionError, ImportError) as error:
-        raise ValueError(f"device: {name!r} cannot be used: {str(error).splitlines()[0]}") from None
+        return FixedSizes(self._forward, self._device, self._graphs)
 
 
 def _forward(form: FastestForm, dtype: torch.dtype, half: bool, rows: Tensor) -> Pair:

@@ -8,6 +8,7 @@ compared with the plain one on real batches.
 import logging
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 import torch
@@ -50,6 +51,20 @@ class FastestForm:
             self._give_up(net, repr(error))
             return answer
 
+    def take_weights(self, source: nn.Module) -> None:
+        """Copies in the weights of another copy of the plain module, and folds them again."""
+        with torch.inference_mode(False), torch.no_grad():
+            for net in {self._plain, self.net, *self._failed}:
+                ours = dict(chain(net.named_parameters(), net.named_buffers()))
+                for name, weight in chain(source.named_parameters(), source.named_buffers()):
+                    ours[name].copy_(weight)
+                layers = list(net.modules())
+                norms = {each.norm_id: each for each in layers if isinstance(each, _FoldedNorm)}
+                for layer in (each for each in layers if isinstance(each, _FoldedConv)):
+                    weight, bias = _folded(layer, norms[layer.norm_id])
+                    layer.folded_weight.copy_(weight)
+                    layer.folded_bias.copy_(bias)
+
     def wants_to_compare(self, rows: int) -> bool:
         """A user's code is compared on the first positions, and on each largest batch so far."""
         if not self._candidates:
@@ -86,7 +101,7 @@ class FastestForm:
         self._candidates = ()
 
     def _agrees(self, net: nn.Module, rows: Tensor, expected: Pair) -> bool:
-        tolerance = 1e-2 if rows.is_cuda else 1e-3  # cuDNN convolves in TF32, which has 10 bits.
+        tolerance = 1e-3 if rows.is_cpu else 1e-2  # cuDNN convolves in TF32, which has 10 bits.
         with suppress(Exception):
             return agree(_answer(net, rows), expected, torch.cat(self._values), tolerance)
         return False
@@ -177,10 +192,7 @@ def _fold(net: nn.Module, pairs: list[tuple[Any, Any]], rows: Tensor) -> bool:
     The layers change class in place, so that every reference to them sees the change.
     """
     for convolution, norm in pairs:
-        statistics = norm.running_mean, norm.running_var, norm.eps
-        convolution.folded_weight, convolution.folded_bias = fuse_conv_bn_weights(
-            convolution.weight, convolution.bias, *statistics, norm.weight, norm.bias
-        )
+        convolution.folded_weight, convolution.folded_bias = _folded(convolution, norm)
         convolution.norm_id = norm.norm_id = id(norm)
         convolution.__class__, norm.__class__ = _FoldedConv, _FoldedNorm
     with suppress(Exception):
@@ -189,6 +201,13 @@ def _fold(net: nn.Module, pairs: list[tuple[Any, Any]], rows: Tensor) -> bool:
     for convolution, norm in pairs:
         convolution.__class__, norm.__class__ = nn.Conv2d, nn.BatchNorm2d
     return False
+
+
+def _folded(convolution: nn.Conv2d, norm: Any) -> Pair:
+    statistics = norm.running_mean, norm.running_var, norm.eps
+    return fuse_conv_bn_weights(
+        convolution.weight, convolution.bias, *statistics, norm.weight, norm.bias
+    )
 
 
 def _channels_last(net: nn.Module, rows: Tensor) -> bool:

@@ -21,6 +21,7 @@ from pymcts._support.files import NewerFormatError, check_version, write_atomica
 from pymcts.errors import FileError
 
 VERSION = 1
+_LATER_VERSIONS = {"replay": 2}  # the newest of each kind that has more than one
 MAX_BYTES = 8 << 30
 
 _Value = TypeVar("_Value")
@@ -39,6 +40,8 @@ class TensorFile:
     tensors: Mapping[str, Tensor]
     info: Mapping[str, Any]
     """Anything that JSON holds."""
+    version: int | None = None
+    """None is written as VERSION."""
 
     def group(self, prefix: str) -> dict[str, Tensor]:
         """The tensors that `prefixed(prefix, ...)` named, under their own names."""
@@ -54,7 +57,7 @@ class TensorFile:
             name: tensor.detach().cpu().clone(memory_format=torch.contiguous_format)
             for name, tensor in self.tensors.items()
         }
-        header = {"kind": self.kind, "version": VERSION, "info": self.info}
+        header = {"kind": self.kind, "version": self.version or VERSION, "info": self.info}
         text = json.dumps(header)
         return safetensors.torch.save(tensors, {"pymcts": text, "sha256": _digest(text, tensors)})
 
@@ -75,7 +78,10 @@ class TensorFile:
             length = int.from_bytes(content[:8], "little")
             metadata = json.loads(content[8 : 8 + length])["__metadata__"]
             header = json.loads(metadata["pymcts"])
-            check_version(header["version"], VERSION, name)  # A newer file may differ in all else.
+            # First, since a newer file may differ in all else.
+            check_version(
+                header["version"], _LATER_VERSIONS.get(str(header.get("kind")), VERSION), name
+            )
             kind, info = header["kind"], {**header["info"]}
             tensors = safetensors.torch.load(content)
             intact = metadata["sha256"] == _digest(metadata["pymcts"], tensors)
@@ -87,7 +93,7 @@ class TensorFile:
             raise FileError(f"{name} is damaged: its checksum does not match")
         if kind not in kinds:
             raise FileError(f"{name} is a {kind!s:.40} file, not a {kinds[0]} file")
-        return cls(kind, tensors, info)
+        return cls(kind, tensors, info, header["version"])
 
 
 def read_plain(path: Path) -> dict[str, Tensor] | None:

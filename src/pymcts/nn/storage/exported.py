@@ -28,7 +28,7 @@ def export_onnx(model: Model, path: Path, game: Game | None = None) -> None:
 
     from pymcts.nn.runtimes import export
 
-    net = inference_copy(model, torch.device("cpu")).float()
+    net = inference_copy(model).cpu().float()
     batches = [_positions(model.spec, game, rows) for rows in _CHECKED_ROWS]
     try:
         with torch.no_grad(), Watch() as watch:

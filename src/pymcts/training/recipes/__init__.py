@@ -1,5 +1,9 @@
-"""Bundled configurations: a default for each built-in game, and two published systems'."""
+"""Bundled configurations: a default for each built-in game, and two published systems'.
 
+Those in devices/ are laid over a default when self-play runs on an accelerator.
+"""
+
+import math
 import os
 import random
 from itertools import chain
@@ -7,18 +11,43 @@ from pathlib import Path
 
 import numpy as np
 
-from pymcts._support.settings import Table, read_toml
+from pymcts._support.settings import Table, merge, read_toml
 from pymcts.arena import Playthrough
 from pymcts.errors import FileError
 from pymcts.games import BUILTIN, CHANCE, Game
 
 RECIPES = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml"))}
 _OPENING = 12  # plies, in which most cells are still empty
+_GAMES_PER_PROCESS = 512  # Their steps then take several times as long as a call of the net.
+_ITERATION_BYTES = 2**31  # Samples are packed only once all of an iteration's games have ended.
+_FEWEST_GAMES = 64
 
 
 def default_recipe(game: Game, name: str) -> Table:
     family = name.partition(":")[0]
     return read_toml(RECIPES[family if family in BUILTIN else _family_of(game)])
+
+
+def device_recipe(game: Game, kind: str, processes: int | None) -> Table:
+    """`processes` is how many step the game, or None if the engine's threads do."""
+    recipe = read_toml(
+        Path(__file__).parent / "devices" / f"{'mps' if kind == 'mps' else 'cuda'}.toml"
+    )
+    sizes, start = recipe["self_play"], Playthrough.start(game)
+    plies = sum(len(list(start.at_random(random.Random(seed), 1000))) for seed in range(3)) / 3
+    game_bytes = plies * (4 * math.prod(game.observation_shape) + 5 * game.num_actions)
+    fitting = max(int(_ITERATION_BYTES / game_bytes), _FEWEST_GAMES)
+    sizes["games"] = min(sizes["games"], fitting)
+    if processes is not None:
+        sizes["games"] = min(sizes["games"], _GAMES_PER_PROCESS * processes)
+        sizes["batch_size"] = sizes["games"]
+    return recipe
+
+
+def recipe_on(kind: str, game: Game, name: str) -> Table:
+    """The default recipe on that kind of device."""
+    overlay = {} if kind == "cpu" else device_recipe(game, kind, None)
+    return merge(default_recipe(game, name), overlay)
 
 
 def is_default_recipe(source: str | os.PathLike[str] | None) -> bool:

@@ -1,9 +1,10 @@
 """Who plays the trainer's games: its own thread, other threads, processes, or a Ray cluster.
 
 jobs.py       the work itself: self-play and matches
-threads.py    threads of this process
+threads.py    threads of this process, and the one that feeds an accelerator
 remote.py     what processes and Ray share: what travels each way
 processes.py  local processes
+serving.py    local processes that share this one's accelerator
 cluster.py    Ray, on the trainer's side
 actor.py      Ray, on a node's side
 """
@@ -77,15 +78,18 @@ class PartWorkers(Workers):
         self, job: Job, submit: Callable[[Job], Future[Any]]
     ) -> dict[Future[Any], int]:
         """The future of each part, in order, and its number of ids."""
-        workers = max(self._count() - (self._spare if isinstance(job, SelfPlayJob) else 0), 1)
-        sizes = {submit(replace(job, ids=ids)): len(ids) for ids in split(job.ids, workers)}
+        sizes = {submit(replace(job, ids=ids)): len(ids) for ids in self._split(job)}
         self._unfinished = [each for each in (*self._unfinished, *sizes) if not each.done()]
         return sizes
 
+    def _split(self, job: Job) -> list[range]:
+        spare = self._spare if isinstance(job, SelfPlayJob) else 0
+        return split(job.ids, max(self._count() - spare, 1))
 
-def split(ids: range, workers: int) -> list[range]:
+
+def split(ids: range, workers: int, most: int = MOST_IDS) -> list[range]:
     """Nearly equal parts, the same number for every worker."""
-    parts = min(workers * -(-len(ids) // (workers * MOST_IDS)), len(ids))
+    parts = min(workers * -(-len(ids) // (workers * most)), len(ids))
     ends = [len(ids) * part // parts for part in range(parts + 1)]
     return [ids[start:stop] for start, stop in pairwise(ends)]
 
@@ -99,7 +103,16 @@ def open_workers(
         from pymcts.training.workers.cluster import RayActors
 
         return RayActors(ray, setup, config)
-    if (count := process_count(setup, config)) > 1:
+    count = process_count(setup, config)
+    if setup.accelerated and count > 1:
+        from pymcts.training.workers.serving import Served
+
+        return Served(setup, count)
+    if setup.accelerated and plays_beside_learner(setup, config, ray):
+        from pymcts.training.workers.threads import Feeder
+
+        return Feeder(setup)
+    if count > 1:
         from pymcts.training.workers.processes import Processes
 
         return Processes(setup, count, spare)
@@ -112,8 +125,7 @@ def open_workers(
 
 def plays_beside_learner(setup: WorkerSetup, config: WorkersConfig, ray: str | None) -> bool:
     """Whether self-play uses this machine's cores while the learner does."""
-    has_threads = isinstance(setup.game, NativeGame) and setup.device == "cpu"
-    has_workers = has_threads or process_count(setup, config) > 1
+    has_workers = isinstance(setup.game, NativeGame) or process_count(setup, config) > 1
     return config.overlap and ray is None and setup.threads > 1 and has_workers
 
 

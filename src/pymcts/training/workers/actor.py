@@ -4,20 +4,42 @@ This module travels by value and imports pymcts late, so that a node with anothe
 none, can still say so.
 """
 
-import atexit
 import pickle
-import shutil
 import socket
 import sys
-import tempfile
-from importlib import metadata
-from pathlib import Path
+from collections.abc import Sequence
+from importlib import abc, metadata, util
+from importlib.machinery import ModuleSpec
 from typing import Any
 
 
+class _Sources(abc.MetaPathFinder, abc.SourceLoader):  # type: ignore[misc]
+    """Imports the user's modules from memory. Files would stay behind when the actor is killed."""
+
+    def __init__(self, files: dict[str, bytes]) -> None:
+        self._files = files
+
+    def find_spec(
+        self, fullname: str, path: Sequence[str] | None, target: Any = None
+    ) -> ModuleSpec | None:
+        if self.get_filename(fullname) in self._files:
+            return util.spec_from_loader(fullname, self)
+        is_folder = any(name.startswith(fullname.replace(".", "/") + "/") for name in self._files)
+        return ModuleSpec(fullname, None, is_package=True) if is_folder else None
+
+    def get_filename(self, fullname: str) -> str:
+        stem = fullname.replace(".", "/")
+        return package if (package := f"{stem}/__init__.py") in self._files else f"{stem}.py"
+
+    def get_data(self, path: str) -> bytes:
+        if path not in self._files:
+            raise FileNotFoundError(path)
+        return self._files[path]
+
+
 class Actor:
-    def prepare(self, version: str, payload: tuple[bytes, dict[str, bytes]]) -> Any:
-        """None once it can play. Otherwise a message, or the Failure of writing the files.
+    def prepare(self, version: str, payload: tuple[bytes, dict[str, bytes]]) -> str | None:
+        """None once it can play, and otherwise a message.
 
         `payload` is a pickled `PackedSetup`, and the user's modules by their relative paths.
         """
@@ -28,20 +50,10 @@ class Actor:
 
         import torch
 
-        from pymcts.training.workers.remote import Failure
-
         setup, modules = payload
         self._setup = pickle.loads(setup)
         torch.set_num_threads(self._setup.threads)
-        folder = Path(tempfile.mkdtemp(prefix="pymcts-"))
-        atexit.register(shutil.rmtree, folder, ignore_errors=True)
-        try:
-            for name, content in modules.items():
-                (folder / name).parent.mkdir(parents=True, exist_ok=True)
-                (folder / name).write_bytes(content)
-        except OSError as error:
-            return Failure.of(error)
-        sys.path.insert(0, str(folder))
+        sys.meta_path.insert(0, _Sources(modules))
         return None
 
     def ping(self) -> None:

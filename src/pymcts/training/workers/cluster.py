@@ -176,7 +176,7 @@ class RayActors(RemoteWorkers):
         if task:
             task.result.set_result(answer)
         elif answer is not None:
-            raise Error(answer) if isinstance(answer, str) else answer.error()
+            raise Error(answer)
         self._idle.append(handle)
 
     def _retry(self, task: Task, error: Exception) -> None:

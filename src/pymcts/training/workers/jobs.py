@@ -3,7 +3,7 @@
 import os
 import socket
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,7 +12,7 @@ from torch import nn
 from pymcts.arena import Match, Player, games_per_opening, play_match
 from pymcts.errors import EvaluatorError
 from pymcts.games import Game, as_seen_by
-from pymcts.nn import Model, Runtime, make_evaluator
+from pymcts.nn import Model, Runtime, choose_runtime, make_evaluator
 from pymcts.search import Episode, PlayConfig, SearchConfig, self_play
 
 Advance: TypeAlias = Callable[[float], None]
@@ -21,15 +21,29 @@ Advance: TypeAlias = Callable[[float], None]
 
 @dataclass(frozen=True, eq=False)
 class WorkerSetup:
-    """What one worker plays with."""
+    """What one worker plays with. On an accelerator it belongs to one thread."""
 
     game: Game
     threads: int
     device: str
     runtime: Runtime | None = None
+    _kept: dict[tuple[int, Runtime], Any] = field(default_factory=dict, init=False, repr=False)
 
-    def evaluator(self, given: Any, search: SearchConfig) -> Any:
-        """Puts a net on this worker's device and runtime. Other evaluators need no change."""
+    @property
+    def accelerated(self) -> bool:
+        return self.device != "cpu" and self.runtime in (None, "torch", "half")
+
+    def runtime_for(self, net: nn.Module) -> Runtime:
+        if self.runtime is None and self.accelerated and _suits_half(net):
+            return "half"
+        return self.runtime or choose_runtime(net, self.game, self.device)
+
+    def evaluator(self, given: Any, search: SearchConfig, side: int = 0) -> Any:
+        """Puts a net on this worker's device and runtime. Other evaluators need no change.
+
+        An accelerator has one evaluator for each side of a match, which takes in every later net of
+        that side. So what this returns lasts only until the next call.
+        """
         if not isinstance(given, nn.Module):
             return given
         if isinstance(given, Model):
@@ -37,7 +51,26 @@ class WorkerSetup:
                 return given  # It needs other planes, which the arena gives only to a bare model.
             if search.canonical is not False:
                 given = given.for_canonical_input()
-        return make_evaluator(self.runtime, given, self.game, self.device)
+        runtime = self.runtime_for(given)
+        if evaluator := self._kept.get((side, runtime)):
+            evaluator._follow(given)
+            evaluator.refresh()
+            return evaluator
+        evaluator = make_evaluator(runtime, given, self.game, self.device)
+        if self.accelerated:
+            self._kept[side, runtime] = evaluator
+        return evaluator
+
+    def evaluators(self, given: Sequence[Any], searches: Sequence[SearchConfig]) -> list[Any]:
+        return list(map(self.evaluator, given, searches, range(len(given))))
+
+
+def _suits_half(net: nn.Module) -> bool:
+    """Whether it is a built-in net, whose values float16 holds to a thousandth of their range."""
+    if not (isinstance(net, Model) and net.spec.net and net.spec.value_range):
+        return False
+    low, high = net.spec.value_range
+    return 0.1 <= max(-low, high) <= min(high - low, 1000)
 
 
 @dataclass(frozen=True)
@@ -70,6 +103,10 @@ class SelfPlayJob:
         check_episodes(episodes, f"process {os.getpid()} on {socket.gethostname()}")
         return episodes
 
+    @staticmethod
+    def join(parts: Sequence[list[Episode]]) -> list[Episode]:
+        return [episode for part in parts for episode in part]
+
 
 @dataclass(frozen=True)
 class MatchJob:
@@ -82,12 +119,8 @@ class MatchJob:
     max_moves: int
 
     def run(self, setup: WorkerSetup, evaluators: Sequence[Any], advance: Advance) -> Match:
-        first, second = (
-            Player(name, setup.evaluator(evaluator, search), search)
-            for name, evaluator, search in zip(
-                ("net", "opponent"), evaluators, self.searches, strict=True
-            )
-        )
+        placed = setup.evaluators(evaluators, self.searches)
+        first, second = map(Player, ("net", "opponent"), placed, self.searches)
         each = games_per_opening(setup.game)
         return play_match(
             setup.game,
@@ -101,6 +134,10 @@ class MatchJob:
             threads=setup.threads,
             on_game=lambda _: advance(1 / each),
         )
+
+    @staticmethod
+    def join(parts: Sequence[Match]) -> Match:
+        return Match.merge(parts)
 
 
 Job: TypeAlias = SelfPlayJob | MatchJob

@@ -3,11 +3,12 @@
 import os
 import signal
 import threading
-import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Future
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
+from multiprocessing import Pipe
+from multiprocessing.connection import Connection
 from typing import Any
 
 import loky
@@ -16,23 +17,32 @@ from pymcts.errors import Error
 from pymcts.training.workers.jobs import Job, WorkerSetup
 from pymcts.training.workers.remote import RemoteWorkers, run_part
 
+channels: list[Connection] = []
+"""In a worker: its ends of the pipes to the trainer."""
+
 
 class Processes(RemoteWorkers):
     """Through loky, which unlike multiprocessing never runs the user's script a second time."""
 
-    def __init__(self, setup: WorkerSetup, count: int, spare: int = 0) -> None:
+    def __init__(
+        self, setup: WorkerSetup, count: int, spare: int = 0, pipes: Sequence[Connection] = ()
+    ) -> None:
+        """Each process finds `pipes` in `channels`."""
         threads = max(setup.threads // count, 1)
         super().__init__(replace(setup, threads=threads), spare // threads)
         self._processes = count
+        self._lifeline = Pipe(duplex=False)  # Never written to. It closes when this process ends.
         self._pool = loky.ProcessPoolExecutor(
             count,
-            initializer=_exit_with,
-            initargs=(os.getpid(),),
+            initializer=_start_worker,
+            initargs=(self._lifeline[0], pipes),
             env={"OMP_NUM_THREADS": str(threads), "OMP_WAIT_POLICY": "PASSIVE"},
         )
 
     def close(self) -> None:
         self._pool.shutdown(kill_workers=True)
+        for end in self._lifeline:
+            end.close()
 
     def busy_cores(self) -> int:
         return super().busy_cores() * self._setup.threads
@@ -45,9 +55,9 @@ class Processes(RemoteWorkers):
             future: Future[Any] = self._pool.submit(run_part, self._setup, part, evaluators)
         return future
 
-    def _result(self, future: Future[Any]) -> Any:
+    def result(self, future: Future[Any]) -> Any:
         with _explaining_deaths():
-            return future.result()
+            return super().result(future)
 
 
 @contextmanager
@@ -58,13 +68,17 @@ def _explaining_deaths() -> Iterator[None]:
         raise Error(f"a self-play process died; run again to resume. {error}") from error
 
 
-def _exit_with(trainer: int) -> None:
-    """Leaves Ctrl-C to the trainer, and exits if the trainer is killed."""
+def _start_worker(lifeline: Connection, pipes: Sequence[Connection]) -> None:
+    """Leaves Ctrl-C to the trainer, and exits if the trainer is killed.
+
+    The parent's process id would not tell that on Windows, where it never changes.
+    """
 
     def watch() -> None:
-        while os.getppid() == trainer:
-            time.sleep(0.5)
+        with suppress(EOFError, OSError):
+            lifeline.recv_bytes()
         os._exit(1)
 
+    channels[:] = pipes
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=watch, daemon=True).start()

@@ -38,14 +38,22 @@ class RemoteWorkers(PartWorkers):
         sizes = self._start_parts(job, lambda part: self._submit(part, stored))
 
         def collect(advance: Advance) -> list[Any]:
-            self._setup.game.require_unchanged(self._game)
+            self.require_same_game()
             for future in as_completed(sizes):
-                if isinstance(result := self._result(future), Failure):
-                    raise result.error()
+                self.result(future)
                 advance(sizes[future])
             return [future.result() for future in sizes]
 
         return collect
+
+    def require_same_game(self) -> None:
+        self._setup.game.require_unchanged(self._game)
+
+    def result(self, future: Future[Any]) -> Any:
+        """Waits for a part, and raises its error if it had one."""
+        if isinstance(result := future.result(), Failure):
+            raise result.error()
+        return result
 
     def _stored(self, evaluator: Any) -> Any:
         """A net is pickled and stored only once, however many jobs it plays."""
@@ -62,9 +70,6 @@ class RemoteWorkers(PartWorkers):
     def _store(self, pickled: bytes) -> Any:
         """What to send in place of a pickled evaluator."""
         return pickled
-
-    def _result(self, future: Future[Any]) -> Any:
-        return future.result()
 
 
 def run_part(packed: "PackedSetup", part: Job, evaluators: Sequence[bytes]) -> Any:
@@ -83,8 +88,9 @@ def _unpacked(packed: "PackedSetup") -> WorkerSetup:
 
 @functools.lru_cache(maxsize=3)  # A match's two, and that of overlapped self-play.
 def _evaluator(setup: WorkerSetup, pickled: bytes, search: SearchConfig) -> Any:
-    """Kept for the next part, since it may have cost an export or a graph capture."""
-    return setup.evaluator(cloudpickle.loads(pickled), search)
+    """Kept for the next part, since it may have cost an export. An accelerator keeps its own."""
+    given = cloudpickle.loads(pickled)
+    return given if setup.accelerated else setup.evaluator(given, search)
 
 
 @dataclass(frozen=True)

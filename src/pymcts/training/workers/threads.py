@@ -1,7 +1,7 @@
 """Self-play on threads of the trainer's own process, for games that leave the GIL free."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
@@ -32,7 +32,7 @@ class Threads(PartWorkers):
             thread.start()
 
     def start(self, job: Job, *evaluators: Any) -> Pending:
-        shared = list(map(self._setup.evaluator, evaluators, job.searches))
+        shared = self._prepared(job, evaluators)
         # Each part's progress, and then its future. The caller hears of them on its own thread.
         # `concurrent.futures.wait` would not do, since Ctrl-C can leave it holding a future's lock.
         events: SimpleQueue[float | Future[Any]] = SimpleQueue()
@@ -59,9 +59,16 @@ class Threads(PartWorkers):
     def _count(self) -> int:
         return len(self._threads)
 
-    def _submit(self, evaluators: list[Any], advance: Advance, part: Job) -> Future[Any]:
+    def _prepared(self, job: Job, evaluators: Sequence[Any]) -> Sequence[Any]:
+        """What all the parts of the job share."""
+        return self._setup.evaluators(evaluators, job.searches)
+
+    def _run(self, part: Job, evaluators: Sequence[Any], advance: Advance) -> Any:
+        return part.run(self._setup, evaluators, advance)
+
+    def _submit(self, evaluators: Sequence[Any], advance: Advance, part: Job) -> Future[Any]:
         future: Future[Any] = Future()
-        self._queue.put((future, partial(part.run, self._setup, evaluators, advance)))
+        self._queue.put((future, partial(self._run, part, evaluators, advance)))
         return future
 
     def _serve(self) -> None:
@@ -71,3 +78,17 @@ class Threads(PartWorkers):
                     future.set_result(run())
                 except BaseException as error:
                     future.set_exception(error)
+
+
+class Feeder(Threads):
+    """One thread that feeds an accelerator. It runs each job whole, for the largest batches."""
+
+    def __init__(self, setup: WorkerSetup) -> None:
+        super().__init__(replace(setup, threads=1), spare=0)
+        self._setup = replace(setup)  # with all of the engine's threads, and evaluators of its own
+
+    def _split(self, job: Job) -> list[range]:
+        return [job.ids]
+
+    def _prepared(self, job: Job, evaluators: Sequence[Any]) -> Sequence[Any]:
+        return evaluators  # The evaluator is still playing the last job, with that job's weights.

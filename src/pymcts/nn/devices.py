@@ -1,0 +1,107 @@
+"""Choosing a device, and the few things that differ between the CPU, CUDA, MPS and the others."""
+
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor
+
+CPU = torch.device("cpu")
+
+_TRIALS = 5
+_CLEARLY_FASTER = 1.25  # Short timings do not tell closer speeds apart.
+
+
+def choose_device(name: str | None) -> torch.device:
+    """By default, an accelerator if there is one that works."""
+    if name is not None:
+        return usable_device(name)
+    reported = torch.accelerator.current_accelerator(check_available=True)
+    if reported is None:
+        return CPU
+    try:
+        return _probe(reported)
+    except _FAULTS as error:
+        warnings.warn(
+            f"using the CPU, since {reported} is reported but does not work: {_first_line(error)}",
+            RuntimeWarning,
+            stacklevel=1,  # so that Python shows it once
+        )
+        return CPU
+
+
+def usable_device(name: str | torch.device) -> torch.device:
+    try:
+        return _probe(name)
+    except _FAULTS as error:
+        raise ValueError(f"device: {str(name)!r} cannot be used: {_first_line(error)}") from None
+
+
+_FAULTS = RuntimeError, AssertionError, ImportError  # torch asserts when it is built without CUDA
+
+
+def _probe(name: str | torch.device) -> torch.device:
+    """Allocates, runs a kernel and reads its result, since each can fail alone."""
+    tensor = torch.zeros(1, device=name)
+    (tensor + 1).item()
+    return tensor.device
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0] or type(error).__name__
+
+
+def faster_device(trial: Callable[[torch.device], Callable[[], float]]) -> torch.device | None:
+    """The accelerator if it is clearly faster, or else the CPU. None if there is nothing to choose.
+
+    `trial(device)` prepares some brief work, which returns how much it did each time it is called.
+    """
+
+    def speed(work: Callable[[], float]) -> float:
+        began = time.perf_counter()
+        return work() / (time.perf_counter() - began)
+
+    if (accelerator := choose_device(None)) == CPU:
+        return None
+    # The best of several, since the first ones load kernels and capture graphs.
+    there, here = (max(map(speed, [trial(each)] * _TRIALS)) for each in (accelerator, CPU))
+    return accelerator if there > _CLEARLY_FASTER * here else CPU
+
+
+def send(tensor: Tensor, device: torch.device) -> Tensor:
+    """`tensor.to(device)`, which on CUDA does not wait for the work that is queued there."""
+    if device.type == "cuda" and tensor.is_cpu:
+        return tensor.pin_memory().to(device, non_blocking=True)
+    # MPS would read the source later, when it may have been freed.
+    return tensor.to(device, non_blocking=tensor.is_cpu and device.type != "mps")
+
+
+def free_memory(device: torch.device) -> int:
+    """The bytes of an accelerator that new tensors could take."""
+    if device.type == "mps":
+        return torch.mps.recommended_max_memory() - torch.mps.current_allocated_memory()
+    module = torch.get_device_module(device)
+    cached = module.memory_reserved(device) - module.memory_allocated(device)
+    return int(module.mem_get_info(device)[0] + cached)
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """In hardware. Unlike float16, it trains without scaling the loss."""
+    return device.type == "cuda" and torch.cuda.get_device_capability(device) >= (8, 0)
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device = CPU) -> Iterator[None]:
+    """Seeds the generators of the CPU and of `device`, and puts them back afterwards.
+
+    No other device is touched, since one that is counted may still fail to start.
+    """
+    accelerators = [] if device.type == "cpu" else [device]
+    with torch.random.fork_rng(accelerators, device_type=device.type):
+        torch.default_generator.manual_seed(seed)
+        if accelerators:
+            with torch.accelerator.device_index(device.index):
+                torch.get_device_module(device).manual_seed(seed)
+        yield

@@ -1,0 +1,132 @@
+"""Worker processes step the games, and this process evaluates all their leaves on its accelerator.
+
+They go in rounds: each sends a batch, and all of those make one call of the net. So the batches are
+full, there is one CUDA context, and a run repeats exactly.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from concurrent.futures import Future
+from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from multiprocessing import Pipe
+from multiprocessing.connection import Connection
+from typing import Any
+
+import numpy as np
+
+from pymcts.search import NetworkEvaluator, Observations
+from pymcts.training.workers import Pending, split
+from pymcts.training.workers.jobs import Advance, Job, SelfPlayJob, WorkerSetup
+from pymcts.training.workers.processes import Processes, channels
+from pymcts.training.workers.remote import pack
+from pymcts.training.workers.threads import Feeder
+
+_MOST_ROWS = 4096  # in one call of the net, unless `self_play.batch_size` says otherwise
+
+
+class Served(Feeder):
+    """Each job has a part for every process, and each part has a pipe.
+
+    A worker sends its side of the match and its observations. None says that the part has ended.
+    """
+
+    def __init__(self, setup: WorkerSetup, count: int) -> None:
+        self._near, self._far = zip(*(Pipe() for _ in range(count)), strict=True)
+        self._processes = Processes(replace(setup, device="cpu"), count, pipes=self._far)
+        super().__init__(setup)
+
+    def start(self, job: Job, *evaluators: Any) -> Pending:
+        collect = super().start(job, *evaluators)
+
+        def checked(advance: Advance) -> list[Any]:
+            self._processes.require_same_game()
+            return collect(advance)
+
+        return checked
+
+    def close(self) -> None:
+        self._closed.set()
+        self._processes.close()
+        super().close()
+        for end in (*self._near, *self._far):
+            end.close()
+
+    def _run(self, part: Job, evaluators: Sequence[Any], advance: Advance) -> Any:
+        placed = self._setup.evaluators(evaluators, part.searches)
+        shares = split(part.ids, len(self._near), most=len(part.ids))
+        futures = [self._hand_out(part, ids, placed, n) for n, ids in enumerate(shares)]
+        playing = list(range(len(futures)))
+        while playing:
+            asked: dict[int, dict[int, Observations]] = defaultdict(dict)  # by side, then by pipe
+            for pipe in list(playing):
+                if request := self._receive(pipe):
+                    asked[request[0]][pipe] = request[1]
+                else:
+                    self._processes.result(futures[pipe])
+                    playing.remove(pipe)
+                    advance(len(shares[pipe]))
+            for side, batches in asked.items():
+                self._answer(placed[side], batches)
+        return part.join([future.result() for future in futures])
+
+    def _hand_out(self, job: Job, ids: range, placed: Sequence[Any], pipe: int) -> Future[Any]:
+        share = replace(job, ids=ids)
+        if isinstance(job, SelfPlayJob):
+            rows = min(job.batch_size or _MOST_ROWS, len(job.ids))
+            share = replace(job, ids=ids, batch_size=-(-rows * len(ids) // len(job.ids)))
+        sent = [
+            _Client(pipe, side, each.canonical) if getattr(each, "accelerated", False) else each
+            for side, each in enumerate(placed)
+        ]
+        future = self._processes._submit(share, [pack(each, "evaluator") for each in sent])
+        future.add_done_callback(partial(_report_end, self._far[pipe]))
+        return future
+
+    def _receive(self, pipe: int) -> tuple[int, Observations] | None:
+        with suppress(EOFError, OSError):  # The workers are dead, as the part's future will say.
+            request: tuple[int, Observations] | None = self._near[pipe].recv()
+            return request
+        return None
+
+    def _answer(self, evaluator: NetworkEvaluator, batches: dict[int, Observations]) -> None:
+        parts = list(batches.values())
+        ends = np.cumsum([len(each) for each in parts])
+        joined = evaluator._new_batch((ends[-1], *parts[0].shape[1:]), np.result_type(*parts))
+        with evaluator.using(1):
+            reply = evaluator(np.concatenate(parts, out=joined))
+        logits, values = (np.split(each, ends[:-1]) for each in reply)
+        for pipe, *answer in zip(batches, logits, values, strict=True):
+            with suppress(OSError):  # The next `_receive` finds that out too.
+                self._near[pipe].send(answer)
+
+
+def _report_end(far: Connection, future: Future[Any]) -> None:
+    """A worker that died may have left half a message, so then only closing the pipe will do."""
+    if future.cancelled() or future.exception():
+        far.close()
+    else:
+        far.send(None)
+
+
+@dataclass
+class _Client(NetworkEvaluator):
+    """The trainer's evaluator, as a worker sees it."""
+
+    pipe: int
+    side: int
+    canonical: bool
+    accepts_bytes: bool = True
+
+    def __call__(self, observations: Observations) -> tuple[Any, Any]:
+        channel = channels[self.pipe]
+        channel.send((self.side, observations))
+        logits, values = channel.recv()
+        return logits, values
+
+    def refresh(self) -> int:
+        return 0  # The weights stay as they are until the job has ended.
+
+    def using(self, threads: int) -> AbstractContextManager[None]:
+        return nullcontext()

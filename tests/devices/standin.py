@@ -1,0 +1,203 @@
+"""A strict stand-in for an accelerator: the torch device "standin", which computes on the CPU.
+
+It refuses what CUDA or MPS would: operands on two devices, `.numpy()`, float64, and two threads
+at once. It also counts every call that would make the caller wait for a real device.
+
+torch cannot forget a device, and takes this one for the machine's accelerator. So import this
+module only in a process of its own, before any gradient is taken.
+"""
+
+import sys
+import threading
+from collections import Counter
+from contextlib import contextmanager
+from pathlib import Path
+
+import torch
+from torch.utils import backend_registration
+from torch.utils._pytree import tree_leaves, tree_map
+
+aten = torch.ops.aten
+NAME = "standin"
+
+waits = Counter()
+"""By the id of the thread, and the innermost function of pymcts that was running."""
+threads = set()
+"""Those that have used the device."""
+
+
+class Settings:
+    free_memory = 2**40
+    tf32 = False  # Convolutions round their operands to 10 bits, as cuDNN's do by default.
+    fault = None  # A message, with which every allocation fails.
+
+
+class _Module(backend_registration._DummyBackendModule):
+    """What torch.cuda is to CUDA. Random numbers come from the CPU's generator."""
+
+    seeds = []  # noqa: RUF012
+
+    def manual_seed(self, seed):
+        self.seeds.append(seed)
+
+    def get_rng_state(self, device):
+        return torch.zeros(1)
+
+    def set_rng_state(self, state, device):
+        pass
+
+    def get_amp_supported_dtype(self):
+        return [torch.float16, torch.bfloat16]
+
+    def mem_get_info(self, device):
+        return Settings.free_memory, 2**40
+
+    def memory_reserved(self, device):
+        return 0
+
+    memory_allocated = memory_reserved
+
+
+backend_registration._setup_privateuseone_for_python_backend(NAME, _Module())
+DEVICE = torch.device(NAME, 0)
+
+_READS = {aten._local_scalar_dense, aten.equal, aten.is_nonzero, aten.allclose}
+# The size of their result depends on the numbers.
+_READS |= {aten.nonzero, aten.masked_select, aten._unique2, aten.bincount, aten.repeat_interleave}
+_INDEXING = {aten.index, aten.index_put, aten.index_put_, aten._index_put_impl_}
+
+
+class OnDevice(torch.Tensor):
+    @staticmethod
+    def __new__(cls, numbers):
+        if Settings.fault:
+            raise RuntimeError(Settings.fault)
+        if numbers.dtype == torch.float64:
+            raise TypeError("the stand-in has no float64, as MPS has none")
+        # A view of an ordinary tensor is ordinary, even in inference mode.
+        with torch.inference_mode(numbers.is_inference()):
+            return cls._make_wrapper_subclass(
+                cls,
+                numbers.shape,
+                strides=numbers.stride(),
+                storage_offset=numbers.storage_offset(),
+                dtype=numbers.dtype,
+                device=DEVICE,
+            )
+
+    def __init__(self, numbers):
+        self.numbers = numbers
+
+    __torch_function__ = torch._C._disabled_torch_function_impl
+
+    @classmethod
+    def __torch_dispatch__(cls, operator, types, args=(), kwargs=None):
+        return _run(operator, args, kwargs or {})
+
+    # With these, Module.to keeps each parameter's identity, as it does on a real device.
+    def __tensor_flatten__(self):
+        return ["numbers"], None
+
+    @staticmethod
+    def __tensor_unflatten__(inner, context, size, stride):
+        return OnDevice(inner["numbers"])
+
+    def __repr__(self):
+        return f"{NAME}({self.numbers})"
+
+    def tolist(self):
+        return self.cpu().tolist()
+
+    def __deepcopy__(self, memo):
+        with torch.no_grad():
+            clone = self.detach().clone()
+        is_parameter = isinstance(self, torch.nn.Parameter)
+        memo[id(self)] = torch.nn.Parameter(clone, self.requires_grad) if is_parameter else clone
+        return memo[id(self)]
+
+    def __reduce_ex__(self, protocol):
+        raise RuntimeError("a tensor on the device was pickled, so another process would open it")
+
+
+def _run(operator, args, kwargs):
+    threads.add(threading.get_ident())
+    if operator.has_kernel_for_dispatch_key(torch._C.DispatchKey.CompositeImplicitAutograd):
+        return operator.decompose(*args, **kwargs)  # These arrive whole in inference mode.
+    kind, target = operator.overloadpacket, kwargs.get("device")
+    tensors = [each for each in tree_leaves((args, kwargs)) if isinstance(each, torch.Tensor)]
+    on_host = [each for each in tensors if not isinstance(each, OnDevice)]
+    leaves = target is not None and target.type == "cpu"
+
+    if kind is aten.copy_:
+        is_sent_ahead = isinstance(args[0], OnDevice) and len(args) > 2 and args[2]
+        if on_host and not is_sent_ahead:
+            _wait()
+    elif kind in _INDEXING and isinstance(args[0], OnDevice):
+        indices = [each for each in args[1] if each is not None]
+        if any(each.dtype == torch.bool or each.is_cpu for each in indices):
+            _wait()
+    elif any(each.dim() for each in on_host):
+        raise RuntimeError(f"{operator} got tensors on both {NAME} and the CPU")
+    elif kind in _READS or leaves:
+        _wait()
+
+    inner_args, inner_kwargs = tree_map(lambda x: getattr(x, "numbers", x), (args, kwargs))
+    if target is not None:
+        inner_kwargs["device"] = "cpu"
+    if Settings.tf32 and kind is aten.convolution:
+        inner_args = (*map(_ten_bits, inner_args[:2]), *inner_args[2:])
+    result = operator(*inner_args, **inner_kwargs)
+    if leaves:
+        return result
+    written = {id(getattr(each, "numbers", each)): each for each in tensors}
+    is_in_place = operator._schema.is_mutable
+
+    def wrapped(item):
+        if not isinstance(item, torch.Tensor):
+            return item
+        return written[id(item)] if is_in_place and id(item) in written else OnDevice(item)
+
+    return tree_map(wrapped, result)
+
+
+def _ten_bits(numbers):
+    return ((numbers.view(torch.int32) + 0x1000) & ~0x1FFF).view(torch.float32)
+
+
+def _wait():
+    frame = sys._getframe()
+    while frame and "pymcts" not in Path(frame.f_code.co_filename).parts[-4:-1]:
+        frame = frame.f_back
+    waits[threading.get_ident(), frame.f_code.co_name if frame else ""] += 1
+
+
+@contextmanager
+def counting_waits():
+    """Yields a counter, by function, which afterwards holds this thread's waits in the block."""
+    before, found = waits.copy(), Counter()
+    yield found
+    me = threading.get_ident()
+    found.update({name: n for (thread, name), n in (waits - before).items() if thread == me})
+
+
+def _factory(operator):
+    def make(*args, **kwargs):
+        return OnDevice(operator(*args, **kwargs | {"device": "cpu", "pin_memory": None}))
+
+    return make
+
+
+def _copy_from(source, destination, non_blocking=False):
+    """torch.tensor copies by this route, past `__torch_dispatch__`."""
+    return _run(aten.copy_.default, (destination, source, non_blocking), {})
+
+
+_kernels = torch.library.Library("aten", "IMPL", "PrivateUse1")
+for _operator in (
+    *(aten.empty.memory_format, aten.empty_strided.default, aten.eye.default),
+    *(aten.arange.default, aten.arange.start, aten.arange.start_step, aten.linspace.default),
+):
+    _kernels.impl(_operator, _factory(_operator))
+_kernels.impl("_copy_from", _copy_from)
+_no_casts = torch.library.Library("_", "IMPL", "AutocastPrivateUse1")
+_no_casts.fallback(torch.library.fallthrough_kernel)
