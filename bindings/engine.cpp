@@ -126,11 +126,14 @@ class PythonScheduler {
     const Reply reply{kPolicy, numbers(policies), numbers(values), width};
     if (lent) replies_[number(taken())] = py::make_tuple(policies, values);
     without_gil([&] {
-      scheduler().check(reply);
+      if (checks_at_once_) scheduler().check(reply);
       scheduler().give(reply, lent);
     });
     return in_range(*game_, numbers(values), width);
   }
+
+  // From now on a reply that is not finite is refused by `give`, and its batch still waits.
+  void check_at_once() { checks_at_once_ = true; }
 
   std::optional<Result> snapshot(int task) {
     std::optional<Result> result;
@@ -201,6 +204,7 @@ class PythonScheduler {
   std::array<py::object, 2> replies_;
   std::unique_ptr<Scheduler> scheduler_;
   Batch* last_ = nullptr;  // that `take` returned
+  bool checks_at_once_ = false;
   int forks_at_start_ = forks;
 };
 
@@ -295,6 +299,8 @@ void bind_engine(py::module_& module) {
       .def_readwrite("leaves", &SchedulerSettings::leaves)
       .def_readwrite("threads", &SchedulerSettings::threads)
       .def_readwrite("pipeline", &SchedulerSettings::pipeline)
+      .def_readwrite("caller_sleeps", &SchedulerSettings::caller_sleeps)
+      .def_readwrite("evens_out", &SchedulerSettings::evens_out)
       .def_readwrite("audit", &SchedulerSettings::audit)
       .def_readwrite("calls_back", &SchedulerSettings::calls_back);
   py::classh<Cache>(module, "Cache").def(py::init<size_t>()).def("clear", &Cache::clear);
@@ -312,6 +318,7 @@ void bind_engine(py::module_& module) {
       .def("give_probabilities", &Self::give<Reply::Policy::kProbabilities, double>)
       .def("awaits_reply", [](const Self& self) { return self.scheduler().taken() != nullptr; })
       .def("done", [](const Self& self) { return self.scheduler().done(); })
+      .def("check_at_once", &Self::check_at_once)
       .def("stop", &Self::stop)
       .def("snapshot", [](Self& self, int task) { return describe(self.snapshot(task)); })
       .def("drain_finished",

@@ -207,6 +207,8 @@ class SchedulerSettings:
     leaves: int
     threads: int
     pipeline: bool
+    caller_sleeps: bool
+    evens_out: bool
     audit: bool
     calls_back: bool
 
@@ -233,6 +235,7 @@ class Scheduler:
     def give_probabilities(
         self, probabilities: NDArray[np.float64], values: NDArray[np.float64], lent: bool, /
     ) -> bool: ...
+    def check_at_once(self) -> None: ...
     def awaits_reply(self) -> bool: ...
     def stop(self) -> None: ...
     def snapshot(self, task: int, /) -> dict[str, Any] | None: ...

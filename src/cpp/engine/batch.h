@@ -51,7 +51,8 @@ class Batch {
     return std::span(entries_).subspan(part.first, part.capacity);
   }
   std::span<Entry> waiting(const Part& part) { return entries(part).first(part.waiting); }
-  Request& request(const Entry& entry) { return requests_[entry.request]; }
+  Request& request(int index) { return requests_[index]; }
+  Request& request(const Entry& entry) { return request(entry.request); }
   // Calls `visit(part, entry)` for all that wait.
   template <class Visit>
   void for_each_waiting(Visit visit) {

@@ -33,6 +33,20 @@ constexpr int kDescentsPerWaitingLeaf = 3;
 // Each collision turns later descents away, but a tree with few open lines only collides again.
 constexpr int kMaxCollisions = 1024;
 
+// The last tasks start early once they would fill only this many more batches. In self-play that
+// takes the rows that go unused as the games run out from 5% of a run to 2%.
+constexpr size_t kEarlyBatches = 4;
+
+// Those tasks take this many turns in a row, during which their trees stay in the cache.
+constexpr uint32_t kTurnsInARow = 16;
+
+// With this many trees in a batch, each has left the core's cache by its next turn.
+constexpr int kManyParts = 128;
+
+int team_size(const Game& game, const SchedulerSettings& settings) {
+  return game.traits.native && !settings.calls_back ? settings.threads : 1;
+}
+
 bool needs_batches(Mode mode, size_t tasks, int batch_size) {
   if (mode == Mode::kEachLeafOrShared) return tasks == 1 && batch_size > 1;
   return mode != Mode::kEachLeaf;
@@ -81,7 +95,7 @@ Scheduler::Scheduler(std::shared_ptr<const Game> game, std::shared_ptr<const Bac
       batched_(needs_batches(backend_->traits.mode, tasks_.size(), settings.batch_size)),
       pipelined_(in_caller_ ? settings.pipeline
                             : batched_ && backend_->traits.mode == Mode::kEachLeafOrShared),
-      workers_(game_->traits.native && !settings.calls_back ? settings.threads : 1) {
+      workers_(team_size(*game_, settings), in_caller_ && pipelined_ && settings.caller_sleeps) {
   const int count = static_cast<int>(std::clamp<size_t>(tasks_.size(), 1, 1 << 20));
   const int size = settings_.batch_size;
   if (batched_) {
@@ -99,6 +113,9 @@ Scheduler::Scheduler(std::shared_ptr<const Game> game, std::shared_ptr<const Bac
     if (!in_caller_) batch.inputs = inputs_.data() + input_bytes * batch_capacity_ * i;
   }
   next_ = batches_.data();
+  settings_.evens_out &= in_caller_ && pipelined_;
+  // Slots never move, since a task may point to its slot's log.
+  slots_.reserve((num_batches + (settings_.evens_out ? kEarlyBatches : 0)) * trees_per_batch_);
   slots_.resize(std::min(num_batches * trees_per_batch_, count));
   statuses_.resize(slots_.size());
 }
@@ -127,17 +144,17 @@ void Scheduler::give(const Reply& reply, bool lent) {
   Batch& batch = *std::exchange(taken_, nullptr);
   const auto* logits = std::get_if<std::span<const float>>(&reply.policies);
   const auto* values = std::get_if<std::span<const float>>(&reply.values);
+  batch.reply = reply;
   // With a pipeline the workers are busy with the other batch, and the caller goes on without them.
-  if (pipelined_ && lent) {
-    batch.reply = reply;
-  } else if (pipelined_ && reply.policy == Reply::Policy::kLogits && logits && values) {
+  if (pipelined_ && lent) return;
+  if (pipelined_ && reply.policy == Reply::Policy::kLogits && logits && values) {
     batch.logits.assign(logits->begin(), logits->end());
     batch.values.assign(values->begin(), values->end());
     batch.reply = stored_reply(batch);
-  } else {
-    workers_.join();
-    deliver(batch, reply);
+    return;
   }
+  workers_.join();
+  deliver(batch);
 }
 
 std::optional<Result> Scheduler::snapshot(int task) {
@@ -162,16 +179,64 @@ void Scheduler::close() noexcept {
   }
 }
 
+// Calls `body(part)` in parallel. Many parts are shared out in blocks, and a thread prefetches the
+// next few of its block, which no other thread touches.
+template <class Body>
+void Scheduler::for_each_part(Batch& batch, Pass pass, Body body) {
+  // Moving a tree to another core's cache, and back, costs as much as dozens of simulations.
+  constexpr Workers::Patience kPatience(100);
+  constexpr int kBlock = 32, kAhead = 3;
+  const int count = static_cast<int>(batch.parts.size());
+  if (count < kManyParts || !batched_) {
+    return workers_.for_each(count, [&](int index) { body(batch.parts[index]); }, kPatience);
+  }
+  workers_.for_each((count + kBlock - 1) / kBlock, [&](int block) {
+    const int first = block * kBlock, end = std::min(first + kBlock, count);
+    for (int index = first - kAhead; index < end; ++index) {
+      for (int next = std::max(index + 1, first); next <= index + kAhead && next < end; ++next) {
+        prefetch_part(batch, batch.parts[next], pass, next - index);
+      }
+      if (index >= first) body(batch.parts[index]);
+    }
+  });
+}
+
+// Each step follows the pointers that the step before it has brought in.
+void Scheduler::prefetch_part(Batch& batch, const Batch::Part& part, Pass pass, int distance) {
+  const Batch::Entry& entry = batch.entries(part).front();
+  const Request& request = batch.request(pass == Pass::kFill ? part.first : entry.request);
+  if (distance == 3) {
+    prefetch(&slots_[part.slot]);
+    return prefetch(&request, sizeof request);
+  }
+  const Search* search = slots_[part.slot].search;
+  if (search == nullptr) return;
+  if (distance == 2) {
+    search->prefetch_members();
+    return request.leaf.prefetch_arrays();
+  }
+  search->tree().prefetch_top();
+  if (pass == Pass::kFill) {
+    const std::span input = batch.input(part.first);
+    return prefetch(input.data(), std::min<size_t>(input.size(), 1024));
+  }
+  if (part.waiting == 0) return;
+  search->tree().prefetch_room(request.leaf.num_moves);
+  prefetch(request.leaf.priors.data(), request.leaf.num_moves * sizeof(float));
+  if (entry.record != nullptr) prefetch(entry.record, entry.record_size * sizeof(float));
+}
+
 // --- Which trees take part in a batch ---
 
 // Backs up the batch's waiting reply, if it has one, and then fills it with new leaves.
 void Scheduler::refill(Batch& batch) {
-  if (batch.rows > 0) deliver(batch, batch.reply);
+  if (batch.rows > 0) deliver(batch);
   choose_parts(batch);
-  for_each_part(batch, [&](Batch::Part& part) { fill(batch, part); });
+  for_each_part(batch, Pass::kFill, [&](Batch::Part& part) { fill(batch, part); });
   for (const Batch::Part& part : batch.parts) {
     statuses_[part.slot].waits_in[number(batch)] = part.waiting > 0;
     statuses_[part.slot].task_ended = part.task_ended;
+    ++statuses_[part.slot].turns;
   }
   batch.assign_rows(cache_ != nullptr);
 }
@@ -179,11 +244,17 @@ void Scheduler::refill(Batch& batch) {
 // Starts tasks in the free slots. Trees that wait in the other batch take part only if there are no
 // others.
 void Scheduler::choose_parts(Batch& batch) {
+  const size_t unstarted = tasks_.size() - next_task_;
+  if (settings_.evens_out && unstarted > 0 && unstarted <= kEarlyBatches * trees_per_batch_) {
+    slots_.resize(std::min(slots_.size() + unstarted, slots_.capacity()));
+    statuses_.resize(slots_.size());
+  }
+  const bool takes_turns = std::cmp_greater(slots_.size(), 2 * trees_per_batch_);
   chosen_.clear();
   for (const bool waits_in_other : {false, true}) {
     if (!waits_in_other && is_winding_down(batch)) continue;
     for (size_t slot = 0; slot < slots_.size(); ++slot) {
-      if (std::cmp_equal(chosen_.size(), trees_per_batch_)) break;
+      if (!takes_turns && std::cmp_equal(chosen_.size(), trees_per_batch_)) break;
       SlotStatus& status = statuses_[slot];
       if (status.task < 0 && find_next_task()) {
         status = {.task = static_cast<int>(next_task_)};
@@ -197,6 +268,7 @@ void Scheduler::choose_parts(Batch& batch) {
     }
     if (!chosen_.empty()) break;
   }
+  if (std::cmp_greater(chosen_.size(), trees_per_batch_)) keep_least_served();
 
   batch.clear();
   // Without batches a tree's part is fixed, or its result would depend on when the others end.
@@ -204,6 +276,17 @@ void Scheduler::choose_parts(Batch& batch) {
   for (int i = 0; std::cmp_less(i, chosen_.size()); ++i) {
     batch.add_part(chosen_[i], batch_capacity_ / parts + (i < batch_capacity_ % parts ? 1 : 0));
   }
+}
+
+// Those that have had the fewest turns are likely to need the most.
+void Scheduler::keep_least_served() {
+  const auto rank = [&](int slot) {
+    return uint64_t{statuses_[slot].turns / kTurnsInARow} << 32 | static_cast<uint64_t>(slot);
+  };
+  ranks_.resize(chosen_.size());
+  std::ranges::transform(chosen_, ranks_.begin(), rank);
+  std::ranges::nth_element(ranks_, ranks_.begin() + trees_per_batch_);
+  std::erase_if(chosen_, [&](int slot) { return rank(slot) >= ranks_[trees_per_batch_]; });
 }
 
 // Whether a task is left to start. After `stop`, skips those that would end without a result.
@@ -368,7 +451,6 @@ void Scheduler::evaluate(Batch& batch) {
                         batch.values.data() + first * values});
   });
   batch.reply = stored_reply(batch);
-  if (values > 0) check(batch, batch.reply);
 }
 
 void Scheduler::check_limits(Search& search) const {
@@ -402,12 +484,14 @@ void Scheduler::check(Batch& batch, const Reply& reply) {
     if (what == nullptr) return;
     throw EvaluatorError("the evaluator gave a " + std::string(what) +
                          " that is NaN or infinite in row " + std::to_string(entry.row) + ", " +
-                         describe(search_of(part), batch.request(entry).leaf));
+                         describe(*slots_[part.slot].search, batch.request(entry).leaf));
   });
 }
 
 // Reserves room in the cache, in order. Then each tree backs its leaves up, in parallel.
-void Scheduler::deliver(Batch& batch, const Reply& reply) {
+void Scheduler::deliver(Batch& batch) {
+  const Reply& reply = batch.reply;
+  if (reply.values_per_row > 0) check(batch, reply);
   for (const Batch::Part& part : batch.parts) statuses_[part.slot].waits_in[number(batch)] = false;
   if (cache_) {
     // A record holds floats, and cannot say that a probability has closed a move.
@@ -420,10 +504,10 @@ void Scheduler::deliver(Batch& batch, const Reply& reply) {
     });
   }
   try {
-    for_each_part(batch, [&](const Batch::Part& part) {
+    for_each_part(batch, Pass::kDeliver, [&](const Batch::Part& part) {
       if (part.waiting == 0) return;
       Slot& slot = slots_[part.slot];
-      for (const Batch::Entry& entry : batch.waiting(part)) answer(batch, entry, slot, reply);
+      for (const Batch::Entry& entry : batch.waiting(part)) answer(batch, entry, slot);
       check_limits(*slot.search);
     });
   } catch (...) {
@@ -433,7 +517,8 @@ void Scheduler::deliver(Batch& batch, const Reply& reply) {
   batch.clear();
 }
 
-void Scheduler::answer(Batch& batch, const Batch::Entry& entry, Slot& slot, const Reply& reply) {
+void Scheduler::answer(Batch& batch, const Batch::Entry& entry, Slot& slot) {
+  const Reply& reply = batch.reply;
   Request& request = batch.request(entry);
   Search& search = *slot.search;
   if (reply.values_per_row > 0 && !backend_->read(reply, entry.row, request)) {

@@ -21,9 +21,13 @@ struct SchedulerSettings {
   int leaves = 1;  // how many rows one tree can be relied on to fill
   int threads = 1;
   bool pipeline = false;  // fill a second batch while the caller has the first
+  // With a pipeline: the caller sleeps while it has a batch, so it is not one of `threads`.
+  bool caller_sleeps = false;
+  // With a pipeline: the last tasks all start early, and take turns so that they end together.
+  bool evens_out = false;
   bool audit = false;
-  bool calls_back =
-      false;  // the rule calls the caller's code, so only the caller's thread may work
+  // The rule calls the caller's code, so only the caller's thread may work.
+  bool calls_back = false;
 };
 
 // Runs tasks side by side, each in a *slot*, and brings their leaves to a backend:
@@ -58,8 +62,12 @@ class Scheduler {
     workers_.join();
     return *slots_[part.slot].search;
   }
-  // Throws EvaluatorError for a reply that is not finite, and changes nothing.
-  void check(const Reply& reply) { check(*taken_, reply); }
+  // Throws EvaluatorError for a reply that is not finite, and changes nothing. Without this call,
+  // `give` or a later `take` throws it.
+  void check(const Reply& reply) {
+    workers_.join();
+    check(*taken_, reply);
+  }
   // A `lent` reply is not copied. It must stay as it is until this batch has been taken again.
   void give(const Reply& reply, bool lent = false);
   bool done() const { return done_; }
@@ -90,23 +98,23 @@ class Scheduler {
   // cache.
   struct SlotStatus {
     int task = -1;
+    uint32_t turns = 0;  // the batches that its task has taken part in
     bool task_ended = false;
     std::array<bool, 2> waits_in{};  // each batch
   };
 
+  enum class Pass : uint8_t { kFill, kDeliver };
+
   template <class Body>
-  void for_each_part(Batch& batch, Body body) {
-    // Moving a tree to another core's cache, and back, costs as much as dozens of simulations.
-    constexpr Workers::Patience kPatience(100);
-    const auto visit = [&](int index) { body(batch.parts[index]); };
-    workers_.for_each(static_cast<int>(batch.parts.size()), visit, kPatience);
-  }
+  void for_each_part(Batch& batch, Pass pass, Body body);
+  void prefetch_part(Batch& batch, const Batch::Part& part, Pass pass, int distance);
   size_t number(const Batch& batch) const { return &batch - batches_.data(); }
   Batch& after(const Batch& batch) { return batches_[(number(batch) + 1) % batches_.size()]; }
 
   // Which trees take part in a batch.
   void refill(Batch& batch);
   void choose_parts(Batch& batch);
+  void keep_least_served();
   bool find_next_task();
   bool is_winding_down(const Batch& batch) const;
   void report(Batch& batch);
@@ -122,8 +130,8 @@ class Scheduler {
   // From the backend to the trees.
   Reply stored_reply(const Batch& batch) const;
   void check(Batch& batch, const Reply& reply);
-  void deliver(Batch& batch, const Reply& reply);
-  void answer(Batch& batch, const Batch::Entry& entry, Slot& slot, const Reply& reply);
+  void deliver(Batch& batch);
+  void answer(Batch& batch, const Batch::Entry& entry, Slot& slot);
 
   std::shared_ptr<const Game> game_;
   std::shared_ptr<const Backend> backend_;
@@ -147,6 +155,7 @@ class Scheduler {
   bool done_ = false;
   std::atomic<bool> stopping_ = false;
   std::vector<int> chosen_;       // scratch: slots
+  std::vector<uint64_t> ranks_;   // scratch
   std::vector<Request*> by_row_;  // scratch
   Workers workers_;
 };

@@ -39,10 +39,11 @@ void Workers::share_out(int count, std::function<void(int)> body, Patience patie
   start_threads();
   body_ = std::move(body);
   patience_ = patience;
+  const int absent = owner_sleeps_ && leader_ != 0 ? 1 : 0;
   for (int member = 0; member < size(); ++member) {
     Share& share = shares_[member];
-    share.begin = count * member / size();
-    share.end = count * (member + 1) / size();
+    share.begin = count * std::max(member - absent, 0) / (size() - absent);
+    share.end = count * (member + 1 - absent) / (size() - absent);
     share.next.store(share.begin, std::memory_order_relaxed);
   }
   inside_loop_ = true;
@@ -114,9 +115,9 @@ void Workers::try_job(int member) {
 
 void Workers::join() {
   if (job_state_ == JobState::kNone) return;
-  try_job(0);
+  if (!owner_sleeps_) try_job(0);
   for (uint32_t seen = signals_; job_state_ != JobState::kDone; seen = signals_) {
-    help(0);
+    if (!owner_sleeps_) help(0);
     await_signal(seen);
   }
   job_state_ = JobState::kNone;

@@ -18,7 +18,9 @@ class Workers {
  public:
   using Patience = std::chrono::microseconds;
 
-  explicit Workers(int threads) : shares_(threads) {}
+  // An owner that `sleeps` during a launched job takes no part in it, and is not one of `threads`.
+  explicit Workers(int threads, bool sleeps = false)
+      : owner_sleeps_(sleeps && threads > 1), shares_(threads + (owner_sleeps_ ? 1 : 0)) {}
   ~Workers();
 
   int size() const { return static_cast<int>(shares_.size()); }
@@ -65,6 +67,7 @@ class Workers {
   void signal_all();
   void await_signal(uint32_t seen);
 
+  bool owner_sleeps_;
   std::vector<Share> shares_;
   std::vector<std::thread> threads_;
 

@@ -40,6 +40,12 @@ struct alignas(64) Leaf {
     actions.resize(priors.size());
   }
 
+  void prefetch_arrays() const {
+    prefetch(path.data());
+    prefetch(state.get());
+    prefetch(actions.data(), num_moves * sizeof(Action));
+  }
+
   // Forgets what the last descent found.
   void reset() {
     kind = Kind::kOpen;

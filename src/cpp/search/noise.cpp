@@ -23,7 +23,9 @@ double draw_log_gamma(double alpha, Random& random) {
     const double root = 1 + x / std::sqrt(9 * d);
     if (root <= 0) continue;
     const double v = root * root * root;
-    if (std::log(random.uniform()) < x * x / 2 + d * (1 - v + std::log(v))) {
+    const double u = random.uniform();
+    // The first test implies the second, and usually saves its logarithms.
+    if (u < 1 - 0.0331 * x * x * x * x || std::log(u) < x * x / 2 + d * (1 - v + std::log(v))) {
       return std::log(d * v) + std::log(random.uniform()) / alpha;
     }
   }

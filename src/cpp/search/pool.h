@@ -8,6 +8,8 @@
 #include <type_traits>
 #include <utility>
 
+#include "search/prefetch.h"
+
 namespace pymcts {
 
 using Index = uint32_t;
@@ -43,6 +45,10 @@ class Pool {
   const T* at(size_t index) const { return items_ + index; }
   size_t size() const { return size_; }
   size_t bytes() const { return size_ * sizeof(T); }
+
+  // At most `count` items from the start, and room for so many at the end.
+  void prefetch_first(size_t count) const { prefetch(items_, std::min(count, size_) * sizeof(T)); }
+  void prefetch_room(size_t count) const { prefetch(items_ + size_, count * sizeof(T)); }
 
  private:
   void reserve(size_t needed) {

@@ -228,6 +228,14 @@ int Search::room() const {
   return static_cast<int>(std::min(leaves, left)) - pending_;
 }
 
+void Search::prefetch_members() const {
+  const auto between = [](const void* first, const void* end) {
+    prefetch(first, static_cast<const char*>(end) - static_cast<const char*>(first));
+  };
+  between(this, &context_.extents);
+  between(&positions_, &root_returns_[2]);
+}
+
 void Search::check_time() {
   if (settings_.seconds && seconds() >= *settings_.seconds) cut_short_ = Stop::kTime;
 }

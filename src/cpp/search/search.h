@@ -73,6 +73,9 @@ class Search {
   // Drops every pending leaf, after an error.
   void cancel();
 
+  // The members that every simulation reads.
+  void prefetch_members() const;
+
   const Game& game() const { return *game_; }
   const Settings& settings() const { return settings_; }
   const Tree& tree() const { return tree_; }

@@ -199,6 +199,23 @@ void Tree::discard() {
   storage_ = {};
 }
 
+void Tree::prefetch_top() const {
+  constexpr size_t kNodes = 12, kEdges = 16, kMoves = 64;
+  storage_.nodes.prefetch_first(kNodes);
+  storage_.edges.prefetch_first(kEdges);
+  storage_.scores.prefetch_first(kEdges);
+  storage_.states.prefetch_first(kNodes * 2);
+  storage_.priors.prefetch_first(kMoves);
+  storage_.actions.prefetch_first(kMoves);
+}
+
+void Tree::prefetch_room(int moves) const {
+  storage_.nodes.prefetch_room(1);
+  storage_.states.prefetch_room(state_words_);
+  storage_.priors.prefetch_room(moves);
+  storage_.actions.prefetch_room(moves);
+}
+
 size_t Tree::bytes() const {
   const auto& [nodes, states, payoffs, edges, scores, priors, actions, exact_priors, values] =
       storage_;

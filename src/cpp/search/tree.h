@@ -133,6 +133,11 @@ class Tree {
   // Clears, and returns the memory too.
   void discard();
 
+  // What a descent is likely to read: the oldest nodes, which lie nearest the root.
+  void prefetch_top() const;
+  // What the leaf's new node will be written to.
+  void prefetch_room(int moves) const;
+
   size_t size() const { return storage_.nodes.size(); }
   size_t bytes() const;
 

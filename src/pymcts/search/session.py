@@ -41,6 +41,8 @@ Answer = Callable[[_core.Scheduler], tuple[NDArray[Any], NDArray[Any]]]
 """Reads a batch's states from the scheduler, and returns their probabilities and values."""
 
 _EXIT_WAIT = 5.0  # seconds
+# An accelerator idles while results are collected, and many at once take a third as long each.
+_COLLECTION_PERIOD = 0.05
 _exiting_thread: int | None = None
 _cancel: ContextVar[threading.Event | None] = ContextVar("cancel", default=None)
 
@@ -190,6 +192,7 @@ class Session:
     ) -> _core.Scheduler:
         """`on_finished` gets the index of each task that ends. The threads live until `close`."""
         self._on_finished, self._audit = on_finished, audit
+        self._next_collection = 0.0
         self._probabilities = ProbabilityWatch()
         self._warnings: set[str] = set()
         evaluator = self.evaluator
@@ -215,9 +218,8 @@ class Session:
             observations = scheduler.take()
             if self._audit is not None:
                 self._audit.taken(scheduler.drain_events(), observations)
-            if self._on_finished is not None:
-                for index in scheduler.drain_finished():
-                    self._on_finished(index)
+            if observations is None or time.monotonic() >= self._next_collection:
+                self._collect_finished()
             if observations is not None:
                 self._rows = len(observations)
                 return observations
@@ -226,6 +228,14 @@ class Session:
             if time.monotonic() >= until:
                 break
         return None
+
+    def _collect_finished(self) -> None:
+        assert self._scheduler is not None
+        if self._on_finished is not None:
+            for index in self._scheduler.drain_finished():
+                self._on_finished(index)
+        if self.scheduling.pipeline and self.evaluator is not None and self._audit is None:
+            self._next_collection = time.monotonic() + _COLLECTION_PERIOD
 
     def give(self, logits: Any, values: Any, *, lent: bool = False) -> None:
         """Answers the batch just taken. A reply that is refused leaves it waiting."""

@@ -143,6 +143,9 @@ def scheduler_settings(
     pipeline = accelerated if resources.pipeline is None else resources.pipeline
     # A second batch would give one tree a second pending leaf.
     settings.pipeline = pipeline and settings.batch_size > 1
+    # Without a count of threads, whoever asks for a pipeline is taken to have an accelerator too.
+    settings.caller_sleeps = accelerated or resources.threads is None
+    settings.evens_out = self_play and config.seconds is None  # A paused search would lose time.
     if (needed := settings.batch_size * row_bytes) > _MAX_BATCH_BYTES:
         raise ValueError(
             f"batch_size={settings.batch_size} needs {needed >> 20:,} MB; the limit is 2,048"

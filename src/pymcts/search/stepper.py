@@ -34,7 +34,7 @@ class Stepper(Generic[_Result]):
             raise TypeError("make a Stepper with Stepper.search(...) or Stepper.self_play(...)")
         self._job = job
         self._session = job.session
-        self._session.start(*job.remaining())
+        self._start()
         self._exclusive = Exclusive("Stepper")
         self._waiting: Observations | None = None
         self._done = False
@@ -82,7 +82,7 @@ class Stepper(Generic[_Result]):
             if self._waiting is None and not self._done:
                 try:
                     if not self._session.is_running:
-                        self._session.start(*self._job.remaining())
+                        self._start()
                     self._waiting = self._session.take()
                 except BaseException:
                     self._end_run()
@@ -110,6 +110,9 @@ class Stepper(Generic[_Result]):
         if not self._done:
             raise ValueError("the work is not done until take() returns None")
         return self._job.results()
+
+    def _start(self) -> None:
+        self._session.start(*self._job.remaining()).check_at_once()
 
     def _end_run(self) -> None:
         self._waiting = None
