@@ -4,6 +4,7 @@
 #include <limits>
 #include <stdexcept>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "backends/rollout.h"
@@ -21,11 +22,13 @@ struct Setup {
 // One for each way in which the scheduler can bring leaves to a backend.
 std::vector<Setup> every_mode(const GamePointer& game) {
   const SchedulerSettings plain{.batch_size = 8, .threads = 3};
-  return {{std::make_shared<UniformBackend>(*game), plain},
-          {std::make_shared<RolloutBackend>(*game, 1), plain},
-          {std::make_shared<NativeNet>(*game, false), plain},
-          {callback(game), plain},
-          {callback(game), {.batch_size = 8, .threads = 3, .pipeline = true}}};
+  return {
+      {std::make_shared<UniformBackend>(*game), plain},
+      {std::make_shared<RolloutBackend>(*game, 1), plain},
+      {std::make_shared<NativeNet>(*game, false), plain},
+      {callback(game), plain},
+      {callback(game), {.batch_size = 8, .threads = 3, .pipeline = true}},
+      {callback(game), {.batch_size = 8, .threads = 3, .pipeline = true, .caller_sleeps = true}}};
 }
 
 TEST(threads_change_nothing) {
@@ -59,6 +62,31 @@ TEST(results_with_transpositions_do_not_depend_on_the_threads) {
       expect(play(game, callback(game), rule, {.batch_size = 8}) != alone);
     }
   }
+}
+
+TEST(the_last_of_many_games_take_turns_and_so_need_fewer_batches) {
+  const GamePointer game = builtin("connect4");
+  PlaySettings settings;
+  settings.search.simulations = 3;
+  settings.search.temperature = 1;
+  const auto run = [&](SchedulerSettings scheduling) {
+    scheduling.batch_size = 130;  // enough for prefetching
+    scheduling.pipeline = true;
+    const auto episodes = new_episodes(game, settings, 800);
+    Caller caller(game, callback(game), scheduling, {episodes.begin(), episodes.end()}, nullptr);
+    int batches = 0;
+    while (!caller.scheduler.done()) {
+      Batch* batch = caller.scheduler.take();
+      if (batch != nullptr) caller.scheduler.give(caller.reply_to(*batch));
+      batches += batch != nullptr ? 1 : 0;
+    }
+    std::vector<std::vector<int>> games;
+    for (const auto& task : episodes) games.push_back(task->episode.actions);
+    return std::pair(games, batches);
+  };
+  const auto in_order = run({}), in_turns = run({.evens_out = true});
+  expect(in_turns.first == in_order.first && in_turns.second < in_order.second);
+  expect(run({.threads = 3, .caller_sleeps = true, .evens_out = true}) == in_turns);
 }
 
 TEST(each_task_is_reported_once_and_gets_its_whole_budget) {

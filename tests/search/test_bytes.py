@@ -90,3 +90,12 @@ def test_a_new_reply_is_kept_until_it_has_been_read_and_no_longer():
     lent, copied = (self_play(game, each, SearchConfig(8), **options) for each in (lend, stub))
     assert [each.policies.tolist() for each in lent] == [each.policies.tolist() for each in copied]
     assert not any(each() is not None for each in held)
+
+
+def test_a_lent_reply_that_is_not_finite_is_refused_with_its_position():
+    def lend(observations):
+        rows = len(observations)
+        return NewReply(np.zeros((rows, 7), np.float32), np.full(rows, np.nan, np.float32))
+
+    with pytest.raises(pymcts.EvaluatorError, match=r"value that is NaN .* the root"):
+        self_play(make_game("connect4"), lend, games=8, batch_size=4, pipeline=True)

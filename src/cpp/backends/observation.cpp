@@ -10,26 +10,31 @@ namespace {
 
 // Turns the observation into its canonical form, and sorts the moves by their columns in that form.
 void canonicalise(const Game& game, Request& request, float* observation) {
-  std::vector<float>& original = request.scratch;
-  original.assign(observation, observation + game.observation_size);
-  const auto value = [&](int index) { return original[index]; };
+  thread_local std::vector<float> scratch;  // One for each request would not stay in the cache.
+  std::vector<float>& original = scratch;
+  const auto value = [&](int index) { return observation[index]; };
   const Symmetry& form = *std::ranges::max_element(game.symmetries, [&](auto& a, auto& b) {
     return std::ranges::lexicographical_compare(a.observation, b.observation, {}, value, value);
   });
-  std::ranges::transform(form.observation, observation, value);
+  if (&form != game.symmetries.data()) {  // which is the identity
+    original.assign(observation, observation + game.observation_size);
+    std::ranges::transform(form.observation, observation, [&](int at) { return original[at]; });
+  }
 
   Leaf& leaf = request.leaf;
-  std::vector<float>& is_legal = request.scratch;
+  std::vector<float>& is_legal = original;
   is_legal.assign(game.spec.num_actions, 0);
   for (int move = 0; move < leaf.num_moves; ++move) is_legal[leaf.actions[move]] = 1;
-  request.columns.clear();
-  for (int column = 0; column < game.spec.num_actions; ++column) {
+  // Without a branch on legality, which no processor could predict.
+  request.columns.resize(leaf.num_moves);
+  int moves = 0;
+  for (int column = 0; column < game.spec.num_actions && moves < leaf.num_moves; ++column) {
     const int action = form.actions[column];
-    if (is_legal[action] == 0) continue;
-    leaf.actions[request.columns.size()] = static_cast<Action>(action);
-    request.columns.push_back(static_cast<Action>(column));
+    leaf.actions[moves] = static_cast<Action>(action);
+    request.columns[moves] = static_cast<Action>(column);
+    moves += static_cast<int>(is_legal[action]);
   }
-  leaf.num_moves = static_cast<int>(request.columns.size());
+  request.columns.resize(leaf.num_moves = moves);
 }
 
 Backend::Input input_of(const Game& game, ObservationBackend::Numbers numbers) {

@@ -48,7 +48,6 @@ class Request {
   Leaf leaf;
   // For each of the leaf's moves, its column in the reply. Empty if that is its action.
   std::vector<Action> columns;
-  std::vector<float> scratch;  // for the backend
   // The input, if its row holds bytes and these numbers do not fit them. Otherwise empty.
   std::vector<float> floats;
 

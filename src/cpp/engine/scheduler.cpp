@@ -213,15 +213,16 @@ void Scheduler::prefetch_part(Batch& batch, const Batch::Part& part, Pass pass, 
   if (search == nullptr) return;
   if (distance == 2) {
     search->prefetch_members();
+    prefetch(request.columns.data(), request.columns.size() * sizeof(Action));
     return request.leaf.prefetch_arrays();
   }
-  search->tree().prefetch_top();
   if (pass == Pass::kFill) {
+    search->tree().prefetch_descent();
     const std::span input = batch.input(part.first);
     return prefetch(input.data(), std::min<size_t>(input.size(), 1024));
   }
   if (part.waiting == 0) return;
-  search->tree().prefetch_room(request.leaf.num_moves);
+  search->tree().prefetch_backup(request.leaf.num_moves);
   prefetch(request.leaf.priors.data(), request.leaf.num_moves * sizeof(float));
   if (entry.record != nullptr) prefetch(entry.record, entry.record_size * sizeof(float));
 }

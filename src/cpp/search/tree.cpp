@@ -7,6 +7,8 @@
 namespace pymcts {
 namespace {
 
+constexpr size_t kPrefetchedNodes = 8, kPrefetchedEdges = 16, kPrefetchedMoves = 64;
+
 template <class T>
 Index append(Pool<T>& pool, const T* items, size_t count) {
   const Index first = pool.grow(count);
@@ -199,17 +201,21 @@ void Tree::discard() {
   storage_ = {};
 }
 
-void Tree::prefetch_top() const {
-  constexpr size_t kNodes = 12, kEdges = 16, kMoves = 64;
-  storage_.nodes.prefetch_first(kNodes);
-  storage_.edges.prefetch_first(kEdges);
-  storage_.scores.prefetch_first(kEdges);
-  storage_.states.prefetch_first(kNodes * 2);
-  storage_.priors.prefetch_first(kMoves);
-  storage_.actions.prefetch_first(kMoves);
+void Tree::prefetch_descent() const {
+  prefetch_top();
+  storage_.states.prefetch_first(state_words_);
+  storage_.priors.prefetch_first(kPrefetchedMoves);
+  storage_.actions.prefetch_first(kPrefetchedMoves);
 }
 
-void Tree::prefetch_room(int moves) const {
+void Tree::prefetch_top() const {
+  storage_.nodes.prefetch_first(kPrefetchedNodes);
+  storage_.edges.prefetch_first(kPrefetchedEdges);
+  storage_.scores.prefetch_first(kPrefetchedEdges);
+}
+
+void Tree::prefetch_backup(int moves) const {
+  prefetch_top();
   storage_.nodes.prefetch_room(1);
   storage_.states.prefetch_room(state_words_);
   storage_.priors.prefetch_room(moves);

@@ -134,9 +134,9 @@ class Tree {
   void discard();
 
   // What a descent is likely to read: the oldest nodes, which lie nearest the root.
-  void prefetch_top() const;
-  // What the leaf's new node will be written to.
-  void prefetch_room(int moves) const;
+  void prefetch_descent() const;
+  // What a leaf with so many moves is likely to change.
+  void prefetch_backup(int moves) const;
 
   size_t size() const { return storage_.nodes.size(); }
   size_t bytes() const;
@@ -154,6 +154,7 @@ class Tree {
     Pool<double> values;        // empty without transpositions
   };
 
+  void prefetch_top() const;
   void find_next_move(Node& node);
   Index allocate_edges(unsigned count);
   void copy_node(const Tree& source, Index index);

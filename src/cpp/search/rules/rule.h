@@ -37,10 +37,12 @@ struct Context {
   // For each seat, if unbounded: the returns that simulations have brought back to the root.
   std::array<Extent, kMaxPlayers> extents{};
 
-  // The game's scale or, if it is unbounded, one as wide as the returns seen so far. The means of a
-  // node's moves alone would not do: the worse of two would always look like a total loss.
-  Scale scale_at(const Node& node) const {
-    if (bounded) return scale;
+  // Kept this short so that every step of a descent has it inlined.
+  Scale scale_at(const Node& node) const { return bounded ? scale : unbounded_scale_at(node); }
+
+  // As wide as the returns seen so far. The means of a node's moves alone would not do: the worse
+  // of two would always look like a total loss.
+  [[gnu::noinline]] Scale unbounded_scale_at(const Node& node) const {
     Extent means;
     means.include(node.value());
     for (const Edge& edge : tree.edges(node)) means.include(edge.q);
