@@ -234,8 +234,19 @@ def test_a_game_without_a_value_range_stays_in_float32(tmp_path, caplog):
 def test_one_evaluator_plays_a_whole_run(tmp_path, runners, caplog):
     with caplog.at_level(logging.INFO, "pymcts"):
         run(tmp_path, 4, HERE)
-    assert runners == ["pymcts-self-play"]
+    assert len(runners) == 1
     assert "half for self-play" in caplog.text
+
+
+@only_standin
+@pytest.mark.parametrize("processes", [1, pytest.param(2, marks=pytest.mark.slow)])
+def test_a_device_that_allows_one_thread_gets_one(processes, tmp_path, runners, monkeypatch):
+    settings = HERE | {"workers.processes": processes}
+    run(tmp_path / "beside", 3, settings)
+    monkeypatch.setattr(devices, "_ONE_THREAD", {NAME})
+    run(tmp_path / "in_turn", 3, settings)
+    assert runners == ["pymcts-self-play", "MainThread"]
+    assert same_weights(tmp_path / "beside", tmp_path / "in_turn")
 
 
 def learning(**options):

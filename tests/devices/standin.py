@@ -1,7 +1,7 @@
 """A strict stand-in for an accelerator: the torch device "standin", which computes on the CPU.
 
-It refuses what CUDA or MPS would: operands on two devices, `.numpy()`, float64, and two threads
-at once. It also counts every call that would make the caller wait for a real device.
+It refuses what CUDA or MPS would: operands on two devices, `.numpy()` and float64. It also counts
+every call that would make the caller wait for a real device.
 
 torch cannot forget a device, and takes this one for the machine's accelerator. So import this
 module only in a process of its own, before any gradient is taken.

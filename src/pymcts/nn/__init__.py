@@ -14,6 +14,7 @@ from pymcts.nn.storage.models import load_model, save_model
 # The inside interface: for the other packages of pymcts, and not public.
 from pymcts.nn.devices import (
     CPU,
+    allows_threads,
     choose_device,
     faster_device,
     free_memory,

@@ -10,6 +10,7 @@ from torch import Tensor
 
 CPU = torch.device("cpu")
 
+_ONE_THREAD = {"mps"}  # Two threads that use it at once abort the process.
 _TRIALS = 5
 _CLEARLY_FASTER = 1.25  # Short timings do not tell closer speeds apart.
 
@@ -85,6 +86,10 @@ def free_memory(device: torch.device) -> int:
     module = torch.get_device_module(device)
     cached = module.memory_reserved(device) - module.memory_allocated(device)
     return int(module.mem_get_info(device)[0] + cached)
+
+
+def allows_threads(device: str) -> bool:
+    return device.partition(":")[0] not in _ONE_THREAD
 
 
 def has_bfloat16(device: torch.device) -> bool:

@@ -10,7 +10,7 @@ actor.py      Ray, on a node's side
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 from itertools import pairwise
@@ -18,6 +18,7 @@ from typing import Any, TypeAlias
 
 from pymcts._support.optional import require
 from pymcts.games import NativeGame
+from pymcts.nn import allows_threads
 from pymcts.training.config import WorkersConfig
 from pymcts.training.workers.jobs import Advance, Job, SelfPlayJob, WorkerSetup
 
@@ -42,6 +43,9 @@ class Workers(ABC):
         """How many of this machine's cores they are using now."""
         return 0
 
+    def require_same_game(self) -> None:  # noqa: B027
+        """Raises if the game has changed since any copies of it were made."""
+
 
 class InProcess(Workers):
     """Plays on the caller's thread, once the result is asked for."""
@@ -50,7 +54,14 @@ class InProcess(Workers):
         self._setup = setup
 
     def start(self, job: Job, *evaluators: Any) -> Pending:
-        return lambda advance: [job.run(self._setup, evaluators, advance)]
+        def collect(advance: Advance) -> list[Any]:
+            self.require_same_game()
+            return [self.run(job, evaluators, advance)]
+
+        return collect
+
+    def run(self, job: Job, evaluators: Sequence[Any], advance: Advance) -> Any:
+        return job.run(self._setup, evaluators, advance)
 
     def close(self) -> None:
         pass
@@ -104,14 +115,13 @@ def open_workers(
 
         return RayActors(ray, setup, config)
     count = process_count(setup, config)
-    if setup.accelerated and count > 1:
+    if setup.accelerated:
         from pymcts.training.workers.serving import Served
-
-        return Served(setup, count)
-    if setup.accelerated and plays_beside_learner(setup, config, ray):
         from pymcts.training.workers.threads import Feeder
 
-        return Feeder(setup)
+        own = replace(setup)  # with evaluators that no other thread uses
+        workers = Served(own, count) if count > 1 else InProcess(own)
+        return Feeder(own, workers) if plays_beside_learner(setup, config, ray) else workers
     if count > 1:
         from pymcts.training.workers.processes import Processes
 
@@ -126,7 +136,8 @@ def open_workers(
 def plays_beside_learner(setup: WorkerSetup, config: WorkersConfig, ray: str | None) -> bool:
     """Whether self-play uses this machine's cores while the learner does."""
     has_workers = isinstance(setup.game, NativeGame) or process_count(setup, config) > 1
-    return config.overlap and ray is None and setup.threads > 1 and has_workers
+    must_take_turns = setup.threads == 1 or (setup.accelerated and not allows_threads(setup.device))
+    return config.overlap and ray is None and has_workers and not must_take_turns
 
 
 def process_count(setup: WorkerSetup, config: WorkersConfig) -> int:

@@ -17,16 +17,15 @@ from typing import Any
 import numpy as np
 
 from pymcts.search import NetworkEvaluator, Observations
-from pymcts.training.workers import Pending, split
+from pymcts.training.workers import InProcess, split
 from pymcts.training.workers.jobs import Advance, Job, SelfPlayJob, WorkerSetup
 from pymcts.training.workers.processes import Processes, channels
 from pymcts.training.workers.remote import pack
-from pymcts.training.workers.threads import Feeder
 
 _MOST_ROWS = 4096  # in one call of the net, unless `self_play.batch_size` says otherwise
 
 
-class Served(Feeder):
+class Served(InProcess):
     """Each job has a part for every process, and each part has a pipe.
 
     A worker sends its side of the match and its observations. None says that the part has ended.
@@ -37,26 +36,19 @@ class Served(Feeder):
         self._processes = Processes(replace(setup, device="cpu"), count, pipes=self._far)
         super().__init__(setup)
 
-    def start(self, job: Job, *evaluators: Any) -> Pending:
-        collect = super().start(job, *evaluators)
-
-        def checked(advance: Advance) -> list[Any]:
-            self._processes.require_same_game()
-            return collect(advance)
-
-        return checked
+    def require_same_game(self) -> None:
+        self._processes.require_same_game()
 
     def close(self) -> None:
-        self._closed.set()
+        """Another thread may be in `run`. Closing the far ends wakes it, and it then fails."""
         self._processes.close()
-        super().close()
-        for end in (*self._near, *self._far):
+        for end in self._far:
             end.close()
 
-    def _run(self, part: Job, evaluators: Sequence[Any], advance: Advance) -> Any:
-        placed = self._setup.evaluators(evaluators, part.searches)
-        shares = split(part.ids, len(self._near), most=len(part.ids))
-        futures = [self._hand_out(part, ids, placed, n) for n, ids in enumerate(shares)]
+    def run(self, job: Job, evaluators: Sequence[Any], advance: Advance) -> Any:
+        placed = self._setup.evaluators(evaluators, job.searches)
+        shares = split(job.ids, len(self._near), most=len(job.ids))
+        futures = [self._hand_out(job, ids, placed, n) for n, ids in enumerate(shares)]
         playing = list(range(len(futures)))
         while playing:
             asked: dict[int, dict[int, Observations]] = defaultdict(dict)  # by side, then by pipe
@@ -69,7 +61,7 @@ class Served(Feeder):
                     advance(len(shares[pipe]))
             for side, batches in asked.items():
                 self._answer(placed[side], batches)
-        return part.join([future.result() for future in futures])
+        return job.join([future.result() for future in futures])
 
     def _hand_out(self, job: Job, ids: range, placed: Sequence[Any], pipe: int) -> Future[Any]:
         share = replace(job, ids=ids)

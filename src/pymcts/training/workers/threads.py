@@ -9,7 +9,7 @@ from queue import SimpleQueue
 from typing import Any
 
 from pymcts.search import cancelled_by
-from pymcts.training.workers import PartWorkers, Pending
+from pymcts.training.workers import InProcess, PartWorkers, Pending
 from pymcts.training.workers.jobs import Advance, Job, WorkerSetup
 
 
@@ -41,6 +41,7 @@ class Threads(PartWorkers):
             future.add_done_callback(events.put)
 
         def collect(advance: Advance) -> list[Any]:
+            self.require_same_game()
             for _ in futures:
                 while not isinstance(event := events.get(), Future):
                     advance(event)
@@ -81,11 +82,22 @@ class Threads(PartWorkers):
 
 
 class Feeder(Threads):
-    """One thread that feeds an accelerator. It runs each job whole, for the largest batches."""
+    """One thread that feeds an accelerator. It gives `workers` each job whole, for full batches."""
 
-    def __init__(self, setup: WorkerSetup) -> None:
+    def __init__(self, setup: WorkerSetup, workers: InProcess) -> None:
+        self._workers = workers
         super().__init__(replace(setup, threads=1), spare=0)
-        self._setup = replace(setup)  # with all of the engine's threads, and evaluators of its own
+
+    def close(self) -> None:
+        self._closed.set()
+        self._workers.close()  # The thread may be waiting for them.
+        super().close()
+
+    def require_same_game(self) -> None:
+        self._workers.require_same_game()
+
+    def _run(self, part: Job, evaluators: Sequence[Any], advance: Advance) -> Any:
+        return self._workers.run(part, evaluators, advance)
 
     def _split(self, job: Job) -> list[range]:
         return [job.ids]
