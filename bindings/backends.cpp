@@ -1,5 +1,6 @@
 // The backends, as the classes of pymcts._core.backends.
 #include "backends/callback.h"
+#include "backends/learned.h"
 #include "backends/native/backend.h"
 #include "backends/rollout.h"
 #include "backends/state.h"
@@ -28,6 +29,7 @@ void bind_backends(py::module_& module) {
   add<RolloutBackend, int>(backends, "Rollout");
   add<CallbackBackend, bool, bool>(backends, "Callback");
   add<StateBackend>(backends, "State");
+  add<LearnedBackend, size_t>(backends, "Learned");
   add<NativeNetBackend, bool, std::shared_ptr<const native::Net>>(backends, "NativeNet");
 }
 

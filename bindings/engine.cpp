@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 #include <exception>
+#include <iterator>
 #include <memory>
 #include <set>
 #include <span>
@@ -234,11 +235,30 @@ py::object describe(const std::optional<Result>& found) {
                   "stats"_a = stats);
 }
 
+// Some fields of many finished searches, each in one array. The rows of the last three are flat.
+py::dict stack_results(const std::vector<const SearchTask*>& tasks) {
+  std::vector<int> actions;
+  std::vector<int64_t> visits;
+  std::vector<double> values, policies, q;
+  for (const SearchTask* task : tasks) {
+    if (!task->result) throw std::logic_error("a search has no result");
+    const Result& result = *task->result;
+    actions.push_back(result.action);
+    values.push_back(result.value);
+    std::ranges::copy(result.visits, std::back_inserter(visits));
+    std::ranges::copy(result.policy, std::back_inserter(policies));
+    std::ranges::copy(result.q, std::back_inserter(q));
+  }
+  return py::dict("action"_a = copied(actions), "value"_a = copied(values),
+                  "visits"_a = copied(visits), "policy"_a = copied(policies), "q"_a = copied(q));
+}
+
 // Leaves the task without its samples.
 py::dict take_episode(EpisodeTask& task) {
   Episode& episode = task.episode;
   const Game& game = task.game();
   const auto samples = static_cast<py::ssize_t>(episode.plies.size());
+  const auto plies = static_cast<py::ssize_t>(episode.actions.size());
   const std::vector<py::ssize_t> by_action{samples, game.spec.num_actions};
   std::vector<py::ssize_t> by_value{samples};
   if (game.value_size > 1) by_value.push_back(game.value_size);
@@ -247,6 +267,8 @@ py::dict take_episode(EpisodeTask& task) {
       "returns"_a = copied(episode.returns), "truncated"_a = episode.truncated,
       "simulations"_a = episode.stats.simulations, "evaluations"_a = episode.stats.evaluations,
       "cache_hits"_a = episode.stats.cache_hits, "plies"_a = handed_over(episode.plies, {samples}),
+      "movers"_a = handed_over(episode.movers, {samples}),
+      "rewards"_a = handed_over(episode.rewards, {plies, game.spec.num_players}),
       "observations"_a =
           handed_over(episode.observations, batch_shape(samples, game.spec.observation_shape)),
       "legal"_a = handed_over(episode.legal, by_action, py::dtype::of<bool>()),
@@ -280,6 +302,7 @@ void bind_tasks(py::module_& module) {
   py::classh<SearchTask, Task>(module, "SearchTask")
       .def(py::init<std::shared_ptr<Search>, bool>(), "search"_a, "keep_tree"_a)
       .def("fields", [](const SearchTask& task) { return describe(task.result); });
+  module.def("stack_results", &stack_results);
   py::classh<EpisodeTask, Task>(module, "EpisodeTask")
       .def(py::init<std::shared_ptr<const Game>, std::shared_ptr<const PlaySettings>, uint64_t,
                     uint64_t>())

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "backends/learned.h"
 #include "bindings.h"
 #include "games/builtin.h"
 #include "games/native_game.h"
@@ -15,19 +16,24 @@ namespace pymcts {
 
 StateBuffer load_state(const Game& game, const py::object& state) {
   StateBuffer buffer(game);
+  const Game& real = game.real();
   if (!game.traits.native) {
     PyObject* pointer = state.ptr();
-    buffer.assign(static_cast<const void*>(&pointer));
+    real.assign(buffer.get(), static_cast<const void*>(&pointer));
     return buffer;
   }
   const auto owner = py::cast<py::bytes>(state);
   const std::string_view bytes = owner;
-  if (bytes.size() != game.traits.state_size) throw py::value_error("a state of the wrong size");
-  buffer.assign(bytes.data());
+  if (bytes.size() != real.traits.state_size) throw py::value_error("a state of the wrong size");
+  real.assign(buffer.get(), bytes.data());
   return buffer;
 }
 
 py::object state_object(const Game& game, const void* state) {
+  if (game.traits.is_learned) {
+    const bool is_real = static_cast<const LearnedGame&>(game).handle(state) == 0;
+    return is_real ? state_object(game.real(), state) : py::none();
+  }
   if (!game.traits.native) return py::reinterpret_borrow<py::object>(PythonGame::object(state));
   return py::bytes(static_cast<const char*>(state), game.traits.state_size);
 }
@@ -119,10 +125,12 @@ py::object action_cells(const NativeGame& game, const void* state, int action) {
   return py::make_tuple(or_none(cells->from), or_none(cells->to));
 }
 
-std::shared_ptr<PythonGame> python_game(const py::object& game, Spec spec, const Orders& orders) {
+std::shared_ptr<PythonGame> python_game(const py::object& game, Spec spec, const Orders& orders,
+                                        const py::object& new_generator, bool is_environment) {
   std::vector<Symmetry> symmetries;
   for (const auto& [observation, actions] : orders) symmetries.push_back({observation, actions});
-  return std::make_shared<PythonGame>(game, std::move(spec), std::move(symmetries));
+  return std::make_shared<PythonGame>(game, std::move(spec), std::move(symmetries), new_generator,
+                                      is_environment);
 }
 
 }  // namespace
@@ -152,6 +160,7 @@ void bind_games(py::module_& module) {
 
   py::classh<Game>(module, "Game").def_readonly("spec", &Game::spec);
   py::classh<PythonGame, Game>(module, "PythonGame").def(py::init(&python_game));
+  py::classh<LearnedGame, Game>(module, "LearnedGame").def(py::init<std::shared_ptr<const Game>>());
   py::classh<NativeGame, Game>(module, "NativeGame")
       .def(py::init([](uintptr_t table, const OptionTexts& options) {
         // NOLINTNEXTLINE(performance-no-int-to-ptr): a plug-in's table comes through ctypes

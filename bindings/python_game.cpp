@@ -54,8 +54,11 @@ struct Name {
 class PythonGame::Rules {
  public:
   using State = py::object;
+  using PythonRules = Rules;
 
-  explicit Rules(const PythonGame& game) : game_(game.game_()), spec_(game.spec) {}
+  explicit Rules(const PythonGame& game) : game_(game.game_()), core_(game), spec_(game.spec) {}
+
+  const Traits& traits() const { return core_.traits; }
 
   static State at(const void* state) { return py::reinterpret_borrow<State>(object(state)); }
 
@@ -64,6 +67,7 @@ class PythonGame::Rules {
     return call<"next_state">(state, py::int_(action));
   }
   bool is_terminal(const State& state) const { return py::bool_(call<"is_terminal">(state)); }
+  bool is_truncated(const State& state) const { return py::bool_(call<"_is_truncated">(state)); }
   py::object key(const State& state) const { return call<"key">(state); }
 
   int player(const State& state) const {
@@ -91,6 +95,13 @@ class PythonGame::Rules {
       }
       out.add(whole_number("chance_outcomes", outcome.first), outcome.second);
     }
+  }
+
+  int draw_outcome(const State& state, uint64_t seed) const {
+    const py::object given = call<"sample_outcome">(state, core_.new_generator_(seed));
+    const int outcome = whole_number("sample_outcome", given);
+    if (outcome < 0) refuse("sample_outcome", given, "a number from 0 to 2**31 - 1");
+    return outcome;
   }
 
   void rewards(const State& state, std::span<float> out) const {
@@ -128,12 +139,19 @@ class PythonGame::Rules {
   }
 
   py::object game_;
+  const PythonGame& core_;
   const Spec& spec_;
 };
 
-PythonGame::PythonGame(const py::object& game, Spec spec, std::vector<Symmetry> symmetries)
-    : Game(std::move(spec), std::move(symmetries), {.state_size = sizeof(void*), .native = false}),
-      game_(game) {}
+PythonGame::PythonGame(const py::object& game, Spec spec, std::vector<Symmetry> symmetries,
+                       py::object new_generator, bool is_environment)
+    : Game(std::move(spec), std::move(symmetries),
+           {.state_size = sizeof(void*),
+            .native = false,
+            .draws = !new_generator.is_none(),
+            .is_environment = is_environment}),
+      game_(game),
+      new_generator_(std::move(new_generator)) {}
 
 void PythonGame::initial_state(void* out) const {
   py::object state = Rules(*this).initial_state();
@@ -143,6 +161,16 @@ void PythonGame::initial_state(void* out) const {
 void PythonGame::next_state(const void* state, int action, void* out) const {
   py::object next = Rules(*this).next_state(Rules::at(state), action);
   assign(out, static_cast<const void*>(&next.ptr()));
+}
+
+int PythonGame::draw_outcome(const void* state, uint64_t seed) const {
+  return Rules(*this).draw_outcome(Rules::at(state), seed);
+}
+
+int PythonGame::truncated_mover(const void* state) const {
+  const Rules rules(*this);
+  const py::object here = Rules::at(state);
+  return traits.is_environment && rules.is_truncated(here) ? rules.player(here) : kTerminal;
 }
 
 void PythonGame::observe(const void* state, float* out) const {

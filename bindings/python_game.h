@@ -12,12 +12,16 @@ namespace pymcts {
 // through C++: the Python object that searches it keeps it alive.
 class PythonGame final : public Game {
  public:
-  PythonGame(const py::object& game, Spec spec, std::vector<Symmetry> symmetries);
+  // `new_generator(seed)` makes what `sample_outcome` draws with. None if the game lists outcomes.
+  PythonGame(const py::object& game, Spec spec, std::vector<Symmetry> symmetries,
+             py::object new_generator, bool is_environment);
 
   static py::handle object(const void* state) { return *static_cast<PyObject* const*>(state); }
 
   void initial_state(void* out) const override;
   void next_state(const void* state, int action, void* out) const override;
+  int draw_outcome(const void* state, uint64_t seed) const override;
+  int truncated_mover(const void* state) const override;
   void observe(const void* state, float* out) const override;
   uint64_t key(const void* state) const override;
   bool has_same_key(const void* state, const void* other) const override;
@@ -35,6 +39,7 @@ class PythonGame final : public Game {
   class Rules;
 
   py::weakref game_;
+  py::object new_generator_;
 };
 
 }  // namespace pymcts

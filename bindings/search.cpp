@@ -16,7 +16,38 @@ py::class_<T> record(py::module_& module, const char* name) {
   return py::class_<T>(module, name).def(py::init());
 }
 
+const Node& node_at(const Search& search, Index index) {
+  if (index >= search.tree().size()) throw py::index_error("there is no such node");
+  return search.tree()[index];
+}
+
+void bind_mctx_rules(py::module_& module) {
+  py::class_<QTransform>(module, "QTransform")
+      .def(py::init([](uint8_t kind) { return QTransform{static_cast<QTransform::Kind>(kind)}; }))
+      .def_readwrite("min_value", &QTransform::min_value)
+      .def_readwrite("max_value", &QTransform::max_value)
+      .def_readwrite("epsilon", &QTransform::epsilon)
+      .def_readwrite("value_scale", &QTransform::value_scale)
+      .def_readwrite("maxvisit_init", &QTransform::maxvisit_init)
+      .def_readwrite("rescale_values", &QTransform::rescale_values)
+      .def_readwrite("use_mixed_value", &QTransform::use_mixed_value)
+      .def("apply", [](const QTransform& transform, const Search& search, Index index) {
+        std::vector<float> out;
+        transform.apply(search.context(), node_at(search, index), out);
+        return out;
+      });
+  record<MctxPuct>(module, "MctxPuct")
+      .def_readwrite("transform", &MctxPuct::transform)
+      .def_readwrite("pb_c_init", &MctxPuct::pb_c_init)
+      .def_readwrite("pb_c_base", &MctxPuct::pb_c_base);
+  record<MctxGumbel>(module, "MctxGumbel")
+      .def_readwrite("transform", &MctxGumbel::transform)
+      .def_readwrite("considered", &MctxGumbel::considered)
+      .def_readwrite("gumbel_scale", &MctxGumbel::gumbel_scale);
+}
+
 void bind_drop_in_rules(py::module_& module) {
+  bind_mctx_rules(module);
   record<GomokuPuct>(module, "GomokuPuct").def_readwrite("c", &GomokuPuct::c);
   record<GeneralPuct>(module, "GeneralPuct").def_readwrite("c", &GeneralPuct::c);
   record<NagibatorPuct>(module, "NagibatorPuct")
@@ -84,11 +115,6 @@ void bind_settings(py::module_& module) {
 
 std::optional<Index> present(Index index) {
   return index == kNone ? std::nullopt : std::optional(index);
-}
-
-const Node& node_at(const Search& search, Index index) {
-  if (index >= search.tree().size()) throw py::index_error("there is no such node");
-  return search.tree()[index];
 }
 
 // For a settled node, the exact return from there on: its mover's, or else that of `seat`.

@@ -25,6 +25,7 @@ from pymcts.search import (
 )
 
 if TYPE_CHECKING:
+    from pymcts.arena import Agent
     from pymcts.nn import load_model
     from pymcts.training import train
 
@@ -35,6 +36,7 @@ __all__ = [
     "MCTS",
     "PUCT",
     "UCT",
+    "Agent",
     "AuditError",
     "CustomRule",
     "Dirichlet",
@@ -63,4 +65,4 @@ __all__ = [
     "train",
 ]
 
-__getattr__, __dir__ = lazy_names(__name__, {"load_model": "nn", "train": "training"})
+__getattr__, __dir__ = lazy_names(__name__, {"Agent": "arena", "load_model": "nn", "train": "training"})

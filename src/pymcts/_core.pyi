@@ -42,7 +42,18 @@ class Game:
     def spec(self) -> Spec: ...
 
 class PythonGame(Game):
-    def __init__(self, game: object, spec: Spec, symmetries: _Orders, /) -> None: ...
+    def __init__(
+        self,
+        game: object,
+        spec: Spec,
+        symmetries: _Orders,
+        new_generator: Callable[[int], object] | None,
+        is_environment: bool,
+        /,
+    ) -> None: ...
+
+class LearnedGame(Game):
+    def __init__(self, real: Game, /) -> None: ...
 
 class NativeGame(Game):
     def __init__(self, table: int, options: dict[str, str], /) -> None: ...
@@ -98,6 +109,27 @@ class OpenSpielRule:
     c: float
     puct: bool
     def ask_late(self, ask: Callable[[Any], Sequence[tuple[int, float]]], /) -> None: ...
+
+class QTransform:
+    min_value: float
+    max_value: float
+    epsilon: float
+    value_scale: float
+    maxvisit_init: float
+    rescale_values: bool
+    use_mixed_value: bool
+    def __init__(self, kind: int, /) -> None: ...
+    def apply(self, search: Search, index: int, /) -> list[float]: ...
+
+class MctxPuct:
+    transform: QTransform
+    pb_c_init: float
+    pb_c_base: float
+
+class MctxGumbel:
+    transform: QTransform
+    considered: int
+    gumbel_scale: float
 
 class Maximum:
     c: float
@@ -156,6 +188,8 @@ class Task: ...
 class SearchTask(Task):
     def __init__(self, search: Search, keep_tree: bool) -> None: ...
     def fields(self) -> dict[str, Any]: ...
+
+def stack_results(tasks: Sequence[SearchTask], /) -> dict[str, NDArray[Any]]: ...
 
 class EpisodeTask(Task):
     def __init__(self, game: Game, settings: PlaySettings, seed: int, id: int, /) -> None: ...

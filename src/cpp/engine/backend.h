@@ -77,7 +77,9 @@ class Backend {
   virtual void prepare(const Search& search, Request& request, std::byte* /*input*/) const {
     Leaf& leaf = request.leaf;
     search.examine(leaf);
-    if (leaf.kind == Leaf::Kind::kOpen && traits.values_per_row > 0) search.list_moves(leaf);
+    if (traits.values_per_row == 0) return;
+    search.reopen_if_truncated(leaf);
+    if (leaf.kind == Leaf::Kind::kOpen) search.list_moves(leaf);
   }
   virtual void evaluate(const Rows& /*rows*/) const {}
   // False if the reply rules out every move.

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
+#include <numeric>
 #include <utility>
 
 namespace pymcts {
@@ -19,11 +21,12 @@ T* add_row(std::vector<T>& rows, size_t width) {
 
 EpisodeTask::EpisodeTask(std::shared_ptr<const Game> game,
                          std::shared_ptr<const PlaySettings> settings, uint64_t seed, uint64_t id)
-    : game_(std::move(game)),
+    : searched_(std::move(game)),
+      game_(&searched_->real()),
       settings_(std::move(settings)),
       random_(seed, id),
-      state_(*game_),
-      next_state_(*game_) {
+      state_(*searched_),
+      next_state_(*searched_) {
   position.game = id;
 }
 
@@ -38,11 +41,12 @@ Search* EpisodeTask::next() {
     std::ranges::transform(search_->root_returns(), estimate_.begin(),
                            [&](double sum) { return sum / visits; });
     estimate_[player_] = result.value;
+    if (game_->value_size < game_->spec.num_players) estimate_[1 - player_] = -result.value;
     estimated_ply_ = episode.actions.size();
     if (!fast_) record_sample(result);
     play(result.action);
   } else {
-    search_ = std::make_unique<Search>(game_, settings_->search, Random(random_.next()));
+    search_ = std::make_unique<Search>(searched_, settings_->search, Random(random_.next()));
     game_->initial_state(state_.get());
     std::array<float, kMaxPlayers> unused{};
     player_ = game_->arrive(state_.get(), unused.data());
@@ -54,7 +58,7 @@ Search* EpisodeTask::next() {
     begin_search();
     return search_.get();
   }
-  episode.truncated = player_ != kTerminal;
+  episode.truncated = player_ != kTerminal || game_->truncated_mover(state_.get()) != kTerminal;
   if (episode.truncated && !game_->spec.step_rewards) forfeit();
   assign_values();
   search_.reset();
@@ -88,6 +92,7 @@ void EpisodeTask::begin_search() {
 void EpisodeTask::record_sample(const Result& result) {
   const size_t num_actions = game_->spec.num_actions;
   episode.plies.push_back(position.ply);
+  episode.movers.push_back(player_);
   if (game_->observation_size > 0) {
     game_->observe(state_.get(), add_row(episode.observations, game_->observation_size));
   }
@@ -96,9 +101,7 @@ void EpisodeTask::record_sample(const Result& result) {
 
   // What follows a move that the search thought poor says little about the position before it.
   const double agreement = result.policy[result.action] / std::ranges::max(result.policy);
-  Sample& sample =
-      samples_.emplace_back(Sample{player_, estimate_, settings_->value_trace * agreement});
-  if (game_->value_size < game_->spec.num_players) sample.estimate[1 - player_] = -result.value;
+  samples_.push_back({estimate_, settings_->value_trace * agreement});
 
   uint8_t* legal = add_row(episode.legal, num_actions);
   const Tree& tree = search_->tree();
@@ -109,7 +112,8 @@ void EpisodeTask::record_sample(const Result& result) {
 void EpisodeTask::play(int action) {
   game_->next_state(state_.get(), action, next_state_.get());
   state_.swap(next_state_);
-  player_ = game_->arrive(state_.get(), add_row(rewards_, game_->spec.num_players));
+  player_ = game_->arrive(state_.get(), add_row(episode.rewards, game_->spec.num_players));
+  discounts_.push_back(game_->discount_into(player_));
   episode.actions.push_back(action);
   if (log != nullptr) {
     Event& event = log->emplace_back(position);
@@ -120,6 +124,7 @@ void EpisodeTask::play(int action) {
 }
 
 int EpisodeTask::draw_outcome() {
+  if (game_->traits.draws) return game_->draw_outcome(state_.get(), random_.next());
   std::vector<Action> outcomes;
   std::vector<float> probabilities;
   game_->chance_outcomes(state_.get(), outcomes, probabilities);
@@ -132,14 +137,14 @@ int EpisodeTask::draw_outcome() {
 // there are still none, the last search's estimate is all that is left.
 void EpisodeTask::forfeit() {
   const Spec& spec = game_->spec;
-  Endings endings = search_->endings();
+  Endings endings = searched_->traits.is_learned ? Endings(spec) : search_->endings();
   std::vector<Action> scratch(spec.num_actions);
   std::array<float, kMaxPlayers> returns{};
   for (int rollout = 0; endings.are_learned() && rollout < kRolloutsAfterCutOff; ++rollout) {
     if (!game_->rollout(state_.get(), random_, scratch.data(), returns.data())) break;
     endings.include([&](int seat) { return returns[seat]; });
   }
-  const std::span last = std::span(rewards_).last(spec.num_players);
+  const std::span last = std::span(episode.rewards).last(spec.num_players);
   for (int seat = 0; seat < spec.num_players; ++seat) {
     last[seat] = static_cast<float>(
         endings.are_known() ? endings.stand_in(Unfinished::kCutOff, seat) : estimate_[seat]);
@@ -156,15 +161,15 @@ void EpisodeTask::assign_values() {
   for (size_t ply = plies; ply-- > 0;) {
     const bool estimated = episode.truncated && spec.step_rewards && ply == estimated_ply_;
     for (size_t seat = 0, at = ply * players; seat < players; ++seat, ++at) {
-      episode.returns[seat] += rewards_[at];
-      onward[at] =
-          estimated ? estimate_[seat] : rewards_[at] + spec.discount * onward[at + players];
+      episode.returns[seat] += episode.rewards[at];
+      onward[at] = estimated ? estimate_[seat]
+                             : episode.rewards[at] + discounts_[ply] * onward[at + players];
     }
   }
   trace_estimates(onward);
   for (size_t i = 0; i < samples_.size(); ++i) {
-    append_from_mover(&onward[episode.plies[i] * players], samples_[i].mover, episode.values);
-    append_from_mover(samples_[i].estimate.data(), samples_[i].mover, episode.search_values);
+    append_from_mover(&onward[episode.plies[i] * players], episode.movers[i], episode.values);
+    append_from_mover(samples_[i].estimate.data(), episode.movers[i], episode.search_values);
   }
   samples_ = std::vector<Sample>();  // which frees them
 }
@@ -177,7 +182,8 @@ void EpisodeTask::trace_estimates(std::span<const double> onward) {
   for (size_t i = samples_.size(); i-- > 0;) {
     const int ply = episode.plies[i];
     const int gap = i + 1 < samples_.size() ? episode.plies[i + 1] - ply : 0;
-    const double discount = std::pow(spec.discount, gap);
+    const double discount =
+        std::accumulate(&discounts_[ply], &discounts_[ply] + gap, 1., std::multiplies());
     for (int seat = 0; seat < spec.num_players; ++seat) {
       const double actual = onward[static_cast<size_t>(ply) * spec.num_players + seat];
       double& estimate = samples_[i].estimate[seat];

@@ -28,8 +28,10 @@ struct Episode {
   std::vector<float> returns;
   bool truncated = false;
   Stats stats;
+  std::vector<float> rewards;  // [ply, seat]
 
   std::vector<int> plies;
+  std::vector<int> movers;
   std::vector<float> observations;
   std::vector<uint8_t> legal;
   std::vector<float> policies;
@@ -52,7 +54,6 @@ class EpisodeTask : public Task {
 
  private:
   struct Sample {
-    int mover;
     Returns estimate;
     double trace;  // the share of its value that the next sample's replaces
   };
@@ -66,7 +67,8 @@ class EpisodeTask : public Task {
   void trace_estimates(std::span<const double> onward);
   void append_from_mover(const double* per_seat, int mover, std::vector<float>& out) const;
 
-  std::shared_ptr<const Game> game_;
+  std::shared_ptr<const Game> searched_;
+  const Game* game_;  // The same, unless that is a learned model of this one.
   std::shared_ptr<const PlaySettings> settings_;
   Random random_;
   std::unique_ptr<Search> search_;  // only while the game is being played
@@ -75,7 +77,7 @@ class EpisodeTask : public Task {
   int player_ = 0;
   int searches_ = 0;
   bool fast_ = false;
-  std::vector<float> rewards_;  // [ply, seat]
+  std::vector<double> discounts_;  // of each ply
   std::vector<Sample> samples_;
   Returns estimate_{};  // of the last search
   size_t estimated_ply_ = 0;

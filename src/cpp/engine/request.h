@@ -46,6 +46,7 @@ class Request {
   void read_record(const float* record);
 
   Leaf leaf;
+  int slot = 0;  // of the scheduler: whose tree it comes from
   // For each of the leaf's moves, its column in the reply. Empty if that is its action.
   std::vector<Action> columns;
   // The input, if its row holds bytes and these numbers do not fit them. Otherwise empty.

@@ -380,7 +380,7 @@ int Scheduler::run_wave(Batch& batch, Batch::Part& part, Search& search) {
   for (int collisions = 0; descents < most && collisions < std::min(most, kMaxCollisions);) {
     const Descent descent = search.descend(batch.request(free[count]).leaf);
     ++(descent == Descent::kCollision ? collisions : descents);
-    if (descent == Descent::kLeaf) ++count;
+    if (descent == Descent::kLeaf) batch.request(free[count++]).slot = part.slot;
     if (descent == Descent::kFinished && search.room() <= 0) break;
   }
 

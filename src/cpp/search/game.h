@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <limits>
 #include <span>
 #include <vector>
 
@@ -10,6 +11,8 @@
 #include "pymcts/table.h"
 
 namespace pymcts {
+
+inline constexpr int kMaxDrawnOutcome = std::numeric_limits<int>::max();
 
 // The one interface through which the search sees every game, native or Python. A state is
 // `state_size` bytes. An `out` state must be zeroed or hold another state, which it replaces.
@@ -19,6 +22,10 @@ class Game {
     size_t state_size = 0;
     bool native = true;        // else states are counted references, and one thread makes all calls
     bool looks_ahead = false;  // has winning_action
+    bool draws = false;        // chance is sampled with draw_outcome, and never listed
+    // A move and the draw after it are one step, and the game may end at a time limit.
+    bool is_environment = false;
+    bool is_learned = false;  // see LearnedGame
   };
 
   // Throws GameError unless the spec makes sense and is within the limits.
@@ -34,6 +41,16 @@ class Game {
   // Replaces both lists. Impossible outcomes are left out.
   void chance_outcomes(const void* state, std::vector<Action>& outcomes,
                        std::vector<float>& probabilities) const;
+  // If the game `draws`. Equal seeds give equal outcomes, from 0 to kMaxDrawnOutcome.
+  virtual int draw_outcome(const void* /*state*/, uint64_t /*seed*/) const { return 0; }
+  // Where only a time limit has ended the game: the seat that would have moved. Else kTerminal.
+  virtual int truncated_mover(const void* /*state*/) const { return kTerminal; }
+  // Of the step into a state where `player` is to move.
+  double discount_into(int player) const {
+    return traits.is_environment && player == kChance ? 1 : spec.discount;
+  }
+  // The game that is played, if this one only imagines it.
+  virtual const Game& real() const { return *this; }
   virtual void observe(const void* state, float* out) const = 0;
   // A hash of the state's key, and whether two states with equal hashes have equal keys too.
   virtual uint64_t key(const void* state) const = 0;

@@ -50,14 +50,17 @@ struct alignas(64) Leaf {
   void reset() {
     kind = Kind::kOpen;
     discount.reset();
+    is_last = false;
     num_moves = 0;
     unfinished.reset();
     unfinished_share = 0;
   }
 
-  std::vector<Step> path;  // empty for the root's own evaluation
-  uint64_t seed = 0;       // for a rollout
-  int cycles = 0;          // that have been taken off the path
+  std::vector<Step> path;   // empty for the root's own evaluation
+  uint64_t seed = 0;        // for a rollout
+  int cycles = 0;           // that have been taken off the path
+  uint32_t number = 0;      // how many leaves its tree handed out before it
+  bool is_stepped = false;  // a draw has already put its position in `state`
 
   // Written by Search::examine, or by a backend that has its own model of the game.
   StateBuffer state;
@@ -69,6 +72,8 @@ struct alignas(64) Leaf {
   std::array<float, kMaxPlayers> payoff{};  // as Node::payoff
   // With step rewards: replaces the game's discount for the step into this leaf.
   std::optional<float> discount;
+  // Likewise: the search goes no deeper, and the evaluation stands for all that would follow.
+  bool is_last = false;
 
   // The evaluation. With no moves, the node gets uniform priors if it is visited again.
   int num_moves = 0;

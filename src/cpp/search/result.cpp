@@ -119,6 +119,7 @@ std::vector<int> principal_variation(const Search& search, int first_move) {
   const Tree& tree = search.tree();
   const Node& root = tree[search.root()];
   std::vector line{tree.action(root, first_move)};
+  if (search.game().traits.is_learned) return line;  // Its later moves need not be legal.
   const Edge* edge = tree.find_edge(root, first_move);
   std::vector<Index> seen;  // A line ends where it would repeat itself.
   while (edge != nullptr && edge->child != kNone && line.size() < kMaxVariation) {

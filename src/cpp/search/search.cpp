@@ -69,13 +69,16 @@ void Search::set_root(const void* state) {
 
 void Search::advance(int action) {
   Index child = kNone;
-  if (root() != kNone) {
+  const bool is_drawn = root() != kNone && tree_[root()].draws;
+  if (is_drawn) {
+    child = find_drawn_root(action);
+  } else if (root() != kNone && !game_->traits.is_learned) {  // Imagined states are not kept.
     const int move = tree_.find_move(tree_[root()], action);
     const Edge* edge = move < 0 ? nullptr : tree_.find_edge(tree_[root()], move);
     if (edge != nullptr) child = edge->child;
   }
   // A shared node may hold another state with the same key.
-  if (child == kNone || settings_.transpositions) {
+  if (child == kNone || is_drawn || settings_.transpositions) {
     game_->next_state(root_state(), action, scratch_.state.get());
   } else {
     scratch_.state.assign(tree_.state(child));

@@ -65,6 +65,8 @@ class Search {
   Descent descend(Leaf& leaf);
   // Plays the leaf's action, and sets its kind.
   void examine(Leaf& leaf) const;
+  // Opens a leaf that only a time limit has ended, so that an evaluator says what it is worth.
+  void reopen_if_truncated(Leaf& leaf) const;
   // Lists an open leaf's legal actions.
   void list_moves(Leaf& leaf) const;
   // Adds the leaf to the tree and backs it up, or else descends further with it.
@@ -89,6 +91,7 @@ class Search {
   bool has_searched_root() const { return has_searched_root_; }
   // Without the root's noise.
   double clean_prior(Index node, int move) const {
+    if (tree_[node].draws) return tree_.prior(tree_[node], move) / tree_[node].tried_prior;
     return node == root() && !clean_priors_.empty() ? clean_priors_[move]
                                                     : tree_.prior(tree_[node], move);
   }
@@ -112,7 +115,7 @@ class Search {
   template <class R>
   Descent walk(R& rule, Leaf& leaf, Index from);
   template <class R>
-  int choose(R& rule, Index index);
+  int choose(R& rule, Leaf& leaf, Index index);
   template <class R>
   Descent attach(R& rule, Leaf& leaf);
   template <class R>
@@ -136,6 +139,13 @@ class Search {
   void back_up_graph(Leaf& leaf, Index last);
   void note_extents(const Leaf& leaf, Index last);
 
+  // With chance that is sampled, in drawing.cpp.
+  int draw(Leaf& leaf, Index index);
+  int find_outcome(const Node& node, Leaf& leaf) const;
+  Index find_drawn_root(int outcome);
+
+  Descent hand_out(Leaf& leaf);
+  void close_last(Leaf& leaf) const;
   int action_of(Step step) const {
     const Node& node = tree_[step.node];
     return tree_.action(node, tree_.edges(node)[step.edge_index].move);
@@ -170,6 +180,7 @@ class Search {
   std::unordered_multimap<uint64_t, Index> positions_;  // the shared nodes, by their key's hash
 
   int pending_ = 0;
+  uint32_t leaves_made_ = 0;
   std::vector<Step> collided_;  // the steps of the paths that collided
   int root_win_ = -1;           // a root move that wins at once
   bool has_searched_root_ = false;

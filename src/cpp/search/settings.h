@@ -9,6 +9,7 @@
 #include "search/noise.h"
 #include "search/rules/compat/alpha_zero_general.h"
 #include "search/rules/compat/alphazero_gomoku.h"
+#include "search/rules/compat/mctx.h"
 #include "search/rules/compat/openspiel.h"
 #include "search/rules/custom.h"
 #include "search/rules/gumbel.h"
@@ -19,7 +20,7 @@
 namespace pymcts {
 
 using AnyRule = std::variant<Puct, Uct, Gumbel, Custom, Maximum, GomokuPuct, GeneralPuct,
-                             NagibatorPuct, OpenSpielRule>;
+                             NagibatorPuct, OpenSpielRule, MctxPuct, MctxGumbel>;
 
 // With the collisions of one batch, this fits Edge::pending.
 inline constexpr int kMaxLeaves = 8192;

@@ -26,11 +26,6 @@ bool better_move_is_pending(const Tree& tree, const Node& node, const Edge& edge
          });
 }
 
-Search::Descent hand_out(Leaf& leaf) {
-  leaf.reset();
-  return Search::Descent::kLeaf;
-}
-
 }  // namespace
 
 Search::Descent Search::descend(Leaf& leaf) {
@@ -38,8 +33,18 @@ Search::Descent Search::descend(Leaf& leaf) {
   leaf.cycles = 0;
   leaf.seed = random_.next();
   ++pending_;
-  if (root() == kNone) return hand_out(leaf);
+  leaf.is_stepped = false;
+  if (root() == kNone) {
+    leaves_made_ = 0;
+    return hand_out(leaf);
+  }
   return std::visit([&](auto& rule) { return walk(rule, leaf, root()); }, settings_.rule);
+}
+
+Search::Descent Search::hand_out(Leaf& leaf) {
+  leaf.reset();
+  leaf.number = leaves_made_++;
+  return Descent::kLeaf;
 }
 
 template <class R>
@@ -51,7 +56,7 @@ Search::Descent Search::walk(R& rule, Leaf& leaf, Index from) {
       back_up(rule, leaf, index);
       return Descent::kFinished;
     }
-    const int edge_index = choose(rule, index);
+    const int edge_index = choose(rule, leaf, index);
     Node& node = tree_[index];
     Edge& edge = tree_.edges(node)[edge_index];
     leaf.path.push_back({index, edge_index});
@@ -99,8 +104,9 @@ void Search::collide(const Leaf& leaf) {
 }
 
 template <class R>
-int Search::choose(R& rule, Index index) {
+int Search::choose(R& rule, Leaf& leaf, Index index) {
   Node& node = tree_[index];
+  if (node.draws) return draw(leaf, index);
   if (node.moves == kNone || (node.sampled && node.num_edges == kSampledMoves - 1)) {
     expand_uniformly(index);
   }
@@ -126,7 +132,7 @@ void Search::examine(Leaf& leaf) const {
   const bool is_root = leaf.path.empty();
   if (is_root) {
     leaf.state.assign(root_state());
-  } else {
+  } else if (!std::exchange(leaf.is_stepped, false)) {
     game.next_state(parent_state(leaf), last_action(leaf), state);
   }
   leaf.player = game.arrive(state, leaf.payoff.data());
@@ -136,6 +142,7 @@ void Search::examine(Leaf& leaf) const {
     leaf.kind = Leaf::Kind::kOver;
   } else if (leaf.player == kChance) {
     leaf.kind = Leaf::Kind::kChance;
+    if (game.traits.is_environment) leaf.discount = 1;
   } else if (!is_root && wins_at_once(leaf)) {
     leaf.kind = Leaf::Kind::kWon;
   }
@@ -144,10 +151,28 @@ void Search::examine(Leaf& leaf) const {
     leaf.known = find_shared(leaf);
     if (leaf.known != kNone) leaf.kind = Leaf::Kind::kKnown;
   }
-  if (leaf.kind == Leaf::Kind::kChance) {
+  if (leaf.kind == Leaf::Kind::kChance && !game.traits.draws) {
     game.chance_outcomes(state, leaf.actions, leaf.priors);
     leaf.num_moves = static_cast<int>(leaf.actions.size());
   }
+}
+
+void Search::reopen_if_truncated(Leaf& leaf) const {
+  if (!game_->traits.is_environment || leaf.kind != Leaf::Kind::kOver) return;
+  leaf.player = game_->truncated_mover(leaf.state.get());
+  leaf.is_last = leaf.player != kTerminal;
+  if (leaf.is_last) leaf.kind = Leaf::Kind::kOpen;
+}
+
+// Makes an ending of an evaluated leaf that `is_last`.
+void Search::close_last(Leaf& leaf) const {
+  const double discount = leaf.discount.value_or(game_->spec.discount);
+  for (int seat = 0; seat < game_->spec.num_players; ++seat) {
+    leaf.payoff[seat] += static_cast<float>(discount * leaf.returns[seat]);
+  }
+  leaf.kind = Leaf::Kind::kOver;
+  leaf.player = kTerminal;
+  leaf.num_moves = 0;
 }
 
 // If the game names a winning action for the leaf's mover, writes the payoff of that win.
@@ -219,6 +244,7 @@ template <class R>
 Search::Descent Search::attach(R& rule, Leaf& leaf) {
   if (!context_.bounded && endings_.are_learned()) note_ending(leaf);
   if (leaf.kind == Leaf::Kind::kOpen && leaf.unfinished_share > 0) fill_in_endings(leaf);
+  if (leaf.is_last) close_last(leaf);
   const Index index = add_node(leaf);
   if (leaf.path.empty()) {
     context_.root = index;
@@ -297,6 +323,7 @@ Index Search::add_node(Leaf& leaf) {
   if (shared) positions_.emplace(leaf.key, index);
   Node& node = tree_[index];
   node.settled = leaf.kind == Leaf::Kind::kOver || leaf.kind == Leaf::Kind::kWon;
+  node.draws = leaf.kind == Leaf::Kind::kChance && game_->traits.draws;
   node.proof_depth = leaf.kind == Leaf::Kind::kWon ? 1 : 0;
   if (node.settled || game_->spec.step_rewards) {
     tree_.set_payoff(node, leaf.payoff.data(), leaf.discount);

@@ -13,7 +13,7 @@ bool all_proven(const Tree& tree, const Node& node) {
 
 // The deepest outcome, if all have the same payoff.
 const Edge* agreed_outcome(const Tree& tree, const Node& node) {
-  if (!all_proven(tree, node)) return nullptr;
+  if (node.draws || !all_proven(tree, node)) return nullptr;
   const Edge* deepest = tree.edges(node).data();
   for (const Edge& edge : tree.edges(node)) {
     const Node &child = tree[edge.child], &other = tree[deepest->child];

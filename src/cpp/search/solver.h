@@ -14,7 +14,7 @@ int compare_proofs(const Tree& tree, const Spec& spec, const Edge& a, const Edge
 const Edge* best_proof(const Tree& tree, const Spec& spec, const Node& node);
 
 // Settles the node if a move reaches the highest return, or all its moves are proven. A chance
-// node needs all its outcomes to agree.
+// node needs all its outcomes to agree, so one that only samples them is never settled.
 void prove(Tree& tree, const Spec& spec, Node& node);
 
 // The proven move that the chooser would play rather than `edge`, or null.

@@ -20,6 +20,8 @@ unsigned edge_capacity(unsigned num_edges, unsigned num_moves) {
   return std::min(std::bit_ceil(num_edges), num_moves);
 }
 
+size_t move_slots(const Node& node) { return size_t{node.num_moves} << (node.draws ? 1 : 0); }
+
 }  // namespace
 
 Tree::Tree(const Game& game)
@@ -122,6 +124,33 @@ int Tree::try_move(Node& node, int move) {
   return static_cast<int>(edge_index);
 }
 
+int Tree::add_outcome(Node& node, int outcome) {
+  const auto write = [&](int move, int value) {
+    storage_.actions[node.moves + move] = static_cast<Action>(value);
+    storage_.actions[node.moves + node.num_moves + move] = static_cast<Action>(value >> 16);
+  };
+  if (!node.has_untried()) {  // Its room doubles, as a block of edges does.
+    const Node old = node;
+    node.num_moves = static_cast<uint16_t>(std::max(2 * node.num_moves, 1));
+    node.moves = storage_.actions.grow(move_slots(node));
+    storage_.priors.grow(move_slots(node));
+    std::fill_n(storage_.actions.at(node.moves), move_slots(node), 0);
+    std::fill_n(storage_.priors.at(node.moves), move_slots(node), 0);
+    for (int move = 0; move < old.num_moves; ++move) {
+      write(move, action(old, move));
+      storage_.priors[node.moves + move] = storage_.priors[old.moves + move];
+    }
+  }
+  write(node.num_edges, outcome);
+  return try_move(node, node.num_edges);
+}
+
+void Tree::count_draw(Node& node, int edge_index) {
+  Edge& edge = edges(node)[edge_index];
+  storage_.priors[node.moves + edge.move] = -++edge.prior;
+  ++node.tried_prior;
+}
+
 int Tree::edge_index_of(Node& node, int move) {
   const Edge* edge = find_edge(node, move);
   return edge != nullptr ? static_cast<int>(edge - edges(node).data()) : try_move(node, move);
@@ -154,8 +183,8 @@ void Tree::copy_node(const Tree& source, Index index) {
     append(storage_.values, from.values.at(2 * num_players_ * index), 2 * num_players_);
   }
   if (original.moves == kNone) return;
-  append(storage_.actions, from.actions.at(original.moves), node.num_moves);
-  node.moves = append(storage_.priors, from.priors.at(original.moves), node.num_moves);
+  append(storage_.actions, from.actions.at(original.moves), move_slots(node));
+  node.moves = append(storage_.priors, from.priors.at(original.moves), move_slots(node));
   if (from.exact_priors.size() > 0) {
     append(storage_.exact_priors, from.exact_priors.at(original.moves), node.num_moves);
   }

@@ -39,6 +39,7 @@ struct Node {
   bool sampled : 1 = false;       // lists only a few of its moves so far, and always an untried one
   bool repeats_draw : 1 = false;  // chance drew `next_move` for a descent that then collided
   bool has_discount : 1 = false;  // its payoff is followed by a discount of its own
+  bool draws : 1 = false;         // chance that is sampled: see drawing.cpp
 
   double value() const { return value_sum / visits; }
   bool has_untried() const { return num_edges < num_moves; }
@@ -80,7 +81,11 @@ class Tree {
     return {storage_.scores.at(node.edges), node.num_edges};
   }
 
-  int action(const Node& node, int move) const { return storage_.actions[node.moves + move]; }
+  // A drawn outcome needs two slots. The high halves come after all the low ones.
+  int action(const Node& node, int move) const {
+    const Action* slot = storage_.actions.at(node.moves + move);
+    return node.draws ? slot[0] | slot[node.num_moves] << 16 : slot[0];
+  }
   float prior(const Node& node, int move) const {
     return std::abs(storage_.priors[node.moves + move]);
   }
@@ -123,6 +128,10 @@ class Tree {
   void set_payoff(Node& node, const float* payoff, std::optional<float> discount = {});
   // Gives an untried move its edge, and returns the edge index. The edge's score is not yet set.
   int try_move(Node& node, int move);
+  // For a node that `draws`. Gives a new outcome a move and an edge, whose index it returns.
+  int add_outcome(Node& node, int outcome);
+  // There, an edge's prior is the number of draws that it has had.
+  void count_draw(Node& node, int edge_index);
   // The edge index of any move, tried or not.
   int edge_index_of(Node& node, int move);
 

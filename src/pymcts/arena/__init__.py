@@ -2,9 +2,11 @@
 
 players.py says who plays, playthrough.py holds one game under way, and live.py gets the players'
 moves in many. referee.py plays a match, and match.py holds its result. tournament.py plays a round
-robin, and solo.py a game for one. ratings.py has the statistics.
+robin, and solo.py a game for one. ratings.py has the statistics. agent.py lends a player to the
+user's own loop.
 """
 
+from pymcts.arena.agent import Agent
 from pymcts.arena.live import PlayerError
 from pymcts.arena.match import SPRT, GameRecord, Match, load_matches, save_matches
 from pymcts.arena.players import Player, make_player
@@ -23,6 +25,7 @@ from pymcts.arena.solo import mean_return, play_alone, return_interval
 
 __all__ = [
     "SPRT",
+    "Agent",
     "GameRecord",
     "Interrupted",
     "Match",

@@ -15,6 +15,7 @@ from pymcts.search import (
     PUCT,
     RULES,
     UCT,
+    Gumbel,
     NetworkEvaluator,
     Rollout,
     SearchConfig,
@@ -23,6 +24,8 @@ from pymcts.search import (
 
 _PLAYOUTS = 1000
 _MODEL_SIMULATIONS = 400
+# An environment's episodes are long, and a learned model's errors add up along a deep line.
+_SHORT_SEARCH = SearchConfig(16, rule=Gumbel())
 _SEARCH_OPTIONS = "rule", "c", "transpositions"
 _MODEL_OPTIONS = "net", *_SEARCH_OPTIONS, "runtime", "device"
 _BEFORE_OPTION = re.compile(r",\s*(?=\w+=)")
@@ -93,7 +96,15 @@ def make_player(spec: str, game: Game, *, device: str | None = None) -> Player:
             spec, Rollout(), config if parts.simulations is None else pure_config(parts.simulations)
         )
     config = parts.applied_to(SearchConfig(_MODEL_SIMULATIONS))
-    return Player(spec, _load_evaluator(parts.name, parts.options, game, device), config)
+    player = Player(spec, _load_evaluator(parts.name, parts.options, game, device), config)
+    if trained_discount(player) is None or "c" in parts.options:
+        return player
+    return replace(player, config=parts.applied_to(_SHORT_SEARCH))
+
+
+def trained_discount(player: Player) -> float | None:
+    """Only a model of MuZero, or of an environment that is no board game, records one."""
+    return getattr(_spec_of(player.evaluator), "discount", None)
 
 
 def names_code(spec: str) -> bool:

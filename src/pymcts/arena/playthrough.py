@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Self, TypeAlias, TypeVar
 
 from pymcts.errors import GameError
-from pymcts.games import CHANCE, Game, State, read_actions, read_outcomes, read_rewards
+from pymcts.games import CHANCE, Game, State, drawn_outcome, read_actions, read_outcomes, read_rewards, samples_chance
 
 _ACTIONS_SHOWN = 1000
 _OPENING_ATTEMPTS = 200
@@ -48,6 +48,11 @@ class Playthrough:
             backwards.append(action)
         return tuple(reversed(backwards))
 
+    @property
+    def is_sampled(self) -> bool:
+        """Whether chance is to move, and does not list its outcomes."""
+        return self.mover == CHANCE and samples_chance(self.game)
+
     def after(self, action: int) -> "Playthrough":
         game, returns = self.game, self.returns
         state = game.next_state(self.state, action)
@@ -60,8 +65,8 @@ class Playthrough:
         )
 
     def options(self) -> list[int]:
-        """The legal actions, or chance's outcomes; none once the game is over."""
-        if self.mover is None:
+        """The legal actions, or chance's outcomes; none once the game is over, or to sample."""
+        if self.mover is None or self.is_sampled:
             return []
         if self.mover == CHANCE:
             return [outcome for outcome, _ in self._outcomes()]
@@ -71,6 +76,8 @@ class Playthrough:
         """Uniform over a seat's moves, and by their probabilities over chance's."""
         if self.mover != CHANCE:
             return rng.choice(self.options())
+        if self.is_sampled:
+            return drawn_outcome(self.game, self.state, rng.getrandbits(63))
         outcomes, chances = zip(*self._outcomes(), strict=True)
         return int(rng.choices(outcomes, chances)[0])
 
@@ -131,7 +138,7 @@ def default_opening_moves(game: Game, max_moves: int) -> int:
         for line in Playthrough.start(game).at_random(rng, min(max_moves, _SAMPLED_MOVES)):
             length += line.mover != CHANCE
             if variety < _ENOUGH_OPENINGS:
-                variety *= len(line.options())
+                variety *= len(line.options()) or 1
                 depth = length
         lengths.append(length)
         needed.append(depth)

@@ -12,7 +12,7 @@ from pymcts.arena.players import Player
 from pymcts.arena.playthrough import Playthrough
 from pymcts.arena.ratings import score_interval
 from pymcts.arena.referee import MOST_GAMES, MOST_MOVES
-from pymcts.games import Game
+from pymcts.games import Game, is_single
 
 
 class MeanReturn(NamedTuple):
@@ -69,8 +69,9 @@ def play_alone(
     """Each game's luck depends only on `seed` and its number."""
     choose = make_chooser(game, player, seed, None, threads)
     finals, truncated = [], 0
-    for start in range(0, len(numbers), GAMES_AT_ONCE):
-        together = numbers[start : start + GAMES_AT_ONCE]
+    at_once = 1 if is_single(game) else GAMES_AT_ONCE
+    for start in range(0, len(numbers), at_once):
+        together = numbers[start : start + at_once]
         playing = [_start_game(game, f"{seed}/{number}", max_moves) for number in together]
         while playing:
             play_turn(playing, 0, choose)

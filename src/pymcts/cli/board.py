@@ -20,6 +20,7 @@ from pymcts.games import (
     OpenSpielGame,
     TextPosition,
     draw_grid,
+    legal_action,
     read_action_cells,
     read_cells,
     stated_grid,
@@ -145,16 +146,23 @@ def move_names(line: Playthrough) -> dict[int, str]:
     return {a: name if name and counts[name] == 1 else f"#{a}" for a, name in names.items()}
 
 
+def move_name(line: Playthrough, action: int) -> str | None:
+    """None if it is not legal. A sampled outcome goes by its number."""
+    return str(action) if line.is_sampled else move_names(line).get(action)
+
+
 def spell(line: Playthrough, actions: Iterable[int]) -> list[str]:
     """The names of a series of actions from `line`."""
     names = []
     for action in actions:
-        names.append(move_names(line)[action])
+        names.append(str(move_name(line, action)))
         line = line.after(action)
     return names
 
 
 def list_moves(line: Playthrough) -> str:
+    if line.is_sampled:
+        return "a whole number, such as 0"
     names = list(move_names(line).values())
     more = f" and {len(names) - _LISTED} more" if len(names) > _LISTED else ""
     return (" | " if " " in "".join(names) else " ").join(names[:_LISTED]) + more
@@ -181,6 +189,8 @@ def read_move(line: Playthrough, text: str, start: int = 0) -> tuple[int, int]:
     word = re.split(f"[{_SEPARATORS}]", text[start : start + _LONGEST_WORD])[0]
     if line.mover is None:
         raise ValueError(f"the game is over after {line.plies} moves, before {word!r}")
+    if line.is_sampled and word.isdecimal():
+        return legal_action(line.game, line.state, int(word)), start + len(word)
     names = move_names(line)
     spellings = {f"#{action}": action for action in names}
     if not any(name.isdigit() for name in names.values()):

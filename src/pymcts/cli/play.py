@@ -23,7 +23,7 @@ from pymcts.arena import (
     move_without_search,
 )
 from pymcts.cli.analyse import Analysis
-from pymcts.cli.board import Board, list_moves, move_names, play_moves, read_move, spell
+from pymcts.cli.board import Board, list_moves, move_name, play_moves, read_move, spell
 from pymcts.cli.placement import Device, placed_player
 from pymcts.cli.shared import GameName, Moves, OptionalPlayer, Threads
 from pymcts.errors import FileError
@@ -152,7 +152,7 @@ class _InteractiveGame:
             else:
                 action = self._search().action
             who = "Chance gives" if line.mover == CHANCE else f"Seat {line.mover} plays"
-            self._say(f"{who} {move_names(line)[action]}", "bold")
+            self._say(f"{who} {move_name(line, action)}", "bold")
             self._history.append(line.after(action))
         else:
             raise ValueError(f"seat {self._seat} had no turn in {_MAX_UNATTENDED:,} moves")
@@ -220,17 +220,16 @@ def show_replay(game: Game, path: Path, number: int) -> None:
     played: list[str] = []
     opening = match.opening_moves
     for action in record.actions:
-        names = move_names(line)
-        if action not in names or line.mover is None:
+        if (name := move_name(line, action)) is None or line.mover is None:
             raise FileError(f"{path}: move {len(played) + 1} of game {number} is not legal")
         who = "chance" if line.mover == CHANCE else seated[line.mover]
         if line.mover != CHANCE and (opening := opening - 1) >= 0:
             who += " (random opening)"
-        played.append(names[action])
+        played.append(name)
         _, filled = board.trace(line, action)
         line = line.after(action)
         position = board.text(line, filled)
-        out.print("", f"{len(played)}. {who}: {names[action]}", position, sep="\n")
+        out.print("", f"{len(played)}. {who}: {name}", position, sep="\n")
         if sys.stdin.isatty() and sys.stdout.isatty() and not _wants_more():
             return
     cut_off = line.mover is not None

@@ -22,12 +22,19 @@ from pymcts.games.answers import (
     read_rewards,
 )
 from pymcts.games.game import (
+    Environment,
     State,
+    drawn_outcome,
     has_observe,
+    is_single,
+    is_truncated,
     legal_action,
     require_observe,
+    require_searchable,
+    samples_chance,
     stated_grid,
     symmetry_group,
+    usual_max_moves,
     value_size,
 )
 from pymcts.games.grid import EMPTY, UNUSED, TextPosition, draw_grid, text_position

@@ -13,6 +13,7 @@ from pymcts.games.grid import ActionCells, GridSpec, cell_characters
 
 TOLERANCE = 1e-4
 MAX_OUTCOME = 65_534
+MAX_DRAWN_OUTCOME = 2**31 - 1
 
 
 def read_actions(given: Any, num_actions: int) -> list[int]:
@@ -45,6 +46,11 @@ def read_outcomes(given: Any) -> list[tuple[int, float]]:
     if not math.isclose(sum(chances), 1, abs_tol=TOLERANCE):
         _fail(method, f"gave probabilities that sum to {sum(chances):.6g}, not 1")
     return list(zip(outcomes, chances, strict=True))
+
+
+def read_drawn(given: Any) -> int:
+    """The answer of `sample_outcome`."""
+    return read_numbers("sample_outcome", [given], 0, MAX_DRAWN_OUTCOME)[0]
 
 
 def read_rewards(given: Any, seats: int, dtype: DTypeLike) -> tuple[float, ...]:

@@ -11,7 +11,7 @@ import numpy as np
 from pymcts._support.arguments import real, whole
 from pymcts.errors import GameError
 from pymcts.games.answers import TOLERANCE
-from pymcts.games.game import CHANCE, Game, State, stated_grid, symmetry_group
+from pymcts.games.game import CHANCE, Game, State, require_searchable, stated_grid, symmetry_group
 from pymcts.games.grid import EMPTY, UNUSED, GridSpec
 from pymcts.games.native import core_game
 from pymcts.games.probe import Probe, View
@@ -48,6 +48,7 @@ def check_game(
     limit = math.inf if seconds is None else real("seconds", seconds, exclusive=True)
     rng = random.Random(whole("seed", seed, 0, 2**64 - 1))
     core_game(game)  # checks the attributes
+    require_searchable(game)
     _check_group(game)
     grid = stated_grid(game)
     if grid and len(grid.pieces) != game.num_players:
@@ -67,7 +68,7 @@ def check_game(
         while not line.view.is_terminal:
             if line.plies == max_plies:
                 line.probe.fail("is_terminal", f"is still False after {max_plies:,} random moves")
-            line.play(_random_move(line.view, rng))
+            line.play(line.random_move(rng))
             if time.monotonic() > deadline:
                 sums.check()
                 return CheckReport(len(lengths), sum(lengths) + line.plies, max(lengths, default=0))
@@ -87,13 +88,6 @@ def _check_group(game: Game) -> None:
                 raise GameError(
                     f"symmetries lacks what symmetries[{i}] and then symmetries[{j}] give together"
                 )
-
-
-def _random_move(view: View, rng: random.Random) -> int:
-    if view.player != CHANCE:
-        return rng.choice(view.legal_actions)
-    outcomes, chances = zip(*view.chance_outcomes, strict=True)
-    return int(rng.choices(outcomes, chances)[0])
 
 
 class _Keys:
@@ -193,6 +187,8 @@ class _Mirror:
 
     def follow(self, move: int, view: View) -> None:
         """Plays the image of `move`, which led the original to `view`."""
+        if any(mine.sample_outcome for _, mine in self._candidates):
+            self._candidates = []  # Nothing says what the image of a sample is.
         if not 0 < len(self._candidates) <= _MAX_CANDIDATES:
             return
         children = []
@@ -225,7 +221,8 @@ class _Mirror:
 
 
 def _difference(expected: View, found: View) -> str | None:
-    return expected.difference(replace(found, chance_outcomes=expected.chance_outcomes))
+    luck = {name: getattr(expected, name) for name in ("chance_outcomes", "sample_outcome")}
+    return expected.difference(replace(found, **luck))
 
 
 class _CheckedGame:
@@ -248,6 +245,14 @@ class _CheckedGame:
     @property
     def plies(self) -> int:
         return len(self.probe.moves)
+
+    def random_move(self, rng: random.Random) -> int:
+        if self.view.player != CHANCE:
+            return rng.choice(self.view.legal_actions)
+        if self.view.sample_outcome:
+            return self.probe.draw(self._state, rng.getrandbits(63))
+        outcomes, chances = zip(*self.view.chance_outcomes, strict=True)
+        return int(rng.choices(outcomes, chances)[0])
 
     def play(self, move: int) -> None:
         probe, parent, view, key = self.probe, self._state, self.view, self._key
@@ -301,7 +306,8 @@ class _CheckedGame:
             asked += ["key", "grid_cells", "render"] if self._board else ["key", "render"]
             if method := probe.find_mutator(asked):
                 probe.fail(method, "changed the state that it was given")
-            probe.fail(unsteady or "render", "gave two different answers for one state")
+            advice = " and seed; draw only with its rng" if unsteady == "sample_outcome" else ""
+            probe.fail(unsteady or "render", f"gave two different answers for one state{advice}")
         self._keys.record(probe, self._key, None, self.view)
 
     def _fingerprint(self, state: State) -> tuple[int, str]:

@@ -1,7 +1,7 @@
 """What the search needs to know about a game."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Final, SupportsIndex, TypeAlias
 
@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from pymcts._support.arguments import whole
 from pymcts.errors import GameError
-from pymcts.games.answers import read_cells
+from pymcts.games.answers import MAX_DRAWN_OUTCOME, read_cells, read_drawn
 from pymcts.games.grid import ActionCells, GridSpec, draw_grid
 
 State: TypeAlias = Any
@@ -98,6 +98,13 @@ class Game(ABC):
         """Pairs of outcome and probability, where `player` is `CHANCE`."""
         raise NotImplementedError(f"{type(self).__name__} has no chance_outcomes method")
 
+    def sample_outcome(self, state: State, rng: np.random.Generator) -> int:
+        """In place of `chance_outcomes`: one outcome, from 0 to 2**31 - 1, drawn with `rng` alone.
+
+        Where chance is more than a number, return a seed, and draw from that in `next_state`.
+        """
+        raise NotImplementedError(f"{type(self).__name__} has no sample_outcome method")
+
     def key(self, state: State) -> Hashable:
         """Equal only for states from which play goes on alike. By default, the state itself."""
         key: Hashable = state
@@ -131,6 +138,72 @@ class Game(ABC):
         return origin.reduce(self) if origin else super().__reduce_ex__(protocol)
 
 
+class Environment(Game):
+    """What adapters/environments/ makes of a Gymnasium or PettingZoo environment.
+
+    A move and the draw that finishes it are one step, which is discounted once.
+    """
+
+    name: str
+    time_limit: int | None
+    """In steps."""
+    why_unsearchable: str | None = None
+    """Set if it can only step forward."""
+    is_single = False
+    """Whether there is only one instance, so that games are best played one after another."""
+
+    @abstractmethod
+    def _is_truncated(self, state: State) -> bool:
+        """Whether only a limit has ended it. The state can then be observed and evaluated."""
+
+    @abstractmethod
+    def state_of(self, env: Any, observation: Any, info: Mapping[str, Any]) -> State:
+        """The state of the user's own instance, which has just given these."""
+
+    @abstractmethod
+    def own_action(self, action: int) -> Any:
+        """What the environment's `step` takes for that action."""
+
+    @abstractmethod
+    def without_copies(self) -> "Environment":
+        """The same, for a player that never looks ahead in it."""
+
+
+def require_searchable(game: Game) -> None:
+    if isinstance(game, Environment) and game.why_unsearchable:
+        raise GameError(
+            f"{game.name} cannot be searched: {game.why_unsearchable}. MuZero needs no copies: "
+            "train with --set algorithm=muzero"
+        )
+
+
+def is_single(game: Game) -> bool:
+    return isinstance(game, Environment) and game.is_single
+
+
+def is_truncated(game: Game, state: State) -> bool:
+    return isinstance(game, Environment) and game._is_truncated(state)
+
+
+def usual_max_moves(game: Game) -> int:
+    """Enough for an environment to reach its own limit, with a draw after every action."""
+    limit = game.time_limit if isinstance(game, Environment) else None
+    return min(max(2 * (limit or 0) + 2, 1000), 100_000)
+
+
+def samples_chance(game: Game) -> bool:
+    """A game that has both methods lists its outcomes."""
+    return _has_own(game, "sample_outcome") and not _has_own(game, "chance_outcomes")
+
+
+def drawn_outcome(game: Game, state: State, seed: int) -> int:
+    return read_drawn(game.sample_outcome(state, np.random.default_rng(seed)))
+
+
+def _has_own(game: Game, method: str) -> bool:
+    return getattr(getattr(game, method), "__func__", None) is not getattr(Game, method)
+
+
 def stated_grid(game: Game) -> GridSpec | None:
     if not isinstance(game.grid_spec, GridSpec | None):
         raise GameError(f"grid_spec must be a pymcts.GridSpec or None, not {game.grid_spec!r:.80}")
@@ -138,7 +211,7 @@ def stated_grid(game: Game) -> GridSpec | None:
 
 
 def has_observe(game: Game) -> bool:
-    return getattr(game.observe, "__func__", None) is not Game.observe
+    return _has_own(game, "observe")
 
 
 def require_observe(game: Game) -> None:
@@ -154,6 +227,8 @@ def legal_action(game: Game, state: State, action: int) -> int:
     if game.is_terminal(state):
         raise ValueError(f"action {action} is illegal: the game is over")
     if game.player(state) == CHANCE:
+        if samples_chance(game):
+            return whole("a sampled outcome", action, 0, MAX_DRAWN_OUTCOME)
         legal = [outcome for outcome, _ in game.chance_outcomes(state)]
     else:
         legal = list(game.legal_actions(state))

@@ -14,11 +14,13 @@ from pymcts.errors import GameError
 from pymcts.games.game import (
     CHANCE,
     NO_OBSERVATION,
+    Environment,
     Game,
     State,
     Symmetry,
     has_observe,
     legal_action,
+    samples_chance,
 )
 from pymcts.games.grid import ActionCells, GridSpec
 
@@ -141,12 +143,13 @@ def core_game(game: Game) -> _core.Game:
     if not isinstance(game, Game):
         raise TypeError(f"game must be an instance of pymcts.Game, not {game!r}{_hint(game)}")
     spec = _read_spec(game)
-    _core.PythonGame(game, spec, [])  # checks the spec, which the game's symmetries may read
+    _core.PythonGame(game, spec, [], None, False)  # checks the spec, which the game's symmetries may read
     listed = game.symmetries
     if not isinstance(listed, Sequence) or not all(isinstance(s, Symmetry) for s in listed):
         raise GameError("symmetries must be a sequence of pymcts.Symmetry")
     orders = [(s.observation.tolist(), s.actions.tolist()) for s in listed]
-    return _core.PythonGame(game, spec, orders)
+    new_generator = np.random.default_rng if samples_chance(game) else None
+    return _core.PythonGame(game, spec, orders, new_generator, isinstance(game, Environment))
 
 
 def core_root(game: Game, state: State) -> Any:
@@ -168,6 +171,8 @@ def user_state(game: Game, state: Any) -> State:
 def _hint(given: object) -> str:
     if isinstance(given, type) and issubclass(given, Game):
         return f"; {given.__name__}() makes one"
+    if hasattr(given, "step") and hasattr(given, "reset"):
+        return "; make_game(env) makes one"
     return f"; make_game({given!r}) makes one" if isinstance(given, str) else ""
 
 

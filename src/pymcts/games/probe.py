@@ -13,14 +13,16 @@ from pymcts.games.answers import (
     read_actions,
     read_array,
     read_cells,
+    read_drawn,
     read_numbers,
     read_outcomes,
     read_rewards,
 )
-from pymcts.games.game import CHANCE, Game, State
+from pymcts.games.game import CHANCE, Game, State, samples_chance
 from pymcts.games.grid import ActionCells, GridSpec
 
 _MAX_MOVES_SHOWN = 1000
+_DRAWS_COMPARED = 3
 
 _Answer = TypeVar("_Answer")
 
@@ -34,6 +36,8 @@ class View:
     player: int | None = None
     legal_actions: tuple[int, ...] = ()
     chance_outcomes: tuple[tuple[int, float], ...] = ()
+    sample_outcome: tuple[int, ...] = ()
+    """With a few fixed seeds."""
     observe: bytes = b""
 
     def difference(self, other: "View") -> str | None:
@@ -69,9 +73,16 @@ class Probe:
             return View(True, rewards)
         given = self.call("player", state)
         (player,) = self._read(read_numbers, "player", [given], CHANCE, self.game.num_players - 1)
+        if player == CHANCE and samples_chance(self.game):
+            drawn = tuple(self.draw(state, seed) for seed in range(_DRAWS_COMPARED))
+            return View(False, rewards, player, sample_outcome=drawn)
         if player == CHANCE:
             return View(False, rewards, player, chance_outcomes=self._outcomes(state))
         return View(False, rewards, player, self._actions(state), observe=self._observation(state))
+
+    def draw(self, state: State, seed: int) -> int:
+        given = self.call("sample_outcome", state, np.random.default_rng(seed))
+        return self._read(read_drawn, given)
 
     def key(self, state: State) -> Hashable | None:
         """None when the game leaves `key` to the default and its states cannot be hashed."""
@@ -79,6 +90,8 @@ class Probe:
         try:
             hash(key)
         except TypeError:
+            if samples_chance(self.game):
+                self.fail("key", "must give something hashable, by which equal outcomes are merged")
             if type(self.game).key is Game.key:
                 return None
             self.fail("key", f"gave a {type(key).__name__}, which cannot be hashed")
@@ -97,7 +110,7 @@ class Probe:
             state = self.call("next_state", state, move)
         for method in methods:
             before = _snapshot(state)
-            self.call(method, state)
+            self.draw(state, 0) if method == "sample_outcome" else self.call(method, state)
             if _snapshot(state) != before:
                 return method
         return None

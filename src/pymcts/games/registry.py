@@ -12,27 +12,47 @@ import cloudpickle
 
 from pymcts import _core
 from pymcts._support.code import module_name, run_file
+from pymcts._support.optional import require
 from pymcts.errors import FileError, GameError
 from pymcts.games.adapters import plugin, python_file
 from pymcts.games.adapters.openspiel import OpenSpielGame
-from pymcts.games.game import Game
+from pymcts.games.game import Environment, Game
 from pymcts.games.native import BUILTIN, NativeGame
-from pymcts.games.spec import GameSpec, parse_spec
+from pymcts.games.spec import ENVIRONMENTS, GameSpec, parse_spec
 
 
-def make_game(spec: str | os.PathLike[str]) -> Game:
-    """Makes the game that a string names.
+def make_game(spec: str | os.PathLike[str] | Any) -> Game:
+    """Makes the game that a string names, or that a Gymnasium or PettingZoo environment is.
 
         connect4, gomoku:size=8,connect=5     built in
         openspiel:hex(board_size=7)           from OpenSpiel
+        gymnasium:FrozenLake-v1:map_name=8x8  from Gymnasium
+        pettingzoo:connect_four_v3            from PettingZoo
         nim.py:Nim, nim.py:Nim:stones=15      a subclass of `Game` in a Python file
         hex.cpp, hex.so:size=7                a C++ plug-in, compiled on first use or prebuilt
 
     A copy or a pickle of the game keeps its attributes, and its file as it is now.
     """
+    if _is_environment(spec):
+        from pymcts.games.adapters.environments import given_environment
+
+        return given_environment(spec)
     if not isinstance(spec, str | os.PathLike):
         raise TypeError(f"a game is named by a string, such as 'connect4', not by {spec!r}")
-    return _build(parse_spec(os.fspath(spec)).absolute())
+    parsed = parse_spec(os.fspath(spec))
+    if parsed.kind in ENVIRONMENTS:
+        require(str(parsed), parsed.kind, error=GameError)
+        from pymcts.games.adapters.environments import named_environment
+
+        return named_environment(parsed)
+    return _build(parsed.absolute())
+
+
+def _is_environment(given: object) -> bool:
+    """Without importing either library."""
+    bases = {(base.__module__.partition(".")[0], base.__name__) for base in type(given).__mro__}
+    kinds = "Env", "VectorEnv", "AECEnv", "ParallelEnv"
+    return any(library in ENVIRONMENTS and name in kinds for library, name in bases)
 
 
 def describe_game(game: Game) -> str:
@@ -40,6 +60,8 @@ def describe_game(game: Game) -> str:
 
     It is the canonical string without folders, or the class's name if `make_game` was not used.
     """
+    if isinstance(game, Environment):
+        return game.name
     spec = spec_of(game)
     return type(game).__name__ if spec is None else str(spec)
 
@@ -63,7 +85,7 @@ def builtin_game(name: str, options: dict[str, str]) -> NativeGame:
         hint = f" (did you mean {close[0]!r}?)" if close else ""
         raise ValueError(
             f"unknown game {name!r}{hint}; choose {', '.join(BUILTIN)}, "
-            "openspiel:NAME, FILE.py:CLASS or FILE.cpp"
+            "openspiel:NAME, gymnasium:ID, pettingzoo:ID, FILE.py:CLASS or FILE.cpp"
         )
     spec = GameSpec("builtin", name, options=options)
     table = _core.builtin_table(name, options)

@@ -16,7 +16,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from pymcts.games.game import CHANCE, Game, State
+from pymcts.games.game import CHANCE, Environment, Game, State, drawn_outcome, samples_chance
 
 _MOST_GAMES = 100
 _ENOUGH_MOVES = 2000  # No game begins after these, nor after `_ENOUGH_SECONDS`.
@@ -40,6 +40,8 @@ class Rules:
 
     @classmethod
     def of(cls, game: Game) -> Self:
+        if isinstance(game, Environment) and game.why_unsearchable:
+            return cls(_attributes(game), [])  # Its episodes need not repeat.
         rng, began = random.Random(0), monotonic()
         games, moves = [], 0
         for _ in range(_MOST_GAMES):
@@ -82,7 +84,9 @@ def _play(game: Game, rng: random.Random, deadline: float) -> dict[str, list[Any
     moves: list[int] = []
     answers = [_answers(game, state)]
     while not answers[-1]["is_terminal"] and len(moves) < _LONGEST_GAME:
-        if answers[-1]["player"] == CHANCE:
+        if "sample_outcome" in answers[-1]:
+            moves.append(drawn_outcome(game, state, rng.getrandbits(63)))
+        elif answers[-1]["player"] == CHANCE:
             outcomes, chances = zip(*game.chance_outcomes(state), strict=True)
             moves.append(int(rng.choices(outcomes, chances)[0]))
         else:
@@ -102,6 +106,8 @@ def _answers(game: Game, state: State) -> Answers:
     if over:
         return answers
     answers["player"] = int(game.player(state))
+    if answers["player"] == CHANCE and samples_chance(game):
+        return answers | {"sample_outcome": [drawn_outcome(game, state, seed) for seed in range(4)]}
     if answers["player"] == CHANCE:
         outcomes, chances = zip(*sorted(map(tuple, game.chance_outcomes(state))), strict=True)
         return answers | {"chance_outcomes": [_checksum(outcomes), *_digest(chances)]}
@@ -129,7 +135,7 @@ def _weights(count: int) -> NDArray[np.float64]:
 def _first_difference(found: Answers, expected: Answers) -> str | None:
     """Both list the same methods, up to the first answer that differs."""
     for method, answer in found.items():
-        if not _alike(method, answer, expected[method]):
+        if method not in expected or not _alike(method, answer, expected[method]):
             if method in ("is_terminal", "rewards", "player"):
                 return f"{method} gives {answer}, not {expected[method]},"
             return f"{method} gives another answer"

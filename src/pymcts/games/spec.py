@@ -7,9 +7,12 @@ from typing import Literal, TypeAlias
 
 from pymcts._core import BUILTIN
 
-Kind: TypeAlias = Literal["builtin", "openspiel", "python", "source", "library"]
+Kind: TypeAlias = Literal[
+"builtin", "openspiel", "gymnasium", "pettingzoo", "python", "source", "library"]
 
 MAX_SPEC_LENGTH = 4096
+ENVIRONMENTS: dict[Kind, str] = {"gymnasium": "CartPole-v1", "pettingzoo": "connect_four_v3"}
+"""Each with an example."""
 
 _FILE_KINDS: dict[str, Kind] = {
     "py": "python",
@@ -28,12 +31,12 @@ class GameSpec:
 
     kind: Kind
     name: str
-    """A built-in game, a whole OpenSpiel game string, or a file."""
+    """A built-in game, a whole OpenSpiel game string, an environment's id, or a file."""
     class_name: str = ""
     options: dict[str, str] = field(default_factory=dict)
 
     def __str__(self) -> str:
-        prefix = "openspiel" if self.kind == "openspiel" else ""
+        prefix = self.kind if self.kind in ("openspiel", *ENVIRONMENTS) else ""
         options = ",".join(f"{name}={value}" for name, value in sorted(self.options.items()))
         return ":".join(part for part in (prefix, self.name, self.class_name, options) if part)
 
@@ -61,6 +64,12 @@ def parse_spec(text: str) -> GameSpec:
         if not rest:
             raise ValueError("name one of OpenSpiel's games, as in 'openspiel:hex(board_size=7)'")
         return GameSpec("openspiel", rest)
+    for library, example in ENVIRONMENTS.items():
+        if name == library:  # An id may hold a colon too, as in ale_py:ALE/Pong-v5.
+            identifier, *options = re.split(r":(?=\s*\w+\s*=)", rest, maxsplit=1)
+            if not identifier:
+                raise ValueError(f"name an environment, as in '{library}:{example}'")
+            return GameSpec(library, identifier.strip(), options=_parse_options("".join(options)))
     # In "gomoku:book=a.py", the file is an option's value.
     if (file := _FILE.fullmatch(text)) and not re.match(r"\w+\s*:\s*\w+\s*=", text):
         kind, rest, class_name = _FILE_KINDS[file[2].lower()], (file[3] or "").strip(), ""

@@ -1,8 +1,8 @@
 """Networks, their files, and the evaluators that run them. Importing this loads torch.
 
-`networks` has the built-in nets, and `growth` puts one into a larger one. `model` joins a net to
-its preprocessing, which uses `symmetry`. `runtimes/` runs a module for the search, on one of the
-`devices`, and `storage/` saves and loads weights.
+`networks` has the built-in nets, `growth` puts one into a larger one, and `dynamics` has MuZero's.
+`model` joins a net to its preprocessing, which uses `symmetry`. `runtimes/` runs a module for the
+search, on one of the `devices`, and `storage/` saves and loads weights.
 """
 
 from pymcts.nn.runtimes.native import NativeEvaluator
@@ -22,8 +22,9 @@ from pymcts.nn.devices import (
     seeded,
     send,
 )
+from pymcts.nn.dynamics import LARGEST_RETURN, LearnedModel
 from pymcts.nn.growth import can_grow, grow
-from pymcts.nn.model import ExtraPlanes, Model, ModelSpec, make_net, tensor_pair
+from pymcts.nn.model import Algorithm, ExtraPlanes, Model, ModelSpec, make_net, tensor_pair
 from pymcts.nn.networks import NetConfig, value_layer
 from pymcts.nn.runtimes import Runtime, choose_runtime, make_evaluator
 from pymcts.nn.runtimes.copying import copy_module

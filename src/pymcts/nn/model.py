@@ -12,11 +12,13 @@ from pymcts._support.code import load_callable
 from pymcts._support.settings import Settings
 from pymcts.errors import EvaluatorError
 from pymcts.games import Game, as_seen_by, value_size
+from pymcts.nn.dynamics import LearnedModel
 from pymcts.nn.networks import NetConfig, Sizes, build_net
 from pymcts.nn.symmetry import Symmetries
 from pymcts.search import split_reply
 
 Size = Annotated[int, Field(ge=1, le=1 << 24)]
+Algorithm = Literal["alphazero", "muzero"]
 Slap = Literal["replace", "add"]
 ExtraPlanes = Literal["centred", "position", "centred_position"]
 Pair = tuple[Tensor, Tensor]
@@ -37,6 +39,15 @@ class ModelSpec(Settings):
     """None for a user's own architecture."""
     slap: Slap | None = None
     planes: ExtraPlanes | None = None
+    algorithm: Algorithm = "alphazero"
+    discount: float | None = Field(default=None, gt=0, le=1)
+    """Of its values, for MuZero and for an environment. Any other game states its own."""
+
+    @model_validator(mode="after")
+    def _check_muzero(self) -> Self:
+        if self.algorithm == "muzero" and (self.net is None or self.slap or self.planes):
+            raise ValueError("MuZero has nets of its own, which take neither SLAP nor extra planes")
+        return self
 
     @model_validator(mode="after")
     def _check_range(self) -> Self:
@@ -108,7 +119,8 @@ class Model(nn.Module):
         if net is None:
             if spec.net is None:
                 raise ValueError("this model has its owner's architecture: pass that module")
-            net = build_net(spec.net, spec.net_sizes())
+            build = LearnedModel if spec.algorithm == "muzero" else build_net
+            net = build(spec.net, spec.net_sizes())
         self.spec = spec
         self.net = net
         self.symmetries = symmetries if spec.slap else None

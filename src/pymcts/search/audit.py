@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from pymcts import _core
 from pymcts.errors import AuditError
-from pymcts.games import Game
+from pymcts.games import Game, is_truncated
 from pymcts.search.evaluators import Observations
 from pymcts.search.results import Episode
 
@@ -121,7 +121,7 @@ class BatchAudit:
                     f"game {episode.id}, ply {ply}: the moves do not lead to the sample"
                 )
             state = game.next_state(state, action)
-        if bool(game.is_terminal(state)) == episode.truncated:
+        if bool(game.is_terminal(state) and not is_truncated(game, state)) == episode.truncated:
             raise AuditError(f"game {episode.id}: the moves do not lead to the recorded end")
 
 

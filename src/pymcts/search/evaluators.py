@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from pymcts import _core
 from pymcts._support.arguments import warn_of_ignored_members, whole
-from pymcts.games import CHANCE, Game, NativeGame, State
+from pymcts.games import CHANCE, Game, NativeGame, State, drawn_outcome, samples_chance
 
 Observations: TypeAlias = NDArray[np.float32]
 
@@ -124,7 +124,9 @@ def gets_bytes(evaluator: Evaluator | None, game: Game) -> bool:
     for _ in range(_PLIES_PROBED):
         if game.is_terminal(state):
             break
-        if game.player(state) == CHANCE:
+        if game.player(state) == CHANCE and samples_chance(game):
+            moves = [drawn_outcome(game, state, rng.getrandbits(63))]
+        elif game.player(state) == CHANCE:
             moves = [outcome for outcome, _ in game.chance_outcomes(state)]
         else:
             numbers, moves = np.asarray(game.observe(state)), list(game.legal_actions(state))

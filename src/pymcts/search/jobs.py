@@ -112,7 +112,7 @@ class Games(Job[Episode]):
     def results(self) -> list[Episode]:
         episodes = super().results()
         if self._warns:
-            warn_if_cut_off(episodes)
+            warn_if_cut_off(episodes, self._settings.max_moves)
         return episodes
 
     def remaining(self) -> Work:

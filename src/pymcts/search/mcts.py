@@ -71,7 +71,8 @@ class MCTS:
         """The kept tree. Its nodes raise RuntimeError once it is replaced, or the root moves on."""
         with self._exclusive:
             tree = self._kept_tree("root")
-            self._lease = self._lease or Lease(self._game, tree, self._exclusive)
+            is_learned = isinstance(self._session.core, _core.LearnedGame)
+            self._lease = self._lease or Lease(self._game, tree, self._exclusive, is_learned)
             return Node(self._lease, None, seat=self._last_mover)
 
     def lines(self, k: int = 1) -> list[Line]:
@@ -213,10 +214,14 @@ class MCTS:
             self._lease = None
 
     def _use(self, evaluator: Evaluator) -> None:
-        self._session = Session.configured(
+        session = Session.configured(
             self._game, as_evaluator(evaluator, self._game), self._config, self._resources
         )
-        self._given = evaluator
+        if self._tree is not None and type(session.core) is not type(self._session.core):
+            root = self._tree.root_state()  # A learned model's tree has states of its own kind.
+            self._tree = session.new_tree(self._seed, *self._new_streams(1))
+            self._tree.set_root(root)
+        self._session, self._given = session, evaluator
         if self._tree is not None:
             self._end_lease()
             self._tree.discard_tree()

@@ -87,6 +87,7 @@ class Episode:
     returns: NDArray[np.float32]
     """[players]: the sum of each seat's rewards, with the stand-ins of a game that was cut off."""
     truncated: bool
+    """Whether `max_moves` or an environment's time limit ended it."""
     simulations: int
     evaluations: int
     cache_hits: int
@@ -102,10 +103,15 @@ class Episode:
     """The discounted return that followed: [T] or [T, players], laid out as an evaluator's."""
     search_values: NDArray[np.float32]
     """The search's estimate of `values`."""
+    movers: NDArray[np.int32] = field(default_factory=lambda: np.zeros(0, np.int32))
+    """[T]: the seat to move."""
+    rewards: NDArray[np.float32] = field(default_factory=lambda: np.zeros(0, np.float32))
+    """[len(actions), players]: what each action or outcome paid."""
 
 
-def warn_if_cut_off(episodes: Sequence[Episode]) -> None:
-    if episodes and 10 * sum(episode.truncated for episode in episodes) >= len(episodes):
+def warn_if_cut_off(episodes: Sequence[Episode], max_moves: int) -> None:
+    cut_off = sum(episode.truncated and len(episode.actions) >= max_moves for episode in episodes)
+    if episodes and 10 * cut_off >= len(episodes):
         warnings.warn(
             "a tenth or more of the self-play games were cut off at max_moves, so their results "
             f"are stand-ins. Raise {advice(python='max_moves', command='play.max_moves')}, or give "

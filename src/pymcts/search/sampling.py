@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pymcts.errors import GameError
-from pymcts.games import CHANCE, Game, NativeGame, State
+from pymcts.games import CHANCE, Environment, Game, NativeGame, State, samples_chance
 
 # Moves in the first check. If each goes another way 5% of the time, 1 check in 700 misses that.
 _FIRST_STEPS = 128
@@ -25,7 +25,8 @@ class SamplingWatch:
     def __init__(self, game: Game) -> None:
         self._game = game
         self._steps = _FIRST_STEPS
-        self._generators = None if isinstance(game, NativeGame) else _generator_states(game)
+        is_trusted = isinstance(game, NativeGame | Environment)  # An adapter has its own trial.
+        self._generators = None if is_trusted else _generator_states(game)
 
     def check(
         self, state: State, line: Sequence[int], *, proven: bool = False, is_root: bool = True
@@ -53,7 +54,7 @@ class SamplingWatch:
             raise GameError(
                 f"next_state gave two results for one move of the line {list(line)!r:.200}, so "
                 "the search's values and proofs would be false. Keep all that changes in the "
-                "state, and leave randomness to CHANCE and chance_outcomes"
+                "state, and leave randomness to CHANCE and chance_outcomes, or sample_outcome"
             )
 
 
@@ -71,7 +72,8 @@ def _replay(game: Game, state: State, line: Sequence[int]) -> _Replay:
         if game.is_terminal(state):
             break
         if (player := game.player(state)) == CHANCE:
-            moves = {int(outcome) for outcome, _ in game.chance_outcomes(state)}
+            listed = [(action, 1.0)] if samples_chance(game) else game.chance_outcomes(state)
+            moves = {int(outcome) for outcome, _ in listed}
         else:
             moves = set(map(int, game.legal_actions(state)))
         replay.answers.append((player, moves))

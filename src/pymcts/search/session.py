@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pymcts import _core
-from pymcts.games import Game, State, core_game, core_root, require_observe, user_state, value_size
+from pymcts.games import Game, State, core_game, core_root, require_observe, require_searchable, user_state, value_size
 from pymcts.search.audit import BatchAudit
 from pymcts.search.config import SearchConfig
 from pymcts.search.evaluators import (
@@ -28,6 +28,7 @@ from pymcts.search.evaluators import (
     StateEvaluator,
     gets_bytes,
 )
+from pymcts.search.learned import COLUMNS, Latents, LearnedEvaluator, Requests, require_one_value
 from pymcts.search.replies import ProbabilityWatch, read_batch, split_reply
 from pymcts.search.settings import (
     Resources,
@@ -76,8 +77,14 @@ class Session:
         """Keeps a custom rule alive, which the engine holds weakly."""
         self.stopping = False
         """Set by `stop`. Until it is cleared, every list of tasks is stopped as it starts."""
+        self._latents: Latents | None = None
+        self._kept_latents: Latents | None = None
         backend = None
-        if isinstance(evaluator, NativeBackend):
+        if isinstance(evaluator, LearnedEvaluator):
+            self.core, self._values = _core.LearnedGame(self.core), COLUMNS
+            backend = _core.backends.Learned(self.core, evaluator.max_depth)
+            self._kept_latents = evaluator.new_latents()
+        elif isinstance(evaluator, NativeBackend):
             backend = evaluator._backend(self.core)
         elif isinstance(evaluator, StateEvaluator) and not audit:
             backend = _core.backends.State(self.core)
@@ -108,6 +115,10 @@ class Session:
         if not isinstance(config, SearchConfig):
             raise TypeError(f"config must be a SearchConfig, not {config!r}")
         canonical = is_canonical(config, evaluator)
+        if isinstance(evaluator, LearnedEvaluator):
+            _check_for_learned_model(game, config, audit)
+        else:
+            require_searchable(game)
         session = cls(game, evaluator, cache_mb=config.cache_mb, canonical=canonical, audit=audit)
         session.config = config
         if not isinstance(evaluator, NativeBackend | StateEvaluator):
@@ -178,6 +189,8 @@ class Session:
         return scheduler.done()
 
     def _evaluate(self, observations: Observations) -> Any:
+        if self._latents is not None:
+            return self._latents(Requests.of(observations))
         if isinstance(self.evaluator, StateEvaluator):
             assert self._scheduler is not None
             return self.evaluator.fn([user_state(self.game, s) for s in self._scheduler.states()])
@@ -190,12 +203,17 @@ class Session:
         on_finished: Callable[[int], None] | None = None,
         audit: BatchAudit | None = None,
     ) -> _core.Scheduler:
-        """`on_finished` gets the index of each task that ends. The threads live until `close`."""
+        """`on_finished` gets the index of each task that ends. The threads live until `close`.
+
+        Without it, the task is a search whose tree is kept, and so are that tree's latent states.
+        """
         self._on_finished, self._audit = on_finished, audit
         self._next_collection = 0.0
         self._probabilities = ProbabilityWatch()
         self._warnings: set[str] = set()
-        evaluator = self.evaluator
+        evaluator, self._latents = self.evaluator, self._kept_latents
+        if isinstance(evaluator, LearnedEvaluator) and on_finished is not None:
+            self._latents = evaluator.new_latents()
         new_batch = evaluator._new_batch if isinstance(evaluator, NetworkEvaluator) else np.empty
         self._scheduler = _core.Scheduler(
             self.core, self._backend, self.scheduling, tasks, self._cache, new_batch
@@ -274,7 +292,7 @@ class Session:
     def close(self) -> None:
         """Drops the pending leaves, so that the trees can be searched again."""
         scheduler, self._scheduler = self._scheduler, None
-        self._on_finished = self._audit = None  # which hold the tasks
+        self._on_finished = self._audit = self._latents = None  # which hold the tasks' memory
         if scheduler is not None:
             scheduler.close()
 
@@ -283,6 +301,14 @@ class Session:
             self._warnings.add(text)
             # The text and the place never vary, so Python shows it once and not at every search.
             warnings.warn(text, RuntimeWarning, stacklevel=1)
+
+
+def _check_for_learned_model(game: Game, config: SearchConfig, audit: bool) -> None:
+    require_one_value(game)
+    wanted = {name: getattr(config, name) for name in ("solver", "transpositions", "canonical")}
+    for name, is_wanted in (wanted | {"audit": audit}).items():
+        if is_wanted:
+            raise ValueError(f"{name} needs real positions, which a learned model does not have")
 
 
 @contextmanager

@@ -8,11 +8,13 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 from pymcts import _core
 from pymcts._support.arguments import flag, real, whole
-from pymcts.games import CHANCE, Game, legal_action
+from pymcts.games import CHANCE, Game, is_single, legal_action
 from pymcts.search.config import PUCT, UCT, CustomRule, Dirichlet, Gumbel, PlayConfig, SearchConfig
 from pymcts.search.evaluators import Evaluator, NativeBackend, NetworkEvaluator, Rollout, Uniform
+from pymcts.search.learned import LearnedEvaluator
 
 _MAX_BATCH_BYTES = 2**31
+_NODE_BYTES = 100  # at least, with its edge and its moves
 
 _Record = TypeVar("_Record")
 
@@ -54,7 +56,8 @@ class Budget(NamedTuple):
 def search_settings(
     game: Game, config: SearchConfig, evaluator: Evaluator | None, *, self_play: bool = False
 ) -> _core.Settings:
-    solvable = game.value_range is not None and not game.step_rewards
+    imagines = isinstance(evaluator, LearnedEvaluator)
+    solvable = game.value_range is not None and not game.step_rewards and not imagines
     if config.solver and not solvable:
         raise ValueError("the solver needs a game with a value_range and without step_rewards")
     noise = self_play if config.noise is None else config.noise
@@ -65,6 +68,8 @@ def search_settings(
     settings.simulations, settings.seconds = Budget.of(config.simulations, config.seconds)
     settings.transpositions = config.transpositions
     settings.memory_bytes = in_bytes(config.memory_mb)
+    if isinstance(evaluator, LearnedEvaluator):  # The engine does not see the latent states.
+        settings.memory_bytes //= 1 + 2 * evaluator.latent_bytes // _NODE_BYTES
     settings.leaves = config.leaves or (1 if self_play else None)
     settings.virtual_loss = config.virtual_loss
     settings.solver = solvable if config.solver is None else config.solver
@@ -140,12 +145,15 @@ def scheduler_settings(
     if isinstance(evaluator, Uniform | Rollout) and (config.leaves or self_play):
         # No batch is shared between trees, so one tree's leaves are all that it need hold.
         settings.batch_size = min(resources.batch_size or most_rows, settings.leaves)
+    if self_play and is_single(game):
+        settings.batch_size = 1
     pipeline = accelerated if resources.pipeline is None else resources.pipeline
     # A second batch would give one tree a second pending leaf.
     settings.pipeline = pipeline and settings.batch_size > 1
     # Without a count of threads, whoever asks for a pipeline is taken to have an accelerator too.
     settings.caller_sleeps = accelerated or resources.threads is None
-    settings.evens_out = self_play and config.seconds is None  # A paused search would lose time.
+    # A paused search would lose time, and a Stepper would lose more games to an error.
+    settings.evens_out = self_play and config.seconds is None and evaluator is not None
     if (needed := settings.batch_size * row_bytes) > _MAX_BATCH_BYTES:
         raise ValueError(
             f"batch_size={settings.batch_size} needs {needed >> 20:,} MB; the limit is 2,048"

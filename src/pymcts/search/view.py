@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from pymcts import _core
@@ -15,8 +16,8 @@ from pymcts.search.display import Move, MoveTable, assessment
 class Lease:
     """The right to read a tree. It ends when the tree's nodes are dropped or numbered anew."""
 
-    def __init__(self, game: Game, tree: _core.Search, exclusive: _core.Exclusive) -> None:
-        self.game = game
+    def __init__(self, game: Game, tree: _core.Search, exclusive: _core.Exclusive, is_learned: bool) -> None:
+        self.game, self.is_learned = game, is_learned
         self._tree: _core.Search | None = tree
         self._exclusive = exclusive
 
@@ -57,13 +58,18 @@ class Node:
 
     @property
     def state(self) -> State:
+        """None where a learned model only imagines it."""
+        if self._is_imagined:
+            return None
         with self._lease.reading() as tree:
             state = tree.root_state() if self._index is None else tree.state(self._index)
         return user_state(self._lease.game, state)
 
     @property
     def player(self) -> int | None:
-        """The seat to move, `CHANCE`, or None if the game is over."""
+        """The seat to move, `CHANCE`, or None if the game is over or only imagined."""
+        if self._is_imagined:
+            return None
         game, state = self._lease.game, self.state
         return None if game.is_terminal(state) else int(game.player(state))
 
@@ -146,6 +152,10 @@ class Node:
         return None if self._lease.has_ended else self._table().html()
 
     @property
+    def _is_imagined(self) -> bool:
+        return self._lease.is_learned and self._index is not None
+
+    @property
     def _identity(self) -> tuple[Lease, int | None]:
         return self._lease, self._index
 
@@ -166,9 +176,10 @@ class Node:
 
     def _moves(self) -> list[tuple[Move, "Node"]]:
         """The most visited first."""
-        name, state = self._lease.game.action_name, self.state
+        state = self.state
+        name = str if self._is_imagined else partial(self._lease.game.action_name, state)
         moves = [
-            (Move(name(state, action), child.visits, child.prior or 0, child.q), child)
+            (Move(name(action), child.visits, child.prior or 0, child.q), child)
             for action, child in self.children.items()
         ]
         return sorted(moves, key=lambda pair: -pair[0].visits)
@@ -176,6 +187,7 @@ class Node:
     def _description(self) -> list[str]:
         player, value = self.player, self.value
         turn = {None: "game over", CHANCE: "chance"}.get(player, f"seat {player} to move")
+        turn = "imagined" if self._is_imagined else turn
         return [turn] if value is None else [turn, assessment(value, self.proven)]
 
     def _title(self) -> str:

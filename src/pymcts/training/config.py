@@ -14,8 +14,8 @@ from pydantic import Field, ValidationInfo, field_serializer, field_validator, m
 from pymcts._support.settings import Settings, Table, check_keys, is_none, merge, read_toml
 from pymcts.arena import names_code
 from pymcts.errors import FileError
-from pymcts.games import Game, NativeGame
-from pymcts.nn import ExtraPlanes, ModelSpec, NetConfig, Runtime, choose_device
+from pymcts.games import Game, NativeGame, usual_max_moves
+from pymcts.nn import Algorithm, ExtraPlanes, ModelSpec, NetConfig, Runtime, choose_device
 from pymcts.runs import RunFolder
 from pymcts.search import (
     MAX_GAMES,
@@ -26,7 +26,7 @@ from pymcts.search import (
     SearchConfig,
     available_cores,
 )
-from pymcts.training.recipes import default_recipe, device_recipe, is_default_recipe, read_source
+from pymcts.training.recipes import default_recipe, device_recipe, is_default_recipe, is_general_environment, read_source
 
 Count = Annotated[int, Field(ge=1, lt=2**31)]
 Games = Annotated[int, Field(ge=1, le=MAX_GAMES)]
@@ -87,6 +87,13 @@ class OptimizerConfig(Settings):
     divergence: float = Field(default=5.0, gt=1)
 
 
+class MuZeroConfig(Settings):
+    unroll: int = Field(default=5, ge=1, le=64)
+    steps: int = Field(default=10, ge=1, le=1000)
+    consistency: float = Field(default=1.0, ge=0, le=1000)
+    reanalyse: bool = True
+
+
 class EvaluationConfig(Settings):
     every: Count = 10
     games: Games = 40
@@ -116,6 +123,7 @@ class LogConfig(Settings):
 
 class TrainConfig(Settings):
     game: str
+    algorithm: Algorithm = "alphazero"
     seed: int = Field(default=0, ge=0, lt=2**63)
     init: str | None = None
     threads: Threads | None = None
@@ -129,6 +137,7 @@ class TrainConfig(Settings):
     data: DataConfig = DataConfig()
     symmetry: SymmetryConfig = SymmetryConfig()
     optimizer: OptimizerConfig = OptimizerConfig()
+    muzero: MuZeroConfig = MuZeroConfig()
     evaluation: EvaluationConfig = EvaluationConfig()
     log: LogConfig = LogConfig()
     stages: list[dict[str, Any]] = Field(default_factory=list, max_length=100)
@@ -154,6 +163,11 @@ class TrainConfig(Settings):
             raise ValueError("a run stores its settings, so search.rule cannot be a CustomRule")
         if self.play.fast_fraction == 1:
             raise ValueError("play.fast_fraction = 1 leaves no move to learn from")
+        if self.algorithm == "muzero" and (self.play.fast_fraction or self.data.merge):
+            raise ValueError(
+                "MuZero learns from every move of a game in order, so it takes neither "
+                "play.fast_fraction nor data.merge"
+            )
         if self.symmetry.canonical_openings and self.play.first_moves:
             raise ValueError("set symmetry.canonical_openings or play.first_moves, not both")
         for stage in self.stages:
@@ -181,12 +195,15 @@ class TrainConfig(Settings):
 
     def net_spec(self, game: Game, own_net: bool) -> ModelSpec:
         mode = self.symmetry.mode
+        has_discount = self.algorithm == "muzero" or is_general_environment(game)
         return ModelSpec.of(
             game,
             self.game,
             net=None if own_net else self.net,
             slap=None if mode == "augment" else mode,
             planes=self.symmetry.planes,
+            algorithm=self.algorithm,
+            discount=float(game.discount) if has_discount else None,
         )
 
     def stored(self) -> Table:
@@ -224,17 +241,23 @@ def resolve_config(
     """
     reached = max(folder.checkpoints.iterations(), default=None)
     stored = read_toml(folder.config) if reached is not None or folder.config.exists() else {}
-    base = default_recipe(game, name) if reached is None else {}
+    needed = _settings_of(init) if init else {}
+    named = {} if source is None else read_source(source, {})[1]
+    algorithm = merge(needed, stored, named, *changes).get("algorithm")
+    base = default_recipe(game, name, algorithm) if reached is None else {}
     base, chosen = (base, {}) if source is None else read_source(source, base)
     for owner, table in (folder.path, stored), (source, chosen), ("the setting", merge(*changes)):
         if table.get("game", name) != name:
             raise FileError(f"{owner} is for {table['game']}, not {name}")
-    needed = _settings_of(init) if init else {}
     if is_default_recipe(source):
         chosen = _keeping(chosen, stored if reached is not None else needed)
     later = (needed, stored, chosen, *changes)
     config = TrainConfig.from_tables({"game": name}, base, *later)
-    if base:
+    if config.algorithm == "muzero" or is_general_environment(game):
+        if reached is None:
+            limit = {"play.max_moves": usual_max_moves(game)}
+            config = TrainConfig.from_tables({"game": name}, base, limit, *later)
+    elif base:
         scaled = _scaled(game, config, merge(*later), on_cluster)
         config = TrainConfig.from_tables(
             {"game": name}, base, _fitted_to_symmetry(config), scaled, *later
@@ -291,7 +314,7 @@ def _scaled(game: Game, config: TrainConfig, chosen: Table, on_cluster: bool) ->
 
 def _settings_of(spec: ModelSpec) -> Table:
     """The settings that a run needs if it is to start from such a model."""
-    table: Table = {"symmetry.planes": spec.planes}
+    table: Table = {"algorithm": spec.algorithm, "symmetry.planes": spec.planes}
     if spec.slap:
         table["symmetry.mode"] = spec.slap
     if spec.net:
@@ -302,6 +325,7 @@ def _settings_of(spec: ModelSpec) -> Table:
 def _check_unchanged(old: TrainConfig, new: TrainConfig, folder: RunFolder, reached: int) -> None:
     """Refuses the changes that a run cannot take once it has a checkpoint."""
     fixed: list[tuple[str, object, object]] = [
+        ("algorithm", old.algorithm, new.algorithm),
         ("seed", old.seed, new.seed),
         ("init", old.init, new.init),
         ("optimizer.name", old.optimizer.name, new.optimizer.name),

@@ -13,7 +13,7 @@ import torch
 from torch import nn
 
 from pymcts._support.arguments import real, whole
-from pymcts.games import Game, check_game, describe_game, make_game, require_observe
+from pymcts.games import Environment, Game, check_game, describe_game, make_game, require_observe
 from pymcts.nn import (
     Model,
     Symmetries,
@@ -35,6 +35,7 @@ from pymcts.training.own_loss import Loss
 from pymcts.training.own_net import check_net, try_loss, try_net
 from pymcts.training.replay import pack_episodes, window_capacity
 from pymcts.training.trainer import Status, Trainer
+from pymcts.training.unrolling import UnrollingLearner
 from pymcts.training.value_units import calibrate
 from pymcts.training.warm_start import WarmStart, load_origin, warm_start
 from pymcts.training.workers import (
@@ -52,7 +53,7 @@ DEFAULT_MINUTES = 10
 
 @torch.inference_mode(False)  # which turns gradients on too, whatever the caller's mode
 def train(
-    game: Game | str,
+    game: Game | str | Any,
     out: str | os.PathLike[str] | None = None,
     *,
     net: nn.Module | None = None,
@@ -69,6 +70,7 @@ def train(
 ) -> Model:
     """Trains by self-play into the folder `out`, resuming if it holds a run.
 
+    `game` may also be a Gymnasium or PettingZoo environment.
     It goes on for `minutes` (10 by default), or until the run has `iterations` in all. `config`
     is a TOML file or a recipe's name, and `settings` such as `{"net.blocks": 4}` override it.
     `net` is a module of the user's own, trained in place. `loss(outputs, batch)` replaces the usual
@@ -89,7 +91,8 @@ def train(
     _check_type("on_status", on_status, Callable, "a function")
     game = game if isinstance(game, Game) else make_game(game)
     require_observe(game)
-    check_game(game, games=10, seconds=2)
+    if not isinstance(game, Environment):  # Its adapter has tried it.
+        check_game(game, games=10, seconds=2)
 
     name = describe_game(game)
     folder = TrainingFolder(default_folder(name) if out is None else Path(out))
@@ -102,7 +105,10 @@ def train(
         chosen = resolve(init=origin.settings_for(net))
 
     threads = chosen.threads or available_cores()
-    setup = WorkerSetup(game, threads, str(choose_device(chosen.device)), chosen.runtime)
+    imagines = chosen.algorithm == "muzero"
+    if imagines and isinstance(game, Environment):
+        game = game.without_copies()
+    setup = WorkerSetup(game, threads, str(choose_device(chosen.device)), chosen.runtime, imagines)
     learner = new_learner(setup, chosen, net, loss)
     if net is not None:
         if ray is not None or (process_count(setup, chosen.workers) > 1 and not setup.accelerated):
@@ -151,11 +157,18 @@ def new_learner(
         raise ValueError(
             "symmetry.mode = 'add' doubles the net's outputs, so it needs the usual loss"
         )
+    if setup.imagines and (net is not None or loss is not None):
+        raise ValueError(
+            "MuZero has its own nets and loss; search a model of your own with pymcts.compat.mctx"
+        )
     game = setup.game
     spec, symmetries = config.net_spec(game, own_net=net is not None), Symmetries.of(game)
+    with seeded(config.seed):
+        model = Model(spec, net, symmetries)
+    judge = make_evaluator(config.runtime, model, game) if setup.imagines else Uniform()
     # An opening, whose samples tell whether the window can hold enough of them.
     opening = QuietPlay(max_moves=8)
-    episodes = self_play(game, Uniform(), SearchConfig(0), play=opening, threads=1, seed=0)
+    episodes = self_play(game, judge, SearchConfig(0), play=opening, threads=1, seed=0)
     samples = pack_episodes(episodes, 0, config, extras=loss is not None)
     for iteration in (0, *(stage["iteration"] for stage in config.stages)):
         stage = config.at(iteration)
@@ -163,12 +176,12 @@ def new_learner(
         # Only the engine knows which of its settings a game cannot take, so it plays one move.
         search, rows = replace(stage.search, simulations=1), stage.self_play.batch_size
         play = QuietPlay.like(stage.play, max_moves=1)
-        self_play(game, Uniform(), search, games=1, play=play, batch_size=rows, threads=1, seed=0)
-    with seeded(config.seed):
-        model = Model(spec, net, symmetries)
+        self_play(game, judge, search, games=1, play=play, batch_size=rows, threads=1, seed=0)
     calibrate(model, game, config.play.max_moves)
     augment = config.symmetry.mode in ("augment", "add") and symmetries.count > 1
-    device = torch.device(setup.device)
+    augmentation, device = symmetries if augment else None, torch.device(setup.device)
+    if setup.imagines:
+        return UnrollingLearner(model, config.optimizer.name, augmentation, device, config.muzero)
     if config.runtime == "native":
         make_evaluator("native", model, game)  # Refuses a net that it does not cover.
     native = config.runtime != "torch" and (
@@ -176,7 +189,6 @@ def new_learner(
     )
     is_usual = net is None and loss is None and spec.value_range is not None
     half = is_usual and setup.runtime_for(model) == "half" and has_bfloat16(device)
-    augmentation = symmetries if augment else None
     return Learner(model, config.optimizer.name, augmentation, device, native, loss, half)
 
 

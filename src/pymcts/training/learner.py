@@ -57,11 +57,19 @@ class Prediction(NamedTuple):
     values: Tensor  # [N, values]
 
 
+class Forward(NamedTuple):
+    prediction: Prediction
+    samples: Samples
+    """Those that the prediction is for."""
+    terms: dict[str, Tensor]
+    """If there are any, their sum takes the place of the usual loss."""
+
+
 def predict(model: Model, samples: Samples) -> Prediction:
-    return _as_prediction(*model.views(samples.observations), samples)
+    return as_prediction(*model.views(samples.observations), samples)
 
 
-def _as_prediction(views: list[Tensor], values: Tensor, samples: Samples) -> Prediction:
+def as_prediction(views: list[Tensor], values: Tensor, samples: Samples) -> Prediction:
     if views[0].shape != samples.legal.shape or values.numel() != samples.values.numel():
         raise EvaluatorError(
             f"the net returned logits {list(views[0].shape)} and values {list(values.shape)}; "
@@ -86,6 +94,9 @@ def losses(prediction: Prediction, samples: Samples, value_weight: float, scale:
 class Learner:
     """Owns the model in training and its optimiser. Draws from torch's global generator."""
 
+    _rows_per_sample = 1
+    """How many consecutive rows of the window a batch has for each position."""
+
     def __init__(
         self,
         model: Model,
@@ -108,7 +119,8 @@ class Learner:
         self.threads: Callable[[], int] = lambda: 1
         """How many the native runtime may use for the next pass."""
         # This layout breaks view() in a user's net, and batch norm's gradients on MPS.
-        if model.spec.net is not None and not native and device.type != "mps":
+        is_usual = model.spec.net is not None and model.spec.algorithm != "muzero"
+        if is_usual and not native and device.type != "mps":
             model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._net = model.for_canonical_input()  # The replay holds canonical samples for it.
         self._augmentation = augmentation and copy.deepcopy(augmentation).to(device)
@@ -209,19 +221,21 @@ class Learner:
         The CPU draws their rows and symmetries, so they are the same on every device.
         """
         size = max(min(size, window.size), 2)  # Batch norm cannot train on one row.
-        at_once = max(min(window.rows_per_block, _MOST_ROWS_AT_ONCE) // size, 1)
+        length = self._rows_per_sample
+        at_once = max(min(window.rows_per_block, _MOST_ROWS_AT_ONCE) // (size * length), 1)
         order = torch.empty(0, dtype=torch.long)
         for done in range(0, steps, at_once):
-            rows = size * min(at_once, steps - done)
-            while len(order) < rows:
+            count = size * min(at_once, steps - done)
+            while len(order) < count:
                 order = torch.cat([order, torch.randperm(window.size)])
-            block, order = window.unpacked(order[:rows]).to(self.device), order[rows:]
+            rows = (order[:count, None] + torch.arange(length)).flatten() % window.size
+            block, order = window.unpacked(rows).to(self.device), order[count:]
             if symmetries := self._augmentation:
-                which = send(torch.randint(symmetries.count, [rows]), self.device)
-                block = block.turned(symmetries, which)
+                which = torch.randint(symmetries.count, [count]).repeat_interleave(length)
+                block = block.turned(symmetries, send(which, self.device))
             # Copies, since a user's net or loss may write to its batch, or call view() on it.
-            for first in range(0, rows, size):
-                yield Samples(*(column[first : first + size].clone() for column in block))
+            for batch in zip(*(column.split(size * length) for column in block), strict=True):
+                yield Samples(*(column.clone() for column in batch))
 
     def _fastest_net(self) -> Model:
         """Only torch can run the hooks with which `small_inputs` sometimes rescales a layer."""
@@ -234,16 +248,8 @@ class Learner:
         self, net: Model, batch: Samples, config: OptimizerConfig, scale: float
     ) -> dict[str, Tensor]:
         """The usual figures are measured under any loss, so that runs can be compared."""
-        if self.own_loss is None:
-            with torch.autocast(self.device.type, torch.bfloat16) if self.half else nullcontext():
-                views, values = net.views(batch.observations)
-            prediction, terms = _as_prediction(views, values, batch), {}
-        else:
-            outputs = outputs_for_loss(net, batch.observations)
-            logits, values = tensor_pair(outputs)
-            prediction = _as_prediction([logits.detach()], values.detach(), batch)
-            terms = loss_terms(self.own_loss, outputs, batch)
-        figures = losses(prediction, batch, config.value_weight, scale)
+        prediction, samples, terms = self._forward(net, batch)
+        figures = losses(prediction, samples, config.value_weight, scale)
         self._optimizer.zero_grad()
         torch.autograd.backward(torch.stack([*terms.values()]).sum() if terms else figures[0])
         if config.clip_quantile is not None:
@@ -252,6 +258,16 @@ class Learner:
             )
         self._optimizer.step()
         return dict(zip(LOSS_NAMES, figures.detach(), strict=True)) | terms
+
+    def _forward(self, model: Model, batch: Samples) -> Forward:
+        if self.own_loss is None:
+            with torch.autocast(self.device.type, torch.bfloat16) if self.half else nullcontext():
+                views, values = model.views(batch.observations)
+            return Forward(as_prediction(views, values, batch), batch, {})
+        outputs = outputs_for_loss(model, batch.observations)
+        logits, values = tensor_pair(outputs)
+        prediction = as_prediction([logits.detach()], values.detach(), batch)
+        return Forward(prediction, batch, loss_terms(self.own_loss, outputs, batch))
 
     def _set_rate(self, config: OptimizerConfig, used: float, fresh_loss: float) -> float:
         multiplier = decay(config, used)

@@ -18,6 +18,19 @@ from pymcts.training.packing import BLOCK_BYTES, NarrowColumns, SparseRows
 _EXTRAS = "outcomes", "moves_left", "next_policies"
 
 
+class Steps(NamedTuple):
+    """From each sample to the next, for MuZero. All are floats."""
+
+    action: Tensor
+    reward: Tensor  # the mover's
+    turn: Tensor  # 1 if the same seat moves next, -1 if the other does, and 0 if the game is over
+    has_next: Tensor  # 0 in a game's last row. If `turn` is not 0 there, the game was cut off.
+
+    @classmethod
+    def of(cls, table: Tensor) -> "Steps":
+        return cls(*table.unbind(-1))
+
+
 class Samples(NamedTuple):
     """A row for each of N positions, oldest first."""
 
@@ -30,11 +43,12 @@ class Samples(NamedTuple):
     outcomes: Tensor  # as `values`
     moves_left: Tensor  # [N, 1]
     next_policies: Tensor  # [N, actions]
+    steps: Tensor  # [N, 4]: `Steps`. Without MuZero it has no columns.
 
     @classmethod
     def from_columns(cls, columns: Mapping[str, Tensor]) -> "Samples":
         nothing = torch.empty(len(columns["values"]), 0)
-        return cls(**dict.fromkeys(_EXTRAS, nothing) | dict(columns))
+        return cls(**dict.fromkeys((*_EXTRAS, "steps"), nothing) | dict(columns))
 
     @classmethod
     def of(cls, episodes: Sequence[Episode], iteration: int, search_weight: float) -> "Samples":
@@ -46,7 +60,7 @@ class Samples(NamedTuple):
         values = torch.lerp(returns, estimates, search_weight)
         values = values.unsqueeze(1) if values.dim() == 1 else values
         iterations, nothing = torch.full([len(values)], iteration), torch.empty(len(values), 0)
-        return cls(observations, legal, policies, values, iterations, nothing, nothing, nothing)
+        return cls(observations, legal, policies, values, iterations, *[nothing] * 4)
 
     def with_extras(self, episodes: Sequence[Episode], has_fast_moves: bool) -> "Samples":
         """Adds what a user's loss is offered, from the episodes that gave these samples."""
@@ -61,14 +75,27 @@ class Samples(NamedTuple):
             next_policies=self.policies.roll(-1, 0) * has_next.unsqueeze(1),
         )
 
+    def with_steps(self, episodes: Sequence[Episode]) -> "Samples":
+        """The last value of a game that was cut off becomes what stands in for the rest of it."""
+        tables, values, end = [], self.values.clone(), 0
+        for episode in (each for each in episodes if len(each.plies)):
+            plies, movers = episode.plies, episode.movers
+            rewards = np.add.reduceat(episode.rewards, plies)[np.arange(len(plies)), movers]
+            turns = np.append(np.where(np.diff(movers), -1, 1), episode.truncated)
+            actions, has_next = np.take(episode.actions, plies), plies < plies[-1]
+            tables.append(np.stack([actions, rewards, turns, has_next], 1))
+            end += len(plies)
+            values[end - 1] = float(episode.values[-1])
+        steps = np.concatenate([np.zeros((0, 4)), *tables], dtype=np.float32)
+        return self._replace(values=values, steps=torch.from_numpy(steps))
+
     @property
     def has_extras(self) -> bool:
         return self.outcomes.shape[1] > 0
 
     def columns(self) -> dict[str, Tensor]:
         """Those that are in use."""
-        left_out = () if self.has_extras else _EXTRAS
-        return {name: column for name, column in self._asdict().items() if name not in left_out}
+        return {name: column for name, column in self._asdict().items() if column.shape[1:] != (0,)}
 
     @property
     def size(self) -> int:
@@ -82,8 +109,12 @@ class Samples(NamedTuple):
 
     def turned(self, symmetries: Symmetries, which: Tensor) -> "Samples":
         """Row i under symmetry `which[i]`."""
-        following = self.next_policies
+        following, steps = self.next_policies, self.steps
+        if steps.shape[1]:
+            actions = symmetries.inverse_actions[which, steps[:, 0].long()]
+            steps = torch.cat([actions.unsqueeze(1), steps[:, 1:]], 1)
         return self._replace(
+            steps=steps,
             next_policies=symmetries.turn_actions(following, which)
             if self.has_extras
             else following,
@@ -107,6 +138,7 @@ class PackedSamples(NamedTuple):
     iterations: Tensor
     outcomes: Tensor
     moves_left: Tensor
+    steps: Tensor
 
     @classmethod
     def of(cls, samples: Samples) -> "PackedSamples":
@@ -156,7 +188,7 @@ class PackedSamples(NamedTuple):
     @property
     def unpacked_row_bytes(self) -> int:
         floats = self.observations.widths.numel() + self.policies.width + self.next_policies.width
-        floats += sum(part.shape[1] for part in (self.values, self.outcomes, self.moves_left))
+        floats += sum(part.shape[1] for part in (self.values, *self[5:]))
         return 4 * floats + self.policies.width + self.iterations.element_size()
 
     @property
@@ -227,6 +259,7 @@ class PackedSamples(NamedTuple):
             iterations=latest,
             outcomes=mean(self.outcomes),
             moves_left=mean(self.moves_left),
+            steps=self.steps[first],
         )
 
 
@@ -240,6 +273,8 @@ def pack_episodes(
         samples = Samples.of(some, iteration, config.data.search_value_weight)
         if extras:
             samples = samples.with_extras(some, config.play.fast_fraction > 0)
+        if config.algorithm == "muzero":
+            samples = samples.with_steps(some)
         parts.append(PackedSamples.of(samples))
     return PackedSamples.join(parts)
 

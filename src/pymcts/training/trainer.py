@@ -176,7 +176,7 @@ class Trainer:
         assert pending is not None
         advance, began = progress("self-play", config.self_play.games), time.perf_counter()
         episodes = SelfPlayJob.join(pending(advance))
-        warn_if_cut_off(episodes)
+        warn_if_cut_off(episodes, config.play.max_moves)
         samples = pack_episodes(episodes, iteration, config, self._learner.own_loss is not None)
         if self._symmetries:
             samples = samples.canonical(self._symmetries)

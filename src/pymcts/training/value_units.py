@@ -21,8 +21,10 @@ _LARGE_INPUT = 2  # The mean size of a layer's inputs. In a new net it is below 
 
 
 def unbounded_value_layer(model: Model) -> nn.Linear | None:
-    """None if the game is bounded, or if the net is a user's, whose layers are unknown."""
-    return None if model.spec.value_range or model.spec.net is None else value_layer(model.net)
+    """None if the game is bounded, if the net is a user's, or if its values are categorical."""
+    spec = model.spec
+    has_none = spec.value_range or spec.net is None or spec.algorithm == "muzero"
+    return None if has_none else value_layer(model.net)
 
 
 def calibrate(model: Model, game: Game, max_moves: int) -> None:

@@ -88,6 +88,8 @@ def load_origin(init: str, net: nn.Module | None, game: Game) -> Origin:
 
 def warm_start(origin: Origin, learner: Learner, game: Game) -> WarmStart:
     """Gives the learner the weights if it can take them, and returns what else the run gets."""
+    if (ours := learner.model.spec.algorithm) != (theirs := origin.spec.algorithm):
+        raise ValueError(f"{origin.name} was trained by {theirs}, so {ours} cannot start from it")
     misfit = _take_weights(origin, learner.model)
     source, extras = TrainingFolder(Path(origin.name)), learner.own_loss is not None
     window = source.window_for_new_run(game, learner.model.spec.game, extras)
@@ -111,7 +113,7 @@ def _take_weights(origin: Origin, model: Model) -> MisfitError | None:
     try:
         load_weights(model, origin.model.state_dict(), origin.name)
     except MisfitError as misfit:
-        if not can_grow(origin.spec, model.spec):
+        if model.spec.algorithm == "muzero" or not can_grow(origin.spec, model.spec):
             return misfit
         grow(origin.model, model)
         log.info("the net is grown from that of %s, and starts with its outputs", origin.name)

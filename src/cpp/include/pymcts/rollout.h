@@ -31,11 +31,18 @@ int sample_outcome(Random& random, List list) {
   return draw.outcome;
 }
 
+// Only a game in Python can sample its chance, or be an environment.
+template <class G>
+inline constexpr bool kIsPython = requires { typename G::PythonRules; };
+
 template <class G>
 int random_action(const G& game, const typename G::State& state, Random& random, Actions actions,
                   const Action* scratch) {
   if constexpr (requires(Outcomes out) { game.chance_outcomes(state, out); }) {
     if (game.player(state) == kChance) {
+      if constexpr (kIsPython<G>) {
+        if (game.traits().draws) return game.draw_outcome(state, random.next());
+      }
       return sample_outcome(random, [&](Outcomes& out) { game.chance_outcomes(state, out); });
     }
   }
@@ -68,6 +75,9 @@ bool rollout(const G& game, const Spec& spec, typename G::State state, Random& r
       for (size_t seat = 0; seat < returns.size(); ++seat) {
         returns[seat] += static_cast<float>(weight * rewards[seat]);
       }
+    }
+    if constexpr (kIsPython<G>) {
+      if (game.traits().is_environment && !over && game.player(state) == kChance) continue;
     }
     weight *= spec.discount;
     if (over || weight < kNegligible) return true;

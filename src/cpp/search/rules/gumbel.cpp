@@ -91,13 +91,12 @@ int Gumbel::select(Context& context, Index index) {
   return index == context.root ? select_at_root(context, node) : select_below_root(context, node);
 }
 
-// How many visits the move taken by this simulation should already have.
-uint32_t Gumbel::scheduled_visits(uint32_t simulation, int num_moves) const {
-  auto survivors = static_cast<uint32_t>(std::min(considered, num_moves));
+uint32_t scheduled_visits(uint32_t simulation, uint32_t budget, int moves) {
+  auto survivors = static_cast<uint32_t>(moves);
   const auto phases = static_cast<uint32_t>(std::bit_width(survivors - 1));
   uint32_t visits = 0;
   for (; survivors > 2; survivors = std::max(2U, survivors / 2)) {
-    const uint32_t rounds = std::max(1U, simulations_ / (phases * survivors));
+    const uint32_t rounds = std::max(1U, budget / (phases * survivors));
     if (simulation < rounds * survivors) break;
     simulation -= rounds * survivors;
     visits += rounds;
@@ -114,7 +113,8 @@ int Gumbel::select_at_root(Context& context, Node& root) {
     simulation = 0;
   }
   // A pass may have begun while descents that had collided were still marked.
-  const int64_t target = scheduled_visits(std::max<int64_t>(simulation, 0), root.num_moves);
+  const int64_t target = scheduled_visits(std::max<int64_t>(simulation, 0), simulations_,
+                                          std::min<int>(considered, root.num_moves));
   const Sigma sigma(*this, context, root);
 
   // The best move on schedule. Proofs can leave none, so the nearest to schedule comes next.

@@ -7,6 +7,10 @@
 
 namespace pymcts {
 
+// In sequential halving of `moves` within `budget` simulations: how many visits the move that this
+// simulation takes should already have.
+uint32_t scheduled_visits(uint32_t simulation, uint32_t budget, int moves);
+
 // Danihelka et al., "Policy improvement by planning with Gumbel" (2022): sequential halving over
 // sampled moves at the root, and below it visits that track the improved policy.
 //
@@ -30,7 +34,6 @@ class Gumbel : public Rule {
   void begin_pass(const Context& context);
   int select_at_root(Context& context, Node& root);
   int select_below_root(Context& context, Node& node);
-  uint32_t scheduled_visits(uint32_t simulation, int num_moves) const;
   int best_move(const Context& context, const Sigma& sigma) const;
 
   bool is_endless_ = false;

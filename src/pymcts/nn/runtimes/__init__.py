@@ -2,7 +2,7 @@
 
 `native`, `pytorch` and `onnx` hold the three evaluators, which share `base` and `threads`. The
 first gets its layers from `lowering`. The other two run a module's copy (`copying`, `checks`), and
-gain speed from `rewrites`, `accelerator` and `cuda`, or from `export`.
+gain speed from `rewrites`, `accelerator` and `cuda`, or from `export`. `learned` runs MuZero.
 """
 
 from typing import Literal
@@ -11,7 +11,9 @@ import torch
 from torch import nn
 
 from pymcts.games import Game
+from pymcts.nn.model import Model
 from pymcts.nn.runtimes.base import ModuleEvaluator
+from pymcts.nn.runtimes.learned import MuZeroEvaluator
 from pymcts.nn.runtimes.lowering import why_not_native
 from pymcts.nn.runtimes.native import NativeEvaluator
 from pymcts.nn.runtimes.onnx import OnnxEvaluator
@@ -25,6 +27,10 @@ def make_evaluator(
     runtime: Runtime | None, module: nn.Module, game: Game, device: Device = None
 ) -> ModuleEvaluator:
     """None chooses the runtime. `device` is for `torch` and `half`; the others run on the CPU."""
+    if isinstance(module, Model) and module.spec.algorithm == "muzero":
+        if runtime not in (None, "torch"):
+            raise ValueError(f"a MuZero model runs only in the runtime torch, not in {runtime}")
+        return MuZeroEvaluator(module, device)
     runtime = runtime or choose_runtime(module, game, device)
     if runtime == "native":
         return NativeEvaluator(module, game)

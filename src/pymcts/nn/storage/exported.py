@@ -23,6 +23,8 @@ _CHECKED_ROWS = 64, 1, 3, 17
 
 def export_onnx(model: Model, path: Path, game: Game | None = None) -> None:
     """Writes the file only if it gives the model's outputs, in batches of several sizes."""
+    if model.spec.algorithm == "muzero":
+        raise ValueError("a MuZero model cannot be exported: an ONNX player has no dynamics")
     require_onnx()
     import onnx
 

@@ -110,7 +110,8 @@ def find_model(source: str | os.PathLike[str]) -> Path:
 
 def pack_model(model: Model) -> TensorFile:
     tensors = prefixed("model", model.state_dict())
-    return TensorFile("model", tensors, {"model": model.spec.model_dump()})
+    unused = {"algorithm", "discount"} if model.spec.discount is None else set()
+    return TensorFile("model", tensors, {"model": model.spec.model_dump(exclude=unused)})
 
 
 def unpack_model(file: TensorFile, name: str, module: nn.Module | None = None) -> Model:

@@ -14,7 +14,7 @@ import numpy as np
 from pymcts._support.settings import Table, merge, read_toml
 from pymcts.arena import Playthrough
 from pymcts.errors import FileError
-from pymcts.games import BUILTIN, CHANCE, Game
+from pymcts.games import BUILTIN, CHANCE, Environment, Game
 
 RECIPES = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml"))}
 _OPENING = 12  # plies, in which most cells are still empty
@@ -23,7 +23,9 @@ _ITERATION_BYTES = 2**31  # Samples are packed only once all of an iteration's g
 _FEWEST_GAMES = 64
 
 
-def default_recipe(game: Game, name: str) -> Table:
+def default_recipe(game: Game, name: str, algorithm: object = None) -> Table:
+    if algorithm == "muzero":
+        return read_toml(RECIPES["muzero"])
     family = name.partition(":")[0]
     return read_toml(RECIPES[family if family in BUILTIN else _family_of(game)])
 
@@ -51,11 +53,18 @@ def recipe_on(kind: str, game: Game, name: str) -> Table:
 
 
 def is_default_recipe(source: str | os.PathLike[str] | None) -> bool:
-    return source in (*BUILTIN, "placing", "duel", "other") and not Path(source).is_file()
+    return source in (*BUILTIN, "placing", "duel", "other", "environment", "muzero") and not Path(source).is_file()
+
+
+def is_general_environment(game: Game) -> bool:
+    """PettingZoo's board games are trained like any others."""
+    return isinstance(game, Environment) and game.step_rewards
 
 
 def _family_of(game: Game) -> str:
     """Games declare neither chance nor the meaning of an action, so a few random ones are read."""
+    if is_general_environment(game):
+        return "environment"
     if game.num_players != 2 or not game.zero_sum or game.value_range is None:
         return "other"
     start = Playthrough.start(game)

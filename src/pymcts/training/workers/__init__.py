@@ -17,7 +17,7 @@ from itertools import pairwise
 from typing import Any, TypeAlias
 
 from pymcts._support.optional import require
-from pymcts.games import NativeGame
+from pymcts.games import NativeGame, is_single
 from pymcts.nn import allows_threads
 from pymcts.training.config import WorkersConfig
 from pymcts.training.workers.jobs import Advance, Job, SelfPlayJob, WorkerSetup
@@ -135,11 +135,17 @@ def open_workers(
 
 def plays_beside_learner(setup: WorkerSetup, config: WorkersConfig, ray: str | None) -> bool:
     """Whether self-play uses this machine's cores while the learner does."""
-    has_workers = isinstance(setup.game, NativeGame) or process_count(setup, config) > 1
+    has_workers = _frees_gil(setup) or process_count(setup, config) > 1
     must_take_turns = setup.threads == 1 or (setup.accelerated and not allows_threads(setup.device))
     return config.overlap and ray is None and has_workers and not must_take_turns
 
 
 def process_count(setup: WorkerSetup, config: WorkersConfig) -> int:
-    """A game in Python holds the GIL, so by default it gets a process for each thread."""
-    return config.processes or (1 if isinstance(setup.game, NativeGame) else setup.threads)
+    """Self-play that holds the GIL gets a process for each thread, by default."""
+    if is_single(setup.game) or (setup.imagines and setup.accelerated):
+        return 1  # Latent states cannot be served to other processes.
+    return config.processes or (1 if _frees_gil(setup) else setup.threads)
+
+
+def _frees_gil(setup: WorkerSetup) -> bool:
+    return isinstance(setup.game, NativeGame) and not setup.imagines

@@ -13,7 +13,7 @@ from pymcts.arena import Match, Player, games_per_opening, play_match
 from pymcts.errors import EvaluatorError
 from pymcts.games import Game, as_seen_by
 from pymcts.nn import Model, Runtime, choose_runtime, make_evaluator
-from pymcts.search import Episode, PlayConfig, SearchConfig, self_play
+from pymcts.search import Episode, PlayConfig, SearchConfig, is_learned, self_play
 
 Advance: TypeAlias = Callable[[float], None]
 """Reports progress. It takes the amount of work that was done since the last call."""
@@ -27,6 +27,8 @@ class WorkerSetup:
     threads: int
     device: str
     runtime: Runtime | None = None
+    imagines: bool = False
+    """Whether the nets are MuZero's, whose searches hold the GIL whatever the game."""
     _kept: dict[tuple[int, Runtime], Any] = field(default_factory=dict, init=False, repr=False)
 
     @property
@@ -34,6 +36,8 @@ class WorkerSetup:
         return self.device != "cpu" and self.runtime in (None, "torch", "half")
 
     def runtime_for(self, net: nn.Module) -> Runtime:
+        if is_learned(net):
+            return self.runtime or "torch"
         if self.runtime is None and self.accelerated and _suits_half(net):
             return "half"
         return self.runtime or choose_runtime(net, self.game, self.device)

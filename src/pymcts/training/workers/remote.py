@@ -14,7 +14,7 @@ import cloudpickle
 from torch import nn
 
 from pymcts.errors import Error, GameError
-from pymcts.games import Game, Rules
+from pymcts.games import Environment, Game, Rules
 from pymcts.nn import Runtime
 from pymcts.search import SearchConfig
 from pymcts.training.workers import PartWorkers, Pending
@@ -47,7 +47,8 @@ class RemoteWorkers(PartWorkers):
         return collect
 
     def require_same_game(self) -> None:
-        self._setup.game.require_unchanged(self._game)
+        if not isinstance(self._game, Environment):  # Its copies come from a snapshot.
+            self._setup.game.require_unchanged(self._game)
 
     def result(self, future: Future[Any]) -> Any:
         """Waits for a part, and raises its error if it had one."""

@@ -1,0 +1,172 @@
+"""The search behind both policies: the user's `recurrent_fn` as a learned model."""
+
+import sys
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pymcts import _core
+from pymcts._support.arguments import whole
+from pymcts.compat.mctx.arrays import Array, Embeddings, floats, like
+from pymcts.compat.mctx.records import PolicyOutput, RecurrentFn, RootFnOutput, SearchSummary, Tree
+from pymcts.errors import EvaluatorError
+from pymcts.games import Game
+from pymcts.search import Latents, LearnedEvaluator, NewReply, Requests, Session
+
+_MOST_ROWS = 65_536
+
+
+class Model(LearnedEvaluator):
+    """Serves one call of a policy. All trees start at once, so tree b is that of root b."""
+
+    def __init__(
+        self,
+        params: Any,
+        rng_key: Any,
+        root: RootFnOutput,
+        recurrent_fn: RecurrentFn,
+        max_depth: int | None,
+    ) -> None:
+        self._params, self._recurrent_fn, self._root = params, recurrent_fn, root
+        if max_depth is not None:
+            self.max_depth = whole("max_depth", max_depth, 1)
+        shape = np.shape(root.prior_logits)
+        if len(shape) != 2 or 0 in shape:
+            raise ValueError(f"root.prior_logits must have the shape [B, A], not {list(shape)}")
+        self._roots, self._actions = shape
+        self._logits = floats("root.prior_logits", root.prior_logits, shape)
+        self._rng, self._key = _generators(rng_key, root.prior_logits)
+
+    def add_noise(self, share: float, alpha: float) -> None:
+        """Over all the actions, as in mctx, before the invalid ones are left out."""
+        priors = np.exp(self._logits - self._logits.max(1, keepdims=True))
+        noise = self._rng.dirichlet(np.full(self._actions, alpha), self._roots)
+        noisy = (1 - share) * priors / priors.sum(1, keepdims=True) + share * noise
+        self._logits = np.log(np.maximum(noisy, np.finfo(np.float32).tiny), dtype=np.float32)
+
+    def search(
+        self, rule: Any, simulations: int, invalid: Array | None, leaves: int, temperature: float
+    ) -> PolicyOutput:
+        self._leaves = whole("leaves", leaves, 1, max(min(_MOST_ROWS // self._roots, 8192), 1))
+        simulations = whole("num_simulations", simulations, 0, 2**24)
+        self._embeddings = Embeddings(self._root.embedding, self._roots, simulations + 1)
+        game = _Roots(self._actions, self._legal(invalid))
+        session = Session(game, self)
+        settings, scheduling = session.settings, session.scheduling
+        settings.rule, settings.simulations = rule, simulations
+        settings.leaves, settings.temperature = leaves, temperature
+        scheduling.leaves, scheduling.batch_size = leaves, leaves * self._roots
+        seed = int(self._rng.integers(2**63))
+        trees = [session.new_tree(seed, number) for number in range(self._roots)]
+        for number, tree in enumerate(trees):
+            tree.set_root(number)
+        tasks = [_core.SearchTask(tree, True) for tree in trees]
+        session.run(tasks)
+        return self._output(trees, _core.stack_results(tasks), simulations)
+
+    def _legal(self, invalid: Array | None) -> NDArray[np.bool_] | None:
+        """mctx plays action 0 at a root where all are invalid, as in a game that has ended."""
+        if invalid is None:
+            return None
+        legal: NDArray[np.bool_] = floats("invalid_actions", invalid, self._logits.shape) == 0
+        legal[:, 0] |= ~legal.any(1)
+        return legal
+
+    def _output(
+        self, trees: list[_core.Search], found: dict[str, NDArray[Any]], simulations: int
+    ) -> PolicyOutput:
+        def array(name: str, *shape: int) -> Array:
+            numbers = found[name].reshape(self._roots, *shape)
+            kind = np.int64 if name == "action" else np.float32
+            return like(self._root.prior_logits, numbers.astype(kind))
+
+        width = self._actions
+        found["shares"] = (found["visits"] + (simulations == 0)) / (simulations or width)
+        summary = SearchSummary(
+            array("visits", width), array("shares", width), array("value"), array("q", width)
+        )
+        tree = Tree(width, simulations, trees, summary)
+        return PolicyOutput(array("action"), array("policy", width), tree)
+
+    def new_latents(self) -> Latents:
+        return self._answer
+
+    def _answer(self, requests: Requests) -> NewReply:
+        trees, handles, parents, actions = requests[:4]
+        if actions[0] < 0:
+            columns = np.zeros((len(trees), 3), np.float32)
+            columns[:, 0] = floats("root.value", self._root.value, (self._roots,))[trees]
+            return NewReply(self._logits[trees], columns)
+        # A function may rely on its rows being the roots in order, so a tree that has no request,
+        # having met `max_depth`, asks about its root again.
+        rows: Any = slice(None)
+        if self._leaves == 1 and not np.array_equal(trees, np.arange(self._roots)):
+            rows, trees = trees, np.arange(self._roots)
+            handles, parents, actions = padded = np.zeros((3, self._roots), np.int32)
+            handles[:] = self._embeddings.spare_handle
+            padded[:, rows] = requests[1:4]
+        with self._no_gradients():
+            action = like(self._root.prior_logits, actions.astype(np.int64))
+            embedding = self._embeddings.read(trees, parents)
+            reply = self._recurrent_fn(self._params, self._key, action, embedding)
+            if not (isinstance(reply, tuple | list) and len(reply) == 2):
+                raise EvaluatorError("recurrent_fn must return a RecurrentFnOutput and an embedding")
+            self._embeddings.write(trees, handles, reply[1])
+        output, count = reply[0], len(trees)
+        logits = floats("recurrent_fn's prior_logits", output.prior_logits, (count, self._actions))
+        names = "value", "reward", "discount"
+        each = [floats(f"recurrent_fn's {name}", getattr(output, name), (count,)) for name in names]
+        return NewReply(logits[rows], np.stack(each, 1)[rows])
+
+    def _no_gradients(self) -> AbstractContextManager[None]:
+        torch = sys.modules.get("torch")
+        return torch.no_grad() if torch else nullcontext()
+
+    def __call__(self, observations: Any) -> tuple[Any, Any]:
+        raise TypeError("a recurrent_fn takes no observations")
+
+    def refresh(self) -> int:
+        return 0
+
+    def using(self, threads: int) -> AbstractContextManager[None]:
+        return nullcontext()
+
+
+def _generators(rng_key: Any, example: Array) -> tuple[np.random.Generator, Any]:
+    """The search's own, and the one for `recurrent_fn`: the user's, or one of the arrays' kind."""
+    if isinstance(rng_key, np.random.Generator):
+        return rng_key, rng_key
+    torch = sys.modules.get("torch")
+    if torch and isinstance(rng_key, torch.Generator):
+        seed = torch.randint(2**62, (), generator=rng_key, device=rng_key.device)
+        return np.random.default_rng(int(seed)), rng_key
+    if not isinstance(rng_key, int | np.integer):
+        raise TypeError(f"rng_key must be an integer, or NumPy's or torch's Generator: {rng_key!r}")
+    rng = np.random.default_rng(whole("rng_key", int(rng_key), 0, 2**64 - 1))
+    if torch and isinstance(example, torch.Tensor):
+        return rng, torch.Generator(example.device).manual_seed(int(rng.integers(2**62)))
+    return rng, rng
+
+
+class _Roots(Game):
+    """A state is a root's number. The search asks it only for its legal actions."""
+
+    num_players = 1
+    value_range = None
+
+    def __init__(self, actions: int, legal: NDArray[np.bool_] | None) -> None:
+        self.num_actions, self._legal = actions, legal
+
+    def legal_actions(self, state: int) -> Sequence[int]:
+        if self._legal is None:
+            return range(self.num_actions)
+        actions: list[int] = self._legal[state].nonzero()[0].tolist()
+        return actions
+
+    def _has_no_rules(self, *_: Any) -> Any:
+        raise NotImplementedError
+
+    initial_state = next_state = player = is_terminal = rewards = _has_no_rules
