@@ -56,7 +56,9 @@ def returns(name: str, player: str, seeds: range) -> list[float]:
 def mean_return(name: str, player: str, episodes: int) -> str:
     halves = [range(first, episodes, 2) for first in (0, 1)]
     with ProcessPoolExecutor(2, get_context("spawn")) as pool:
-        totals = [each for half in pool.map(partial(returns, name, player), halves) for each in half]
+        totals = [
+            each for half in pool.map(partial(returns, name, player), halves) for each in half
+        ]
     margin = 1.96 * statistics.stdev(totals) / len(totals) ** 0.5
     return f"mean return {statistics.mean(totals):.4g} ± {margin:.2g} in {episodes} episodes"
 

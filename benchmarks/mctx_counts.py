@@ -46,7 +46,9 @@ class Problem:
         }
         self._tables = {name: array(np.float32(table)) for name, table in floats.items()}
         self._next = array(rng.randint(STATES, size=(STATES, ACTIONS)))
-        self._invalid = array(np.float32(rng.rand(roots, ACTIONS) < 0.4) * np.float32(np.arange(ACTIONS) != 3))
+        self._invalid = array(
+            np.float32(rng.rand(roots, ACTIONS) < 0.4) * np.float32(np.arange(ACTIONS) != 3)
+        )
         self._library, self._roots, self.calls = library, array(np.arange(roots) % STATES), 0
 
     def search(self, case: str, **given):
@@ -54,13 +56,17 @@ class Problem:
         if options.pop("masked", False):
             options["invalid_actions"] = self._invalid
         if transform := options.pop("transform", None):
-            options["qtransform"] = partial(getattr(library, f"qtransform_{transform[0]}"), **transform[1])
+            options["qtransform"] = partial(
+                getattr(library, f"qtransform_{transform[0]}"), **transform[1]
+            )
         policy = partial(library.muzero_policy, dirichlet_fraction=0.0)
         if case.startswith("gumbel"):
             policy = partial(library.gumbel_muzero_policy, gumbel_scale=0.0)
         logits, value = (self._tables[name][self._roots] for name in ("logits", "value"))
         root = library.RootFnOutput(prior_logits=logits, value=value, embedding=self._roots)
-        return policy(params=None, root=root, recurrent_fn=self._step, num_simulations=SIMULATIONS, **options)
+        return policy(
+            params=None, root=root, recurrent_fn=self._step, num_simulations=SIMULATIONS, **options
+        )
 
     def _step(self, params, rng_key, action, embedding):
         self.calls += 1
@@ -89,7 +95,11 @@ def main() -> None:
         print(f"{case}: equal visit counts at {equal} of {roots} roots")
         completed = jax.vmap(original.qtransform_completed_by_mix_value, (0, None))(tree, 0)
         arrays = {name: summary[name] for name in ("visit_counts", "value", "qvalues")}
-        arrays |= {"action": theirs.action, "action_weights": theirs.action_weights, "completed": completed}
+        arrays |= {
+            "action": theirs.action,
+            "action_weights": theirs.action_weights,
+            "completed": completed,
+        }
         recorded[case] = {name: np.float64(each).round(5).tolist() for name, each in arrays.items()}
     if options.record:
         lines = (f"{json.dumps(case)}: {json.dumps(each)}" for case, each in recorded.items())

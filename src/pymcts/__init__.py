@@ -65,4 +65,6 @@ __all__ = [
     "train",
 ]
 
-__getattr__, __dir__ = lazy_names(__name__, {"Agent": "arena", "load_model": "nn", "train": "training"})
+__getattr__, __dir__ = lazy_names(
+    __name__, {"Agent": "arena", "load_model": "nn", "train": "training"}
+)

@@ -70,7 +70,9 @@ def test_embeddings_may_be_nested_and_need_no_detaching():
 
     def recurrent_fn(params, rng_key, action, embedding):
         depth, rest = embedding["pair"].depth + 1, embedding["pair"].rest
-        output = mctx.RecurrentFnOutput(depth.float(), torch.ones(3), torch.zeros(3, 1), torch.zeros(3))
+        output = mctx.RecurrentFnOutput(
+            depth.float(), torch.ones(3), torch.zeros(3, 1), torch.zeros(3)
+        )
         return output, {"pair": pair(depth, [params(rest[0]), None])}
 
     embedding = {"pair": pair(torch.tensor([0, 10, 20]), [layer(torch.ones(3, 2)), None])}

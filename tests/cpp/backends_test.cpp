@@ -3,9 +3,12 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <map>
 #include <stdexcept>
+#include <utility>
 #include <vector>
 
+#include "backends/learned.h"
 #include "backends/state.h"
 #include "fakes.h"
 
@@ -98,136 +101,167 @@ TEST(a_state_callback_needs_no_input_and_no_method_of_its_own) {
 
 // --- A learned model ---
 
-// What a search sees of a model: a state is the handle of a hidden state that the caller keeps.
-struct Latent {
+// The game that Dynamics has learned.
+struct Walk {
   struct State {
-    int handle;
+    int place;
   };
 
-  static Spec spec() { return {1, 2, {1}, std::nullopt, false, true, 0.5}; }
-  static State initial_state() { return {}; }
-  static State next_state(State /*state*/, int /*action*/) { throw GameError("it has no rules"); }
-  static void legal_actions(const State& /*state*/, Actions& out) { out.add_bits(0, 3); }
-  static int player(const State& /*state*/) { return 0; }
-  static bool is_terminal(const State& /*state*/) { return false; }
-  static void rewards(const State& /*state*/, std::span<float> /*out*/) {}
-  static void observe(const State& /*state*/, std::span<float> /*out*/) {}
-};
-
-class LearnedModel final : public Backend {
- public:
-  struct Move {
-    int parent;  // a handle
-    int action;  // -1 asks about the parent itself, which is the root
-  };
-  enum Column : uint8_t { kValue, kReward, kDiscount, kHandle, kColumns };
-
-  LearnedModel()
-      : Backend({.mode = Mode::kBatchesInCaller,
-                 .input = {.shape = {2}, .format = "i", .item_size = sizeof(int)},
-                 .values_per_row = kColumns}) {}
-
-  void prepare(const Search& search, Request& request, std::byte* input) const override {
-    Leaf& leaf = request.leaf;
-    const bool is_root = leaf.path.empty();
-    const void* parent = is_root ? search.root_state() : search.parent_state(leaf);
-    const Move move{static_cast<const Latent::State*>(parent)->handle,
-                    is_root ? -1 : search.last_action(leaf)};
-    std::memcpy(input, &move, sizeof move);
-    leaf.player = 0;
-    search.list_moves(leaf);
-  }
-
-  bool read(const Reply& reply, int row, Request& request) const override {
-    const auto columns = std::get<std::span<const float>>(reply.values).subspan(row * kColumns);
-    const Latent::State state{static_cast<int>(columns[kHandle])};
-    std::memcpy(request.leaf.state.get(), &state, sizeof state);
-    request.leaf.payoff[0] = columns[kReward];
-    request.leaf.discount = columns[kDiscount];
-    return request.read(reply, row);
-  }
-};
-
-// The caller's side of a LearnedModel. Its hidden states are the places of a Walk, below.
-struct Dynamics {
   static int next_place(int place, int action) { return (3 * place + action + 1) % 1009; }
   static float reward_at(int place) { return static_cast<float>(place % 5); }
 
-  Result search(const GamePointer& game, const std::shared_ptr<Search>& search,
-                const SchedulerSettings& scheduling) {
-    const auto task = task_of(search);
-    Caller caller(game, std::make_shared<LearnedModel>(), scheduling, {task});
+  static Spec spec() { return {1, 2, {1}, std::nullopt, false, true, 0.75}; }
+  static State initial_state() { return {}; }
+  static State next_state(State state, int action) { return {next_place(state.place, action)}; }
+  static void legal_actions(const State& /*state*/, Actions& out) { out.add_bits(0, 3); }
+  static int player(const State& /*state*/) { return 0; }
+  static bool is_terminal(const State& /*state*/) { return false; }
+  static void rewards(const State& state, std::span<float> out) { out[0] = reward_at(state.place); }
+  static void observe(const State& state, std::span<float> out) {
+    out[0] = static_cast<float>(state.place);
+  }
+};
+
+// The caller's side of a learned model. Its latent states are the places of a Walk.
+struct Dynamics {
+  void run(const Tasks& tasks, const SchedulerSettings& scheduling) {
+    Caller caller(game, std::make_shared<LearnedBackend>(*game, max_depth), scheduling, tasks);
     caller.evaluate = [&](const Leaf& /*leaf*/, auto input, float* logits, float* values) {
-      LearnedModel::Move move{};
-      std::memcpy(&move, input.data(), sizeof move);
-      const int parent = places.at(move.parent);
-      const int place = move.action < 0 ? parent : next_place(parent, move.action);
-      const auto observation = static_cast<float>(place);
-      fake_net(*game, std::as_bytes(std::span(&observation, 1)), logits, values);
-      values[LearnedModel::kReward] = reward_at(place);
-      values[LearnedModel::kDiscount] = discount_after(move.action);
-      values[LearnedModel::kHandle] = static_cast<float>(places.size());
-      places.push_back(place);
+      LearnedBackend::Header asked{};
+      float seen = 0;
+      std::memcpy(&asked, input.data(), sizeof asked);
+      std::memcpy(&seen, input.data() + sizeof asked, sizeof seen);
+      const int place = asked.action < 0
+                            ? static_cast<int>(seen)
+                            : Walk::next_place(places.at({asked.tree, asked.parent}), asked.action);
+      places[{asked.tree, asked.handle}] = place;
+      seen = static_cast<float>(place);
+      fake_net(*game, std::as_bytes(std::span(&seen, 1)), logits, values);
+      values[LearnedBackend::kReward] = Walk::reward_at(place);
+      values[LearnedBackend::kDiscount] = asked.action == ending_action ? 0 : 0.75F;
     };
     caller.run();
+  }
+
+  Result search(const std::shared_ptr<Search>& search, const SchedulerSettings& scheduling = {}) {
+    const auto task = task_of(search);
+    run({task}, scheduling);
     return result_of(*task);
   }
 
-  float (*discount_after)(int action);
-  std::vector<int> places = {0};  // by handle
-};
-
-// The game that Dynamics has learned perfectly.
-struct Walk : Latent {
-  static Spec spec() { return {1, 2, {1}, std::nullopt, false, true, 0.75}; }
-  static State next_state(State state, int action) {
-    return {Dynamics::next_place(state.handle, action)};
-  }
-  static void rewards(const State& state, std::span<float> out) {
-    out[0] = Dynamics::reward_at(state.handle);
-  }
-  static void observe(const State& state, std::span<float> out) {
-    out[0] = static_cast<float>(state.handle);
-  }
+  GamePointer walk = make_game<Walk>();
+  GamePointer game = std::make_shared<LearnedGame>(walk);
+  size_t max_depth = kEndless;
+  int ending_action = 2;
+  std::map<std::pair<int, int>, int> places;  // by tree and handle
 };
 
 TEST(a_perfect_model_searches_as_its_game_does) {
-  const GamePointer walk = make_game<Walk>(), latent = make_game<Latent>();
   Settings settings;
   settings.simulations = 200;
   settings.leaves = 16;
-  for (const AnyRule& rule : {AnyRule(Puct()), AnyRule(Gumbel())}) {
+  for (const AnyRule& rule : std::vector<AnyRule>{Puct(), Gumbel(), MctxPuct(), MctxGumbel()}) {
     settings.rule = rule;
     for (const bool pipeline : {false, true}) {
       const SchedulerSettings scheduling{.batch_size = 8, .threads = 3, .pipeline = pipeline};
-      const auto real = new_search(walk, settings), imagined = new_search(latent, settings);
-      Dynamics dynamics{[](int /*action*/) { return 0.75F; }};  // Walk's, and not Latent's
-      for (int move = 0; move < 3; ++move) {
-        const auto task = task_of(real);
-        Caller(walk, callback(walk), scheduling, {task}, nullptr).run();
-        const Result result = dynamics.search(latent, imagined, scheduling);
-        expect(are_equal(result, result_of(*task)));
-        real->advance(result.action);
-        imagined->advance(result.action);
-      }
+      Dynamics model;
+      const auto task = task_of(new_search(model.walk, settings, {1, 0}));
+      Caller(model.walk, callback(model.walk), scheduling, {task}, nullptr).run();
+      const Result result = model.search(new_search(model.game, settings, {1, 0}), scheduling);
+      expect(are_equal(result, result_of(*task)));
     }
   }
 }
 
+TEST(a_perfect_model_plays_the_games_that_its_game_does) {
+  PlaySettings settings;
+  settings.search.simulations = 12;
+  settings.search.temperature = 1;
+  settings.max_moves = 10;
+  const SchedulerSettings scheduling{.batch_size = 3, .threads = 2, .pipeline = true};
+  Dynamics model;
+  const auto real = new_episodes(model.walk, settings, 9);
+  const auto imagined = new_episodes(model.game, settings, 9);
+  Caller(model.walk, callback(model.walk), scheduling, {real.begin(), real.end()}, nullptr).run();
+  model.run({imagined.begin(), imagined.end()}, scheduling);
+  for (size_t id = 0; id < real.size(); ++id) {
+    expect(real[id]->episode.actions == imagined[id]->episode.actions);
+    expect(real[id]->episode.search_values == imagined[id]->episode.search_values);
+  }
+}
+
 TEST(a_step_with_a_discount_of_zero_is_worth_only_its_reward) {
-  const GamePointer game = make_game<Latent>();
   Settings settings;
   settings.rule = Gumbel();  // tries both moves
   settings.simulations = 50;
-  const auto search = new_search(game, settings);
-  Dynamics dynamics{[](int action) { return action == 0 ? 0.F : 1.F; }};
-  const Result result = dynamics.search(game, search, {});
-  expect(result.visits[0] > 1 && result.q[0] == Dynamics::reward_at(1));
-  expect(result.q[1] > Dynamics::reward_at(2) + 1);
+  Dynamics model;
+  model.ending_action = 0;
+  const Result result = model.search(new_search(model.game, settings));
+  expect(result.visits[0] > 1 && result.q[0] == Walk::reward_at(1));
+  expect(result.q[1] > Walk::reward_at(2) + 1);
+}
 
-  search->advance(0);
-  expect(std::isfinite(dynamics.search(game, search, {}).value));
-  expect(std::isfinite(search->context().extents[0].width()));
+TEST(a_search_goes_no_deeper_than_its_limit) {
+  Dynamics model;
+  model.max_depth = 2;
+  const Result result = model.search(new_search(model.game, {}));
+  expect(result.stats.simulations == 800 && result.nodes <= 7);
+}
+
+// --- Chance that is sampled ---
+
+// Dice, whose outcomes are any number: the face is the remainder by `faces`.
+class DrawnDice final : public Game {
+ public:
+  explicit DrawnDice(int faces)
+      : Game(Dice::spec(), {}, {.state_size = sizeof(Dice::State), .draws = true}), faces_(faces) {}
+
+  void initial_state(void* out) const override { dice_->initial_state(out); }
+  void next_state(const void* state, int action, void* out) const override {
+    dice_->next_state(state, action % faces_, out);
+  }
+  int draw_outcome(const void* /*state*/, uint64_t seed) const override {
+    return static_cast<int>(seed % kMaxDrawnOutcome);
+  }
+  void observe(const void* state, float* out) const override { dice_->observe(state, out); }
+  uint64_t key(const void* state) const override { return dice_->key(state); }
+
+ private:
+  int raw_arrive(const void* state, float* rewards) const override {
+    return dice_->arrive(state, rewards);
+  }
+  int raw_legal_actions(const void* state, Action* out) const override {
+    return dice_->legal_actions(state, out);
+  }
+  void raw_chance_outcomes(const void* /*state*/, OutcomeSink /*sink*/,
+                           void* /*target*/) const override {}
+  bool raw_rollout(const void* /*state*/, Random& /*random*/, Action* /*scratch*/,
+                   float* /*returns*/) const override {
+    return false;
+  }
+
+  GamePointer dice_ = make_game<Dice>();
+  int faces_;
+};
+
+TEST(drawn_outcomes_merge_and_do_not_depend_on_the_threads) {
+  for (const int faces : {3, 1000}) {
+    const GamePointer game = std::make_shared<DrawnDice>(faces);
+    for (const bool transpositions : {false, true}) {
+      const auto on = [&](int threads) {
+        const SchedulerSettings scheduling{.batch_size = 8, .threads = threads, .pipeline = true};
+        return play(game, callback(game), Puct(), scheduling, transpositions);
+      };
+      expect(on(1) == on(3));
+    }
+    Settings settings;
+    settings.leaves = 8;
+    const auto search = new_search(game, settings);
+    run_search(game, callback(game), search, {.batch_size = 8});
+    search->advance(1);
+    const Node& chance = search->tree()[search->root()];
+    expect(chance.draws && chance.num_edges <= std::min(faces, 60) && chance.num_edges > 1);
+  }
 }
 
 }  // namespace

@@ -110,7 +110,9 @@ def test_the_search_never_sees_the_real_future(source):
     agent = Agent(Player("wide", Uniform(), SearchConfig(300, rule=PUCT(50))), env, seed=0)
     before = pickle.dumps((env.np_random, env.own, np.random.get_state()))
     agent.act(0)
-    assert [each.q for each in agent._mcts.root.children.values()] == pytest.approx([0.5] * 2, abs=0.15)
+    assert [each.q for each in agent._mcts.root.children.values()] == pytest.approx(
+        [0.5] * 2, abs=0.15
+    )
     assert pickle.dumps((env.np_random, env.own, np.random.get_state())) == before
 
 
@@ -170,7 +172,10 @@ def test_pettingzoos_connect_four_is_the_built_in_one():
         first, second = Playthrough.start(theirs), Playthrough.start(ours)
         while second.mover is not None:
             assert (first.mover, first.options()) == (second.mover, second.options())
-            assert theirs.observe(first.state).sum(2).max(1).tolist() == ours.observe(second.state).sum(2).max(1).tolist()
+            assert (
+                theirs.observe(first.state).sum(2).max(1).tolist()
+                == ours.observe(second.state).sum(2).max(1).tolist()
+            )
             action = second.random_action(rng)
             first, second = first.after(action), second.after(action)
         assert (first.mover, first.returns) == (None, second.returns)

@@ -16,7 +16,7 @@ from pymcts.cli.app import main
 from pymcts.nn import Model, ModelSpec, Symmetries, make_evaluator
 from pymcts.nn.dynamics import Support
 from pymcts.training.replay import Samples, Steps
-from pymcts.training.unrolling import Unrolled, n_step_returns
+from pymcts.training.unrolling import Unrolled, centred_returns, n_step_returns
 
 MUZERO = {"algorithm": "muzero", "search.simulations": 4, "optimizer.schedule": "constant"}
 TICTACTOE = make_game("tictactoe")
@@ -31,6 +31,13 @@ def test_returns_flip_with_the_turn_stop_at_the_end_and_bootstrap_at_a_limit():
     assert n_step_returns(Steps.of(STEPS), estimates, 5, 0.5).tolist() == [0, 2, 23, 40]
 
 
+def test_the_level_of_the_values_is_found_at_once_and_then_kept():
+    endless = torch.tensor([[0, -1.0, 1, 1]] * 99 + [[0, -1, 1, 0]])
+    for level in 0, -10, 30:
+        returns = centred_returns(Steps.of(endless), torch.full([100], float(level)), 3, 0.9)
+        torch.testing.assert_close(returns, torch.full([100], -10.0))
+
+
 def test_an_end_absorbs_and_nothing_is_known_past_a_limit():
     rows = torch.tensor([0, 1, 2, 3, 2, 3, 0, 1])
     columns = {name: torch.ones(8, 9) for name in ("observations", "legal", "policies")}
@@ -43,7 +50,8 @@ def test_an_end_absorbs_and_nothing_is_known_past_a_limit():
 
 
 def test_the_best_logits_for_a_number_decode_to_it():
-    support, numbers = Support(20_000), torch.tensor([-700, -1, 0, 0.03, 99.3, 20_000])
+    support, numbers = Support(), torch.tensor([-700, -1, 0, 0.3, 99.3, 2000])
+    support.span(10, 2000)
     logits = torch.zeros(len(numbers), len(support.places), requires_grad=True)
     support.loss(logits, numbers).sum().backward()
     two_hot = (logits.softmax(1) - logits.grad).detach().clamp(min=0)
@@ -57,7 +65,9 @@ def test_the_replay_has_each_step_and_symmetries_turn_its_action(tmp_path):
     for batch in (stored, stored.turned(Symmetries.of(TICTACTOE), torch.full([stored.size], 5))):
         steps, stones = Steps.of(batch.steps), batch.observations[:, :2].sum(1).flatten(1)
         going_on = steps.has_next.bool()
-        assert torch.equal((stones.roll(-1, 0) - stones).argmax(1)[going_on], steps.action[going_on].long())
+        assert torch.equal(
+            (stones.roll(-1, 0) - stones).argmax(1)[going_on], steps.action[going_on].long()
+        )
     assert torch.equal(steps.turn, -steps.has_next)
     assert (~going_on).sum() == 6
     assert steps.reward[going_on].abs().sum() == 0 < steps.reward[~going_on].sum()
@@ -65,8 +75,11 @@ def test_the_replay_has_each_step_and_symmetries_turn_its_action(tmp_path):
 
 def imagining(game, seed=0):
     torch.manual_seed(seed)
-    spec = ModelSpec.of(game, "any", net={"blocks": 1, "channels": 4, "hidden": 8}, algorithm="muzero", discount=0.9)
+    spec = ModelSpec.of(
+        game, "any", net={"blocks": 1, "channels": 4, "hidden": 8}, algorithm="muzero", discount=0.9
+    )
     model = Model(spec)
+    model.net.support.span(1, 50)
     for weight in model.parameters():
         weight.data.normal_(std=0.3)
     return model
@@ -137,7 +150,9 @@ def test_a_resumed_run_equals_an_unbroken_one(game, tmp_path):
 @pytest.mark.slow
 def test_a_killed_run_in_processes_resumes_to_the_same_weights(tmp_path):
     given = 12, MUZERO | {"threads": 2, "optimizer.steps": 30}, "gymnasium:CartPole-v1"
-    with subprocess.Popen(command(tmp_path / "killed", *given), stdout=subprocess.DEVNULL) as process:
+    with subprocess.Popen(
+        command(tmp_path / "killed", *given), stdout=subprocess.DEVNULL
+    ) as process:
         while not (tmp_path / "killed/checkpoints/000003.safetensors").exists():
             assert process.poll() is None
             time.sleep(0.01)
@@ -171,7 +186,12 @@ class Door(gym.Env):
 
 def test_it_learns_an_environment_that_cannot_be_copied_and_acts_in_the_users_loop(tmp_path):
     env = Door()
-    settings = MUZERO | {"threads": 2, "net.hidden": 32, "self_play.games": 16, "optimizer.steps": 40}
+    settings = MUZERO | {
+        "threads": 2,
+        "net.hidden": 32,
+        "self_play.games": 16,
+        "optimizer.steps": 40,
+    }
     run(tmp_path, 6, settings | {"optimizer.rate": 0.01}, env)
     agent, total = pymcts.Agent(tmp_path, env), 0
     for seed in range(10):
@@ -205,7 +225,9 @@ def test_its_model_is_a_player_like_any_other(tmp_path, capsys):
         ({}, {"game": "openspiel:pig(players=3)"}, "a game for one, or a zero-sum game for two"),
     ],
 )
-def test_what_it_cannot_do_is_refused_before_anything_is_written(settings, options, words, tmp_path):
+def test_what_it_cannot_do_is_refused_before_anything_is_written(
+    settings, options, words, tmp_path
+):
     with pytest.raises(ValueError, match=words):
         run(tmp_path / "run", 1, MUZERO | settings, **options)
     assert not (tmp_path / "run").exists()
@@ -218,7 +240,13 @@ def test_a_run_cannot_change_its_algorithm(tmp_path):
 
 
 def test_a_large_picture_is_halved():
-    spec = ModelSpec(game="any", observation_shape=[3, 70, 41], num_actions=4, algorithm="muzero", net={"channels": 4})
+    spec = ModelSpec(
+        game="any",
+        observation_shape=[3, 70, 41],
+        num_actions=4,
+        algorithm="muzero",
+        net={"channels": 4},
+    )
     model = Model(spec)
     assert model.net.latent_shape == (4, 18, 11)
     assert make_evaluator(None, model, TICTACTOE)(np.zeros((2, 3, 70, 41)))[0].shape == (2, 4)

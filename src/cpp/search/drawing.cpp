@@ -39,7 +39,7 @@ int Search::draw(Leaf& leaf, Index index) {
   int edge_index = tree_.find_move(node, outcome);
   if (edge_index < 0 || edge_index >= node.num_edges) {
     game_->next_state(tree_.state(index), outcome, leaf.state.get());
-    edge_index = find_outcome(node, leaf);
+    edge_index = find_outcome(index, leaf);
   }
   if (edge_index < 0) {
     edge_index = tree_.add_outcome(node, outcome);
@@ -49,8 +49,8 @@ int Search::draw(Leaf& leaf, Index index) {
   return edge_index;
 }
 
-// The edge whose child is the leaf's position with the same rewards, or -1.
-int Search::find_outcome(const Node& node, Leaf& leaf) const {
+// The edge that leads to the leaf's position with the same rewards, or -1.
+int Search::find_outcome(Index index, Leaf& leaf) const {
   const Game& game = *game_;
   const void* state = leaf.state.get();
   const uint64_t key = game.key(state);
@@ -58,10 +58,13 @@ int Search::find_outcome(const Node& node, Leaf& leaf) const {
   const bool is_paid = player == kTerminal || game.spec.step_rewards;
   const auto paid = std::span(leaf.payoff).first(game.spec.num_players);
 
+  const Node& node = tree_[index];
   const auto is_same = [&](const Edge& edge) {
-    if (edge.child == kNone) return false;
-    const void* other = tree_.state(edge.child);
-    if (!game.has_same_key(other, state) || game.key(other) != key) return false;
+    const void* other = edge.child == kNone ? leaf.next_state.get() : tree_.state(edge.child);
+    if (edge.child == kNone) {  // It is pending, so its state is in another leaf.
+      game.next_state(tree_.state(index), tree_.action(node, edge.move), leaf.next_state.get());
+    }
+    if (game.key(other) != key || !game.has_same_key(other, state)) return false;
     // The node's own payoff will not do, since a proof or an evaluation may have gone into it.
     std::array<float, kMaxPlayers> rewards{};
     return game.arrive(other, rewards.data()) == player &&
@@ -75,7 +78,7 @@ int Search::find_outcome(const Node& node, Leaf& leaf) const {
 // The root's child that this outcome leads to, or kNone.
 Index Search::find_drawn_root(int outcome) {
   game_->next_state(root_state(), outcome, scratch_.state.get());
-  const int edge_index = find_outcome(tree_[root()], scratch_);
+  const int edge_index = find_outcome(root(), scratch_);
   return edge_index < 0 ? kNone : tree_.edges(tree_[root()])[edge_index].child;
 }
 

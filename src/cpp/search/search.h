@@ -141,7 +141,7 @@ class Search {
 
   // With chance that is sampled, in drawing.cpp.
   int draw(Leaf& leaf, Index index);
-  int find_outcome(const Node& node, Leaf& leaf) const;
+  int find_outcome(Index index, Leaf& leaf) const;
   Index find_drawn_root(int outcome);
 
   Descent hand_out(Leaf& leaf);

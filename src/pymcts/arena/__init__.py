@@ -17,7 +17,7 @@ from pymcts.arena.tournament import Standing, Tournament, round_robin
 # The inside interface: for the other packages of pymcts, and not public.
 from pymcts.arena.live import CUT_OFF_WARNING, is_forfeit, move_without_search
 from pymcts.arena.match import opening_scores
-from pymcts.arena.players import default_player, game_for, names_code
+from pymcts.arena.players import default_player, game_for, may_rescale, names_code
 from pymcts.arena.playthrough import Playthrough, default_opening_moves, draw_opening
 from pymcts.arena.ratings import elo, score_interval
 from pymcts.arena.referee import MOST_MOVES, games_per_opening

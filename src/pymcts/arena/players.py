@@ -10,7 +10,7 @@ from pymcts import _core
 from pymcts._support.code import load_callable
 from pymcts._support.files import BUNDLED
 from pymcts.errors import FileError
-from pymcts.games import Game, NativeGame, State, as_seen_by, spec_of
+from pymcts.games import Environment, Game, NativeGame, State, as_seen_by, spec_of
 from pymcts.search import (
     PUCT,
     RULES,
@@ -20,12 +20,13 @@ from pymcts.search import (
     Rollout,
     SearchConfig,
     core_rule,
+    is_learned,
 )
 
 _PLAYOUTS = 1000
 _MODEL_SIMULATIONS = 400
 # An environment's episodes are long, and a learned model's errors add up along a deep line.
-_SHORT_SEARCH = SearchConfig(16, rule=Gumbel())
+_FEW_SIMULATIONS = 16
 _SEARCH_OPTIONS = "rule", "c", "transpositions"
 _MODEL_OPTIONS = "net", *_SEARCH_OPTIONS, "runtime", "device"
 _BEFORE_OPTION = re.compile(r",\s*(?=\w+=)")
@@ -99,7 +100,17 @@ def make_player(spec: str, game: Game, *, device: str | None = None) -> Player:
     player = Player(spec, _load_evaluator(parts.name, parts.options, game, device), config)
     if trained_discount(player) is None or "c" in parts.options:
         return player
-    return replace(player, config=parts.applied_to(_SHORT_SEARCH))
+    rule = Gumbel(rescale=may_rescale(game, is_learned(player.evaluator)))
+    return replace(player, config=parts.applied_to(SearchConfig(_FEW_SIMULATIONS, rule=rule)))
+
+
+def may_rescale(game: Game, is_imagined: bool) -> bool:
+    """Whether Gumbel may stretch an environment's Q values.
+
+    From a few samples of chance, that would favour the move that is most often best over the one
+    that is best on average. A learned model predicts averages, and does not sample.
+    """
+    return is_imagined or not (isinstance(game, Environment) and game.is_random)
 
 
 def trained_discount(player: Player) -> float | None:

@@ -7,7 +7,16 @@ from dataclasses import dataclass, field
 from typing import Any, Self, TypeAlias, TypeVar
 
 from pymcts.errors import GameError
-from pymcts.games import CHANCE, Game, State, drawn_outcome, read_actions, read_outcomes, read_rewards, samples_chance
+from pymcts.games import (
+    CHANCE,
+    Game,
+    State,
+    drawn_outcome,
+    read_actions,
+    read_outcomes,
+    read_rewards,
+    samples_chance,
+)
 
 _ACTIONS_SHOWN = 1000
 _OPENING_ATTEMPTS = 200

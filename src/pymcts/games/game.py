@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pymcts._support.arguments import whole
+from pymcts._support.dice import new_generator
 from pymcts.errors import GameError
 from pymcts.games.answers import MAX_DRAWN_OUTCOME, read_cells, read_drawn
 from pymcts.games.grid import ActionCells, GridSpec, draw_grid
@@ -147,6 +148,8 @@ class Environment(Game):
     name: str
     time_limit: int | None
     """In steps."""
+    is_random: bool
+    """Whether its steps have been seen to draw random numbers."""
     why_unsearchable: str | None = None
     """Set if it can only step forward."""
     is_single = False
@@ -197,7 +200,7 @@ def samples_chance(game: Game) -> bool:
 
 
 def drawn_outcome(game: Game, state: State, seed: int) -> int:
-    return read_drawn(game.sample_outcome(state, np.random.default_rng(seed)))
+    return read_drawn(game.sample_outcome(state, new_generator(seed)))
 
 
 def _has_own(game: Game, method: str) -> bool:

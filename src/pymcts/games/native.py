@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from pymcts import _core
 from pymcts._support.arguments import whole
+from pymcts._support.dice import new_generator
 from pymcts.errors import GameError
 from pymcts.games.game import (
     CHANCE,
@@ -143,13 +144,15 @@ def core_game(game: Game) -> _core.Game:
     if not isinstance(game, Game):
         raise TypeError(f"game must be an instance of pymcts.Game, not {game!r}{_hint(game)}")
     spec = _read_spec(game)
-    _core.PythonGame(game, spec, [], None, False)  # checks the spec, which the game's symmetries may read
+    _core.PythonGame(
+        game, spec, [], None, False
+    )  # checks the spec, which the game's symmetries may read
     listed = game.symmetries
     if not isinstance(listed, Sequence) or not all(isinstance(s, Symmetry) for s in listed):
         raise GameError("symmetries must be a sequence of pymcts.Symmetry")
     orders = [(s.observation.tolist(), s.actions.tolist()) for s in listed]
-    new_generator = np.random.default_rng if samples_chance(game) else None
-    return _core.PythonGame(game, spec, orders, new_generator, isinstance(game, Environment))
+    dice = new_generator if samples_chance(game) else None
+    return _core.PythonGame(game, spec, orders, dice, isinstance(game, Environment))
 
 
 def core_root(game: Game, state: State) -> Any:

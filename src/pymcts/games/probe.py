@@ -7,6 +7,7 @@ from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
+from pymcts._support.dice import new_generator
 from pymcts.errors import GameError
 from pymcts.games.answers import (
     read_action_cells,
@@ -81,7 +82,7 @@ class Probe:
         return View(False, rewards, player, self._actions(state), observe=self._observation(state))
 
     def draw(self, state: State, seed: int) -> int:
-        given = self.call("sample_outcome", state, np.random.default_rng(seed))
+        given = self.call("sample_outcome", state, new_generator(seed))
         return self._read(read_drawn, given)
 
     def key(self, state: State) -> Hashable | None:

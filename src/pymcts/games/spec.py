@@ -8,7 +8,8 @@ from typing import Literal, TypeAlias
 from pymcts._core import BUILTIN
 
 Kind: TypeAlias = Literal[
-"builtin", "openspiel", "gymnasium", "pettingzoo", "python", "source", "library"]
+    "builtin", "openspiel", "gymnasium", "pettingzoo", "python", "source", "library"
+]
 
 MAX_SPEC_LENGTH = 4096
 ENVIRONMENTS: dict[Kind, str] = {"gymnasium": "CartPole-v1", "pettingzoo": "connect_four_v3"}

@@ -22,7 +22,7 @@ from pymcts.nn.devices import (
     seeded,
     send,
 )
-from pymcts.nn.dynamics import LARGEST_RETURN, LearnedModel
+from pymcts.nn.dynamics import LearnedModel
 from pymcts.nn.growth import can_grow, grow
 from pymcts.nn.model import Algorithm, ExtraPlanes, Model, ModelSpec, make_net, tensor_pair
 from pymcts.nn.networks import NetConfig, value_layer

@@ -11,10 +11,9 @@ from torch import Tensor, nn
 
 from pymcts.nn.networks import NetConfig, Residual, Sizes
 
-BINS = 61
+BINS = 41
 TURNS = 3
 """After a step the other seat moves, or the game has ended, or the same seat moves: -1, 0 or 1."""
-LARGEST_RETURN = 20_000.0
 
 _FEWEST_CELLS = 17  # A smaller board is faster as a vector.
 _LONGEST_SIDE = 19  # A picture is halved until it is no larger.
@@ -27,20 +26,32 @@ class Support(nn.Module):
     """
 
     places: Tensor
+    unit: Tensor
 
-    def __init__(self, largest: float) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self._end = math.log1p(largest)
-        self.register_buffer("places", torch.linspace(-self._end, self._end, BINS))
+        self.register_buffer("places", torch.linspace(-1, 1, BINS))
+        self.register_buffer("unit", torch.ones(()))
+
+    def span(self, unit: float, largest: float) -> None:
+        """Makes the bins about equal within `unit` of 0, and reach from -largest to largest."""
+        self.unit.fill_(unit)
+        self.places.copy_(torch.linspace(-1, 1, BINS) * (math.sqrt(largest / unit + 1) - 1))
+
+    @property
+    def largest(self) -> float:
+        return float(self._unsquashed(self.places[-1]))
 
     def forward(self, logits: Tensor) -> Tensor:
-        mean = logits.softmax(-1) @ self.places
-        return mean.abs().expm1().copysign(mean)
+        return self._unsquashed(logits.softmax(-1) @ self.places)
+
+    def _unsquashed(self, place: Tensor) -> Tensor:
+        return place * (place.abs() + 2) * self.unit
 
     def loss(self, logits: Tensor, targets: Tensor) -> Tensor:
         """For each target."""
-        squashed = targets.abs().log1p().copysign(targets).clamp(-self._end, self._end)
-        place = ((squashed / self._end + 1) * (BINS - 1) / 2).unsqueeze(-1)
+        squashed = ((targets.abs() / self.unit + 1).sqrt() - 1).copysign(targets)
+        place = (((squashed / self.places[-1]).clamp(-1, 1) + 1) * (BINS // 2)).unsqueeze(-1)
         below = place.floor().clamp(max=BINS - 2)
         both = logits.log_softmax(-1).gather(-1, torch.cat([below, below + 1], -1).long())
         return -torch.lerp(both[..., :1], both[..., 1:], place - below).squeeze(-1)
@@ -52,7 +63,7 @@ class LearnedModel(nn.Module):
     def __init__(self, config: NetConfig, sizes: Sizes) -> None:
         super().__init__()
         self.actions = sizes.actions
-        self.support = Support(max(map(abs, sizes.value_range or [LARGEST_RETURN])))
+        self.support = Support()
         is_board = len(sizes.inputs) == 3 and math.prod(sizes.inputs[1:]) >= _FEWEST_CELLS
         layers = _Planes(config, sizes) if is_board else _Vectors(config, sizes)
         self.latent_shape = layers.shape

@@ -21,7 +21,14 @@ from pymcts.search.evaluators import (
     as_evaluator,
 )
 from pymcts.search.jobs import MAX_GAMES
-from pymcts.search.learned import Latents, LearnedEvaluator, Requests, is_learned, require_one_value
+from pymcts.search.learned import (
+    COLUMNS,
+    Latents,
+    LearnedEvaluator,
+    Requests,
+    is_learned,
+    require_one_value,
+)
 from pymcts.search.play import audit_trial
 from pymcts.search.replies import check_priors, numbers, one_value, split_reply
 from pymcts.search.results import warn_if_cut_off

@@ -16,7 +16,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pymcts import _core
-from pymcts.games import Game, State, core_game, core_root, require_observe, require_searchable, user_state, value_size
+from pymcts.games import (
+    Game,
+    State,
+    core_game,
+    core_root,
+    require_observe,
+    require_searchable,
+    user_state,
+    value_size,
+)
 from pymcts.search.audit import BatchAudit
 from pymcts.search.config import SearchConfig
 from pymcts.search.evaluators import (

@@ -16,7 +16,9 @@ from pymcts.search.display import Move, MoveTable, assessment
 class Lease:
     """The right to read a tree. It ends when the tree's nodes are dropped or numbered anew."""
 
-    def __init__(self, game: Game, tree: _core.Search, exclusive: _core.Exclusive, is_learned: bool) -> None:
+    def __init__(
+        self, game: Game, tree: _core.Search, exclusive: _core.Exclusive, is_learned: bool
+    ) -> None:
         self.game, self.is_learned = game, is_learned
         self._tree: _core.Search | None = tree
         self._exclusive = exclusive

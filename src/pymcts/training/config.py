@@ -26,7 +26,13 @@ from pymcts.search import (
     SearchConfig,
     available_cores,
 )
-from pymcts.training.recipes import default_recipe, device_recipe, is_default_recipe, is_general_environment, read_source
+from pymcts.training.recipes import (
+    default_recipe,
+    device_recipe,
+    is_default_recipe,
+    is_general_environment,
+    read_source,
+)
 
 Count = Annotated[int, Field(ge=1, lt=2**31)]
 Games = Annotated[int, Field(ge=1, le=MAX_GAMES)]
@@ -88,7 +94,7 @@ class OptimizerConfig(Settings):
 
 
 class MuZeroConfig(Settings):
-    unroll: int = Field(default=5, ge=1, le=64)
+    unroll: int = Field(default=3, ge=1, le=64)
     steps: int = Field(default=10, ge=1, le=1000)
     consistency: float = Field(default=1.0, ge=0, le=1000)
     reanalyse: bool = True

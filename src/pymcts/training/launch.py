@@ -35,7 +35,7 @@ from pymcts.training.own_loss import Loss
 from pymcts.training.own_net import check_net, try_loss, try_net
 from pymcts.training.replay import pack_episodes, window_capacity
 from pymcts.training.trainer import Status, Trainer
-from pymcts.training.unrolling import UnrollingLearner
+from pymcts.training.unrolling import UnrollingLearner, calibrate_support
 from pymcts.training.value_units import calibrate
 from pymcts.training.warm_start import WarmStart, load_origin, warm_start
 from pymcts.training.workers import (
@@ -181,6 +181,7 @@ def new_learner(
     augment = config.symmetry.mode in ("augment", "add") and symmetries.count > 1
     augmentation, device = symmetries if augment else None, torch.device(setup.device)
     if setup.imagines:
+        calibrate_support(model, game, config.play.max_moves)
         return UnrollingLearner(model, config.optimizer.name, augmentation, device, config.muzero)
     if config.runtime == "native":
         make_evaluator("native", model, game)  # Refuses a net that it does not cover.

@@ -4,19 +4,25 @@ import logging
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from pymcts.nn import LARGEST_RETURN, LearnedModel, Model, Symmetries, send
+from pymcts.games import Game
+from pymcts.nn import LearnedModel, Model, Symmetries, send
 from pymcts.runs import Row
+from pymcts.search import QuietPlay, SearchConfig, self_play
 from pymcts.training.config import MuZeroConfig, OptimizerConfig
 from pymcts.training.learner import Forward, Learner, as_prediction
 from pymcts.training.replay import PackedSamples, Samples, Steps
+from pymcts.training.value_units import RANDOM_GAMES
 
 log = logging.getLogger("pymcts")
 
 _REANALYSED_AT_ONCE = 4096
+_RANDOM_MOVES = 200
+_LEAST_FORGETTING = 0.05  # Without a discount or an end, the level would have no bound.
 
 
 class Unrolled(NamedTuple):
@@ -67,6 +73,32 @@ def n_step_returns(steps: Steps, estimates: Tensor, count: int, discount: float)
     return returns
 
 
+def centred_returns(steps: Steps, estimates: Tensor, count: int, discount: float) -> Tensor:
+    """As `n_step_returns`, with the estimates all shifted so that on average they are right.
+
+    Bootstrapping alone takes dozens of iterations to find their level. Until then a deeper line
+    looks better or worse only for being deeper, and the search says nothing about the moves.
+    """
+    returns = n_step_returns(steps, estimates, count, discount)
+    unpaid = steps._replace(reward=torch.zeros_like(estimates))
+    share = n_step_returns(unpaid, torch.ones_like(estimates), count, discount)
+    shift = (returns - estimates).mean() / (1 - share.mean()).clamp(min=_LEAST_FORGETTING)
+    return returns + share * shift
+
+
+def calibrate_support(model: Model, game: Game, max_moves: int) -> None:
+    """Fits the bins to the game's range, or else to the rewards of some random games."""
+    assert isinstance(model.net, LearnedModel)
+    if game.value_range:
+        largest = max(map(abs, game.value_range))
+        return model.net.support.span(largest, largest)
+    play = QuietPlay(max_moves=min(max_moves, _RANDOM_MOVES))
+    episodes = self_play(game, model, SearchConfig(0), games=RANDOM_GAMES, play=play, seed=0)
+    unit = max(float(np.abs(episode.rewards).max()) for episode in episodes) or 1.0
+    horizon = min(1 / max(1 - game.discount, 1e-9), max_moves) if game.step_rewards else 5
+    return model.net.support.span(unit, 2 * unit * horizon)
+
+
 class UnrollingLearner(Learner):
     def __init__(
         self,
@@ -92,7 +124,7 @@ class UnrollingLearner(Learner):
         if self._config.reanalyse:
             estimates = torch.where(steps.has_next > 0, self._reanalysed(window), estimates)
         discount = self.model.spec.discount or 1.0
-        returns = n_step_returns(steps, estimates, self._config.steps, discount)
+        returns = centred_returns(steps, estimates, self._config.steps, discount)
         self._warn_of_size(torch.cat([returns, steps.reward]))
         window = window._replace(values=returns.unsqueeze(1))
         return super().learn(window, window.last(fresh.size), config, used, advance)
@@ -101,15 +133,21 @@ class UnrollingLearner(Learner):
     def _reanalysed(self, window: PackedSamples) -> Tensor:
         """The value of each position by the newest net, rather than by the one that played it."""
         rows = min(window.rows_per_block, _REANALYSED_AT_ONCE)
-        blocks = (window.observations.rows(slice(at, at + rows)) for at in range(0, window.size, rows))
+        blocks = (
+            window.observations.rows(slice(at, at + rows)) for at in range(0, window.size, rows)
+        )
         values = [self._net(send(block.unpacked(), self.device))[1][:, 0] for block in blocks]
         return torch.cat(values).cpu()
 
     def _warn_of_size(self, targets: Tensor) -> None:
-        largest = float(targets.abs().max())
-        if not (self.model.spec.value_range or self._has_warned_of_units or largest < 0.9 * LARGEST_RETURN):
+        assert isinstance(net := self.model.net, LearnedModel)
+        if not self._has_warned_of_units and targets.abs().max() > 1.5 * net.support.largest:
             self._has_warned_of_units = True
-            log.warning("MuZero cannot predict returns beyond %g; scale the rewards down", LARGEST_RETURN)
+            log.warning(
+                "this model cannot predict returns beyond %.3g, a limit that was set from random "
+                "play; scale the rare large rewards down",
+                net.support.largest,
+            )
 
     def _forward(self, model: Model, batch: Samples) -> Forward:
         assert isinstance(net := model.net, LearnedModel)
@@ -133,7 +171,9 @@ class UnrollingLearner(Learner):
         terms = {
             "policy": mean(policy, target.is_real),
             "value": mean(net.support.loss(values, target.values.flatten()), target.is_known),
-            "reward": mean(net.support.loss(rewards, target.rewards.flatten()), target.is_known[:-1]),
+            "reward": mean(
+                net.support.loss(rewards, target.rewards.flatten()), target.is_known[:-1]
+            ),
             "turn": mean(turn, target.is_known[:-1]),
         }
         if self._config.consistency:
@@ -141,7 +181,9 @@ class UnrollingLearner(Learner):
             distance = _distance(net, torch.cat(latents[1:]), later.flatten(0, 1))
             terms["consistency"] = self._config.consistency * mean(distance, target.is_real[1:])
         with torch.no_grad():
-            prediction = as_prediction([logits[: first.size]], net.support(values[: first.size]), first)
+            prediction = as_prediction(
+                [logits[: first.size]], net.support(values[: first.size]), first
+            )
         return Forward(prediction, first, {f"loss_{name}": term for name, term in terms.items()})
 
 

@@ -3,9 +3,20 @@
 docs/learned-models.md lists what differs from mctx. B is the number of roots, and A of actions.
 """
 
-from pymcts.compat.mctx.policies import (gumbel_muzero_policy, muzero_policy, qtransform_by_min_max,
-    qtransform_by_parent_and_siblings, qtransform_completed_by_mix_value)
-from pymcts.compat.mctx.records import PolicyOutput, RecurrentFnOutput, RootFnOutput, SearchSummary, Tree
+from pymcts.compat.mctx.policies import (
+    gumbel_muzero_policy,
+    muzero_policy,
+    qtransform_by_min_max,
+    qtransform_by_parent_and_siblings,
+    qtransform_completed_by_mix_value,
+)
+from pymcts.compat.mctx.records import (
+    PolicyOutput,
+    RecurrentFnOutput,
+    RootFnOutput,
+    SearchSummary,
+    Tree,
+)
 
 __all__ = [
     "PolicyOutput",
@@ -19,4 +30,3 @@ __all__ = [
     "qtransform_by_parent_and_siblings",
     "qtransform_completed_by_mix_value",
 ]
-

@@ -43,7 +43,11 @@ class Embeddings:
                     f"has the shape {list(array.shape)}"
                 )
             shape = roots, handles + 1, *array.shape[1:]
-            table = array.new_empty(shape) if hasattr(array, "new_empty") else np.empty(shape, array.dtype)
+            table = (
+                array.new_empty(shape)
+                if hasattr(array, "new_empty")
+                else np.empty(shape, array.dtype)
+            )
             table[:, 0] = array
             return table
 
@@ -66,7 +70,9 @@ class Embeddings:
         try:
             _map(store, self._tables, embedding)
         except (TypeError, ValueError, KeyError, AttributeError) as error:
-            raise EvaluatorError(f"recurrent_fn's embedding is unlike the root's: {error}") from error
+            raise EvaluatorError(
+                f"recurrent_fn's embedding is unlike the root's: {error}"
+            ) from error
 
     def _rows(self, trees: NDArray[Any], handles: NDArray[Any]) -> NDArray[np.int64]:
         rows: NDArray[np.int64] = trees.astype(np.int64) * (self.spare_handle + 1) + handles

@@ -113,7 +113,9 @@ class Model(LearnedEvaluator):
             embedding = self._embeddings.read(trees, parents)
             reply = self._recurrent_fn(self._params, self._key, action, embedding)
             if not (isinstance(reply, tuple | list) and len(reply) == 2):
-                raise EvaluatorError("recurrent_fn must return a RecurrentFnOutput and an embedding")
+                raise EvaluatorError(
+                    "recurrent_fn must return a RecurrentFnOutput and an embedding"
+                )
             self._embeddings.write(trees, handles, reply[1])
         output, count = reply[0], len(trees)
         logits = floats("recurrent_fn's prior_logits", output.prior_logits, (count, self._actions))

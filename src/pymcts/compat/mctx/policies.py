@@ -15,12 +15,16 @@ from pymcts.compat.mctx.records import PolicyOutput, RecurrentFn, RootFnOutput, 
 # --- The Q transforms. Each gives [B, A]. Set their options with functools.partial.
 
 
-def qtransform_by_min_max(tree: Tree, node_index: int, *, min_value: float, max_value: float) -> Array:
+def qtransform_by_min_max(
+    tree: Tree, node_index: int, *, min_value: float, max_value: float
+) -> Array:
     """Scales Q from those bounds to 0 .. 1. An unvisited action gets 0."""
     return _apply(tree, node_index, _transform(0, min_value=min_value, max_value=max_value))
 
 
-def qtransform_by_parent_and_siblings(tree: Tree, node_index: int, *, epsilon: float = 1e-8) -> Array:
+def qtransform_by_parent_and_siblings(
+    tree: Tree, node_index: int, *, epsilon: float = 1e-8
+) -> Array:
     """Likewise, with the node's value and its visited actions' Q as the bounds."""
     return _apply(tree, node_index, _transform(1, epsilon=epsilon))
 

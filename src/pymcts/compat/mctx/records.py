@@ -57,5 +57,3 @@ class PolicyOutput(_Record):
     action: Array  # [B]
     action_weights: Array  # [B, A]: the target for the policy
     search_tree: Tree
-
-

@@ -1,7 +1,10 @@
 """Runs a MuZero model for the search. Its latent states stay in one tensor on its device."""
 
+from typing import Any
+
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from pymcts.nn.devices import send, usable_device
@@ -9,7 +12,7 @@ from pymcts.nn.dynamics import LearnedModel
 from pymcts.nn.model import Model
 from pymcts.nn.runtimes.base import ModuleEvaluator, Reply, to_rows
 from pymcts.nn.runtimes.copying import copy_module
-from pymcts.search import Latents, LearnedEvaluator, NewReply, Observations, Requests
+from pymcts.search import COLUMNS, Latents, LearnedEvaluator, NewReply, Observations, Requests
 
 
 class MuZeroEvaluator(ModuleEvaluator, LearnedEvaluator):
@@ -23,7 +26,7 @@ class MuZeroEvaluator(ModuleEvaluator, LearnedEvaluator):
         assert isinstance(net := copy_module(model.net), LearnedModel)
         self._net, self._shape = net.to(self._device).eval(), model.spec.observation_shape
         # The expected discount of a step, from the probabilities of its turn.
-        self._discounts = send(torch.tensor([-1, 0, 1]) * (model.spec.discount or 1.0), self._device)
+        self._discounts = np.array([-1, 0, 1], np.float32) * (model.spec.discount or 1)
         self.latent_bytes = 4 * int(np.prod(net.latent_shape))
 
     def _evaluate(self, observations: Observations) -> Reply:
@@ -44,34 +47,45 @@ class MuZeroEvaluator(ModuleEvaluator, LearnedEvaluator):
         """Self-play keeps its searches in step, so a batch seldom mixes roots with other leaves."""
         net, roots = self._net, np.flatnonzero(requests.actions < 0)
         table.make_room(requests)
-        trees, handles, parents, actions = self._sent(np.stack(requests[:4]).clip(0)).long()
-        latents = table.states[trees, parents]
-        rewards = discounts = latents.new_zeros(len(latents))
+        places = table.places(requests.trees, np.stack([requests.parents, requests.handles]))
+        parents, children, actions = self._sent(np.vstack([places, requests.actions.clip(0)]))
+        latents = table.rows.index_select(0, parents)
+        columns = np.zeros((len(latents), COLUMNS), np.float32)
         if len(roots) < len(latents):
             latents, features = net.step(latents, actions)
-            reward_logits, turn_logits = net.judge(features)
-            rewards, discounts = net.support(reward_logits), turn_logits.softmax(1) @ self._discounts
+            rewards, turns = net.judge(features)
+            columns[:, 1] = to_rows(net.support(rewards))
+            columns[:, 2] = to_rows(turns.softmax(1)) @ self._discounts
         if len(roots):
             seen = self._sent(requests.observations[roots]).view(-1, *self._shape)
             latents[self._sent(roots)] = net.represent(seen)
-        table.states[trees, handles] = latents
+        table.rows.index_copy_(0, children, latents)
         logits, values = net.predict(latents)
-        columns = torch.stack([net.support(values), rewards, discounts], 1)
-        return NewReply(to_rows(logits.contiguous()), to_rows(columns))
+        columns[:, 0] = to_rows(net.support(values))
+        return NewReply(to_rows(logits), columns)
 
-    def _sent(self, array: np.ndarray) -> Tensor:
+    def _sent(self, array: NDArray[Any]) -> Tensor:
         return send(torch.from_numpy(array), self._device)
 
 
 class _Table:
+    """A row for each handle of each tree."""
+
     def __init__(self, shape: tuple[int, ...], device: torch.device) -> None:
-        self.states = torch.zeros(0, 0, *shape, device=device)
-        """[trees, handles, *shape]"""
+        self.rows = torch.zeros(0, *shape, device=device)
+        self._trees = self._handles = 0
+
+    def places(self, trees: NDArray[Any], handles: NDArray[Any]) -> NDArray[np.int64]:
+        places: NDArray[np.int64] = trees.astype(np.int64) * self._handles + handles
+        return places
 
     def make_room(self, requests: Requests) -> None:
-        old = self.states
         trees, handles = int(requests.trees.max()) + 1, int(requests.handles.max()) + 1
-        if trees > old.shape[0] or handles > old.shape[1]:
-            handles = old.shape[1] if handles <= old.shape[1] else 2 * handles
-            self.states = old.new_zeros(max(trees, len(old)), handles, *old.shape[2:])
-            self.states[: old.shape[0], : old.shape[1]] = old
+        if trees <= self._trees and handles <= self._handles:
+            return
+        trees = max(trees, self._trees)
+        handles = self._handles if handles <= self._handles else 2 * handles
+        shape = self.rows.shape[1:]
+        grown = self.rows.new_zeros(trees, handles, *shape)
+        grown[: self._trees, : self._handles] = self.rows.view(self._trees, self._handles, *shape)
+        self.rows, self._trees, self._handles = grown.flatten(0, 1), trees, handles

@@ -1,6 +1,6 @@
 """Bundled configurations: a default for each built-in game, and two published systems'.
 
-Those in devices/ are laid over a default when self-play runs on an accelerator.
+Those in overlays/ are laid over a default: on an accelerator, or for MuZero in a game for two.
 """
 
 import math
@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from pymcts._support.settings import Table, merge, read_toml
-from pymcts.arena import Playthrough
+from pymcts.arena import Playthrough, may_rescale
 from pymcts.errors import FileError
 from pymcts.games import BUILTIN, CHANCE, Environment, Game
 
@@ -25,16 +25,18 @@ _FEWEST_GAMES = 64
 
 def default_recipe(game: Game, name: str, algorithm: object = None) -> Table:
     if algorithm == "muzero":
-        return read_toml(RECIPES["muzero"])
+        duel = _overlay("muzero_duel") if game.num_players == 2 else {}
+        return merge(read_toml(RECIPES["muzero"]), duel)
+    if is_general_environment(game):
+        rule = {"search.rule.rescale": may_rescale(game, is_imagined=False)}
+        return merge(read_toml(RECIPES["environment"]), rule)
     family = name.partition(":")[0]
     return read_toml(RECIPES[family if family in BUILTIN else _family_of(game)])
 
 
 def device_recipe(game: Game, kind: str, processes: int | None) -> Table:
     """`processes` is how many step the game, or None if the engine's threads do."""
-    recipe = read_toml(
-        Path(__file__).parent / "devices" / f"{'mps' if kind == 'mps' else 'cuda'}.toml"
-    )
+    recipe = _overlay("mps" if kind == "mps" else "cuda")
     sizes, start = recipe["self_play"], Playthrough.start(game)
     plies = sum(len(list(start.at_random(random.Random(seed), 1000))) for seed in range(3)) / 3
     game_bytes = plies * (4 * math.prod(game.observation_shape) + 5 * game.num_actions)
@@ -46,6 +48,10 @@ def device_recipe(game: Game, kind: str, processes: int | None) -> Table:
     return recipe
 
 
+def _overlay(name: str) -> Table:
+    return read_toml(Path(__file__).parent / "overlays" / f"{name}.toml")
+
+
 def recipe_on(kind: str, game: Game, name: str) -> Table:
     """The default recipe on that kind of device."""
     overlay = {} if kind == "cpu" else device_recipe(game, kind, None)
@@ -53,7 +59,10 @@ def recipe_on(kind: str, game: Game, name: str) -> Table:
 
 
 def is_default_recipe(source: str | os.PathLike[str] | None) -> bool:
-    return source in (*BUILTIN, "placing", "duel", "other", "environment", "muzero") and not Path(source).is_file()
+    return (
+        source in (*BUILTIN, "placing", "duel", "other", "environment", "muzero")
+        and not Path(source).is_file()
+    )
 
 
 def is_general_environment(game: Game) -> bool:
@@ -63,8 +72,6 @@ def is_general_environment(game: Game) -> bool:
 
 def _family_of(game: Game) -> str:
     """Games declare neither chance nor the meaning of an action, so a few random ones are read."""
-    if is_general_environment(game):
-        return "environment"
     if game.num_players != 2 or not game.zero_sum or game.value_range is None:
         return "other"
     start = Playthrough.start(game)

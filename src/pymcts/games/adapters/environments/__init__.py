@@ -15,7 +15,7 @@ import gymnasium
 
 from pymcts._support.arguments import real
 from pymcts.errors import GameError
-from pymcts.games.adapters.environments.copies import seeded_globals
+from pymcts.games.adapters.environments.copies import Blank, seeded_globals
 from pymcts.games.adapters.environments.drivers import (
     Driver,
     GymnasiumDriver,
@@ -28,7 +28,6 @@ from pymcts.games.adapters.environments.games import (
     Copies,
     ForwardEnvironment,
     Pool,
-    take_snapshot,
 )
 from pymcts.games.adapters.environments.trial import Findings, try_copies, why_uncopyable
 from pymcts.games.game import Environment
@@ -70,8 +69,7 @@ def _adapt(name: str, env: Any, make: Callable[[], Any] | None) -> Environment:
     except GameError as error:
         raise GameError(f"{name} cannot be used: {error}") from None
     try:
-        blank = take_snapshot(env)
-        blank.copy(0)
+        blank = Blank(env)
     except Exception as error:  # Each type has its own way to refuse.
         findings = Findings(why_uncopyable(error))
     else:
@@ -79,7 +77,9 @@ def _adapt(name: str, env: Any, make: Callable[[], Any] | None) -> Environment:
         if findings.fault is None:
             return CopiedEnvironment(name, driver, findings, blank)
         if findings.hides and driver.seats > 1:
-            raise GameError(f"{name} cannot be used: {secrecy('it deals its players hidden cards')}")
+            raise GameError(
+                f"{name} cannot be used: {secrecy('it deals its players hidden cards')}"
+            )
         if findings.hides:
             return ForwardEnvironment(name, driver, findings, Copies(blank))
     pool = Pool(env, make) if make else _pool_of(env)

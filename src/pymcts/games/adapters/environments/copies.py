@@ -1,7 +1,8 @@
 """Copies of an environment that have all of its state, and none of its luck.
 
 `copy.deepcopy` will not do. It gives a new environment for any class that inherits `EzPickle`, and
-for the others it copies the random generators, and with them the future.
+for the others it copies the random generators, and with them the future. pickle can be taught
+better, but then takes several times as long as the step that the copy is for.
 """
 
 import copy
@@ -10,18 +11,26 @@ import io
 import pickle
 import random
 import sys
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from enum import Enum
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
+import cloudpickle
 import gymnasium
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.utils import EzPickle
 from gymnasium.wrappers import HumanRendering, RecordVideo, RenderCollection
 
-_PLAIN = frozenset({str, int, float, bool, type(None), bytes, tuple, list, dict, np.ndarray})
+from pymcts._support.dice import new_generator
+
+_ATOMS = frozenset(
+    {str, int, float, bool, type(None), bytes, range, np.int64, np.float32, np.float64, np.bool_}
+)
+_CONSTANTS = type, FunctionType, ModuleType, Enum, EnvSpec, np.dtype, np.number
+_FOR_DRAWING = "Surface", "Clock", "Font"  # of pygame
 
 
 class _Dice(NamedTuple):
@@ -31,10 +40,15 @@ class _Dice(NamedTuple):
     state: Callable[[Any], object]
 
 
-_NUMPY = _Dice(np.random.default_rng, lambda rng: pickle.dumps(rng.bit_generator.state))
+def _flat(state: Any) -> object:
+    """PCG64's compares as it is, and the others' hold arrays."""
+    return state if state["bit_generator"] == "PCG64" else pickle.dumps(state)
+
+
+_NUMPY = _Dice(new_generator, lambda rng: _flat(rng.bit_generator.state))
 _LEGACY = _Dice(
     lambda seed: np.random.RandomState(np.random.PCG64(seed)),
-    lambda rng: pickle.dumps(rng.get_state(legacy=False)),
+    lambda rng: _flat(rng.get_state(legacy=False)),
 )
 _PYTHON = _Dice(random.Random, random.Random.getstate)
 _TORCH = _Dice(
@@ -43,119 +57,178 @@ _TORCH = _Dice(
 )
 
 
-@functools.lru_cache(maxsize=1024)
-def _dice_of(kind: type) -> _Dice | None:
-    if (kind.__module__, kind.__name__) == ("torch._C", "Generator"):
-        return _TORCH
-    known = {np.random.Generator: _NUMPY, np.random.RandomState: _LEGACY, random.Random: _PYTHON}
-    return next((dice for base, dice in known.items() if issubclass(kind, base)), None)
-
-
-@functools.lru_cache(maxsize=1024)
-def _is_constant(kind: type) -> bool:
-    """pygame's objects only draw, which a copy never does."""
-    is_code = issubclass(kind, type | FunctionType | ModuleType)
-    return is_code or issubclass(kind, EnvSpec | np.dtype) or kind.__module__.startswith("pygame")
-
-
-class _Constant(NamedTuple):
-    value: object
-
-
 class Copy:
-    """An environment, and whether it has drawn a random number since it was made."""
+    """A copy of an environment, with generators made from `seed`. None copies the original's.
 
-    def __init__(self, env: Any, generators: list[tuple[_Dice, Any]]) -> None:
-        self.env = env
-        self._generators = [(dice, rng, dice.state(rng)) for dice, rng in generators]
+    It raises whatever pickle would if the environment holds something opaque, such as a lock.
+    """
+
+    def __init__(self, original: Any, seed: int | None) -> None:
+        self.contents: list[Any] = []
+        """Equal only for environments in the same state, whatever their generators'."""
+        self.generators: list[tuple[_Dice, Any, object]] = []
+        """Each with its first state."""
+        self._seed = seed
+        self._made: dict[int, tuple[Any, int, Any]] = {}  # The original keeps its id from reuse.
+        self.env = self._copy(original)
 
     def has_drawn(self) -> bool:
-        return any(dice.state(rng) != before for dice, rng, before in self._generators)
+        return any(dice.state(rng) != first for dice, rng, first in self.generators)
 
+    def _copy(self, value: Any) -> Any:
+        if (known := self._made.get(id(value))) is not None:
+            self.contents.append((known[1],))
+            return known[0]
+        self.contents.append(kind := type(value))
+        return _method_for(kind)(self, value)
 
-class Snapshot:
-    """An environment at one moment. Raises whatever pickle does if it holds something opaque."""
+    def _note(self, value: Any, made: Any) -> Any:
+        self._made[id(value)] = made, len(self._made), value
+        return made
 
-    def __init__(self, env: Any) -> None:
-        pickler = _Pickler(file := io.BytesIO())
-        pickler.dump(env)
-        self._content, self._left_out = file.getvalue(), pickler.left_out
-        self._dice = {n: dice for n, each in enumerate(self._left_out) if (dice := _dice_of(type(each)))}
+    def _fill(self, made: Any, items: Any) -> Any:
+        """`made` already holds the atoms."""
+        note = self.contents.append
+        for place, item in items:
+            note(place)
+            if type(item) in _ATOMS:
+                note(item)
+            else:
+                made[place] = self._copy(item)
+        note(len(made))
+        return made
 
-    @property
-    def key(self) -> Hashable:
-        """Equal only for environments in the same state, whatever their generators'."""
-        return self._content
+    def _dict(self, value: dict[Any, Any]) -> Any:
+        return self._fill(self._note(value, value.copy()), value.items())
 
-    @property
-    def has_generators(self) -> bool:
-        return bool(self._dice)
+    def _list(self, value: list[Any]) -> Any:
+        return self._fill(self._note(value, value.copy()), enumerate(value))
 
-    def copy(self, seed: int | None) -> Copy:
-        """With generators made from `seed`. None copies the original's, as they are now."""
-        objects = self._left_out.copy()
-        for count, (n, dice) in enumerate(self._dice.items()):
-            objects[n] = copy.deepcopy(objects[n]) if seed is None else dice.seeded(seed + (count << 32))
-        env = _Unpickler(self._content, objects).load()
-        return Copy(env, [(dice, objects[n]) for n, dice in self._dice.items()])
+    def _tuple(self, value: tuple[Any, ...]) -> Any:
+        if _ATOMS.issuperset(map(type, value)):
+            return self._share(value)
+        return tuple(self._fill(list(value), enumerate(value)))
 
+    def _array(self, value: Any) -> Any:
+        if value.dtype.hasobject:
+            return self._rebuild(value)
+        self.contents += value.shape, value.tobytes()
+        return self._note(value, value.copy("K"))
 
-class _Pickler(pickle.Pickler):
-    """Leaves out the generators, and what never changes. All copies share the latter."""
+    def _share(self, value: Any) -> Any:
+        self.contents.append(value)
+        return value
 
-    def __init__(self, file: io.BytesIO) -> None:
-        super().__init__(file, pickle.HIGHEST_PROTOCOL)
-        self.left_out: list[Any] = []
-        self._numbers: dict[int, int] = {}
+    def _space(self, value: gymnasium.Space[Any]) -> Any:
+        """It has no state until it is sampled."""
+        return value if value._np_random is None else self._object(value)
 
-    def persistent_id(self, value: Any) -> int | None:
-        if (kind := type(value)) in _PLAIN:
-            return None
-        if kind is _Constant:
-            value = value.value
-        elif not (_is_constant(kind) or _dice_of(kind) or _is_unused_space(value)):
-            return None
-        number = self._numbers.setdefault(id(value), len(self.left_out))
-        if number == len(self.left_out):
-            self.left_out.append(value)
-        return number
+    def _generator(self, value: Any, dice: _Dice) -> Any:
+        if self._seed is None:
+            rng = copy.deepcopy(value)
+        else:
+            rng = dice.seeded(self._seed + (len(self.generators) << 32))
+        self.generators.append((dice, rng, dice.state(rng)))
+        return self._note(value, rng)
 
-    def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, HumanRendering | RecordVideo | RenderCollection):
-            return _same, (value.env,)
-        if not (isinstance(value, EzPickle) or "render_mode" in getattr(value, "__dict__", ())):
-            return NotImplemented
-        attributes = vars(value).copy()
+    def _object(self, value: Any) -> Any:
+        made = self._note(value, object.__new__(type(value)))
+        attributes, original = vars(made), vars(value)
+        attributes.update(original)
+        if type(value).__module__.startswith("gymnasium.envs.toy_text."):
+            original = original | {"P": None}  # Their transitions: thousands in Taxi.
+        self._fill(attributes, original.items())
         if attributes.get("render_mode") == "human":
             attributes["render_mode"] = None
-        if type(value).__module__.startswith("gymnasium.envs.toy_text.") and "P" in attributes:
-            attributes["P"] = _Constant(attributes["P"])  # The transitions: thousands in Taxi.
-        return _blank, (type(value),), attributes, None, None, _fill
+        return made
+
+    def _rebuild(self, value: Any) -> Any:
+        """By pickle's protocol."""
+        if isinstance(recipe := value.__reduce_ex__(4), str):
+            return self._share(value)
+        make, arguments, state, items, pairs = (*recipe, None, None, None)[:5]
+        made = self._note(value, make(*self._copy(arguments)))
+        state, items, pairs = self._copy([state, list(items or ()), list(pairs or ())])
+        if state is not None and hasattr(type(made), "__setstate__"):
+            made.__setstate__(state)
+        elif state is not None:
+            for attributes in state if isinstance(state, tuple) else [state]:  # and slots
+                for name, attribute in (attributes or {}).items():
+                    object.__setattr__(made, name, attribute)
+        for item in items:
+            made.append(item)
+        for key, item in pairs:
+            made[key] = item
+        return made
 
 
-def _is_unused_space(value: object) -> bool:
-    return isinstance(value, gymnasium.Space) and value._np_random is None
+@functools.lru_cache(maxsize=1024)
+def _method_for(kind: type) -> Callable[[Copy, Any], Any]:
+    plain: dict[type, Any] = {
+        dict: Copy._dict,
+        list: Copy._list,
+        tuple: Copy._tuple,
+        np.ndarray: Copy._array,
+    }
+    generators = {
+        np.random.Generator: _NUMPY,
+        np.random.RandomState: _LEGACY,
+        random.Random: _PYTHON,
+    }
+    library = kind.__module__.partition(".")[0]
+    dice = next((dice for base, dice in generators.items() if issubclass(kind, base)), None)
+    if dice := _TORCH if (library, kind.__name__) == ("torch", "Generator") else dice:
+        return functools.partial(Copy._generator, dice=dice)
+    if issubclass(kind, _CONSTANTS) or (library == "pygame" and kind.__name__ in _FOR_DRAWING):
+        return Copy._share
+    if issubclass(kind, HumanRendering | RecordVideo | RenderCollection):
+        return lambda made, wrapper: made._copy(wrapper.env)
+    if issubclass(kind, gymnasium.Space):
+        return Copy._space
+    is_environment = any(base.__name__ in ("Env", "AECEnv") for base in kind.__mro__)
+    if is_environment or issubclass(kind, EzPickle):
+        return Copy._object
+    return plain.get(kind, Copy._rebuild)
 
 
-def _same(value: Any) -> Any:
-    return value
+class Blank:
+    """An environment that nothing resets or steps, from which every episode's is copied."""
+
+    def __init__(self, env: Any) -> None:
+        self._env = own_copy(env)
+
+    def copy(self, seed: int) -> Any:
+        return Copy(self._env, seed).env
+
+    def __getstate__(self) -> bytes:
+        _WholePickler(file := io.BytesIO()).dump(self._env)
+        return file.getvalue()
+
+    def __setstate__(self, content: bytes) -> None:
+        self._env = pickle.loads(content)
+
+
+def own_copy(env: Any) -> Any:
+    """Of a user's environment."""
+    getattr(env.unwrapped, "np_random", None)  # Gymnasium makes its generator on first use.
+    return Copy(env, 0).env
+
+
+class _WholePickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """For other processes. `EzPickle` would drop whatever was set after the constructor."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, EzPickle):
+            return _blank, (type(value),), vars(value), None, None, _set_attributes
+        return super().reducer_override(value)
 
 
 def _blank(kind: type) -> Any:
     return object.__new__(kind)
 
 
-def _fill(value: object, attributes: dict[str, Any]) -> None:
+def _set_attributes(value: object, attributes: dict[str, Any]) -> None:
     vars(value).update(attributes)
-
-
-class _Unpickler(pickle.Unpickler):
-    def __init__(self, content: bytes, objects: list[Any]) -> None:
-        super().__init__(io.BytesIO(content))
-        self._objects = objects
-
-    def persistent_load(self, number: int) -> Any:
-        return self._objects[number]
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 In both, an outcome of chance is a seed.
 """
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pymcts.errors import GameError
-from pymcts.games.adapters.environments.copies import Snapshot, seeded_globals
+from pymcts.games.adapters.environments.copies import Blank, Copy, own_copy, seeded_globals
 from pymcts.games.adapters.environments.drivers import Driver, Moment
 from pymcts.games.adapters.environments.spaces import Floats
 from pymcts.games.adapters.environments.trial import Findings
@@ -34,6 +34,7 @@ class _Adapter(Environment):
     def __init__(self, name: str, driver: Driver, findings: Findings) -> None:
         self.name, self.time_limit = name, driver.time_limit
         self._driver, self._findings = driver, findings
+        self.is_random = findings.drawing_share > 0
         self.num_players, self.num_actions = driver.seats, driver.actions.count
         self.observation_shape = driver.encoder.shape
         if not driver.is_board_game:
@@ -73,7 +74,9 @@ class _Adapter(Environment):
     def own_action(self, action: int) -> Any:
         return self._driver.actions.for_environment(action)
 
-    def _call(self, method: Callable[[Any, int], Moment], env: Any, number: int, seed: int) -> tuple[Moment, bool]:
+    def _call(
+        self, method: Callable[[Any, int], Moment], env: Any, number: int, seed: int
+    ) -> tuple[Moment, bool]:
         """Resets or steps. Also says whether that drew from the global generators."""
         uses_globals = self._findings.uses_globals
         with seeded_globals(seed) if uses_globals else nullcontext(bool) as has_drawn:
@@ -81,24 +84,37 @@ class _Adapter(Environment):
 
 
 class _Copied:
-    """Owns its environment, and never steps it. Most states are never left, or copied either."""
+    """Owns its environment, and never steps it. It is its own key."""
 
-    __slots__ = "_held", "moment"
+    __slots__ = "_contents", "_hash", "env", "moment"
 
     def __init__(self, moment: Moment, env: Any) -> None:
-        self.moment, self._held = moment, env
+        self.moment, self.env = moment, env
+        self._hash = hash(moment.key)
+        self._contents: list[Any] | None = None
 
-    @property
-    def snapshot(self) -> Snapshot:
-        if not isinstance(held := self._held, Snapshot):
-            held = self._held = Snapshot(held)
-        return held
+    def copy(self, seed: int) -> Copy:
+        copy = Copy(self.env, seed)
+        self._contents = copy.contents
+        return copy
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        if not (isinstance(other, _Copied) and self.moment.key == other.moment.key):
+            return False
+        ours, theirs = (each._contents or each.copy(0).contents for each in (self, other))
+        return ours == theirs
 
 
 class CopiedEnvironment(_Adapter):
-    """A step that draws no random number is certain. After any other, chance has a turn."""
+    """A step that draws no random number is certain. After any other, chance has a turn.
 
-    def __init__(self, name: str, driver: Driver, findings: Findings, blank: Snapshot) -> None:
+    If most steps draw, chance has its turn after all of them, which spares trying each one first.
+    """
+
+    def __init__(self, name: str, driver: Driver, findings: Findings, blank: Blank) -> None:
         super().__init__(name, driver, findings)
         self._blank = blank
 
@@ -107,25 +123,20 @@ class CopiedEnvironment(_Adapter):
 
     def next_state(self, state: State, action: int) -> State:
         if type(state) is not _Draw:
-            after, has_drawn = self._step(state, action, seed=0)
-            return _Draw(state, action) if has_drawn else after
+            return self._certain_step(state, action) or _Draw(state, action)
         if state.before is not None:
-            return self._step(state.before, state.action, seed=action)[0]
-        env = self._blank.copy(action).env
+            env = state.before.copy(action).env
+            return _Copied(self._call(self._driver.step, env, state.action, action)[0], env)
+        env = self._blank.copy(action)
         return _Copied(self._call(self._driver.reset, env, action, action)[0], env)
 
-    def key(self, state: State) -> Hashable:
-        if type(state) is _Draw:
-            return state.before and (self.key(state.before), state.action)
-        return state.snapshot.key, state.moment.key
-
     def render(self, state: State) -> str:
-        env = None if type(state) is _Draw else state.snapshot.copy(0).env
+        env = None if type(state) is _Draw else state.copy(0).env
         is_text = getattr(env, "render_mode", None) == "ansi"
         return str(env.render()) if env and is_text else super().render(state)
 
     def state_of(self, env: Any, observation: Any, info: Mapping[str, Any]) -> State:
-        return _Copied(self._driver.look(env, observation, info), take_snapshot(env))
+        return _Copied(self._driver.look(env, observation, info), own_copy(env))
 
     def without_copies(self) -> Environment:
         findings = self._findings._replace(fault="this view of it only steps forward")
@@ -133,15 +144,12 @@ class CopiedEnvironment(_Adapter):
         forward.discount = self.discount
         return forward
 
-    def _step(self, state: _Copied, action: int, seed: int) -> tuple[_Copied, bool]:
-        copy = state.snapshot.copy(seed)
-        moment, has_drawn = self._call(self._driver.step, copy.env, action, seed)
-        return _Copied(moment, copy.env), has_drawn or copy.has_drawn()
-
-
-def take_snapshot(env: Any) -> Snapshot:
-    getattr(env.unwrapped, "np_random", None)  # Gymnasium makes its generator on first use.
-    return Snapshot(env)
+    def _certain_step(self, state: _Copied, action: int) -> _Copied | None:
+        if self._findings.drawing_share > 0.5:
+            return None
+        copy = state.copy(0)
+        moment, has_drawn = self._call(self._driver.step, copy.env, action, 0)
+        return None if has_drawn or copy.has_drawn() else _Copied(moment, copy.env)
 
 
 @dataclass(eq=False)
@@ -154,11 +162,11 @@ class _Instance:
 class Copies:
     """A new instance for each episode, so that none depends on an earlier one."""
 
-    def __init__(self, blank: Snapshot) -> None:
+    def __init__(self, blank: Blank) -> None:
         self._blank = blank
 
     def take(self, seed: int) -> _Instance:
-        return _Instance(self._blank.copy(seed).env)
+        return _Instance(self._blank.copy(seed))
 
     def give_back(self, instance: _Instance) -> None:
         pass
@@ -202,7 +210,9 @@ class _Reached:
 class ForwardEnvironment(_Adapter):
     """Needs only `reset` and `step`. The seed of the reset decides all of an episode's luck."""
 
-    def __init__(self, name: str, driver: Driver, findings: Findings, source: Copies | Pool) -> None:
+    def __init__(
+        self, name: str, driver: Driver, findings: Findings, source: Copies | Pool
+    ) -> None:
         super().__init__(name, driver, findings)
         self._source = source
         self.why_unsearchable = findings.fault
@@ -242,5 +252,7 @@ class ForwardEnvironment(_Adapter):
         for action in state.history[: state.length]:
             again = self.next_state(again, action)
         if not state.length or again.moment.key != state.moment.key:
-            raise GameError(f"{self.name} cannot go back to an earlier state: {self._findings.fault}")
+            raise GameError(
+                f"{self.name} cannot go back to an earlier state: {self._findings.fault}"
+            )
         return again
