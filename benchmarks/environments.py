@@ -1,23 +1,17 @@
 """Trains with the plain command on each task, and scores the result.
 
     python benchmarks/environments.py [TASK ...] [--seeds 0 1 2] [--minutes M]
-
-An environment is scored in a plain `env.step` loop of its own, over 100 episodes.
 """
 
 import argparse
+import json
 import random
 import shutil
-import statistics
 import subprocess
 import sys
-from concurrent.futures import ProcessPoolExecutor
-from functools import cache, partial
-from multiprocessing import get_context
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
-
-import gymnasium
 
 import pymcts
 from pymcts.arena import Player, play_match
@@ -41,26 +35,14 @@ TASKS = {
 }
 
 
-def returns(name: str, player: str, seeds: range) -> list[float]:
-    env, totals = gymnasium.make(name), []
-    agent = pymcts.Agent(player, env, seed=seeds.start)
-    for seed in seeds:
-        (observation, info), total, ends = env.reset(seed=seed), 0.0, [False]
-        while not any(ends):
-            observation, reward, *ends, info = env.step(agent.act(observation, info))
-            total += reward
-        totals.append(total)
-    return totals
+def pymcts_command(*words: object) -> str:
+    command = [sys.executable, "-m", "pymcts", *map(str, words)]
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
-def mean_return(name: str, player: str, episodes: int) -> str:
-    halves = [range(first, episodes, 2) for first in (0, 1)]
-    with ProcessPoolExecutor(2, get_context("spawn")) as pool:
-        totals = [
-            each for half in pool.map(partial(returns, name, player), halves) for each in half
-        ]
-    margin = 1.96 * statistics.stdev(totals) / len(totals) ** 0.5
-    return f"mean return {statistics.mean(totals):.4g} ± {margin:.2g} in {episodes} episodes"
+def mean_return(name: str, player: str) -> str:
+    found = json.loads(pymcts_command("evaluate", name, player, "--games", EPISODES, "--json"))
+    return "mean return {:.4g} ({:.4g} to {:.4g})".format(found["mean_return"], *found["interval"])
 
 
 def against_perfect_play(name: str, player: str) -> str:
@@ -88,7 +70,6 @@ def main() -> None:
     parser.add_argument("tasks", nargs="*", metavar="TASK", help=", ".join(TASKS))
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--minutes", type=float, help="in place of each task's own")
-    parser.add_argument("--episodes", type=int, default=EPISODES)
     parser.add_argument("--out", type=Path, default=Path("runs/environments"))
     options = parser.parse_args()
     for name in options.tasks or TASKS:
@@ -98,12 +79,9 @@ def main() -> None:
             shutil.rmtree(out := options.out / f"{name}-{minutes:g}-{seed}", ignore_errors=True)
             words = ["train", task.game, "--out", out, "--minutes", minutes, "--seed", seed]
             words += ["--set", "algorithm=muzero"] if task.algorithm == "muzero" else []
-            command = [sys.executable, "-m", "pymcts", *map(str, words)]
-            subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-            if identifier := task.game.partition(":")[2]:
-                score = mean_return(identifier, str(out), options.episodes)
-            else:
-                score = against_perfect_play(task.game, str(out))
+            pymcts_command(*words)
+            scoring = against_perfect_play if task.game == "tictactoe" else mean_return
+            score = scoring(task.game, str(out))
             print(f"{name}, {minutes:g} min, seed {seed}: {score} (aim: {task.aim})", flush=True)
 
 
