@@ -231,6 +231,25 @@ def test_a_game_without_a_value_range_stays_in_float32(tmp_path, caplog):
     assert np.isfinite(rows[-1]["loss"])
 
 
+def test_muzero_keeps_its_latent_states_on_the_device(tmp_path):
+    settings = HERE | {"algorithm": "muzero", "optimizer.schedule": "constant"}
+    run(tmp_path, 1, settings)
+    assert np.isfinite(run(tmp_path, 2, settings)[-1]["loss_consistency"])
+
+
+def test_mctx_takes_tensors_on_the_device():
+    from mctx_counts import Problem
+
+    from pymcts.compat import mctx
+
+    here, there = (
+        Problem(mctx, lambda x, to=device: torch.from_numpy(x).to(to)).search("gumbel", rng_key=torch.Generator())
+        for device in ("cpu", DEVICE)
+    )
+    assert there.action.device == DEVICE
+    assert there.action_weights.tolist() == here.action_weights.tolist()
+
+
 def test_one_evaluator_plays_a_whole_run(tmp_path, runners, caplog):
     with caplog.at_level(logging.INFO, "pymcts"):
         run(tmp_path, 4, HERE)
