@@ -16,6 +16,7 @@ import torch
 import pymcts
 from pymcts._support.settings import parse_assignments
 from pymcts.nn import Model, choose_device, random_positions
+from pymcts.nn.runtimes.accelerator import padded_rows
 from pymcts.runs import RunFolder
 from pymcts.training import resolve_config
 from pymcts.training.workers.jobs import SelfPlayJob, WorkerSetup
@@ -52,19 +53,23 @@ def main(name: str, *assignments: str) -> None:
                 len(values) for values in torch.stack([module(resident)[1] for _ in range(8)]).cpu()
             )
 
-    def self_play() -> int:
+    def self_play() -> float:
         job = SelfPlayJob(range(sizes.games), 0, config.search, config.play, sizes.batch_size)
-        return sum(each.evaluations for each in job.run(setup, [evaluator], lambda _: None))
+        began, episodes = time.perf_counter(), job.run(setup, [evaluator], lambda _: None)
+        return sum(each.evaluations for each in episodes) / (time.perf_counter() - began)
 
-    rates = {
-        "the module alone, on rows that are on the device": rate(bare_module),
-        "the evaluator alone, with its transfers": rate(lambda: len(evaluator(batch)[0])),
-    }
-    bare = max(rates.values())
-    rates["self-play, a whole iteration"] = played = rate(self_play)
+    def shown(label: str, figure: float) -> float:
+        print(f"{figure:12,.0f}  {label}")
+        return figure
+
     print(f"{config.net.blocks}x{config.net.channels} net, {runtime}, batches of {rows:,}")
-    for label, each in rates.items():
-        print(f"{each:12,.0f}  {label}")
+    bare = max(
+        shown("the module alone, on rows that are on the device", rate(bare_module)),
+        shown("the evaluator alone, with its transfers", rate(lambda: len(evaluator(batch)[0]))),
+    )
+    for size in {padded_rows(count) for count in range(1, rows + 1)}:  # captures every graph
+        evaluator(batch[:size])
+    played = shown("self-play, a whole iteration", self_play())
     print(f"Self-play has {played / bare:.0%} of the faster bare rate; the aim is 90%.")
 
 

@@ -1,6 +1,6 @@
 """Trains with the plain command on each task, and scores the result.
 
-    python benchmarks/environments.py [TASK ...] [--seeds 0 1 2] [--minutes M]
+python benchmarks/environments.py [TASK ...] [--seeds 0 1 2] [--minutes M]
 """
 
 import argparse

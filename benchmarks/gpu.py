@@ -156,12 +156,12 @@ def try_everything(report: Report, device: str, runs: Path, settings: list[str])
     report.step("Device tests", 120, "-m", "pytest", "-q", "--tb=short", cases, shown=1)
     with busy_share(device, report):
         has_trained = train(
-            "Connect Four, the plain command", 100, "connect4", "plain", "--minutes", 1
+            "Connect Four, the plain command", 130, "connect4", "plain", "--minutes", 1
         )
     if has_trained:
         report.add(elo_table(runs / "plain"))
     speed = "benchmarks/device_speed.py", device, *settings
-    report.step("Evaluations a second", 50, *speed, shown=6)
+    report.step("Evaluations a second", 90, *speed, shown=6)
 
     few = "--iterations", 2, "--set", "self_play.games=128"
     train("A Python game, in processes", 45, "examples/hex.py:Hex", "python", *few)

@@ -65,6 +65,14 @@ def test_the_key_decides_the_noise_and_reaches_the_function(policy):
     assert calls == [key] * 3
 
 
+def test_no_value_outweighs_a_logit_that_masks_its_action():
+    root, step = bandit(np.array([[0.0, 1, 0.5]]))
+    sharp = partial(mctx.qtransform_completed_by_mix_value, value_scale=1)
+    root = root.replace(prior_logits=np.array([[0, -1e9, 0]]))
+    output = mctx.gumbel_muzero_policy(None, 0, root, step, 400, qtransform=sharp)
+    assert (output.action[0], output.action_weights[0, 1]) == (2, 0)
+
+
 def test_embeddings_may_be_nested_and_need_no_detaching():
     pair, layer = namedtuple("Pair", "depth rest"), torch.nn.Linear(2, 2)
 

@@ -118,6 +118,32 @@ def test_a_module_that_changed_in_more_than_its_weights_is_copied_again():
     assert_answers_as_on_the_cpu(evaluator, net)
 
 
+def test_what_a_forward_has_cached_does_not_outlive_its_weights():
+    class Caching(Scaled):
+        cache = None
+
+        def forward(self, planes):
+            self.cache = self.layer.bias * 2 if self.cache is None else self.cache
+            logits, values = super().forward(planes)
+            return logits + self.cache[:7], values
+
+    net = Caching()
+    evaluator = TorchEvaluator(net, DEVICE)
+    evaluator(BOARDS)
+    net.layer.bias.data.add_(1)
+    evaluator.refresh()
+    assert_answers_as_on_the_cpu(evaluator, net)
+
+
+def test_padding_is_a_real_position():
+    class Ranks(nn.Embedding):
+        def forward(self, ranks):
+            outputs = super().forward(ranks.long()[:, 0] - 1)
+            return outputs, outputs[:, 0]
+
+    assert len(TorchEvaluator(Ranks(3, 2), DEVICE)(np.float32([[1], [3]]))[0]) == 2
+
+
 def test_batch_norm_is_folded_though_convolutions_round_to_ten_bits(monkeypatch):
     if IS_STANDIN:
         monkeypatch.setattr(standin.Settings, "tf32", True)
@@ -220,6 +246,8 @@ def test_a_net_and_a_loss_of_ones_own(tmp_path):
     rows = run(tmp_path, 2, HERE, net=net, loss=loss)
     assert any(name.startswith("loss_") for name in rows[-1])
     assert {weight.device.type for weight in net.parameters()} == {"cpu"}
+    run(tmp_path, 3, HERE, net=net.to(DEVICE), loss=loss)
+    assert {weight.device for weight in net.parameters()} == {DEVICE}
 
 
 def test_a_game_without_a_value_range_stays_in_float32(tmp_path, caplog):
@@ -243,7 +271,9 @@ def test_mctx_takes_tensors_on_the_device():
     from pymcts.compat import mctx
 
     here, there = (
-        Problem(mctx, lambda x, to=device: torch.from_numpy(x).to(to)).search("gumbel", rng_key=torch.Generator())
+        Problem(mctx, lambda x, to=device: torch.from_numpy(x).to(to)).search(
+            "gumbel", rng_key=torch.Generator()
+        )
         for device in ("cpu", DEVICE)
     )
     assert there.action.device == DEVICE
@@ -414,7 +444,9 @@ def test_commands_take_a_device(words, calls, monkeypatch):
     assert calls
 
 
-@pytest.mark.parametrize(("margin", "chosen"), [(0, str(DEVICE)), (1e9, "cpu")])
+@pytest.mark.parametrize(
+    ("margin", "chosen"), [(0, str(devices.choose_device(None))), (1e9, "cpu")]
+)
 def test_commands_take_the_device_that_proves_faster(margin, chosen, cities, monkeypatch, capsys):
     monkeypatch.setattr(devices, "_CLEARLY_FASTER", margin)
     for words in (

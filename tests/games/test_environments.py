@@ -151,6 +151,82 @@ def test_wrappers_are_kept_and_the_users_environment_is_left_alone():
     assert env.unwrapped.place == 1
 
 
+def test_a_function_that_reads_the_environment_reads_its_copy():
+    inner, scope = Walk(), {"named": Walk()}
+    by_name = eval("lambda reward: 10 * named.place", scope)
+    for env, pay in (inner, lambda reward: 10 * inner.place), (scope["named"], by_name):
+        game = cloudpickle.loads(cloudpickle.dumps(make_game(wrappers.TransformReward(env, pay))))
+        (episode,) = pymcts.self_play(game, Uniform(), SearchConfig(3))
+        assert episode.returns.tolist() == [60]
+        assert not hasattr(env, "place")
+
+
+def test_draws_that_random_play_misses_and_draws_from_a_space_are_chance():
+    class Late(Walk):
+        def pay(self, action):
+            return random.random() if action and self.place == 99 else 0
+
+    class Sticky(Walk):
+        action_space = spaces.Discrete(50)
+
+        def pay(self, action):
+            return self.action_space.sample()
+
+    for env, place in (Late(99), 98), (Sticky(), 0):
+        game = make_game(env)
+        state = started(game)
+        for _ in range(place):
+            state = game.next_state(state, 0)
+        assert game.player(state := game.next_state(state, 1)) == CHANCE
+        paid = [game.rewards(game.next_state(state, seed)) for seed in (1, 1, 2, 3)]
+        assert paid[0] == paid[1]
+        assert len(set(paid)) > 1
+
+
+def test_running_statistics_get_a_warning():
+    with pytest.warns(RuntimeWarning, match="update_running_mean"):
+        make_game(wrappers.NormalizeObservation(gym.make("CartPole-v1")))
+
+
+class Cards(pettingzoo.AECEnv):
+    """Seat 1 takes 1 from seat 0 if it names the parity of a card, which it is not shown."""
+
+    metadata, possible_agents = {"name": "cards"}, ["a", "b"]  # noqa: RUF012
+
+    def __init__(self, deck):
+        self.deck = deck
+
+    def observation_space(self, agent):
+        return spaces.Box(0, 1, (1,))
+
+    def action_space(self, agent):
+        return spaces.Discrete(2)
+
+    def reset(self, seed=None, options=None):
+        self.hands = dict(
+            zip("ab", np.random.default_rng(seed).integers(self.deck, size=2), strict=True)
+        )
+        self.agents, self.agent_selection, self.infos = ["a", "b"], "b", {}
+        self.terminations, self.truncations = (dict.fromkeys("ab", False) for _ in range(2))
+
+    def observe(self, agent):
+        return [self.hands[agent] / self.deck]
+
+    def step(self, action):
+        won = float(action == self.hands["a"] % 2)
+        self.rewards, self.terminations = {"a": -won, "b": won}, dict.fromkeys("ab", True)
+
+
+def test_a_card_game_of_ones_own_is_refused_or_at_least_doubted():
+    with pytest.raises(GameError, match="hidden cards"):
+        make_game(Cards(5))
+    with pytest.warns(RuntimeWarning, match="cannot tell whether it deals hidden cards"):
+        make_game(Cards(10**7))
+    game = make_game(Cards(1))
+    assert game.zero_sum
+    assert game.without_copies().zero_sum
+
+
 def test_a_class_that_deepcopy_would_reset_is_copied_properly():
     class Forgetful(Walk, EzPickle):
         def __init__(self):
@@ -235,7 +311,11 @@ def test_masks_and_the_environments_own_numbering_of_actions():
         def pay(self, action):
             return float(action.tolist() == [1, 1])
 
-    for env, best in (Masked(), 12), (Pairs(1), [1, 1]):
+    class MaskedPairs(Pairs):
+        def action_masks(self):
+            return [1, 0, 0, 0, 1]  # one for each choice, joined
+
+    for env, best in (Masked(), 12), (Pairs(1), [1, 1]), (MaskedPairs(1), [0, 2]):
         assert np.array_equal(Agent("uct:30", env).act(*env.reset()), best)
     taxi = make_game(env := gym.make("Taxi-v4"))
     mask = env.reset(seed=3)[1]["action_mask"]
@@ -246,6 +326,24 @@ class Locked(Walk):
     def __init__(self):
         super().__init__()
         self.lock = threading.Lock()
+
+
+class Secret(Walk):
+    """Draws the right answer after so many steps, and asks for it much later."""
+
+    def __init__(self, when):
+        super().__init__(length=20)
+        self.when = when
+
+    def reset(self, **options):
+        given = super().reset(**options)
+        self.pay(0)
+        return given
+
+    def pay(self, action):
+        if self.place == self.when:
+            self.answer = int(self.np_random.integers(2))
+        return float(self.place == 20 and action == self.answer)
 
 
 class Shared(Walk):
@@ -261,6 +359,8 @@ class Shared(Walk):
     [
         (Locked, "cannot be copied .*lock"),
         (Shared, "kept elsewhere"),
+        (lambda: Secret(0), "observation hides"),
+        (lambda: Secret(3), "observation hides"),
         (lambda: "gymnasium:Blackjack-v1", "observation hides"),
     ],
 )

@@ -208,6 +208,7 @@ def test_its_model_is_a_player_like_any_other(tmp_path, capsys):
     assert player.config.rule == Gumbel()
     assert play_match(TICTACTOE, player, f"{tmp_path}:3,rule=puct", games=4).games == 4
     assert main(["analyse", "tictactoe", str(tmp_path), "--moves", "b2"]) == 0
+    assert main(["bench", "tictactoe", str(tmp_path), "--seconds", "0.01"]) == 0
     assert main(["report", str(tmp_path)]) == 0
     assert main(["export", str(tmp_path), str(tmp_path / "model.onnx")]) == 2
     assert "MuZero" in capsys.readouterr().err
@@ -231,6 +232,15 @@ def test_what_it_cannot_do_is_refused_before_anything_is_written(
     with pytest.raises(ValueError, match=words):
         run(tmp_path / "run", 1, MUZERO | settings, **options)
     assert not (tmp_path / "run").exists()
+
+
+def test_a_run_does_not_resume_with_other_wrappers(tmp_path):
+    env = gym.make("CartPole-v1")
+    run(tmp_path, 1, MUZERO, env)
+    env.action_space.sample()  # which changes no rule
+    run(tmp_path, 2, MUZERO, env)
+    with pytest.raises(ValueError, match="other rules"):
+        run(tmp_path, 3, MUZERO, gym.wrappers.TransformReward(env, lambda reward: -reward))
 
 
 def test_a_run_cannot_change_its_algorithm(tmp_path):

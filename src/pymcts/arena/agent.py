@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from pymcts.arena.players import Player, as_player, trained_discount
+from pymcts.arena.players import Player, as_player, game_for
 from pymcts.games import Environment, make_game
 from pymcts.search import MCTS, is_learned
 
@@ -27,9 +27,10 @@ class Agent:
         chosen = as_player(os.fspath(player) if isinstance(player, os.PathLike) else player, game)
         if chosen.evaluator is None:
             raise ValueError(f"an Agent needs a player that searches, which {chosen.name} does not")
-        game.discount = trained_discount(chosen) or game.discount
         self._game = game.without_copies() if is_learned(chosen.evaluator) else game
-        self._mcts = MCTS(self._game, chosen.evaluator, chosen.config, threads=1, seed=seed)
+        self._mcts = MCTS(
+            game_for(chosen, self._game), chosen.evaluator, chosen.config, threads=1, seed=seed
+        )
         self._env = env
 
     def act(self, observation: Any, info: Mapping[str, Any] | None = None) -> Any:

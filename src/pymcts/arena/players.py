@@ -1,5 +1,6 @@
 """Who plays, and the strings that name them."""
 
+import copy
 import os
 import re
 from collections.abc import Callable
@@ -167,7 +168,11 @@ def default_player(game: Game, device: str | None = None) -> Player:
 
 
 def game_for(player: Player, game: Game) -> Game:
-    """The game to search: the same, but with the input planes that a model was trained on."""
+    """The game to search: the same, but with the planes and discount that a model was trained on."""
+    discount = trained_discount(player)
+    if isinstance(game, Environment) and discount not in (None, game.discount):
+        game = copy.copy(game)
+        game.discount = discount or game.discount
     trained_on = getattr(_spec_of(player.evaluator), "game", None)
     return as_seen_by(game, trained_on) if isinstance(trained_on, str) else game
 

@@ -25,6 +25,7 @@ from pymcts.search import (
     Rollout,
     SearchConfig,
     available_cores,
+    is_learned,
 )
 
 Use = Literal["self_play", "one_position"]
@@ -159,7 +160,9 @@ def _evaluators(
         return {"as named": player.evaluator}
     place = choose_device(device)
     names: list[Any] = [runtime.value for runtime in chosen or ()]
-    if not names and place.type != "cpu":
+    if not names and is_learned(player.evaluator):
+        names = ["torch"]
+    elif not names and place.type != "cpu":
         names = ["torch", "half"]
     elif not names:
         usual = choose_runtime(player.evaluator, game, place)

@@ -4,6 +4,7 @@ import contextlib
 import random
 import secrets
 import sys
+from functools import cache, partial
 from pathlib import Path
 from typing import Annotated
 
@@ -77,7 +78,10 @@ class _InteractiveGame:
         game = start.game
         adviser = default_player(game) if opponent.evaluator is None else opponent
         seen = game_for(adviser, game)
-        self._mcts = MCTS(seen, adviser.evaluator, adviser.config, threads=threads, seed=seed)
+        make = partial(MCTS, seen, adviser.evaluator, adviser.config, threads=threads, seed=seed)
+        self._mcts = cache(make)
+        if game.num_players > 1:  # Alone, a person can play a game that cannot be searched.
+            self._mcts()
         self._opponent, self._seat = opponent, seat
         self._rng = random.Random(seed)
         self._board = Board.of(game)
@@ -180,14 +184,14 @@ class _InteractiveGame:
 
     def _search(self) -> SearchResult:
         with console(stderr=True).status("Thinking"):
-            return self._mcts.search(self._line.state)
+            return self._mcts().search(self._line.state)
 
     def _hint(self) -> None:
         if self._line.mover is None:
             self._say("The game is over.")
         else:
             with console(stderr=True).status("Thinking"):
-                analysis = Analysis(self._line, self._mcts, top=3)
+                analysis = Analysis(self._line, self._mcts(), top=3)
             self._out.print("", analysis.display(self._board))
 
     def _undo(self) -> None:

@@ -152,6 +152,8 @@ class Environment(Game):
     """Whether its steps have been seen to draw random numbers."""
     why_unsearchable: str | None = None
     """Set if it can only step forward."""
+    repeats = True
+    """Whether the same seeds and actions are known to give the same episode."""
     is_single = False
     """Whether there is only one instance, so that games are best played one after another."""
 

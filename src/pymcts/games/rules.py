@@ -40,8 +40,8 @@ class Rules:
 
     @classmethod
     def of(cls, game: Game) -> Self:
-        if isinstance(game, Environment) and game.why_unsearchable:
-            return cls(_attributes(game), [])  # Its episodes need not repeat.
+        if isinstance(game, Environment) and not game.repeats:
+            return cls(_attributes(game), [])
         rng, began = random.Random(0), monotonic()
         games, moves = [], 0
         for _ in range(_MOST_GAMES):

@@ -40,7 +40,8 @@ def usable_device(name: str | torch.device) -> torch.device:
         raise ValueError(f"device: {str(name)!r} cannot be used: {_first_line(error)}") from None
 
 
-_FAULTS = RuntimeError, AssertionError, ImportError  # torch asserts when it is built without CUDA
+# torch asserts when it is built without CUDA.
+_FAULTS = RuntimeError, AssertionError, ImportError, torch.cuda.DeferredCudaCallError
 
 
 def _probe(name: str | torch.device) -> torch.device:

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from pymcts._support.code import load_callable
 from pymcts._support.settings import Settings
 from pymcts.errors import EvaluatorError
-from pymcts.games import Game, as_seen_by, value_size
+from pymcts.games import Environment, Game, as_seen_by, value_size
 from pymcts.nn.dynamics import LearnedModel
 from pymcts.nn.networks import NetConfig, Sizes, build_net
 from pymcts.nn.symmetry import Symmetries
@@ -101,9 +101,10 @@ class ModelSpec(Settings):
             return f"the model is for {self.game}, whose planes are not this game's"
         if ours == theirs:
             return None
+        hint = ". Did it have other wrappers?" if isinstance(game, Environment) else ""
         return (
             f"the model is for {self.game}, whose observation shape, actions and values are "
-            f"{ours}; this game's are {theirs}"
+            f"{ours}; this game's are {theirs}{hint}"
         )
 
 

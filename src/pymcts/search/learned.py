@@ -59,5 +59,5 @@ def require_one_value(game: Game) -> None:
     if value_size(game) > 1:
         raise ValueError(
             "a learned model predicts one reward, so it needs a game for one, or a zero-sum game "
-            "for two"
+            "for two. If this is one, set its zero_sum to True"
         )

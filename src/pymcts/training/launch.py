@@ -15,6 +15,7 @@ from torch import nn
 from pymcts._support.arguments import real, whole
 from pymcts.games import Environment, Game, check_game, describe_game, make_game, require_observe
 from pymcts.nn import (
+    CPU,
     Model,
     Symmetries,
     choose_device,
@@ -109,6 +110,7 @@ def train(
     if imagines and isinstance(game, Environment):
         game = game.without_copies()
     setup = WorkerSetup(game, threads, str(choose_device(chosen.device)), chosen.runtime, imagines)
+    home = next((weight.device for weight in net.parameters()), CPU) if net is not None else CPU
     learner = new_learner(setup, chosen, net, loss)
     if net is not None:
         if ray is not None or (process_count(setup, chosen.workers) > 1 and not setup.accelerated):
@@ -143,8 +145,9 @@ def train(
         except DivergenceError:
             load_model(folder.model, module=net)  # The user's module gets the last good weights.
             raise
-        learner.model.cpu()
-        return load_model(folder.model, module=net, game=game)
+        finally:
+            learner.model.to(home)
+        return load_model(folder.model, module=net, game=game).to(home)
 
 
 def new_learner(

@@ -47,15 +47,21 @@ class _Size(NamedTuple):
     inputs: Tensor
     work: Work
     """Reads `inputs`. Any later work may overwrite its results."""
+    held: object
+    """What the module held at the capture. A graph reads it, though the module may let it go."""
 
 
 class FixedSizes:
     """Runs `forward` on padded batches. They travel as they come, as bytes or as floats."""
 
     def __init__(
-        self, forward: Callable[[Tensor], Pair], device: torch.device, graphs: bool
+        self,
+        forward: Callable[[Tensor], Pair],
+        device: torch.device,
+        graphs: bool,
+        holdings: Callable[[], object] = tuple,
     ) -> None:
-        self._forward = forward
+        self._forward, self._holdings = forward, holdings
         self._device = device
         self._stream = CudaStream(device, graphs) if device.type == "cuda" else _DefaultStream()
         self._stream.catch_up()
@@ -65,9 +71,11 @@ class FixedSizes:
     def __call__(self, observations: Observations) -> NewReply:
         rows = len(observations)
         with self._lock, torch.inference_mode(), self._stream.active():
-            size = self._size((padded_rows(rows), *observations.shape[1:]))
             sent = torch.from_numpy(observations).to(self._device, non_blocking=True)
+            size = self._size(sent)
             size.inputs[:rows] = sent
+            if 0 < rows < len(size.inputs):
+                size.inputs[rows:] = sent[:1]  # A net may fail on anything but a real position.
             logits, values = size.work()
             # Only here does the thread wait. Meanwhile the engine fills the next batch.
             logits, values = self._stream.fetch(logits[:rows].float(), values[:rows].float())
@@ -80,9 +88,13 @@ class FixedSizes:
             yield
             self._stream.catch_up()
 
-    def _size(self, shape: tuple[int, ...]) -> _Size:
+    def _size(self, sent: Tensor) -> _Size:
+        shape = padded_rows(len(sent)), *sent.shape[1:]
         if shape not in self._sizes:
             # Not `self._forward`: a cycle through `self` would keep the graphs alive.
             inputs, forward = torch.zeros(shape, device=self._device), self._forward
-            self._sizes[shape] = _Size(inputs, self._stream.record(lambda: forward(inputs)))
+            if len(sent):
+                inputs[:] = sent[:1]
+            work = self._stream.record(lambda: forward(inputs))
+            self._sizes[shape] = _Size(inputs, work, self._holdings())
         return self._sizes[shape]

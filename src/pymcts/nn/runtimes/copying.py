@@ -72,6 +72,11 @@ def all_but_weights(module: nn.Module) -> list[object]:
     return [describe(module)]
 
 
+def holdings(module: nn.Module) -> list[object]:
+    """All that its parts hold now."""
+    return list(_contents(map(vars, module.modules()), set()))
+
+
 def copy_module(module: _Module) -> _Module:
     """A deep copy that also deals with three things that modules often hold.
 
@@ -82,7 +87,7 @@ def copy_module(module: _Module) -> _Module:
     parts = {id(part) for part in chain(module.modules(), module.parameters(), module.buffers())}
     memo: dict[int, Any] = {}
     functions: list[FunctionType] = []
-    for value in _contents(map(vars, module.modules()), set()):
+    for value in holdings(module):
         if _is_dotdict(value):
             memo[id(value)] = value
         elif isinstance(value, Tensor) and not value.is_leaf:

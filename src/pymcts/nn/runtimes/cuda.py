@@ -4,6 +4,7 @@ A small net's time on a GPU goes on launching kernels, and a graph launches them
 stream of its own, an evaluator does not wait for the learner's kernels.
 """
 
+import gc
 import threading
 import warnings
 from collections.abc import Callable, Iterator
@@ -104,7 +105,7 @@ class CudaStream:
         for _ in range(_WARM_UP_RUNS):
             work()
         self._graphs.append(graph := torch.cuda.CUDAGraph())
-        with captures.capturing():
+        with captures.capturing(), _without_collection():
             try:
                 with (
                     torch.cuda.stream(self._stream),  # A failed capture would not leave it.
@@ -142,6 +143,18 @@ class CudaStream:
         if not self._has_failed.is_set():
             self._has_failed.set()
             warnings.warn(f"this module runs without CUDA graphs: {cause}", stacklevel=1)
+
+
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """The collector could destroy an old graph, which CUDA refuses during a capture."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _renew_generator(device: torch.device) -> None:

@@ -15,7 +15,7 @@ from pymcts.nn.devices import usable_device
 from pymcts.nn.model import Pair, input_dtype
 from pymcts.nn.runtimes.accelerator import FixedSizes
 from pymcts.nn.runtimes.base import ModuleEvaluator, Reply, to_rows
-from pymcts.nn.runtimes.copying import all_but_weights, inference_copy
+from pymcts.nn.runtimes.copying import all_but_weights, holdings, inference_copy
 from pymcts.nn.runtimes.rewrites import FastestForm
 from pymcts.search import Observations
 
@@ -65,7 +65,8 @@ class TorchEvaluator(ModuleEvaluator):
         """On an accelerator, new weights overwrite the old ones, so that graphs are kept."""
         net = inference_copy(self._module)
         structure = all_but_weights(net) if self.accelerated else None
-        if structure is not None and structure == self._structure:
+        # A forward that keeps something, such as a cache, may have made it from the old weights.
+        if structure and structure == self._structure == all_but_weights(self._runner.given):
             self._runner.take_weights(net)
         else:
             self._runner = _Runner(net, self._device, self._half, self._graphs)
@@ -89,7 +90,7 @@ class _Runner:
     def __init__(self, net: nn.Module, device: torch.device, half: bool, graphs: bool) -> None:
         with torch.inference_mode(False):
             self.form = FastestForm(net.to(device))
-        self._device = device
+        self.given, self._device = net, device
         self._dtype = input_dtype(net)
         self._graphs = graphs
         # Not a method: a cycle through `self` would keep the graphs' memory after its last use.
@@ -119,7 +120,9 @@ class _Runner:
     def _new_sizes(self) -> FixedSizes | None:
         if self._device.type == "cpu":
             return None
-        return FixedSizes(self._forward, self._device, self._graphs)
+        return FixedSizes(
+            self._forward, self._device, self._graphs, partial(holdings, self.form.net)
+        )
 
 
 def _forward(form: FastestForm, dtype: torch.dtype, half: bool, rows: Tensor) -> Pair:

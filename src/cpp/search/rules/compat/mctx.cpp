@@ -16,6 +16,9 @@ constexpr double kTieBreak = 1e-7;
 
 double positive(float prior) { return std::max(prior, std::numeric_limits<float>::min()); }
 
+// A prior is 0 if its logit was far below the others, as that of a masked action is.
+double logit(float prior) { return prior > 0 ? std::log(prior) : -1e9; }
+
 uint32_t visits_of(const Edge* edge) { return edge != nullptr ? edge->visits + edge->pending : 0; }
 
 // The first move with the highest `score(move, its edge or null)`.
@@ -46,11 +49,11 @@ float mixed_value(const Tree& tree, const Node& node) {
 // Sets `policy` to the softmax of the node's logits plus `q`, for each move.
 void improve(const Tree& tree, const Node& node, const std::vector<float>& q,
              std::span<double> policy) {
-  for (int move = 0; move < node.num_moves; ++move) policy[move] = q[tree.action(node, move)];
-  const double top = std::ranges::max(policy);
   for (int move = 0; move < node.num_moves; ++move) {
-    policy[move] = positive(tree.prior(node, move)) * std::exp(policy[move] - top);
+    policy[move] = logit(tree.prior(node, move)) + q[tree.action(node, move)];
   }
+  const double top = std::ranges::max(policy);
+  for (double& share : policy) share = std::exp(share - top);
   const double total = std::reduce(policy.begin(), policy.end());
   for (double& share : policy) share /= total;
 }
@@ -114,8 +117,8 @@ void MctxGumbel::begin(Context& context, uint32_t simulations, bool /*noisy*/) {
   simulations_ = simulations;
   logits_.resize(root.num_moves);
   for (int move = 0; move < root.num_moves; ++move) {
-    logits_[move] = std::log(positive(context.tree.prior(root, move))) +
-                    gumbel_scale * draw_gumbel(context.random);
+    logits_[move] =
+        logit(context.tree.prior(root, move)) + gumbel_scale * draw_gumbel(context.random);
   }
 }
 

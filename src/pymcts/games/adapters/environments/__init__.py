@@ -6,7 +6,9 @@ tests those copies, and games.py has the two games that may come of it.
 
 import ast
 import copy
+import random
 import sys
+import warnings
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
@@ -30,8 +32,10 @@ from pymcts.games.adapters.environments.games import (
     Pool,
 )
 from pymcts.games.adapters.environments.trial import Findings, try_copies, why_uncopyable
-from pymcts.games.game import Environment
+from pymcts.games.game import CHANCE, Environment
 from pymcts.games.spec import GameSpec
+
+_STEPS_FOR_SUMS = 300
 
 
 def named_environment(spec: GameSpec) -> Environment:
@@ -64,6 +68,35 @@ def given_environment(env: Any) -> Environment:
 
 
 def _adapt(name: str, env: Any, make: Callable[[], Any] | None) -> Environment:
+    layer = env
+    while isinstance(layer, gymnasium.Wrapper):
+        if getattr(layer, "update_running_mean", False):
+            warnings.warn(
+                f"each episode starts from the statistics that {type(layer).__name__} has now, so "
+                "a net would not be trained on what your own loop shows it. Play a few episodes "
+                "first, and then set its update_running_mean to False",
+                RuntimeWarning,
+                stacklevel=1,
+            )
+        layer = layer.env
+    game = _game_of(name, env, make)
+    if game.num_players == 2 and game.step_rewards and not game.is_single:
+        game.zero_sum = _seems_zero_sum(game.without_copies())
+    return game
+
+
+def _seems_zero_sum(game: Environment) -> bool:
+    """In random play. The game refuses any later rewards that are not."""
+    rng, state, paid = random.Random(0), game.initial_state(), []
+    for seed in range(_STEPS_FOR_SUMS):
+        if game.player(state) == CHANCE or game.is_terminal(state):
+            state = game.next_state(game.initial_state(), seed)
+        state = game.next_state(state, rng.choice(game.legal_actions(state)))
+        paid += [rewards] if any(rewards := game.rewards(state)) else []
+    return bool(paid) and not any(map(sum, paid))
+
+
+def _game_of(name: str, env: Any, make: Callable[[], Any] | None) -> Environment:
     try:
         driver = (GymnasiumDriver if isinstance(env, gymnasium.Env) else PettingZooDriver)(env)
     except GameError as error:
@@ -74,6 +107,13 @@ def _adapt(name: str, env: Any, make: Callable[[], Any] | None) -> Environment:
         findings = Findings(why_uncopyable(error))
     else:
         findings = try_copies(driver, blank)
+        if findings.may_hide and driver.seats > 1 and findings.fault is None:
+            warnings.warn(
+                f"{name} starts at random, and pymcts cannot tell whether it deals hidden cards. "
+                "If it does, the search sees them, and its results are false",
+                RuntimeWarning,
+                stacklevel=1,
+            )
         if findings.fault is None:
             return CopiedEnvironment(name, driver, findings, blank)
         if findings.hides and driver.seats > 1:
@@ -82,10 +122,7 @@ def _adapt(name: str, env: Any, make: Callable[[], Any] | None) -> Environment:
             )
         if findings.hides:
             return ForwardEnvironment(name, driver, findings, Copies(blank))
-    pool = Pool(env, make) if make else _pool_of(env)
-    if pool.make:
-        findings = findings._replace(uses_globals=_uses_globals(driver, pool))
-    return ForwardEnvironment(name, driver, findings, pool)
+    return ForwardEnvironment(name, driver, findings, Pool(env, make) if make else _pool_of(env))
 
 
 def _pool_of(env: Any) -> Pool:
@@ -95,14 +132,6 @@ def _pool_of(env: Any) -> Pool:
         return Pool(make(), make)
     except Exception:  # Each type has its own way to refuse.
         return Pool(env, None)
-
-
-def _uses_globals(driver: Driver, pool: Pool) -> bool:
-    instance = pool.take(0)
-    with seeded_globals(0) as has_drawn:
-        driver.step(instance.env, driver.reset(instance.env, 0).legal[0])
-        pool.give_back(instance)
-        return has_drawn()
 
 
 def _gymnasium_maker(name: str, options: Mapping[str, Any]) -> Callable[[], Any]:

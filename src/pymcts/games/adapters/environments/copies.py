@@ -12,9 +12,9 @@ import pickle
 import random
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from enum import Enum
-from types import FunctionType, ModuleType
+from types import CellType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 import cloudpickle
@@ -29,7 +29,8 @@ from pymcts._support.dice import new_generator
 _ATOMS = frozenset(
     {str, int, float, bool, type(None), bytes, range, np.int64, np.float32, np.float64, np.bool_}
 )
-_CONSTANTS = type, FunctionType, ModuleType, Enum, EnvSpec, np.dtype, np.number
+_CONSTANTS = type, ModuleType, Enum, EnvSpec, np.dtype, np.number
+_STOCK = "builtins", "collections", "numpy", "gymnasium", "pettingzoo", "chess"
 _FOR_DRAWING = "Surface", "Clock", "Font"  # of pygame
 
 
@@ -63,17 +64,23 @@ class Copy:
     It raises whatever pickle would if the environment holds something opaque, such as a lock.
     """
 
-    def __init__(self, original: Any, seed: int | None) -> None:
+    def __init__(self, original: Any, seed: int | None, *, new_spaces: bool = False) -> None:
         self.contents: list[Any] = []
         """Equal only for environments in the same state, whatever their generators'."""
         self.generators: list[tuple[_Dice, Any, object]] = []
         """Each with its first state."""
-        self._seed = seed
+        self._seed, self._new_spaces = seed, new_spaces
         self._made: dict[int, tuple[Any, int, Any]] = {}  # The original keeps its id from reuse.
         self.env = self._copy(original)
 
     def has_drawn(self) -> bool:
         return any(dice.state(rng) != first for dice, rng, first in self.generators)
+
+    def is_stock(self) -> bool:
+        """Whether all its code is the libraries' own, which leaves the global generators alone."""
+        kinds = {each for each in self.contents if isinstance(each, type)}
+        libraries = {kind.__module__.partition(".")[0] for kind in kinds}
+        return FunctionType not in kinds and libraries.issubset(_STOCK)
 
     def _copy(self, value: Any) -> Any:
         if (known := self._made.get(id(value))) is not None:
@@ -119,9 +126,37 @@ class Copy:
         self.contents.append(value)
         return value
 
-    def _space(self, value: gymnasium.Space[Any]) -> Any:
+    def _space(self, value: Any) -> Any:
         """It has no state until it is sampled."""
-        return value if value._np_random is None else self._object(value)
+        if self._new_spaces:
+            made = self._object(value, left_out="_np_random")
+            made._np_random = None
+            return made
+        is_unused = value._np_random is None and not hasattr(value, "spaces")
+        return value if is_unused else self._object(value)
+
+    def _function(self, value: FunctionType) -> Any:
+        """A wrapper's function may read an environment, by a closure or by a global's name."""
+        code, scope = value.__code__, value.__globals__
+        self.contents.append(code)
+        named = {
+            name: scope[name] for name in code.co_names if _is_environment(type(scope.get(name)))
+        }
+        if not (named or value.__closure__ or value.__defaults__ or value.__kwdefaults__):
+            return value
+        scope = scope | self._copy(named) if named else scope
+        made = FunctionType(code, scope, value.__name__, None, self._copy(value.__closure__))
+        made.__defaults__, made.__kwdefaults__ = self._copy(
+            (value.__defaults__, value.__kwdefaults__)
+        )
+        vars(made).update(vars(value))
+        return made
+
+    def _cell(self, value: CellType) -> Any:
+        made = self._note(value, CellType())
+        with suppress(ValueError):  # It is empty.
+            made.cell_contents = self._copy(value.cell_contents)
+        return made
 
     def _generator(self, value: Any, dice: _Dice) -> Any:
         if self._seed is None:
@@ -131,13 +166,13 @@ class Copy:
         self.generators.append((dice, rng, dice.state(rng)))
         return self._note(value, rng)
 
-    def _object(self, value: Any) -> Any:
+    def _object(self, value: Any, left_out: str = "") -> Any:
         made = self._note(value, object.__new__(type(value)))
         attributes, original = vars(made), vars(value)
         attributes.update(original)
         if type(value).__module__.startswith("gymnasium.envs.toy_text."):
-            original = original | {"P": None}  # Their transitions: thousands in Taxi.
-        self._fill(attributes, original.items())
+            left_out = "P"  # Their transitions, which never change: thousands in Taxi.
+        self._fill(attributes, (original | {left_out: None} if left_out else original).items())
         if attributes.get("render_mode") == "human":
             attributes["render_mode"] = None
         return made
@@ -169,6 +204,8 @@ def _method_for(kind: type) -> Callable[[Copy, Any], Any]:
         list: Copy._list,
         tuple: Copy._tuple,
         np.ndarray: Copy._array,
+        FunctionType: Copy._function,
+        CellType: Copy._cell,
     }
     generators = {
         np.random.Generator: _NUMPY,
@@ -179,26 +216,34 @@ def _method_for(kind: type) -> Callable[[Copy, Any], Any]:
     dice = next((dice for base, dice in generators.items() if issubclass(kind, base)), None)
     if dice := _TORCH if (library, kind.__name__) == ("torch", "Generator") else dice:
         return functools.partial(Copy._generator, dice=dice)
-    if issubclass(kind, _CONSTANTS) or (library == "pygame" and kind.__name__ in _FOR_DRAWING):
+    if (
+        kind in _ATOMS
+        or issubclass(kind, _CONSTANTS)
+        or (library == "pygame" and kind.__name__ in _FOR_DRAWING)
+    ):
         return Copy._share
     if issubclass(kind, HumanRendering | RecordVideo | RenderCollection):
         return lambda made, wrapper: made._copy(wrapper.env)
     if issubclass(kind, gymnasium.Space):
         return Copy._space
-    is_environment = any(base.__name__ in ("Env", "AECEnv") for base in kind.__mro__)
-    if is_environment or issubclass(kind, EzPickle):
+    if _is_environment(kind) or issubclass(kind, EzPickle):
         return Copy._object
     return plain.get(kind, Copy._rebuild)
+
+
+@functools.lru_cache(maxsize=1024)
+def _is_environment(kind: type) -> bool:
+    return any(base.__name__ in ("Env", "AECEnv") for base in kind.__mro__)
 
 
 class Blank:
     """An environment that nothing resets or steps, from which every episode's is copied."""
 
     def __init__(self, env: Any) -> None:
-        self._env = own_copy(env)
+        self._env = own_copy(env, new_spaces=True)  # The user may go on sampling theirs.
 
-    def copy(self, seed: int) -> Any:
-        return Copy(self._env, seed).env
+    def copy(self, seed: int) -> Copy:
+        return Copy(self._env, seed)
 
     def __getstate__(self) -> bytes:
         _WholePickler(file := io.BytesIO()).dump(self._env)
@@ -208,10 +253,10 @@ class Blank:
         self._env = pickle.loads(content)
 
 
-def own_copy(env: Any) -> Any:
+def own_copy(env: Any, new_spaces: bool = False) -> Any:
     """Of a user's environment."""
     getattr(env.unwrapped, "np_random", None)  # Gymnasium makes its generator on first use.
-    return Copy(env, 0).env
+    return Copy(env, 0, new_spaces=new_spaces).env
 
 
 class _WholePickler(cloudpickle.Pickler):  # type: ignore[misc]

@@ -40,7 +40,7 @@ class Driver(ABC):
     time_limit: int | None = None
 
     def __init__(self, observations: Any, actions: Any, channels_last: bool) -> None:
-        self.actions = Actions(actions)
+        self.actions, self._space = Actions(actions), observations
         self.encoder = encoder_of(observations, channels_last)
 
     @abstractmethod
@@ -56,8 +56,13 @@ class Driver(ABC):
     def _moment(self, observation: Any, mask: Any, player: int) -> Moment:
         if isinstance(observation, Mapping):
             mask = observation.get(MASK, mask)
-        legal = self.actions.open_by(mask)
-        return Moment(self.encoder.encode(observation), legal, player, (0.0,) * self.seats)
+        try:
+            numbers = self.encoder.encode(observation)
+        except (TypeError, ValueError, LookupError) as error:
+            raise GameError(
+                f"the observation {observation!r:.80} does not fit its space, {self._space!r:.80}"
+            ) from error
+        return Moment(numbers, self.actions.open_by(mask), player, (0.0,) * self.seats)
 
 
 def _after_step(

@@ -19,6 +19,7 @@ from pymcts.games.answers import MAX_DRAWN_OUTCOME
 from pymcts.games.game import CHANCE, Environment, State
 
 DISCOUNT = 0.99
+_ROUNDING = 1e-6
 
 
 class _Draw(NamedTuple):
@@ -57,7 +58,13 @@ class _Adapter(Environment):
         return type(state) is not _Draw and state.moment.is_truncated
 
     def rewards(self, state: State) -> Sequence[float]:
-        return (0.0,) * self.num_players if type(state) is _Draw else state.moment.rewards
+        rewards = (0.0,) * self.num_players if type(state) is _Draw else state.moment.rewards
+        if self.num_players > 1 and self.zero_sum and abs(sum(rewards)) > _ROUNDING * max(rewards):
+            raise GameError(
+                f"{self.name} gave the rewards {rewards}, though in random play they summed to 0; "
+                "set the game's zero_sum to False"
+            )
+        return rewards
 
     def legal_actions(self, state: State) -> Sequence[int]:
         return () if type(state) is _Draw else state.moment.legal
@@ -127,7 +134,7 @@ class CopiedEnvironment(_Adapter):
         if state.before is not None:
             env = state.before.copy(action).env
             return _Copied(self._call(self._driver.step, env, state.action, action)[0], env)
-        env = self._blank.copy(action)
+        env = self._blank.copy(action).env
         return _Copied(self._call(self._driver.reset, env, action, action)[0], env)
 
     def render(self, state: State) -> str:
@@ -141,7 +148,7 @@ class CopiedEnvironment(_Adapter):
     def without_copies(self) -> Environment:
         findings = self._findings._replace(fault="this view of it only steps forward")
         forward = ForwardEnvironment(self.name, self._driver, findings, Copies(self._blank))
-        forward.discount = self.discount
+        forward.discount, forward.zero_sum = self.discount, self.zero_sum
         return forward
 
     def _certain_step(self, state: _Copied, action: int) -> _Copied | None:
@@ -166,7 +173,7 @@ class Copies:
         self._blank = blank
 
     def take(self, seed: int) -> _Instance:
-        return _Instance(self._blank.copy(seed))
+        return _Instance(self._blank.copy(seed).env)
 
     def give_back(self, instance: _Instance) -> None:
         pass
@@ -216,6 +223,7 @@ class ForwardEnvironment(_Adapter):
         super().__init__(name, driver, findings)
         self._source = source
         self.why_unsearchable = findings.fault
+        self.repeats = isinstance(source, Copies)
         self.is_single = isinstance(source, Pool) and source.make is None
 
     def initial_state(self) -> State:

@@ -1,5 +1,6 @@
 """Gymnasium's spaces as a net's input, and as numbered actions."""
 
+import functools
 import math
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -57,10 +58,7 @@ def _box(space: spaces.Box, channels_last: bool) -> Encoder:
         axes = 2, 0, 1
 
     def encode(given: Any) -> Floats:
-        numbers = np.asarray(given, np.float32)
-        if numbers.size != divisor.size:
-            raise GameError(f"the environment gave the shape {numbers.shape}, not {space.shape}")
-        return (numbers.reshape(shape) / divisor).transpose(axes)
+        return (np.asarray(given, np.float32).reshape(shape) / divisor).transpose(axes)
 
     return Encoder(tuple(shape[axis] for axis in axes), encode)
 
@@ -68,7 +66,7 @@ def _box(space: spaces.Box, channels_last: bool) -> Encoder:
 def _one_hot(count: int, start: int) -> Encoder:
     def encode(given: Any) -> Floats:
         if not start <= given < start + count:
-            raise GameError(f"the environment gave the observation {given}, outside its space")
+            raise ValueError("it is out of range")
         numbers = np.zeros(count, np.float32)
         numbers[int(given) - start] = 1
         return numbers
@@ -113,6 +111,11 @@ class Actions:
     def open_by(self, mask: Any) -> tuple[int, ...] | range:
         if mask is None:
             return range(self.count)
+        if isinstance(self._space, spaces.MultiDiscrete):  # It has a mask for each choice.
+            sizes, joined = self._space.nvec.ravel(), np.hstack(mask)
+            if len(joined) == sizes.sum():
+                mask = functools.reduce(np.multiply.outer, np.split(joined, sizes.cumsum()[:-1]))
+                mask = mask.ravel()
         if np.shape(mask) != (self.count,):
             raise GameError(f"the action mask has the shape {np.shape(mask)}, not ({self.count},)")
         return tuple(np.flatnonzero(mask).tolist())

@@ -1,8 +1,7 @@
 """Tries copies of an environment, before a search relies on them."""
 
 import random
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from pymcts.games.adapters.environments.copies import Blank, Copy, seeded_globals
@@ -10,8 +9,9 @@ from pymcts.games.adapters.environments.drivers import Driver, Moment
 
 _STEPS = 100
 _RESETS = 200
-_COMPARISONS = 40
-_STEPS_COMPARED = 4
+_DRAWS = 4  # of each step that draws
+_LONGEST_LINE = 50
+_STEPS_COMPARED = 1000  # in all for the resets, and as many again for the steps
 
 
 class Findings(NamedTuple):
@@ -19,22 +19,35 @@ class Findings(NamedTuple):
     """Why a search cannot use copies."""
     hides: bool = False
     """Whether that is because a copy knows more than its observation shows."""
-    uses_globals: bool = False
+    may_hide: bool = False
+    """Whether its resets differ, and no two looked alike, so that they could not be compared."""
+    uses_globals: bool = True
+    """Whether it may draw from `random` or `np.random`. Random play could miss that."""
     starts_at_random: bool = True
     drawing_share: float = 0
     """Of the steps, those that used a random number."""
 
 
 def try_copies(driver: Driver, blank: Blank) -> Findings:
-    """`blank` is the environment before a reset. The same one always gets the same findings."""
-    trial = _Trial(driver, blank)
-    if fault := trial.first_difference():
-        return Findings(fault, uses_globals=trial.uses_globals)
-    starts_at_random = trial.starts_at_random()
-    hides = starts_at_random and trial.hides()
-    fault = "its reset draws something that the observation hides, and a copy would reveal it"
-    share = 1 if trial.uses_globals else trial.draws / _STEPS
-    return Findings(fault if hides else None, hides, trial.uses_globals, starts_at_random, share)
+    """The same environment always gets the same findings."""
+    generators = len(blank.copy(0).generators)
+    fault = (trial := _Trial(driver, blank)).first_difference()
+    if len(blank.copy(0).generators) > generators:  # It samples a space, which now has one too.
+        fault = (trial := _Trial(driver, blank)).first_difference()
+    if fault:
+        return Findings(fault)
+    starts_at_random, is_stock = trial.starts_at_random(), blank.copy(0).is_stock()
+    starts = (trial.start(seed) for seed in range(_RESETS * starts_at_random))
+    hides = trial.any_hides([starts]) or trial.any_hides(map(trial.outcomes, trial.drawing_steps))
+    fault = "it draws something that its observation hides, and a copy would reveal it"
+    return Findings(
+        fault=fault if hides else None,
+        hides=hides,
+        may_hide=starts_at_random and not trial.has_compared,
+        uses_globals=trial.uses_globals or not is_stock,
+        starts_at_random=starts_at_random,
+        drawing_share=len(trial.drawing_steps) / _STEPS,
+    )
 
 
 def why_uncopyable(error: Exception) -> str:
@@ -44,24 +57,27 @@ def why_uncopyable(error: Exception) -> str:
 class _Trial:
     def __init__(self, driver: Driver, blank: Blank) -> None:
         self._driver, self._blank = driver, blank
-        self.uses_globals = False
-        self.draws = 0
+        self._steps_left = 0
+        self.uses_globals = self.has_compared = False
+        self.drawing_steps: list[tuple[Any, int]] = []
+        """Each is an environment, and an action that drew in it."""
 
     def first_difference(self) -> str | None:
         """Plays at random. At each step a copy with the same dice goes first, and has to agree."""
-        rng, step = random.Random(0), self._driver.step
-        env, moment = self._start(0)
+        rng = random.Random(0)
+        env, moment = self.start(0)
         for number in range(_STEPS):
             if moment.is_over or not moment.legal:
-                env, moment = self._start(number)
+                env, moment = self.start(number)
             action = rng.choice(moment.legal)
             try:
-                twin = Copy(env, None)
-                expected = self._seeded(number, partial(step, twin.env, action))
+                before, twin = Copy(env, 0).env, Copy(env, None)
+                expected, has_drawn = self._seeded(self._driver.step, twin.env, action, number)
             except Exception as error:  # Each type has its own way to refuse.
                 return why_uncopyable(error)
-            moment = self._seeded(number, partial(step, env, action))
-            self.draws += twin.has_drawn()
+            if has_drawn or twin.has_drawn():
+                self.drawing_steps.append((before, action))
+            moment, _ = self._seeded(self._driver.step, env, action, number)
             if moment.key != expected.key:
                 return (
                     "a copy of it goes on differently with the same action and the same dice, so "
@@ -70,37 +86,53 @@ class _Trial:
         return None
 
     def starts_at_random(self) -> bool:
-        first, *others = (Copy(self._start(seed)[0], 0) for seed in range(_COMPARISONS))
+        first, *others = (Copy(self.start(seed)[0], 0) for seed in range(_RESETS // 10))
         differ = any(other.contents != first.contents for other in others)
         return differ or self.uses_globals or bool(first.generators)
 
-    def hides(self) -> bool:
-        """Whether two starts that look alike go on differently, with the same actions and dice."""
+    def start(self, seed: int) -> tuple[Any, Moment]:
+        env = self._blank.copy(seed).env
+        return env, self._seeded(self._driver.reset, env, seed, seed)[0]
+
+    def outcomes(self, step: tuple[Any, int]) -> Iterator[tuple[Any, Moment]]:
+        for seed in range(_DRAWS):
+            env = Copy(step[0], seed).env
+            yield env, self._seeded(self._driver.step, env, step[1], seed)[0]
+
+    def any_hides(self, draws: Iterable[Iterable[tuple[Any, Moment]]]) -> bool:
+        self._steps_left = _STEPS_COMPARED
+        return any(map(self._hides, draws))
+
+    def _hides(self, outcomes: Iterable[tuple[Any, Moment]]) -> bool:
+        """Whether two that look alike go on differently, with the same actions and dice."""
         seen: dict[object, Any] = {}
-        compared = 0
-        for seed in range(_RESETS):
-            start, moment = self._start(seed)
-            if (alike := seen.setdefault(moment.key, start)) is start:
+        for seed, (env, moment) in enumerate(outcomes):
+            if (alike := seen.setdefault(moment.key, env)) is env:
                 continue
-            if self._line(start, moment, seed) != self._line(alike, moment, seed):
+            self.has_compared = True
+            pair = Copy(env, seed), Copy(alike, seed)
+            if pair[0].contents != pair[1].contents and self._part(pair, moment, seed):
                 return True
-            if (compared := compared + 1) == _COMPARISONS:
-                break
         return False
 
-    def _line(self, start: Any, moment: Moment, seed: int) -> list[object]:
-        env, rng, keys = Copy(start, seed).env, random.Random(seed), list[object]()
-        while not moment.is_over and moment.legal and len(keys) < _STEPS_COMPARED:
-            moment = self._seeded(seed, partial(self._driver.step, env, rng.choice(moment.legal)))
-            keys.append(moment.key)
-        return keys
+    def _part(self, pair: tuple[Copy, Copy], moment: Moment, seed: int) -> bool:
+        rng = random.Random(seed)
+        for number in range(min(_LONGEST_LINE, self._steps_left)):
+            if moment.is_over or not moment.legal:
+                break
+            self._steps_left -= 1
+            action = rng.choice(moment.legal)
+            moment, other = (
+                self._seeded(self._driver.step, each.env, action, number)[0] for each in pair
+            )
+            if moment.key != other.key:
+                return True
+        return False
 
-    def _start(self, seed: int) -> tuple[Any, Moment]:
-        env = self._blank.copy(seed)
-        return env, self._seeded(seed, partial(self._driver.reset, env, seed))
-
-    def _seeded(self, seed: int, call: Callable[[], Moment]) -> Moment:
+    def _seeded(
+        self, method: Callable[[Any, int], Moment], env: Any, number: int, seed: int
+    ) -> tuple[Moment, bool]:
         with seeded_globals(seed) as has_drawn:
-            moment = call()
-            self.uses_globals |= has_drawn()
-        return moment
+            moment, drew = method(env, number), has_drawn()
+        self.uses_globals |= drew
+        return moment, drew
