@@ -122,7 +122,7 @@ ENGINES = {
 
 
 def serve(engine: str) -> None:
-    """Answers each line, a number of roots, with simulations a second on its better thread count."""
+    """Answers each line, a number of roots, with its rate at its best number of threads."""
     searches = {}
     for line in sys.stdin:
         roots, rates = int(line), []
@@ -178,7 +178,7 @@ def main() -> None:
                     f"{statistics.median(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f})"
                 )
                 print(
-                    f"{roots:3} roots, {name:13} {rate:9,.0f} simulations/s, {spread} the faster peer"
+                    f"{roots:3} roots, {name:13} {rate:9,.0f} simulations/s, {spread} the best peer"
                 )
     return None
 

@@ -177,7 +177,8 @@ def test_draws_that_random_play_misses_and_draws_from_a_space_are_chance():
         state = started(game)
         for _ in range(place):
             state = game.next_state(state, 0)
-        assert game.player(state := game.next_state(state, 1)) == CHANCE
+        state = game.next_state(state, 1)
+        assert game.player(state) == CHANCE
         paid = [game.rewards(game.next_state(state, seed)) for seed in (1, 1, 2, 3)]
         assert paid[0] == paid[1]
         assert len(set(paid)) > 1
@@ -191,7 +192,7 @@ def test_running_statistics_get_a_warning():
 class Cards(pettingzoo.AECEnv):
     """Seat 1 takes 1 from seat 0 if it names the parity of a card, which it is not shown."""
 
-    metadata, possible_agents = {"name": "cards"}, ["a", "b"]  # noqa: RUF012
+    metadata, possible_agents = {"name": "cards"}, ["a", "b"]
 
     def __init__(self, deck):
         self.deck = deck

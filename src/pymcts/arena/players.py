@@ -168,7 +168,7 @@ def default_player(game: Game, device: str | None = None) -> Player:
 
 
 def game_for(player: Player, game: Game) -> Game:
-    """The game to search: the same, but with the planes and discount that a model was trained on."""
+    """The game to search: the same, but with the planes and the discount of a model's training."""
     discount = trained_discount(player)
     if isinstance(game, Environment) and discount not in (None, game.discount):
         game = copy.copy(game)

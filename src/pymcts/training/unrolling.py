@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import torch
@@ -140,7 +140,7 @@ class UnrollingLearner(Learner):
         return torch.cat(values).cpu()
 
     def _warn_of_size(self, targets: Tensor) -> None:
-        assert isinstance(net := self.model.net, LearnedModel)
+        net = cast(LearnedModel, self.model.net)
         if not self._has_warned_of_units and targets.abs().max() > 1.5 * net.support.largest:
             self._has_warned_of_units = True
             log.warning(
@@ -150,7 +150,7 @@ class UnrollingLearner(Learner):
             )
 
     def _forward(self, model: Model, batch: Samples) -> Forward:
-        assert isinstance(net := model.net, LearnedModel)
+        net = cast(LearnedModel, model.net)
         length = self._rows_per_sample
         target, first = Unrolled.of(batch, length), batch.rows(slice(None, None, length))
         latents, features = [net.represent(first.observations)], []

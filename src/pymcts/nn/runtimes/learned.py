@@ -1,6 +1,6 @@
 """Runs a MuZero model for the search. Its latent states stay in one tensor on its device."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -22,8 +22,8 @@ class MuZeroEvaluator(ModuleEvaluator, LearnedEvaluator):
         self.refresh()
 
     def _load(self) -> None:
-        assert isinstance(model := self._module, Model)
-        assert isinstance(net := copy_module(model.net), LearnedModel)
+        model = cast(Model, self._module)
+        net = copy_module(cast(LearnedModel, model.net))
         self._net, self._shape = net.to(self._device).eval(), model.spec.observation_shape
         # The expected discount of a step, from the probabilities of its turn.
         self._discounts = np.array([-1, 0, 1], np.float32) * (model.spec.discount or 1)
