@@ -15,8 +15,9 @@ from pymcts.arena import make_player, play_match
 from pymcts.cli.app import main
 from pymcts.nn import Model, ModelSpec, Symmetries, make_evaluator
 from pymcts.nn.dynamics import Support
+from pymcts.training.reanalysis import centred_returns, n_step_returns
 from pymcts.training.replay import Samples, Steps
-from pymcts.training.unrolling import Unrolled, centred_returns, n_step_returns
+from pymcts.training.unrolling import Unrolled
 
 MUZERO = {"algorithm": "muzero", "search.simulations": 4, "optimizer.schedule": "constant"}
 TICTACTOE = make_game("tictactoe")
@@ -241,6 +242,16 @@ def test_a_run_does_not_resume_with_other_wrappers(tmp_path):
     run(tmp_path, 2, MUZERO, env)
     with pytest.raises(ValueError, match="other rules"):
         run(tmp_path, 3, MUZERO, gym.wrappers.TransformReward(env, lambda reward: -reward))
+
+
+def test_alphazero_reanalyses_an_environment_and_resumes_exactly(tmp_path):
+    settings, game = {"optimizer.schedule": "constant"}, "gymnasium:CartPole-v1"
+    for name, iterations in ("resumed", 1), ("resumed", 2), ("unbroken", 2):
+        run(tmp_path / name, iterations, settings, game)
+    assert same_weights(tmp_path / "resumed", tmp_path / "unbroken")
+    with pytest.raises(ValueError, match=r"started with data\.reanalyse = 10"):
+        run(tmp_path / "resumed", 3, {"data.reanalyse": "none"}, game)
+    run(tmp_path / "next", 1, {"data.reanalyse": "none"}, game, init=tmp_path / "resumed")
 
 
 def test_a_run_cannot_change_its_algorithm(tmp_path):

@@ -66,6 +66,7 @@ class DataConfig(Settings):
     warm_up: int = Field(default=256, ge=2)
     merge: Merge | None = None
     search_value_weight: Share = 0.5
+    reanalyse: int | None = Field(default=None, ge=1, le=1000)
 
 
 class SymmetryConfig(Settings):
@@ -95,9 +96,7 @@ class OptimizerConfig(Settings):
 
 class MuZeroConfig(Settings):
     unroll: int = Field(default=3, ge=1, le=64)
-    steps: int = Field(default=10, ge=1, le=1000)
     consistency: float = Field(default=1.0, ge=0, le=1000)
-    reanalyse: bool = True
 
 
 class EvaluationConfig(Settings):
@@ -169,10 +168,10 @@ class TrainConfig(Settings):
             raise ValueError("a run stores its settings, so search.rule cannot be a CustomRule")
         if self.play.fast_fraction == 1:
             raise ValueError("play.fast_fraction = 1 leaves no move to learn from")
-        if self.algorithm == "muzero" and (self.play.fast_fraction or self.data.merge):
+        if self.keeps_steps and (self.play.fast_fraction or self.data.merge):
             raise ValueError(
-                "MuZero learns from every move of a game in order, so it takes neither "
-                "play.fast_fraction nor data.merge"
+                "MuZero and data.reanalyse need every move of a game in order, so they take "
+                "neither play.fast_fraction nor data.merge"
             )
         if self.symmetry.canonical_openings and self.play.first_moves:
             raise ValueError("set symmetry.canonical_openings or play.first_moves, not both")
@@ -186,7 +185,13 @@ class TrainConfig(Settings):
         for stage in self.stages:
             if self.at(stage["iteration"]).optimizer.name != self.optimizer.name:
                 raise ValueError("a stage cannot change optimizer.name")
+            if self.at(stage["iteration"]).keeps_steps != self.keeps_steps:
+                raise ValueError("a stage cannot turn data.reanalyse on or off")
         return self
+
+    @property
+    def keeps_steps(self) -> bool:
+        return self.algorithm == "muzero" or self.data.reanalyse is not None
 
     def at(self, iteration: int) -> "TrainConfig":
         """The settings of that iteration, with every stage that has begun applied in turn."""
@@ -337,6 +342,8 @@ def _check_unchanged(old: TrainConfig, new: TrainConfig, folder: RunFolder, reac
         ("optimizer.name", old.optimizer.name, new.optimizer.name),
         *((f"net.{key}", value, getattr(new.net, key)) for key, value in old.net),
     ]
+    if old.keeps_steps != new.keeps_steps:
+        fixed.append(("data.reanalyse", old.data.reanalyse, new.data.reanalyse))
     reference = new.evaluation.reference
     if isinstance(reference, int) and 0 < reference <= reached:  # Too late to keep that net.
         fixed.append(("evaluation.reference", old.evaluation.reference, reference))

@@ -13,7 +13,15 @@ import torch
 from torch import nn
 
 from pymcts._support.arguments import real, whole
-from pymcts.games import Environment, Game, check_game, describe_game, make_game, require_observe
+from pymcts.games import (
+    Environment,
+    Game,
+    check_game,
+    describe_game,
+    make_game,
+    require_observe,
+    value_size,
+)
 from pymcts.nn import (
     CPU,
     Model,
@@ -165,6 +173,8 @@ def new_learner(
             "MuZero has its own nets and loss; search a model of your own with pymcts.compat.mctx"
         )
     game = setup.game
+    if config.data.reanalyse and not setup.imagines and value_size(game) > 1:
+        raise ValueError("data.reanalyse needs a game for one, or a zero-sum game for two")
     spec, symmetries = config.net_spec(game, own_net=net is not None), Symmetries.of(game)
     with seeded(config.seed):
         model = Model(spec, net, symmetries)

@@ -282,6 +282,11 @@ class Learner:
             group["betas"] = (config.momentum, 0.999)
         return multiplier
 
+    @torch.no_grad()
+    def value_of(self, observations: Tensor) -> Tensor:
+        """[N], for a game with one value."""
+        return self._net.eval().views(send(observations, self.device))[1].float().flatten()
+
     def _predict(self, samples: Samples) -> Prediction:
         with torch.no_grad():
             log_policy, values = predict(self._fastest_net().eval(), samples)

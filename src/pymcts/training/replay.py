@@ -19,7 +19,7 @@ _EXTRAS = "outcomes", "moves_left", "next_policies"
 
 
 class Steps(NamedTuple):
-    """From each sample to the next, for MuZero. All are floats."""
+    """From each sample to the next, for MuZero and reanalysis. All are floats."""
 
     action: Tensor
     reward: Tensor  # the mover's
@@ -43,7 +43,7 @@ class Samples(NamedTuple):
     outcomes: Tensor  # as `values`
     moves_left: Tensor  # [N, 1]
     next_policies: Tensor  # [N, actions]
-    steps: Tensor  # [N, 4]: `Steps`. Without MuZero it has no columns.
+    steps: Tensor  # [N, 4]: `Steps`, or no columns in a run that does not need them
 
     @classmethod
     def from_columns(cls, columns: Mapping[str, Tensor]) -> "Samples":
@@ -195,6 +195,10 @@ class PackedSamples(NamedTuple):
     def has_extras(self) -> bool:
         return self.outcomes.shape[1] > 0
 
+    @property
+    def has_steps(self) -> bool:
+        return self.steps.shape[1] > 0
+
     def without_extras(self) -> "PackedSamples":
         nothing = torch.empty(self.size, 0)
         following = SparseRows.of(nothing, nothing)
@@ -273,7 +277,7 @@ def pack_episodes(
         samples = Samples.of(some, iteration, config.data.search_value_weight)
         if extras:
             samples = samples.with_extras(some, config.play.fast_fraction > 0)
-        if config.algorithm == "muzero":
+        if config.keeps_steps:
             samples = samples.with_steps(some)
         parts.append(PackedSamples.of(samples))
     return PackedSamples.join(parts)

@@ -4,6 +4,7 @@
 changes it. The lock, the signals and the writing of metrics.csv are in `pymcts.runs.Run`.
 """
 
+import logging
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -32,10 +33,13 @@ from pymcts.training.evaluation import Evaluation, Progress
 from pymcts.training.folder import Counters, TrainingFolder
 from pymcts.training.learner import Learner
 from pymcts.training.rating import Rater, Snapshot
+from pymcts.training.reanalysis import reanalysed
 from pymcts.training.replay import PackedSamples, pack_episodes, slide_window
 from pymcts.training.warm_start import REHEARSAL_EPOCHS, CatchUp, WarmStart
 from pymcts.training.workers import Pending, Workers
 from pymcts.training.workers.jobs import Advance, SelfPlayJob, WorkerSetup
+
+log = logging.getLogger("pymcts")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -123,6 +127,9 @@ class Trainer:
             if window.size >= config.data.warm_up:
                 if config.data.merge:
                     window = window.merged(config.data.merge)
+                if count := config.data.reanalyse:
+                    window = reanalysed(window, self._learner.value_of, count, self._game.discount)
+                    fresh = window.last(fresh.size)
                 with seeded(seed, self._learner.device):
                     advance = progress("training", 1)
                     row |= self._learner.learn(window, fresh, config.optimizer, used, advance)
@@ -271,7 +278,9 @@ class Trainer:
                 f"{folder.path} holds a run without checkpoints; train into a new folder, with "
                 "this one's model as init"
             )
-        if (window := start.window) is not None:
+        if (window := start.window) is not None and window.has_steps != self._config.keeps_steps:
+            log.warning("not taking the samples of init, since only one of the runs reanalyses")
+        elif window is not None:
             self.window = window.canonical(self._symmetries) if self._symmetries else window
             folder.save_samples(0, self.window, {})
         self._catch_up = start.catch_up

@@ -20,9 +20,7 @@ from pymcts.training.value_units import RANDOM_GAMES
 
 log = logging.getLogger("pymcts")
 
-_REANALYSED_AT_ONCE = 4096
 _RANDOM_MOVES = 200
-_LEAST_FORGETTING = 0.05  # Without a discount or an end, the level would have no bound.
 
 
 class Unrolled(NamedTuple):
@@ -64,28 +62,6 @@ class Unrolled(NamedTuple):
         )
 
 
-def n_step_returns(steps: Steps, estimates: Tensor, count: int, discount: float) -> Tensor:
-    """The rewards of `count` steps, and then the estimate. At a limit, the last estimate stands."""
-    returns, is_cut = estimates, (steps.has_next == 0) & (steps.turn != 0)
-    for _ in range(count):
-        onward = steps.reward + discount * steps.turn * returns.roll(-1)
-        returns = torch.where(is_cut, estimates, onward)
-    return returns
-
-
-def centred_returns(steps: Steps, estimates: Tensor, count: int, discount: float) -> Tensor:
-    """As `n_step_returns`, with the estimates all shifted so that on average they are right.
-
-    Bootstrapping alone takes dozens of iterations to find their level. Until then a deeper line
-    looks better or worse only for being deeper, and the search says nothing about the moves.
-    """
-    returns = n_step_returns(steps, estimates, count, discount)
-    unpaid = steps._replace(reward=torch.zeros_like(estimates))
-    share = n_step_returns(unpaid, torch.ones_like(estimates), count, discount)
-    shift = (returns - estimates).mean() / (1 - share.mean()).clamp(min=_LEAST_FORGETTING)
-    return returns + share * shift
-
-
 def calibrate_support(model: Model, game: Game, max_moves: int) -> None:
     """Fits the bins to the game's range, or else to the rewards of some random games."""
     assert isinstance(model.net, LearnedModel)
@@ -120,24 +96,8 @@ class UnrollingLearner(Learner):
         used: float,
         advance: Callable[[float], None],
     ) -> Row:
-        steps, estimates = Steps.of(window.steps), window.values[:, 0]
-        if self._config.reanalyse:
-            estimates = torch.where(steps.has_next > 0, self._reanalysed(window), estimates)
-        discount = self.model.spec.discount or 1.0
-        returns = centred_returns(steps, estimates, self._config.steps, discount)
-        self._warn_of_size(torch.cat([returns, steps.reward]))
-        window = window._replace(values=returns.unsqueeze(1))
-        return super().learn(window, window.last(fresh.size), config, used, advance)
-
-    @torch.no_grad()
-    def _reanalysed(self, window: PackedSamples) -> Tensor:
-        """The value of each position by the newest net, rather than by the one that played it."""
-        rows = min(window.rows_per_block, _REANALYSED_AT_ONCE)
-        blocks = (
-            window.observations.rows(slice(at, at + rows)) for at in range(0, window.size, rows)
-        )
-        values = [self._net(send(block.unpacked(), self.device))[1][:, 0] for block in blocks]
-        return torch.cat(values).cpu()
+        self._warn_of_size(torch.cat([window.values[:, 0], Steps.of(window.steps).reward]))
+        return super().learn(window, fresh, config, used, advance)
 
     def _warn_of_size(self, targets: Tensor) -> None:
         net = cast(LearnedModel, self.model.net)

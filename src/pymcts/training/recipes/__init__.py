@@ -14,7 +14,7 @@ import numpy as np
 from pymcts._support.settings import Table, merge, read_toml
 from pymcts.arena import Playthrough, may_rescale
 from pymcts.errors import FileError
-from pymcts.games import BUILTIN, CHANCE, Environment, Game
+from pymcts.games import BUILTIN, CHANCE, Environment, Game, value_size
 
 RECIPES = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml"))}
 _OPENING = 12  # plies, in which most cells are still empty
@@ -29,7 +29,10 @@ def default_recipe(game: Game, name: str, algorithm: object = None) -> Table:
         return merge(read_toml(RECIPES["muzero"]), duel)
     if is_general_environment(game):
         rule = {"search.rule.rescale": may_rescale(game, is_imagined=False)}
-        return merge(read_toml(RECIPES["environment"]), rule)
+        traced = {"data.reanalyse": "none", "play.value_trace": 0.8, "data.window_iterations": 5}
+        return merge(
+            read_toml(RECIPES["environment"]), rule, traced if value_size(game) > 1 else {}
+        )
     family = name.partition(":")[0]
     return read_toml(RECIPES[family if family in BUILTIN else _family_of(game)])
 
