@@ -167,7 +167,8 @@ def test_draws_that_random_play_misses_and_draws_from_a_space_are_chance():
             return random.random() if action and self.place == 99 else 0
 
     class Sticky(Walk):
-        action_space = spaces.Discrete(50)
+        def __init__(self):
+            self.length, self.action_space = 3, spaces.Discrete(50)
 
         def pay(self, action):
             return self.action_space.sample()

@@ -45,6 +45,7 @@ class MCTS:
         seed: int | None = None,
         pipeline: bool | None = None,
     ) -> None:
+        self._session: Session
         self._game = game
         self._config = config
         self._resources = Resources(batch_size, threads, pipeline)

@@ -234,7 +234,9 @@ class Learner:
                 which = torch.randint(symmetries.count, [count]).repeat_interleave(length)
                 block = block.turned(symmetries, send(which, self.device))
             # Copies, since a user's net or loss may write to its batch, or call view() on it.
-            for batch in zip(*(column.split(size * length) for column in block), strict=True):
+            for batch in zip(
+                *(torch.split(column, size * length) for column in block), strict=True
+            ):
                 yield Samples(*(column.clone() for column in batch))
 
     def _fastest_net(self) -> Model:

@@ -43,7 +43,7 @@ class Unrolled(NamedTuple):
         """
 
         def by_step(column: Tensor) -> Tensor:
-            return column.unflatten(0, (-1, length)).transpose(0, 1)
+            return torch.unflatten(column, 0, (-1, length)).transpose(0, 1)
 
         steps = Steps.of(by_step(batch.steps))
         is_real = F.pad(steps.has_next[:-1].cumprod(0), (0, 0, 1, 0), value=1)
@@ -137,7 +137,7 @@ class UnrollingLearner(Learner):
             "turn": mean(turn, target.is_known[:-1]),
         }
         if self._config.consistency:
-            later = batch.observations.unflatten(0, (-1, length))[:, 1:].transpose(0, 1)
+            later = torch.unflatten(batch.observations, 0, (-1, length))[:, 1:].transpose(0, 1)
             distance = _distance(net, torch.cat(latents[1:]), later.flatten(0, 1))
             terms["consistency"] = self._config.consistency * mean(distance, target.is_real[1:])
         with torch.no_grad():

@@ -104,7 +104,7 @@ class Model(LearnedEvaluator):
         # having met `max_depth`, asks about its root again.
         rows: Any = slice(None)
         if self._leaves == 1 and not np.array_equal(trees, np.arange(self._roots)):
-            rows, trees = trees, np.arange(self._roots)
+            rows, trees = trees, np.arange(self._roots, dtype=np.int32)
             handles, parents, actions = padded = np.zeros((3, self._roots), np.int32)
             handles[:] = self._embeddings.spare_handle
             padded[:, rows] = requests[1:4]
@@ -168,7 +168,7 @@ class _Roots(Game):
         actions: list[int] = self._legal[state].nonzero()[0].tolist()
         return actions
 
-    def _has_no_rules(self, *_: Any) -> Any:
+    def _has_no_rules(self, *given: Any, **named: Any) -> Any:
         raise NotImplementedError
 
     initial_state = next_state = player = is_terminal = rewards = _has_no_rules

@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from enum import Enum
 from types import CellType, FunctionType, ModuleType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import cloudpickle
 import gymnasium
@@ -32,6 +32,13 @@ _ATOMS = frozenset(
 _CONSTANTS = type, ModuleType, Enum, EnvSpec, np.dtype, np.number
 _STOCK = "builtins", "collections", "numpy", "gymnasium", "pettingzoo", "chess"
 _FOR_DRAWING = "Surface", "Clock", "Font"  # of pygame
+
+
+_Answer = TypeVar("_Answer")
+
+
+def _by_type(function: Callable[[type], _Answer]) -> Callable[[type], _Answer]:
+    return functools.lru_cache(maxsize=1024)(function)
 
 
 class _Dice(NamedTuple):
@@ -181,7 +188,8 @@ class Copy:
         """By pickle's protocol."""
         if isinstance(recipe := value.__reduce_ex__(4), str):
             return self._share(value)
-        make, arguments, state, items, pairs = (*recipe, None, None, None)[:5]
+        make, arguments, *rest = recipe
+        state, items, pairs = (*rest, None, None, None)[:3]
         made = self._note(value, make(*self._copy(arguments)))
         state, items, pairs = self._copy([state, list(items or ()), list(pairs or ())])
         if state is not None and hasattr(type(made), "__setstate__"):
@@ -197,9 +205,9 @@ class Copy:
         return made
 
 
-@functools.lru_cache(maxsize=1024)
+@_by_type
 def _method_for(kind: type) -> Callable[[Copy, Any], Any]:
-    plain: dict[type, Any] = {
+    plain: dict[type, Callable[[Copy, Any], Any]] = {
         dict: Copy._dict,
         list: Copy._list,
         tuple: Copy._tuple,
@@ -231,7 +239,7 @@ def _method_for(kind: type) -> Callable[[Copy, Any], Any]:
     return plain.get(kind, Copy._rebuild)
 
 
-@functools.lru_cache(maxsize=1024)
+@_by_type
 def _is_environment(kind: type) -> bool:
     return any(base.__name__ in ("Env", "AECEnv") for base in kind.__mro__)
 

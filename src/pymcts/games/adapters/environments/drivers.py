@@ -121,7 +121,7 @@ class PettingZooDriver(Driver):
         is_over = len(done) == len(env.agents)
         while not is_over and env.agent_selection in done:
             env.step(None)  # An agent that has finished before the others has to leave.
-        if self.is_board_game and (sum(rewards) or (any(rewards) and not is_over)):
+        if self.is_board_game and (sum(rewards) != 0 or (any(rewards) and not is_over)):
             raise GameError(
                 f"a wrapper gave the rewards {rewards}, but PettingZoo's board games are searched "
                 "as zero-sum, with rewards only at the end"
