@@ -80,6 +80,8 @@ def test_it_resumes_with_its_replay_and_its_own_settings(run, monkeypatch, caplo
     assert list(second) == list(first)
     added = {"net.batch_norm": True, "play.value_trace": 0.0, "search.rule.caution": 0.0}
     added["search.transpositions"] = False
+    added |= {"algorithm": "alphazero", "data.reanalyse": "none"}
+    added["muzero"] = {"consistency": 1.0, "unroll": 3}
     added["evaluation.rating_share"] = 0.05  # which only measures
     assert read_toml(run / "config.toml") == merge(read_toml(RUN / "config.toml"), added)
     assert not caplog.text

@@ -40,7 +40,7 @@ def winning_on(cell, rows=1):
         policies,
         torch.zeros(rows, 1),
         torch.ones(rows).long(),
-        *torch.empty(3, rows, 0),
+        *torch.empty(4, rows, 0),
     )
 
 

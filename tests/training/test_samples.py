@@ -35,7 +35,7 @@ def table(*rows):
         policies,
         value[:, None],
         iteration.long(),
-        *torch.empty(3, len(value), 0),
+        *torch.empty(4, len(value), 0),
     )
 
 
@@ -133,7 +133,7 @@ def test_packing_loses_nothing(seed, sizes, shape, actions):
         policies, following = (np.float32(legal * rng.integers(0, 3, legal.shape)) for _ in "ab")
         plain = np.float32(rng.random((3, rows, 1)))
         columns = choices[rng.integers(0, kinds, (rows, *shape))], legal, policies, plain[0]
-        columns += (np.arange(rows), plain[1], plain[2], following)
+        columns += (np.arange(rows), plain[1], plain[2], following, plain[1].repeat(4, 1))
         parts.append(Samples(*map(torch.from_numpy, columns)))
     whole = Samples(*map(torch.cat, zip(*parts, strict=True)))
     packed = PackedSamples.join([PackedSamples.of(part) for part in parts])

@@ -99,6 +99,11 @@ class UnrollingLearner(Learner):
         self._warn_of_size(torch.cat([window.values[:, 0], Steps.of(window.steps).reward]))
         return super().learn(window, fresh, config, used, advance)
 
+    def _value_scale(self, window: PackedSamples, errors: Tensor) -> float:
+        """Before any reward is found the returns have no spread, and any step would look huge."""
+        unit = float(cast(LearnedModel, self.model.net).support.unit)
+        return max(super()._value_scale(window, errors), unit)
+
     def _warn_of_size(self, targets: Tensor) -> None:
         net = cast(LearnedModel, self.model.net)
         if not self._has_warned_of_units and targets.abs().max() > 1.5 * net.support.largest:
