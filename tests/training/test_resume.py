@@ -68,7 +68,7 @@ def test_two_iterations_and_two_resumed_equal_four(tmp_path, extra):
 
 
 @pytest.mark.slow
-def test_a_full_disk_at_any_write_loses_nothing(tmp_path, monkeypatch):
+def test_a_full_disk_at_any_write_loses_nothing(tmp_path, monkeypatch, caplog):
     settings, writes, sync = STATEFUL | {"self_play.games": 2, "evaluation.every": 9}, [], os.fsync
     monkeypatch.setattr(os, "fsync", writes.append)
     run(tmp_path / "whole", 2, settings)
@@ -81,8 +81,13 @@ def test_a_full_disk_at_any_write_loses_nothing(tmp_path, monkeypatch):
             sync(file)
 
         monkeypatch.setattr(os, "fsync", fill_up)
-        with pytest.raises(FileError, match="No space left"):
+        caplog.clear()
+        try:
             run(out := tmp_path / str(failing), 2, settings)
+            said = caplog.text  # A log never ends a run, and its rows are written later.
+        except FileError as error:
+            said = str(error)
+        assert "No space left" in said
         run(out, 2, settings)
         assert same_weights(out, tmp_path / "whole")
         assert untimed(out) == untimed(tmp_path / "whole")
