@@ -30,12 +30,11 @@ StateBuffer load_state(const Game& game, const py::object& state) {
 }
 
 py::object state_object(const Game& game, const void* state) {
-  if (game.traits.is_learned) {
-    const bool is_real = static_cast<const LearnedGame&>(game).handle(state) == 0;
-    return is_real ? state_object(game.real(), state) : py::none();
+  if (game.traits.is_learned && static_cast<const LearnedGame&>(game).handle(state) != 0) {
+    return py::none();
   }
   if (!game.traits.native) return py::reinterpret_borrow<py::object>(PythonGame::object(state));
-  return py::bytes(static_cast<const char*>(state), game.traits.state_size);
+  return py::bytes(static_cast<const char*>(state), game.real().traits.state_size);
 }
 
 namespace {

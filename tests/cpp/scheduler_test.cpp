@@ -81,6 +81,7 @@ TEST(the_last_of_many_games_take_turns_and_so_need_fewer_batches) {
       batches += batch != nullptr ? 1 : 0;
     }
     std::vector<std::vector<int>> games;
+    games.reserve(episodes.size());
     for (const auto& task : episodes) games.push_back(task->episode.actions);
     return std::pair(games, batches);
   };
