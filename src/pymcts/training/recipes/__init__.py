@@ -1,6 +1,6 @@
 """Bundled configurations: a default for each built-in game, and two published systems'.
 
-Those in overlays/ are laid over a default: on an accelerator, or for MuZero in a game for two.
+Those in overlays/ are laid over a default, as on an accelerator.
 """
 
 import math
@@ -28,11 +28,9 @@ def default_recipe(game: Game, name: str, algorithm: object = None) -> Table:
         duel = _overlay("muzero_duel") if game.num_players == 2 else {}
         return merge(read_toml(RECIPES["muzero"]), duel)
     if is_general_environment(game):
-        rule = {"search.rule.rescale": may_rescale(game, is_imagined=False)}
-        traced = {"data.reanalyse": "none", "play.value_trace": 0.8, "data.window_iterations": 5}
-        return merge(
-            read_toml(RECIPES["environment"]), rule, traced if value_size(game) > 1 else {}
-        )
+        is_certain = may_rescale(game, is_imagined=False)
+        traced = {} if is_certain and value_size(game) == 1 else _overlay("traced")
+        return merge(read_toml(RECIPES["environment"]), {"search.rule.rescale": is_certain}, traced)
     family = name.partition(":")[0]
     return read_toml(RECIPES[family if family in BUILTIN else _family_of(game)])
 
