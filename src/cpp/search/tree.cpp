@@ -245,6 +245,10 @@ void Tree::prefetch_top() const {
 
 void Tree::prefetch_backup(int moves) const {
   prefetch_top();
+  if (game_.spec.step_rewards) {
+    storage_.payoffs.prefetch_first(kPrefetchedNodes * (num_players_ + 1));
+    storage_.payoffs.prefetch_room(num_players_ + 1);
+  }
   storage_.nodes.prefetch_room(1);
   storage_.states.prefetch_room(state_words_);
   storage_.priors.prefetch_room(moves);

@@ -1,6 +1,7 @@
 """Torch tensors and NumPy arrays alike, alone or in nests."""
 
 import dataclasses
+import sys
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
@@ -17,9 +18,8 @@ Array: TypeAlias = Any
 def like(example: Array, array: NDArray[Any]) -> Array:
     if not hasattr(example, "new_empty"):
         return array
-    import torch
-
-    return torch.from_numpy(array).to(example.device)
+    tensor = sys.modules["torch"].from_numpy(array)
+    return tensor if example.is_cpu else tensor.to(example.device)
 
 
 def floats(name: str, given: Array, shape: tuple[int, ...]) -> NDArray[np.float32]:
@@ -30,10 +30,12 @@ def floats(name: str, given: Array, shape: tuple[int, ...]) -> NDArray[np.float3
 
 
 class Embeddings:
-    """For each array of the root's embedding, one of [roots, handles, ...] on the same device."""
+    """A table for each array of the root's embedding, on its device. Rows are only appended."""
 
     def __init__(self, root: Any, roots: int, handles: int) -> None:
         self.spare_handle = handles
+        self._rows = np.empty((roots, handles + 1), np.int64)
+        self._rows[:, 0], self._used = np.arange(roots), roots
 
         def table_for(array: Array) -> Array:
             array = array.detach() if hasattr(array, "detach") else np.asarray(array)
@@ -42,29 +44,32 @@ class Embeddings:
                     f"each array of root.embedding needs a row for each of {roots} roots, but one "
                     f"has the shape {list(array.shape)}"
                 )
-            shape = roots, handles + 1, *array.shape[1:]
-            table = (
-                array.new_empty(shape)
-                if hasattr(array, "new_empty")
-                else np.empty(shape, array.dtype)
-            )
-            table[:, 0] = array
+            shape = roots * handles, *array.shape[1:]
+            is_numpy = isinstance(array, np.ndarray)
+            table = np.empty(shape, array.dtype) if is_numpy else array.new_empty(shape)
+            table[:roots] = array
             return table
 
         self._tables = _map(table_for, root)
 
     def read(self, trees: NDArray[Any], handles: NDArray[Any]) -> Any:
-        rows = self._rows(trees, handles)
-        return _map(lambda table: _flat(table)[like(table, rows)], self._tables)
+        rows = self._rows[trees, handles]
+
+        def gather(table: Array) -> Array:
+            is_numpy = isinstance(table, np.ndarray)
+            return table.take(rows, 0) if is_numpy else table.index_select(0, like(table, rows))
+
+        return _map(gather, self._tables)
 
     def write(self, trees: NDArray[Any], handles: NDArray[Any], embedding: Any) -> None:
-        rows = self._rows(trees, handles)
+        first, self._used = self._used, self._used + len(trees)
+        self._rows[trees, handles] = np.arange(first, self._used)
 
         def store(table: Array, array: Array) -> Array:
-            wanted = [len(rows), *table.shape[2:]], table.dtype
+            wanted = [len(trees), *table.shape[1:]], table.dtype
             if (given := (list(np.shape(array)), getattr(array, "dtype", None))) != wanted:
                 raise ValueError(f"it has an array of {given} in place of {wanted}")
-            _flat(table)[like(table, rows)] = array
+            table[first : self._used] = array
             return table
 
         try:
@@ -74,17 +79,11 @@ class Embeddings:
                 f"recurrent_fn's embedding is unlike the root's: {error}"
             ) from error
 
-    def _rows(self, trees: NDArray[Any], handles: NDArray[Any]) -> NDArray[np.int64]:
-        rows: NDArray[np.int64] = trees.astype(np.int64) * (self.spare_handle + 1) + handles
-        return rows
-
-
-def _flat(table: Array) -> Array:
-    return table.reshape(table.shape[0] * table.shape[1], *table.shape[2:])
-
 
 def _map(function: Callable[..., Array], nest: Any, *others: Any) -> Any:
     """The same nest, with `function` of each array and of those at its place in `others`."""
+    if hasattr(nest, "dtype"):
+        return function(nest, *others)
     if nest is None:
         return None
     if isinstance(nest, Mapping):

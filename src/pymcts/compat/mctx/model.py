@@ -103,29 +103,24 @@ class Model(LearnedEvaluator):
         # A function may rely on its rows being the roots in order, so a tree that has no request,
         # having met `max_depth`, asks about its root again.
         rows: Any = slice(None)
-        if self._leaves == 1 and not np.array_equal(trees, np.arange(self._roots)):
+        if self._leaves == 1 and len(trees) < self._roots:
             rows, trees = trees, np.arange(self._roots, dtype=np.int32)
             handles, parents, actions = padded = np.zeros((3, self._roots), np.int32)
             handles[:] = self._embeddings.spare_handle
             padded[:, rows] = requests[1:4]
-        with self._no_gradients():
-            action = like(self._root.prior_logits, actions.astype(np.int64))
-            embedding = self._embeddings.read(trees, parents)
-            reply = self._recurrent_fn(self._params, self._key, action, embedding)
-            if not (isinstance(reply, tuple | list) and len(reply) == 2):
-                raise EvaluatorError(
-                    "recurrent_fn must return a RecurrentFnOutput and an embedding"
-                )
-            self._embeddings.write(trees, handles, reply[1])
+        action = like(self._root.prior_logits, actions.astype(np.int64))
+        embedding = self._embeddings.read(trees, parents)
+        reply = self._recurrent_fn(self._params, self._key, action, embedding)
+        if not (isinstance(reply, tuple | list) and len(reply) == 2):
+            raise EvaluatorError("recurrent_fn must return a RecurrentFnOutput and an embedding")
+        self._embeddings.write(trees, handles, reply[1])
         output, count = reply[0], len(trees)
         logits = floats("recurrent_fn's prior_logits", output.prior_logits, (count, self._actions))
-        names = "value", "reward", "discount"
-        each = [floats(f"recurrent_fn's {name}", getattr(output, name), (count,)) for name in names]
-        return NewReply(logits[rows], np.stack(each, 1)[rows])
-
-    def _no_gradients(self) -> AbstractContextManager[None]:
-        torch = sys.modules.get("torch")
-        return torch.no_grad() if torch else nullcontext()
+        columns = np.empty((count, 3), np.float32)
+        columns[:, 0] = floats("recurrent_fn's value", output.value, (count,))
+        columns[:, 1] = floats("recurrent_fn's reward", output.reward, (count,))
+        columns[:, 2] = floats("recurrent_fn's discount", output.discount, (count,))
+        return NewReply(logits[rows], columns[rows])
 
     def __call__(self, observations: Any) -> tuple[Any, Any]:
         raise TypeError("a recurrent_fn takes no observations")
@@ -134,7 +129,8 @@ class Model(LearnedEvaluator):
         return 0
 
     def using(self, threads: int) -> AbstractContextManager[None]:
-        return nullcontext()
+        torch = sys.modules.get("torch")
+        return torch.no_grad() if torch else nullcontext()
 
 
 def _generators(rng_key: Any, example: Array) -> tuple[np.random.Generator, Any]:

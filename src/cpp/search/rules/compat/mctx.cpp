@@ -100,16 +100,21 @@ int MctxPuct::select(Context& context, Index index) {
   Tree& tree = context.tree;
   Node& node = tree[index];
   transform.apply(context, node, q_);
-  const double visits = node.visits + node.pending;
-  const double weight =
-      std::sqrt(visits) * (pb_c_init + std::log((visits + pb_c_base + 1) / pb_c_base));
-  const auto score = [&](int move, const Edge* edge) {
-    double q = q_[tree.action(node, move)];
-    if (edge != nullptr && edge->pending > 0) q *= edge->visits / (1. * visits_of(edge));
-    const double urge = weight * tree.prior(node, move) / (1 + visits_of(edge));
-    return q + urge + kTieBreak * context.random.uniform();
-  };
-  return tree.edge_index_of(node, best_move(tree, node, score));
+  const auto visits = static_cast<float>(node.visits + node.pending);
+  const auto base = static_cast<float>(pb_c_base);
+  const double weight = std::sqrt(visits) * (pb_c_init + std::log((visits + base + 1) / base));
+  scores_.resize(node.num_moves);
+  for (int move = 0; move < node.num_moves; ++move) {
+    scores_[move] = q_[tree.action(node, move)] + weight * tree.prior(node, move);
+  }
+  for (const Edge& edge : tree.edges(node)) {
+    double value = q_[tree.action(node, edge.move)];
+    if (edge.pending > 0) value *= edge.visits / (1. * visits_of(&edge));
+    scores_[edge.move] = value + weight * tree.prior(node, edge.move) / (1 + visits_of(&edge));
+  }
+  for (double& score : scores_) score += kTieBreak * context.random.uniform();
+  return tree.edge_index_of(node,
+                            static_cast<int>(std::ranges::max_element(scores_) - scores_.begin()));
 }
 
 void MctxGumbel::begin(Context& context, uint32_t simulations, bool /*noisy*/) {

@@ -35,7 +35,8 @@ class MctxPuct : public Rule {
   int select(Context& context, Index index);
 
  private:
-  std::vector<float> q_;  // scratch, per action
+  std::vector<float> q_;        // scratch, per action
+  std::vector<double> scores_;  // scratch, per move
 };
 
 // mctx's `gumbel_muzero_policy`. Ties go to the lowest action.
