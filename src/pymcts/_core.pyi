@@ -181,6 +181,7 @@ class PlaySettings:
     first_moves: list[int]
     fast_fraction: float
     value_trace: float
+    proof_simulations: int
     fast_simulations: int
 
 class Task: ...

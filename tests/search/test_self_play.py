@@ -1,3 +1,5 @@
+from functools import cache
+
 import numpy as np
 import pytest
 from toys import Corridor, Dice, ExtraTurns, Stub, ThreeWay, Treasure, after
@@ -73,6 +75,57 @@ def test_a_trace_makes_each_search_value_a_lambda_return(game, fast):
             later, until = (1 - share) * by_seat + share * later, ply
             expected = np.roll(later, -mover)[: len(own)]
             assert np.atleast_1d(actual.search_values[row]) == pytest.approx(expected, 1e-5, 1e-4)
+
+
+def minimax(game):
+    """The value of a state for seat 0."""
+
+    @cache
+    def value(state):
+        if game.is_terminal(state):
+            return game.rewards(state)[0]
+        best = min if game.player(state) else max
+        return best(value(game.next_state(state, each)) for each in game.legal_actions(state))
+
+    return value
+
+
+@pytest.mark.parametrize("fast", [0, 0.4])
+def test_proofs_give_the_last_positions_exact_targets_and_the_others_their_result(fast):
+    game = pymcts.make_game("tictactoe")
+    value, corrected, unproven = minimax(game), 0, 0
+    plain, proven = (
+        self_play(game, Uniform(), SearchConfig(2), games=40, play=play, seed=0)
+        for play in (PlayConfig(fast_fraction=fast, proof_simulations=n) for n in (0, 150))
+    )
+    for before, episode in zip(plain, proven, strict=True):
+        assert (episode.actions, *episode.returns) == (before.actions, *before.returns)
+        result = episode.returns[0]
+        for row, ply in reversed(list(enumerate(episode.plies))):
+            state, sign = after(game, episode.actions[:ply]), 1 - 2 * episode.movers[row]
+            if episode.search_values[row] != before.search_values[row] or ply >= 5:
+                result = value(state)
+                assert episode.search_values[row] == sign * result
+                for action in np.flatnonzero(episode.policies[row]):
+                    assert value(game.next_state(state, action)) == result
+            unproven += ply == 0 and np.array_equal(episode.policies[0], before.policies[0])
+            assert episode.values[row] in (sign * result, sign * value(state))
+            result = sign * episode.values[row]
+            corrected += episode.values[row] != before.values[row]
+    assert min(corrected, unproven) > 10
+
+
+def test_a_proof_keeps_to_the_first_moves():
+    game = pymcts.make_game("gomoku:width=3,height=1,connect=1")
+    play = PlayConfig(first_moves=[2], proof_simulations=100)
+    (episode,) = self_play(game, Uniform(), SearchConfig(2), play=play)
+    assert episode.policies.tolist() == [[0, 0, 1]]
+
+
+@pytest.mark.parametrize(("game", "solver"), [(CONNECT4, False), (Treasure(), None)], ids=type)
+def test_proofs_need_the_solver(game, solver):
+    with pytest.raises(ValueError, match="proof_simulations needs a search with the solver"):
+        self_play(game, config=SearchConfig(2, solver=solver), play=PlayConfig(proof_simulations=9))
 
 
 def test_chance_follows_its_odds():

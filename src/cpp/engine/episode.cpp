@@ -6,6 +6,8 @@
 #include <numeric>
 #include <utility>
 
+#include "engine/prover.h"
+
 namespace pymcts {
 namespace {
 
@@ -60,6 +62,7 @@ Search* EpisodeTask::next() {
   }
   episode.truncated = player_ != kTerminal || game_->truncated_mover(state_.get()) != kTerminal;
   if (episode.truncated && !game_->spec.step_rewards) forfeit();
+  if (settings_->proof_simulations > 0) prove_ending();
   assign_values();
   search_.reset();
   // The episode may be kept for long.
@@ -151,6 +154,27 @@ void EpisodeTask::forfeit() {
   }
 }
 
+// Gives exact targets to the last samples, going back until one cannot be solved. The earlier ones
+// then get the result of perfect play from there, and not that of the blunders which followed.
+void EpisodeTask::prove_ending() {
+  std::vector<StateBuffer> states;  // before each ply
+  states.reserve(episode.actions.size() + 1);
+  game_->initial_state(states.emplace_back(*game_).get());
+  for (const int action : episode.actions) {
+    const void* before = states.back().get();
+    game_->next_state(before, action, states.emplace_back(*game_).get());
+  }
+  Prover prover(searched_, settings_->proof_simulations, Random(random_.next()));
+  const bool has_fewer_openings = !settings_->first_moves.empty();
+  for (size_t i = samples_.size(); i-- > 0 && !(has_fewer_openings && episode.plies[i] == 0);) {
+    const std::optional<Prover::Proof> proof = prover.prove(states[episode.plies[i]].get());
+    if (!proof) return;
+    samples_[i] = {.estimate = proof->returns, .trace = 0, .is_proven = true};
+    std::ranges::transform(proof->policy, &episode.policies[i * proof->policy.size()],
+                           [](double share) { return static_cast<float>(share); });
+  }
+}
+
 // In a game with step rewards that was cut off, the last search's estimate stands in for the rest.
 // Counting that as nothing would teach that rewards dry up.
 void EpisodeTask::assign_values() {
@@ -158,12 +182,16 @@ void EpisodeTask::assign_values() {
   const size_t players = spec.num_players, plies = episode.actions.size();
   episode.returns.assign(players, 0);
   std::vector<double> onward((plies + 1) * players);  // [ply, seat]
-  for (size_t ply = plies; ply-- > 0;) {
+  for (size_t ply = plies, sample = samples_.size(); ply-- > 0;) {
     const bool estimated = episode.truncated && spec.step_rewards && ply == estimated_ply_;
+    const Returns* known = estimated ? &estimate_ : nullptr;
+    if (sample > 0 && std::cmp_equal(episode.plies[sample - 1], ply)) {
+      if (samples_[--sample].is_proven) known = &samples_[sample].estimate;
+    }
     for (size_t seat = 0, at = ply * players; seat < players; ++seat, ++at) {
       episode.returns[seat] += episode.rewards[at];
-      onward[at] = estimated ? estimate_[seat]
-                             : episode.rewards[at] + discounts_[ply] * onward[at + players];
+      onward[at] = known != nullptr ? (*known)[seat]
+                                    : episode.rewards[at] + discounts_[ply] * onward[at + players];
     }
   }
   trace_estimates(onward);

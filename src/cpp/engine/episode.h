@@ -20,6 +20,7 @@ struct PlaySettings {
   double fast_fraction = 0;
   uint32_t fast_simulations = 0;
   double value_trace = 0;
+  uint32_t proof_simulations = 0;
 };
 
 // pymcts.Episode. From `plies` on, each vector holds a row for each sample.
@@ -56,6 +57,7 @@ class EpisodeTask : public Task {
   struct Sample {
     Returns estimate;
     double trace;  // the share of its value that the next sample's replaces
+    bool is_proven = false;
   };
 
   void begin_search();
@@ -63,6 +65,7 @@ class EpisodeTask : public Task {
   void play(int action);
   int draw_outcome();
   void forfeit();
+  void prove_ending();
   void assign_values();
   void trace_estimates(std::span<const double> onward);
   void append_from_mover(const double* per_seat, int mover, std::vector<float>& out) const;

@@ -184,6 +184,8 @@ class PlayConfig:
     fast_simulations: int = 16
     value_trace: float = 0.0
     """TD's lambda: the share of a sample's `search_values` that comes from later searches."""
+    proof_simulations: int = 0
+    """After a game, its last positions get exact targets, if so many rollouts can solve each."""
 
     def __post_init__(self) -> None:
         whole("max_moves", self.max_moves, 1, 1_000_000)
@@ -200,6 +202,7 @@ class PlayConfig:
         real("fast_fraction", self.fast_fraction, high=1)
         whole("fast_simulations", self.fast_simulations)
         real("value_trace", self.value_trace, high=1)
+        whole("proof_simulations", self.proof_simulations, 0, 100_000)
 
 
 class QuietPlay(PlayConfig):

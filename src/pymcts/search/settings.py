@@ -88,6 +88,8 @@ def play_settings(game: Game, play: PlayConfig, search: _core.Settings) -> _core
         raise TypeError(f"play must be a PlayConfig, not {play!r}")
     if play.first_moves and game.player(game.initial_state()) == CHANCE:
         raise ValueError("first_moves needs a game in which a seat, not chance, moves first")
+    if play.proof_simulations and not search.solver:
+        raise ValueError("proof_simulations needs a search with the solver")
     settings = _core.PlaySettings()
     settings.search = search
     settings.max_moves = play.max_moves
@@ -102,6 +104,7 @@ def play_settings(game: Game, play: PlayConfig, search: _core.Settings) -> _core
     settings.fast_fraction = play.fast_fraction
     settings.fast_simulations = play.fast_simulations
     settings.value_trace = play.value_trace
+    settings.proof_simulations = play.proof_simulations
     return settings
 
 
