@@ -9,8 +9,8 @@ import argparse
 import random
 
 import pymcts
-from pymcts.arena.playthrough import default_opening_moves, draw_opening
 from pymcts.arena.ratings import score_interval
+from pymcts.games import default_opening_moves, draw_opening
 
 MAX_MOVES = 1000
 

@@ -16,6 +16,7 @@ import pymcts
 GAMES = {
     "connect4": {"pymcts": "connect4", "openspiel": "connect_four"},
     "gomoku15": {"pymcts": "gomoku:size=15", "openspiel": "gomoku(size=15)"},
+    "go9": {"pymcts": "go:size=9", "openspiel": "go(board_size=9,komi=7.5)"},
 }
 
 

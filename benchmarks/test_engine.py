@@ -15,10 +15,10 @@ from pymcts.nn import TorchEvaluator
 from pymcts.nn.networks import NetConfig, Sizes, build_net
 
 
-@pytest.mark.parametrize("game", ["connect4", "gomoku15"])
-def test_uct_against_openspiel(race, target, game):
+@pytest.mark.parametrize(("game", "least"), [("connect4", 10), ("gomoku15", 10), ("go9", 5)])
+def test_uct_against_openspiel(race, target, game, least):
     rates = race({name: lambda s=search: s(game) for name, search in SEARCHES.items()}, rounds=2)
-    target(rates["pymcts"] / rates["openspiel"], 10, rates)
+    target(rates["pymcts"] / rates["openspiel"], least, rates)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")

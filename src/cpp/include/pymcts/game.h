@@ -23,7 +23,7 @@
 //     std::string action_name(const State&, int action) const;
 //     int winning_action(const State&) const;          // ends the game with the mover's best
 //                                                      // reward, or is -1; spares the network
-//     State playout(State, pymcts::Random&) const;     // the end of a uniformly random game
+//     State playout(State, pymcts::Random&) const;     // the end of a random game, for a rollout
 //
 // A board game may state its grid, and then needs no `render`:
 //

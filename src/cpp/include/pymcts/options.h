@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <charconv>
 #include <initializer_list>
+#include <locale>
 #include <map>
 #include <set>
+#include <sstream>
 #include <stdexcept>
 #include <string>
 #include <utility>
@@ -25,6 +27,19 @@ class Options {
     if (parsed.ec != std::errc() || parsed.ptr != end || value < low || value > high) {
       throw std::invalid_argument(name + " must be a whole number from " + std::to_string(low) +
                                   " to " + std::to_string(high) + ", not '" + text + "'");
+    }
+    return value;
+  }
+
+  double number(const std::string& name, double fallback, int low, int high) {
+    const std::string text = read(name, "");
+    if (!given_.contains(name)) return fallback;
+    std::istringstream stream(text);  // Apple's from_chars reads only integers.
+    stream.imbue(std::locale::classic());
+    double value = 0;
+    if (!(stream >> value) || !stream.eof() || value < low || value > high) {
+      throw std::invalid_argument(name + " must be a number from " + std::to_string(low) + " to " +
+                                  std::to_string(high) + ", not '" + text + "'");
     }
     return value;
   }

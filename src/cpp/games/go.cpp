@@ -1,0 +1,242 @@
+// Go with area scoring and positional superko, and without suicide. Actions are the points, then a
+// pass. Two passes in a row end the game, and every stone on the board then counts as alive.
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <vector>
+
+#include "games/builtin.h"
+#include "games/go_board.h"
+#include "pymcts/grid.h"
+#include "pymcts/plugin.h"
+
+namespace pymcts {
+namespace {
+
+constexpr int kMaxSize = 19;
+constexpr int kPliesPerPoint = 3;  // A game that gets so long is scored as it stands.
+constexpr std::string_view kColumns = "ABCDEFGHJKLMNOPQRST";
+
+int read_size(Options& options) { return options.integer("size", kMaxSize, 5, kMaxSize); }
+
+// Every node stores a state, so a small board gets a small one.
+template <int kLargest>
+class Go {
+  static constexpr int kMostPoints = kLargest * kLargest;
+  using Board = GoBoard<(kMostPoints + 63) / 64>;
+  using Points = Board::Points;
+  using Stones = Board::Stones;
+  using Move = std::conditional_t<(kMostPoints < 256), uint8_t, uint16_t>;
+
+ public:
+  // Superko needs the earlier positions. The moves take far less room, and are replayed on demand.
+  struct State {
+    Stones stones{};
+    Stones ever{};  // where each seat has had a stone: only a move there can repeat a position
+    uint16_t plies = 0;
+    std::array<Move, kPliesPerPoint * kMostPoints> moves{};
+  };
+
+  explicit Go(Options& options)
+      : size_(read_size(options)),
+        komi_(options.number("komi", 7.5, -area(), area())),
+        board_(size_) {}
+
+  Spec spec() const {
+    return {.num_actions = area() + 1, .observation_shape = {kPlanes, size_, size_}};
+  }
+  static State initial_state() { return {}; }
+
+  State next_state(State state, int action) const {
+    record(state, action, after(state.stones, player(state), action));
+    return state;
+  }
+
+  void legal_actions(const State& state, Actions& out) const {
+    if (is_terminal(state)) return;
+    playable(state).for_each([&](int point) { out.add(point); });
+    out.add(pass());
+  }
+
+  static int player(const State& state) { return state.plies % 2; }
+  bool is_terminal(const State& state) const {
+    return state.plies == kPliesPerPoint * area() || (passed(state, 1) && passed(state, 2));
+  }
+
+  void rewards(const State& state, std::span<float> out) const {
+    if (!is_terminal(state)) return;
+    const double lead = lead_of(0, state.stones);
+    if (lead == 0) return;
+    out[0] = lead > 0 ? 1 : -1;
+    out[1] = -out[0];
+  }
+
+  int winning_action(const State& state) const {
+    const int seat = player(state);
+    const bool is_last_ply = state.plies + 1 == kPliesPerPoint * area();
+    if ((is_last_ply || passed(state, 1)) && lead_of(seat, state.stones) > 0) return pass();
+    int found = -1;
+    (is_last_ply ? playable(state) : Points{}).for_each([&](int point) {
+      if (lead_of(seat, after(state.stones, seat, point)) > 0) found = point;
+    });
+    return found;
+  }
+
+  void observe(const State& state, std::span<float> out) const {
+    const int seat = player(state);
+    const Points open = board_.empty(state.stones), all = board_.empty({});
+    const auto [one, two, three] = board_.by_liberties(state.stones);
+    const Stones territories = board_.territories(state.stones);
+    const auto played = [&](int ago) {
+      const bool is_stone = state.plies >= ago && !passed(state, ago);
+      return is_stone ? Points::of(state.moves[state.plies - ago]) : Points{};
+    };
+    const std::array<Points, kPlanes> planes{state.stones[seat],
+                                             state.stones[1 - seat],
+                                             open,
+                                             one,
+                                             two,
+                                             three,
+                                             open - playable(state),
+                                             played(1),
+                                             played(2),
+                                             territories[seat],
+                                             territories[1 - seat],
+                                             passed(state, 1) ? all : Points{},
+                                             seat == 1 ? all : Points{}};
+    for (int plane = 0; plane < kPlanes; ++plane) {
+      for (int first = 0; first < area(); first += 64) {
+        unpack_bits(planes[plane].words[first / 64], std::min(64, area() - first),
+                    &out[plane * area() + first]);
+      }
+    }
+  }
+
+  // Random moves that fill no eye of the mover's own, and a pass only when there is none.
+  State playout(State state, Random& random) const {
+    History history = replay(state);
+    std::array<Move, kMostPoints> open;  // NOLINT(*-member-init): only `count` are read
+    int count = 0;
+    const auto add = [&](int point) { open[count++] = static_cast<Move>(point); };
+    board_.empty(state.stones).for_each(add);
+    while (!is_terminal(state)) {
+      const int seat = player(state);
+      std::optional<Stones> next;
+      int untried = count;
+      while (!next && untried > 0) {
+        const int drawn = random.below(untried--);
+        std::swap(open[drawn], open[untried]);
+        if (board_.is_eye(state.stones, seat, open[untried])) continue;
+        next = board_.place(state.stones, seat, open[untried]);
+        if (next && state.ever[seat].has(open[untried]) && repeats(history, *next)) next.reset();
+      }
+      if (!next) {
+        record(state, pass(), state.stones);
+        continue;
+      }
+      const int point = open[untried];
+      open[untried] = open[--count];
+      (state.stones[1 - seat] - (*next)[1 - seat]).for_each(add);
+      record(state, point, history.emplace_back(*next));
+    }
+    return state;
+  }
+
+  std::vector<Symmetry> symmetries() const {
+    std::vector<Symmetry> symmetries = grid_symmetries(kPlanes, size_, size_);
+    for (Symmetry& symmetry : symmetries) symmetry.actions.push_back(pass());
+    return symmetries;
+  }
+
+  GridSpec grid_spec() const {
+    GridSpec grid{.rows = size_, .columns = size_};
+    for (int row = size_; row > 0; --row) grid.row_names.push_back(std::to_string(row));
+    grid.column_names = kColumns.substr(0, size_);
+    return grid;
+  }
+
+  std::string grid_cells(const State& state) const {
+    return list_cells(size_, size_, [&](int row, int column) {
+      const int point = row * size_ + column;
+      return state.stones[0].has(point) ? 'X' : state.stones[1].has(point) ? 'O' : '.';
+    });
+  }
+
+  std::string action_name(const State& /*state*/, int action) const {
+    if (action == pass()) return "pass";
+    return kColumns[action % size_] + std::to_string(size_ - action / size_);
+  }
+
+ private:
+  using History = std::vector<Stones>;
+
+  static constexpr int kPlanes = 13;  // docs/games.md lists them
+
+  int area() const { return size_ * size_; }
+  int pass() const { return area(); }
+  bool passed(const State& state, int ago) const {
+    return state.plies >= ago && state.moves[state.plies - ago] == pass();
+  }
+
+  Stones after(const Stones& stones, int seat, int action) const {
+    return action == pass() ? stones : board_.place(stones, seat, action).value_or(stones);
+  }
+
+  static void record(State& state, int action, const Stones& stones) {
+    const int seat = player(state);
+    state.stones = stones;
+    state.ever[seat] = state.ever[seat] | stones[seat];
+    state.moves[state.plies++] = static_cast<Move>(action);
+  }
+
+  History replay(const State& state) const {
+    History history;
+    history.reserve(kPliesPerPoint * area());
+    Stones stones{};
+    for (int ply = 0; ply < state.plies; ++ply) {
+      stones = history.emplace_back(after(stones, ply % 2, state.moves[ply]));
+    }
+    return history;
+  }
+
+  // The latest first, since most repetitions are plain ko.
+  static bool repeats(const History& history, const Stones& stones) {
+    return std::find(history.rbegin(), history.rend(), stones) != history.rend();
+  }
+
+  Points playable(const State& state) const {
+    const int seat = player(state);
+    const Points open = board_.empty(state.stones), revisited = open & state.ever[seat];
+    const History history = revisited.any() ? replay(state) : History{};
+    Points legal = (open & board_.around(open)) - revisited;
+    (open - legal).for_each([&](int point) {
+      const std::optional<Stones> next = board_.place(state.stones, seat, point);
+      if (next && !repeats(history, *next)) legal = legal | Points::of(point);
+    });
+    return legal;
+  }
+
+  double lead_of(int seat, const Stones& stones) const {
+    const Stones territories = board_.territories(stones);
+    const auto area_of = [&](int each) { return (stones[each] | territories[each]).count(); };
+    const double black = area_of(0) - area_of(1) - komi_;
+    return seat == 0 ? black : -black;
+  }
+
+  int size_;
+  double komi_;
+  Board board_;
+};
+
+}  // namespace
+
+const GameTable& go_table(Options options) {
+  return read_size(options) <= 11 ? kGameTable<Go<11>> : kGameTable<Go<kMaxSize>>;
+}
+
+}  // namespace pymcts
