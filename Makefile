@@ -13,17 +13,21 @@ RUN ?= runs/connect4-$(shell date +%Y%m%d-%H%M%S)
 RUN := $(RUN)
 export PATH := $(abspath $(BIN)):$(PATH)
 
-.PHONY: run test test-slow build lint tidy format sanitize bench gpu sdist wheel
+.PHONY: run test test-slow test-programs build lint tidy format sanitize bench gpu sdist wheel
 
 run: build ## Train Connect Four for two minutes, and play the result against the untrained net.
 	$(BIN)/pymcts train connect4 --minutes 2 --out $(RUN) --set evaluation.reference=none
 	$(BIN)/pymcts arena connect4 $(RUN):32 $(RUN)/untrained.safetensors:32 --games 200
 
 test: .venv/extra-test build
-	$(BIN)/pytest -m "not slow"
+	$(BIN)/pytest -m "not slow and not programs"
 
 test-slow: .venv/extra-test build
 	$(BIN)/pytest -m slow
+
+# Needs the Debian packages that docs/contributing.md lists.
+test-programs: .venv/extra-test build
+	$(BIN)/pytest -m programs
 
 bench: .venv/extra-test build
 	$(BIN)/pytest benchmarks --benchmark-quiet --timeout 0

@@ -17,8 +17,8 @@ from pymcts.arena import (
     round_robin,
 )
 from pymcts.arena.players import pure_config
-from pymcts.arena.playthrough import default_opening_moves
 from pymcts.errors import FileError, GameError
+from pymcts.games import default_opening_moves
 
 CONNECT4 = pymcts.make_game("connect4")
 TICTACTOE = pymcts.make_game("tictactoe")

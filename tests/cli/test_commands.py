@@ -12,11 +12,11 @@ from hypothesis import strategies as st
 
 import pymcts
 from pymcts.arena import load_matches
-from pymcts.arena.playthrough import Playthrough
 from pymcts.cli import arena
 from pymcts.cli.app import main
-from pymcts.cli.board import Board, play_moves, spell
+from pymcts.cli.board import Board
 from pymcts.cli.shared import join_moves
+from pymcts.games import Playthrough, play_moves, spell
 
 
 def position(name, moves=""):

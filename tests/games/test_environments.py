@@ -16,9 +16,9 @@ from gymnasium.utils import EzPickle
 
 import pymcts
 from pymcts import CHANCE, MCTS, PUCT, Agent, GameError, SearchConfig, Uniform, make_game
-from pymcts.arena import Player, Playthrough
+from pymcts.arena import Player
 from pymcts.cli.app import main
-from pymcts.games import describe_game
+from pymcts.games import Playthrough, describe_game
 
 
 def started(game, seed=0):

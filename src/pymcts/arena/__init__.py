@@ -1,9 +1,9 @@
 """Players, matches and ratings.
 
-players.py says who plays, playthrough.py holds one game under way, and live.py gets the players'
-moves in many. referee.py plays a match, and match.py holds its result. tournament.py plays a round
-robin, and solo.py a game for one. ratings.py has the statistics. agent.py lends a player to the
-user's own loop.
+players.py says who plays, and live.py gets their moves in many games at once. referee.py plays a
+match, match.py holds its result, and sgf.py writes that for Go programs. tournament.py plays a
+round robin, and solo.py a game for one. ratings.py has the statistics. agent.py lends a player to
+the user's own loop.
 """
 
 from pymcts.arena.agent import Agent
@@ -17,10 +17,20 @@ from pymcts.arena.tournament import Standing, Tournament, round_robin
 # The inside interface: for the other packages of pymcts, and not public.
 from pymcts.arena.live import CUT_OFF_WARNING, is_forfeit, move_without_search
 from pymcts.arena.match import opening_scores
-from pymcts.arena.players import default_player, game_for, may_rescale, names_code
-from pymcts.arena.playthrough import Playthrough, default_opening_moves, draw_opening
+from pymcts.arena.players import (
+    OutsidePlayer,
+    default_player,
+    dismissing,
+    game_for,
+    may_rescale,
+    model_source,
+    names_code,
+    states_budget,
+    with_model,
+)
 from pymcts.arena.ratings import elo, score_interval
 from pymcts.arena.referee import MOST_MOVES, games_per_opening
+from pymcts.arena.sgf import save_sgf
 from pymcts.arena.solo import mean_return, play_alone, return_interval
 
 __all__ = [

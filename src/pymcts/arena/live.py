@@ -9,10 +9,10 @@ from typing import TypeAlias
 
 from pymcts._support.advice import advice
 from pymcts.arena.match import GameRecord, Lineup, Match
-from pymcts.arena.players import Player, game_for
-from pymcts.arena.playthrough import Playthrough
+from pymcts.arena.players import OutsidePlayer, Player, game_for
 from pymcts.errors import Error
-from pymcts.games import CHANCE, Game, legal_action
+from pymcts.games import CHANCE, Game, Playthrough, legal_action
+from pymcts.protocols import OpponentError
 from pymcts.search import MCTS
 
 GAMES_AT_ONCE = 512
@@ -21,7 +21,7 @@ _MOVES_SHOWN = 200
 
 
 class PlayerError(Error):
-    """A player's function raised, or chose an illegal move. `matches` holds the finished games."""
+    """A function or program failed, or moved illegally. `matches` holds the finished games."""
 
     matches: tuple[Match, ...] = ()
 
@@ -35,17 +35,27 @@ class LiveGame:
     choices: random.Random
     """Seeds the players' searches, and draws the random player's moves."""
     max_moves: int
+    resigned: int | None = None
+    """The seat that gave up."""
 
     @property
     def waiting_for(self) -> int | None:
         """The match's player who is to move, or None once the game is over or cut off."""
-        if self.line.mover is None or self.line.plies >= self.max_moves:
-            return None
-        return self.lineup[self.line.mover]
+        mover, has_time = self.line.mover, self.line.plies < self.max_moves
+        return self.lineup[mover] if mover is not None and self.is_open and has_time else None
 
-    def play(self, action: int) -> None:
-        self.line = self.line.after(action)
-        self.play_chance()
+    @property
+    def is_open(self) -> bool:
+        """Whether neither the rules nor a resignation have ended it."""
+        return self.line.mover is not None and self.resigned is None
+
+    def play(self, action: int | None) -> None:
+        """None resigns."""
+        if action is None:
+            self.resigned = self.line.mover
+        else:
+            self.line = self.line.after(action)
+            self.play_chance()
 
     def play_chance(self) -> None:
         while self.line.mover == CHANCE and self.line.plies < self.max_moves:
@@ -54,6 +64,9 @@ class LiveGame:
     def final_returns(self) -> tuple[float, ...] | None:
         """None for a game that was cut off and ranks below every finished game."""
         game = self.line.game
+        if self.resigned is not None:
+            low, high = map(float, game.value_range or (-1, 1))
+            return (high, low) if self.resigned else (low, high)
         if self.line.mover is None or not is_forfeit(game):
             return self.line.returns
         if game.value_range is None:
@@ -66,13 +79,14 @@ class LiveGame:
             lineup=self.lineup,
             actions=self.line.actions,
             returns=self.final_returns() or self.line.returns,
-            truncated=self.line.mover is not None,
+            truncated=self.is_open,
             score=score,
+            resigned=self.resigned,
         )
 
 
-Chooser: TypeAlias = Callable[[Sequence[LiveGame]], list[int]]
-"""A player's action in each of the games."""
+Chooser: TypeAlias = Callable[[Sequence[LiveGame]], Sequence[int | None]]
+"""A player's action in each of the games, or None to resign."""
 
 
 def play_turn(games: Iterable[LiveGame], player: int, choose: Chooser) -> None:
@@ -103,8 +117,13 @@ def make_chooser(
     return search
 
 
-def move_without_search(player: Player, line: Playthrough, rng: random.Random) -> int:
-    """The move of a player that has no evaluator: its function's, or else a random one."""
+def move_without_search(player: Player, line: Playthrough, rng: random.Random) -> int | None:
+    """The move of a player that has no evaluator. Only an outside program resigns, with None."""
+    if isinstance(player, OutsidePlayer):
+        try:
+            return player.program.move(line)
+        except OpponentError as error:
+            raise PlayerError(f"the player {player.name} {error}, {_place(line)}") from None
     if player.choose is None:
         return line.random_action(rng)
     try:

@@ -17,7 +17,7 @@ from pymcts.arena.ratings import elo, evidence_against, expected_score, score_in
 from pymcts.errors import FileError
 
 _FORMAT = "pymcts-games"
-_VERSION = 1
+_VERSION = 2  # which adds resignations; a file without any is written as version 1
 _MAX_MB = 1024
 
 Lineup: TypeAlias = tuple[int, ...]
@@ -35,8 +35,12 @@ class GameRecord:
     truncated: bool
     score: float
     """1, 0.5 or 0, for the match's first player."""
+    resigned: int | None = None
+    """The seat that gave up, which only an outside program does."""
 
     def __post_init__(self) -> None:
+        if self.resigned not in (None, *range(len(self.lineup))):
+            raise ValueError(f"resigned must be a seat, not {self.resigned}")
         if len(self.lineup) != len(self.returns) or not {0, 1}.issuperset(self.lineup):
             raise ValueError("a lineup must hold 0 or 1 for each seat")
         if not all(map(math.isfinite, self.returns)):
@@ -198,7 +202,12 @@ def save_matches(matches: Iterable[Match], path: str | os.PathLike[str]) -> None
     matches = list(matches)
     if not all(isinstance(match, Match) for match in matches):
         raise TypeError("matches must hold only Match objects, as from play_match")
-    content = {"format": _FORMAT, "version": _VERSION, "matches": list(map(asdict, matches))}
+    tables = list(map(asdict, matches))
+    records = [record for table in tables for record in table["records"]]
+    version = _VERSION if any(record["resigned"] is not None for record in records) else 1
+    for record in records if version == 1 else ():
+        del record["resigned"]
+    content = {"format": _FORMAT, "version": version, "matches": tables}
     write_atomically(Path(path), json.dumps(content).encode() + b"\n")
 
 

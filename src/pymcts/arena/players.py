@@ -3,8 +3,10 @@
 import copy
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import KW_ONLY, dataclass, field, replace
+from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
 from pymcts import _core
@@ -12,6 +14,7 @@ from pymcts._support.code import load_callable
 from pymcts._support.files import BUNDLED
 from pymcts.errors import FileError
 from pymcts.games import Environment, Game, NativeGame, State, as_seen_by, spec_of
+from pymcts.protocols import OPPONENTS, Opponent, make_opponent
 from pymcts.search import (
     PUCT,
     RULES,
@@ -28,6 +31,7 @@ _PLAYOUTS = 1000
 _MODEL_SIMULATIONS = 400
 # An environment's episodes are long, and a learned model's errors add up along a deep line.
 _FEW_SIMULATIONS = 16
+_PROGRAMS = "python:", *OPPONENTS
 _SEARCH_OPTIONS = "rule", "c", "transpositions"
 _MODEL_OPTIONS = "net", *_SEARCH_OPTIONS, "runtime", "device"
 _BEFORE_OPTION = re.compile(r",\s*(?=\w+=)")
@@ -55,6 +59,13 @@ class Player:
             raise ValueError("a player has an evaluator or chooses by a function, but not both")
 
 
+@dataclass(frozen=True, kw_only=True)
+class OutsidePlayer(Player):
+    """Another program, which is told the moves of one game at a time."""
+
+    program: Opponent = field(repr=False)
+
+
 @dataclass(frozen=True)
 class GomokuPUCT(PUCT):
     """AlphaZero_Gomoku's formula: an untried move has Q = 0, and ties go to the lowest action."""
@@ -75,7 +86,8 @@ def pure_config(playouts: int) -> SearchConfig:
 
 
 def make_player(spec: str, game: Game, *, device: str | None = None) -> Player:
-    """`random`, `uct:1000`, `pure:1000`, `python:bot.py:choose`, or a model: `runs/c4`.
+    """`random`, `uct:1000`, `pure:1000`, `python:bot.py:choose`, `gtp:COMMAND`, `gomocup:COMMAND`,
+    or a model: `runs/c4`.
 
     A budget and options may follow, as in `runs/c4:400` or `runs/c4:0.5s,rule=gumbel`. A model
     runs on `device`, unless its options name another one, or a runtime that is for the CPU alone.
@@ -87,7 +99,30 @@ def make_player(spec: str, game: Game, *, device: str | None = None) -> Player:
     if spec.startswith("python:"):
         function = load_callable(spec.removeprefix("python:"), "python:bot.py:choose")
         return Player(spec, choose=function)
+    if spec.startswith(OPPONENTS):
+        return OutsidePlayer(spec, program=make_opponent(spec, game))
+    return _player_of(spec, _parse(spec), game, device)
+
+
+def with_model(spec: str, path: Path, game: Game, device: str | None) -> Player:
+    """The model player `spec`, with the weights of another file."""
+    return _player_of(spec, _parse(spec)._replace(name=str(path)), game, device)
+
+
+def model_source(spec: str) -> str | None:
+    """The run, file or bundled name in a model player's string. None for any other player."""
+    name = None if spec.startswith(_PROGRAMS) else _parse(spec).name
+    return None if name in ("random", "uct", "pure") else name
+
+
+def states_budget(spec: str) -> bool:
+    if spec.startswith(_PROGRAMS):
+        return False
     parts = _parse(spec)
+    return parts.simulations is not None or parts.seconds is not None
+
+
+def _player_of(spec: str, parts: "_Parts", game: Game, device: str | None) -> Player:
     if parts.name == "random":
         return Player(spec)
     if parts.name == "uct":
@@ -120,8 +155,8 @@ def trained_discount(player: Player) -> float | None:
 
 
 def names_code(spec: str) -> bool:
-    """Whether making this player would run a Python file."""
-    return spec.startswith("python:") or "net" in _parse(spec).options
+    """Whether making this player would run a Python file or a program."""
+    return spec.startswith(_PROGRAMS) or "net" in _parse(spec).options
 
 
 def _load_evaluator(name: str, options: dict[str, str], game: Game, device: str | None) -> Any:
@@ -135,7 +170,7 @@ def _load_evaluator(name: str, options: dict[str, str], game: Game, device: str 
     except FileError as error:
         if re.search(r":[0-9.]+\w*$", name):
             raise FileError(f"{error}; a budget is a whole number or a time, as in 0.5s") from None
-        others = "random, uct:N, pure:N and python:FILE.py:FUNCTION"
+        others = "random, uct:N, pure:N, python:FILE.py:FUNCTION, gtp:COMMAND and gomocup:COMMAND"
         raise FileError(f"{error}; the other players are {others}") from None
     model: Any
     if path.suffix.lower() == ".onnx":
@@ -179,6 +214,16 @@ def game_for(player: Player, game: Game) -> Game:
 
 def as_player(player: Player | str, game: Game) -> Player:
     return player if isinstance(player, Player) else make_player(player, game)
+
+
+@contextmanager
+def dismissing(*players: Player) -> Iterator[None]:
+    """Ends their programs afterwards. Each starts again if it is asked for another move."""
+    with ExitStack() as stack:
+        for player in players:
+            if isinstance(player, OutsidePlayer):
+                stack.callback(player.program.close)
+        yield
 
 
 def _spec_of(evaluator: Any) -> Any:

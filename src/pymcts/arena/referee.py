@@ -4,7 +4,7 @@ import random
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, islice
 
 from pymcts._support.arguments import whole
 from pymcts.arena.live import (
@@ -18,9 +18,8 @@ from pymcts.arena.live import (
     warn_if_cut_off,
 )
 from pymcts.arena.match import SPRT, GameRecord, Lineup, Match, opening_scores, sprt_verdict
-from pymcts.arena.players import Player, as_player
-from pymcts.arena.playthrough import default_opening_moves, draw_opening
-from pymcts.games import Game, describe_game
+from pymcts.arena.players import OutsidePlayer, Player, as_player, dismissing
+from pymcts.games import Game, default_opening_moves, describe_game, draw_opening
 
 MOST_GAMES = 1_000_000
 MOST_MOVES = 100_000
@@ -55,8 +54,8 @@ def play_match(
 
     A game depends only on the players, `seed` and the number of its opening. So ranges of openings
     can be played apart, each from its `first_opening`, and joined by `Match.merge`.
-    Ctrl-C raises `Interrupted`, and a function that fails `PlayerError`, each with the games so
-    far. Warns if many games reach `max_moves`.
+    Ctrl-C raises `Interrupted`, and a function or program that fails `PlayerError`, each with the
+    games so far. Warns if many games reach `max_moves`.
     """
     if not isinstance(game, Game):
         raise TypeError(f"game must be a pymcts.Game, as from make_game, not {game!r}")
@@ -89,20 +88,23 @@ def play_match(
 
     step = max(1, (_GAMES_BETWEEN_TESTS if sprt else GAMES_AT_ONCE) // per_opening)
     has_function = any(player.choose for player in players)
+    has_program = any(isinstance(player, OutsidePlayer) for player in players)
+    step = 1 if has_program else step
     try:
-        for part in _parts(openings, 1 if has_function else step, step):
-            started = {
-                opening: _start_games(game, f"{seed}/{opening}", opening_moves, max_moves)
-                for opening in part
-            }
-            for ended in _play_out(game, started, choosers):
-                records += ended
-                scored.update(opening_scores(ended))
-                if on_game:
-                    for record in _with_lowest_returns(game, ended):
-                        on_game(record)
-            if sprt and sprt_verdict(sprt, scored):
-                break
+        with dismissing(*players):
+            for part in _parts(openings, 1 if has_function else step, step):
+                started = {
+                    opening: _start_games(game, f"{seed}/{opening}", opening_moves, max_moves)
+                    for opening in part
+                }
+                for ended in _play_out(game, started, choosers, has_program):
+                    records += ended
+                    scored.update(opening_scores(ended))
+                    if on_game:
+                        for record in _with_lowest_returns(game, ended):
+                            on_game(record)
+                if sprt and sprt_verdict(sprt, scored):
+                    break
     except KeyboardInterrupt:
         raise Interrupted([so_far()] if records else []) from None
     except PlayerError as error:
@@ -134,12 +136,13 @@ def _start_games(game: Game, seed: str, opening_moves: int, max_moves: int) -> l
 
 
 def _play_out(
-    game: Game, openings: dict[int, list[LiveGame]], choosers: Sequence[Chooser]
+    game: Game, openings: dict[int, list[LiveGame]], choosers: Sequence[Chooser], one_by_one: bool
 ) -> Iterator[list[GameRecord]]:
     """Yields the games of each opening together, once they are all over."""
     while openings:
         for player, choose in enumerate(choosers):
-            play_turn(chain.from_iterable(openings.values()), player, choose)
+            going = (g for g in chain.from_iterable(openings.values()) if g.waiting_for is not None)
+            play_turn(islice(going, 1 if one_by_one else None), player, choose)
         for opening, games in list(openings.items()):
             if all(live.waiting_for is None for live in games):
                 del openings[opening]

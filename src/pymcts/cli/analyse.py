@@ -10,8 +10,8 @@ from rich.text import Text
 
 from pymcts._support.files import write_atomically
 from pymcts._support.terminal import console
-from pymcts.arena import Playthrough, game_for
-from pymcts.cli.board import Board, list_moves, move_names, play_moves, spell
+from pymcts.arena import game_for
+from pymcts.cli.board import Board
 from pymcts.cli.placement import Device, placed_player
 from pymcts.cli.shared import (
     AsJson,
@@ -25,7 +25,17 @@ from pymcts.cli.shared import (
     print_json,
     table,
 )
-from pymcts.games import CHANCE, TextPosition, describe_game, make_game
+from pymcts.games import (
+    CHANCE,
+    Playthrough,
+    TextPosition,
+    describe_game,
+    list_moves,
+    make_game,
+    move_names,
+    play_moves,
+    spell,
+)
 from pymcts.search import MCTS
 
 _MAIN_LINE_SHOWN = 16

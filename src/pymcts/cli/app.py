@@ -28,6 +28,8 @@ COMMANDS: list[str] = [
     "evaluate",
     "play",
     "analyse",
+    "serve",
+    "engine",
     "report",
     "export",
     "check",

@@ -19,6 +19,7 @@ from pymcts.arena import (
     play_match,
     round_robin,
     save_matches,
+    save_sgf,
 )
 from pymcts.cli.placement import Device, placed_player
 from pymcts.cli.shared import (
@@ -32,7 +33,7 @@ from pymcts.cli.shared import (
     print_json,
     table,
 )
-from pymcts.games import Game, make_game
+from pymcts.games import Game, is_go, make_game
 
 _GAMES = 100
 _SPRT_GAMES = 10_000
@@ -65,7 +66,11 @@ def arena(
     ] = None,
     save: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", callback=output_file, help="Keep games for play --replay."),
+        typer.Option(
+            metavar="FILE",
+            callback=output_file,
+            help="Keep games for play --replay, or Go as FILE.sgf.",
+        ),
     ] = None,
     seed: Seed = 0,
     threads: Threads = None,
@@ -76,6 +81,9 @@ def arena(
     if len(players) < 2:
         raise ValueError("name at least two players, as in: pymcts arena connect4 uct:1000 random")
     game = make_game(name)
+    as_sgf = save is not None and save.suffix.lower() == ".sgf"
+    if as_sgf and not is_go(game):
+        raise ValueError("only games of go can be saved as SGF; give --save another suffix")
     test = SPRT(*sprt) if sprt else None
     games = games or (_SPRT_GAMES if test else _GAMES)
     total = (games + -games % games_per_opening(game)) * math.comb(len(players), 2)
@@ -106,7 +114,9 @@ def arena(
         _show_unfinished(matches, total, as_json)
         raise
     finally:  # The games are saved even if printing fails, as into a closed pipe.
-        if save and matches:
+        if save and matches and as_sgf:
+            save_sgf(game, matches, save)
+        elif save and matches:
             save_matches(matches, save)
 
 
@@ -184,6 +194,8 @@ def _games(*matches: Match) -> str:
     distinct = sum(match.distinct_games for match in matches)
     text = f"{total:,} played, {distinct:,} distinct, "
     text += f"after {moves} random opening move{'s' * (moves != 1)}"
+    if given_up := sum(game.resigned is not None for match in matches for game in match.records):
+        text += f"; {given_up:,} resigned"
     if cut := sum(match.truncated for match in matches):
         text += f"; {cut:,} cut off at move {matches[0].max_moves:,}"
     return text

@@ -14,10 +14,10 @@ import typer
 from pymcts._support.arguments import real
 from pymcts._support.terminal import console, progress
 from pymcts._support.text import printable
-from pymcts.arena import Player, Playthrough, game_for, make_player
+from pymcts.arena import Player, game_for, make_player
 from pymcts.cli.shared import AsJson, GameName, Seed, print_json, table
 from pymcts.errors import GameError
-from pymcts.games import CHANCE, Game, State, describe_game, make_game
+from pymcts.games import CHANCE, Game, Playthrough, State, describe_game, make_game
 from pymcts.search import (
     MCTS,
     Evaluator,

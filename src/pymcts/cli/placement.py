@@ -5,13 +5,14 @@ import sys
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import cycle, islice
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from pymcts._support.text import printable
-from pymcts.arena import Player, Playthrough, default_player, game_for, make_player
-from pymcts.games import CHANCE, Game
+from pymcts.arena import Player, default_player, game_for, make_player, with_model
+from pymcts.games import CHANCE, Game, Playthrough
 from pymcts.search import MCTS
 
 Device = Annotated[
@@ -27,12 +28,23 @@ _PLIES = 30
 
 
 def placed_player(
-    spec: str | None, game: Game, device: str | None, threads: int | None, games: int = 1
+    spec: str | None,
+    game: Game,
+    device: str | None,
+    threads: int | None,
+    games: int = 1,
+    weights: Path | None = None,
 ) -> Player:
-    """`games` are played at once. None names the game's usual player."""
-    player = (
-        default_player(game, device) if spec is None else make_player(spec, game, device=device)
-    )
+    """None names the game's usual player. `games` are played at once.
+
+    `weights` is a file to take the place of the model that `spec` names.
+    """
+    if spec is None:
+        player = default_player(game, device)
+    elif weights is None:
+        player = make_player(spec, game, device=device)
+    else:
+        player = with_model(spec, weights, game, device)
     torch = sys.modules.get("torch")
     if torch is None or not isinstance(player.evaluator, torch.nn.Module):
         return player  # It has no net, or has been told where to run.

@@ -4,6 +4,7 @@ import contextlib
 import random
 import secrets
 import sys
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Annotated
@@ -16,19 +17,30 @@ from pymcts._support.terminal import console
 from pymcts._support.text import printable
 from pymcts.arena import (
     Player,
-    Playthrough,
     default_player,
+    dismissing,
     game_for,
     is_forfeit,
     load_matches,
     move_without_search,
 )
 from pymcts.cli.analyse import Analysis
-from pymcts.cli.board import Board, list_moves, move_name, play_moves, read_move, spell
+from pymcts.cli.board import Board
 from pymcts.cli.placement import Device, placed_player
 from pymcts.cli.shared import GameName, Moves, OptionalPlayer, Threads
 from pymcts.errors import FileError
-from pymcts.games import CHANCE, Game, describe_game, make_game
+from pymcts.games import (
+    CHANCE,
+    Game,
+    Playthrough,
+    describe_game,
+    list_moves,
+    make_game,
+    move_name,
+    play_moves,
+    read_move,
+    spell,
+)
 from pymcts.search import MCTS, SearchResult
 
 _HELP = "Type a move, or: hint, undo, moves, new, quit (or their first letters)."
@@ -66,7 +78,8 @@ def play(
     start = play_moves(Playthrough.start(game), moves)
     seed = secrets.randbits(63) if seed is None else seed
     opponent = placed_player(spec, game, device, threads)
-    _InteractiveGame(start, opponent, seat, seed, threads).run()
+    with dismissing(opponent):
+        _InteractiveGame(start, opponent, seat, seed, threads).run()
 
 
 class _InteractiveGame:
@@ -149,12 +162,17 @@ class _InteractiveGame:
             line = self._line
             if line.mover in (None, self._seat):
                 break
+            action: int | None
             if line.mover == CHANCE:
                 action = line.random_action(self._rng)
             elif self._opponent.evaluator is None:
                 action = move_without_search(self._opponent, line, self._rng)
             else:
                 action = self._search().action
+            if action is None:
+                self._say(f"Seat {line.mover} resigns. You win.", "bold")
+                self._history.append(replace(line, mover=None, returns=()))
+                return
             who = "Chance gives" if line.mover == CHANCE else f"Seat {line.mover} plays"
             self._say(f"{who} {move_name(line, action)}", "bold")
             self._history.append(line.after(action))
@@ -236,8 +254,11 @@ def show_replay(game: Game, path: Path, number: int) -> None:
         out.print("", f"{len(played)}. {who}: {name}", position, sep="\n")
         if sys.stdin.isatty() and sys.stdout.isatty() and not _wants_more():
             return
-    cut_off = line.mover is not None
-    earned = not (cut_off and is_forfeit(game))  # A forfeit's returns are not the game's own.
+    if record.resigned is not None:
+        out.print(f"\n{seated[record.resigned]} resigns")
+    cut_off = line.mover is not None and record.resigned is None
+    # The returns of a forfeit or a resignation are not the game's own.
+    earned = record.resigned is None and not (cut_off and is_forfeit(game))
     if cut_off != record.truncated or (earned and line.returns != record.returns):
         raise FileError(f"{path}: game {number} does not end as recorded; have the rules changed?")
     ending = "Cut off with returns" if record.truncated else "Returns"

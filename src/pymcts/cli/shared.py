@@ -12,9 +12,9 @@ from rich.table import Column, Table
 from pymcts._support.files import image_format
 
 PLAYER_HELP = (
-    "A player is random, uct:1000, pure:1000, python:bot.py:choose, or a model: a run, a file or "
-    "a bundled name. A budget and options may follow, as in runs/connect4:400 or "
-    "runs/mine:0.5s,net=net.py:Net,rule=gumbel."
+    "A player is random, uct:1000, pure:1000, python:bot.py:choose, gtp:COMMAND, gomocup:COMMAND, "
+    "or a model: a run, a file or a bundled name. A budget and options may follow, as in "
+    "runs/connect4:400 or runs/mine:0.5s,net=net.py:Net,rule=gumbel."
 )
 
 GameName = Annotated[

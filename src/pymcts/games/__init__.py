@@ -3,6 +3,7 @@
 game.py and grid.py are the protocol, and answers.py reads what a game returns. spec.py parses a
 game's name, and registry.py makes the game, with native.py or one of adapters/. checker.py plays
 random games through probe.py. rules.py records how a game behaves, to recognise it later.
+playthrough.py holds one game under way, and notation.py names its moves. go.py scores Go.
 """
 
 from pymcts.games.adapters.plugin import get_include
@@ -37,10 +38,14 @@ from pymcts.games.game import (
     usual_max_moves,
     value_size,
 )
+from pymcts.games.go import black_lead, is_go, komi_of
 from pymcts.games.grid import EMPTY, UNUSED, TextPosition, draw_grid, text_position
 from pymcts.games.native import BUILTIN, NativeGame, core_game, core_root, user_state
+from pymcts.games.notation import list_moves, move_name, move_names, play_moves, read_move, spell
+from pymcts.games.playthrough import Playthrough, default_opening_moves, draw_opening
 from pymcts.games.registry import as_seen_by, builtin_game, describe_game, spec_of
 from pymcts.games.rules import Rules
+from pymcts.games.spec import parse_spec
 
 __all__ = [
     "CHANCE",

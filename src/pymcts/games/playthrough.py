@@ -2,21 +2,14 @@
 
 import random
 import statistics
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import Any, Self, TypeAlias, TypeVar
 
 from pymcts.errors import GameError
-from pymcts.games import (
-    CHANCE,
-    Game,
-    State,
-    drawn_outcome,
-    read_actions,
-    read_outcomes,
-    read_rewards,
-    samples_chance,
-)
+from pymcts.games.answers import read_actions, read_outcomes, read_rewards
+from pymcts.games.game import CHANCE, Game, State, drawn_outcome, samples_chance
 
 _ACTIONS_SHOWN = 1000
 _OPENING_ATTEMPTS = 200
@@ -72,6 +65,14 @@ class Playthrough:
         return Playthrough(
             game, state, returns, mover, self.plies + 1, (self._history, int(action))
         )
+
+    def after_all(self, actions: Iterable[int]) -> "Playthrough":
+        return reduce(Playthrough.after, actions, self)
+
+    def actions_since(self, earlier: "Playthrough") -> tuple[int, ...] | None:
+        """None unless this goes on from that position, or is the same."""
+        actions = self.actions
+        return actions[earlier.plies :] if actions[: earlier.plies] == earlier.actions else None
 
     def options(self) -> list[int]:
         """The legal actions, or chance's outcomes; none once the game is over, or to sample."""

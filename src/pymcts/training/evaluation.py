@@ -9,8 +9,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
-from pymcts.arena import MOST_MOVES, Match, Player, draw_opening, games_per_opening, make_player
-from pymcts.games import Game
+from pymcts.arena import MOST_MOVES, Match, Player, games_per_opening, make_player
+from pymcts.games import Game, draw_opening
 from pymcts.nn import Model, TensorFile, copy_module, load_weights
 from pymcts.runs import Row
 from pymcts.search import PUCT, SearchConfig

@@ -21,7 +21,6 @@ from pymcts.arena import (
     CUT_OFF_WARNING,
     MOST_MOVES,
     Player,
-    default_opening_moves,
     elo,
     games_per_opening,
     opening_scores,
@@ -29,6 +28,7 @@ from pymcts.arena import (
     return_interval,
     score_interval,
 )
+from pymcts.games import default_opening_moves
 from pymcts.nn import Model
 from pymcts.runs import Budget, Row
 from pymcts.search import cancelled_by

@@ -12,9 +12,9 @@ from pathlib import Path
 import numpy as np
 
 from pymcts._support.settings import Table, merge, read_toml
-from pymcts.arena import Playthrough, may_rescale
+from pymcts.arena import may_rescale
 from pymcts.errors import FileError
-from pymcts.games import BUILTIN, CHANCE, Environment, Game, value_size
+from pymcts.games import BUILTIN, CHANCE, Environment, Game, Playthrough, value_size
 
 RECIPES = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml"))}
 _OPENING = 12  # plies, in which most cells are still empty

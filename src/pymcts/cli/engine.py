@@ -1,0 +1,81 @@
+"""`pymcts engine`: a player behind GTP or the Gomocup protocol, for a GUI or a referee."""
+
+import os
+import random
+import secrets
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from typing import Annotated, Literal
+
+import typer
+
+from pymcts.arena import OutsidePlayer, game_for, move_without_search, states_budget
+from pymcts.cli.placement import Device, placed_player
+from pymcts.cli.shared import GameName, OptionalPlayer, Threads
+from pymcts.games import make_game, parse_spec
+from pymcts.protocols import Contestant, Engine, Lines, serve_gomocup, serve_gtp
+
+
+def engine(
+    name: GameName,
+    spec: OptionalPlayer = None,
+    protocol: Annotated[
+        Literal["gtp", "gomocup"] | None,
+        typer.Option(help="By default, gomocup for Gomoku and gtp for any other game."),
+    ] = None,
+    seed: Annotated[
+        int | None, typer.Option(metavar="S", min=0, help="Fixes the player's luck.")
+    ] = None,
+    threads: Threads = None,
+    device: Device = None,
+) -> None:
+    """Play for a GUI or a referee, over the standard input and output."""
+    seed = secrets.randbits(63) if seed is None else seed
+    prepare = partial(contestant, name, spec, device, threads, random.Random(seed))
+    is_gomocup = protocol == "gomocup" if protocol else parse_spec(name).name == "gomoku"
+    with _own_output() as write:
+        serve = serve_gomocup if is_gomocup else serve_gtp
+        # A stream of its own: Python aborts at exit if a thread is still reading sys.stdin.
+        serve(Engine(prepare, threads, seed), Lines(os.fdopen(os.dup(0), "rb")), write)
+
+
+def contestant(
+    name: str,
+    spec: str | None,
+    device: str | None,
+    threads: int | None,
+    rng: random.Random,
+    changes: Mapping[str, object],
+) -> Contestant:
+    """The player, for the game with those changes to its options."""
+    given = parse_spec(name)
+    options = {**given.options, **changes}
+    kept = {key: str(value) for key, value in options.items() if value is not None}
+    game = make_game(str(replace(given, options=kept)))
+    player = placed_player(spec, game, device, threads)
+    if isinstance(player, OutsidePlayer):
+        raise ValueError(f"{player.name} is an engine already; give its command to the GUI")
+    return Contestant(
+        game=game,
+        searched=game_for(player, game),
+        evaluator=player.evaluator,
+        config=player.config,
+        has_budget=spec is not None and states_budget(spec),
+        choose=partial(move_without_search, player, rng=rng),
+    )
+
+
+@contextmanager
+def _own_output() -> Iterator[Callable[[str], None]]:
+    """Keeps the standard output for the protocol. What a game or a net prints goes to stderr."""
+    sys.stdout.flush()
+    with os.fdopen(os.dup(1), "w", encoding="utf-8", newline="\n") as output:
+        os.dup2(2, 1)
+        try:
+            yield partial(print, end="", file=output, flush=True)
+        finally:
+            sys.stdout.flush()
+            os.dup2(output.fileno(), 1)

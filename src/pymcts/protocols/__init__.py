@@ -1,0 +1,16 @@
+"""GTP and Gomocup, spoken in both directions. Nothing here is public.
+
+lines.py      a stream's lines, with a time limit
+notation.py   moves and results as each protocol writes them
+engine.py     pymcts as an engine: a position, a kept tree and a share of the clock
+gtp.py        that engine under a GTP controller
+gomocup.py    that engine under a Gomocup manager
+opponents.py  other programs, with pymcts as their controller
+"""
+
+from pymcts.protocols.engine import Contestant, Engine
+from pymcts.protocols.gomocup import serve_gomocup
+from pymcts.protocols.gtp import serve_gtp
+from pymcts.protocols.lines import Lines
+from pymcts.protocols.notation import result_text
+from pymcts.protocols.opponents import OPPONENTS, Opponent, OpponentError, make_opponent

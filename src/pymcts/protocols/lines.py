@@ -1,0 +1,72 @@
+"""The lines of a pipe, which can be awaited with a time limit on every platform."""
+
+import io
+import threading
+from collections.abc import Iterator
+from contextlib import suppress
+from queue import Empty, Full, Queue
+from typing import IO
+
+LONGEST_LINE = 4096
+_MOST_WAITING = 1024  # After that the writer has to wait, so that it cannot fill the memory.
+_POLL = 0.1  # seconds; on Windows, Ctrl-C cannot end a longer wait
+
+
+def read_lines(stream: IO[bytes]) -> Iterator[str]:
+    """Without their ends. A line that is too long is cut, and marked so that it means nothing."""
+    with io.TextIOWrapper(stream, "utf-8-sig", errors="replace") as text:
+        while line := text.readline(LONGEST_LINE + 1):
+            rest = line
+            while rest and not rest.endswith("\n"):
+                rest = text.readline(LONGEST_LINE)
+            line = line.removesuffix("\n")
+            yield line if len(line) <= LONGEST_LINE else line[:LONGEST_LINE] + " …"
+
+
+class Lines:
+    """A thread reads the stream, and closes it at its end."""
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._queue: Queue[str | None] = Queue(_MOST_WAITING)
+        self._abandoned = False
+        threading.Thread(target=self._read, args=[stream], name="pymcts-lines", daemon=True).start()
+
+    def __iter__(self) -> Iterator[str]:
+        """Until the stream ends."""
+        while True:
+            with suppress(TimeoutError):
+                if (line := self.next(_POLL)) is None:
+                    return
+                yield line
+
+    def next(self, seconds: float) -> str | None:
+        """None at the end of the stream."""
+        try:
+            line = self._queue.get(timeout=seconds)
+        except Empty:
+            raise TimeoutError from None
+        if line is None:
+            self._queue.put(None)
+        return line
+
+    @property
+    def has_more(self) -> bool:
+        """Whether a line, or the end, has come and not been taken."""
+        return not self._queue.empty()
+
+    def abandon(self) -> None:
+        """Lets the thread end, though lines are left."""
+        self._abandoned = True
+
+    def _read(self, stream: IO[bytes]) -> None:
+        try:
+            for line in read_lines(stream):
+                self._put(line)
+        finally:
+            self._put(None)
+
+    def _put(self, line: str | None) -> None:
+        while not self._abandoned:
+            with suppress(Full):
+                return self._queue.put(line, timeout=_POLL)
+        return None

@@ -1,0 +1,83 @@
+"""Moves and results as the protocols write them."""
+
+import re
+from dataclasses import replace
+
+from pymcts.games import (
+    CHANCE,
+    Game,
+    GridSpec,
+    Playthrough,
+    black_lead,
+    describe_game,
+    is_go,
+    read_action_cells,
+    spec_of,
+    stated_grid,
+)
+
+COLOURS = "black", "white"
+PASS = "pass"
+
+_LETTERS = "ABCDEFGHJKLMNOPQRSTUVWXYZ"  # GTP has no I.
+_HEX_LETTERS = "ABCDEFGHIJKLMNOPQRSTUVWXYZ"  # Hex programs do.
+
+
+class Vertices:
+    """A game's moves in GTP. A move that fills no cell, or moves a piece, goes by its own name."""
+
+    def __init__(self, game: Game) -> None:
+        grid, name = stated_grid(game), describe_game(game)
+        if grid is None or game.num_players != 2 or not game.zero_sum or game.step_rewards:
+            raise ValueError(
+                f"GTP needs a zero-sum game for two that states its grid and has no step rewards, "
+                f"which {name} is not"
+            )
+        letters = _HEX_LETTERS if grid.hexagonal else _LETTERS
+        if grid.columns > len(letters):
+            raise ValueError(f"GTP has letters for {len(letters)} columns, and {name} has more")
+        # Go counts its rows from the bottom, but Othello and Hex from the top.
+        numbers = [str(row + 1) for row in range(grid.rows)]
+        numbers = numbers if grid.row_names[0] == "1" else numbers[::-1]
+        self.grid = replace(grid, column_names=letters[: grid.columns], row_names=numbers)
+
+    def name(self, line: Playthrough, action: int) -> str:
+        if line.mover == CHANCE:
+            raise ValueError("GTP has no way to tell what chance does")
+        source, target = read_action_cells(line.game.action_cells(line.state, action), self.grid)
+        if source is not None or target is None:
+            return "".join(line.game.action_name(line.state, action).split())
+        row, column = divmod(target, self.grid.columns)
+        return self.grid.column_names[column] + self.grid.row_names[row]
+
+    def action(self, line: Playthrough, vertex: str) -> int | None:
+        """None if no legal move has that name."""
+        found = [a for a in line.options() if self.name(line, a).lower() == vertex.lower()]
+        if len(found) > 1:
+            raise ValueError(f"{vertex} could be any of {len(found)} moves")
+        return found[0] if found else None
+
+
+def result_text(line: Playthrough) -> str:
+    """As in B+3.5. Go is counted as it stands, and any other game gives the winner's return."""
+    lead = black_lead(line.game, line.state) if is_go(line.game) else line.returns[0]
+    return f"{'B' if lead > 0 else 'W'}+{abs(lead):g}" if lead else "0"
+
+
+def gomoku_grid(game: Game) -> GridSpec:
+    spec = spec_of(game)
+    if spec is None or (spec.kind, spec.name) != ("builtin", "gomoku") or game.grid_spec is None:
+        raise ValueError(f"the Gomocup protocol is for gomoku, not {describe_game(game)}")
+    return game.grid_spec
+
+
+def point_name(grid: GridSpec, cell: int) -> str:
+    return f"{cell % grid.columns},{cell // grid.columns}"
+
+
+def read_point(grid: GridSpec, text: str) -> int:
+    """The cell that Gomocup calls `x,y`."""
+    found = re.fullmatch(r" *([0-9]{1,9}) *, *([0-9]{1,9}) *", text)
+    if not found or int(found[1]) >= grid.columns or int(found[2]) >= grid.rows:
+        raise ValueError(f"{text!r:.60} is no point x,y of this board")
+    return int(found[2]) * grid.columns + int(found[1])

@@ -1,0 +1,270 @@
+"""Other programs as players. Each is started for its first move, and without a shell."""
+
+import os
+import re
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+import time
+import weakref
+from abc import ABC, abstractmethod
+from collections import deque
+from contextlib import suppress
+
+from pymcts._support.text import printable
+from pymcts.games import Game, Playthrough, is_go, komi_of, spec_of
+from pymcts.protocols.lines import Lines, read_lines
+from pymcts.protocols.notation import COLOURS, PASS, Vertices, gomoku_grid, point_name, read_point
+
+OPPONENTS = "gtp:", "gomocup:"
+
+_PATIENCE = 60.0  # seconds for a reply, beyond the time for a move
+_GOMOCUP_SECONDS = 1.0
+_GRACE = 1.0  # seconds for a program to end by itself
+_OPTION = re.compile(r",(seconds|timeout)=([^,\s]*)$")
+
+
+class OpponentError(Exception):
+    """Says what the program did wrong, as the rest of a sentence that begins with its name."""
+
+
+def make_opponent(spec: str, game: Game) -> "Opponent":
+    """From `gtp:COMMAND` or `gomocup:COMMAND`, which `,seconds=S` and `,timeout=S` may follow."""
+    protocol, _, command = spec.partition(":")
+    if not spec.isprintable():
+        raise ValueError(f"{spec!r} holds a character that cannot be printed")
+    options: dict[str, float] = {}
+    while found := _OPTION.search(command):
+        name, value, command = found[1], found[2], command[: found.start()]
+        if name in options:
+            raise ValueError(f"the option {name} is given twice")
+        if not re.fullmatch(r"[0-9]{0,5}\.?[0-9]+", value) or not 0 < float(value) <= 86_400:
+            raise ValueError(f"{name} must be a number of seconds, up to a day, not {value!r}")
+        options[name] = float(value)
+    try:
+        words = shlex.split(command.replace("\\", "\\\\") if os.name == "nt" else command)
+    except ValueError as error:
+        raise ValueError(f"cannot read the command of {spec}: {str(error).lower()}") from None
+    if not words:
+        raise ValueError(f"name a program after {protocol}:, as in gtp:'gnugo --mode gtp'")
+    if (program := shutil.which(os.path.expanduser(words[0]))) is None:  # noqa: PTH111 (Path drops "./")
+        raise ValueError(f"{spec}: there is no program {words[0]} that can be run")
+    kind = _GtpOpponent if protocol == "gtp" else _GomocupOpponent
+    return kind(game, [program, *words[1:]], options.get("seconds"), options.get("timeout"))
+
+
+class _Process:
+    """A running program. It and its children end with `close`, or at the latest with Python."""
+
+    def __init__(self, words: list[str], farewell: str) -> None:
+        pipe = subprocess.PIPE
+        try:
+            self._popen = popen = subprocess.Popen(
+                words, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True
+            )
+        except OSError as error:
+            raise OpponentError(f"could not be started: {error.strerror}") from None
+        assert popen.stdout is not None
+        assert popen.stderr is not None
+        self._lines, self._complaints = Lines(popen.stdout), deque[str](maxlen=1)
+        complaints = filter(str.strip, read_lines(popen.stderr))
+        self._listener = threading.Thread(
+            target=self._complaints.extend, args=[complaints], daemon=True
+        )
+        self._listener.start()
+        self.close = weakref.finalize(self, _end, popen, self._lines, farewell)
+
+    def send(self, text: str) -> None:
+        """A program that has ended is noticed when its reply is read."""
+        assert self._popen.stdin is not None
+        with suppress(OSError):
+            self._popen.stdin.write(text.encode())
+            self._popen.stdin.flush()
+
+    def receive(self, deadline: float) -> str:
+        """Raises TimeoutError at that time on the monotonic clock."""
+        if (seconds := deadline - time.monotonic()) <= 0:
+            raise TimeoutError
+        if (line := self._lines.next(seconds)) is not None:
+            return line
+        self.close()
+        self._listener.join(_GRACE)
+        said = "".join(f" and said {line.strip()!r:.200}" for line in list(self._complaints))
+        raise OpponentError(f"ended with status {self._popen.returncode}{said}")
+
+
+def _end(popen: subprocess.Popen[bytes], lines: Lines, farewell: str) -> None:
+    assert popen.stdin is not None
+    lines.abandon()
+    try:
+        with suppress(OSError, subprocess.TimeoutExpired):
+            with popen.stdin:
+                popen.stdin.write(farewell.encode())
+            popen.wait(_GRACE)
+    finally:
+        with suppress(OSError):
+            if sys.platform != "win32":
+                os.killpg(popen.pid, signal.SIGKILL)
+        popen.kill()
+        popen.wait()
+
+
+class Opponent(ABC):
+    """Follows one game at a time. It is told only the moves that it has not seen."""
+
+    _NEWLINE = "\n"
+    _FAREWELL = ""
+
+    def __init__(
+        self, game: Game, words: list[str], seconds: float | None, timeout: float | None
+    ) -> None:
+        self._game, self._words, self._seconds = game, words, seconds
+        self._timeout = timeout or _PATIENCE + (seconds or 0)
+        self._process: _Process | None = None
+        self._known: Playthrough | None = None  # the position that the program has
+
+    def move(self, line: Playthrough) -> int | None:
+        """None if it resigns. After an error the program is gone, and the next call starts anew."""
+        try:
+            action = self._move(line)
+        except BaseException as error:
+            self.close()
+            if isinstance(error, TimeoutError):
+                raise OpponentError(
+                    f"gave no reply in {self._timeout:g} s (add ,timeout=SECONDS to wait longer)"
+                ) from None
+            raise
+        return action
+
+    def close(self) -> None:
+        process, self._process, self._known = self._process, None, None
+        if process:
+            process.close()
+
+    @abstractmethod
+    def _move(self, line: Playthrough) -> int | None: ...
+
+    def _send(self, *commands: str) -> float:
+        """Starts the program if need be. Returns the time by which it has to reply."""
+        self._process = self._process or _Process(self._words, self._FAREWELL + self._NEWLINE)
+        self._process.send("".join(command + self._NEWLINE for command in commands))
+        return time.monotonic() + self._timeout
+
+    def _receive(self, deadline: float) -> str:
+        assert self._process is not None
+        return self._process.receive(deadline).strip()
+
+
+class _GtpOpponent(Opponent):
+    _FAREWELL = "quit"
+
+    def __init__(
+        self, game: Game, words: list[str], seconds: float | None, timeout: float | None
+    ) -> None:
+        super().__init__(game, words, seconds, timeout)
+        self._vertices = Vertices(game)
+        if seconds is not None and not seconds.is_integer():
+            raise ValueError(f"GTP takes only whole seconds, not {seconds:g}")
+
+    def _move(self, line: Playthrough) -> int | None:
+        if self._is_forced_pass(line):
+            return line.options()[0]
+        unseen = self._known and line.actions_since(self._known)
+        known = self._known if unseen is not None and self._known else self._new_game()
+        for played in line.actions[known.plies :]:
+            assert known.mover is not None
+            if not self._is_forced_pass(known):
+                self._ask(f"play {COLOURS[known.mover]} {self._vertices.name(known, played)}")
+            known = known.after(played)
+        assert line.mover is not None
+        reply = self._ask(f"genmove {COLOURS[line.mover]}")
+        if reply.lower() == "resign":
+            self._known = None
+            return None
+        if (action := self._vertices.action(line, reply)) is None:
+            raise OpponentError(f"played the illegal move {reply!r:.60}")
+        self._known = line.after(action)
+        return action
+
+    def _is_forced_pass(self, line: Playthrough) -> bool:
+        """Othello programs leave those out."""
+        first, *others = line.options()
+        return not (others or is_go(line.game)) and self._vertices.name(line, first) == PASS
+
+    def _new_game(self) -> Playthrough:
+        grid = self._vertices.grid
+        sides = [grid.columns] if grid.rows == grid.columns else [grid.columns, grid.rows]
+        self._ask(f"boardsize {' '.join(map(str, sides))}")
+        self._ask("clear_board")
+        if is_go(self._game):
+            self._ask(f"komi {komi_of(self._game):g}")
+        if self._seconds is not None:
+            self._ask(f"time_settings 0 {self._seconds:.0f} 1")
+        return Playthrough.start(self._game)
+
+    def _ask(self, command: str) -> str:
+        """The first line of the reply. A banner or a log line before it is passed over."""
+        deadline = self._send(command)
+        while not (found := re.fullmatch(r"([=?])[0-9]*(\s.*)?", self._receive(deadline))):
+            pass
+        while self._receive(deadline):
+            pass
+        text = (found[2] or "").strip()
+        if found[1] == "?":
+            raise OpponentError(f"refused `{command}`: {printable(text):.200}")
+        return text
+
+
+class _GomocupOpponent(Opponent):
+    _NEWLINE = "\r\n"
+    _FAREWELL = "END"
+
+    def __init__(
+        self, game: Game, words: list[str], seconds: float | None, timeout: float | None
+    ) -> None:
+        super().__init__(game, words, seconds or _GOMOCUP_SECONDS, timeout)
+        self._grid, spec = gomoku_grid(game), spec_of(game)
+        if spec and int(spec.options.get("connect", 5)) != 5:
+            raise ValueError("a Gomocup program plays only for five in a row")
+
+    def _move(self, line: Playthrough) -> int:
+        grid, unseen = self._grid, self._known and line.actions_since(self._known)
+        if unseen and len(unseen) == 1:
+            reply = self._ask(f"TURN {point_name(grid, unseen[0])}")
+        else:
+            self._new_game()
+            stones = [
+                f"{point_name(grid, cell)},{1 + (line.plies - ply) % 2}"
+                for ply, cell in enumerate(line.actions)
+            ]
+            reply = self._ask("BOARD", *stones, "DONE") if stones else self._ask("BEGIN")
+        if reply.upper().startswith("SUGGEST "):
+            reply = self._ask(f"PLAY {reply.split(maxsplit=1)[1]}")
+        try:
+            action = read_point(grid, reply)
+        except ValueError:
+            raise OpponentError(f"answered {reply!r:.200} in place of a move") from None
+        if action not in line.options():
+            raise OpponentError(f"played the illegal move {reply}")
+        self._known = line.after(action)
+        return action
+
+    def _new_game(self) -> None:
+        if self._process and self._ask("RESTART").upper() != "OK":
+            self.close()
+        if not self._process:
+            width, height = self._grid.columns, self._grid.rows
+            start = f"START {width}" if width == height else f"RECTSTART {width},{height}"
+            if (reply := self._ask(start)).upper() != "OK":
+                raise OpponentError(f"refused `{start}`: {printable(reply):.200}")
+        turn = round(1000 * (self._seconds or 0))
+        self._send(f"INFO timeout_turn {turn}", "INFO timeout_match 0", "INFO rule 0")
+
+    def _ask(self, *commands: str) -> str:
+        deadline = self._send(*commands)
+        while re.match("$|MESSAGE|DEBUG", reply := self._receive(deadline), re.IGNORECASE):
+            pass
+        return reply

@@ -1,0 +1,43 @@
+import io
+import random
+from functools import partial
+
+import pytest
+
+from pymcts.cli.engine import contestant
+from pymcts.protocols import Engine, Lines, serve_gomocup, serve_gtp
+
+
+@pytest.fixture(scope="session")
+def new_engine():
+    def make(game, player="uct:20"):
+        return Engine(partial(contestant, game, player, None, 1, random.Random(0)), 1, seed=0)
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def converse(new_engine):
+    """All that an engine writes in answer to some lines, or to bytes."""
+
+    def run(protocol, engine, *lines):
+        sent = b"\n".join(each if isinstance(each, bytes) else each.encode() for each in lines)
+        engine, written = new_engine(engine) if isinstance(engine, str) else engine, []
+        serve = serve_gtp if protocol == "gtp" else serve_gomocup
+        serve(engine, Lines(io.BytesIO(sent)), written.append)
+        return "".join(written)
+
+    return run
+
+
+@pytest.fixture
+def budgets(monkeypatch):
+    """Notes the seconds that the clock allows for each move. The moves are searched briefly."""
+    allowed, best_move = [], Engine.best_move
+
+    def note(engine, seconds):
+        allowed.append(seconds)
+        return best_move(engine, 0)
+
+    monkeypatch.setattr(Engine, "best_move", note)
+    return allowed
