@@ -1,0 +1,39 @@
+"""`pymcts serve`: a page to play and analyse in, and to watch a run train."""
+
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pymcts._support.optional import require
+from pymcts.arena import dismissing, model_source
+from pymcts.cli.placement import Device, placed_player
+from pymcts.cli.shared import GameName, OptionalPlayer, Threads
+from pymcts.games import make_game
+
+
+def serve(
+    name: GameName,
+    spec: OptionalPlayer = None,
+    port: Annotated[
+        int, typer.Option(metavar="N", min=0, max=65_535, help="0 takes any free port.")
+    ] = 8000,
+    address: Annotated[
+        str,
+        typer.Option("--host", metavar="ADDRESS", help="0.0.0.0 lets in everyone on your network."),
+    ] = "127.0.0.1",
+    threads: Threads = None,
+    device: Device = None,
+) -> None:
+    """Play and analyse in a browser."""
+    require("the page", "starlette", "uvicorn")
+    from pymcts.web import Host, run_server
+
+    game = make_game(name)
+    make = partial(placed_player, spec, game, device, threads)
+    player, source = make(), spec and model_source(spec)
+    run = Path(source) if source and Path(source).is_dir() else None
+    host = Host(game, player, threads=threads, run=run, load=lambda path: make(weights=path))
+    with dismissing(player):
+        run_server(host, address, port, lambda url: print(f"Open {url}", flush=True))

@@ -1,0 +1,186 @@
+// One game, which this tab alone holds. Every change ends in `refresh`.
+
+import { ask, search } from "./api.js";
+import { Board } from "./board.js";
+import { byId, count, element, figure } from "./dom.js";
+import { showLines, showMoves, showTraining, showTree, showValues, valueText } from "./panels.js";
+
+const CHANCE = -1;
+const STRENGTHS = [1, 10, 100, 1000, 10_000, 100_000];
+const TRAINING_PERIOD = 3000; // ms
+const ROLL_DELAY = 400; // ms, to see the position before chance changes it
+const SEAT_NAMES = {
+  checkers: ["White", "Black"],
+  connect4: ["Red", "Yellow"],
+  go: ["Black", "White"],
+  gomoku: ["Black", "White"],
+  othello: ["Black", "White"],
+  tictactoe: ["X", "O"],
+};
+
+const game = await ask("game");
+game.seatNames = SEAT_NAMES[game.style] ?? Array.from({ length: game.seats }, (_, n) => `Seat ${n}`);
+const board = new Board(game, byId("board"), byId("options"), play);
+const seats = new Map(); // for each seat, and for chance, the menu that says who moves
+
+let moves = []; // all of the game's actions
+let ply = 0; // how many of them have been made in the position that is shown
+let past = []; // the server's description of each
+let values = [];
+let work = new AbortController(); // whatever is under way for that position
+
+function play(action) {
+  moves = [...moves.slice(0, ply), action];
+  values.length = Math.min(values.length, ply + 1);
+  goTo(ply + 1);
+}
+
+function goTo(number) {
+  ply = number;
+  refresh();
+}
+
+function restart(actions) {
+  [moves, past, values] = [actions, [], []];
+  goTo(moves.length);
+}
+
+const isHuman = (mover) => seats.get(mover)?.value === "human";
+
+// Back to the person's last turn, so that the engine does not move again at once.
+function undo() {
+  const turn = past.slice(0, ply).findLastIndex((move) => isHuman(move.mover));
+  if (turn < 0) return;
+  moves.length = turn;
+  values.length = Math.min(values.length, turn + 1);
+  goTo(turn);
+}
+
+async function refresh() {
+  work.abort();
+  const { signal } = (work = new AbortController());
+  board.close();
+  byId("error").hidden = true;
+  document.body.ariaBusy = true;
+  try {
+    const position = await ask("position", { moves: moves.slice(0, ply) }, signal);
+    const { mover } = position;
+    if (mover === CHANCE && !seats.has(CHANCE)) addSeat(CHANCE, "Chance", "Random", false);
+    const isAutomatic = mover !== null && ply === moves.length && !isHuman(mover);
+    show(position, isAutomatic);
+    if (isAutomatic) await move(position, signal);
+    else if (byId("analyse").checked && !document.hidden) await analyse(position, signal);
+  } catch (error) {
+    if (signal.aborted) return;
+    byId("error").firstChild.textContent = error.message;
+    byId("error").hidden = false;
+  }
+}
+
+function show(position, isAutomatic) {
+  if (ply === moves.length) past = position.history;
+  if (position.roll !== null && !position.options.length) {
+    position.options = [{ action: position.roll, name: "Roll", from: null, to: null, odds: null }];
+  }
+  history.replaceState(null, "", moves.length ? `#${moves.join(",")}` : location.pathname);
+  board.show(position, !isAutomatic);
+  showMoves(past, ply, goTo);
+  showValues(game, values);
+  showLines(game, null);
+  showTree(game, []);
+  byId("analysis").hidden = !byId("analyse").checked;
+  byId("undo").ariaDisabled = !past.slice(0, ply).some((each) => isHuman(each.mover));
+  byId("status").textContent = statusOf(position, isAutomatic);
+  document.body.ariaBusy = isAutomatic;
+}
+
+function statusOf({ mover, returns }, isAutomatic) {
+  if (mover === CHANCE) return "Chance moves";
+  if (mover !== null) return `${game.seatNames[mover]} ${isAutomatic ? "is thinking…" : "to move"}`;
+  if (!game.duel) return `Game over: ${returns.map(figure).join(", ")}`;
+  return `Game over: ${returns[0] ? `${game.seatNames[returns[0] > 0 ? 0 : 1]} wins` : "a draw"}`;
+}
+
+async function move(position, signal) {
+  if (position.mover === CHANCE) {
+    await new Promise((resolve) => setTimeout(resolve, ROLL_DELAY));
+    signal.throwIfAborted();
+    return play(position.roll);
+  }
+  const simulations = Number(byId("strength").value) || null;
+  for await (const view of search({ ...request("move"), simulations }, signal)) {
+    if (view.lines) note(position, view);
+    if (view.action !== null) return play(view.action);
+    if (view.resigns) {
+      byId("status").textContent = `Game over: ${game.seatNames[position.mover]} resigns`;
+      document.body.ariaBusy = false;
+      return;
+    }
+  }
+  throw new Error("The server stopped before it had moved.");
+}
+
+async function analyse(position, signal) {
+  if (position.mover === null || position.mover === CHANCE) return;
+  for await (const view of search(request("analysis"), signal)) note(position, view);
+}
+
+function request(purpose) {
+  const snapshot = byId("snapshot").value || "latest";
+  return {
+    moves: moves.slice(0, ply),
+    purpose,
+    snapshot: snapshot === "latest" ? snapshot : Number(snapshot),
+  };
+}
+
+function note({ mover }, view) {
+  values[ply] = { mover, value: view.value };
+  showValues(game, values);
+  if (!byId("analyse").checked) return;
+  board.showHints(view.lines.map((line) => ({ ...line, label: valueText(game, line.value) })));
+  showLines(game, view, mover);
+  if (view.tree) showTree(game, view.tree);
+}
+
+function addSeat(seat, name, automatic, isYours) {
+  const choices = [new Option("You", "human"), new Option(automatic, "automatic")];
+  const menu = element("select", { id: `seat${seat}`, onchange: refresh }, ...choices);
+  menu.value = isYours ? "human" : "automatic";
+  seats.set(seat, menu);
+  byId("seats").append(element("label", {}, name, menu));
+}
+
+async function watchTraining() {
+  try {
+    if (!document.hidden) showTraining(await ask("run"));
+  } catch (error) {
+    byId("summary").textContent = error.message;
+  }
+  setTimeout(watchTraining, TRAINING_PERIOD);
+}
+
+function onKey(event) {
+  if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches("select")) return;
+  if (event.key === "u") undo();
+  if (event.key === "a") byId("analyse").click();
+}
+
+const movesInAddress = () => (location.hash.match(/\d+/g) ?? []).map(Number);
+
+document.title = `${game.name} · pymcts`;
+byId("title").textContent = game.name;
+byId("player").textContent = `against ${game.player}`;
+game.seatNames.forEach((name, seat) => addSeat(seat, name, "Engine", seat === 0));
+byId("strength-field").hidden = game.budget === null;
+byId("strength").append(new Option(`Usual (${game.budget})`, ""));
+byId("strength").append(...STRENGTHS.map((each) => new Option(count(each), each)));
+byId("new").onclick = () => restart([]);
+byId("undo").onclick = undo;
+for (const id of ["analyse", "strength", "snapshot"]) byId(id).onchange = refresh;
+byId("retry").onclick = refresh;
+document.addEventListener("keydown", onKey);
+document.addEventListener("visibilitychange", () => byId("analyse").checked && refresh());
+window.addEventListener("hashchange", () => restart(movesInAddress()));
+restart(movesInAddress());
+if (game.has_run) watchTraining();

@@ -1,0 +1,137 @@
+"""Positions, searches and trees as plain data, for the page to draw."""
+
+import heapq
+import random
+from collections.abc import Iterable
+from dataclasses import asdict
+from itertools import count
+from typing import Any, TypeAlias
+
+from rich.text import Text
+
+from pymcts.games import (
+    CHANCE,
+    Game,
+    Playthrough,
+    describe_game,
+    legal_action,
+    read_action_cells,
+    read_cells,
+    read_outcomes,
+    spec_of,
+    stated_grid,
+)
+from pymcts.search import MCTS, Node, SearchResult
+
+View: TypeAlias = dict[str, Any]
+
+_MOST_LINES = 30
+_LINE_PLIES = 12
+_TREE_NODES = 300
+_TREE_WIDTH = 12
+
+
+def game_view(game: Game) -> View:
+    grid, spec = stated_grid(game), spec_of(game)
+    return {
+        "name": describe_game(game),
+        "style": spec.name if spec and spec.kind == "builtin" else "plain",
+        "seats": game.num_players,
+        "duel": game.num_players == 2 and game.zero_sum,
+        "range": game.value_range and [float(end) for end in game.value_range],
+        "grid": grid and asdict(grid),
+    }
+
+
+def replayed(game: Game, actions: Iterable[int]) -> list[Playthrough]:
+    """Every position from the first. Raises ValueError at an illegal move."""
+    lines = [Playthrough.start(game)]
+    for action in actions:
+        lines.append(lines[-1].after(legal_action(game, lines[-1].state, action)))
+    return lines
+
+
+def position_view(lines: list[Playthrough], rng: random.Random) -> View:
+    """Of the last position. Where chance moves, `roll` is a random outcome."""
+    line = lines[-1]
+    game, grid, played = line.game, stated_grid(line.game), line.actions
+    is_listed = line.mover == CHANCE and not line.is_sampled
+    odds = dict(read_outcomes(list(game.chance_outcomes(line.state)))) if is_listed else {}
+    return {
+        "mover": line.mover,
+        "returns": line.returns,
+        "cells": grid and read_cells(game.grid_cells(line.state), grid),
+        "text": None if grid else Text.from_ansi(game.render(line.state)).plain,
+        "options": [_move(line, each) | {"odds": odds.get(each)} for each in line.options()],
+        "roll": line.random_action(rng) if line.mover == CHANCE else None,
+        "history": list(map(_move, lines, played)),
+    }
+
+
+def _move(line: Playthrough, action: int) -> View:
+    game, grid = line.game, stated_grid(line.game)
+    source, target = None, None
+    if grid and line.mover != CHANCE:
+        source, target = read_action_cells(game.action_cells(line.state, action), grid)
+    name = _name(line, action)
+    return {"action": action, "name": name, "mover": line.mover, "from": source, "to": target}
+
+
+def _name(line: Playthrough, action: int) -> str:
+    name = "" if line.is_sampled else str(line.game.action_name(line.state, action))
+    return name.strip() or str(action)
+
+
+def search_view(line: Playthrough, mcts: MCTS, result: SearchResult, with_tree: bool) -> View:
+    """Values are those of the seat to move. Only the last view of a search has an `action`."""
+    return {
+        "simulations": result.stats.simulations,
+        "value": result.value,
+        "proven": result.proven is not None,
+        "lines": [
+            {
+                "action": found.actions[0],
+                "visits": found.visits,
+                "value": found.value,
+                "prior": float(result.priors[found.actions[0]]),
+                "names": _spelled(line, found.actions[:_LINE_PLIES]),
+            }
+            for found in mcts.lines(_MOST_LINES)
+        ],
+        "tree": _tree(line.game, mcts.root) if with_tree else None,
+        "action": result.action if result.stats.stopped_by else None,
+    }
+
+
+def _spelled(line: Playthrough, actions: list[int]) -> list[str]:
+    names = []
+    for action in actions:
+        names.append(_name(line, action))
+        line = line.after(action)
+    return names
+
+
+def _tree(game: Game, root: Node) -> list[View]:
+    """The root's moves, each with its replies. The most visited nodes are opened first."""
+    top: list[View] = []
+    order, size = count(), 0
+    waiting = [(0, next(order), root, top)]
+    while waiting and size < _TREE_NODES:
+        _, _, node, replies = heapq.heappop(waiting)
+        children = [(child.visits, action, child) for action, child in node.children.items()]
+        state = node.state if children else None
+        for visits, action, child in heapq.nlargest(_TREE_WIDTH, children):
+            name = str(action) if state is None else str(game.action_name(state, action))
+            below: list[View] = []
+            replies.append(
+                {
+                    "action": action,
+                    "name": name,
+                    "visits": visits,
+                    "value": child.q,
+                    "replies": below,
+                }
+            )
+            heapq.heappush(waiting, (-visits, next(order), child, below))
+            size += 1
+    return top
