@@ -28,6 +28,14 @@ VERSION_1 = """{"format": "pymcts-games", "version": 1, "matches": [{"game": "ti
 "truncated": false, "score": 0.0}]}]}"""
 
 
+def test_version_2_file_has_resignations(tmp_path):
+    text = VERSION_1.replace('"version": 1', '"version": 2').replace(
+        '"score"', '"resigned": 1, "score"'
+    )
+    (tmp_path / "games.json").write_text(text)
+    assert load_matches(tmp_path / "games.json")[0].records[0].resigned == 1
+
+
 def test_version_1_file_stays_readable(tmp_path):
     (tmp_path / "games.json").write_text(VERSION_1, "utf-8-sig", newline="\r\n")
     (match,) = load_matches(tmp_path / "games.json")
@@ -39,7 +47,7 @@ def test_version_1_file_stays_readable(tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (VERSION_1.replace('"version": 1', '"version": 2'), "format version 2"),
+        (VERSION_1.replace('"version": 1', '"version": 3'), "format version 3"),
         (VERSION_1.replace("[1, 0]", "[2, 0]"), "records.0: .*lineup"),
         (VERSION_1.replace("[0, 3,", '["x", 3,'), "actions.0"),
         (VERSION_1.replace("[1.0,", "[NaN,"), "records.0: returns must be finite"),

@@ -122,10 +122,12 @@ def test_a_proof_keeps_to_the_first_moves():
     assert episode.policies.tolist() == [[0, 0, 1]]
 
 
-@pytest.mark.parametrize(("game", "solver"), [(CONNECT4, False), (Treasure(), None)], ids=type)
-def test_proofs_need_the_solver(game, solver):
-    with pytest.raises(ValueError, match="proof_simulations needs a search with the solver"):
-        self_play(game, config=SearchConfig(2, solver=solver), play=PlayConfig(proof_simulations=9))
+def test_proofs_need_a_game_that_can_be_solved_but_not_a_search_that_solves():
+    play, config = PlayConfig(proof_simulations=50), SearchConfig(2, solver=False)
+    (episode,) = self_play(CONNECT4, Uniform(), config, play=play, seed=0)
+    assert episode.search_values[-1] == 1
+    with pytest.raises(ValueError, match="proof_simulations needs a game with a value_range"):
+        self_play(Treasure(), config=config, play=play)
 
 
 def test_chance_follows_its_odds():

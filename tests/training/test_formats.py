@@ -1,4 +1,4 @@
-"""A run that version 1 wrote (data/run_v1) must open for good. Never make it again."""
+"""The runs that earlier releases wrote, in data/, must open for good. Never make one again."""
 
 import pickle
 import re
@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from pymcts import FileError, load_model, make_game, train
+from pymcts import MCTS, UCT, FileError, SearchConfig, load_model, make_game, train
 from pymcts._support.settings import merge, read_toml
 from pymcts.nn.storage.container import TensorFile, prefixed
 from pymcts.runs.metrics import read_metrics
@@ -133,3 +133,18 @@ def test_a_recipe_that_now_has_another_net_or_optimiser_still_resumes_it(run, re
     train("tictactoe", run, iterations=2, config=recipe, settings=small)
     train("tictactoe", run.parent / "new", iterations=1, config=recipe, settings=small, init=RUN)
     assert load_model(run).spec == load_model(run.parent / "new").spec == load_model(RUN).spec
+
+
+def test_a_muzero_run_imagines_the_same_steps_and_resumes(tmp_path, caplog):
+    run, game = (
+        shutil.copytree(RUN.with_name("muzero_v1"), tmp_path / "run"),
+        make_game("tictactoe"),
+    )
+    mcts = MCTS(game, load_model(run), SearchConfig(8, rule=UCT(), leaves=1))
+    result = mcts.search(game.next_state(game.initial_state(), 4))
+    expected = [0.003, 0.0024, 0.0044, 0.127, 0.1258, 0.1289]
+    assert [*result.q[:3], *result.priors[:3]] == pytest.approx(expected, abs=1e-4)
+    train(game, run, iterations=2)
+    first, second = read_metrics(run / "metrics.csv")
+    assert second["window"] == first["new_samples"] + second["new_samples"]
+    assert not caplog.text

@@ -103,7 +103,7 @@ class Games(Job[Episode]):
             raise TypeError(f"on_episode must be a function or None, not {on_episode!r}")
         self._first = whole("first_game", first_game, 0, 2**63 - MAX_GAMES)
         self._seed = resolve_seed(seed)
-        self._settings = play_settings(session.game, play, session.settings)
+        self._settings = play_settings(session.game, play, session.evaluator, session.settings)
         self._on_episode = on_episode
         self._sampling = SamplingWatch(session.game)
         self._warns = not isinstance(play, QuietPlay)

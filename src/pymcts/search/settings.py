@@ -56,8 +56,7 @@ class Budget(NamedTuple):
 def search_settings(
     game: Game, config: SearchConfig, evaluator: Evaluator | None, *, self_play: bool = False
 ) -> _core.Settings:
-    imagines = isinstance(evaluator, LearnedEvaluator)
-    solvable = game.value_range is not None and not game.step_rewards and not imagines
+    solvable = _is_solvable(game, evaluator)
     if config.solver and not solvable:
         raise ValueError("the solver needs a game with a value_range and without step_rewards")
     noise = self_play if config.noise is None else config.noise
@@ -83,13 +82,23 @@ def search_settings(
     return settings
 
 
-def play_settings(game: Game, play: PlayConfig, search: _core.Settings) -> _core.PlaySettings:
+def _is_solvable(game: Game, evaluator: Evaluator | None) -> bool:
+    imagines = isinstance(evaluator, LearnedEvaluator)
+    return game.value_range is not None and not game.step_rewards and not imagines
+
+
+def play_settings(
+    game: Game, play: PlayConfig, evaluator: Evaluator | None, search: _core.Settings
+) -> _core.PlaySettings:
     if not isinstance(play, PlayConfig):
         raise TypeError(f"play must be a PlayConfig, not {play!r}")
     if play.first_moves and game.player(game.initial_state()) == CHANCE:
         raise ValueError("first_moves needs a game in which a seat, not chance, moves first")
-    if play.proof_simulations and not search.solver:
-        raise ValueError("proof_simulations needs a search with the solver")
+    if play.proof_simulations and not _is_solvable(game, evaluator):
+        raise ValueError(
+            "proof_simulations needs a game with a value_range and without step_rewards, and "
+            "cannot be used with a learned model"
+        )
     settings = _core.PlaySettings()
     settings.search = search
     settings.max_moves = play.max_moves

@@ -31,6 +31,7 @@ from pymcts.training.recipes import (
     device_recipe,
     is_default_recipe,
     is_general_environment,
+    names_recipe,
     read_source,
 )
 
@@ -253,10 +254,10 @@ def resolve_config(
     reached = max(folder.checkpoints.iterations(), default=None)
     stored = read_toml(folder.config) if reached is not None or folder.config.exists() else {}
     needed = _settings_of(init) if init else {}
-    named = {} if source is None else read_source(source, {})[1]
-    algorithm = merge(needed, stored, named, *changes).get("algorithm")
-    base = default_recipe(game, name, algorithm) if reached is None else {}
-    base, chosen = (base, {}) if source is None else read_source(source, base)
+    chosen = {} if source is None else read_source(source)
+    algorithm = merge(needed, stored, chosen, *changes).get("algorithm")
+    has_base = reached is None and not names_recipe(source)
+    base = default_recipe(game, name, algorithm) if has_base else {}
     for owner, table in (folder.path, stored), (source, chosen), ("the setting", merge(*changes)):
         if table.get("game", name) != name:
             raise FileError(f"{owner} is for {table['game']}, not {name}")

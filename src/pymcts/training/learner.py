@@ -39,7 +39,6 @@ log = logging.getLogger("pymcts")
 
 LOSS_NAMES = ("loss", "entropy", "value_loss", "policy_loss")
 MOST_FRESH_ROWS = 256  # The most new samples on which the net is measured, twice an iteration.
-_MOST_ROWS_AT_ONCE = 4096  # More would not stay in a CPU's cache while they are unpacked.
 OPTIMIZERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
     "adam": torch.optim.Adam,
     "adamw": torch.optim.AdamW,
@@ -222,7 +221,7 @@ class Learner:
         """
         size = max(min(size, window.size), 2)  # Batch norm cannot train on one row.
         length = self._rows_per_sample
-        at_once = max(min(window.rows_per_block, _MOST_ROWS_AT_ONCE) // (size * length), 1)
+        at_once = max(window.rows_per_block // (size * length), 1)
         order = torch.empty(0, dtype=torch.long)
         for done in range(0, steps, at_once):
             count = size * min(at_once, steps - done)

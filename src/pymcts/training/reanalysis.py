@@ -11,7 +11,6 @@ from torch import Tensor
 
 from pymcts.training.replay import PackedSamples, Steps
 
-_MOST_ROWS_AT_ONCE = 4096
 _LEAST_FORGETTING = 0.05  # Without a discount or an end, the level would have no bound.
 
 
@@ -19,7 +18,7 @@ def reanalysed(
     window: PackedSamples, value_of: Callable[[Tensor], Tensor], count: int, discount: float
 ) -> PackedSamples:
     """A game's last row keeps its stored value, which covers whatever came after it."""
-    rows, steps = min(window.rows_per_block, _MOST_ROWS_AT_ONCE), Steps.of(window.steps)
+    rows, steps = window.rows_per_block, Steps.of(window.steps)
     blocks = (window.observations.rows(slice(at, at + rows)) for at in range(0, window.size, rows))
     values = torch.cat([value_of(block.unpacked()) for block in blocks]).cpu()
     estimates = torch.where(steps.has_next > 0, values, window.values[:, 0])

@@ -231,8 +231,8 @@ class PackedSamples(NamedTuple):
 
     @property
     def rows_per_block(self) -> int:
-        """How many to unpack at once."""
-        return max(BLOCK_BYTES // self.unpacked_row_bytes, 1)
+        """How many to unpack at once. More would not stay in a CPU's cache."""
+        return min(max(BLOCK_BYTES // self.unpacked_row_bytes, 1), 4096)
 
     def merged(self, how: Merge) -> "PackedSamples":
         """A row for each distinct position, with the mean of the targets that `how` keeps."""

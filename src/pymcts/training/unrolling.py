@@ -41,11 +41,7 @@ class Unrolled(NamedTuple):
         The search never learns that a game has ended, so the end is an absorbing state: whatever
         the action, it pays nothing and is worth nothing.
         """
-
-        def by_step(column: Tensor) -> Tensor:
-            return torch.unflatten(column, 0, (-1, length)).transpose(0, 1)
-
-        steps = Steps.of(by_step(batch.steps))
+        steps = Steps.of(_by_step(batch.steps, length))
         is_real = F.pad(steps.has_next[:-1].cumprod(0), (0, 0, 1, 0), value=1)
         ends = is_real * (steps.turn == 0)
         is_known = is_real + F.pad(ends[:-1].cumsum(0), (0, 0, 1, 0))
@@ -54,12 +50,16 @@ class Unrolled(NamedTuple):
         return cls(
             is_real=is_real,
             is_known=is_known,
-            policies=by_step(batch.policies),
-            values=by_step(batch.values[:, 0]) * is_real,
+            policies=_by_step(batch.policies, length),
+            values=_by_step(batch.values[:, 0], length) * is_real,
             actions=torch.where(played > 0, steps.action[:-1].long(), anything),
             rewards=steps.reward[:-1] * played,
             turns=steps.turn[:-1] * played,
         )
+
+
+def _by_step(column: Tensor, length: int) -> Tensor:
+    return torch.unflatten(column, 0, (-1, length)).transpose(0, 1)
 
 
 def calibrate_support(model: Model, game: Game, max_moves: int) -> None:
@@ -142,7 +142,7 @@ class UnrollingLearner(Learner):
             "turn": mean(turn, target.is_known[:-1]),
         }
         if self._config.consistency:
-            later = torch.unflatten(batch.observations, 0, (-1, length))[:, 1:].transpose(0, 1)
+            later = _by_step(batch.observations, length)[1:]
             distance = _distance(net, torch.cat(latents[1:]), later.flatten(0, 1))
             terms["consistency"] = self._config.consistency * mean(distance, target.is_real[1:])
         with torch.no_grad():

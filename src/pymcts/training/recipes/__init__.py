@@ -97,11 +97,14 @@ def _has_placed(line: Playthrough) -> bool:
     return len(looks) <= 1 and (played == area or cells[played].tobytes() not in looks)
 
 
-def read_source(source: str | os.PathLike[str], default: Table) -> tuple[Table, Table]:
-    """The base settings and the user's. A file builds on `default`, and a recipe replaces it."""
-    path = Path(source)
-    if str(source) in RECIPES and not path.is_file():
-        return {}, read_toml(RECIPES[str(source)])
-    if not path.exists():
+def names_recipe(source: str | os.PathLike[str] | None) -> bool:
+    """A file builds on the game's recipe, but another recipe replaces it."""
+    return source is not None and str(source) in RECIPES and not Path(source).is_file()
+
+
+def read_source(source: str | os.PathLike[str]) -> Table:
+    if names_recipe(source):
+        return read_toml(RECIPES[str(source)])
+    if not Path(source).exists():
         raise FileError(f"{source} is neither a file nor a recipe ({', '.join(RECIPES)})")
-    return default, read_toml(path)
+    return read_toml(Path(source))
