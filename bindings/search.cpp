@@ -110,6 +110,7 @@ void bind_settings(py::module_& module) {
       .def_readwrite("transpositions", &Settings::transpositions)
       .def_readwrite("noise", &Settings::noise)
       .def_readwrite("temperature", &Settings::temperature)
+      .def_readwrite("root_actions", &Settings::root_actions)
       .def_readwrite("shuffle", &Settings::shuffle);
 }
 

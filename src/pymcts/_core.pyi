@@ -152,6 +152,7 @@ class Settings:
     transpositions: bool
     noise: Dirichlet | None
     temperature: float
+    root_actions: list[int]
     shuffle: bool
 
 class Search:

@@ -35,7 +35,7 @@ def budgets(monkeypatch):
     """Notes the seconds that the clock allows for each move. The moves are searched briefly."""
     allowed, best_move = [], Engine.best_move
 
-    def note(engine, seconds):
+    def note(engine, seconds, barred=None):
         allowed.append(seconds)
         return best_move(engine, 0)
 

@@ -77,6 +77,47 @@ def test_colours_need_not_alternate_and_play_may_follow_two_passes(gtp):
     assert (set(played), alive) == ({"="}, "= E5 A3 A2 A1")
 
 
+@pytest.mark.parametrize("before", [[], ["play w C3"], ["play b pass", "play w pass"]])
+def test_a_pass_that_is_only_implied_does_not_tempt_the_engine_to_end_the_game(gtp, before):
+    *_, move, analysis = gtp(GO, *before, "genmove w", "lz-genmove_analyze w 0")
+    assert re.fullmatch("= [A-E][1-5]", move)
+    assert "move pass" not in analysis
+
+
+def test_a_real_pass_is_answered_if_that_wins(gtp):
+    assert gtp(GO, "genmove w", "clear_board", "play b pass", "genmove w")[-1] == "= pass"
+
+
+def test_handicap_stones(gtp):
+    lines = "fixed_handicap 10", "fixed_handicap 7", "set_free_handicap A1 A2", "boardsize 9"
+    lines += "set_free_handicap A1 A1", "set_free_handicap B2 A1", "final_status_list alive"
+    assert gtp("go", *lines) == [
+        "? invalid number of stones",
+        "= D4 Q16 D16 Q4 D10 Q10 K10",
+        "? board not empty",
+        "=",
+        "? bad vertex list",
+        "=",
+        "= B2 A1",
+    ]
+
+
+def test_othello_is_named_and_its_winner_gets_the_empty_cells(gtp):
+    moves = "D3 C3 B3 D2 E1 D6 D7 E3 F4"
+    plays = (f"play {'bw'[ply % 2]} {move}" for ply, move in enumerate(moves.split()))
+    lines = "final_score", "genmove w", "list_games", "set_game Reversi", "set_game Go"
+    replies = gtp("othello", *plays, *lines)[-5:]
+    assert replies == ["= B+64", "= pass", "= Othello", "=", "? unsupported game"]
+
+
+@pytest.mark.parametrize(("seconds", "is_kept"), [(1000, True), (0, False)])
+def test_a_tree_is_dropped_if_there_is_no_time_to_carry_it_over(new_engine, seconds, is_kept):
+    engine = new_engine("connect4", "uct:5000")
+    engine.line = engine.line.after(engine.best_move(None))
+    engine.best_move(seconds)
+    assert (engine.require_search().root.visits > 5001) == is_kept
+
+
 def test_undo_takes_back_one_command_with_its_implied_pass(gtp):
     *_, alive, _, empty = gtp(
         GO, "play b A1", "genmove b", "undo", "final_status_list alive", "undo", "final_score"
@@ -97,8 +138,8 @@ def test_two_engines_follow_each_other_to_the_end(gtp, new_engine, game):
         assert gtp(engines[1 - colour], f"play {'bw'[colour]} {move[2:]}") == ["="]
         colour = 1 - colour
     assert engines[0].line.actions == engines[1].line.actions
-    score, after = gtp(engines[0], "final_score", "genmove b")
-    assert (score[2], after) == ("0BW"[int(engines[0].line.returns[0])], "= pass")
+    (score,) = gtp(engines[0], "final_score")
+    assert score[2] == "0BW"[int(engines[0].line.returns[0])]
 
 
 def test_othello_counts_rows_from_the_top_and_checkers_names_its_moves(gtp):
@@ -142,7 +183,7 @@ def test_genmove_analyze_reports_and_then_plays(gtp):
 def test_the_clock_is_shared_out(gtp, budgets):
     lines = ["time_settings 100 0 0", "genmove b", "time_left w 24 0", "genmove w"]
     lines += ["time_left b 30 5", "genmove b", "time_settings 0 7 1", "genmove w"]
-    gtp("go:size=9", *lines, "time_settings 0 1 0", "genmove b")
+    gtp("go:size=9", *lines, "time_settings 0 1 0", "time_left b 0 0", "genmove b")
     assert budgets == pytest.approx([100 / 40.5, 24 / 40, 6, 7, None])
 
 

@@ -1,5 +1,7 @@
 import json
 import shlex
+import signal
+import subprocess
 import sys
 import time
 from contextlib import suppress
@@ -92,10 +94,10 @@ def test_a_gomocup_program_gets_the_board_once_and_is_relaunched_if_need_be(scri
     ],
 )
 def test_a_failing_program_is_named_and_ended_and_its_games_are_kept(script, fault, complaint):
-    program = script("gtp", "= resign", "= resign", fault) + ",timeout=3"
+    program = script("gtp", *["= resign"] * 3, fault) + ",timeout=3"
     with pytest.raises(PlayerError, match=f"the player gtp:.*scripted.py.* {complaint}") as caught:
         play_match(GO, "random", program, games=10)
-    assert [match.wins for match in caught.value.matches] == [2]
+    assert [match.wins for match in caught.value.matches] == [3]
     script.wait_for_every_process_to_end()
 
 
@@ -108,6 +110,18 @@ def test_ctrl_c_ends_the_program(script):
     with pytest.raises(KeyboardInterrupt):
         play_match(GO, program, Player("tired", choose=interrupt), opening_moves=0)
     assert script.heard()[-1] == "quit"
+    script.wait_for_every_process_to_end()
+
+
+@pytest.mark.timeout(60)
+def test_closing_the_terminal_ends_the_program(script):
+    command = [sys.executable, "-m", "pymcts", "arena", "go", "random", script("gtp", "hang")]
+    with subprocess.Popen(
+        command, preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL)
+    ) as arena:
+        while not script.log.exists() or script.log.read_text().count("pid") < 2:
+            time.sleep(0.02)
+        arena.send_signal(signal.SIGHUP)
     script.wait_for_every_process_to_end()
 
 

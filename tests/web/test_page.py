@@ -128,6 +128,15 @@ def test_seats_undo_the_move_list_and_a_reload(page, served):
     assert page.moves == []
 
 
+def test_undo_right_after_a_move_takes_back_only_that_move(page, served):
+    page.open(served("connect4", "uct:50") + "#0,1,2,3")
+    page.driver.execute_script(
+        "for (const each of arguments) each.click()", *page.all(".cell")[:1], *page.all("#undo")
+    )
+    page.settle()
+    assert page.moves == [0, 1, 2, 3]
+
+
 def test_the_keyboard_is_enough(page, served):
     page.open(served("gomoku:size=9", "uct:50"))
     page.press(Keys.TAB, Keys.LEFT, Keys.UP, Keys.ENTER)

@@ -1,5 +1,8 @@
 import json
+import shlex
 import socket
+import subprocess
+import sys
 import time
 from contextlib import ExitStack, closing
 from http.client import HTTPConnection
@@ -133,6 +136,22 @@ def test_a_failing_player_is_named(served, tmp_path):
     _, answer = ask(url, "/api/search", {"moves": [], "purpose": "move"})
     assert "bot.py:choose failed in the initial state" in answer["error"]
     assert ask(url, "/api/search", ANALYSIS)[1]["proven"]
+
+
+@pytest.mark.timeout(50)  # which is less than the program is waited for
+@pytest.mark.parametrize("purpose", ["move", "analysis"])
+def test_a_long_wait_holds_up_neither_other_requests_nor_ctrl_c(purpose):
+    player = f"gtp:{shlex.join([sys.executable, '-c', 'import time; time.sleep(99)'])}"
+    command = [sys.executable, "-m", "pymcts", "serve", "go", player, "--port=0", "--threads=1"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, **pipes) as server:
+        url = server.stdout.readline().split()[1]
+        connection, reply = send(url, "/api/search", {"moves": [], "purpose": purpose})
+        with closing(connection):
+            assert json.loads(reply.readline())["action"] is None
+            assert ask(url, "/api/game")[1]["name"] == "go"
+            server.terminate()
+            assert server.communicate() == ("", "")
 
 
 def test_the_tree_holds_the_most_visited_lines():

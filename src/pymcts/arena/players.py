@@ -3,15 +3,18 @@
 import copy
 import os
 import re
+import signal
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
 from pymcts import _core
 from pymcts._support.code import load_callable
 from pymcts._support.files import BUNDLED
+from pymcts._support.signals import caught_once
 from pymcts.errors import FileError
 from pymcts.games import Environment, Game, NativeGame, State, as_seen_by, spec_of
 from pymcts.protocols import OPPONENTS, Opponent, make_opponent
@@ -219,10 +222,14 @@ def as_player(player: Player | str, game: Game) -> Player:
 @contextmanager
 def dismissing(*players: Player) -> Iterator[None]:
     """Ends their programs afterwards. Each starts again if it is asked for another move."""
+    programs = [player.program for player in players if isinstance(player, OutsidePlayer)]
     with ExitStack() as stack:
-        for player in players:
-            if isinstance(player, OutsidePlayer):
-                stack.callback(player.program.close)
+        # A program has a session of its own, so it does not learn that the terminal has closed.
+        hang_up = getattr(signal, "SIGHUP", None)
+        if programs and hang_up and signal.getsignal(hang_up) == signal.SIG_DFL:
+            stack.enter_context(caught_once(hang_up, partial(signal.raise_signal, signal.SIGTERM)))
+        for program in programs:
+            stack.callback(program.close)
         yield
 
 

@@ -4,7 +4,8 @@ import random
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, islice
+from functools import partial
+from itertools import chain
 
 from pymcts._support.arguments import whole
 from pymcts.arena.live import (
@@ -89,7 +90,7 @@ def play_match(
     step = max(1, (_GAMES_BETWEEN_TESTS if sprt else GAMES_AT_ONCE) // per_opening)
     has_function = any(player.choose for player in players)
     has_program = any(isinstance(player, OutsidePlayer) for player in players)
-    step = 1 if has_program else step
+    play = _play_one_by_one if has_program else partial(_play_out, game)
     try:
         with dismissing(*players):
             for part in _parts(openings, 1 if has_function else step, step):
@@ -97,12 +98,12 @@ def play_match(
                     opening: _start_games(game, f"{seed}/{opening}", opening_moves, max_moves)
                     for opening in part
                 }
-                for ended in _play_out(game, started, choosers, has_program):
+                for ended in play(started, choosers):
                     records += ended
-                    scored.update(opening_scores(ended))
                     if on_game:
                         for record in _with_lowest_returns(game, ended):
                             on_game(record)
+                scored.update(opening_scores(records[-per_opening * len(part) :]))
                 if sprt and sprt_verdict(sprt, scored):
                     break
     except KeyboardInterrupt:
@@ -135,14 +136,24 @@ def _start_games(game: Game, seed: str, opening_moves: int, max_moves: int) -> l
     return games
 
 
+def _play_one_by_one(
+    openings: dict[int, list[LiveGame]], choosers: Sequence[Chooser]
+) -> Iterator[list[GameRecord]]:
+    """For an outside program. Its games are zero-sum duels, so each has a score of its own."""
+    for opening, games in openings.items():
+        for live in games:
+            while (player := live.waiting_for) is not None:
+                play_turn([live], player, choosers[player])
+            yield [live.record(opening, _score([live]))]
+
+
 def _play_out(
-    game: Game, openings: dict[int, list[LiveGame]], choosers: Sequence[Chooser], one_by_one: bool
+    game: Game, openings: dict[int, list[LiveGame]], choosers: Sequence[Chooser]
 ) -> Iterator[list[GameRecord]]:
     """Yields the games of each opening together, once they are all over."""
     while openings:
         for player, choose in enumerate(choosers):
-            going = (g for g in chain.from_iterable(openings.values()) if g.waiting_for is not None)
-            play_turn(islice(going, 1 if one_by_one else None), player, choose)
+            play_turn(chain.from_iterable(openings.values()), player, choose)
         for opening, games in list(openings.items()):
             if all(live.waiting_for is None for live in games):
                 del openings[opening]

@@ -43,7 +43,7 @@ from pymcts.games.grid import EMPTY, UNUSED, TextPosition, draw_grid, text_posit
 from pymcts.games.native import BUILTIN, NativeGame, core_game, core_root, user_state
 from pymcts.games.notation import list_moves, move_name, move_names, play_moves, read_move, spell
 from pymcts.games.playthrough import Playthrough, default_opening_moves, draw_opening
-from pymcts.games.registry import as_seen_by, builtin_game, describe_game, spec_of
+from pymcts.games.registry import as_seen_by, builtin_game, describe_game, is_builtin, spec_of
 from pymcts.games.rules import Rules
 from pymcts.games.spec import parse_spec
 

@@ -3,15 +3,14 @@
 import numpy as np
 
 from pymcts.games.game import Game, State
-from pymcts.games.registry import spec_of
+from pymcts.games.registry import is_builtin, spec_of
 
 _USUAL_KOMI = 7.5
 _OWN_PLANES, _ENEMY_PLANES = [0, 9], [1, 10]  # stones and territory
 
 
 def is_go(game: Game) -> bool:
-    spec = spec_of(game)
-    return spec is not None and (spec.kind, spec.name) == ("builtin", "go")
+    return is_builtin(game, "go")
 
 
 def komi_of(game: Game) -> float:

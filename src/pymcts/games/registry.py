@@ -79,6 +79,11 @@ def spec_of(game: Game) -> GameSpec | None:
     return replace(spec, name=Path(spec.name).name)
 
 
+def is_builtin(game: Game, name: str) -> bool:
+    spec = spec_of(game)
+    return spec is not None and (spec.kind, spec.name) == ("builtin", name)
+
+
 def builtin_game(name: str, options: dict[str, str]) -> NativeGame:
     if name not in BUILTIN:
         close = difflib.get_close_matches(name.lower(), BUILTIN, n=1)

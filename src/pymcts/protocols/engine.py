@@ -1,7 +1,7 @@
 """What pymcts does as an engine, whichever protocol gives the orders."""
 
 import time
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Generator, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,6 +12,9 @@ from pymcts.search import MCTS, SearchConfig, SearchResult
 _USED_SHARE = 0.85
 _SPARE_SECONDS = 0.04
 _FEWEST_MOVES_LEFT = 12
+# A tree is copied as its root moves on, and freed when it is dropped, both on the mover's clock.
+_COPIED_VISITS_PER_SECOND = 500_000  # A slow core copies several times as many.
+_MOST_MEMORY_MB = 1024
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +36,16 @@ def share_of(seconds: float, line: Playthrough) -> float:
     """What one move may take of the time for all the rest, which that way never runs out."""
     empty = line.game.grid_cells(line.state).count(EMPTY)
     return seconds / max(empty / 2, _FEWEST_MOVES_LEFT)
+
+
+def _copying_time(mcts: MCTS, actions: Iterable[int]) -> float:
+    """At most, for moving the root on by those actions."""
+    node, visits = mcts.root, 0
+    for action in actions:
+        if (child := node.children.get(action)) is None:
+            break
+        node, visits = child, visits + child.visits
+    return visits / _COPIED_VISITS_PER_SECOND
 
 
 class Engine:
@@ -68,22 +81,22 @@ class Engine:
             self._memory_mb = megabytes
             self._use(self._contestant)
 
-    def best_move(self, seconds: float | None) -> int:
-        """Answers within `seconds`, or as soon as it can."""
+    def best_move(self, seconds: float | None, barred: int | None = None) -> int:
+        """Answers within `seconds`, or as soon as it can. A search avoids the action `barred`."""
         if self._mcts is None:
             action = self._contestant.choose(self.line)
             assert action is not None
             return action
-        began, start = time.monotonic(), self._follow()
+        began, start = time.monotonic(), self._follow(seconds, barred)
         return self._mcts.search(*start, **self._budget(seconds, began)).action
 
     def analyse(
-        self, every: float, seconds: float | None = None, *, endless: bool
+        self, every: float, seconds: float | None, barred: int | None, *, endless: bool
     ) -> Generator[SearchResult, None, None]:
         """Snapshots of a search, which ends as that of `best_move` does unless it is `endless`."""
-        mcts, began, start = self.require_search(), time.monotonic(), self._follow()
+        began, start = time.monotonic(), self._follow(seconds, barred)
         budget = {} if endless else self._budget(seconds, began)
-        return mcts.analyse(*start, every=every, **budget)
+        return self.require_search().analyse(*start, every=every, **budget)
 
     def require_search(self) -> MCTS:
         if self._mcts is None:
@@ -93,8 +106,8 @@ class Engine:
     def _use(self, contestant: Contestant) -> None:
         mcts, config = None, contestant.config
         if contestant.evaluator is not None:
-            config = replace(config, memory_mb=min(config.memory_mb, self._memory_mb or 8192))
-            config = replace(config, cache_mb=min(config.cache_mb, config.memory_mb))
+            memory = min(self._memory_mb or _MOST_MEMORY_MB, _MOST_MEMORY_MB)
+            config = replace(config, memory_mb=memory, cache_mb=min(config.cache_mb, memory))
             game, evaluator = contestant.searched, contestant.evaluator
             mcts = MCTS(game, evaluator, config, threads=self._threads, seed=self._seed)
             # A first search is slow, so it is made before the clock runs.
@@ -102,13 +115,17 @@ class Engine:
         self._contestant, self._mcts = contestant, mcts
         self._root: Playthrough | None = None
 
-    def _follow(self) -> list[Any]:
-        """Brings the kept tree to `line`. If that is no continuation, returns its state instead."""
-        actions = self._root and self.line.actions_since(self._root)
-        self._root = self.line
-        for action in actions or ():
-            self.require_search().advance(action)
-        return [self.line.state] if actions is None else []
+    def _follow(self, seconds: float | None, barred: int | None) -> list[Any]:
+        """Brings the kept tree to `line`, or else returns the state for a fresh one."""
+        mcts, line = self.require_search(), self.line
+        mcts._limit_roots([] if barred is None else [a for a in line.options() if a != barred])
+        actions = line.actions_since(self._root) if self._root and barred is None else None
+        self._root = line if barred is None else None
+        if actions is None or (seconds is not None and _copying_time(mcts, actions) > seconds):
+            return [line.state]
+        for action in actions:
+            mcts.advance(action)
+        return []
 
     def _budget(self, seconds: float | None, began: float) -> dict[str, Any]:
         own = self._contestant.config

@@ -10,11 +10,11 @@ from contextlib import closing
 from dataclasses import dataclass
 from importlib import metadata
 from itertools import chain
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from pymcts._support.text import printable
 from pymcts.errors import Error
-from pymcts.games import Playthrough, draw_grid, is_go, komi_of, read_cells
+from pymcts.games import Playthrough, describe_game, draw_grid, is_go, komi_of, read_cells
 from pymcts.protocols.engine import Engine, share_of
 from pymcts.protocols.lines import Lines
 from pymcts.protocols.notation import COLOURS, PASS, Vertices, result_text
@@ -52,6 +52,12 @@ def serve_gtp(engine: Engine, lines: Lines, write: Callable[[str], None]) -> Non
             return
 
 
+class _Turn(NamedTuple):
+    line: Playthrough
+    barred: int | None
+    """Go's pass, after one that was only implied. To the search it would seem to end the game."""
+
+
 @dataclass
 class _Clock:
     """One colour's: main time, and then periods of `period` seconds for `moves` moves each."""
@@ -84,7 +90,7 @@ class _Commands:
         self._engine, self._lines = engine, lines
         self._vertices = Vertices(engine.game)
         self._earlier: list[tuple[int, ...]] = []  # the actions before each move, for undo
-        self._time_settings: tuple[float, float, int] | None = None
+        self._time_settings = 0.0, 0.0, 0  # main time, and the seconds and moves of a period
         self._clocks: dict[int, _Clock] = {}
         self._table: dict[str, Callable[..., _Reply]] = {
             name.removeprefix("do_").replace("lz_", "lz-"): getattr(self, name)
@@ -118,6 +124,14 @@ class _Commands:
     def do_list_commands(self) -> str:
         return "\n".join(self._table)
 
+    def do_list_games(self) -> str:
+        """Quarry asks this, and takes an engine that cannot say for one of Go."""
+        return describe_game(self._engine.game).partition(":")[0].capitalize()
+
+    def do_set_game(self, name: str) -> None:
+        if name.lower().replace("reversi", "othello") != self.do_list_games().lower():
+            raise ValueError("unsupported game")
+
     def do_quit(self) -> None:
         pass
 
@@ -148,20 +162,41 @@ class _Commands:
             engine.change_rules(komi=komi)
             engine.line = self._replayed(actions)
 
+    def do_set_free_handicap(self, *vertices: str) -> None:
+        line = self._engine.line
+        if not is_go(line.game) or line.plies:
+            raise ValueError("board not empty" if is_go(line.game) else "only Go has a handicap")
+        passing = line.game.num_actions - 1
+        for vertex in vertices:
+            line = line.after(passing) if line.plies else line
+            action = self._vertices.action(line, vertex)
+            if action is None or action == passing:
+                raise ValueError("bad vertex list")
+            line = line.after(action)
+        self._engine.line = line
+
+    def do_fixed_handicap(self, stones: str) -> str:
+        vertices = self._vertices.handicap(_whole(stones))
+        self.do_set_free_handicap(*vertices)
+        return " ".join(vertices)
+
+    do_place_free_handicap = do_fixed_handicap
+
     def do_time_settings(self, main: str, period: str, moves: str) -> None:
-        settings = _real(main), _real(period), _whole(moves)
-        # A period without moves means no limit, and controllers also send three zeros for that.
-        is_unlimited = not settings[2] and (settings[1] > 0 or not settings[0])
-        self._time_settings = None if is_unlimited else settings
+        self._time_settings = _real(main), _real(period), _whole(moves)
         self._reset_clocks()
 
     def do_time_left(self, colour: str, seconds: str, moves: str) -> None:
-        _, period, period_moves = self._time_settings or (0, 0, 0)
-        self._clocks[_seat(colour)] = _Clock(_real(seconds), period, period_moves, _whole(moves))
+        _, period, period_moves = self._time_settings
+        seat, clock = _seat(colour), _Clock(_real(seconds), period, period_moves, _whole(moves))
+        if period_moves or not period:
+            self._clocks[seat] = clock
 
     def _reset_clocks(self) -> None:
-        settings = self._time_settings
-        self._clocks = {seat: _Clock(*settings) for seat in (0, 1)} if settings else {}
+        """A period without moves means no limit, and controllers also send three zeros for that."""
+        main, period, moves = self._time_settings
+        is_limited = moves or (main and not period)
+        self._clocks = {seat: _Clock(main, period, moves) for seat in (0, 1) if is_limited}
 
     # --- Playing
 
@@ -169,45 +204,47 @@ class _Commands:
         seat = _seat(colour)
         if self._engine.line.mover is None and vertex.lower() == PASS:
             return self._move_to(self._engine.line)
-        line = self._turn_of(seat)
-        if line is None or (action := self._vertices.action(line, vertex)) is None:
+        turn = self._turn_of(seat)
+        if turn is None or (action := self._vertices.action(turn.line, vertex)) is None:
             raise ValueError("illegal move")
-        return self._move_to(line.after(action))
+        return self._move_to(turn.line.after(action))
 
     def do_genmove(self, colour: str) -> str:
-        seat, began, engine = _seat(colour), time.monotonic(), self._engine
-        if not self._begin_turn(seat):
+        seat, began = _seat(colour), time.monotonic()
+        if (turn := self._begin_turn(seat)) is None:
             return PASS
-        return self._end_turn(seat, began, engine.best_move(self._allowance(seat)))
+        action = self._engine.best_move(self._allowance(seat), turn.barred)
+        return self._end_turn(seat, began, action)
 
     def do_undo(self) -> None:
         if not self._earlier:
             raise ValueError("cannot undo")
         self._engine.line = self._replayed(self._earlier.pop())
 
-    def _turn_of(self, seat: int) -> Playthrough | None:
+    def _turn_of(self, seat: int) -> _Turn | None:
         """The position with that seat to move, or None if there is no way to it.
 
         GTP lets a colour move twice, which is to say that the other has passed. In Go it also lets
         play go on after two passes.
         """
-        line = self._resumed(self._engine.line)
+        line, barred = self._resumed(self._engine.line), None
         if line.mover == 1 - seat and (passing := self._vertices.action(line, PASS)) is not None:
             line = self._resumed(line.after(passing))
-        return line if line.mover == seat else None
+            barred = passing if is_go(line.game) else None
+        return _Turn(line, barred) if line.mover == seat else None
 
     def _resumed(self, line: Playthrough) -> Playthrough:
         passes = (line.game.num_actions - 1,) * 2
         has_ended_so = is_go(line.game) and line.actions[-2:] == passes
         return self._replayed(line.actions[:-2]) if has_ended_so else line
 
-    def _begin_turn(self, seat: int) -> bool:
-        """False if the game is over, so that the seat can only pass."""
-        line = self._engine.line
-        if (ready := line if line.mover is None else self._turn_of(seat)) is None:
+    def _begin_turn(self, seat: int) -> _Turn | None:
+        """None if the game is over, so that the seat can only pass."""
+        line, turn = self._engine.line, self._turn_of(seat)
+        if turn is None and line.mover is not None:
             raise ValueError(f"it is not {COLOURS[seat]}'s turn")
-        self._move_to(ready)
-        return ready.mover is not None
+        self._move_to(turn.line if turn else line)
+        return turn
 
     def _allowance(self, seat: int) -> float | None:
         return self._clocks[seat].allowance(self._engine.line) if seat in self._clocks else None
@@ -253,12 +290,12 @@ class _Commands:
     def do_lz_analyze(self, *arguments: str) -> Iterator[str]:
         seat, interval = _analysis_options(arguments)
         engine, before = self._engine, self._engine.line
-        line = self._resumed(before) if seat is None else self._turn_of(seat)
-        if line is None or line.mover is None:
+        turn = self._turn_of(self._mover() if seat is None else seat)
+        if turn is None:
             raise ValueError("there is no such move to analyse")
-        engine.line = line
+        engine.line = line = turn.line
         try:
-            snapshots = engine.analyse(min(interval, _POLL), endless=True)
+            snapshots = engine.analyse(min(interval, _POLL), None, turn.barred, endless=True)
         finally:
             engine.line = before
 
@@ -275,10 +312,11 @@ class _Commands:
         seat, interval = _analysis_options(arguments)
         engine, began = self._engine, time.monotonic()
         engine.require_search()
-        seat = (engine.line.mover or 0) if seat is None else seat
-        if not self._begin_turn(seat):
+        seat = self._mover() if seat is None else seat
+        if (turn := self._begin_turn(seat)) is None:
             return iter([f"play {PASS}"])
-        snapshots = engine.analyse(min(interval, _POLL), self._allowance(seat), endless=False)
+        seconds = self._allowance(seat)
+        snapshots = engine.analyse(min(interval, _POLL), seconds, turn.barred, endless=False)
 
         def stream() -> Iterator[str]:
             for result in _paced(snapshots, interval, lambda: False):
@@ -286,6 +324,9 @@ class _Commands:
             yield f"play {self._end_turn(seat, began, result.action)}"
 
         return stream()
+
+    def _mover(self) -> int:
+        return self._resumed(self._engine.line).mover or 0
 
     def _info(self, line: Playthrough, result: SearchResult) -> Iterator[str]:
         """One line, or none before any move has been tried. Shares are out of 10,000."""

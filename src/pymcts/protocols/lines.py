@@ -66,7 +66,8 @@ class Lines:
             self._put(None)
 
     def _put(self, line: str | None) -> None:
-        while not self._abandoned:
+        while True:
             with suppress(Full):
-                return self._queue.put(line, timeout=_POLL)
-        return None
+                return self._queue.put(line, not self._abandoned, _POLL)
+            if self._abandoned:
+                return None

@@ -10,9 +10,9 @@ from pymcts.games import (
     Playthrough,
     black_lead,
     describe_game,
+    is_builtin,
     is_go,
     read_action_cells,
-    spec_of,
     stated_grid,
 )
 
@@ -57,16 +57,33 @@ class Vertices:
             raise ValueError(f"{vertex} could be any of {len(found)} moves")
         return found[0] if found else None
 
+    def handicap(self, stones: int) -> list[str]:
+        """GTP's fixed placement."""
+        size = self.grid.columns
+        if not 2 <= stones <= (0 if size < 7 else 9 if size % 2 and size > 7 else 4):
+            raise ValueError("invalid number of stones")
+        low = 3 if size >= 13 else 2
+        middle, high = size // 2, size - 1 - low
+        corners = [(low, low), (high, high), (low, high), (high, low)]
+        sides = [(low, middle), (high, middle), (middle, low), (middle, high)]
+        has_centre = stones > 4 and stones % 2
+        points = (corners + sides)[: stones - has_centre] + [(middle, middle)] * has_centre
+        return [f"{_LETTERS[column]}{row + 1}" for column, row in points]
+
 
 def result_text(line: Playthrough) -> str:
-    """As in B+3.5. Go is counted as it stands, and any other game gives the winner's return."""
-    lead = black_lead(line.game, line.state) if is_go(line.game) else line.returns[0]
+    """As in B+3.5. Go and Othello are counted, and any other game gives the winner's return."""
+    game, lead = line.game, line.returns[0]
+    if is_go(game):
+        lead = black_lead(game, line.state)
+    elif is_builtin(game, "othello") and lead:  # The winner gets the empty cells.
+        cells = game.grid_cells(line.state)
+        lead *= len(cells) - 2 * cells.count("O" if lead > 0 else "X")
     return f"{'B' if lead > 0 else 'W'}+{abs(lead):g}" if lead else "0"
 
 
 def gomoku_grid(game: Game) -> GridSpec:
-    spec = spec_of(game)
-    if spec is None or (spec.kind, spec.name) != ("builtin", "gomoku") or game.grid_spec is None:
+    if not is_builtin(game, "gomoku") or game.grid_spec is None:
         raise ValueError(f"the Gomocup protocol is for gomoku, not {describe_game(game)}")
     return game.grid_spec
 

@@ -167,6 +167,10 @@ class MCTS:
             self._end_analysis()
             self._use(evaluator)
 
+    def _limit_roots(self, actions: list[int]) -> None:
+        """New trees have only these legal actions open at their root. With none, all are open."""
+        self._session.settings.root_actions = actions
+
     def _budget(self, simulations: int | None, seconds: float | None) -> Budget:
         if simulations is None and seconds is None:
             return Budget.of(self._config.simulations, self._config.seconds)

@@ -10,4 +10,4 @@ page/      what runs in the browser
 """
 
 from pymcts.web.host import Host
-from pymcts.web.server import make_app, run_server
+from pymcts.web.server import run_server

@@ -4,13 +4,14 @@ import math
 import random
 import time
 from collections.abc import Callable, Generator
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Literal, TypeAlias
 
 from pymcts import runs
-from pymcts.arena import Player, default_player, game_for, move_without_search
+from pymcts.arena import OutsidePlayer, Player, default_player, game_for, move_without_search
 from pymcts.games import CHANCE, Game, Playthrough
 from pymcts.search import MCTS
 from pymcts.web.views import View, game_view, position_view, replayed, search_view
@@ -44,7 +45,7 @@ class Host:
         self._game, self._player, self._threads = game, player, threads
         self._run, self._load = None if run is None else runs.RunFolder(run), load
         self._adviser = default_player(game) if player.evaluator is None else player
-        self._rng = random.Random()
+        self._rng, self._messenger = random.Random(), ThreadPoolExecutor(1, "pymcts-opponent")
         self._loaded = lru_cache(4)(self._read)
         self._new_search(self._adviser)  # What cannot be searched is refused before serving.
 
@@ -94,7 +95,17 @@ class Host:
         return self._views(line, self._new_search(player), simulations, seconds, not is_move)
 
     def _unsearched(self, line: Playthrough) -> Generator[View, None, None]:
-        action = move_without_search(self._player, line, self._rng)
+        """An outside program may think for long, so another thread waits for it."""
+        choose = partial(move_without_search, self._player, line, self._rng)
+        if isinstance(self._player, OutsidePlayer):
+            asked = self._messenger.submit(choose)
+            try:
+                while wait([asked], _SLICE).not_done:
+                    yield {"action": None}
+            finally:
+                asked.cancel()
+            choose = partial(asked.result)
+        action = choose()
         yield {"action": action, "resigns": action is None}
 
     def _views(

@@ -72,19 +72,19 @@ def run_server(host: Host, address: str, port: int, on_ready: Callable[[str], No
         names = [address, machine, f"{machine}.local"] if is_open else [address]
         shown = machine if ipaddress.ip_address(bound).is_unspecified else address
         config = uvicorn.Config(
-            make_app(host, names, is_open),
+            _make_app(_Api(host, lambda: server.should_exit), names, is_open),
             log_level="error",
             lifespan="off",
             ws="none",
             limit_concurrency=MOST_CONNECTIONS,
-            timeout_graceful_shutdown=1,
+            timeout_graceful_shutdown=5,
         )
+        server: uvicorn.Server = uvicorn.Server(config)
         on_ready(f"http://{f'[{shown}]' if ':' in shown else shown}:{port}/")
-        uvicorn.Server(config).run([listener])
+        server.run([listener])
 
 
-def make_app(host: Host, names: Collection[str] = (), is_open: bool = False) -> Starlette:
-    api = _Api(host)
+def _make_app(api: "_Api", names: Collection[str], is_open: bool) -> Starlette:
     files = {f"/{path.name}": path for path in _PAGE.iterdir() if path.suffix in _TYPES}
     routes = [
         *(Route(url, _file(path)) for url, path in (files | {"/": files["/index.html"]}).items()),
@@ -119,8 +119,8 @@ def _json(view: View, status: int = 200) -> Response:
 
 
 class _Api:
-    def __init__(self, host: Host) -> None:
-        self._host = host
+    def __init__(self, host: Host, is_closing: Callable[[], bool]) -> None:
+        self._host, self._is_closing = host, is_closing
         self._worker = ThreadPoolExecutor(1, "pymcts-serve")
         self._searches = 0
 
@@ -157,7 +157,7 @@ class _Api:
         self, request: Request, views: Generator[View, None, None]
     ) -> AsyncIterator[str]:
         try:
-            while not await request.is_disconnected():
+            while not (self._is_closing() or await request.is_disconnected()):
                 if (view := await self._work(next, views, None)) is None:
                     return
                 yield json.dumps(view) + "\n"

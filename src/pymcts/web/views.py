@@ -14,6 +14,7 @@ from pymcts.games import (
     Game,
     Playthrough,
     describe_game,
+    is_builtin,
     legal_action,
     read_action_cells,
     read_cells,
@@ -21,6 +22,7 @@ from pymcts.games import (
     spec_of,
     stated_grid,
 )
+from pymcts.protocols import result_text
 from pymcts.search import MCTS, Node, SearchResult
 
 View: TypeAlias = dict[str, Any]
@@ -55,11 +57,13 @@ def position_view(lines: list[Playthrough], rng: random.Random) -> View:
     """Of the last position. Where chance moves, `roll` is a random outcome."""
     line = lines[-1]
     game, grid, played = line.game, stated_grid(line.game), line.actions
+    is_counted = is_builtin(game, "go") or is_builtin(game, "othello")
     is_listed = line.mover == CHANCE and not line.is_sampled
     odds = dict(read_outcomes(list(game.chance_outcomes(line.state)))) if is_listed else {}
     return {
         "mover": line.mover,
         "returns": line.returns,
+        "result": result_text(line) if line.mover is None and is_counted else None,
         "cells": grid and read_cells(game.grid_cells(line.state), grid),
         "text": None if grid else Text.from_ansi(game.render(line.state)).plain,
         "options": [_move(line, each) | {"odds": odds.get(each)} for each in line.options()],

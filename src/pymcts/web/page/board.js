@@ -92,6 +92,7 @@ export class Board {
   }
 
   #click(cell) {
+    if (!this.#options.length) return;
     const moves = this.#movesTo(cell);
     const canLeave = this.#options.some((move) => move.from === cell);
     if (moves.length === 1) return this.#onPlay(moves[0].action);

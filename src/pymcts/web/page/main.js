@@ -26,17 +26,20 @@ const seats = new Map(); // for each seat, and for chance, the menu that says wh
 let moves = []; // all of the game's actions
 let ply = 0; // how many of them have been made in the position that is shown
 let past = []; // the server's description of each
+let shownMover = null;
+let isThinking = false; // whether the engine or chance is about to move
 let values = [];
 let work = new AbortController(); // whatever is under way for that position
 
 function play(action) {
   moves = [...moves.slice(0, ply), action];
+  past = [...past.slice(0, ply), { mover: shownMover, name: "…" }];
   values.length = Math.min(values.length, ply + 1);
   goTo(ply + 1);
 }
 
 function goTo(number) {
-  ply = number;
+  ply = Math.min(number, moves.length);
   refresh();
 }
 
@@ -51,7 +54,7 @@ const isHuman = (mover) => seats.get(mover)?.value === "human";
 function undo() {
   const turn = past.slice(0, ply).findLastIndex((move) => isHuman(move.mover));
   if (turn < 0) return;
-  moves.length = turn;
+  moves.length = past.length = turn;
   values.length = Math.min(values.length, turn + 1);
   goTo(turn);
 }
@@ -72,13 +75,22 @@ async function refresh() {
     else if (byId("analyse").checked && !document.hidden) await analyse(position, signal);
   } catch (error) {
     if (signal.aborted) return;
+    isThinking = false;
     byId("error").firstChild.textContent = error.message;
     byId("error").hidden = false;
   }
 }
 
+// A move that is being searched goes on. The analysis then starts with the next position.
+function refreshAnalysis() {
+  byId("analysis").hidden = !byId("analyse").checked;
+  if (isThinking) board.showHints([]);
+  else refresh();
+}
+
 function show(position, isAutomatic) {
-  if (ply === moves.length) past = position.history;
+  [shownMover, isThinking] = [position.mover, isAutomatic];
+  past = [...position.history, ...past.slice(ply)];
   if (position.roll !== null && !position.options.length) {
     position.options = [{ action: position.roll, name: "Roll", from: null, to: null, odds: null }];
   }
@@ -94,11 +106,12 @@ function show(position, isAutomatic) {
   document.body.ariaBusy = isAutomatic;
 }
 
-function statusOf({ mover, returns }, isAutomatic) {
+function statusOf({ mover, returns, result }, isAutomatic) {
   if (mover === CHANCE) return "Chance moves";
   if (mover !== null) return `${game.seatNames[mover]} ${isAutomatic ? "is thinking…" : "to move"}`;
   if (!game.duel) return `Game over: ${returns.map(figure).join(", ")}`;
-  return `Game over: ${returns[0] ? `${game.seatNames[returns[0] > 0 ? 0 : 1]} wins` : "a draw"}`;
+  if (!returns[0]) return "Game over: a draw";
+  return `Game over: ${game.seatNames[returns[0] > 0 ? 0 : 1]} wins${result ? ` (${result})` : ""}`;
 }
 
 async function move(position, signal) {
@@ -177,10 +190,11 @@ byId("strength").append(new Option(`Usual (${game.budget})`, ""));
 byId("strength").append(...STRENGTHS.map((each) => new Option(count(each), each)));
 byId("new").onclick = () => restart([]);
 byId("undo").onclick = undo;
-for (const id of ["analyse", "strength", "snapshot"]) byId(id).onchange = refresh;
+byId("analyse").onchange = refreshAnalysis;
+byId("strength").onchange = byId("snapshot").onchange = refresh;
 byId("retry").onclick = refresh;
 document.addEventListener("keydown", onKey);
-document.addEventListener("visibilitychange", () => byId("analyse").checked && refresh());
+document.addEventListener("visibilitychange", () => byId("analyse").checked && refreshAnalysis());
 window.addEventListener("hashchange", () => restart(movesInAddress()));
 restart(movesInAddress());
 if (game.has_run) watchTraining();
