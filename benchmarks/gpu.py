@@ -167,7 +167,7 @@ def try_everything(report: Report, device: str, runs: Path, settings: list[str])
     train("A Python game, in processes", 45, "examples/hex.py:Hex", "python", *few)
     own = "--net", "examples/transformer.py:Net", "--loss", "examples/transformer.py:loss"
     train("A net and a loss of one's own", 30, "tictactoe", "own", *own, *few)
-    tsp = "--out", runs / "tsp", "--epochs", 1, "--set", "batches=20", "--set", f"device={device}"
+    tsp = "--out", runs / "tsp", "--epochs", 1, "--set", "batches=4", "--set", f"device={device}"
     report.step("The travelling salesman", 30, "-m", "pymcts", "tsp", "train", *tsp)
 
 
