@@ -67,10 +67,6 @@ class Hex(pymcts.Game):
     def grid_cells(self, state):
         return "".join("XO."[owner] for owner in state.cells)
 
-    def action_name(self, state, action):
-        row, column = divmod(action, self.size)
-        return f"{chr(ord('a') + column)}{row + 1}"
-
     def joins_sides(self, cells, start):
         """Whether the group of stones around `start` touches both of its owner's sides."""
         size, owner = self.size, cells[start]

@@ -4,6 +4,7 @@ import re
 import shlex
 import subprocess
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -59,6 +60,24 @@ def test_commands_use_options_and_files_that_exist(page):
                 command = command.commands[words.pop(0)]
             assert not hasattr(command, "commands") or words[0].startswith("--"), words
             command.make_parser(typer.Context(command)).parse_args(words)
+
+
+def test_one_page_lists_every_public_name_and_no_other():
+    listed = set()
+    for section in (ROOT / "docs" / "names.md").read_text("utf-8").split("\n## ")[1:]:
+        package = import_module(section.split("`")[1])
+        names = re.findall(r"`(\w+)`", " ".join(re.findall(r"\[(.*?)\]\(", section)))
+        assert set(names) <= set(package.__all__)
+        listed |= {id(getattr(package, name)) for name in names}
+    promises = (ROOT / "tests" / "public_api.txt").read_text()
+    for path in set(re.findall(r"^(?:class )?(pymcts[.a-z_]*)\.\w+", promises, re.M)):
+        package = import_module(path)
+        assert not [name for name in package.__all__ if id(getattr(package, name)) not in listed]
+
+
+def test_the_readme_leads_to_every_page():
+    readme = PAGES[0].read_text("utf-8")
+    assert not [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme]
 
 
 @each_page()

@@ -49,13 +49,37 @@ sys.exit(main("arena gomoku pure:2000000000 random --games 2 --threads 1".split(
 PYMCTS = [sys.executable, "-m", "pymcts"]
 
 
-def test_help_lists_every_command_and_loads_nothing_heavy():
-    command = [sys.executable, "-X", "importtime", "-m", "pymcts", "--help"]
-    done = subprocess.run(command, capture_output=True, text=True, check=True, timeout=60)
+def output_and_imports(command):
+    words = [sys.executable, "-X", "importtime", "-m", "pymcts", *command.split()]
+    done = subprocess.run(words, input="quit\n", capture_output=True, text=True, timeout=60)
+    assert done.returncode == 0, done.stderr
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "typer" in loaded
+    return done.stdout, loaded
+
+
+def test_help_lists_every_command_under_its_heading_and_loads_nothing_heavy():
+    shown, loaded = output_and_imports("--help")
     assert not loaded & {"torch", "matplotlib", "pydantic", "pyspiel", "pandas", "ray"}
-    assert all(name in done.stdout for name in COMMANDS)
+    for heading, names in COMMANDS.items():
+        panel = shown.partition(heading)[2].partition("╰")[0]
+        assert all(f"│ {name} " in panel for name in names)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "check tictactoe --games 2",
+        "arena connect4 uct:9 pure:9 random --games 2",
+        "play connect4 uct:9 --seat 1",
+        "analyse tictactoe",
+        "engine othello uct:9",
+        "bench connect4 uct:9 --seconds 0.01",
+        "regret rps",
+    ],
+)
+def test_a_command_that_needs_no_net_loads_no_torch(command):
+    assert "torch" not in output_and_imports(command)[1]
 
 
 def test_version(pymcts_cli):

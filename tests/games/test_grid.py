@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from pymcts import GameError, GridSpec, check_game, make_game
+from pymcts import CHANCE, GameError, GridSpec, check_game, make_game
 
 Hex = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "hex.py"))["Hex"]
 
@@ -57,6 +57,16 @@ def test_a_pass_has_no_cell():
     game = make_game("othello")
     state = after(game, "d3 c3 b3 b2 f5 a3 a1 c1")
     assert cells_by_name(game, state) == {"pass": (None, None)}
+
+
+def test_a_game_with_a_grid_names_its_moves_by_their_cells():
+    game = Hex(size=3)
+    names = [game.action_name(game.initial_state(), action) for action in (0, 5, 9)]
+    assert names == ["a1", "c2", "pass"]
+    game.action_cells = lambda state, action: (0, action)
+    assert game.action_name(game.initial_state(), 7) == "a1-b3"
+    game.player = lambda state: CHANCE
+    assert game.action_name(game.initial_state(), 7) == "7"
 
 
 def test_an_illegal_action_has_no_cells():

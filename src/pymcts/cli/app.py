@@ -20,23 +20,15 @@ from pymcts._support.text import printable
 from pymcts.cli.shared import join_moves
 from pymcts.errors import Error
 
-# Each is a module of this package holding a function, or a Typer group, of the same name. All are
-# imported for every call, so they leave torch, matplotlib and the extras to their function bodies.
-COMMANDS: list[str] = [
-    "train",
-    "arena",
-    "evaluate",
-    "play",
-    "analyse",
-    "serve",
-    "engine",
-    "report",
-    "export",
-    "check",
-    "bench",
-    "tsp",
-    "regret",
-]
+# The commands under each heading of the help. Each is a module of this package that holds a
+# function, or a Typer group, of the same name. All are imported for every call, so they leave
+# torch, matplotlib and the extras to their function bodies.
+COMMANDS = {
+    "Make an agent": ["check", "train", "report", "export"],
+    "Play with it": ["play", "serve", "analyse", "engine"],
+    "Measure it": ["arena", "evaluate", "bench"],
+    "Other problems": ["tsp", "regret"],
+}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -92,12 +84,13 @@ def _run(words: list[str]) -> int:
 def build_app() -> typer.Typer:
     app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
     app.callback(context_settings={"help_option_names": ["-h", "--help"]})(_root)
-    for name in COMMANDS:
-        command = getattr(import_module(f"pymcts.cli.{name}"), name)
-        if isinstance(command, typer.Typer):
-            app.add_typer(command, name=name)
-        else:
-            app.command(name)(command)
+    for group, names in COMMANDS.items():
+        for name in names:
+            command = getattr(import_module(f"pymcts.cli.{name}"), name)
+            if isinstance(command, typer.Typer):
+                app.add_typer(command, name=name, rich_help_panel=group)
+            else:
+                app.command(name, rich_help_panel=group)(command)
     return app
 
 

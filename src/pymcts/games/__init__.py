@@ -39,7 +39,7 @@ from pymcts.games.game import (
     value_size,
 )
 from pymcts.games.go import black_lead, is_go, komi_of
-from pymcts.games.grid import EMPTY, UNUSED, TextPosition, draw_grid, text_position
+from pymcts.games.grid import EMPTY, UNUSED, TextPosition, cell_name, draw_grid, text_position
 from pymcts.games.native import BUILTIN, NativeGame, core_game, core_root, user_state
 from pymcts.games.notation import list_moves, move_name, move_names, play_moves, read_move, spell
 from pymcts.games.playthrough import Playthrough, default_opening_moves, draw_opening

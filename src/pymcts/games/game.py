@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike, NDArray
 from pymcts._support.arguments import whole
 from pymcts._support.dice import new_generator
 from pymcts.errors import GameError
-from pymcts.games.answers import MAX_DRAWN_OUTCOME, read_cells, read_drawn
-from pymcts.games.grid import ActionCells, GridSpec, draw_grid
+from pymcts.games.answers import MAX_DRAWN_OUTCOME, read_action_cells, read_cells, read_drawn
+from pymcts.games.grid import ActionCells, GridSpec, cell_name, draw_grid
 
 State: TypeAlias = Any
 
@@ -119,7 +119,12 @@ class Game(ABC):
         return draw_grid(grid, read_cells(self.grid_cells(state), grid))
 
     def action_name(self, state: State, action: int) -> str:
-        return str(action)
+        """By default, its cells on the grid, as in c3 or a1-b2, or else its number."""
+        grid = stated_grid(self)
+        if grid is None or self.player(state) == CHANCE:
+            return str(action)
+        cells = read_action_cells(self.action_cells(state, action), grid)
+        return "-".join(cell_name(grid, cell) for cell in cells if cell is not None) or "pass"
 
     def grid_cells(self, state: State) -> str:
         """A character for each cell: "." if empty, " " if never used, or else a piece's letter."""

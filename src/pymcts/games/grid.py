@@ -64,6 +64,11 @@ def cell_characters(grid: GridSpec) -> str:
     return "".join([EMPTY, UNUSED, *grid.pieces, grid.neutral])
 
 
+def cell_name(grid: GridSpec, cell: int) -> str:
+    row, column = divmod(cell, grid.columns)
+    return grid.column_names[column] + grid.row_names[row]
+
+
 def draw_grid(grid: GridSpec, cells: str) -> str:
     """The cells with spaces between them, and the names of the rows and columns."""
     margins, width = _margins(grid), grid.columns

@@ -122,7 +122,7 @@ class NativeGame(Game):
             action = legal_action(self, state, action)
         else:
             action = whole("action", action, 0, self.num_actions - 1)
-        return self.core.action_name(data, action) or str(action)
+        return self.core.action_name(data, action) or super().action_name(state, action)
 
     def grid_cells(self, state: State) -> str:
         cells = self.core.grid_cells(self.unwrap(state))

@@ -9,6 +9,7 @@ from pymcts.games import (
     GridSpec,
     Playthrough,
     black_lead,
+    cell_name,
     describe_game,
     is_builtin,
     is_go,
@@ -47,8 +48,7 @@ class Vertices:
         source, target = read_action_cells(line.game.action_cells(line.state, action), self.grid)
         if source is not None or target is None:
             return "".join(line.game.action_name(line.state, action).split())
-        row, column = divmod(target, self.grid.columns)
-        return self.grid.column_names[column] + self.grid.row_names[row]
+        return cell_name(self.grid, target)
 
     def action(self, line: Playthrough, vertex: str) -> int | None:
         """None if no legal move has that name."""
