@@ -72,6 +72,36 @@ def test_a_larger_net_starts_as_the_old_one_and_with_its_samples(old, tmp_path):
     assert "teacher_score" not in row
 
 
+SHARED_HEADS = {"net.policy_head": "cells", "net.value_head": "pooled"}
+
+
+@pytest.fixture(scope="module")
+def small_board(tmp_path_factory):
+    run(path := tmp_path_factory.mktemp("small"), 1, SHARED_HEADS, "go:size=5")
+    return path
+
+
+@pytest.mark.parametrize("larger_net", [{}, {"net.channels": 16, "net.blocks": 1}])
+def test_weights_move_to_another_board_without_their_samples(small_board, tmp_path, larger_net):
+    (row,) = run(tmp_path, 1, larger_net, "go:size=6", init=small_board)
+    assert row["window"] == row["new_samples"]
+    start = load_model(tmp_path / "untrained.safetensors", game=make_game("go:size=6"))
+    planes = torch.rand(8, 13, 6, 6)
+    torch.testing.assert_close(start(planes), load_model(small_board).net(planes))
+
+
+@pytest.mark.parametrize("head", ["policy", "value"])
+def test_a_dense_head_ties_a_net_to_its_board(tmp_path, head):
+    run(tmp_path / "old", 1, SHARED_HEADS | {f"net.{head}_head": "dense"}, "gomoku:size=5")
+    with pytest.raises(FileError, match="the model is for gomoku:size=5"):
+        run(tmp_path / "new", game="gomoku:size=6", init=tmp_path / "old")
+
+
+def test_weights_do_not_move_to_a_board_with_other_planes(small_board, tmp_path):
+    with pytest.raises(FileError, match="the model is for go:size=5"):
+        run(tmp_path, game="othello:size=6", init=small_board)
+
+
 @pytest.mark.parametrize("overlap", [False, True])
 def test_the_old_net_plays_until_another_kind_of_net_catches_up(
     old, tmp_path, monkeypatch, overlap

@@ -23,7 +23,7 @@ from pymcts.nn.devices import (
     send,
 )
 from pymcts.nn.dynamics import LearnedModel
-from pymcts.nn.growth import can_grow, grow
+from pymcts.nn.growth import can_grow, grow, on_board_of
 from pymcts.nn.model import Algorithm, ExtraPlanes, Model, ModelSpec, make_net, tensor_pair
 from pymcts.nn.networks import NetConfig, value_layer
 from pymcts.nn.runtimes import Runtime, choose_runtime, make_evaluator

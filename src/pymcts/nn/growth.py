@@ -1,8 +1,8 @@
-"""Puts a trained built-in net into a larger one, which then computes the same function.
+"""Carries a trained built-in net to a larger net, or to a board of another size.
 
-The old units take the first places of each layer, and ignore the new ones. The new units keep their
-random weights, so that they can begin to learn. New blocks start as the identity (Net2Net; Chen et
-al., 2016).
+The larger net computes the same function. The old units take the first places of each layer, and
+ignore the new ones. The new units keep their random weights, so that they can begin to learn. New
+blocks start as the identity (Net2Net; Chen et al., 2016).
 """
 
 from itertools import pairwise
@@ -10,10 +10,38 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
+from pymcts.games import Game, as_seen_by, describe_game
 from pymcts.nn.model import Model, ModelSpec
 from pymcts.nn.networks import Pooled, Residual
 
 _SIZES = ("blocks", "channels", "head_channels", "hidden")
+
+
+def on_board_of(game: Game, model: Model) -> Model | None:
+    """The same weights as a model of `game`, if only the size of the board sets the two apart.
+
+    That needs a net whose cells share all their weights, those of the heads too.
+    """
+    old = model.spec
+    if old.net is None or old.slap or as_seen_by(game, old.game) is not game:
+        return None
+    new = ModelSpec.of(game, describe_game(game), net=old.net, planes=old.planes)
+    if (old.algorithm, old.net.kind, old.net.value_head) != ("alphazero", "residual", "pooled"):
+        return None
+    if _apart_from_size(old) is None or _apart_from_size(old) != _apart_from_size(new):
+        return None
+    moved = Model(new)
+    moved.load_state_dict(model.state_dict())
+    return moved.eval()
+
+
+def _apart_from_size(spec: ModelSpec) -> tuple[int, int, int] | None:
+    """The planes, the values, and the actions that are no cell or column, such as a pass."""
+    if spec.net is None or spec.net.policy_head == "dense" or len(spec.observation_shape) != 3:
+        return None
+    planes, height, width = spec.observation_shape
+    on_board = width if spec.net.policy_head == "columns" else height * width
+    return planes, spec.value_size, spec.num_actions - on_board
 
 
 def can_grow(old: ModelSpec, new: ModelSpec) -> bool:

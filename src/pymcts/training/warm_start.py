@@ -22,6 +22,7 @@ from pymcts.nn import (
     grow,
     load_model,
     load_weights,
+    on_board_of,
 )
 from pymcts.training.folder import TrainingFolder
 from pymcts.training.learner import Learner
@@ -41,6 +42,7 @@ class Origin(NamedTuple):
     spec: ModelSpec
     model: Model | MisfitError
     """The error, for a user's earlier architecture, which nothing here can build."""
+    on_other_board: bool = False
 
     def settings_for(self, net: nn.Module | None) -> ModelSpec | None:
         """What the new run inherits. A user's module expects no preprocessing of a built-in net."""
@@ -72,7 +74,7 @@ class WarmStart(NamedTuple):
 def load_origin(init: str, net: nn.Module | None, game: Game) -> Origin:
     """`net`, the user's module for the new run, receives the weights if they fit it."""
     try:
-        model = load_model(init, module=net, game=game)
+        model = load_model(init) if net is None else load_model(init, module=net, game=game)
     except MisfitError as misfit:
         path = TrainingFolder(Path(init)).model
         if not path.is_file():
@@ -83,6 +85,10 @@ def load_origin(init: str, net: nn.Module | None, game: Game) -> Origin:
         if spec.net is None:
             return Origin(init, spec, misfit)
         model = load_model(init)
+    if reason := model.spec.mismatch(game):
+        if (moved := on_board_of(game, model)) is None:
+            raise FileError(f"{init}: {reason}")
+        return Origin(init, moved.spec, moved, on_other_board=True)
     return Origin(init, model.spec, model)
 
 
@@ -92,7 +98,11 @@ def warm_start(origin: Origin, learner: Learner, game: Game) -> WarmStart:
         raise ValueError(f"{origin.name} was trained by {theirs}, so {ours} cannot start from it")
     misfit = _take_weights(origin, learner.model)
     source, extras = TrainingFolder(Path(origin.name)), learner.own_loss is not None
-    window = source.window_for_new_run(game, learner.model.spec.game, extras)
+    if origin.on_other_board:
+        log.info("the weights of %s move to this board, without its samples", origin.name)
+        window = None
+    else:
+        window = source.window_for_new_run(game, learner.model.spec.game, extras)
     if misfit is None:
         return WarmStart(window)
     iterations = max(source.checkpoints.iterations(), default=0)
