@@ -11,6 +11,7 @@ import torch
 
 from pymcts import MCTS, UCT, FileError, SearchConfig, load_model, make_game, train
 from pymcts._support.settings import merge, read_toml
+from pymcts.arena import make_player
 from pymcts.nn.storage.container import TensorFile, prefixed
 from pymcts.runs.metrics import read_metrics
 from pymcts.training import recipes
@@ -133,6 +134,34 @@ def test_a_recipe_that_now_has_another_net_or_optimiser_still_resumes_it(run, re
     train("tictactoe", run, iterations=2, config=recipe, settings=small)
     train("tictactoe", run.parent / "new", iterations=1, config=recipe, settings=small, init=RUN)
     assert load_model(run).spec == load_model(run.parent / "new").spec == load_model(RUN).spec
+
+
+def test_a_run_with_packed_replay_and_its_own_loss_opens_and_resumes(tmp_path, caplog):
+    def loss(outputs, batch):
+        return {"value": ((outputs[1] - batch.outcomes) ** 2 / batch.moves_left).mean()}
+
+    run = shutil.copytree(RUN.with_name("packed_v2"), tmp_path / "run")
+    assert TensorFile.read(run / "replay/000001.safetensors", "replay").version == 2
+    samples = TrainingFolder(run).load_samples(1, "")[0].unpacked()
+    assert torch.equal(samples.legal, samples.observations.sum(1).flatten(1) == 0)
+    sums = {name: column.sum().item() for name, column in samples.columns().items()}
+    expected = {"observations": 42, "legal": 84, "policies": 14, "values": 1.82507}
+    expected |= {"iterations": 14, "outcomes": 2, "moves_left": 56, "next_policies": 12}
+    assert sums == pytest.approx(expected, abs=1e-4)
+    train("tictactoe", run, iterations=2, loss=loss)
+    first, second = read_metrics(run / "metrics.csv")
+    assert second["window"] == first["new_samples"] + second["new_samples"]
+    assert not caplog.text
+
+
+def test_its_exported_model_plays_as_the_model_does():
+    game, exported = make_game("tictactoe"), RUN.with_name("exported_v1.onnx")
+    state = game.next_state(game.initial_state(), 7)
+    ours, theirs = (
+        MCTS(game, make_player(str(source), game).evaluator, SearchConfig(0)).search(state)
+        for source in (RUN, exported)
+    )
+    assert [*theirs.policy, theirs.value] == pytest.approx([*ours.policy, ours.value], abs=1e-4)
 
 
 def test_a_muzero_run_imagines_the_same_steps_and_resumes(tmp_path, caplog):
