@@ -1,28 +1,33 @@
-"""Tries an installed pymcts as a new user would: trains, plays, and compiles a plug-in.
+"""Tries an installed pymcts as a new user would: trains, plays, serves, and compiles a plug-in.
 
 python .ci/check_install.py SOURCE   # a wheel, an sdist or a git URL, in a new environment
 python .ci/check_install.py          # the pymcts that this Python already has
 """
 
 import os
+import re
 import shutil
 import subprocess
 import sys
 import tempfile
 import venv
 from pathlib import Path
+from urllib.request import ProxyHandler, build_opener
 
 ROOT = Path(__file__).resolve().parents[1]
 TINY_RUN = ["--iterations", "1", "--set", "evaluation.reference=none", "--threads", "1"]
 ON_CPU = ["--device", "cpu"]  # GitHub's Macs report a GPU that cannot allocate.
+RUNTIME = "runtime: torch" if sys.platform == "win32" else "runtime: native"  # MSVC builds none.
 
 
 def install(source: str, folder: Path) -> Path:
-    """Returns the new environment's Python. It has no extras."""
+    """Returns the new environment's Python. It has no extra but `web`."""
     venv.create(folder, with_pip=True)
     python = folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
     pip = [str(python), "-m", "pip", "install", "--quiet", "--no-compile"]
-    subprocess.run([*pip, "--constraint", ROOT / "constraints.txt", source], check=True)
+    url = source if "://" in source else Path(source).resolve().as_uri()
+    wanted = f"pymcts[web] @ {url}"
+    subprocess.run([*pip, "--constraint", ROOT / "constraints.txt", wanted], check=True)
     return python
 
 
@@ -49,10 +54,25 @@ def try_out(python: Path, folder: Path) -> None:
     run(python.name, "-c", "import pymcts; print(pymcts.__file__)", expect="site-packages")
     if sys.platform != "win32":  # where the extension's compiler cannot build plug-ins
         run("pymcts", "check", "hex.cpp:size=4", "--games", "5", expect="Audit: no fault")
-    run("pymcts", "train", "tictactoe", "--out", "run", *TINY_RUN, *ON_CPU, expect="run")
+    run("pymcts", "train", "tictactoe", "--out", "run", *TINY_RUN, *ON_CPU, expect=RUNTIME)
     run("pymcts", "play", "tictactoe", "run:8", "--seat", "1", keys="q\n", expect="Seat 0 plays")
     run("pymcts", "play", "connect4", "connect4:8", "--seat", "1", expect="Seat 0 plays")
     run("pymcts", "tsp", "solve", "square.csv", "--json", expect='"length": 14')
+    try_the_page([python.with_name("pymcts"), "serve", "tictactoe", "--port", "0"], environment)
+
+
+def try_the_page(command: list[str | Path], environment: dict[str, str]) -> None:
+    print("$ pymcts", *command[1:], flush=True)
+    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            url = server.stdout.readline().split()[-1].rstrip("/")
+            fetch = build_opener(ProxyHandler({})).open
+            page = fetch(url, timeout=60).read().decode()
+            files = re.findall(r'(?:src|href)="/?([\w/]+\.(?:js|css))"', page)
+            if not files or not all(fetch(f"{url}/{name}", timeout=60).read() for name in files):
+                sys.exit(f"{page}\nexpected scripts and styles above")
+        finally:
+            server.terminate()
 
 
 def main(source: str | None = None) -> None:
