@@ -29,12 +29,16 @@ file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/cpp/*.cpp)
 add_library(core OBJECT ${core_sources})
 target_include_directories(core PUBLIC src/cpp src/cpp/include)
 target_link_libraries(core PUBLIC Threads::Threads)
+# Most files take longer to read these than to compile their own code.
+target_precompile_headers(core PRIVATE <algorithm> <array> <atomic> <chrono> <cmath> <functional>
+  <memory> <mutex> <optional> <span> <stdexcept> <string> <unordered_map> <vector>)
 
 # The native net's kernels are part of `core`, and on x86-64 are compiled again for wider vectors.
 # They alone fuse multiplications and additions.
 if(NOT MSVC)
   set(kernels src/cpp/backends/native/kernels.cpp)
-  set_source_files_properties(${kernels} PROPERTIES COMPILE_OPTIONS "-ffp-contract=fast;-fno-lto")
+  set_source_files_properties(${kernels} PROPERTIES
+    COMPILE_OPTIONS "-ffp-contract=fast;-fno-lto" SKIP_PRECOMPILE_HEADERS ON)
   if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
     set(avx2_flags -mavx2 -mfma)
     set(avx512_flags -mavx512f -mfma)
@@ -61,6 +65,8 @@ find_package(pybind11 CONFIG REQUIRED)
 file(GLOB binding_sources CONFIGURE_DEPENDS bindings/*.cpp)
 pybind11_add_module(_core NO_EXTRAS ${binding_sources})
 target_link_libraries(_core PRIVATE core)
+# A few files at a time, since they instantiate the same templates of pybind11.
+set_target_properties(_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 4)
 if(NOT MSVC)
   target_compile_options(_core PRIVATE -O1)  # the bindings are slow to compile, and never hot
 endif()

@@ -1,7 +1,10 @@
 # `make run` and `make test` need only Python, make and a C++20 compiler.
 PYTHON ?= python3
 BIN := .venv/bin
-PIP := $(BIN)/pip install --quiet --constraint constraints.txt
+# Python compiles a module when it is first imported, and most of torch's never are.
+PIP := $(BIN)/pip install --no-compile --disable-pip-version-check --constraint constraints.txt
+DEPENDENCIES := import tomllib; \
+	print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['dependencies'], sep='\n')
 # The editable install and the wheel share one build.
 SETTINGS := --config-settings build-dir=build/module \
 	--config-settings cmake.define.PYMCTS_WERROR=$(if $(CI),ON,OFF)
@@ -11,13 +14,18 @@ CPP := $(shell find src/cpp bindings tests examples -name '*.cpp' -o -name '*.h'
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 RUN ?= runs/connect4-$(shell date +%Y%m%d-%H%M%S)
 RUN := $(RUN)
+SAY := @printf '\n== %s\n'
 export PATH := $(abspath $(BIN)):$(PATH)
 
 .PHONY: run test test-slow test-programs build lint tidy format sanitize bench gpu sdist wheel
 
-run: build ## Train Connect Four for two minutes, and play the result against the untrained net.
+run: build
+	$(SAY) "Training Connect Four by self-play, for two minutes"
 	$(BIN)/pymcts train connect4 --minutes 2 --out $(RUN) --set evaluation.reference=none
+	$(SAY) "Playing 200 games against the untrained net"
 	$(BIN)/pymcts arena connect4 $(RUN):32 $(RUN)/untrained.safetensors:32 --games 200
+	$(SAY) "Next, play against it yourself. Then docs/tutorial.md does all this for a new game."
+	@printf '  %s\n' "source $(BIN)/activate" "pymcts play connect4 $(RUN)"
 
 test: .venv/extra-test build
 	$(BIN)/pytest -m "not slow and not programs"
@@ -68,14 +76,23 @@ wheel: .venv/tools
 build: .venv/built
 
 .venv/tools: constraints.txt
-	$(PYTHON) -m venv .venv
-	$(PIP) scikit-build-core pybind11 cmake ninja build
-	touch $@
+	$(SAY) "Making .venv, with the build tools"
+	@$(PYTHON) -m venv .venv
+	@$(PIP) --quiet scikit-build-core pybind11 cmake ninja build
+	@touch $@
 
-.venv/built: .venv/tools pyproject.toml CMakeLists.txt $(filter src/% bindings/%,$(CPP))
-	$(INSTALL) --editable .
-	touch $@
+.venv/dependencies: .venv/tools pyproject.toml
+	$(SAY) "Installing torch and the other dependencies"
+	@$(BIN)/python -c "$(DEPENDENCIES)" > $@.txt
+	@$(PIP) --requirement $@.txt
+	@touch $@
 
-.venv/extra-%: .venv/tools pyproject.toml
-	$(INSTALL) --editable '.[$*]'
-	touch $@
+.venv/built: .venv/dependencies CMakeLists.txt $(filter src/% bindings/%,$(CPP))
+	$(SAY) "Compiling the engine, which takes a minute or two the first time"
+	@$(INSTALL) --verbose --no-deps --editable .
+	@touch $@
+
+.venv/extra-%: .venv/dependencies | .venv/built
+	$(SAY) "Installing the extra '$*'"
+	@$(INSTALL) --quiet --editable '.[$*]'
+	@touch $@
