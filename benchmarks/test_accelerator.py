@@ -12,8 +12,8 @@ from workloads import evaluations_of, plain, trivial
 
 import pymcts
 from pymcts.nn import torch_threads
-from pymcts.training import config
-from pymcts.training.config import WorkersConfig
+from pymcts.training import recipes, resolving
+from pymcts.training.config import TrainConfig, WorkersConfig
 from pymcts.training.workers import jobs, open_workers
 from pymcts.training.workers.jobs import SelfPlayJob, WorkerSetup
 
@@ -89,7 +89,7 @@ def test_training_keeps_a_large_accelerator_busy(target, monkeypatch, tmp_path, 
         played.append((seconds, busy, evaluator.calls[before[0] :]))
         return episodes
 
-    monkeypatch.setattr(config, "choose_device", lambda _: torch.device("cuda"))
+    monkeypatch.setattr(resolving, "choose_device", lambda _: torch.device("cuda"))
     monkeypatch.setattr(WorkerSetup, "accelerated", True)
     monkeypatch.setattr(jobs, "make_evaluator", lambda *_: SimulatedAccelerator(game, 0.004, 4096))
     monkeypatch.setattr(SelfPlayJob, "run", timed)
@@ -104,8 +104,8 @@ def test_training_keeps_a_large_accelerator_busy(target, monkeypatch, tmp_path, 
 def test_two_processes_share_one_accelerator(race, target):
     """An iteration of the recipe for CUDA on two cores, at 4 ms a call."""
     game = pymcts.make_game(HEX)
-    recipe = config.default_recipe(game, HEX), config.device_recipe(game, "cuda", processes=2)
-    chosen = config.TrainConfig.from_tables({"game": HEX}, *recipe)
+    recipe = recipes.default_recipe(game, HEX), recipes.device_recipe(game, "cuda", processes=2)
+    chosen = TrainConfig.from_tables({"game": HEX}, *recipe)
     sizes, setup = chosen.self_play, WorkerSetup(game, 2, "simulated")
     job = SelfPlayJob(range(sizes.games), 0, chosen.search, chosen.play, sizes.batch_size)
     accelerator = SimulatedAccelerator(game, 0.004, 4096)

@@ -22,7 +22,7 @@ PROTOCOLS = {"__call__", "__enter__", "__getitem__", "__iter__", "__len__", "__n
 RESULTS = {
     *("CheckReport", "Episode", "SearchResult", "SearchStats", "Stepper", "Window", "Status"),
     *("GameRecord", "Match", "Standing", "Tournament", "Log", "Seat", "Solution"),
-    *("Batch", "Line", "Node"),
+    *("Batch", "Line", "Node", "Tree"),
 }
 
 

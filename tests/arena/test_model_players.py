@@ -64,3 +64,20 @@ def test_a_file_named_like_the_game_does_not_hide_its_bundled_model(monkeypatch,
     monkeypatch.chdir(tmp_path)
     (tmp_path / "connect4").write_text("a program of the user's")
     assert isinstance(default_player(pymcts.make_game("connect4")).evaluator, Model)
+
+
+@pytest.mark.parametrize(
+    ("options", "rule"),
+    [
+        ("", pymcts.Gumbel(rescale=False)),
+        (",rule=gumbel", pymcts.Gumbel(rescale=False)),
+        (",rule=puct", pymcts.PUCT()),
+        (",c=3", pymcts.PUCT(c=3)),
+    ],
+)
+def test_a_model_of_a_random_environment_keeps_its_budget_and_scale(tmp_path, options, rule):
+    lake = pymcts.make_game("gymnasium:FrozenLake-v1")
+    spec = ModelSpec.of(lake, "gymnasium:FrozenLake-v1", net={"hidden": 4}, discount=0.99)
+    models.save_model(Model(spec), path := tmp_path / "lake.safetensors")
+    config = make_player(f"{path}{options}", lake).config
+    assert (config.simulations, config.rule) == (16, rule)

@@ -254,3 +254,19 @@ def test_play_alone_or_among_three(pymcts_cli, toy, ending):
     toys = Path(__file__).parents[1] / "toys.py"
     shown = pymcts_cli("play --seed 0", f"{toys}:{toy}", "uct:20", typed="hint\n" + "0\n" * 30)
     assert ending in shown.partition("Main line")[2]
+
+
+@pytest.mark.parametrize(
+    ("pieces", "shades", "marked"),
+    [
+        (("R", "Y"), ["dark", "light"], ""),
+        (("B", "W"), ["dark", "light"], ""),
+        (("wW", "bB"), ["light", "light", "dark", "dark"], "WB"),
+    ],
+)
+def test_a_stated_piece_is_coloured_by_its_seat(pieces, shades, marked):
+    game = pymcts.make_game(f"{Path(__file__).parents[2]}/examples/hex.py:size=2")
+    game.grid_spec = pymcts.GridSpec(2, 2, pieces=pieces)
+    board, letters = Board.of(game), "".join(pieces)
+    assert [board.shade(letter) for letter in letters] == shades
+    assert "".join(letter for letter in letters if not board.is_plain(letter)) == marked

@@ -7,7 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from pymcts import MCTS, EvaluatorError, make_game
+from pymcts.games import Playthrough
 from pymcts.protocols.gtp import _Clock
+from pymcts.protocols.notation import Vertices
 
 GO = "go:size=5"
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -171,6 +174,24 @@ def test_a_player_without_a_search_plays_but_does_not_analyse(gtp, new_engine):
     move, *refusals, undone, empty = gtp(new_engine(GO, "random"), *lines)
     assert (move[0], undone, empty) == ("=", "=", "? cannot undo")
     assert refusals == ["? this player does not search, so it has no analysis"] * 2
+
+
+def test_a_fault_in_an_analysis_ends_its_reply_and_not_the_engine(gtp, monkeypatch, caplog):
+    def fail(*_, **__):
+        raise EvaluatorError("the net gave NaN")
+        yield
+
+    monkeypatch.setattr(MCTS, "analyse", fail)
+    assert gtp(GO, "1 lz-genmove_analyze b 0", "2 name") == ["=1", "=2 pymcts"]
+    assert "the net gave NaN" in caplog.text
+
+
+def test_moves_on_the_same_cells_go_by_number():
+    game = make_game(f"{HEX}:size=3")
+    game.action_cells = lambda state, action: (0, min(action, 7))
+    line, vertices = Playthrough.start(game), Vertices(game)
+    assert [vertices.name(line, action) for action in (6, 7, 8)] == ["a1-a3", "7", "8"]
+    assert vertices.action(line, "8") == 8
 
 
 def test_genmove_analyze_reports_and_then_plays(gtp):

@@ -130,6 +130,19 @@ def test_the_look_for_a_win_in_one_keeps_to_the_time_limit():
     assert len(played) < 10
 
 
+def test_a_rule_may_carry_a_field_of_its_own():
+    @dataclasses.dataclass(frozen=True)
+    class Bold(PUCT):
+        c: float = 9.0
+        label: str = "bold"
+
+    ours, theirs = (
+        MCTS(CONNECT4, config=SearchConfig(50, rule=rule), seed=0).search(CONNECT4.initial_state())
+        for rule in (Bold(), PUCT(c=9.0))
+    )
+    assert ours.visits.tolist() == theirs.visits.tolist()
+
+
 @pytest.mark.parametrize(
     ("base", "use"),
     [

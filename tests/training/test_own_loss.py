@@ -27,7 +27,7 @@ def test_the_usual_loss_written_out_trains_as_the_usual_one_and_is_logged_and_dr
         assert own[f"loss_{name}"] == pytest.approx(own[f"{name}_loss"], rel=1e-5)
         assert own[f"loss_{name}"] == pytest.approx(plain[f"{name}_loss"], rel=1e-3)
     titles = [axes.get_title("left") for axes in draw({"own": [own]}).axes]
-    assert titles[-2:] == ["Your loss: policy", "Your loss: value"]
+    assert titles[-2:] == ["Loss term: policy", "Loss term: value"]
     assert not samples(tmp_path / "plain", 1).has_extras
 
 

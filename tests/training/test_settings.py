@@ -18,8 +18,9 @@ from pymcts.nn.model import Model
 from pymcts.nn.symmetry import Symmetries
 from pymcts.search import Dirichlet, PlayConfig
 from pymcts.training import recipes
-from pymcts.training.config import TrainConfig, resolve_config
+from pymcts.training.config import TrainConfig
 from pymcts.training.folder import TrainingFolder
+from pymcts.training.resolving import resolve_config
 
 
 def configure(*assignments):

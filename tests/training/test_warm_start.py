@@ -90,6 +90,16 @@ def test_weights_move_to_another_board_without_their_samples(small_board, tmp_pa
     torch.testing.assert_close(start(planes), load_model(small_board).net(planes))
 
 
+def test_a_net_from_another_board_teaches_a_module_of_ones_own(small_board, tmp_path):
+    class Flat(torch.nn.Linear):
+        def forward(self, planes):
+            outputs = super().forward(planes.flatten(1))
+            return outputs[:, :37], outputs[:, 37].tanh()
+
+    (row,) = run(tmp_path, 1, game="go:size=6", net=Flat(13 * 36, 38), init=small_board)
+    assert "teacher_score" in row
+
+
 @pytest.mark.parametrize("head", ["policy", "value"])
 def test_a_dense_head_ties_a_net_to_its_board(tmp_path, head):
     run(tmp_path / "old", 1, SHARED_HEADS | {f"net.{head}_head": "dense"}, "gomoku:size=5")

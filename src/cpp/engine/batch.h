@@ -64,7 +64,7 @@ class Batch {
   std::byte* inputs = nullptr;  // room for `capacity` of them; not owned
   std::vector<Part> parts;
   int rows = 0;
-  bool has_floats = false;  // whether any of the waiting entries has
+  bool has_floats = false;  // whether any waiting entry has floats
 
   // A reply that waits until the batch is next refilled, and room for its numbers.
   Reply reply;

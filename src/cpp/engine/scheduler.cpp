@@ -33,8 +33,8 @@ constexpr int kDescentsPerWaitingLeaf = 3;
 // Each collision turns later descents away, but a tree with few open lines only collides again.
 constexpr int kMaxCollisions = 1024;
 
-// The last tasks start early once they would fill only this many more batches. In self-play that
-// takes the rows that go unused as the games run out from 5% of a run to 2%.
+// The last tasks start early, once they would fill at most this many batches. In self-play that
+// cuts the unused rows from 5% to 2%.
 constexpr size_t kEarlyBatches = 4;
 
 // Those tasks take this many turns in a row, during which their trees stay in the cache.
@@ -279,7 +279,7 @@ void Scheduler::choose_parts(Batch& batch) {
   }
 }
 
-// Those that have had the fewest turns are likely to need the most.
+// Keeps the tasks that have had the fewest turns, since they probably have the most moves left.
 void Scheduler::keep_least_served() {
   const auto rank = [&](int slot) {
     return uint64_t{statuses_[slot].turns / kTurnsInARow} << 32 | static_cast<uint64_t>(slot);

@@ -12,8 +12,8 @@
 namespace pymcts {
 namespace {
 
-// A node may have this many times the square root of its visits in outcomes. Repeating draws
-// favours rare outcomes a little, and with this factor, up to four outcomes are never repeated.
+// A node may have kWidth * sqrt(visits) outcomes. Repeating a draw favours rare outcomes a little;
+// at this width, a node with up to four outcomes never repeats one.
 constexpr uint64_t kWidth = 2;
 constexpr int kMaxOutcomes = 4096;
 

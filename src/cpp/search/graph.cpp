@@ -121,7 +121,7 @@ void Search::read_children(const Node& node) {
     if (child.player == kChance && !child.settled && child.visits > 0) {
       average_outcomes(context_, child).write(tree_.values(edge.child));
     }
-    edge.q = worth(context_, edge.child, std::max<int>(node.player, 0));
+    edge.q = worth(context_, edge.child, node.seat());
   }
   rescore_all(node);
 }
@@ -130,7 +130,7 @@ void Search::read_children(const Node& node) {
 void Search::read_proofs(Node& node) {
   for (Edge& edge : tree_.edges(node)) {
     if (edge.proven || edge.child == kNone || !tree_[edge.child].settled) continue;
-    edge.q = worth(context_, edge.child, std::max<int>(node.player, 0));
+    edge.q = worth(context_, edge.child, node.seat());
     edge.proven = true;
     prove(tree_, game_->spec, node);
   }

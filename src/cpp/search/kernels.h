@@ -1,5 +1,5 @@
-// The loops over all the moves of a node. They use AVX2 where the processor has it, and give the
-// same bits with and without.
+// The hot loops over a node's moves, a reply and an observation. They use AVX2 where the processor
+// has it, and give the same bits with and without.
 #pragma once
 
 #include <algorithm>

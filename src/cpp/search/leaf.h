@@ -68,11 +68,12 @@ struct alignas(64) Leaf {
   Kind kind = Kind::kOpen;
   int player = 0;
   uint64_t key = 0;                         // if positions are shared
-  Index known = kNone;                      // likewise: the node that this position already has
+  Index known = kNone;                      // if they are: the node that this position has
   std::array<float, kMaxPlayers> payoff{};  // as Node::payoff
   // With step rewards: replaces the game's discount for the step into this leaf.
   std::optional<float> discount;
-  // Likewise: the search goes no deeper, and the evaluation stands for all that would follow.
+  // With step rewards: the search goes no deeper, and the evaluation stands for all that would
+  // follow.
   bool is_last = false;
 
   // The evaluation. With no moves, the node gets uniform priors if it is visited again.

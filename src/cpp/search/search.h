@@ -188,7 +188,7 @@ class Search {
   Clock::time_point start_;
   Returns root_returns_{};
   std::vector<double> clean_priors_;  // the root's, from before noise was first added
-  Endings endings_;                   // outlive the tree, since they are the game's
+  Endings endings_;                   // kept when the tree is dropped: they describe the game
   Leaf scratch_;
 };
 

@@ -288,7 +288,7 @@ void Search::note_ending(const Leaf& leaf) {
 void Search::shift_values(Unfinished why) {
   for (Index index = 0; index < tree_.size(); ++index) {
     Node& node = tree_[index];
-    const double reward = endings_.stand_in(why, std::max<int>(node.player, 0));
+    const double reward = endings_.stand_in(why, node.seat());
     if (node.player >= 0) node.value_sum += reward * node.visits;
     node.evaluation += static_cast<float>(reward);
     for (Edge& edge : tree_.edges(node)) edge.q += reward;
@@ -388,7 +388,7 @@ void Search::back_up(const R& rule, Leaf& leaf, Index last) {
     Edge& edge = tree_.edges(node)[step.edge_index];
     rule.cross(edge, returns);
 
-    const int seat = std::max<int>(node.player, 0);
+    const int seat = node.seat();
     const bool proven = settings_.solver && below != nullptr && below->settled;
     const double value = proven ? tree_.payoff(*below)[seat] : returns[seat];
     edge.q = proven || edge.visits == 0 ? value : rule.average(edge, value);

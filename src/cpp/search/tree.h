@@ -20,11 +20,11 @@ inline constexpr uint32_t kMaxVisits = std::numeric_limits<uint32_t>::max() - (1
 // A position. Its *moves* are its legal actions (or chance outcomes), numbered from 0. An untried
 // move is only a prior and an action, 6 bytes; a tried one also has an *edge*, found by its index.
 struct Node {
-  double value_sum = 0;  // the mover's returns from here, the node's own evaluation included
-  uint32_t visits = 0;   // likewise
-  float evaluation = 0;  // the evaluator's value for the mover
-  Index moves = kNone;   // kNone until expanded
-  Index edges = 0;
+  double value_sum = 0;    // the mover's returns from here, the node's own evaluation included
+  uint32_t visits = 0;     // likewise
+  float evaluation = 0;    // the evaluator's value for the mover
+  Index moves = kNone;     // kNone until expanded
+  Index edges = 0;         // the first of its edges
   Index payoff = kNone;    // per seat: the reward on arrival, or once settled the whole return
   float tried_prior = 0;   // the sum over edges
   float next_prior = -1;   // of `next_move`; negative once all are tried
@@ -42,6 +42,8 @@ struct Node {
   bool draws : 1 = false;         // chance that is sampled: see drawing.cpp
 
   double value() const { return value_sum / visits; }
+  // Whose return its edges hold: the mover's, or seat 0's where chance moves.
+  int seat() const { return player < 0 ? 0 : player; }
   bool has_untried() const { return num_edges < num_moves; }
 };
 
@@ -130,7 +132,7 @@ class Tree {
   int try_move(Node& node, int move);
   // For a node that `draws`. Gives a new outcome a move and an edge, whose index it returns.
   int add_outcome(Node& node, int outcome);
-  // There, an edge's prior is the number of draws that it has had.
+  // In a node that `draws`, an edge's prior counts its draws.
   void count_draw(Node& node, int edge_index);
   // The edge index of any move, tried or not.
   int edge_index_of(Node& node, int move);

@@ -34,10 +34,9 @@ class Bar:
         redraw = not self._progress.live.auto_refresh
         self._progress.update(self._task, advance=amount, refresh=redraw)
 
-    def status(self, text: str, fraction: float | None = None) -> None:
-        """`fraction` is the share of the work that is done; None when it has no end."""
-        total = None if fraction is None else 1
-        self._progress.update(self._task, description=text, completed=fraction, total=total)
+    def status(self, text: str, fraction: float) -> None:
+        """`fraction` is the share of the work that is done."""
+        self._progress.update(self._task, description=text, completed=fraction, total=1)
 
     def line(self, text: str, style: str | None = None) -> None:
         """Prints above the bar, if the bar is shown."""

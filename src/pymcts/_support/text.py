@@ -29,6 +29,11 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 
+def first_line(error: Exception) -> str:
+    """Enough of a library's long message to quote in one of ours."""
+    return str(error).strip().partition("\n")[0] or type(error).__name__
+
+
 def read_text(path: Path, megabytes: int) -> str:
     """The text of a file in UTF-8, in UTF-16 or UTF-32 with a byte-order mark, or in cp1252."""
     return _decode(_read_at_most(path, megabytes))

@@ -137,9 +137,10 @@ def _player_of(spec: str, parts: "_Parts", game: Game, device: str | None) -> Pl
         )
     config = parts.applied_to(SearchConfig(_MODEL_SIMULATIONS))
     player = Player(spec, _load_evaluator(parts.name, parts.options, game, device), config)
-    if trained_discount(player) is None or "c" in parts.options:
+    if trained_discount(player) is None:
         return player
-    rule = Gumbel(rescale=may_rescale(game, is_learned(player.evaluator)))
+    rescale = may_rescale(game, is_learned(player.evaluator))
+    rule = PUCT() if "c" in parts.options else Gumbel(rescale=rescale)
     return replace(player, config=parts.applied_to(SearchConfig(_FEW_SIMULATIONS, rule=rule)))
 
 
@@ -259,7 +260,8 @@ class _Parts(NamedTuple):
         if (rule := self.options.get("rule")) is not None:
             if rule.lower() not in RULES:
                 raise ValueError(f"rule must be one of {', '.join(RULES)}, not {rule!r}")
-            config = replace(config, rule=RULES[rule.lower()])
+            if type(named := RULES[rule.lower()]) is not type(config.rule):
+                config = replace(config, rule=named)
         if (c := self.options.get("c")) is not None:
             if not isinstance(config.rule, PUCT | UCT):
                 raise ValueError("only the rules puct and uct have a c")

@@ -20,7 +20,7 @@ from pymcts.arena.live import (
 )
 from pymcts.arena.match import SPRT, GameRecord, Lineup, Match, opening_scores, sprt_verdict
 from pymcts.arena.players import OutsidePlayer, Player, as_player, dismissing
-from pymcts.games import Game, default_opening_moves, describe_game, draw_opening
+from pymcts.games import Game, default_opening_moves, describe_game, draw_opening, is_duel
 
 MOST_GAMES = 1_000_000
 MOST_MOVES = 100_000
@@ -29,7 +29,10 @@ _ROUNDING = 1e-12
 
 
 class Interrupted(KeyboardInterrupt):
-    """Ctrl-C during play. `matches` holds every opening whose games had all ended."""
+    """Ctrl-C during play. `matches` holds every opening whose games had all ended.
+
+    Against an outside program, it holds every finished game.
+    """
 
     def __init__(self, matches: Sequence[Match] = ()) -> None:
         super().__init__()
@@ -181,7 +184,7 @@ def _scores(game: Game, games: Sequence[LiveGame]) -> list[float]:
     In a two-player zero-sum game the higher return wins. Elsewhere a seat is comparable only with
     itself, so a game and its reverse both go to the player who collected more over the two.
     """
-    together = 1 if game.num_players == 2 and game.zero_sum else 2
+    together = 1 if is_duel(game) else 2
     groups = (games[start : start + together] for start in range(0, len(games), together))
     return [score for group in groups for score in [_score(group)] * together]
 

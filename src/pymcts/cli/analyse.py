@@ -30,6 +30,7 @@ from pymcts.games import (
     Playthrough,
     TextPosition,
     describe_game,
+    is_duel,
     list_moves,
     make_game,
     move_names,
@@ -140,7 +141,7 @@ class Analysis:
         seat, proven = self.line.mover, self.result.proven
         if proven is None:
             return f"Seat {seat} to move: value {self.result.value:+z.2f}"
-        if self.line.game.zero_sum and self.line.game.num_players == 2:
+        if is_duel(self.line.game):
             outcome = "win" if proven > 0 else "loss" if proven < 0 else "draw"
             return f"Seat {seat} to move: a proven {outcome}"
         return f"Seat {seat} to move: a proven return of {proven:g}"

@@ -33,7 +33,7 @@ from pymcts.cli.shared import (
     print_json,
     table,
 )
-from pymcts.games import Game, is_go, make_game
+from pymcts.games import Game, is_duel, is_go, make_game
 
 _GAMES = 100
 _SPRT_GAMES = 10_000
@@ -132,7 +132,7 @@ def _show_match(game: Game, match: Match, test: SPRT | None, as_json: bool) -> N
         f"  score    {match.score:.1%} (95% interval {low:.1%} to {high:.1%})",
         f"  Elo      {match.elo:+z.0f} (95% interval {_span(match.elo_interval)})",
     ]
-    if not (game.num_players == 2 and game.zero_sum and game.value_range == (-1, 1)):
+    if not (is_duel(game) and game.value_range == (-1, 1)):
         lines.append("  return   {:z.4g} against {:z.4g}, on average".format(*match.mean_returns))
     if test:
         verdict = {

@@ -23,7 +23,8 @@ from pymcts.games import (
     text_position,
 )
 
-_STYLES = {"x": "bold red", "b": "bold red", "o": "bold yellow", "w": "bold yellow"}
+_STYLES = {"dark": "bold red", "light": "bold yellow", None: "bold"}
+_USUAL_SHADES = {"x": "dark", "b": "dark", "o": "light", "w": "light"}
 _SAMPLED_GAMES = 3
 _SAMPLED_MOVES = 60
 
@@ -45,6 +46,14 @@ class Board(ABC):
     def trace(self, line: Playthrough, action: int) -> _Trace:
         """The cell that an action leaves, and the one that it fills."""
 
+    def shade(self, piece: str) -> str | None:
+        """Whether that letter is a "dark" or a "light" piece; None for any other."""
+        return _USUAL_SHADES.get(piece.lower())
+
+    def is_plain(self, piece: str) -> bool:
+        """Whether its shade says all, as it does for a stone but not for a king."""
+        return self.shade(piece) is not None and piece not in "WB"
+
     def text(
         self,
         line: Playthrough,
@@ -60,7 +69,7 @@ class Board(ABC):
                 if place in marks:
                     text.append(marks[place], "bold reverse cyan")
                 elif place in self.cells:
-                    style = "dim" if char == EMPTY else _STYLES.get(char.lower(), "bold")
+                    style = "dim" if char == EMPTY else _STYLES[self.shade(char)]
                     text.append(char, style + " reverse" * (place == last))
                 else:
                     text.append(char)
@@ -95,6 +104,16 @@ class _StatedBoard(Board):
         cells = read_action_cells(line.game.action_cells(line.state, action), self._grid)
         source, target = (None if n is None else text_position(self._grid, n) for n in cells)
         return source, target
+
+    def shade(self, piece: str) -> str | None:
+        """The first seat is dark, unless its letter is a light one, as in checkers."""
+        first = self._grid.pieces[0][:1] if self._grid.pieces else ""
+        shades = ("light", "dark") if super().shade(first) == "light" else ("dark", "light")
+        seats = zip(self._grid.pieces, shades, strict=False)
+        return next((shade for letters, shade in seats if piece in letters), None)
+
+    def is_plain(self, piece: str) -> bool:
+        return any(letters.startswith(piece) for letters in self._grid.pieces[:2])
 
     def _render(self, line: Playthrough) -> str:
         """The game's own `render` may add lines below the grid, such as the score."""

@@ -8,16 +8,20 @@ from pymcts._support.terminal import console, progress
 from pymcts._support.text import printable
 from pymcts.arena import mean_return
 from pymcts.cli.placement import Device, placed_player
-from pymcts.cli.shared import PLAYER_HELP, AsJson, GameName, MaxMoves, Seed, Threads, print_json
+from pymcts.cli.shared import PLAYER_HELP, AsJson, GameName, Seed, Threads, print_json
 from pymcts.games import describe_game, make_game, usual_max_moves
 
 
 def evaluate(
-    context: typer.Context,
     name: GameName,
     spec: Annotated[str, typer.Argument(metavar="PLAYER", help=PLAYER_HELP)],
     games: Annotated[int, typer.Option(metavar="N", min=2, help="How many to play.")] = 100,
-    max_moves: MaxMoves = 1000,
+    max_moves: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N", min=1, help="Cut a game off here; 1,000, or an environment's own limit."
+        ),
+    ] = None,
     seed: Seed = 0,
     threads: Threads = None,
     device: Device = None,
@@ -25,15 +29,13 @@ def evaluate(
 ) -> None:
     """Measure a player's mean return in a one-player game."""
     game = make_game(name)
-    if getattr(context.get_parameter_source("max_moves"), "name", None) == "DEFAULT":
-        max_moves = usual_max_moves(game)
     player = placed_player(spec, game, device, threads, games)
     with progress("Games", games) as bar:
         found = mean_return(
             game,
             player,
             games=games,
-            max_moves=max_moves,
+            max_moves=max_moves or usual_max_moves(game),
             seed=seed,
             threads=threads,
             on_games=bar.advance,

@@ -13,7 +13,7 @@ from pymcts.cli.analyse import Analysis, Candidate
 from pymcts.cli.board import Board
 from pymcts.games import EMPTY, TextPosition
 
-_STONES = {"x": "#222222", "b": "#222222", "o": "white", "w": "white"}
+_STONES = {"dark": "#222222", "light": "white"}
 _WOOD = "#e6c78a"
 _BOARD_POINTS = 330  # About how wide the board comes out, in typographic points.
 
@@ -49,10 +49,10 @@ class _BoardDrawing:
                 self._write(place, char, "dimgray")
                 continue
             self._disc(place, _WOOD, radius=0.5, edge="none")
-            if char.lower() in _STONES:
-                self._disc(place, _STONES[char.lower()])
-            if char in "WB" or char.lower() not in (*_STONES, EMPTY):  # Kings, and other pieces.
-                self._write(place, char, "white" if char == "B" else "black")
+            if shade := self._board.shade(char):
+                self._disc(place, _STONES[shade])
+            if char != EMPTY and not self._board.is_plain(char):
+                self._write(place, char, "white" if shade == "dark" else "black")
         self._mark(analysis)
         xs, ys = zip(*map(self._at, shown), strict=True)
         self._axes.set(xlim=(min(xs) - 0.6, max(xs) + 0.6), ylim=(max(ys) + 0.6, min(ys) - 0.6))

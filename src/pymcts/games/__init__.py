@@ -15,27 +15,24 @@ from pymcts.games.registry import make_game
 # isort: split
 # The inside interface: for the other packages of pymcts, and not public.
 from pymcts.games.adapters.openspiel import OpenSpielGame, load_openspiel, refuse_unsearchable
-from pymcts.games.answers import (
-    read_action_cells,
-    read_actions,
-    read_cells,
-    read_outcomes,
-    read_rewards,
+from pymcts.games.answers import read_action_cells, read_cells, read_outcomes
+from pymcts.games.environment import (
+    Environment,
+    is_single,
+    is_truncated,
+    require_searchable,
+    usual_max_moves,
 )
 from pymcts.games.game import (
-    Environment,
     State,
     drawn_outcome,
     has_observe,
-    is_single,
-    is_truncated,
+    is_duel,
     legal_action,
     require_observe,
-    require_searchable,
     samples_chance,
     stated_grid,
     symmetry_group,
-    usual_max_moves,
     value_size,
 )
 from pymcts.games.go import black_lead, is_go, komi_of

@@ -11,7 +11,8 @@ import numpy as np
 from pymcts._support.arguments import real, whole
 from pymcts.errors import GameError
 from pymcts.games.answers import TOLERANCE
-from pymcts.games.game import CHANCE, Game, State, require_searchable, stated_grid, symmetry_group
+from pymcts.games.environment import require_searchable
+from pymcts.games.game import CHANCE, Game, State, stated_grid, symmetry_group
 from pymcts.games.grid import EMPTY, UNUSED, GridSpec
 from pymcts.games.native import core_game
 from pymcts.games.probe import Probe, View
@@ -256,7 +257,6 @@ class _CheckedGame:
 
     def play(self, move: int) -> None:
         probe, parent, view, key = self.probe, self._state, self.view, self._key
-        probe.call("action_name", parent, move)
         fingerprint = self._fingerprint(parent)
         probe.moves.append(move)
         child = probe.call("next_state", parent, move)
@@ -266,6 +266,7 @@ class _CheckedGame:
             probe.fail("next_state", "changed the state that it was given; copy it first")
         if self._board:
             self._board.follow(parent, view.player, move, child)
+        probe.call("action_name", parent, move)  # After action_cells, which the default reads.
         self._enter(child)
         if method := self.view.difference(probe.view(probe.call("next_state", parent, move))):
             probe.fail(

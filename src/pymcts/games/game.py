@@ -1,7 +1,7 @@
 """What the search needs to know about a game."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, Final, SupportsIndex, TypeAlias
 
@@ -119,7 +119,7 @@ class Game(ABC):
         return draw_grid(grid, read_cells(self.grid_cells(state), grid))
 
     def action_name(self, state: State, action: int) -> str:
-        """By default, its cells on the grid, as in c3 or a1-b2, or else its number."""
+        """Of a legal action. By default its cells on the grid, such as a1-b2, or its number."""
         grid = stated_grid(self)
         if grid is None or self.player(state) == CHANCE:
             return str(action)
@@ -142,63 +142,6 @@ class Game(ABC):
         # The class of a game from `make_game` may be in a file that no import finds.
         origin = vars(self).get("_origin")
         return origin.reduce(self) if origin else super().__reduce_ex__(protocol)
-
-
-class Environment(Game):
-    """What adapters/environments/ makes of a Gymnasium or PettingZoo environment.
-
-    A move and the draw that finishes it are one step, which is discounted once.
-    """
-
-    name: str
-    time_limit: int | None
-    """In steps."""
-    is_random: bool
-    """Whether its steps have been seen to draw random numbers."""
-    why_unsearchable: str | None = None
-    """Set if it can only step forward."""
-    repeats = True
-    """Whether the same seeds and actions are known to give the same episode."""
-    is_single = False
-    """Whether there is only one instance, so that games are best played one after another."""
-
-    @abstractmethod
-    def _is_truncated(self, state: State) -> bool:
-        """Whether only a limit has ended it. The state can then be observed and evaluated."""
-
-    @abstractmethod
-    def state_of(self, env: Any, observation: Any, info: Mapping[str, Any]) -> State:
-        """The state of the user's own instance, which has just given these."""
-
-    @abstractmethod
-    def own_action(self, action: int) -> Any:
-        """What the environment's `step` takes for that action."""
-
-    @abstractmethod
-    def without_copies(self) -> "Environment":
-        """The same, for a player that never looks ahead in it."""
-
-
-def require_searchable(game: Game) -> None:
-    if isinstance(game, Environment) and game.why_unsearchable:
-        raise GameError(
-            f"{game.name} cannot be searched: {game.why_unsearchable}. MuZero needs no copies: "
-            "train with --set algorithm=muzero"
-        )
-
-
-def is_single(game: Game) -> bool:
-    return isinstance(game, Environment) and game.is_single
-
-
-def is_truncated(game: Game, state: State) -> bool:
-    return isinstance(game, Environment) and game._is_truncated(state)
-
-
-def usual_max_moves(game: Game) -> int:
-    """Enough for an environment to reach its own limit, with a draw after every action."""
-    limit = game.time_limit if isinstance(game, Environment) else None
-    return min(max(2 * (limit or 0) + 2, 1000), 100_000)
 
 
 def samples_chance(game: Game) -> bool:
@@ -248,9 +191,14 @@ def legal_action(game: Game, state: State, action: int) -> int:
     return action
 
 
+def is_duel(game: Game) -> bool:
+    """Whether two seats play, and one gains what the other loses."""
+    return game.num_players == 2 and game.zero_sum
+
+
 def value_size(game: Game) -> int:
     """How many values an evaluator gives per position: the mover's, or one for each seat."""
-    return 1 if game.num_players == 2 and game.zero_sum else game.num_players
+    return 1 if is_duel(game) else game.num_players
 
 
 def symmetry_group(game: Game) -> list[Symmetry]:

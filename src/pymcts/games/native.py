@@ -12,10 +12,10 @@ from pymcts import _core
 from pymcts._support.arguments import whole
 from pymcts._support.dice import new_generator
 from pymcts.errors import GameError
+from pymcts.games.environment import Environment
 from pymcts.games.game import (
     CHANCE,
     NO_OBSERVATION,
-    Environment,
     Game,
     State,
     Symmetry,
@@ -144,9 +144,8 @@ def core_game(game: Game) -> _core.Game:
     if not isinstance(game, Game):
         raise TypeError(f"game must be an instance of pymcts.Game, not {game!r}{_hint(game)}")
     spec = _read_spec(game)
-    _core.PythonGame(
-        game, spec, [], None, False
-    )  # checks the spec, which the game's symmetries may read
+    # Built only to check the spec, before the game's symmetries can read a bad one.
+    _core.PythonGame(game, spec, [], None, False)
     listed = game.symmetries
     if not isinstance(listed, Sequence) or not all(isinstance(s, Symmetry) for s in listed):
         raise GameError("symmetries must be a sequence of pymcts.Symmetry")

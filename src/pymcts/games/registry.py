@@ -16,7 +16,8 @@ from pymcts._support.optional import require
 from pymcts.errors import FileError, GameError
 from pymcts.games.adapters import plugin, python_file
 from pymcts.games.adapters.openspiel import OpenSpielGame
-from pymcts.games.game import Environment, Game
+from pymcts.games.environment import Environment
+from pymcts.games.game import Game
 from pymcts.games.native import BUILTIN, NativeGame
 from pymcts.games.spec import ENVIRONMENTS, GameSpec, parse_spec
 

@@ -16,7 +16,8 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from pymcts.games.game import CHANCE, Environment, Game, State, drawn_outcome, samples_chance
+from pymcts.games.environment import Environment
+from pymcts.games.game import CHANCE, Game, State, drawn_outcome, samples_chance
 
 _MOST_GAMES = 100
 _ENOUGH_MOVES = 2000  # No game begins after these, nor after `_ENOUGH_SECONDS`.

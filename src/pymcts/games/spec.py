@@ -43,7 +43,7 @@ class GameSpec:
 
     @property
     def is_file(self) -> bool:
-        """Whether making the game runs code from outside pymcts and OpenSpiel."""
+        """Whether `name` is the path of a Python file or a plug-in."""
         return self.kind in _FILE_KINDS.values()
 
     def absolute(self) -> "GameSpec":

@@ -1,8 +1,9 @@
 """Networks, their files, and the evaluators that run them. Importing this loads torch.
 
-`networks` has the built-in nets, `growth` puts one into a larger one, and `dynamics` has MuZero's.
-`model` joins a net to its preprocessing, which uses `symmetry`. `runtimes/` runs a module for the
-search, on one of the `devices`, and `storage/` saves and loads weights.
+`networks` has the built-in nets, and `dynamics` has MuZero's. `growth` carries a net to a larger
+one, or to another board. `model` joins a net to its preprocessing, which uses `symmetry`.
+`runtimes/` runs a module for the search, on one of the `devices`, and `storage/` saves and loads
+weights.
 """
 
 from pymcts.nn.runtimes.native import NativeEvaluator

@@ -8,6 +8,8 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor
 
+from pymcts._support.text import first_line
+
 CPU = torch.device("cpu")
 
 _ONE_THREAD = {"mps"}  # Two threads that use it at once abort the process.
@@ -26,7 +28,7 @@ def choose_device(name: str | None) -> torch.device:
         return _probe(reported)
     except _FAULTS as error:
         warnings.warn(
-            f"using the CPU, since {reported} is reported but does not work: {_first_line(error)}",
+            f"using the CPU, since {reported} is reported but does not work: {first_line(error)}",
             RuntimeWarning,
             stacklevel=1,  # so that Python shows it once
         )
@@ -37,7 +39,7 @@ def usable_device(name: str | torch.device) -> torch.device:
     try:
         return _probe(name)
     except _FAULTS as error:
-        raise ValueError(f"device: {str(name)!r} cannot be used: {_first_line(error)}") from None
+        raise ValueError(f"device: {str(name)!r} cannot be used: {first_line(error)}") from None
 
 
 # torch asserts when it is built without CUDA.
@@ -49,10 +51,6 @@ def _probe(name: str | torch.device) -> torch.device:
     tensor = torch.zeros(1, device=name)
     (tensor + 1).item()
     return tensor.device
-
-
-def _first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0] or type(error).__name__
 
 
 def faster_device(trial: Callable[[torch.device], Callable[[], float]]) -> torch.device | None:

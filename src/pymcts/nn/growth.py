@@ -18,29 +18,33 @@ _SIZES = ("blocks", "channels", "head_channels", "hidden")
 
 
 def on_board_of(game: Game, model: Model) -> Model | None:
-    """The same weights as a model of `game`, if only the size of the board sets the two apart.
+    """The same weights as a model of `game`, or None if they do not fit its board.
 
-    That needs a net whose cells share all their weights, those of the heads too.
+    The game must have as many planes, values and actions off the board as the model's own.
     """
     old = model.spec
-    if old.net is None or old.slap or as_seen_by(game, old.game) is not game:
+    if not _fits_any_board(old) or as_seen_by(game, old.game) is not game:
         return None
-    new = ModelSpec.of(game, describe_game(game), net=old.net, planes=old.planes)
-    if (old.algorithm, old.net.kind, old.net.value_head) != ("alphazero", "residual", "pooled"):
+    new = ModelSpec.of(game, describe_game(game), net=old.net)
+    if not _fits_any_board(new) or _apart_from_size(new) != _apart_from_size(old):
         return None
-    if _apart_from_size(old) is None or _apart_from_size(old) != _apart_from_size(new):
-        return None
-    moved = Model(new)
+    moved = Model(new.model_copy(update={"planes": old.planes}))
     moved.load_state_dict(model.state_dict())
     return moved.eval()
 
 
-def _apart_from_size(spec: ModelSpec) -> tuple[int, int, int] | None:
+def _fits_any_board(spec: ModelSpec) -> bool:
+    """Whether all cells share all the weights, those of the heads too."""
+    net = spec.net
+    if net is None or spec.algorithm == "muzero" or spec.slap or len(spec.observation_shape) != 3:
+        return False
+    return net.kind == "residual" and net.policy_head != "dense" and net.value_head == "pooled"
+
+
+def _apart_from_size(spec: ModelSpec) -> tuple[int, int, int]:
     """The planes, the values, and the actions that are no cell or column, such as a pass."""
-    if spec.net is None or spec.net.policy_head == "dense" or len(spec.observation_shape) != 3:
-        return None
     planes, height, width = spec.observation_shape
-    on_board = width if spec.net.policy_head == "columns" else height * width
+    on_board = width if spec.net and spec.net.policy_head == "columns" else height * width
     return planes, spec.value_size, spec.num_actions - on_board
 
 

@@ -19,7 +19,7 @@ _MOST_MEMORY_MB = 1024
 
 @dataclass(frozen=True, kw_only=True)
 class Contestant:
-    """A player, made for one game."""
+    """A player, set up for one board size and komi."""
 
     game: Game
     evaluator: Any
@@ -49,7 +49,7 @@ def _copying_time(mcts: MCTS, actions: Iterable[int]) -> float:
 
 
 class Engine:
-    """Plays from `line`, which the caller sets. It keeps its tree for as long as that goes on."""
+    """Plays from `line`, which the caller sets. The tree is kept while each continues the last."""
 
     def __init__(
         self, prepare: Callable[[Mapping[str, object]], Contestant], threads: int | None, seed: int
@@ -116,7 +116,7 @@ class Engine:
         self._root: Playthrough | None = None
 
     def _follow(self, seconds: float | None, barred: int | None) -> list[Any]:
-        """Brings the kept tree to `line`, or else returns the state for a fresh one."""
+        """The arguments for `search`: none if the kept tree reaches `line`, and else its state."""
         mcts, line = self.require_search(), self.line
         mcts._limit_roots([] if barred is None else [a for a in line.options() if a != barred])
         actions = line.actions_since(self._root) if self._root and barred is None else None

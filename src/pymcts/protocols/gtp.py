@@ -14,7 +14,15 @@ from typing import NamedTuple, TypeAlias
 
 from pymcts._support.text import printable
 from pymcts.errors import Error
-from pymcts.games import Playthrough, describe_game, draw_grid, is_go, komi_of, read_cells
+from pymcts.games import (
+    Playthrough,
+    cell_name,
+    describe_game,
+    draw_grid,
+    is_go,
+    komi_of,
+    read_cells,
+)
 from pymcts.protocols.engine import Engine, share_of
 from pymcts.protocols.lines import Lines
 from pymcts.protocols.notation import COLOURS, PASS, Vertices, result_text
@@ -25,6 +33,8 @@ log = logging.getLogger("pymcts")
 _POLL = 0.05  # seconds between looks for the input that ends an analysis
 _MOVES_SHOWN = 40
 _PLIES_SHOWN = 16
+
+log = logging.getLogger("pymcts")
 
 _Reply: TypeAlias = str | Iterator[str] | None
 """An iterator gives lines that are sent as they come."""
@@ -44,12 +54,20 @@ def serve_gtp(engine: Engine, lines: Lines, write: Callable[[str], None]) -> Non
             write(f"?{number} {printable(str(error))}\n\n")
             continue
         if isinstance(reply, Iterator):
-            for text in chain([f"={number}"], reply, [""]):
+            for text in chain([f"={number}"], _until_error(reply), [""]):
                 write(text + "\n")
         else:
             write(f"={number} {reply or ''}\n\n")
         if words == ["quit"]:
             return
+
+
+def _until_error(reply: Iterator[str]) -> Iterator[str]:
+    """Once a reply has begun, GTP has no way to fail it, so the cause goes to the log."""
+    try:
+        yield from reply
+    except (ValueError, Error) as error:
+        log.warning("the analysis failed: %s", printable(str(error)))
 
 
 class _Turn(NamedTuple):
@@ -281,9 +299,8 @@ class _Commands:
             raise ValueError("syntax error: a status is alive, dead or seki")
         line, grid = self._engine.line, self._vertices.grid
         cells = read_cells(line.game.grid_cells(line.state), grid)
-        names = (column + row for row in grid.row_names for column in grid.column_names)
         pieces = "".join(grid.pieces) if status == "alive" else ""
-        return " ".join(name for name, cell in zip(names, cells, strict=True) if cell in pieces)
+        return " ".join(cell_name(grid, n) for n, cell in enumerate(cells) if cell in pieces)
 
     # --- Analysing
 

@@ -12,7 +12,9 @@ from pymcts.games import (
     cell_name,
     describe_game,
     is_builtin,
+    is_duel,
     is_go,
+    move_names,
     read_action_cells,
     stated_grid,
 )
@@ -29,7 +31,7 @@ class Vertices:
 
     def __init__(self, game: Game) -> None:
         grid, name = stated_grid(game), describe_game(game)
-        if grid is None or game.num_players != 2 or not game.zero_sum or game.step_rewards:
+        if grid is None or not is_duel(game) or game.step_rewards:
             raise ValueError(
                 f"GTP needs a zero-sum game for two that states its grid and has no step rewards, "
                 f"which {name} is not"
@@ -47,7 +49,8 @@ class Vertices:
             raise ValueError("GTP has no way to tell what chance does")
         source, target = read_action_cells(line.game.action_cells(line.state, action), self.grid)
         if source is not None or target is None:
-            return "".join(line.game.action_name(line.state, action).split())
+            # A move that shares its name goes by number, without the "#" that starts a comment.
+            return "".join(move_names(line)[action].removeprefix("#").split())
         return cell_name(self.grid, target)
 
     def action(self, line: Playthrough, vertex: str) -> int | None:

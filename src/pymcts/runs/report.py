@@ -122,7 +122,7 @@ def _panels(rows: Sequence[Row]) -> dict[str, dict[str, str]]:
         "Value loss": {"value_loss": "training", "v_value_loss": "fresh games"},
         **strength,
         _SPEED: {"simulations_per_second": "simulations", "evaluations_per_second": "evaluations"},
-        **{f"Your loss: {name.removeprefix('loss_')}": {name: "training"} for name in own},
+        **{f"Loss term: {name.removeprefix('loss_')}": {name: "training"} for name in own},
     }
 
 

@@ -27,7 +27,6 @@ from pymcts.search.learned import (
     LearnedEvaluator,
     Requests,
     is_learned,
-    require_one_value,
 )
 from pymcts.search.play import audit_trial
 from pymcts.search.replies import check_priors, numbers, one_value, split_reply

@@ -147,7 +147,7 @@ class SearchConfig:
         warn_of_ignored_members(self.rule)
         warn_of_ignored_members(self.noise)
         if isinstance(self.noise, Dirichlet) and isinstance(self.rule, Gumbel):
-            raise ValueError("Dirichlet noise needs the rule PUCT; Gumbel draws its own")
+            raise ValueError("Gumbel draws its own noise, so it takes True or False, not Dirichlet")
         if self.simulations is not None:
             whole("simulations", self.simulations)
         elif self.seconds is None:

@@ -75,8 +75,10 @@ class ProbabilityWatch:
         self._rows += len(logits)
         in_bounds = logits.shape[1] > 1 and 0 <= logits.min() <= logits.max() <= 1
         gap = np.abs(logits.sum(axis=1) - 1).max() if in_bounds else math.inf
-        self.settled = gap >= 1e-2 or gap < 1e-5 or self._rows >= 8
-        if not self.settled or gap >= 1e-2:
+        are_logits = gap >= 1e-2
+        are_probabilities = not are_logits and (gap < 1e-5 or self._rows >= 8)
+        self.settled = are_logits or are_probabilities
+        if not are_probabilities:
             return None
         return (
             "the evaluator's logits look like probabilities: none is negative, and each row sums "

@@ -15,7 +15,7 @@ import numpy as np
 from pymcts.errors import GameError
 from pymcts.games import CHANCE, Environment, Game, NativeGame, State, samples_chance
 
-# Moves in the first check. If each goes another way 5% of the time, 1 check in 700 misses that.
+# How many moves the first check replays. If 5% of moves differ, only 1 check in 700 misses that.
 _FIRST_STEPS = 128
 
 
@@ -33,7 +33,7 @@ class SamplingWatch:
     ) -> None:
         """Plays `line` again if it is proven or may be random. Raises GameError if it differs.
 
-        Unless `state` is the very root of the line, the line need not fit it.
+        Unless `is_root`, the line may begin elsewhere, so a move that is not open is no fault.
         """
         game = self._game
         if self._generators is None or not (proven or self._steps):

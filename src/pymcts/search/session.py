@@ -51,7 +51,8 @@ Answer = Callable[[_core.Scheduler], tuple[NDArray[Any], NDArray[Any]]]
 """Reads a batch's states from the scheduler, and returns their probabilities and values."""
 
 _EXIT_WAIT = 5.0  # seconds
-# An accelerator idles while results are collected, and many at once take a third as long each.
+# Results are collected this often, in seconds. An accelerator idles meanwhile, and collecting many
+# at once takes a third of the time for each.
 _COLLECTION_PERIOD = 0.05
 _exiting_thread: int | None = None
 _cancel: ContextVar[threading.Event | None] = ContextVar("cancel", default=None)
@@ -214,7 +215,7 @@ class Session:
     ) -> _core.Scheduler:
         """`on_finished` gets the index of each task that ends. The threads live until `close`.
 
-        Without it, the task is a search whose tree is kept, and so are that tree's latent states.
+        Without `on_finished`, the task is an MCTS's kept tree, whose latent states are kept too.
         """
         self._on_finished, self._audit = on_finished, audit
         self._next_collection = 0.0

@@ -20,15 +20,16 @@ _Record = TypeVar("_Record")
 
 
 def fill(record: _Record, source: Any) -> _Record:
-    """Copies a dataclass's fields to the engine's record of the same names."""
-    for field in dataclasses.fields(source):
+    """Copies a dataclass's fields to the engine's record, but none that a user's subclass adds."""
+    ours = next(kind for kind in type(source).__mro__ if kind.__module__.startswith("pymcts."))
+    for field in dataclasses.fields(ours):
         setattr(record, field.name, getattr(source, field.name))
     return record
 
 
 @singledispatch
 def core_rule(rule: object) -> Any:
-    """The engine's policy for a rule. The drop-ins register theirs."""
+    """The engine's policy for a rule. The arena and the TSP register rules of their own."""
     raise TypeError(f"{rule!r} is no rule")
 
 
@@ -76,7 +77,7 @@ def search_settings(
         settings.noise = fill(_core.Dirichlet(), Dirichlet() if noise is True else noise)
     settings.temperature = float(samples) if config.temperature is None else config.temperature
     # Rollouts give equal priors, so a fixed order would favour the low actions.
-    # The drop-ins' rules keep the order of their originals.
+    # The other packages' rules keep the game's order.
     is_own_rule = isinstance(settings.rule, _core.Puct | _core.Uct | _core.Gumbel | _core.Custom)
     settings.shuffle = isinstance(evaluator, Rollout) and is_own_rule
     return settings
@@ -164,7 +165,8 @@ def scheduler_settings(
     settings.pipeline = pipeline and settings.batch_size > 1
     # Without a count of threads, whoever asks for a pipeline is taken to have an accelerator too.
     settings.caller_sleeps = accelerated or resources.threads is None
-    # A paused search would lose time, and a Stepper would lose more games to an error.
+    # Evening out pauses tasks, and starts more at once. A timed search would lose time by that, and
+    # a Stepper would restart more games after an error.
     settings.evens_out = self_play and config.seconds is None and evaluator is not None
     if (needed := settings.batch_size * row_bytes) > _MAX_BATCH_BYTES:
         raise ValueError(

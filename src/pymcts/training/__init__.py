@@ -3,9 +3,12 @@
 trainer.py      an iteration, from self-play to its checkpoint. Start here.
 launch.py       `train`, which checks its arguments and sets a run up
 config.py       the settings; recipes/ holds the bundled ones
+resolving.py    how a run's settings are put together from their sources
 workers/        who plays the games
 replay.py       samples, and the window of recent ones; packing.py keeps them small
 learner.py      the loss and the gradient steps, helped by optimizers.py and value_units.py
+unrolling.py    MuZero's learner
+reanalysis.py   value targets from the newest net
 evaluation.py   matches and the gate
 rating.py       the Elo curve
 warm_start.py   what a new run takes from an earlier one
@@ -27,9 +30,9 @@ if TYPE_CHECKING:
 
     # isort: split
     # The inside interface: for the other packages of pymcts, and not public.
-    from pymcts.training.config import resolve_config
     from pymcts.training.folder import default_folder
     from pymcts.training.recipes import recipe_on
+    from pymcts.training.resolving import resolve_config
 
 __all__ = ["Batch", "Status", "train"]
 
@@ -39,7 +42,7 @@ __getattr__, __dir__ = lazy_names(
         "Batch": "own_loss",
         "Status": "trainer",
         "train": "launch",
-        "resolve_config": "config",
+        "resolve_config": "resolving",
         "default_folder": "folder",
         "recipe_on": "recipes",
     },

@@ -37,12 +37,13 @@ from pymcts.nn import (
 )
 from pymcts.runs import Budget, Row, Run
 from pymcts.search import QuietPlay, SearchConfig, Uniform, available_cores, self_play
-from pymcts.training.config import TrainConfig, resolve_config
+from pymcts.training.config import TrainConfig
 from pymcts.training.folder import TrainingFolder, default_folder
 from pymcts.training.learner import DivergenceError, Learner
 from pymcts.training.own_loss import Loss
 from pymcts.training.own_net import check_net, try_loss, try_net
 from pymcts.training.replay import pack_episodes, window_capacity
+from pymcts.training.resolving import resolve_config
 from pymcts.training.trainer import Status, Trainer
 from pymcts.training.unrolling import UnrollingLearner, calibrate_support
 from pymcts.training.value_units import calibrate
@@ -123,7 +124,7 @@ def train(
     if net is not None:
         if ray is not None or (process_count(setup, chosen.workers) > 1 and not setup.accelerated):
             pack(learner.snapshot(), "net")  # Refuses a net that cannot be sent to the workers.
-        try_net(learner.snapshot(), replace(setup))
+        try_net(learner.snapshot(), replace(setup))  # A copy, so that its evaluator is not kept.
     if loss is not None:
         try_loss(loss, learner.snapshot(), setup)
     start = WarmStart() if origin is None else warm_start(origin, learner, game)
@@ -134,10 +135,11 @@ def train(
     learner_cores = threads // 2 if is_shared else threads
     if learner.native or setup.device != "cpu":
         learner_cores = 1
+    spare = learner_cores if is_shared else 0
     with (
         Run(folder) as run,
         torch_threads(learner_cores),
-        closing(open_workers(setup, chosen.workers, ray, learner_cores * is_shared)) as workers,
+        closing(open_workers(setup, chosen.workers, ray, spare)) as workers,
     ):
         learner.threads = lambda: max(threads - workers.busy_cores(), 1)
         own_setup = replace(setup, threads=1) if is_shared else setup

@@ -117,7 +117,7 @@ class Learner:
         self.own_loss = own_loss
         self.threads: Callable[[], int] = lambda: 1
         """How many the native runtime may use for the next pass."""
-        # This layout breaks view() in a user's net, and batch norm's gradients on MPS.
+        # Channels last is faster, but breaks view() in a user's net, and batch norm on MPS.
         is_usual = model.spec.net is not None and model.spec.algorithm != "muzero"
         if is_usual and not native and device.type != "mps":
             model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]

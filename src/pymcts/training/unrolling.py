@@ -36,7 +36,7 @@ class Unrolled(NamedTuple):
 
     @classmethod
     def of(cls, batch: Samples, length: int) -> "Unrolled":
-        """`batch` has the K + 1 rows that follow each position in the window, one after another.
+        """`batch` has K + 1 consecutive rows for each position: its own, and the K after it.
 
         The search never learns that a game has ended, so the end is an absorbing state: whatever
         the action, it pays nothing and is worth nothing.

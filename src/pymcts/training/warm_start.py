@@ -2,6 +2,7 @@
 
 It takes the weights if they fit its net, or can be grown into it. Any other net has to catch up: it
 first trains on the old run's samples, and then on games that the old net, its teacher, plays.
+From a run on another board it takes no samples.
 """
 
 import logging
@@ -80,9 +81,9 @@ def load_origin(init: str, net: nn.Module | None, game: Game) -> Origin:
         if not path.is_file():
             raise
         spec = ModelSpec.from_tables({**TensorFile.read(path, "model").info["model"]})
-        if reason := spec.mismatch(game):
-            raise FileError(f"{init}: {reason}") from None
         if spec.net is None:
+            if reason := spec.mismatch(game):
+                raise FileError(f"{init}: {reason}") from None
             return Origin(init, spec, misfit)
         model = load_model(init)
     if reason := model.spec.mismatch(game):
@@ -99,7 +100,7 @@ def warm_start(origin: Origin, learner: Learner, game: Game) -> WarmStart:
     misfit = _take_weights(origin, learner.model)
     source, extras = TrainingFolder(Path(origin.name)), learner.own_loss is not None
     if origin.on_other_board:
-        log.info("the weights of %s move to this board, without its samples", origin.name)
+        log.info("%s played on another board, so its samples stay behind", origin.name)
         window = None
     else:
         window = source.window_for_new_run(game, learner.model.spec.game, extras)

@@ -1,4 +1,4 @@
-"""Settings of a POMO run. The defaults train on 20 cities in ten minutes of two CPU cores."""
+"""Settings of a POMO run. The defaults train on 20 cities in minutes, on two CPU cores."""
 
 from pathlib import Path
 from typing import Annotated, Any, Self

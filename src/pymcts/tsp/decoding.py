@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from pymcts._support.arguments import whole
-from pymcts.nn import CPU, send, torch_threads
+from pymcts.nn import send, torch_threads
 from pymcts.search import available_cores
 from pymcts.tsp.network import Encoding, Policy, pick
 from pymcts.tsp.problem import Problem, on_plane
@@ -165,7 +165,7 @@ def roll_out(
 
 
 @contextmanager
-def torch_pool(threads: int | None, jobs: int, device: torch.device = CPU) -> Iterator[Executor]:
+def torch_pool(threads: int | None, jobs: int, device: torch.device) -> Iterator[Executor]:
     """Workers for `jobs` jobs at a time, which divide `threads` among them.
 
     A decoding step is too small for torch to split well, so whole jobs side by side are faster.

@@ -15,7 +15,9 @@ from pymcts.games import (
     Playthrough,
     describe_game,
     is_builtin,
+    is_duel,
     legal_action,
+    move_names,
     read_action_cells,
     read_cells,
     read_outcomes,
@@ -39,7 +41,7 @@ def game_view(game: Game) -> View:
         "name": describe_game(game),
         "style": spec.name if spec and spec.kind == "builtin" else "plain",
         "seats": game.num_players,
-        "duel": game.num_players == 2 and game.zero_sum,
+        "duel": is_duel(game),
         "range": game.value_range and [float(end) for end in game.value_range],
         "grid": grid and asdict(grid),
     }
@@ -60,13 +62,14 @@ def position_view(lines: list[Playthrough], rng: random.Random) -> View:
     is_counted = is_builtin(game, "go") or is_builtin(game, "othello")
     is_listed = line.mover == CHANCE and not line.is_sampled
     odds = dict(read_outcomes(list(game.chance_outcomes(line.state)))) if is_listed else {}
+    names = move_names(line)  # Unlike the game's own, no two of these are the same.
     return {
         "mover": line.mover,
         "returns": line.returns,
         "result": result_text(line) if line.mover is None and is_counted else None,
         "cells": grid and read_cells(game.grid_cells(line.state), grid),
         "text": None if grid else Text.from_ansi(game.render(line.state)).plain,
-        "options": [_move(line, each) | {"odds": odds.get(each)} for each in line.options()],
+        "options": [_move(line, a) | {"name": names[a], "odds": odds.get(a)} for a in names],
         "roll": line.random_action(rng) if line.mover == CHANCE else None,
         "history": list(map(_move, lines, played)),
     }

@@ -71,7 +71,8 @@ std::string list_cells(int height, int width, Mark mark) {
   return cells;
 }
 
-// Draws `mark(row, column)` for each cell, row 1 on top, labelled to match cell_name.
+// Draws `mark(row, column)` for each cell, row 1 on top, labelled to match cell_name. It is for a
+// plug-in with a `render` of its own; one that states its grid is drawn without it.
 template <class Mark>
 std::string render_grid(int height, int width, Mark mark) {
   std::string text = "  ";

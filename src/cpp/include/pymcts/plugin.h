@@ -242,14 +242,14 @@ inline constexpr GameTable kGameTable = detail::Exported<G>::table();
 }  // namespace pymcts
 
 #ifdef _WIN32
-#define PYMCTS_VISIBLE __declspec(dllexport)
+#define PYMCTS_EXPORT __declspec(dllexport)
 #else
-#define PYMCTS_VISIBLE __attribute__((visibility("default")))
+#define PYMCTS_EXPORT __attribute__((visibility("default")))
 #endif
 
 // A table of its own: the loader would merge the kGameTable of two plug-ins that share a name.
-#define PYMCTS_EXPORT_GAME(Game)                                           \
-  extern "C" PYMCTS_VISIBLE const pymcts::GameTable* pymcts_game_table() { \
-    static constexpr pymcts::GameTable kTable = pymcts::kGameTable<Game>;  \
-    return &kTable;                                                        \
+#define PYMCTS_EXPORT_GAME(Game)                                          \
+  extern "C" PYMCTS_EXPORT const pymcts::GameTable* pymcts_game_table() { \
+    static constexpr pymcts::GameTable kTable = pymcts::kGameTable<Game>; \
+    return &kTable;                                                       \
   }

@@ -1,1 +1,1 @@
-"""Games from elsewhere: OpenSpiel, a C++ plug-in, or a Python file."""
+"""Games from elsewhere: OpenSpiel, an environment, a C++ plug-in, or a Python file."""

@@ -14,7 +14,7 @@ from pymcts.games import Game
 from pymcts.nn.model import Model
 from pymcts.nn.runtimes.base import ModuleEvaluator
 from pymcts.nn.runtimes.learned import MuZeroEvaluator
-from pymcts.nn.runtimes.lowering import why_not_native
+from pymcts.nn.runtimes.lowering import can_lower
 from pymcts.nn.runtimes.native import NativeEvaluator
 from pymcts.nn.runtimes.onnx import OnnxEvaluator
 from pymcts.nn.runtimes.pytorch import TorchEvaluator
@@ -47,5 +47,5 @@ def choose_runtime(
         weight.dtype == torch.float32 and torch.device(device or weight.device).type == "cpu"
         for weight in module.parameters()
     )
-    is_covered = is_plain and why_not_native(module, game.observation_shape, training) is None
+    is_covered = is_plain and can_lower(module, game.observation_shape, training)
     return "native" if is_covered else "torch"

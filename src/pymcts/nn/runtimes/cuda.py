@@ -14,6 +14,7 @@ from weakref import WeakValueDictionary
 import torch
 from torch import Tensor
 
+from pymcts._support.text import first_line
 from pymcts.nn.model import Pair
 from pymcts.nn.runtimes.checks import Watch
 
@@ -114,7 +115,7 @@ class CudaStream:
                     results = work()
             except RuntimeError as error:
                 _renew_generator(self._device)
-                self._give_up(str(error).partition("\n")[0])
+                self._give_up(first_line(error))
                 return work
         has_failed = self._has_failed  # Not `self`, which a cycle would keep alive.
 

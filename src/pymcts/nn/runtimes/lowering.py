@@ -58,14 +58,12 @@ def lower(module: nn.Module, observation_shape: Sequence[int], training: bool = 
     return lowered
 
 
-def why_not_native(
-    module: nn.Module, observation_shape: Sequence[int], training: bool = False
-) -> str | None:
+def can_lower(module: nn.Module, observation_shape: Sequence[int], training: bool) -> bool:
     try:
         lower(module, observation_shape, training)
-    except NotCoveredError as error:
-        return str(error)
-    return None
+    except NotCoveredError:
+        return False
+    return True
 
 
 class _Features(NamedTuple):

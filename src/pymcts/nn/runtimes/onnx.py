@@ -8,6 +8,7 @@ from torch import nn
 
 from pymcts._support.arguments import flag
 from pymcts._support.optional import is_installed, require
+from pymcts._support.text import first_line
 from pymcts.errors import EvaluatorError
 from pymcts.games import Game, describe_game
 from pymcts.nn.model import tensor_pair
@@ -62,7 +63,7 @@ class OnnxEvaluator(ModuleEvaluator):
             if is_sound and self._int8:
                 run = export.runner(export.quantize(graph, self._positions))
         except Exception as error:
-            raise _unfit(str(error).partition("\n")[0]) from error
+            raise _unfit(first_line(error)) from error
         if not is_sound:
             raise _unfit("its export gives other outputs")
         self._run, self._net = run, net

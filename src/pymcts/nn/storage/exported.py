@@ -8,6 +8,7 @@ import torch
 from torch import nn
 
 from pymcts._support.files import check_version, write_atomically
+from pymcts._support.text import first_line
 from pymcts.errors import EvaluatorError, FileError
 from pymcts.games import Game
 from pymcts.nn.model import Model, ModelSpec
@@ -37,7 +38,7 @@ def export_onnx(model: Model, path: Path, game: Game | None = None) -> None:
             expected = [net(torch.tensor(batch)) for batch in batches]
     except (IndexError, RuntimeError) as error:
         inputs = "that game's positions" if game else "random planes; give --game for real ones"
-        raise _unfit(f"it fails on {inputs} ({str(error).splitlines()[0]})") from error
+        raise _unfit(f"it fails on {inputs} ({first_line(error)})") from error
     if watch.read or watch.measured:
         raise _unfit(
             "it reads a number from its input, as len(x), x.item() and `if x.any()` do; "
@@ -47,7 +48,7 @@ def export_onnx(model: Model, path: Path, game: Game | None = None) -> None:
         graph = export.trace(net, batches[0][:2])
         replies = list(map(export.runner(graph), batches))
     except Exception as error:  # The exporter has many kinds.
-        raise _unfit(str(error).partition("\n")[0]) from error
+        raise _unfit(first_line(error)) from error
     for ((logits, values), is_on_traced_path), answer in zip(replies, expected, strict=True):
         given = torch.from_numpy(logits), torch.from_numpy(values)
         if not (is_on_traced_path and agree(given, answer, usual_values=expected[0][1])):

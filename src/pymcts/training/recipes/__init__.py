@@ -14,9 +14,10 @@ import numpy as np
 from pymcts._support.settings import Table, merge, read_toml
 from pymcts.arena import may_rescale
 from pymcts.errors import FileError
-from pymcts.games import BUILTIN, CHANCE, Environment, Game, Playthrough, value_size
+from pymcts.games import BUILTIN, CHANCE, Environment, Game, Playthrough, is_duel, value_size
 
 RECIPES = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml"))}
+_PUBLISHED = "slap", "nagibator"
 _OPENING = 12  # plies, in which most cells are still empty
 _GAMES_PER_PROCESS = 512  # Their steps then take several times as long as a call of the net.
 _ITERATION_BYTES = 2**31  # Samples are packed only once all of an iteration's games have ended.
@@ -60,10 +61,7 @@ def recipe_on(kind: str, game: Game, name: str) -> Table:
 
 
 def is_default_recipe(source: str | os.PathLike[str] | None) -> bool:
-    return (
-        source in (*BUILTIN, "placing", "duel", "other", "environment", "muzero")
-        and not Path(source).is_file()
-    )
+    return names_recipe(source) and str(source) not in _PUBLISHED
 
 
 def is_general_environment(game: Game) -> bool:
@@ -73,7 +71,7 @@ def is_general_environment(game: Game) -> bool:
 
 def _family_of(game: Game) -> str:
     """Games declare neither chance nor the meaning of an action, so a few random ones are read."""
-    if game.num_players != 2 or not game.zero_sum or game.value_range is None:
+    if not is_duel(game) or game.value_range is None:
         return "other"
     start = Playthrough.start(game)
     games = [list(start.at_random(random.Random(seed), 200)) for seed in range(3)]

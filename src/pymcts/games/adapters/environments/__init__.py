@@ -32,7 +32,8 @@ from pymcts.games.adapters.environments.games import (
     Pool,
 )
 from pymcts.games.adapters.environments.trial import Findings, try_copies, why_uncopyable
-from pymcts.games.game import CHANCE, Environment
+from pymcts.games.environment import Environment
+from pymcts.games.game import CHANCE
 from pymcts.games.spec import GameSpec
 
 _STEPS_FOR_SUMS = 300

@@ -262,7 +262,7 @@ class Blank:
 
 
 def own_copy(env: Any, new_spaces: bool = False) -> Any:
-    """Of a user's environment."""
+    """A copy of the user's environment, with generators of its own."""
     getattr(env.unwrapped, "np_random", None)  # Gymnasium makes its generator on first use.
     return Copy(env, 0, new_spaces=new_spaces).env
 

@@ -4,7 +4,6 @@ In both, an outcome of chance is a seed.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -16,7 +15,8 @@ from pymcts.games.adapters.environments.drivers import Driver, Moment
 from pymcts.games.adapters.environments.spaces import Floats
 from pymcts.games.adapters.environments.trial import Findings
 from pymcts.games.answers import MAX_DRAWN_OUTCOME
-from pymcts.games.game import CHANCE, Environment, State
+from pymcts.games.environment import Environment
+from pymcts.games.game import CHANCE, State
 
 DISCOUNT = 0.99
 _ROUNDING = 1e-6
@@ -85,8 +85,9 @@ class _Adapter(Environment):
         self, method: Callable[[Any, int], Moment], env: Any, number: int, seed: int
     ) -> tuple[Moment, bool]:
         """Resets or steps. Also says whether that drew from the global generators."""
-        uses_globals = self._findings.uses_globals
-        with seeded_globals(seed) if uses_globals else nullcontext(bool) as has_drawn:
+        if not self._findings.uses_globals:
+            return method(env, number), False
+        with seeded_globals(seed) as has_drawn:
             return method(env, number), has_drawn()
 
 
