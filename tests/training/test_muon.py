@@ -3,7 +3,13 @@ import copy
 import pytest
 import torch
 
+from pymcts import SearchConfig, Uniform, make_game, self_play
+from pymcts.nn import CPU, Model, ModelSpec
+from pymcts.nn.networks import Residual
+from pymcts.training.config import OptimizerConfig
+from pymcts.training.learner import Learner
 from pymcts.training.optimizers import Muon
+from pymcts.training.replay import PackedSamples, Samples
 
 
 def step(net, optimizer, seed):
@@ -25,6 +31,31 @@ def test_a_matrix_moves_alike_in_every_direction_and_a_bias_as_under_adamw(chann
     assert spectrum.max() < 2 * spectrum.min()
     assert moved.square().mean().sqrt() == pytest.approx(0.002, rel=0.3)
     torch.testing.assert_close(muon.bias, adamw.bias)
+
+
+@pytest.mark.parametrize("batch_norm", [False, True])
+def test_only_a_tower_without_batch_norm_takes_centred_steps_and_small_ones_at_a_blocks_end(
+    batch_norm,
+):
+    torch.manual_seed(0)
+    game = make_game("tictactoe")
+    net = {"blocks": 1, "channels": 8, "batch_norm": batch_norm}
+    model = Model(ModelSpec.of(game, "tictactoe", net=net))
+    (block,) = (each for each in model.modules() if isinstance(each, Residual))
+    weights = [layer.weight for layer in block.layers if isinstance(layer, torch.nn.Conv2d)]
+    torch.nn.init.normal_(weights[1], std=0.1)  # At zero, it would pass no gradient to the first.
+    before = [weight.detach().clone() for weight in weights]
+
+    episodes = self_play(game, Uniform(), SearchConfig(4), games=8, seed=0)
+    window = PackedSamples.of(Samples.of(episodes, 1, 0))
+    config = OptimizerConfig(name="muon", steps=1, rate=0.01, weight_decay=0)
+    Learner(model, "muon", None, CPU).learn(window, window, config, 0, lambda _: None)
+
+    first, last = (
+        (new - old).detach().flatten(1) for new, old in zip(weights, before, strict=True)
+    )
+    assert last.norm() / first.norm() == pytest.approx(1 if batch_norm else 0.2, rel=0.3)
+    assert (first.sum(1).abs().max() < 1e-4) == (not batch_norm)
 
 
 def test_a_restored_state_takes_the_same_step():

@@ -26,7 +26,7 @@ from pymcts.nn.devices import (
 from pymcts.nn.dynamics import LearnedModel
 from pymcts.nn.growth import can_grow, grow, on_board_of
 from pymcts.nn.model import Algorithm, ExtraPlanes, Model, ModelSpec, make_net, tensor_pair
-from pymcts.nn.networks import NetConfig, value_layer
+from pymcts.nn.networks import NetConfig, unnormalised_block_ends, value_layer
 from pymcts.nn.runtimes import Runtime, choose_runtime, make_evaluator
 from pymcts.nn.runtimes.copying import copy_module
 from pymcts.nn.runtimes.cuda import captures

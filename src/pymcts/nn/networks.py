@@ -54,6 +54,13 @@ def value_layer(net: nn.Module) -> nn.Linear:
     return layer
 
 
+def unnormalised_block_ends(net: nn.Module) -> list[Tensor]:
+    """The last weights of each block, if `net` is the built-in tower without batch norm."""
+    tower = net.tower if isinstance(net, ResidualNet) else []
+    ends = (each.layers[-1] for each in tower if isinstance(each, Residual))
+    return [layer.weight for layer in ends if isinstance(layer, nn.Conv2d)]
+
+
 class ResidualNet(nn.Module):
     """AlphaZero's tower. Its heads are small, since on a CPU they rival a short tower's cost."""
 

@@ -26,6 +26,7 @@ from pymcts.nn import (
     prefixed,
     send,
     tensor_pair,
+    unnormalised_block_ends,
 )
 from pymcts.runs import Row, optimizer_tensors, restore_optimizer
 from pymcts.search import NotCoveredError
@@ -124,7 +125,8 @@ class Learner:
         self._net = model.for_canonical_input()  # The replay holds canonical samples for it.
         self._augmentation = augmentation and copy.deepcopy(augmentation).to(device)
         self._parameters = [p for p in model.parameters() if p.requires_grad]
-        self._optimizer = OPTIMIZERS[name](self._parameters, fused=True)
+        options = {"block_ends": unnormalised_block_ends(model.net)} if name == "muon" else {}
+        self._optimizer = OPTIMIZERS[name](self._parameters, fused=True, **options)
         self._has_warned_of_units = self._has_warned_of_memory = False
         self._norms = torch.empty(0, len(self._parameters), device=device)
         self._halving = Halving()

@@ -3,7 +3,7 @@
 import math
 import statistics
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,6 +13,7 @@ from torch import Tensor
 from pymcts.training.config import OptimizerConfig
 
 _NARROWEST = 8  # Input and output layers are thinner, and do better under AdamW than under Muon.
+_BLOCK_END_RATE = 0.2  # as a share of the other weights' rate
 
 
 def decay(config: OptimizerConfig, used: float) -> float:
@@ -64,7 +65,19 @@ class Muon(torch.optim.AdamW):
     """Muon (Jordan et al., 2024) for the weight matrices, and AdamW for the rest, at one rate.
 
     torch's own Muon takes no convolutions, and works in bfloat16, which most CPUs only emulate.
+
+    Muon's steps are as large for a faint gradient as for a strong one. So in a tower without batch
+    norm, a new block adds noise before it adds anything useful. The gradient then turns its ReLUs
+    off, and most blocks die for good. For such a tower, give `block_ends`, each block's last
+    weights. Those then take smaller steps, which makes less noise. And every step then sums to zero
+    over a unit's inputs, which are all positive, so that it cannot simply turn the unit off.
     """
+
+    def __init__(
+        self, parameters: Iterable[Tensor], block_ends: Sequence[Tensor] = (), **options: Any
+    ) -> None:
+        super().__init__(parameters, **options)
+        self._block_ends = set(block_ends)
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
@@ -80,10 +93,13 @@ class Muon(torch.optim.AdamW):
 
     def _step_matrices(self, weights: list[Tensor], group: dict[str, Any]) -> None:
         ahead = torch.stack([self._take_gradient(each, group["betas"][0]) for each in weights])
+        if self._block_ends:
+            ahead -= ahead.mean(-1, keepdim=True)
         size = 0.2 * max(ahead.shape[1:]) ** 0.5  # gives the update the RMS of a usual AdamW one
         for weight, update in zip(weights, orthogonalised(ahead), strict=True):
-            weight.mul_(1 - group["lr"] * group["weight_decay"])
-            weight.sub_(update.view(weight.shape), alpha=group["lr"] * size)
+            rate = group["lr"] * (_BLOCK_END_RATE if weight in self._block_ends else 1)
+            weight.mul_(1 - rate * group["weight_decay"])
+            weight.sub_(update.view(weight.shape), alpha=rate * size)
 
     def _take_gradient(self, weight: Tensor, momentum: float) -> Tensor:
         """The gradient with Nesterov's momentum, as a matrix. AdamW will find none left."""
