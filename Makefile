@@ -1,14 +1,16 @@
 # `make run` and `make test` need only Python, make and a C++20 compiler.
 PYTHON ?= python3
 BIN := .venv/bin
-# Python compiles a module when it is first imported, and most of torch's never are.
-PIP := $(BIN)/pip install --no-compile --disable-pip-version-check --constraint constraints.txt
+# Most of torch's modules are never imported, so Python is left to compile those that are.
+NO_COMPILE := $(if $(PYTHONDONTWRITEBYTECODE),,--no-compile)
+PIP := $(BIN)/pip install $(NO_COMPILE) --disable-pip-version-check --constraint constraints.txt
 DEPENDENCIES := import tomllib; \
 	print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['dependencies'], sep='\n')
 # The editable install and the wheel share one build.
 SETTINGS := --config-settings build-dir=build/module \
 	--config-settings cmake.define.PYMCTS_WERROR=$(if $(CI),ON,OFF)
 INSTALL := $(PIP) --no-build-isolation $(SETTINGS) --config-settings install.strip=false
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
 DIST ?= dist
 CPP := $(shell find src/cpp bindings tests examples -name '*.cpp' -o -name '*.h')
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
@@ -16,6 +18,8 @@ RUN ?= runs/connect4-$(shell date +%Y%m%d-%H%M%S)
 RUN := $(RUN)
 SAY := @printf '\n== %s\n'
 export PATH := $(abspath $(BIN)):$(PATH)
+# The tests start many processes, each of which would compile pymcts again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run test test-slow test-programs build lint tidy format sanitize bench gpu sdist wheel
 
@@ -28,10 +32,10 @@ run: build
 	@printf '  %s\n' "source $(BIN)/activate" "pymcts play connect4 $(RUN)"
 
 test: .venv/extra-test build
-	$(BIN)/pytest -m "not slow and not programs"
+	$(PYTEST) -m "not slow and not programs"
 
 test-slow: .venv/extra-test build
-	$(BIN)/pytest -m slow
+	$(PYTEST) -m slow
 
 # Needs the Debian packages that docs/contributing.md lists.
 test-programs: .venv/extra-test build

@@ -2,8 +2,9 @@
 
     python benchmarks/solved_positions.py DATA connect4 runs/connect4/untrained.safetensors
 
-DATA holds Pascal Pons's sets as TSV files, with the columns `moves` and `c1` to `c7` (each move's
-exact score). An error is a move whose outcome (win, draw or loss) is worse than the best one's.
+DATA is a folder of TSV files, as make_solved_positions.py writes them, with the columns `moves` and
+`c1` to `c7` (each move's exact score). An error is a move whose outcome (win, draw or loss) is
+worse than the best one's.
 """
 
 import argparse

@@ -332,7 +332,7 @@ def counted_waits():
 
 @pytest.mark.parametrize("fits", [True, False])
 def test_more_steps_wait_no_more_often(fits, monkeypatch):
-    monkeypatch.setattr(learner, "_MOST_ROWS_AT_ONCE", 32)
+    monkeypatch.setattr(PackedSamples, "rows_per_block", 32)
     if not fits:
         monkeypatch.setattr(learner, "free_memory", lambda _: 0)
     _, learn = learning(clip_quantile=0.9)
