@@ -75,6 +75,12 @@ def test_one_page_lists_every_public_name_and_no_other():
         assert not [name for name in package.__all__ if id(getattr(package, name)) not in listed]
 
 
+def test_the_tutorial_writes_the_game_of_its_example():
+    written = blocks(ROOT / "docs" / "tutorial.md", "python")
+    _, _, example = (ROOT / "examples" / "capture_go.py").read_text().split('"""', 2)
+    assert written.split() == example.split()
+
+
 def test_the_readme_leads_to_every_page():
     readme = PAGES[0].read_text("utf-8")
     assert not [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme]

@@ -46,6 +46,8 @@ def test_model_of_another_game_is_refused(run):
         ("tictactoe", "tictactoe", "connect4"),
         ("gomoku:size=8", "gomoku8", "gomoku:size=8,connect=4"),
         ("gomoku:size=8,connect=5", "gomoku8", "gomoku"),
+        ("go:size=9,komi=6.5", "go9", "go"),
+        ("othello:size=8", "othello", "othello:size=6"),
     ],
 )
 def test_default_player_is_the_bundled_model_if_there_is_one(

@@ -243,9 +243,11 @@ def _bundled_name(game: Game) -> str | None:
     spec = spec_of(game)
     if spec is None or spec.kind != "builtin":
         return None
-    options = {name: value for name, value in spec.options.items() if name != "size"}
-    is_standard = options in ({}, {"connect": "5"})
-    return spec.name + spec.options.get("size", "") if is_standard else None
+    # Go's net was trained with a komi of 7.5, and serves for any other too.
+    options = {name: value for name, value in spec.options.items() if name not in ("size", "komi")}
+    if options not in ({}, {"connect": "5"}):
+        return None
+    return (spec.name + spec.options.get("size", "")).replace("othello8", "othello")
 
 
 class _Parts(NamedTuple):
