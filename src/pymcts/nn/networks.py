@@ -56,8 +56,9 @@ def value_layer(net: nn.Module) -> nn.Linear:
 
 def unnormalised_block_ends(net: nn.Module) -> list[Tensor]:
     """The last weights of each block, if `net` is the built-in tower without batch norm."""
-    tower = net.tower if isinstance(net, ResidualNet) else []
-    ends = (each.layers[-1] for each in tower if isinstance(each, Residual))
+    if not isinstance(net, ResidualNet):
+        return []
+    ends = (each.layers[-1] for each in net.tower if isinstance(each, Residual))
     return [layer.weight for layer in ends if isinstance(layer, nn.Conv2d)]
 
 
