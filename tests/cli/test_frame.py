@@ -1,5 +1,6 @@
 import logging
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -7,6 +8,7 @@ from pathlib import Path
 from subprocess import PIPE
 
 import pytest
+from rich.text import Text
 
 from pymcts._support.terminal import training_display
 from pymcts.cli.app import COMMANDS
@@ -61,9 +63,9 @@ def output_and_imports(command):
 def test_help_lists_every_command_under_its_heading_and_loads_nothing_heavy():
     shown, loaded = output_and_imports("--help")
     assert not loaded & {"torch", "matplotlib", "pydantic", "pyspiel", "pandas", "ray"}
-    for heading, names in COMMANDS.items():
-        panel = shown.partition(heading)[2].partition("╰")[0]
-        assert all(f"│ {name} " in panel for name in names)
+    _, *panels = re.split("|".join(COMMANDS), Text.from_ansi(shown).plain)
+    for panel, names in zip(panels, COMMANDS.values(), strict=True):
+        assert set(re.findall(r"^\S (\w+)", panel, re.M)) == set(names)
 
 
 @pytest.mark.parametrize(
