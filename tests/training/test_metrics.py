@@ -50,6 +50,13 @@ def test_a_saved_copy_reads_the_same_and_resumes(path, form, encoding):
     assert read_metrics(path) == [*ROWS, THIRD]
 
 
+@pytest.mark.parametrize("negative", ["(0.25)", "0.25-"])
+def test_a_whole_column_of_accountants_negatives_is_not_dropped_in_silence(path, negative, caplog):
+    path.write_text(f"iteration,gain,version\n1,{negative},1\n")
+    assert read_metrics(path) == [{"iteration": 1}]
+    assert f"without '{negative}' under 'gain'" in caplog.text
+
+
 def test_notes_stay_in_their_rows_as_columns_join(path):
     path.write_text(
         'iteration;loss;version;notes\n2;0,5;1;;aside\n1;1,5;1;"für, ""A""\nB"', "cp1252"

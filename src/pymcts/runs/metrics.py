@@ -27,6 +27,7 @@ Row = dict[str, float]
 Cells = list[float | str]  # a row by position, with the user's text among its numbers
 
 VERSION = 1
+_ACCOUNTING = re.compile(r"\([\d.,]+\)|[\d.,]+-")  # may be a negative figure, or a note
 _MAX_MB = 256
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 50  # lines from the top
@@ -163,7 +164,7 @@ def read_metrics(path: Path) -> list[Row]:
         f"{cell!r:.40} under {name!r:.40}"
         for cells in named
         for name, cell in cells.items()
-        if cell and isinstance(cell, str) and name in figures
+        if cell and isinstance(cell, str) and (name in figures or _ACCOUNTING.fullmatch(cell))
     ]
     if unread:
         log.warning("%s is read without %s", path, ", ".join(unread[:3]))
