@@ -233,6 +233,7 @@ def test_the_text_of_a_game_stays_text(page, served, tmp_path):
     page.press("a")
     page.wait(lambda: page.all("#tree li"))
     assert all(markup in page.text(part) for part in ("#board", "#options", "#moves", "#lines"))
+    assert len({button.text for button in page.all("#options button")}) == 3
     assert not page.all("main img")
 
 

@@ -166,7 +166,8 @@ void EpisodeTask::prove_ending() {
   }
   Prover prover(searched_, settings_->proof_simulations, Random(random_.next()));
   const bool has_fewer_openings = !settings_->first_moves.empty();
-  for (size_t i = samples_.size(); i-- > 0 && !(has_fewer_openings && episode.plies[i] == 0);) {
+  for (size_t i = samples_.size(); i-- > 0;) {
+    if (has_fewer_openings && episode.plies[i] == 0) return;
     const std::optional<Prover::Proof> proof = prover.prove(states[episode.plies[i]].get());
     if (!proof) return;
     samples_[i] = {.estimate = proof->returns, .trace = 0, .is_proven = true};
@@ -186,7 +187,8 @@ void EpisodeTask::assign_values() {
     const bool estimated = episode.truncated && spec.step_rewards && ply == estimated_ply_;
     const Returns* known = estimated ? &estimate_ : nullptr;
     if (sample > 0 && std::cmp_equal(episode.plies[sample - 1], ply)) {
-      if (samples_[--sample].is_proven) known = &samples_[sample].estimate;
+      --sample;
+      if (samples_[sample].is_proven) known = &samples_[sample].estimate;
     }
     for (size_t seat = 0, at = ply * players; seat < players; ++seat, ++at) {
       episode.returns[seat] += episode.rewards[at];

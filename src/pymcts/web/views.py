@@ -2,6 +2,7 @@
 
 import heapq
 import random
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import asdict
 from itertools import count
@@ -17,7 +18,6 @@ from pymcts.games import (
     is_builtin,
     is_duel,
     legal_action,
-    move_names,
     read_action_cells,
     read_cells,
     read_outcomes,
@@ -62,17 +62,26 @@ def position_view(lines: list[Playthrough], rng: random.Random) -> View:
     is_counted = is_builtin(game, "go") or is_builtin(game, "othello")
     is_listed = line.mover == CHANCE and not line.is_sampled
     odds = dict(read_outcomes(list(game.chance_outcomes(line.state)))) if is_listed else {}
-    names = move_names(line)  # Unlike the game's own, no two of these are the same.
     return {
         "mover": line.mover,
         "returns": line.returns,
         "result": result_text(line) if line.mover is None and is_counted else None,
         "cells": grid and read_cells(game.grid_cells(line.state), grid),
         "text": None if grid else Text.from_ansi(game.render(line.state)).plain,
-        "options": [_move(line, a) | {"name": names[a], "odds": odds.get(a)} for a in names],
+        "options": [move | {"odds": odds.get(move["action"])} for move in _open_moves(line)],
         "roll": line.random_action(rng) if line.mover == CHANCE else None,
         "history": list(map(_move, lines, played)),
     }
+
+
+def _open_moves(line: Playthrough) -> list[View]:
+    """Moves that share a name get their numbers too, or their buttons would look the same."""
+    moves = [_move(line, action) for action in line.options()]
+    counts = Counter(move["name"] for move in moves)
+    for move in moves:
+        if counts[move["name"]] > 1:
+            move["name"] += f" #{move['action']}"
+    return moves
 
 
 def _move(line: Playthrough, action: int) -> View:
