@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from pymcts import MCTS, EvaluatorError, make_game
 from pymcts.games import Playthrough
-from pymcts.protocols.gtp import _Clock
+from pymcts.protocols.clock import Clock
 from pymcts.protocols.notation import Vertices
 
 GO = "go:size=5"
@@ -210,7 +210,7 @@ def test_the_clock_is_shared_out(gtp, budgets):
 
 @given(st.floats(0, 600), st.floats(1, 60), st.integers(0, 25))
 def test_a_clock_whose_allowance_is_used_up_never_falls(new_engine, main, period, moves):
-    line, clock = new_engine(GO, "random").line, _Clock(main, period * bool(moves), moves)
+    line, clock = new_engine(GO, "random").line, Clock(main, period * bool(moves), moves)
     for _ in range(100):
         allowed = clock.allowance(line)
         assert 0 <= allowed <= clock.left + (0 if clock.moves_left else clock.period) + 1e-9

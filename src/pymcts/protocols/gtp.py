@@ -7,7 +7,6 @@ import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
-from dataclasses import dataclass
 from importlib import metadata
 from itertools import chain
 from typing import NamedTuple, TypeAlias
@@ -23,7 +22,8 @@ from pymcts.games import (
     komi_of,
     read_cells,
 )
-from pymcts.protocols.engine import Engine, share_of
+from pymcts.protocols.clock import Clock
+from pymcts.protocols.engine import Engine
 from pymcts.protocols.lines import Lines
 from pymcts.protocols.notation import COLOURS, PASS, Vertices, result_text
 from pymcts.search import SearchResult
@@ -33,8 +33,6 @@ log = logging.getLogger("pymcts")
 _POLL = 0.05  # seconds between looks for the input that ends an analysis
 _MOVES_SHOWN = 40
 _PLIES_SHOWN = 16
-
-log = logging.getLogger("pymcts")
 
 _Reply: TypeAlias = str | Iterator[str] | None
 """An iterator gives lines that are sent as they come."""
@@ -76,31 +74,6 @@ class _Turn(NamedTuple):
     """Go's pass, after one that was only implied. To the search it would seem to end the game."""
 
 
-@dataclass
-class _Clock:
-    """One colour's: main time, and then periods of `period` seconds for `moves` moves each."""
-
-    left: float
-    period: float
-    moves: int
-    moves_left: int = 0
-    """In this period; 0 during the main time."""
-
-    def allowance(self, line: Playthrough) -> float:
-        if self.moves_left:
-            return self.left / self.moves_left
-        return share_of(self.left, line) + (self.period / self.moves if self.moves else 0)
-
-    def spend(self, seconds: float) -> None:
-        self.left -= seconds
-        if not self.moves_left and self.left <= 0 and self.moves:
-            self.left, self.moves_left = self.left + self.period, self.moves
-        if self.moves_left == 1:
-            self.left, self.moves_left = self.period, self.moves
-        elif self.moves_left:
-            self.moves_left -= 1
-
-
 class _Commands:
     """Each method that begins with `do_` is a command, and gets its arguments as words."""
 
@@ -109,7 +82,7 @@ class _Commands:
         self._vertices = Vertices(engine.game)
         self._earlier: list[tuple[int, ...]] = []  # the actions before each move, for undo
         self._time_settings = 0.0, 0.0, 0  # main time, and the seconds and moves of a period
-        self._clocks: dict[int, _Clock] = {}
+        self._clocks: dict[int, Clock] = {}
         self._table: dict[str, Callable[..., _Reply]] = {
             name.removeprefix("do_").replace("lz_", "lz-"): getattr(self, name)
             for name in dir(self)
@@ -206,7 +179,7 @@ class _Commands:
 
     def do_time_left(self, colour: str, seconds: str, moves: str) -> None:
         _, period, period_moves = self._time_settings
-        seat, clock = _seat(colour), _Clock(_real(seconds), period, period_moves, _whole(moves))
+        seat, clock = _seat(colour), Clock(_real(seconds), period, period_moves, _whole(moves))
         if period_moves or not period:
             self._clocks[seat] = clock
 
@@ -214,7 +187,7 @@ class _Commands:
         """A period without moves means no limit, and controllers also send three zeros for that."""
         main, period, moves = self._time_settings
         is_limited = moves or (main and not period)
-        self._clocks = {seat: _Clock(main, period, moves) for seat in (0, 1) if is_limited}
+        self._clocks = {seat: Clock(main, period, moves) for seat in (0, 1) if is_limited}
 
     # --- Playing
 

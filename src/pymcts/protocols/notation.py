@@ -1,7 +1,9 @@
 """Moves and results as the protocols write them."""
 
 import re
+from collections.abc import Callable
 from dataclasses import replace
+from functools import cache, partial
 
 from pymcts.games import (
     CHANCE,
@@ -45,17 +47,21 @@ class Vertices:
         self.grid = replace(grid, column_names=letters[: grid.columns], row_names=numbers)
 
     def name(self, line: Playthrough, action: int) -> str:
+        return self._name(line, action, partial(move_names, line))
+
+    def _name(self, line: Playthrough, action: int, own_names: Callable[[], dict[int, str]]) -> str:
         if line.mover == CHANCE:
             raise ValueError("GTP has no way to tell what chance does")
         source, target = read_action_cells(line.game.action_cells(line.state, action), self.grid)
         if source is not None or target is None:
             # A move that shares its name goes by number, without the "#" that starts a comment.
-            return "".join(move_names(line)[action].removeprefix("#").split())
+            return "".join(own_names()[action].removeprefix("#").split())
         return cell_name(self.grid, target)
 
     def action(self, line: Playthrough, vertex: str) -> int | None:
         """None if no legal move has that name."""
-        found = [a for a in line.options() if self.name(line, a).lower() == vertex.lower()]
+        own_names, wanted = cache(partial(move_names, line)), vertex.lower()
+        found = [a for a in line.options() if self._name(line, a, own_names).lower() == wanted]
         if len(found) > 1:
             raise ValueError(f"{vertex} could be any of {len(found)} moves")
         return found[0] if found else None
