@@ -6,9 +6,11 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
+#include <optional>
 #include <vector>
 
 #include "search/game.h"
+#include "search/result.h"
 
 namespace pymcts {
 
@@ -21,11 +23,15 @@ void bind_games(py::module_& module);
 void bind_search(py::module_& module);
 void bind_native_net(py::module_& module);
 void bind_backends(py::module_& module);
+void bind_tasks(py::module_& module);
 void bind_engine(py::module_& module);
 
 // Between a state as the search stores it and as Python sees it.
 StateBuffer load_state(const Game& game, const py::object& state);
 py::object state_object(const Game& game, const void* state);
+
+// The fields of a pymcts.SearchResult, or None.
+py::object result_fields(const std::optional<Result>& found);
 
 template <class T>
 py::array copied(const std::vector<T>& items) {

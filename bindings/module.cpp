@@ -40,5 +40,6 @@ PYBIND11_MODULE(_core, module) {
   pymcts::bind_search(module);
   pymcts::bind_native_net(module);
   pymcts::bind_backends(module);
+  pymcts::bind_tasks(module);
   pymcts::bind_engine(module);
 }

@@ -11,7 +11,7 @@ from toys import ThreeWay
 
 from pymcts import make_game
 from pymcts.arena import load_matches, play_match, save_matches
-from pymcts.cli.play import show_replay
+from pymcts.cli.replay import show_replay
 from pymcts.errors import FileError
 
 

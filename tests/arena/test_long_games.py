@@ -11,7 +11,7 @@ from toys import Corridor, Treasure
 import pymcts
 from pymcts.arena import SPRT, Match, Player, play_match, save_matches
 from pymcts.cli.app import main
-from pymcts.cli.play import show_replay
+from pymcts.cli.replay import show_replay
 from pymcts.games import Playthrough, play_moves
 
 pytestmark = pytest.mark.filterwarnings("ignore:a tenth or more")

@@ -20,20 +20,16 @@ from pymcts.arena import (
     default_player,
     dismissing,
     game_for,
-    is_forfeit,
-    load_matches,
     move_without_search,
 )
 from pymcts.cli.analyse import Analysis
 from pymcts.cli.board import Board
 from pymcts.cli.placement import Device, placed_player
+from pymcts.cli.replay import show_replay
 from pymcts.cli.shared import GameName, Moves, OptionalPlayer, Threads
-from pymcts.errors import FileError
 from pymcts.games import (
     CHANCE,
-    Game,
     Playthrough,
-    describe_game,
     list_moves,
     make_game,
     move_name,
@@ -226,48 +222,3 @@ class _InteractiveGame:
 
     def _say(self, text: str, style: str = "") -> None:
         self._out.print(Text(printable(text), style))
-
-
-def show_replay(game: Game, path: Path, number: int) -> None:
-    """Steps through a game that the arena saved."""
-    games = [(match, record) for match in load_matches(path) for record in match.records]
-    if not games:
-        raise FileError(f"{path} holds no games")
-    match, record = games[whole("--number", number, 1, len(games)) - 1]
-    if match.game != describe_game(game) or len(record.lineup) != game.num_players:
-        raise FileError(f"{path} holds games of {match.game}, not of {describe_game(game)}")
-    out, board, line = console(), Board.of(game), Playthrough.start(game)
-    seated = [printable(match.players[player]) for player in record.lineup]
-    out.print(f"Game {number} of {len(games)}: {' against '.join(seated)}")
-    played: list[str] = []
-    opening = match.opening_moves
-    for action in record.actions:
-        if (name := move_name(line, action)) is None or line.mover is None:
-            raise FileError(f"{path}: move {len(played) + 1} of game {number} is not legal")
-        who = "chance" if line.mover == CHANCE else seated[line.mover]
-        if line.mover != CHANCE and (opening := opening - 1) >= 0:
-            who += " (random opening)"
-        played.append(name)
-        _, filled = board.trace(line, action)
-        line = line.after(action)
-        position = board.text(line, filled)
-        out.print("", f"{len(played)}. {who}: {name}", position, sep="\n")
-        if sys.stdin.isatty() and sys.stdout.isatty() and not _wants_more():
-            return
-    if record.resigned is not None:
-        out.print(f"\n{seated[record.resigned]} resigns")
-    cut_off = line.mover is not None and record.resigned is None
-    # The returns of a forfeit or a resignation are not the game's own.
-    earned = record.resigned is None and not (cut_off and is_forfeit(game))
-    if cut_off != record.truncated or (earned and line.returns != record.returns):
-        raise FileError(f"{path}: game {number} does not end as recorded; have the rules changed?")
-    ending = "Cut off with returns" if record.truncated else "Returns"
-    out.print(f"\n{ending}: {', '.join(f'{value:g}' for value in record.returns)}")
-    out.print(f"Moves: {' '.join(played)}")
-
-
-def _wants_more() -> bool:
-    try:
-        return not input("Enter goes on, q quits: ").strip().lower().startswith("q")
-    except EOFError:
-        return False

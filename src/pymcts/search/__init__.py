@@ -20,6 +20,7 @@ from pymcts.search.evaluators import (
     Observations,
     as_evaluator,
 )
+from pymcts.search.interrupts import cancelled_by
 from pymcts.search.jobs import MAX_GAMES
 from pymcts.search.learned import (
     COLUMNS,
@@ -31,7 +32,7 @@ from pymcts.search.learned import (
 from pymcts.search.play import audit_trial
 from pymcts.search.replies import check_priors, numbers, one_value, split_reply
 from pymcts.search.results import warn_if_cut_off
-from pymcts.search.session import Answer, Session, cancelled_by
+from pymcts.search.session import Answer, Session
 from pymcts.search.settings import available_cores, core_rule, fill
 
 __all__ = [

@@ -1,15 +1,10 @@
 """The one way from Python into the engine. Python runs here once a batch."""
 
-import atexit
 import math
-import os
-import threading
 import time
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError
-from contextlib import contextmanager, nullcontext
-from contextvars import ContextVar
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import Any, Self
 
 import numpy as np
@@ -37,6 +32,7 @@ from pymcts.search.evaluators import (
     StateEvaluator,
     gets_bytes,
 )
+from pymcts.search.interrupts import raise_if_interrupted
 from pymcts.search.learned import COLUMNS, Latents, LearnedEvaluator, Requests, require_one_value
 from pymcts.search.replies import ProbabilityWatch, read_batch, split_reply
 from pymcts.search.settings import (
@@ -50,12 +46,9 @@ from pymcts.search.settings import (
 Answer = Callable[[_core.Scheduler], tuple[NDArray[Any], NDArray[Any]]]
 """Reads a batch's states from the scheduler, and returns their probabilities and values."""
 
-_EXIT_WAIT = 5.0  # seconds
 # Results are collected this often, in seconds. An accelerator idles meanwhile, and collecting many
 # at once takes a third of the time for each.
 _COLLECTION_PERIOD = 0.05
-_exiting_thread: int | None = None
-_cancel: ContextVar[threading.Event | None] = ContextVar("cancel", default=None)
 
 
 class Session:
@@ -236,13 +229,9 @@ class Session:
         """The next batch; or None when every task has ended, or that time has come."""
         scheduler = self._scheduler
         assert scheduler is not None
-        cancel = _cancel.get()
         # The scheduler also returns without a batch now and then, so that Python handles signals.
         while not scheduler.done():
-            if _exiting_thread is not None and _exiting_thread != threading.get_ident():
-                raise SystemExit
-            if cancel is not None and cancel.is_set():
-                raise CancelledError
+            raise_if_interrupted()
             observations = scheduler.take()
             if self._audit is not None:
                 self._audit.taken(scheduler.drain_events(), observations)
@@ -319,30 +308,3 @@ def _check_for_learned_model(game: Game, config: SearchConfig, audit: bool) -> N
     for name, is_wanted in (wanted | {"audit": audit}).items():
         if is_wanted:
             raise ValueError(f"{name} needs real positions, which a learned model does not have")
-
-
-@contextmanager
-def cancelled_by(event: threading.Event) -> Iterator[None]:
-    """Once `event` is set, this thread's searches raise CancelledError within a batch."""
-    token = _cancel.set(event)
-    try:
-        yield
-    finally:
-        _cancel.reset(token)
-
-
-@atexit.register
-def _end_other_threads_searches() -> None:
-    """A daemon thread that takes the GIL back once shutdown has begun aborts the process.
-
-    So at exit each search is told to end its thread quietly, and is waited for.
-    """
-    global _exiting_thread
-    _exiting_thread = threading.get_ident()
-    deadline = time.monotonic() + _EXIT_WAIT
-    while _core.Exclusive.entered and time.monotonic() < deadline:
-        time.sleep(0.005)
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=lambda: setattr(_core.Exclusive, "entered", 0))
