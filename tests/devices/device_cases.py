@@ -209,11 +209,13 @@ def test_graphs_outlive_those_of_many_other_evaluators():
 
 # --- Training
 
+TIED = {"net.symmetry": "square", "net.policy_head": "cells", "net.value_head": "pooled"}
+
 
 @pytest.mark.parametrize(
     "settings",
     [
-        {"symmetry.mode": "augment", "optimizer.name": "muon", "net.dropout": 0.1},
+        {"symmetry.mode": "augment", "optimizer.name": "muon", "net.dropout": 0.1} | TIED,
         {"symmetry.mode": "replace", "optimizer.name": "adam", "optimizer.clip_quantile": 0.9},
         {"symmetry.mode": "add", "optimizer.name": "sgd"},
         {"symmetry.mode": "none", "symmetry.planes": "centred_position", "data.merge": "average"},

@@ -51,7 +51,7 @@ def test_its_checkpoint_is_restored_whole(run):
     trainer.save_checkpoint()
     stored, again = TrainingFolder(RUN).checkpoints.load(1), folder.checkpoints.load(1)
     assert (trainer.counters.games, trainer.window.size) == (2, 14)
-    stored.info["model"]["net"]["batch_norm"] = True  # as every net of release 0.1 had
+    stored.info["model"]["net"] |= {"batch_norm": True, "symmetry": None}  # as in all of 0.1's nets
     curve_start = {"iteration": 1, "seconds": trainer.counters.seconds, "rating": None}
     assert again.info == stored.info | {"rated": [curve_start]}
     tensors = stored.tensors | prefixed("rated0", stored.group("model"))
@@ -81,11 +81,17 @@ def test_it_resumes_with_its_replay_and_its_own_settings(run, monkeypatch, caplo
     assert list(second) == list(first)
     added = {"net.batch_norm": True, "play.value_trace": 0.0, "search.rule.caution": 0.0}
     added |= {"search.transpositions": False, "play.proof_simulations": 0}
-    added |= {"algorithm": "alphazero", "data.reanalyse": "none"}
+    added |= {"algorithm": "alphazero", "data.reanalyse": "none", "net.symmetry": "none"}
     added["muzero"] = {"consistency": 1.0, "unroll": 3}
     added["evaluation.rating_share"] = 0.05  # which only measures
     assert read_toml(run / "config.toml") == merge(read_toml(RUN / "config.toml"), added)
     assert not caplog.text
+
+
+def test_its_config_begins_a_new_run_that_takes_nothing_from_the_present_recipe(run, tmp_path):
+    train("tictactoe", run, iterations=2)
+    train("tictactoe", tmp_path / "new", config=RUN / "config.toml", iterations=1)
+    assert read_toml(tmp_path / "new/config.toml") == read_toml(run / "config.toml")
 
 
 @pytest.mark.parametrize(

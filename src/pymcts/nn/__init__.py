@@ -1,9 +1,9 @@
 """Networks, their files, and the evaluators that run them. Importing this loads torch.
 
-`networks` has the built-in nets, and `dynamics` has MuZero's. `growth` carries a net to a larger
-one, or to another board. `model` joins a net to its preprocessing, which uses `symmetry`.
-`runtimes/` runs a module for the search, on one of the `devices`, and `storage/` saves and loads
-weights.
+`networks` has the built-in nets, `ties` makes them symmetric, and `dynamics` has MuZero's. `growth`
+carries a net to a larger one, or to another board. `model` joins a net to its preprocessing, which
+uses `symmetry`. `runtimes/` runs a module for the search, on one of the `devices`, and `storage/`
+saves and loads weights.
 """
 
 from pymcts.nn.runtimes.native import NativeEvaluator
@@ -24,9 +24,9 @@ from pymcts.nn.devices import (
     send,
 )
 from pymcts.nn.dynamics import LearnedModel
-from pymcts.nn.growth import can_grow, grow, on_board_of
+from pymcts.nn.growth import can_grow, grow, keeps_ties, on_board_of
 from pymcts.nn.model import Algorithm, ExtraPlanes, Model, ModelSpec, make_net, tensor_pair
-from pymcts.nn.networks import NetConfig, unnormalised_block_ends, value_layer
+from pymcts.nn.networks import NetConfig, unnormalised_block_ends, value_layer, weight_ties
 from pymcts.nn.runtimes import Runtime, choose_runtime, make_evaluator
 from pymcts.nn.runtimes.copying import copy_module
 from pymcts.nn.runtimes.cuda import captures

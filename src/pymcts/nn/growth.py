@@ -8,11 +8,12 @@ blocks start as the identity (Net2Net; Chen et al., 2016).
 from itertools import pairwise
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from pymcts.games import Game, as_seen_by, describe_game
 from pymcts.nn.model import Model, ModelSpec
-from pymcts.nn.networks import Pooled, Residual
+from pymcts.nn.networks import NetConfig, Pooled, Residual, layers_of
+from pymcts.nn.ties import GROUP
 
 _SIZES = ("blocks", "channels", "head_channels", "hidden")
 
@@ -52,12 +53,23 @@ def can_grow(old: ModelSpec, new: ModelSpec) -> bool:
     """Whether `new` is the same kind of net, on the same input, and in no way smaller."""
     if old.net is None or new.net is None or old.net.kind != "residual":
         return False
-    free = {*_SIZES, "dropout", "extra_layer"}
+    free = {*_SIZES, "dropout", "extra_layer", "symmetry"}
     return (
         (old.slap, old.planes) == (new.slap, new.planes)
         and old.net.model_dump(exclude=free) == new.net.model_dump(exclude=free)
         and all(getattr(old.net, size) <= getattr(new.net, size) for size in _SIZES)
+        and keeps_ties(old.net, new.net)
     )
+
+
+def keeps_ties(old: NetConfig | None, new: NetConfig | None) -> bool:
+    """Whether the weights of `old` are equal wherever `new` ties them."""
+    if new is None or new.symmetry is None:
+        return True
+    if old is None or old.symmetry not in (new.symmetry, "square"):
+        return False
+    widths = (old.channels, new.channels), (old.hidden, new.hidden)
+    return all(before % GROUP == 0 or before // GROUP == after // GROUP for before, after in widths)
 
 
 @torch.no_grad()
@@ -65,13 +77,13 @@ def grow(old: Model, new: Model) -> None:
     """Changes the untrained `new`, for which `can_grow` must hold, to give the outputs of `old`."""
     added = _blocks(new)[len(_blocks(old)) :]
     for block in added:
-        for weight in _layers(block)[-1].parameters():
+        for weight in layers_of(block)[-1].parameters():
             weight.zero_()
 
-    in_added = {layer for block in added for layer in _layers(block)}
-    kept = [layer for layer in _layers(new) if layer not in in_added]
+    in_added = {layer for block in added for layer in layers_of(block)}
+    kept = [layer for layer in layers_of(new) if layer not in in_added]
     after_pooling = {layer for pool, layer in pairwise(new.modules()) if isinstance(pool, Pooled)}
-    for source, layer in zip(_layers(old), kept, strict=True):
+    for source, layer in zip(layers_of(old), kept, strict=True):
         for name, small in source.state_dict().items():
             large = layer.state_dict()[name]
             if layer in after_pooling and name == "weight":  # Its inputs are means, then maxima.
@@ -88,8 +100,3 @@ def _embed(small: Tensor, large: Tensor) -> None:
 
 def _blocks(model: Model) -> list[Residual]:
     return [each for each in model.modules() if isinstance(each, Residual)]
-
-
-def _layers(module: nn.Module) -> list[nn.Module]:
-    kinds = nn.Conv2d, nn.BatchNorm2d, nn.Linear
-    return [each for each in module.modules() if isinstance(each, kinds)]

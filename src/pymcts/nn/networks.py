@@ -10,6 +10,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from pymcts._support.settings import Settings
+from pymcts.nn.ties import NetSymmetry, Tie, TiedLayer, ties
 
 
 class NetConfig(Settings):
@@ -26,6 +27,7 @@ class NetConfig(Settings):
     dropout: float = Field(default=0.0, ge=0, lt=1)
     extra_layer: bool = False
     batch_norm: bool = True
+    symmetry: NetSymmetry | None = None
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,26 @@ def unnormalised_block_ends(net: nn.Module) -> list[Tensor]:
         return []
     ends = (each.layers[-1] for each in net.tower if isinstance(each, Residual))
     return [layer.weight for layer in ends if isinstance(layer, nn.Conv2d)]
+
+
+def weight_ties(net: nn.Module, config: NetConfig | None) -> list[Tie]:
+    """Those of the built-in tower, and of its heads unless they are dense."""
+    if config is None or config.symmetry is None or not isinstance(net, ResidualNet):
+        return []
+    stem, *tower = layers_of(net.tower)
+    layers = [TiedLayer(stem, outputs=True), *(TiedLayer(each, 1, True) for each in tower)]
+    if isinstance(net.policy, SpatialPolicy):
+        layers += (TiedLayer(each, 1) for each in layers_of(net.policy))
+    if any(isinstance(each, Pooled) for each in net.value.modules()):
+        hidden, last = layers_of(net.value)
+        layers += TiedLayer(hidden, 2, True), TiedLayer(last, 1)
+    return list(ties(layers, config.symmetry))
+
+
+def layers_of(module: nn.Module) -> list[nn.Module]:
+    """Those that have weights, in order."""
+    kinds = nn.Conv2d, nn.BatchNorm2d, nn.Linear
+    return [each for each in module.modules() if isinstance(each, kinds)]
 
 
 class ResidualNet(nn.Module):

@@ -34,6 +34,7 @@ from pymcts.nn import (
     require_onnx,
     seeded,
     torch_threads,
+    weight_ties,
 )
 from pymcts.runs import Budget, Row, Run
 from pymcts.search import QuietPlay, SearchConfig, Uniform, available_cores, self_play
@@ -180,6 +181,8 @@ def new_learner(
     spec, symmetries = config.net_spec(game, own_net=net is not None), Symmetries.of(game)
     with seeded(config.seed):
         model = Model(spec, net, symmetries)
+    for tie in weight_ties(model.net, spec.net):
+        tie.make_equal()
     judge = make_evaluator(config.runtime, model, game) if setup.imagines else Uniform()
     # An opening, whose samples tell whether the window can hold enough of them.
     opening = QuietPlay(max_moves=8)

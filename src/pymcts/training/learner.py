@@ -27,6 +27,7 @@ from pymcts.nn import (
     send,
     tensor_pair,
     unnormalised_block_ends,
+    weight_ties,
 )
 from pymcts.runs import Row, optimizer_tensors, restore_optimizer
 from pymcts.search import NotCoveredError
@@ -125,6 +126,7 @@ class Learner:
         self._net = model.for_canonical_input()  # The replay holds canonical samples for it.
         self._augmentation = augmentation and copy.deepcopy(augmentation).to(device)
         self._parameters = [p for p in model.parameters() if p.requires_grad]
+        self._ties = weight_ties(model.net, model.spec.net)
         options = {"block_ends": unnormalised_block_ends(model.net)} if name == "muon" else {}
         self._optimizer = OPTIMIZERS[name](self._parameters, fused=True, **options)
         self._has_warned_of_units = self._has_warned_of_memory = False
@@ -255,6 +257,8 @@ class Learner:
         figures = losses(prediction, samples, config.value_weight, scale)
         self._optimizer.zero_grad()
         torch.autograd.backward(torch.stack([*terms.values()]).sum() if terms else figures[0])
+        for tie in self._ties:
+            tie.share_gradient()
         if config.clip_quantile is not None:
             self._norms = clip_to_quantile(
                 self._parameters, self._norms, config.clip_quantile, config.clip_history

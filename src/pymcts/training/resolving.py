@@ -43,7 +43,7 @@ def resolve_config(
     needed = _settings_of(init) if init else {}
     chosen = {} if source is None else read_source(source)
     algorithm = merge(needed, stored, chosen, *changes).get("algorithm")
-    has_base = reached is None and not names_recipe(source)
+    has_base = reached is None and not (names_recipe(source) or _is_a_runs(merge(stored, chosen)))
     base = default_recipe(game, name, algorithm) if has_base else {}
     for owner, table in (folder.path, stored), (source, chosen), ("the setting", merge(*changes)):
         if table.get("game", name) != name:
@@ -64,6 +64,14 @@ def resolve_config(
     if reached is not None:
         _check_unchanged(TrainConfig.from_tables({"game": name}, stored), config, folder, reached)
     return config
+
+
+def _is_a_runs(table: Table) -> bool:
+    """Whether it is the whole config.toml of a run, from this release or an earlier one.
+
+    A setting that such a file lacks is younger than the file, and must not come from a recipe.
+    """
+    return table.keys() >= TrainConfig.model_fields.keys() - {"algorithm", "muzero"}
 
 
 def _keeping(recipe: Table, fixed: Table) -> Table:

@@ -21,6 +21,7 @@ from pymcts.nn import (
     TensorFile,
     can_grow,
     grow,
+    keeps_ties,
     load_model,
     load_weights,
     on_board_of,
@@ -121,6 +122,8 @@ def _take_weights(origin: Origin, model: Model) -> MisfitError | None:
     """Returns the reason if they cannot be taken."""
     if not isinstance(origin.model, Model):
         return origin.model
+    if not keeps_ties(origin.spec.net, model.spec.net):
+        return MisfitError(f"the weights of {origin.name} lack the ties that net.symmetry asks for")
     try:
         load_weights(model, origin.model.state_dict(), origin.name)
     except MisfitError as misfit:
