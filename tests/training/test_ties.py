@@ -6,7 +6,8 @@ from training.tiny import run
 
 from pymcts import load_model, make_game
 from pymcts.nn import Model, ModelSpec, weight_ties
-from pymcts.training import recipes
+from pymcts.training.folder import TrainingFolder
+from pymcts.training.resolving import resolve_config
 
 BOARD = "gomoku:size=5,connect=4"
 TIED = {"net.blocks": 1, "net.channels": 16, "net.hidden": 16, "optimizer.rate": 0.05}
@@ -108,12 +109,33 @@ def test_a_net_can_be_untied(tmp_path):
     assert not is_symmetric(load_model(tmp_path / "new"))
 
 
-def test_an_own_game_is_tied_only_if_it_declares_all_eight_forms():
-    def symmetry(game):
-        return recipes.default_recipe(game, "own")["net"].get("symmetry")
+@pytest.mark.parametrize(
+    ("name", "recipe", "settings", "expected"),
+    [
+        ("gomoku:size=8", None, {}, "square"),
+        ("gomoku:size=8,planes=slap", None, {}, "square"),
+        ("othello", None, {}, "square"),
+        ("connect4", None, {}, "mirror"),
+        ("examples/capture_go.py", None, {}, "square"),
+        ("examples/capture_go.py", "placing", {}, "square"),
+        ("gomoku:width=6,height=5", None, {}, "mirror"),
+        ("gomoku:size=8,planes=flipped", None, {}, "mirror"),  # Its rows are not the actions'.
+        ("examples/hex.py", None, {}, None),
+        ("examples/hex.py", "gomoku", {}, None),
+        ("examples/nim.py:Nim", "connect4", {}, None),
+        ("gomoku:size=8", None, {"symmetry.mode": "replace"}, None),
+        ("gomoku:size=8", None, {"symmetry.mode": "none"}, None),
+        ("gomoku:size=8", None, {"symmetry.planes": "position"}, None),
+        ("examples/hex.py", None, {"net.symmetry": "square"}, "square"),
+    ],
+    ids=str,
+)
+def test_a_recipe_ties_only_what_holds_for_the_run(tmp_path, name, recipe, settings, expected):
+    config = resolve_config(make_game(name), name, TrainingFolder(tmp_path), recipe, settings)
+    assert config.net.symmetry == expected
 
-    game = make_game("examples/capture_go.py")
-    assert symmetry(game) == "square"
-    game.symmetries = game.symmetries[:4]  # the turns, without their mirror images
-    assert symmetry(game) is None
-    assert symmetry(make_game("examples/hex.py")) is None
+
+def test_ties_do_not_follow_the_weights_into_a_game_that_lacks_the_symmetry(tmp_path):
+    run(tmp_path / "old", 1, TIED, BOARD)
+    run(tmp_path / "new", 1, TIED, "examples/hex.py", init=tmp_path / "old")
+    assert load_model(tmp_path / "new").spec.net.symmetry is None

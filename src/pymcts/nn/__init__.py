@@ -44,5 +44,6 @@ from pymcts.nn.storage.exported import OnnxFile, export_onnx
 from pymcts.nn.storage.legacy import SlapSettings, load_legacy, model_from_theano
 from pymcts.nn.storage.models import RUN_MODEL, find_model, pack_model
 from pymcts.nn.symmetry import Symmetries, canonical_openings
+from pymcts.nn.ties import NetSymmetry
 
 __all__ = ["NativeEvaluator", "OnnxEvaluator", "TorchEvaluator", "load_model", "save_model"]

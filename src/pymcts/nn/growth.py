@@ -68,7 +68,9 @@ def keeps_ties(old: NetConfig | None, new: NetConfig | None) -> bool:
         return True
     if old is None or old.symmetry not in (new.symmetry, "square"):
         return False
-    widths = (old.channels, new.channels), (old.hidden, new.hidden)
+    widths = [(old.channels, new.channels)]
+    if new.value_head == "pooled":
+        widths.append((old.hidden, new.hidden))
     return all(before % GROUP == 0 or before // GROUP == after // GROUP for before, after in widths)
 
 

@@ -69,12 +69,13 @@ def weight_ties(net: nn.Module, config: NetConfig | None) -> list[Tie]:
     if config is None or config.symmetry is None or not isinstance(net, ResidualNet):
         return []
     stem, *tower = layers_of(net.tower)
-    layers = [TiedLayer(stem, outputs=True), *(TiedLayer(each, 1, True) for each in tower)]
+    layers = [TiedLayer(stem, outputs=True)]
+    layers += (TiedLayer(each, inputs=1, outputs=True) for each in tower)
     if isinstance(net.policy, SpatialPolicy):
-        layers += (TiedLayer(each, 1) for each in layers_of(net.policy))
+        layers += (TiedLayer(each, inputs=1) for each in layers_of(net.policy))
     if any(isinstance(each, Pooled) for each in net.value.modules()):
         hidden, last = layers_of(net.value)
-        layers += TiedLayer(hidden, 2, True), TiedLayer(last, 1)
+        layers += TiedLayer(hidden, inputs=2, outputs=True), TiedLayer(last, inputs=1)
     return list(ties(layers, config.symmetry))
 
 

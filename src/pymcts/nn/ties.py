@@ -2,8 +2,8 @@
 
 Each channel has a direction, and turning the board moves a channel to the one whose direction is
 turned alike. Weights that a turn exchanges start equal and share their gradient, so they stay
-equal. The net is then a group convolution (Cohen and Welling, 2016): one position teaches it all
-eight forms, at the cost of one. It is still an ordinary net to its files and its runtimes.
+equal. The net is then a group convolution (Cohen and Welling, 2016): a step on one position
+teaches it all eight forms. It is still an ordinary net to its files and its runtimes.
 """
 
 from collections.abc import Iterator

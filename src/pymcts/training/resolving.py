@@ -1,16 +1,19 @@
 """How a run's settings are put together from the recipe, its folder and the caller."""
 
+import math
 import os
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from pymcts._support.settings import Table, merge, read_toml
 from pymcts.errors import FileError
-from pymcts.games import Game, NativeGame, usual_max_moves
-from pymcts.nn import ModelSpec, choose_device
+from pymcts.games import Game, NativeGame, is_builtin, usual_max_moves
+from pymcts.nn import ModelSpec, NetSymmetry, choose_device
 from pymcts.runs import RunFolder
 from pymcts.search import MAX_GAMES, available_cores
-from pymcts.training.config import TrainConfig
+from pymcts.training.config import STAGED, TrainConfig
 from pymcts.training.recipes import (
     default_recipe,
     device_recipe,
@@ -21,6 +24,9 @@ from pymcts.training.recipes import (
 )
 
 _RECIPE_CORES = 4  # As many as a recipe's step of 128 rows can use, at 32 rows a thread.
+# A file with all of these is a run's config.toml, of this release or an earlier one. A setting that
+# it lacks is younger than the file, and must not come from a recipe.
+_TABLES_OF_A_RUN = {*STAGED, "net", "workers", "symmetry", "evaluation", "log", "stages"}
 
 
 def resolve_config(
@@ -42,8 +48,10 @@ def resolve_config(
     stored = read_toml(folder.config) if reached is not None or folder.config.exists() else {}
     needed = _settings_of(init) if init else {}
     chosen = {} if source is None else read_source(source)
+    own_file = {} if names_recipe(source) else chosen
     algorithm = merge(needed, stored, chosen, *changes).get("algorithm")
-    has_base = reached is None and not (names_recipe(source) or _is_a_runs(merge(stored, chosen)))
+    is_whole = merge(stored, chosen).keys() >= _TABLES_OF_A_RUN
+    has_base = reached is None and not (names_recipe(source) or is_whole)
     base = default_recipe(game, name, algorithm) if has_base else {}
     for owner, table in (folder.path, stored), (source, chosen), ("the setting", merge(*changes)):
         if table.get("game", name) != name:
@@ -63,15 +71,32 @@ def resolve_config(
         )
     if reached is not None:
         _check_unchanged(TrainConfig.from_tables({"game": name}, stored), config, folder, reached)
+    elif "symmetry" not in merge(stored, own_file, *changes).get("net", ()):
+        net = config.net.model_copy(update={"symmetry": _fitted_ties(game, config)})
+        config = config.model_copy(update={"net": net})
     return config
 
 
-def _is_a_runs(table: Table) -> bool:
-    """Whether it is the whole config.toml of a run, from this release or an earlier one.
+def _fitted_ties(game: Game, config: TrainConfig) -> NetSymmetry | None:
+    """As much of a recipe's or an earlier model's `net.symmetry` as holds for this run.
 
-    A setting that such a file lacks is younger than the file, and must not come from a recipe.
+    The other `symmetry` settings are ways to treat a board's forms too, which ties would defeat.
     """
-    return table.keys() >= TrainConfig.model_fields.keys() - {"algorithm", "muzero"}
+    wanted = config.net.symmetry
+    if wanted is None or config.symmetry.planes or config.symmetry.mode != "augment":
+        return None
+    if is_builtin(game, "othello"):  # Only its first stones keep it from declaring all eight forms.
+        return wanted
+    if len(shape := game.observation_shape) != 3:
+        return None
+    places = np.arange(math.prod(shape)).reshape(shape)
+    actions = {tuple(each.observation): each.actions for each in game.symmetries}
+    if tuple(places[..., ::-1].flat) not in actions:
+        return None
+    cells = places[0].T.ravel()
+    transposed = actions.get(tuple(places.swapaxes(1, 2).flat))
+    is_square = transposed is not None and np.array_equal(transposed[: len(cells)], cells)
+    return wanted if is_square else "mirror"
 
 
 def _keeping(recipe: Table, fixed: Table) -> Table:

@@ -123,7 +123,10 @@ def _take_weights(origin: Origin, model: Model) -> MisfitError | None:
     if not isinstance(origin.model, Model):
         return origin.model
     if not keeps_ties(origin.spec.net, model.spec.net):
-        return MisfitError(f"the weights of {origin.name} lack the ties that net.symmetry asks for")
+        return MisfitError(
+            f"net.symmetry needs weights that are tied alike, and a width that grows from a "
+            f"multiple of 8, unlike those of {origin.name}"
+        )
     try:
         load_weights(model, origin.model.state_dict(), origin.name)
     except MisfitError as misfit:

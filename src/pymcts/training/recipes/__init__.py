@@ -33,10 +33,7 @@ def default_recipe(game: Game, name: str, algorithm: object = None) -> Table:
         traced = {} if is_certain and value_size(game) == 1 else _overlay("traced")
         return merge(read_toml(RECIPES["environment"]), {"search.rule.rescale": is_certain}, traced)
     family = name.partition(":")[0]
-    if family not in BUILTIN:
-        family = _family_of(game)
-    ties = {"net.symmetry": "square"} if family == "placing" and _is_square(game) else {}
-    return merge(read_toml(RECIPES[family]), ties)
+    return read_toml(RECIPES[family if family in BUILTIN else _family_of(game)])
 
 
 def device_recipe(game: Game, kind: str, processes: int | None) -> Table:
@@ -96,13 +93,6 @@ def _has_placed(line: Playthrough) -> bool:
     cells = np.reshape(game.observe(line.state), (-1, area)).T
     looks = {cells[action].tobytes() for action in line.options() if action < area}
     return len(looks) <= 1 and (played == area or cells[played].tobytes() not in looks)
-
-
-def _is_square(game: Game) -> bool:
-    """Whether it declares the board's mirror image and its transpose, and so all eight forms."""
-    places = np.arange(math.prod(game.observation_shape)).reshape(game.observation_shape)
-    declared = {tuple(symmetry.observation) for symmetry in game.symmetries}
-    return all(tuple(form.flat) in declared for form in (places[..., ::-1], places.swapaxes(1, 2)))
 
 
 def names_recipe(source: str | os.PathLike[str] | None) -> bool:
