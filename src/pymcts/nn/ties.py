@@ -58,7 +58,7 @@ class Tie(NamedTuple):
     weights: nn.Parameter
     first: Tensor
     """For each number of the flattened `weights`, the place of the first that it is tied to."""
-    count: Tensor
+    sizes: Tensor
     """Likewise, how many are tied together."""
 
     @torch.no_grad()
@@ -67,8 +67,8 @@ class Tie(NamedTuple):
 
     def share_gradient(self) -> None:
         if (gradient := self.weights.grad) is not None:
-            sums = torch.zeros_like(self.count).index_add_(0, self.first, gradient.flatten())
-            gradient.copy_(sums.index_select(0, self.first).div_(self.count).view_as(gradient))
+            sums = torch.zeros_like(self.sizes).index_add_(0, self.first, gradient.flatten())
+            gradient.copy_(sums.index_select(0, self.first).div_(self.sizes).view_as(gradient))
 
 
 class TiedLayer(NamedTuple):
@@ -85,15 +85,15 @@ def ties(layers: list[TiedLayer], symmetry: NetSymmetry) -> Iterator[Tie]:
             places = torch.arange(weights.numel()).view(weights.shape)
             forms = [_turned(places, tied, turn) for turn in _TURNS[symmetry]]
             first = torch.stack(forms).amin(0).flatten()
-            if (count := first.bincount()[first]).max() > 1:
-                yield Tie(weights, first.to(weights.device), count.to(weights))
+            if (sizes := first.bincount()[first]).max() > 1:
+                yield Tie(weights, first.to(weights.device), sizes.to(weights))
 
 
 def _turned(weights: Tensor, tied: TiedLayer, turn: _Turn) -> Tensor:
     if tied.outputs:
         weights = weights[_sources(len(weights), turn), ...]
     if tied.inputs and weights.ndim > 1:
-        runs = weights.unflatten(1, (tied.inputs, -1))
+        runs = torch.unflatten(weights, 1, (tied.inputs, -1))
         weights = runs[:, :, _sources(runs.shape[2], turn)].flatten(1, 2)
     return turn.of_kernels(weights) if weights.ndim == 4 else weights
 
