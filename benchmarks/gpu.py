@@ -152,8 +152,8 @@ def try_everything(report: Report, device: str, runs: Path, settings: list[str])
         return report.step(title, seconds, "-m", "pymcts", "train", game, *options, *words)
 
     os.environ["PYMCTS_TEST_DEVICE"] = device
-    cases = "tests/devices/device_cases.py"
-    report.step("Device tests", 120, "-m", "pytest", "-q", "--tb=short", cases, shown=1)
+    cases = sorted(ROOT.glob("tests/devices/*_cases.py"))
+    report.step("Device tests", 120, "-m", "pytest", "-q", "--tb=short", *cases, shown=1)
     with busy_share(device, report):
         has_trained = train(
             "Connect Four, the plain command", 130, "connect4", "plain", "--minutes", 1

@@ -1,4 +1,4 @@
-"""device_cases.py on the stand-in device, which needs a process of its own."""
+"""*_cases.py on the stand-in device, which needs a process of its own."""
 
 import os
 import subprocess
@@ -11,9 +11,9 @@ import pytest
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("marks", ["not slow", pytest.param("slow", marks=pytest.mark.slow)])
 def test_everything_on_a_strict_device(marks):
-    cases = Path(__file__).with_name("device_cases.py")
+    cases = sorted(Path(__file__).parent.glob("*_cases.py"))
     done = subprocess.run(
-        [sys.executable, "-m", "pytest", "-q", "--tb=short", "-m", marks, str(cases)],
+        [sys.executable, "-m", "pytest", "-q", "--tb=short", "-m", marks, *cases],
         env=os.environ | {"PYMCTS_TEST_DEVICE": "standin"},
         capture_output=True,
         text=True,
