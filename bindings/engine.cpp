@@ -74,6 +74,10 @@ class PythonScheduler {
     return array_of(*last_)[py::slice(0, last_->rows, 1)];
   }
 
+  void fill_ahead() {
+    without_gil([&] { scheduler().fill_ahead(); });
+  }
+
   // The states behind the rows of the batch just taken.
   py::list states() const {
     Batch& batch = taken();
@@ -239,6 +243,7 @@ void bind_engine(py::module_& module) {
                     const SchedulerSettings&, std::vector<std::shared_ptr<Task>>,
                     std::shared_ptr<Cache>, py::function>())
       .def("take", &Self::take)
+      .def("fill_ahead", &Self::fill_ahead)
       .def("states", &Self::states)
       .def("paths", &Self::paths)
       .def("set_moves", &Self::set_moves)

@@ -57,6 +57,8 @@ class Scheduler {
   Batch* take();
   // The batch that awaits its reply, or null.
   Batch* taken() const { return taken_; }
+  // With a pipeline: returns once the other batch is filled, by this thread if there is no other.
+  void fill_ahead() { workers_.join(); }
   // Waits for the workers, since with a pipeline they may be adding to the same tree.
   const Search& search_of(const Batch::Part& part) {
     workers_.join();

@@ -100,6 +100,10 @@ class NetworkEvaluator(ABC):
     def using(self, threads: int) -> AbstractContextManager[None]:
         """Lasts for one search, during which calls may use this many threads."""
 
+    def _call(self, observations: Observations, meanwhile: Callable[[], None]) -> tuple[Any, Any]:
+        """How a search calls it. One that only waits for its reply may call `meanwhile` first."""
+        return self(observations)
+
     def _mismatch(self, game: Game) -> str | None:
         """Why it cannot play `game`, if it knows that it cannot."""
         return None

@@ -192,10 +192,12 @@ class Session:
         return scheduler.done()
 
     def _evaluate(self, observations: Observations) -> Any:
+        assert self._scheduler is not None
         if self._latents is not None:
             return self._latents(Requests.of(observations))
+        if isinstance(self.evaluator, NetworkEvaluator):
+            return self.evaluator._call(observations, self._scheduler.fill_ahead)
         if isinstance(self.evaluator, StateEvaluator):
-            assert self._scheduler is not None
             return self.evaluator.fn([user_state(self.game, s) for s in self._scheduler.states()])
         assert callable(self.evaluator), "a native backend hands out no batch"
         return self.evaluator(observations)

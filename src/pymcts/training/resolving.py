@@ -23,7 +23,7 @@ from pymcts.training.recipes import (
     read_source,
 )
 
-_RECIPE_CORES = 4  # As many as a recipe's step of 128 rows can use, at 32 rows a thread.
+_RECIPE_CORES = 4  # As many as the usual step of 128 rows can use, at 32 rows a thread.
 # A file with all of these is a run's config.toml, of this release or an earlier one. A setting that
 # it lacks is younger than the file, and must not come from a recipe.
 _TABLES_OF_A_RUN = {*STAGED, "net", "workers", "symmetry", "evaluation", "log", "stages"}

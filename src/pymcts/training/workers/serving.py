@@ -1,11 +1,12 @@
 """Worker processes step the games, and this process evaluates all their leaves on its accelerator.
 
 They go in rounds: each sends a batch, and all of those make one call of the net. So the batches are
-full, there is one CUDA context, and a run repeats exactly.
+full, there is one CUDA context, and a run repeats exactly. While a worker waits for the reply to
+half of its games, it steps the other half.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, replace
@@ -66,7 +67,7 @@ class Served(InProcess):
     def _hand_out(self, job: Job, ids: range, placed: Sequence[Any], pipe: int) -> Future[Any]:
         share = replace(job, ids=ids)
         if isinstance(job, SelfPlayJob):
-            rows = min(job.batch_size or _MOST_ROWS, len(job.ids))
+            rows = min(job.batch_size or _MOST_ROWS, -(-len(job.ids) // 2))
             share = replace(job, ids=ids, batch_size=-(-rows * len(ids) // len(job.ids)))
         sent = [
             _Client(pipe, side, each.canonical) if getattr(each, "accelerated", False) else each
@@ -109,11 +110,15 @@ class _Client(NetworkEvaluator):
     pipe: int
     side: int
     canonical: bool
-    accepts_bytes: bool = True
+    accelerated = accepts_bytes = True
 
     def __call__(self, observations: Observations) -> tuple[Any, Any]:
+        return self._call(observations, lambda: None)
+
+    def _call(self, observations: Observations, meanwhile: Callable[[], None]) -> tuple[Any, Any]:
         channel = channels[self.pipe]
         channel.send((self.side, observations))
+        meanwhile()
         logits, values = channel.recv()
         return logits, values
 
