@@ -100,7 +100,9 @@ class NetworkEvaluator(ABC):
     def using(self, threads: int) -> AbstractContextManager[None]:
         """Lasts for one search, during which calls may use this many threads."""
 
-    def _call(self, observations: Observations, meanwhile: Callable[[], None]) -> tuple[Any, Any]:
+    def _call_with_wait(
+        self, observations: Observations, meanwhile: Callable[[], None]
+    ) -> tuple[Any, Any]:
         """How a search calls it. One that only waits for its reply may call `meanwhile` first."""
         return self(observations)
 

@@ -196,7 +196,7 @@ class Session:
         if self._latents is not None:
             return self._latents(Requests.of(observations))
         if isinstance(self.evaluator, NetworkEvaluator):
-            return self.evaluator._call(observations, self._scheduler.fill_ahead)
+            return self.evaluator._call_with_wait(observations, self._scheduler.fill_ahead)
         if isinstance(self.evaluator, StateEvaluator):
             return self.evaluator.fn([user_state(self.game, s) for s in self._scheduler.states()])
         assert callable(self.evaluator), "a native backend hands out no batch"

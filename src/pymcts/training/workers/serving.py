@@ -5,6 +5,7 @@ full, there is one CUDA context, and a run repeats exactly. While a worker waits
 half of its games, it steps the other half.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
@@ -67,8 +68,9 @@ class Served(InProcess):
     def _hand_out(self, job: Job, ids: range, placed: Sequence[Any], pipe: int) -> Future[Any]:
         share = replace(job, ids=ids)
         if isinstance(job, SelfPlayJob):
-            rows = min(job.batch_size or _MOST_ROWS, -(-len(job.ids) // 2))
-            share = replace(job, ids=ids, batch_size=-(-rows * len(ids) // len(job.ids)))
+            rows = min(job.batch_size or _MOST_ROWS, len(job.ids)) * len(ids) / len(job.ids)
+            half = max(len(ids) / 2, 2)  # Batches of one row have no pipeline.
+            share = replace(job, ids=ids, batch_size=math.ceil(min(rows, half)))
         sent = [
             _Client(pipe, side, each.canonical) if getattr(each, "accelerated", False) else each
             for side, each in enumerate(placed)
@@ -113,13 +115,17 @@ class _Client(NetworkEvaluator):
     accelerated = accepts_bytes = True
 
     def __call__(self, observations: Observations) -> tuple[Any, Any]:
-        return self._call(observations, lambda: None)
+        return self._call_with_wait(observations, lambda: None)
 
-    def _call(self, observations: Observations, meanwhile: Callable[[], None]) -> tuple[Any, Any]:
+    def _call_with_wait(
+        self, observations: Observations, meanwhile: Callable[[], None]
+    ) -> tuple[Any, Any]:
         channel = channels[self.pipe]
         channel.send((self.side, observations))
-        meanwhile()
-        logits, values = channel.recv()
+        try:
+            meanwhile()
+        finally:  # The trainer cannot finish sending a large reply until it is read.
+            logits, values = channel.recv()
         return logits, values
 
     def refresh(self) -> int:
