@@ -94,7 +94,8 @@ void Workers::launch(std::function<void()> job) {
   start_threads();
   job_ = std::move(job);
   job_state_ = JobState::kPosted;
-  signal_all();
+  // An accelerator waits while the owner wakes threads, so the job's leader wakes the rest.
+  if (signal()) wake_.notify_one();
 }
 
 void Workers::try_job(int member) {
@@ -132,11 +133,16 @@ void Workers::serve(int member) {
   }
 }
 
-void Workers::signal_all() {
+// Returns whether a thread has to be woken to see it.
+bool Workers::signal() {
   ++signals_;
-  if (sleepers_ == 0) return;
-  const std::scoped_lock lock(mutex_);
-  wake_.notify_all();
+  if (sleepers_ == 0) return false;
+  const std::scoped_lock lock(mutex_);  // Each sleeper is then inside its wait.
+  return true;
+}
+
+void Workers::signal_all() {
+  if (signal()) wake_.notify_all();
 }
 
 void Workers::await_signal(uint32_t seen) {

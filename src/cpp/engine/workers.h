@@ -64,6 +64,7 @@ class Workers {
   void work(int member);
   void work_on(Share& share);
   void try_job(int member);
+  bool signal();
   void signal_all();
   void await_signal(uint32_t seen);
 
