@@ -7,7 +7,7 @@ import reference
 import torch
 
 import pymcts
-from pymcts.nn import TorchEvaluator
+from pymcts.nn import NativeEvaluator, TorchEvaluator
 from pymcts.nn.model import Model, ModelSpec
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
@@ -16,12 +16,13 @@ HEX = {
     "plug-in": f"{EXAMPLES}/hex.cpp",
     "OpenSpiel": "openspiel:hex(board_size=7)",
 }
+RUNTIMES = {"torch": TorchEvaluator, "native": NativeEvaluator}
 
 
-def default_net(game):
-    """The trainer's default architecture: two residual blocks of 32 channels."""
+def small_net(game, runtime=TorchEvaluator):
+    """Two residual blocks of 32 channels."""
     torch.manual_seed(0)
-    return TorchEvaluator(Model(ModelSpec.of(game, "hex", net={})))
+    return runtime(Model(ModelSpec.of(game, "hex", net={})))
 
 
 def searcher(game, evaluator, simulations, trees=1):
@@ -34,7 +35,7 @@ def searcher(game, evaluator, simulations, trees=1):
 
 def test_a_python_game_with_a_batched_net_is_4x_the_reference_search(race, target):
     game = pymcts.make_game(HEX["Python"])
-    net = default_net(game)
+    net = small_net(game)
 
     def one_leaf_at_a_time():
         with net.using(1):
@@ -44,14 +45,14 @@ def test_a_python_game_with_a_batched_net_is_4x_the_reference_search(race, targe
     target(rates["pymcts"] / rates["reference"], 4, rates)
 
 
-@pytest.mark.parametrize(("evaluator", "least"), [("rollouts", 50), ("net", 1)])
+@pytest.mark.parametrize(("evaluator", "least"), [("rollouts", 50), ("torch", 1), ("native", 1)])
 def test_hex_is_faster_as_a_plug_in_than_in_python(race, target, evaluator, least):
     pytest.importorskip("pyspiel")
     contenders = {}
     for way, name in HEX.items():
         game = pymcts.make_game(name)
-        if evaluator == "net":
-            contenders[way] = searcher(game, default_net(game), 100, trees=64)
+        if runtime := RUNTIMES.get(evaluator):
+            contenders[way] = searcher(game, small_net(game, runtime), 100, trees=64)
         else:
             simulations = 100_000 if way == "plug-in" else 2000
             contenders[way] = searcher(game, pymcts.Rollout(), simulations)

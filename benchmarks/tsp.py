@@ -2,7 +2,7 @@
 
     python benchmarks/tsp.py DATA [--model RUN] [--cities 50] [--seconds 0.25 1] [--tsplib eil51]
 
-DATA holds tsp/uniform.json (seeded sets with reference lengths) and tsplib/ with optima.tsv.
+DATA is the folder that make_tsp_references.py writes.
 """
 
 import argparse

@@ -59,9 +59,12 @@ def wins(mcts, rng, most_moves=100):
 
 
 if __name__ == "__main__":
-    config = pymcts.SearchConfig(200, transpositions=True)
-    mcts = pymcts.MCTS(FrozenLake(), pymcts.Uniform(), config, seed=0)
-    result = mcts.search(mcts.game.initial_state(), simulations=30_000)
-    print(f"{result.stats.nodes} nodes value the start at {result.value:.2f}")
+    for transpositions in (False, True):
+        config = pymcts.SearchConfig(200, transpositions=transpositions)
+        mcts = pymcts.MCTS(FrozenLake(), pymcts.Uniform(), config, seed=0)
+        result = mcts.search(mcts.game.initial_state(), simulations=30_000)
+        print(
+            f"{transpositions=}: {result.stats.nodes} nodes value the start at {result.value:.2f}"
+        )
     rng = random.Random(0)
     print(f"won {sum(wins(mcts, rng) for _ in range(20))} of 20 games")
