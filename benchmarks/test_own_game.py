@@ -7,7 +7,7 @@ import reference
 import torch
 
 import pymcts
-from pymcts.nn import NativeEvaluator, TorchEvaluator
+from pymcts.nn import make_evaluator
 from pymcts.nn.model import Model, ModelSpec
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
@@ -16,13 +16,12 @@ HEX = {
     "plug-in": f"{EXAMPLES}/hex.cpp",
     "OpenSpiel": "openspiel:hex(board_size=7)",
 }
-RUNTIMES = {"torch": TorchEvaluator, "native": NativeEvaluator}
 
 
-def small_net(game, runtime=TorchEvaluator):
+def small_net(game, runtime="torch"):
     """Two residual blocks of 32 channels."""
     torch.manual_seed(0)
-    return runtime(Model(ModelSpec.of(game, "hex", net={})))
+    return make_evaluator(runtime, Model(ModelSpec.of(game, "hex", net={})), game, "cpu")
 
 
 def searcher(game, evaluator, simulations, trees=1):
@@ -51,10 +50,10 @@ def test_hex_is_faster_as_a_plug_in_than_in_python(race, target, evaluator, leas
     contenders = {}
     for way, name in HEX.items():
         game = pymcts.make_game(name)
-        if runtime := RUNTIMES.get(evaluator):
-            contenders[way] = searcher(game, small_net(game, runtime), 100, trees=64)
-        else:
+        if evaluator == "rollouts":
             simulations = 100_000 if way == "plug-in" else 2000
             contenders[way] = searcher(game, pymcts.Rollout(), simulations)
+        else:
+            contenders[way] = searcher(game, small_net(game, evaluator), 100, trees=64)
     rates = race(contenders, rounds=3)
     target(rates["plug-in"] / rates["Python"], least, rates)
