@@ -26,8 +26,8 @@ def install(source: str, folder: Path) -> Path:
     python = folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
     pip = [str(python), "-m", "pip", "install", "--quiet", "--no-compile"]
     url = source if "://" in source else Path(source).resolve().as_uri()
-    wanted = f"pymcts[web] @ {url}"
-    subprocess.run([*pip, "--constraint", ROOT / "constraints.txt", wanted], check=True)
+    wanted = url, "pymcts[web]"  # Older pips refuse `pymcts[web] @ git+file:///path`.
+    subprocess.run([*pip, "--constraint", ROOT / "constraints.txt", *wanted], check=True)
     return python
 
 
