@@ -11,6 +11,7 @@ import random
 import pymcts
 from pymcts.arena.ratings import score_interval
 from pymcts.games import default_opening_moves, draw_opening
+from pymcts.nn import TorchEvaluator
 
 MAX_MOVES = 1000
 
@@ -27,13 +28,15 @@ def main() -> None:
     parser.add_argument("model")
     parser.add_argument("--seconds", type=float, default=0.02)
     parser.add_argument("--pairs", type=int, default=50)
+    parser.add_argument("--torch", action="store_true", help="in place of the native runtime")
     options = parser.parse_args()
 
     game = pymcts.make_game(options.game)
     model = pymcts.load_model(options.model, game=game)
+    evaluator = TorchEvaluator(model) if options.torch else model
     config = pymcts.SearchConfig(None, seconds=options.seconds)
-    batched = pymcts.MCTS(game, model, config, seed=0)
-    sequential = pymcts.MCTS(game, model, config, batch_size=1, seed=0)
+    batched = pymcts.MCTS(game, evaluator, config, seed=0)
+    sequential = pymcts.MCTS(game, evaluator, config, batch_size=1, seed=0)
     rng, moves = random.Random(0), default_opening_moves(game, MAX_MOVES)
     scores = []
     for _ in range(options.pairs):
