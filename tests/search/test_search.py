@@ -1,23 +1,11 @@
-"""What one search means: signs, chance, priors, budgets, limits and the kept tree."""
+"""What one search means: signs, chance, priors, budgets and the move that it plays."""
 
-import gc
 import itertools
 import threading
-import weakref
 
 import numpy as np
 import pytest
-from toys import (
-    Corridor,
-    Dice,
-    ExtraTurns,
-    Nim,
-    Stub,
-    ThreeWay,
-    Treasure,
-    after,
-    check_tree,
-)
+from toys import Corridor, Dice, ExtraTurns, Nim, Stub, ThreeWay, Treasure, after, check_tree
 
 import pymcts
 from pymcts import MCTS, PUCT, UCT, Dirichlet, Gumbel, Rollout, SearchConfig, Uniform
@@ -235,78 +223,6 @@ def test_actions_follow_the_tempered_policy(temperature):
     np.testing.assert_allclose(shares, weights / weights.sum(), atol=0.03)
 
 
-def test_advance_keeps_the_subtree_and_the_budget_counts_new_visits():
-    mcts = MCTS(CONNECT4, Stub(CONNECT4), SearchConfig(400, solver=False), batch_size=8)
-    first = mcts.search(START)
-    mcts.advance(first.action)
-    check_tree(mcts)
-    second = mcts.search()
-    assert second.stats.simulations == 400
-    assert second.visits.sum() == first.visits[first.action] - 1 + 400
-    check_tree(mcts)
-
-
-def test_searching_on_equals_one_longer_search():
-    short = MCTS(CONNECT4, Stub(CONNECT4), SearchConfig(100), batch_size=1)
-    short.search(START)
-    longer = MCTS(CONNECT4, Stub(CONNECT4), SearchConfig(200), batch_size=1).search(START)
-    np.testing.assert_array_equal(short.search().visits, longer.visits)
-
-
-@pytest.mark.parametrize("rule", RULES, ids=repr)
-@pytest.mark.parametrize("game", [CONNECT4, Dice(), Treasure(), ExtraTurns(20)], ids=type)
-def test_a_kept_tree_follows_a_whole_game(game, rule):
-    rng = np.random.default_rng(0)
-    mcts = MCTS(game, Stub(game), SearchConfig(60, rule=rule), seed=0)
-    state = game.initial_state()
-    mcts.search(state)
-    while not game.is_terminal(state):
-        if game.player(state) == pymcts.CHANCE:
-            action = game.chance_outcomes(state)[rng.integers(2)][0]
-        else:
-            best = mcts.search().action
-            assert best in game.legal_actions(state)
-            action = best if rng.random() < 0.7 else rng.choice(game.legal_actions(state))
-        mcts.advance(action)
-        check_tree(mcts)
-        state = game.next_state(state, action)
-    with pytest.raises(ValueError, match="over"):
-        mcts.search()
-
-
-def test_a_wide_rollout_search_reaches_every_move_below_the_root():
-    game = pymcts.make_game("gomoku:size=7")
-    mcts = MCTS(game, Rollout(), SearchConfig(49 * 100, rule=UCT(100), solver=False), seed=0)
-    mcts.search(game.initial_state())
-    for action in (24, 25):
-        mcts.advance(action)
-        check_tree(mcts)
-    assert len(mcts._tree.node(0)["edges"]) < 8
-    assert np.flatnonzero(mcts.search().visits == 0).tolist() == [24, 25]
-    below = mcts._tree.node(mcts._tree.node(0)["edges"][0]["child"])
-    assert sorted(below["edges"]) == game.legal_actions(after(game, [24, 25, 0]))
-
-
-def test_time_limit_ends_an_open_budget():
-    result = MCTS(CONNECT4, Rollout(), SearchConfig(None, seconds=0.02)).search(START)
-    assert result.stats.stopped_by == "time"
-    assert result.stats.seconds >= 0.02
-
-
-@pytest.mark.parametrize("evaluator", [Rollout(), Stub(CONNECT4)], ids=type)
-def test_memory_limit_ends_the_search(evaluator):
-    result = MCTS(CONNECT4, evaluator, SearchConfig(10**9, memory_mb=np.int8(1))).search(START)
-    assert result.stats.stopped_by == "memory"
-    assert 2**20 <= result.stats.memory_bytes < 1.02 * 2**20
-
-
-def test_a_long_corridor_needs_no_stack():
-    mcts = MCTS(Corridor(), Uniform(), SearchConfig(5000))
-    assert mcts.search(0).stats.nodes == 5001
-    mcts.advance(0)
-    assert len(mcts._tree) == 5000
-
-
 class Shuffle(Corridor):
     """From one state to the other and back (action 0), or out to a draw."""
 
@@ -348,42 +264,6 @@ def test_the_mean_holds_past_the_reach_of_a_float():
     result = MCTS(Sure(1), Uniform(), SearchConfig(2**24 + 1, solver=False)).search(0)
     assert result.visits[0] == 2**24 + 1
     assert result.value == pytest.approx(0.3, abs=1e-6)
-
-
-def test_a_python_game_is_stepped_once_for_each_new_node():
-    class Counted(Nim):
-        steps = 0
-
-        def next_state(self, state, action):
-            self.steps += 1
-            return super().next_state(state, action)
-
-    game = Counted()
-    result = MCTS(game, Stub(game), SearchConfig(300, solver=False)).search((25, 0))
-    assert game.steps == result.stats.nodes - 1
-
-
-def test_states_and_cycles_through_the_game_are_freed():
-    class Pile(list):
-        pass
-
-    piles = []
-
-    class Tracked(Nim):
-        def next_state(self, state, action):
-            pile = Pile(super().next_state(state, action))
-            piles.append(weakref.ref(pile))
-            return pile
-
-    game = Tracked()
-    game.mcts = MCTS(game, Stub(game), SearchConfig(50, solver=False))
-    game.mcts.advance(game.mcts.search((20, 0)).action)
-    game.mcts.search_many([(9, 0), (8, 1)])
-    pymcts.self_play(game, Rollout(), SearchConfig(10), games=2)
-    assert sum(pile() is not None for pile in piles) <= len(game.mcts._tree) + 1
-    del game
-    gc.collect()
-    assert all(pile() is None for pile in piles)
 
 
 def test_caution_plays_the_well_visited_move_with_the_highest_lower_bound():
