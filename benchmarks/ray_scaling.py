@@ -34,14 +34,16 @@ def play(workers, model, config, games):
 
 
 def samples_per_second(workers, model, config, games, repeats):
-    """The best of `repeats`. Prints it with the work and the bytes that a sample costs."""
-    seconds, parts = min(play(workers, model, config, games) for _ in range(repeats))
+    """The median of `repeats`. Prints it, its range, and the work and bytes that a sample costs."""
+    rounds = sorted(play(workers, model, config, games) for _ in range(repeats))
+    (shortest, _), (seconds, parts), (longest, _) = rounds[0], rounds[repeats // 2], rounds[-1]
     episodes = [episode for part in parts for episode in part]
     samples = sum(len(episode.values) for episode in episodes)
     evaluations = sum(episode.evaluations for episode in episodes)
     size = len(pickle.dumps(parts))
     print(
-        f"{games} games in {len(parts)} parts: {samples / seconds:,.0f} samples/s, each of "
+        f"{games} games in {len(parts)} parts: {samples / seconds:,.0f} samples/s "
+        f"({samples / longest:,.0f} to {samples / shortest:,.0f}), each of "
         f"{evaluations / samples:.1f} evaluations and {size / samples:.0f} bytes"
     )
     return samples / seconds
@@ -52,7 +54,7 @@ def main():
     parser.add_argument("address")
     parser.add_argument("--game", default="connect4")
     parser.add_argument("--games", type=int, default=512)
-    parser.add_argument("--repeats", type=int, default=2)
+    parser.add_argument("--repeats", type=int, default=5)
     options = parser.parse_args()
 
     game, games = pymcts.make_game(options.game), options.games
