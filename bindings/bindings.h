@@ -6,9 +6,11 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
+#include <memory>
 #include <optional>
 #include <vector>
 
+#include "engine/episode.h"
 #include "search/game.h"
 #include "search/result.h"
 
@@ -25,6 +27,11 @@ void bind_native_net(py::module_& module);
 void bind_backends(py::module_& module);
 void bind_tasks(py::module_& module);
 void bind_engine(py::module_& module);
+
+// Games of self-play with consecutive ids, none of which becomes a Python object.
+struct GameRange {
+  std::vector<std::shared_ptr<EpisodeTask>> tasks;
+};
 
 // Between a state as the search stores it and as Python sees it.
 StateBuffer load_state(const Game& game, const py::object& state);

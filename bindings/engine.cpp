@@ -6,6 +6,7 @@
 #include <span>
 #include <tuple>
 #include <utility>
+#include <variant>
 
 #ifndef _WIN32
 #include <pthread.h>
@@ -35,20 +36,28 @@ bool in_range(const Game& game, std::span<const Real> values, size_t values_per_
   return true;
 }
 
+using TaskList = std::vector<std::shared_ptr<Task>>;
+using Tasks = std::variant<const GameRange*, TaskList>;
+
+TaskList listed(const Tasks& tasks) {
+  if (const auto* list = std::get_if<TaskList>(&tasks)) return *list;
+  const GameRange& range = *std::get<const GameRange*>(tasks);
+  return {range.tasks.begin(), range.tasks.end()};
+}
+
 // A Scheduler as Python sees it: its batches are NumPy arrays, and it releases the GIL.
 class PythonScheduler {
  public:
   // `new_array(shape, dtype)` makes the arrays for the batches, as numpy.empty does.
   PythonScheduler(const std::shared_ptr<const Game>& game,
                   const std::shared_ptr<const Backend>& backend, const SchedulerSettings& settings,
-                  std::vector<std::shared_ptr<Task>> tasks, std::shared_ptr<Cache> cache,
-                  py::function new_array)
+                  const Tasks& tasks, std::shared_ptr<Cache> cache, py::function new_array)
       : game_(game),
         backend_(backend),
         new_array_(std::move(new_array)),
         batch_size_(settings.batch_size),
         needs_gil_(!game->traits.native || settings.calls_back),
-        scheduler_(std::make_unique<Scheduler>(game, backend, settings, std::move(tasks),
+        scheduler_(std::make_unique<Scheduler>(game, backend, settings, listed(tasks),
                                                std::move(cache))) {
     if (backend->traits.mode != Backend::Mode::kBatchesInCaller) return;
     for (Batch& batch : scheduler_->batches()) give_new_array(batch);
@@ -76,6 +85,17 @@ class PythonScheduler {
 
   void fill_ahead() {
     without_gil([&] { scheduler().fill_ahead(); });
+  }
+
+  // The places of the taken batch's legal moves in its flattened logits. After this call, `give`
+  // expects the logits of those places only.
+  py::array legal_places() {
+    Batch& batch = taken();
+    std::span<const int> places;
+    without_gil([&] { places = batch.list_legal(game_->spec.num_actions); });
+    py::array array = new_array_(std::array{places.size()}, py::dtype::of<int>());
+    std::ranges::copy(places, static_cast<int*>(array.mutable_data()));
+    return array;
   }
 
   // The states behind the rows of the batch just taken.
@@ -118,13 +138,14 @@ class PythonScheduler {
   bool give(const Array<Real>& policies, const Array<Real>& values, bool lent) {
     const py::ssize_t rows = taken().rows;
     const int width = backend_->traits.values_per_row;
-    if (policies.size() != rows * game_->spec.num_actions || values.size() != rows * width) {
-      throw py::value_error("the reply does not fit the batch");
-    }
     const auto numbers = [](const Array<Real>& array) {
       return std::span(array.data(), array.size());
     };
-    const Reply reply{kPolicy, numbers(policies), numbers(values), width};
+    const Reply reply{kPolicy, numbers(policies), numbers(values), width, taken().legal_starts};
+    if (std::cmp_not_equal(policies.size(), reply.start(rows, game_->spec.num_actions)) ||
+        values.size() != rows * width) {
+      throw py::value_error("the reply does not fit the batch");
+    }
     if (lent) replies_[number(taken())] = py::make_tuple(policies, values);
     without_gil([&] {
       if (checks_at_once_) scheduler().check(reply);
@@ -240,10 +261,10 @@ void bind_engine(py::module_& module) {
   using Self = PythonScheduler;
   py::class_<Self>(module, "Scheduler")
       .def(py::init<const std::shared_ptr<const Game>&, const std::shared_ptr<const Backend>&,
-                    const SchedulerSettings&, std::vector<std::shared_ptr<Task>>,
-                    std::shared_ptr<Cache>, py::function>())
+                    const SchedulerSettings&, const Tasks&, std::shared_ptr<Cache>, py::function>())
       .def("take", &Self::take)
       .def("fill_ahead", &Self::fill_ahead)
+      .def("legal_places", &Self::legal_places)
       .def("states", &Self::states)
       .def("paths", &Self::paths)
       .def("set_moves", &Self::set_moves)

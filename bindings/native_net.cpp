@@ -9,6 +9,7 @@
 namespace pymcts {
 namespace {
 
+using namespace py::literals;
 using native::Architecture;
 using native::LayerSpec;
 using native::Net;
@@ -27,13 +28,14 @@ native::Rows<float> outputs(Floats& logits, Floats& values) {
   return {py::len(logits), room(logits), room(values)};
 }
 
-LayerSpec layer(const std::string& kind, int input, int size) {
+LayerSpec layer(const std::string& kind, int input, int size, int skip, bool relu, float scale,
+                float shift) {
   using enum LayerSpec::Kind;
   static const std::map<std::string, LayerSpec::Kind> kKinds{
       {"patches", kPatches}, {"linear", kLinear},   {"convolution", kConvolution},
       {"flatten", kFlatten}, {"columns", kColumns}, {"mean", kMean},
       {"maximum", kMaximum}, {"squash", kSquash}};
-  return {kKinds.at(kind), input, size};
+  return {kKinds.at(kind), input, size, skip, relu, scale, shift};
 }
 
 void load(Net& net, const Architecture& architecture, const std::vector<Array<float>>& arrays) {
@@ -70,11 +72,8 @@ void backward(const Net& net, Tape& tape, const Array<float>& logits, const Arra
 void bind_native_net(py::module_& module) {
   module.def("instruction_sets", &native::instruction_sets);
   py::class_<LayerSpec>(module, "LayerSpec")
-      .def(py::init(&layer))
-      .def_readwrite("skip", &LayerSpec::skip)
-      .def_readwrite("relu", &LayerSpec::relu)
-      .def_readwrite("scale", &LayerSpec::scale)
-      .def_readwrite("shift", &LayerSpec::shift);
+      .def(py::init(&layer), "kind"_a, "input"_a, "size"_a, "skip"_a, "relu"_a, "scale"_a,
+           "shift"_a);
   py::class_<Architecture>(module, "Architecture")
       .def(py::init<std::vector<int>, std::vector<LayerSpec>, std::vector<int>, int>());
   py::class_<Tape>(module, "Tape").def(py::init());

@@ -3,10 +3,12 @@
 #include <array>
 #include <iterator>
 #include <memory>
+#include <optional>
 #include <utility>
 
 #include "bindings.h"
 #include "engine/episode.h"
+#include "engine/samples.h"
 
 namespace pymcts {
 namespace {
@@ -49,6 +51,17 @@ py::dict take_episode(EpisodeTask& task) {
   const std::vector<py::ssize_t> by_action{samples, game.spec.num_actions};
   std::vector<py::ssize_t> by_value{samples};
   if (game.value_size > 1) by_value.push_back(game.value_size);
+  py::array_t<float> observations(batch_shape(samples, game.spec.observation_shape));
+  episode.observations.unpack(observations.mutable_data());
+  std::vector<uint8_t> legal(samples * game.spec.num_actions);
+  std::vector<float> policies(legal.size());
+  for (py::ssize_t row = 0; row < samples; ++row) {
+    for (size_t at = episode.starts[row]; at < episode.starts[row + 1]; ++at) {
+      const size_t place = row * game.spec.num_actions + episode.moves[at];
+      legal[place] = 1;
+      policies[place] = episode.shares[at];
+    }
+  }
   return py::dict(
       "id"_a = task.position.game, "actions"_a = episode.actions,
       "returns"_a = copied(episode.returns), "truncated"_a = episode.truncated,
@@ -56,12 +69,67 @@ py::dict take_episode(EpisodeTask& task) {
       "cache_hits"_a = episode.stats.cache_hits, "plies"_a = handed_over(episode.plies, {samples}),
       "movers"_a = handed_over(episode.movers, {samples}),
       "rewards"_a = handed_over(episode.rewards, {plies, game.spec.num_players}),
-      "observations"_a =
-          handed_over(episode.observations, batch_shape(samples, game.spec.observation_shape)),
-      "legal"_a = handed_over(episode.legal, by_action, py::dtype::of<bool>()),
-      "policies"_a = handed_over(episode.policies, by_action),
+      "observations"_a = observations,
+      "legal"_a = handed_over(legal, by_action, py::dtype::of<bool>()),
+      "policies"_a = handed_over(policies, by_action),
       "values"_a = handed_over(episode.values, by_value),
       "search_values"_a = handed_over(episode.search_values, by_value));
+}
+
+// The widths, and then the bits, the bytes and the floats.
+py::tuple packed_arrays(PackedRows& packed) {
+  const auto rows = static_cast<py::ssize_t>(packed.rows);
+  const auto columns = [&](int width) { return std::ranges::count(packed.widths, width); };
+  return py::make_tuple(copied(packed.widths),
+                        handed_over(packed.bits, {rows, (columns(1) + 7) / 8}),
+                        handed_over(packed.bytes, {rows, columns(8)}),
+                        handed_over(packed.floats, {rows, columns(32)}));
+}
+
+py::tuple pack_rows(const Array<float>& table, const Array<uint8_t>& least_widths) {
+  if (table.ndim() != 2 || table.shape(1) != least_widths.size()) {
+    throw py::value_error("the table must have a column for each width");
+  }
+  const std::span widths(least_widths.data(), least_widths.size());
+  PackedRows packed =
+      PackedRows::of(std::span(table.data(), table.size()), {widths.begin(), widths.end()});
+  return packed_arrays(packed);
+}
+
+GameRange new_range(const std::shared_ptr<const Game>& game,
+                    const std::shared_ptr<const PlaySettings>& settings, uint64_t seed,
+                    uint64_t first, uint64_t count) {
+  GameRange range;
+  for (uint64_t id = first; id < first + count; ++id) {
+    range.tasks.push_back(std::make_shared<EpisodeTask>(game, settings, seed, id));
+  }
+  return range;
+}
+
+// The members of `Samples`, and the first game's actions.
+py::dict range_samples(const GameRange& range) {
+  if (range.tasks.empty() || !std::ranges::all_of(range.tasks, &EpisodeTask::has_result)) {
+    throw std::logic_error("the games have not all been played");
+  }
+  std::optional<py::gil_scoped_release> released(std::in_place);
+  Samples samples(range.tasks);
+  released.reset();
+  const auto rows = static_cast<py::ssize_t>(samples.size);
+  const std::vector by_move{rows, static_cast<py::ssize_t>(samples.most_moves)};
+  const std::vector<py::ssize_t> by_value{rows, range.tasks.front()->game().value_size};
+  const py::dict totals("plies"_a = samples.plies, "truncated"_a = samples.truncated,
+                        "cut_off"_a = samples.cut_off, "simulations"_a = samples.stats.simulations,
+                        "evaluations"_a = samples.stats.evaluations,
+                        "first_seat_return"_a = samples.first_seat_return);
+  return py::dict("totals"_a = totals, "first_actions"_a = range.tasks.front()->episode.actions,
+                  "observations"_a = packed_arrays(samples.observations),
+                  "moves"_a = handed_over(samples.moves, by_move, py::dtype::of<int16_t>()),
+                  "shares"_a = handed_over(samples.shares, by_move),
+                  "outcomes"_a = handed_over(samples.outcomes, by_value),
+                  "search_values"_a = handed_over(samples.search_values, by_value),
+                  "moves_left"_a = handed_over(samples.moves_left, {rows, 1}),
+                  "gaps"_a = handed_over(samples.gaps, {rows, 1}),
+                  "steps"_a = handed_over(samples.steps, {rows, 4}));
 }
 
 }  // namespace
@@ -104,6 +172,10 @@ void bind_tasks(py::module_& module) {
       .def(py::init<std::shared_ptr<const Game>, std::shared_ptr<const PlaySettings>, uint64_t,
                     uint64_t>())
       .def("fields", &take_episode);
+  py::class_<GameRange>(module, "GameRange")
+      .def(py::init(&new_range))
+      .def("samples", &range_samples);
+  module.def("pack_rows", &pack_rows);
 }
 
 }  // namespace pymcts

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <numeric>
 
 namespace pymcts {
 
@@ -23,6 +24,21 @@ void Batch::clear() {
   parts.clear();
   rows = 0;
   has_floats = false;
+  legal_starts.clear();
+}
+
+std::span<const int> Batch::list_legal(int actions) {
+  legal_starts.assign(rows + 1, 0);
+  for_each_waiting([&](const Part& /*part*/, const Entry& entry) {
+    legal_starts[entry.row + 1] = request(entry).leaf.num_moves;
+  });
+  std::partial_sum(legal_starts.begin(), legal_starts.end(), legal_starts.begin());
+  legal_places_.resize(legal_starts.back());
+  for_each_waiting([&](const Part& /*part*/, const Entry& entry) {
+    std::ranges::transform(request(entry).reply_columns(), &legal_places_[legal_starts[entry.row]],
+                           [&](Action column) { return entry.row * actions + column; });
+  });
+  return legal_places_;
 }
 
 Batch::Entry* Batch::find_equal(Entry& entry) {

@@ -40,6 +40,8 @@ class Batch {
   void add_part(int slot, int capacity);
   // Gives each waiting entry a row. With `merge`, entries with equal keys share one.
   void assign_rows(bool merge);
+  // Fills `legal_starts`, and returns the place of each row's legal moves in [rows, actions] logits.
+  std::span<const int> list_legal(int actions);
   void clear();
 
   // Of a request until `assign_rows`, and of a row from then on.
@@ -65,6 +67,7 @@ class Batch {
   std::vector<Part> parts;
   int rows = 0;
   bool has_floats = false;  // whether any waiting entry has floats
+  std::vector<int> legal_starts;  // by row, and then their end; empty until `list_legal`
 
   // A reply that waits until the batch is next refilled, and room for its numbers.
   Reply reply;
@@ -79,6 +82,7 @@ class Batch {
   std::vector<Entry> entries_;
   std::vector<Entry*> by_key_;  // an open-addressed table of this batch's distinct entries
   std::vector<int> row_of_;     // by request; -1 unless it waits and is distinct
+  std::vector<int> legal_places_;
 };
 
 }  // namespace pymcts

@@ -54,7 +54,6 @@ Search* EpisodeTask::next() {
     player_ = game_->arrive(state_.get(), unused.data());
   }
 
-  const auto has_time = [&] { return episode.actions.size() < settings_->max_moves; };
   while (player_ == kChance && has_time()) play(draw_outcome());
   if (player_ != kTerminal && has_time()) {
     begin_search();
@@ -65,10 +64,8 @@ Search* EpisodeTask::next() {
   if (settings_->proof_simulations > 0) prove_ending();
   assign_values();
   search_.reset();
-  // The episode may be kept for long.
-  episode.observations.shrink_to_fit();
-  episode.legal.shrink_to_fit();
-  episode.policies.shrink_to_fit();
+  episode.observations = PackedRows::of(std::exchange(observations_, {}),
+                                        std::vector<uint8_t>(game_->observation_size, 1));
   return nullptr;
 }
 
@@ -93,23 +90,30 @@ void EpisodeTask::begin_search() {
 }
 
 void EpisodeTask::record_sample(const Result& result) {
-  const size_t num_actions = game_->spec.num_actions;
   episode.plies.push_back(position.ply);
   episode.movers.push_back(player_);
   if (game_->observation_size > 0) {
-    game_->observe(state_.get(), add_row(episode.observations, game_->observation_size));
+    game_->observe(state_.get(), add_row(observations_, game_->observation_size));
   }
-  std::ranges::transform(result.policy, add_row(episode.policies, num_actions),
-                         [](double share) { return static_cast<float>(share); });
 
   // What follows a move that the search thought poor says little about the position before it.
   const double agreement = result.policy[result.action] / std::ranges::max(result.policy);
   samples_.push_back({estimate_, settings_->value_trace * agreement});
 
-  uint8_t* legal = add_row(episode.legal, num_actions);
   const Tree& tree = search_->tree();
   const Node& root = tree[search_->root()];
-  for (int move = 0; move < root.num_moves; ++move) legal[tree.action(root, move)] = 1;
+  Action* moves = add_row(episode.moves, root.num_moves);
+  for (int move = 0; move < root.num_moves; ++move) moves[move] = tree.action(root, move);
+  std::sort(moves, moves + root.num_moves);
+  episode.starts.push_back(episode.moves.size());
+  episode.shares.resize(episode.moves.size());
+  set_policy(samples_.size() - 1, result.policy);
+}
+
+void EpisodeTask::set_policy(size_t sample, std::span<const double> policy) {
+  for (size_t at = episode.starts[sample]; at < episode.starts[sample + 1]; ++at) {
+    episode.shares[at] = static_cast<float>(policy[episode.moves[at]]);
+  }
 }
 
 void EpisodeTask::play(int action) {
@@ -171,8 +175,7 @@ void EpisodeTask::prove_ending() {
     const std::optional<Prover::Proof> proof = prover.prove(states[episode.plies[i]].get());
     if (!proof) return;
     samples_[i] = {.estimate = proof->returns, .trace = 0, .is_proven = true};
-    std::ranges::transform(proof->policy, &episode.policies[i * proof->policy.size()],
-                           [](double share) { return static_cast<float>(share); });
+    set_policy(i, proof->policy);
   }
 }
 

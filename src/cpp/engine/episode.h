@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "engine/packing.h"
 #include "engine/task.h"
 
 namespace pymcts {
@@ -23,7 +24,7 @@ struct PlaySettings {
   uint32_t proof_simulations = 0;
 };
 
-// pymcts.Episode. From `plies` on, each vector holds a row for each sample.
+// pymcts.Episode, packed. From `plies` on, each member holds a row for each sample.
 struct Episode {
   std::vector<int> actions;
   std::vector<float> returns;
@@ -33,9 +34,11 @@ struct Episode {
 
   std::vector<int> plies;
   std::vector<int> movers;
-  std::vector<float> observations;
-  std::vector<uint8_t> legal;
-  std::vector<float> policies;
+  PackedRows observations;
+  // The legal moves of sample i lie from `starts[i]` up to `starts[i + 1]`, in rising order.
+  std::vector<size_t> starts = {0};
+  std::vector<Action> moves;
+  std::vector<float> shares;  // of the search's policy, for each of `moves`
   std::vector<float> values;
   std::vector<float> search_values;
 };
@@ -50,6 +53,7 @@ class EpisodeTask : public Task {
   Search* next() override;
   bool has_result() const override { return !episode.returns.empty(); }
   const Game& game() const { return *game_; }
+  bool has_time() const { return episode.actions.size() < settings_->max_moves; }
 
   Episode episode;
 
@@ -62,6 +66,7 @@ class EpisodeTask : public Task {
 
   void begin_search();
   void record_sample(const Result& result);
+  void set_policy(size_t sample, std::span<const double> policy);
   void play(int action);
   int draw_outcome();
   void forfeit();
@@ -82,6 +87,7 @@ class EpisodeTask : public Task {
   bool fast_ = false;
   std::vector<double> discounts_;  // of each ply
   std::vector<Sample> samples_;
+  std::vector<float> observations_;  // of the samples, until the game ends and they are packed
   Returns estimate_{};  // of the last search
   size_t estimated_ply_ = 0;
 };

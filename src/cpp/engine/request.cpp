@@ -19,8 +19,8 @@ bool Request::read(const Reply& reply, int row) {
   leaf.exact_priors.clear();
   return std::visit(
       [&](auto policies) {
-        const auto* policy = &policies[start * game_->spec.num_actions];
-        return reply.policy == Reply::Policy::kLogits ? read_logits(policy)
+        const auto* policy = &policies[reply.start(start, game_->spec.num_actions)];
+        return reply.policy == Reply::Policy::kLogits ? read_logits(policy, !reply.starts.empty())
                                                       : read_probabilities(policy);
       },
       reply.policies);
@@ -38,9 +38,11 @@ void Request::read_values(const Real* values) {
 }
 
 template <class Real>
-bool Request::read_logits(const Real* logits) {
-  std::ranges::transform(reply_columns(), leaf.priors.begin(),
-                         [&](Action column) { return static_cast<float>(logits[column]); });
+bool Request::read_logits(const Real* logits, bool only_legal) {
+  const std::span legal = reply_columns();
+  for (size_t move = 0; move < legal.size(); ++move) {
+    leaf.priors[move] = static_cast<float>(logits[only_legal ? move : legal[move]]);
+  }
   return softmax(leaf.priors.data(), leaf.num_moves);
 }
 

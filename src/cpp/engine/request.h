@@ -27,6 +27,14 @@ struct Reply {
   Numbers policies;  // [rows, actions]
   Numbers values;    // [rows, values_per_row]; a row starts with the mover's value
   int values_per_row = 1;
+  // If there are any, `policies` holds only the logits of the legal moves, and those of row i begin
+  // at `starts[i]`. See Batch::list_legal.
+  std::span<const int> starts = {};
+
+  // Where a row begins in `policies`. The row after the last begins at their end.
+  size_t start(size_t row, size_t actions) const {
+    return starts.empty() ? row * actions : starts[row];
+  }
 };
 
 // A leaf that waits for a backend, and the way from its row of the reply back into that leaf.
@@ -36,6 +44,12 @@ class Request {
 
   // A hash of the input and the legal moves.
   uint64_t key(std::span<const std::byte> input) const;
+
+  // The column of each of the leaf's moves in a whole row of logits.
+  std::span<const Action> reply_columns() const {
+    return {columns.empty() ? leaf.actions.data() : columns.data(),
+            static_cast<size_t>(leaf.num_moves)};
+  }
 
   // Sets the leaf's priors and returns. False if no legal move is left possible.
   bool read(const Reply& reply, int row);
@@ -56,14 +70,10 @@ class Request {
   uint64_t checksum = 0;  // likewise: of its input
 
  private:
-  std::span<const Action> reply_columns() const {
-    return {columns.empty() ? leaf.actions.data() : columns.data(),
-            static_cast<size_t>(leaf.num_moves)};
-  }
   template <class Real>
   void read_values(const Real* values);
   template <class Real>
-  bool read_logits(const Real* logits);
+  bool read_logits(const Real* logits, bool only_legal);
   template <class Real>
   bool read_probabilities(const Real* probabilities);
 

@@ -150,7 +150,8 @@ void Scheduler::give(const Reply& reply, bool lent) {
   if (pipelined_ && reply.policy == Reply::Policy::kLogits && logits && values) {
     batch.logits.assign(logits->begin(), logits->end());
     batch.values.assign(values->begin(), values->end());
-    batch.reply = stored_reply(batch);
+    batch.reply.policies = std::span<const float>(batch.logits);
+    batch.reply.values = std::span<const float>(batch.values);
     return;
   }
   workers_.join();
@@ -451,7 +452,8 @@ void Scheduler::evaluate(Batch& batch) {
                         batch.logits.data() + first * actions,
                         batch.values.data() + first * values});
   });
-  batch.reply = stored_reply(batch);
+  batch.reply = {Reply::Policy::kLogits, std::span<const float>(batch.logits),
+                 std::span<const float>(batch.values), backend_->traits.values_per_row};
 }
 
 void Scheduler::check_limits(Search& search) const {
@@ -461,11 +463,6 @@ void Scheduler::check_limits(Search& search) const {
 
 // --- From the backend to the trees ---
 
-Reply Scheduler::stored_reply(const Batch& batch) const {
-  return {Reply::Policy::kLogits, std::span<const float>(batch.logits),
-          std::span<const float>(batch.values), backend_->traits.values_per_row};
-}
-
 void Scheduler::check(Batch& batch, const Reply& reply) {
   const size_t actions = game_->spec.num_actions, values = reply.values_per_row;
   const auto fault = [&](size_t row, size_t rows) -> const char* {
@@ -473,7 +470,8 @@ void Scheduler::check(Batch& batch, const Reply& reply) {
       return is_finite(all.subspan(row * values, rows * values));
     };
     const auto policy = [&](auto all) {
-      return is_policy(all.subspan(row * actions, rows * actions));
+      const size_t start = reply.start(row, actions);
+      return is_policy(all.subspan(start, reply.start(row + rows, actions) - start));
     };
     if (!std::visit(finite, reply.values)) return "value";
     return std::visit(policy, reply.policies) ? nullptr : "policy";

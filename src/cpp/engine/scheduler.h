@@ -130,7 +130,6 @@ class Scheduler {
   void check_limits(Search& search) const;
 
   // From the backend to the trees.
-  Reply stored_reply(const Batch& batch) const;
   void check(Batch& batch, const Reply& reply);
   void deliver(Batch& batch);
   void answer(Batch& batch, const Batch::Entry& entry, Slot& slot);

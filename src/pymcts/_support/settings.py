@@ -109,6 +109,15 @@ def merge(*tables: Mapping[str, Any], depth: int = 0) -> Table:
     return merged
 
 
+def flattened(table: Mapping[str, Any], prefix: str = "") -> Table:
+    """Under dotted keys, such as "net.blocks"."""
+    flat: Table = {}
+    for key, value in table.items():
+        is_table = isinstance(value, Mapping)
+        flat |= flattened(value, f"{prefix}{key}.") if is_table else {f"{prefix}{key}": value}
+    return flat
+
+
 def check_keys(keys: Iterable[str], known: Iterable[str]) -> None:
     known = list(known)
     for key in keys:

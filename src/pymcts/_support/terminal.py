@@ -2,6 +2,7 @@
 
 import logging
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -17,6 +18,8 @@ from rich.progress import (
 
 from pymcts._support.text import printable
 
+_PIPED_PERIOD = 5  # The seconds between lines of progress in a log.
+
 
 def console(*, stderr: bool = False) -> Console:
     """Prints strings as they are, never as markup: style a `rich.text.Text` instead."""
@@ -29,6 +32,7 @@ class Bar:
     def __init__(self, progress: Progress, label: str, total: float | None) -> None:
         self._progress = progress
         self._task = progress.add_task(printable(label), total=total)
+        self._next_piped_line = 0.0
 
     def advance(self, amount: float = 1) -> None:
         redraw = not self._progress.live.auto_refresh
@@ -38,10 +42,18 @@ class Bar:
         """`fraction` is the share of the work that is done."""
         self._progress.update(self._task, description=text, completed=fraction, total=1)
 
+    def heading(self, text: str) -> None:
+        self._print(text, "bold")
+
     def line(self, text: str, style: str | None = None) -> None:
-        """Prints above the bar, if the bar is shown."""
-        if not self._progress.disable:
-            self._progress.console.print(printable(text), style=style, no_wrap=True)
+        """Prints above the bar. Without a terminal, stdout gets a line every few seconds."""
+        if not self._progress.disable or time.monotonic() >= self._next_piped_line:
+            self._next_piped_line = time.monotonic() + _PIPED_PERIOD
+            self._print(text, style)
+
+    def _print(self, text: str, style: str | None) -> None:
+        screen = console() if self._progress.disable else self._progress.console
+        screen.print(printable(text), style=style, no_wrap=True)
 
 
 @contextmanager

@@ -139,12 +139,11 @@ def bench(
 
 
 def _untrained(game: Game, device: str | None) -> Player:
-    from pymcts.nn import Model, ModelSpec, choose_device
-    from pymcts.training import recipe_on
+    from pymcts.nn import Model
+    from pymcts.training import default_config
 
-    name = describe_game(game)
-    net = recipe_on(choose_device(device).type, game, name).get("net", {})
-    return Player("the untrained net", Model(ModelSpec.of(game, name, net=net)), SearchConfig(400))
+    spec = default_config(game, describe_game(game), device).model_spec(game)
+    return Player("the untrained net", Model(spec), SearchConfig(400))
 
 
 def _evaluators(

@@ -79,7 +79,7 @@ def train(
     from pymcts._support.code import load_callable
     from pymcts._support.settings import parse_assignments
     from pymcts.nn import make_net
-    from pymcts.runs import RunFolder, summary
+    from pymcts.runs import RunFolder, summary, why_not_learned
 
     settings = parse_assignments(assignments or [])
     settings |= {key: value for key, value in (("threads", threads), ("device", device)) if value}
@@ -99,7 +99,7 @@ def train(
 
         def show(row: dict[str, float]) -> None:
             if headings:  # Not before, or the run's opening messages would be inside the table.
-                display.line(headings.pop(), "bold")
+                display.heading(headings.pop())
             display.line(_line(row))
 
         training.train(
@@ -119,9 +119,11 @@ def train(
                 f"iteration {now.iteration}: {now.phase} {now.phase_done:.0%}", now.run_done
             ),
         )
-    print(printable(f"{out}: {summary(RunFolder(out).rows())}"))
-    player = str(out) if net is None else f"{out},net={net}"
-    print(printable(f"Play it: pymcts play {shlex.join([game, player])}"))
+    rows = RunFolder(out).rows()
+    print(printable(f"{out}: {summary(rows)}"))
+    if not why_not_learned(rows):
+        player = str(out) if net is None else f"{out},net={net}"
+        print(printable(f"Play it: pymcts play {shlex.join([game, player])}"))
 
 
 def _line(row: dict[str, float]) -> str:

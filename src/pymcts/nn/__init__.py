@@ -20,6 +20,7 @@ from pymcts.nn.devices import (
     faster_device,
     free_memory,
     has_bfloat16,
+    has_graphs,
     seeded,
     send,
 )
@@ -28,8 +29,9 @@ from pymcts.nn.growth import can_grow, grow, keeps_ties, on_board_of
 from pymcts.nn.model import Algorithm, ExtraPlanes, Model, ModelSpec, make_net, tensor_pair
 from pymcts.nn.networks import NetConfig, unnormalised_block_ends, value_layer, weight_ties
 from pymcts.nn.runtimes import Runtime, choose_runtime, make_evaluator
-from pymcts.nn.runtimes.copying import copy_module
-from pymcts.nn.runtimes.cuda import captures
+from pymcts.nn.runtimes.checks import Watch
+from pymcts.nn.runtimes.copying import all_but_weights, copy_module
+from pymcts.nn.runtimes.cuda import WARM_UP_RUNS, CaptureError, CudaStream, launches
 from pymcts.nn.runtimes.native import NativeTraining
 from pymcts.nn.runtimes.onnx import has_onnx, random_positions, require_onnx
 from pymcts.nn.runtimes.threads import torch_threads

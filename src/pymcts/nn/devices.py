@@ -91,6 +91,11 @@ def allows_threads(device: str) -> bool:
     return device.partition(":")[0] not in _ONE_THREAD
 
 
+def has_graphs(device: torch.device) -> bool:
+    """Whether its module has the streams, events and graphs of `torch.cuda`."""
+    return hasattr(torch.get_device_module(device), "CUDAGraph")
+
+
 def has_bfloat16(device: torch.device) -> bool:
     """In hardware. Unlike float16, it trains without scaling the loss."""
     return device.type == "cuda" and torch.cuda.get_device_capability(device) >= (8, 0)

@@ -34,9 +34,13 @@ class Support(nn.Module):
         self.register_buffer("unit", torch.ones(()))
 
     def span(self, unit: float, largest: float) -> None:
-        """Makes the bins about equal within `unit` of 0, and reach from -largest to largest."""
+        """Makes the bins about equal within `unit` of 0, and reach from -largest to largest.
+
+        With a unit of 0, for a game whose rewards have yet to be met, every bin stands for 0.
+        """
         self.unit.fill_(unit)
-        self.places.copy_(torch.linspace(-1, 1, BINS) * (math.sqrt(largest / unit + 1) - 1))
+        reach = math.sqrt(largest / unit + 1) - 1 if unit else 1
+        self.places.copy_(torch.linspace(-1, 1, BINS) * reach)
 
     @property
     def largest(self) -> float:
@@ -50,7 +54,7 @@ class Support(nn.Module):
 
     def loss(self, logits: Tensor, targets: Tensor) -> Tensor:
         """For each target."""
-        squashed = ((targets.abs() / self.unit + 1).sqrt() - 1).copysign(targets)
+        squashed = ((targets.abs() / self.unit.clamp(min=1e-30) + 1).sqrt() - 1).copysign(targets)
         place = (((squashed / self.places[-1]).clamp(-1, 1) + 1) * (BINS // 2)).unsqueeze(-1)
         below = place.floor().clamp(max=BINS - 2)
         both = logits.log_softmax(-1).gather(-1, torch.cat([below, below + 1], -1).long())
@@ -78,6 +82,15 @@ class LearnedModel(nn.Module):
     def forward(self, observations: Tensor) -> tuple[Tensor, Tensor]:
         logits, values = self.predict(self.represent(observations))
         return logits, self.support(values).unsqueeze(1)
+
+    @torch.no_grad()
+    def respan(self, unit: float, largest: float) -> None:
+        """Gives the support other bins, and forgets the weights that chose among the old ones."""
+        self.support.span(unit, largest)
+        for head, rows in (self.outcome, slice(BINS)), (self.prediction, slice(-BINS, None)):
+            *_, last = head.children()
+            for weights in last.parameters():
+                weights[rows] = 0
 
     def represent(self, observations: Tensor) -> Tensor:
         return F.layer_norm(self.representation(observations), self.latent_shape)

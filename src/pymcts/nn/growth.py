@@ -51,7 +51,12 @@ def _apart_from_size(spec: ModelSpec) -> tuple[int, int, int]:
 
 def can_grow(old: ModelSpec, new: ModelSpec) -> bool:
     """Whether `new` is the same kind of net, on the same input, and in no way smaller."""
-    if old.net is None or new.net is None or old.net.kind != "residual":
+    if (
+        old.net is None
+        or new.net is None
+        or old.net.kind != "residual"
+        or old.algorithm == "muzero"
+    ):
         return False
     free = {*_SIZES, "dropout", "extra_layer", "symmetry"}
     return (

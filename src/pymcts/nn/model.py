@@ -42,6 +42,8 @@ class ModelSpec(Settings):
     algorithm: Algorithm = "alphazero"
     discount: float | None = Field(default=None, gt=0, le=1)
     """Of its values, for MuZero and for an environment. Any other game states its own."""
+    value_units: list[float] | None = Field(default=None, min_length=2, max_length=2)
+    """For a user's net that does not give the game's units: the scale and the shift that do."""
 
     @model_validator(mode="after")
     def _check_muzero(self) -> Self:
@@ -77,6 +79,12 @@ class ModelSpec(Settings):
             },
             options,
         )
+
+    def stored(self) -> dict[str, Any]:
+        """Without the fields that few models use, so that earlier releases read the others."""
+        unused = {"algorithm", "discount"} if self.discount is None else set()
+        unused |= {"value_units"} if self.value_units is None else set()
+        return self.model_dump(exclude=unused)
 
     @property
     def stack_axis(self) -> int:
@@ -166,7 +174,11 @@ class Model(nn.Module):
         return self.net(observations)
 
     def _infer(self, observations: Tensor) -> tuple[Tensor, Tensor]:
-        return tensor_pair(self.outputs(observations))
+        logits, values = tensor_pair(self.outputs(observations))
+        if self.spec.value_units is None:
+            return logits, values
+        scale, shift = self.spec.value_units
+        return logits, values.float() * scale + shift
 
 
 def make_net(reference: str, game: Game | None) -> nn.Module:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from pymcts._support.lazy import lazy_names
 from pymcts.runs.metrics import Row, read_metrics, run_metrics
-from pymcts.runs.report import draw, opponents, rating_text, summary
+from pymcts.runs.report import draw, opponents, rating_text, summary, why_not_learned
 
 if TYPE_CHECKING:
     from pymcts.runs.checkpoints import Checkpoints, optimizer_tensors, restore_optimizer

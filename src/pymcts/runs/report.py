@@ -1,5 +1,6 @@
 """A run's metrics as a line of text, and as a picture. Only the picture loads matplotlib."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -44,6 +45,20 @@ def summary(rows: Sequence[Row]) -> str:
         when = "" if played == count else f" at iteration {played:,.0f}"
         parts.append(f"{last[f'{name}_score']:.0%} against {name}{when}")
     return ", ".join(parts) + _last_rating(rows)
+
+
+def why_not_learned(rows: Sequence[Row]) -> str | None:
+    """The end of a sentence about a run that has not learned. None if it has, or was not rated."""
+    last = {name: value for row in rows for name, value in row.items()}
+    if "loss" not in last:
+        return "never took a training step; give it more time, or a lower data.warm_up"
+    start = last.get("start_return", -math.inf)
+    if last.get("elo_low", math.inf) <= 0 or last.get("mean_return_low", math.inf) <= start:
+        return (
+            "has not learned: it was rated no better than the net that it started with. Give it "
+            "more time, or see docs/not-learning.md"
+        )
+    return None
 
 
 def rating_text(row: Row) -> str | None:

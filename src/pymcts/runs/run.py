@@ -14,8 +14,8 @@ import logging
 import math
 import signal
 import time
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, Self
 
@@ -53,7 +53,7 @@ class Run:
     def __init__(self, folder: RunFolder) -> None:
         self._folder = folder
         self._trackers: list[Tracker] = []
-        self._stopping = False
+        self._stopping = self.is_interrupted = False
         self._interruptible = False
 
     def __enter__(self) -> Self:
@@ -123,8 +123,19 @@ class Run:
                 self._trackers.remove(track)
         return row
 
+    @contextmanager
+    def optional(self) -> Iterator[None]:
+        """For the measurements that end an iteration. A signal skips them, and keeps the rest."""
+        try:
+            self._interruptible = True
+            yield
+        except KeyboardInterrupt:
+            self._stopping = self.is_interrupted = True
+        finally:
+            self._interruptible = False
+
     def _on_signal(self) -> None:
-        self._stopping = True
+        self._stopping = self.is_interrupted = True
         if self._interruptible:
             raise KeyboardInterrupt
 

@@ -19,6 +19,7 @@ from pymcts.search.evaluators import (
     NotCoveredError,
     Observations,
     as_evaluator,
+    gets_bytes,
 )
 from pymcts.search.interrupts import cancelled_by
 from pymcts.search.jobs import MAX_GAMES
@@ -29,11 +30,11 @@ from pymcts.search.learned import (
     Requests,
     is_learned,
 )
-from pymcts.search.play import audit_trial
+from pymcts.search.play import audit_trial, play_range
 from pymcts.search.replies import check_priors, numbers, one_value, split_reply
 from pymcts.search.results import warn_if_cut_off
 from pymcts.search.session import Answer, Session
-from pymcts.search.settings import available_cores, core_rule, fill
+from pymcts.search.settings import Resources, available_cores, core_rule, fill
 
 __all__ = [
     "MCTS",

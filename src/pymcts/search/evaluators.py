@@ -88,6 +88,8 @@ class NetworkEvaluator(ABC):
 
     accelerated: bool = False
     """Whether it leaves the CPU free while it works."""
+    _gathers_legal: bool = False
+    """Whether `_answer_batch` can leave out the illegal moves' logits."""
 
     @abstractmethod
     def __call__(self, observations: Observations) -> tuple[Any, Any]: ...
@@ -100,11 +102,20 @@ class NetworkEvaluator(ABC):
     def using(self, threads: int) -> AbstractContextManager[None]:
         """Lasts for one search, during which calls may use this many threads."""
 
-    def _call_with_wait(
-        self, observations: Observations, meanwhile: Callable[[], None]
+    def _answer_batch(
+        self,
+        observations: Observations,
+        legal: NDArray[np.int32] | None,
+        meanwhile: Callable[[], None],
     ) -> tuple[Any, Any]:
-        """How a search calls it. One that only waits for its reply may call `meanwhile` first."""
+        """How a search calls it. One that only waits for its reply may call `meanwhile` first.
+
+        With `legal`, it returns the logits at those places of the flattened batch, in one row.
+        """
         return self(observations)
+
+    def _prepare(self, full_batch: Observations) -> None:  # noqa: B027
+        """Does now whatever would delay its first batches of up to this size."""
 
     def _mismatch(self, game: Game) -> str | None:
         """Why it cannot play `game`, if it knows that it cannot."""

@@ -112,7 +112,9 @@ class Games(Job[Episode]):
     def results(self) -> list[Episode]:
         episodes = super().results()
         if self._warns:
-            warn_if_cut_off(episodes, self._settings.max_moves)
+            limit = self._settings.max_moves
+            cut_off = sum(each.truncated and len(each.actions) >= limit for each in episodes)
+            warn_if_cut_off(cut_off, len(episodes))
         return episodes
 
     def remaining(self) -> Work:

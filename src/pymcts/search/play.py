@@ -1,21 +1,25 @@
 """Self-play, and a short audited run of it that needs no network."""
 
+import time
 import zlib
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pymcts._core import Exclusive
+from pymcts._core import Exclusive, GameRange
 from pymcts.games import Game, value_size
 from pymcts.search.config import PlayConfig, QuietPlay, SearchConfig
 from pymcts.search.evaluators import Evaluator, Observations, Rollout, as_evaluator
 from pymcts.search.jobs import Games
 from pymcts.search.results import Episode
+from pymcts.search.sampling import SamplingWatch
 from pymcts.search.session import Session
-from pymcts.search.settings import Resources
+from pymcts.search.settings import Resources, play_settings
 from pymcts.search.windows import training_windows
+
+_REPORT_PERIOD = 0.25  # seconds
 
 
 def self_play(
@@ -54,6 +58,29 @@ def self_play(
         )
         session.run(*playing.remaining())
         return playing.results()
+
+
+def play_range(
+    session: Session, play: PlayConfig, ids: range, seed: int, advance: Callable[[int], None]
+) -> dict[str, Any]:
+    """The games of `self_play`, as the packed arrays of src/cpp/engine/samples.h.
+
+    No game becomes a Python object. `advance` hears now and then how many more have ended.
+    """
+    game, sampling = session.game, SamplingWatch(session.game)
+    settings = play_settings(game, play, session.evaluator, session.settings)
+    games = GameRange(session.core, settings, seed, ids.start, len(ids))
+    with Exclusive("self_play"):
+        try:
+            scheduler, is_over = session.start(games), False
+            while not is_over:
+                is_over = session.go_on(until=time.monotonic() + _REPORT_PERIOD)
+                advance(len(scheduler.drain_finished()))
+        finally:
+            session.close()
+        arrays = games.samples()
+    sampling.check(game.initial_state(), arrays.pop("first_actions"), is_root=False)
+    return arrays
 
 
 class Audited(NamedTuple):

@@ -36,12 +36,12 @@ def numbers(source: str, given: Any) -> NDArray[Any]:
 
 
 def read_batch(
-    logits: Any, values: Any, rows: int, actions: int, value_size: int
+    logits: Any, values: Any, logits_shape: tuple[int, ...], rows: int, value_size: int
 ) -> tuple[Floats, Floats]:
     """Checks the shapes. The engine checks the numbers, since it can name their position."""
     logits, values = _floats("logits", logits), _floats("values", values)
-    if logits.shape != (rows, actions):
-        raise _wrong_shape("logits", logits, (rows, actions))
+    if logits.shape != logits_shape:
+        raise _wrong_shape("logits", logits, logits_shape)
     wanted = (rows,) if value_size == 1 else (rows, value_size)
     if values.shape != wanted and values.shape != (rows, value_size):
         raise _wrong_shape("values", values, wanted)

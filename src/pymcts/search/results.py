@@ -1,7 +1,6 @@
 """What a search and a self-play game return."""
 
 import warnings
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -109,9 +108,8 @@ class Episode:
     """[len(actions), players]: what each action or outcome paid."""
 
 
-def warn_if_cut_off(episodes: Sequence[Episode], max_moves: int) -> None:
-    cut_off = sum(episode.truncated and len(episode.actions) >= max_moves for episode in episodes)
-    if episodes and 10 * cut_off >= len(episodes):
+def warn_if_cut_off(cut_off: int, games: int) -> None:
+    if games and 10 * cut_off >= games:
         warnings.warn(
             "a tenth or more of the self-play games were cut off at max_moves, so their results "
             f"are stand-ins. Raise {advice(python='max_moves', command='play.max_moves')}, or give "

@@ -49,6 +49,8 @@ Answer = Callable[[_core.Scheduler], tuple[NDArray[Any], NDArray[Any]]]
 # Results are collected this often, in seconds. An accelerator idles meanwhile, and collecting many
 # at once takes a third of the time for each.
 _COLLECTION_PERIOD = 0.05
+# With this many actions, listing a batch's legal moves costs less than fetching all its logits.
+_MANY_ACTIONS = 512
 
 
 class Session:
@@ -80,6 +82,10 @@ class Session:
         """Keeps a custom rule alive, which the engine holds weakly."""
         self.stopping = False
         """Set by `stop`. Until it is cleared, every list of tasks is stopped as it starts."""
+        self._gathers_legal = getattr(evaluator, "_gathers_legal", False) is True and (
+            self._actions >= _MANY_ACTIONS and not audit
+        )
+        self._legal: NDArray[np.int32] | None = None  # the places that the reply will hold
         self._latents: Latents | None = None
         self._kept_latents: Latents | None = None
         backend = None
@@ -160,6 +166,13 @@ class Session:
             self._cache.clear()
         return changed
 
+    def reuse_cache_of(self, earlier: "Session") -> None:
+        """Takes over its memory, emptied. A new cache would fault in every page again."""
+        sizes = {session.config and session.config.cache_mb for session in (self, earlier)}
+        if self._cache is not None and earlier._cache is not None and len(sizes) == 1:
+            self._cache, earlier._cache = earlier._cache, None
+            self._cache.clear()
+
     def run(
         self,
         tasks: Sequence[_core.Task],
@@ -196,7 +209,11 @@ class Session:
         if self._latents is not None:
             return self._latents(Requests.of(observations))
         if isinstance(self.evaluator, NetworkEvaluator):
-            return self.evaluator._call_with_wait(observations, self._scheduler.fill_ahead)
+            # The first replies come whole, so that their shapes and sums are checked.
+            if self._gathers_legal and self._probabilities.settled:
+                self._legal = self._scheduler.legal_places()
+            meanwhile = self._scheduler.fill_ahead
+            return self.evaluator._answer_batch(observations, self._legal, meanwhile)
         if isinstance(self.evaluator, StateEvaluator):
             return self.evaluator.fn([user_state(self.game, s) for s in self._scheduler.states()])
         assert callable(self.evaluator), "a native backend hands out no batch"
@@ -204,20 +221,21 @@ class Session:
 
     def start(
         self,
-        tasks: Sequence[_core.Task],
+        tasks: Sequence[_core.Task] | _core.GameRange,
         on_finished: Callable[[int], None] | None = None,
         audit: BatchAudit | None = None,
     ) -> _core.Scheduler:
         """`on_finished` gets the index of each task that ends. The threads live until `close`.
 
-        Without `on_finished`, the task is an MCTS's kept tree, whose latent states are kept too.
+        A list without `on_finished` is an MCTS's kept tree, whose latent states are kept too.
         """
         self._on_finished, self._audit = on_finished, audit
         self._next_collection = 0.0
         self._probabilities = ProbabilityWatch()
         self._warnings: set[str] = set()
         evaluator, self._latents = self.evaluator, self._kept_latents
-        if isinstance(evaluator, LearnedEvaluator) and on_finished is not None:
+        is_kept = on_finished is None and isinstance(tasks, Sequence)
+        if isinstance(evaluator, LearnedEvaluator) and not is_kept:
             self._latents = evaluator.new_latents()
         new_batch = evaluator._new_batch if isinstance(evaluator, NetworkEvaluator) else np.empty
         self._scheduler = _core.Scheduler(
@@ -240,7 +258,7 @@ class Session:
             if observations is None or time.monotonic() >= self._next_collection:
                 self._collect_finished()
             if observations is not None:
-                self._rows = len(observations)
+                self._rows, self._legal = len(observations), None
                 return observations
             if warning := self._backend.take_warning():
                 self._warn(warning)
@@ -259,7 +277,8 @@ class Session:
     def give(self, logits: Any, values: Any, *, lent: bool = False) -> None:
         """Answers the batch just taken. A reply that is refused leaves it waiting."""
         assert self._scheduler is not None
-        logits, values = read_batch(logits, values, self._rows, self._actions, self._values)
+        shape = (self._rows, self._actions) if self._legal is None else self._legal.shape
+        logits, values = read_batch(logits, values, shape, self._rows, self._values)
         in_range = self._scheduler.give_logits(logits, values, lent)
         if self._audit is not None:
             self._audit.given(logits, values)

@@ -1,22 +1,17 @@
 """The self-play trainer. Its names load on first use, so that importing it needs no torch.
 
-trainer.py      an iteration, from self-play to its checkpoint. Start here.
+trainer.py      the loop, from self-play to a checkpoint. Start here.
 launch.py       `train`, which checks its arguments and sets a run up
-config.py       the settings; recipes/ holds the bundled ones
-resolving.py    how a run's settings are put together from their sources
-workers/        who plays the games
-replay.py       samples, and the window of recent ones; packing.py keeps them small
-learner.py      the loss and the gradient steps, helped by optimizers.py and value_units.py
-unrolling.py    MuZero's learner
-reanalysis.py   value targets from the newest net
-evaluation.py   matches and the gate
-rating.py       the Elo curve
-warm_start.py   what a new run takes from an earlier one
-folder.py       a run's files, and the checks that they belong to this game and net
-own_loss.py     a user's own loss, and the batch that it gets
-own_net.py      the checks of a user's own module and loss
+state.py        what a run carries between iterations; folder.py and replay.py have its files
+lanes/          where the games are played
+window.py       the ring of recent samples; samples.py has their two forms
+learner.py      the gradient steps, with losses.py, optimizers.py and graphs.py
+algorithms/     AlphaZero and MuZero; value_units.py frees both from the rewards' unit
+config.py       the settings. resolving.py lays the user's over recipes/, which sizes.py scales.
+evaluation.py   matches and the gate; rating.py has the Elo curve
 
-metrics.py and report.py only keep two import paths of release 0.1 working.
+A reader can skip warm_start.py, own_net.py, own_loss.py, merging.py and reanalysis.py, each of
+which serves one option.
 """
 
 from typing import TYPE_CHECKING
@@ -31,8 +26,7 @@ if TYPE_CHECKING:
     # isort: split
     # The inside interface: for the other packages of pymcts, and not public.
     from pymcts.training.folder import default_folder
-    from pymcts.training.recipes import recipe_on
-    from pymcts.training.resolving import resolve_config
+    from pymcts.training.resolving import default_config, resolve_config
 
 __all__ = ["Batch", "Status", "train"]
 
@@ -44,6 +38,6 @@ __getattr__, __dir__ = lazy_names(
         "train": "launch",
         "resolve_config": "resolving",
         "default_folder": "folder",
-        "recipe_on": "recipes",
+        "default_config": "resolving",
     },
 )

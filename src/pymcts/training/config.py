@@ -22,9 +22,6 @@ from pymcts.search import (
     PlayConfig,
     SearchConfig,
 )
-from pymcts.training.recipes import (
-    is_general_environment,
-)
 
 Count = Annotated[int, Field(ge=1, lt=2**31)]
 Games = Annotated[int, Field(ge=1, le=MAX_GAMES)]
@@ -43,7 +40,7 @@ class SelfPlayConfig(Settings):
 
 class WorkersConfig(Settings):
     processes: Threads | None = None
-    overlap: bool = True
+    overlap: bool | Annotated[int, Field(ge=0, le=32)] = True
     actors: Count | None = None
     actor_threads: Threads = 1
     actor_gpus: float = Field(default=0.0, ge=0, le=1)
@@ -52,6 +49,7 @@ class WorkersConfig(Settings):
 
 class DataConfig(Settings):
     window_iterations: Count | None = 20
+    window_share: Share = 0.0
     window_samples: Count | None = None
     window_mb: Positive = 1024.0
     warm_up: int = Field(default=256, ge=2)
@@ -112,9 +110,17 @@ class EvaluationConfig(Settings):
 
 
 class LogConfig(Settings):
+    checkpoint_every: Count = 1
     keep_checkpoints: int = Field(default=3, ge=2)
     tensorboard: bool = False
     wandb: str | None = None
+
+
+class SizingConfig(Settings):
+    """The run's record of the sizes that were chosen for it, and so may grow when it resumes."""
+
+    recipe: str | None = None
+    chosen: dict[str, Any] = Field(default_factory=dict)
 
 
 class TrainConfig(Settings):
@@ -136,6 +142,7 @@ class TrainConfig(Settings):
     muzero: MuZeroConfig = MuZeroConfig()
     evaluation: EvaluationConfig = EvaluationConfig()
     log: LogConfig = LogConfig()
+    sizing: SizingConfig = SizingConfig()
     stages: list[dict[str, Any]] = Field(default_factory=list, max_length=100)
 
     @field_validator("search", "play", mode="plain")
@@ -159,11 +166,6 @@ class TrainConfig(Settings):
             raise ValueError("a run stores its settings, so search.rule cannot be a CustomRule")
         if self.play.fast_fraction == 1:
             raise ValueError("play.fast_fraction = 1 leaves no move to learn from")
-        if self.keeps_steps and (self.play.fast_fraction or self.data.merge):
-            raise ValueError(
-                "MuZero and data.reanalyse need every move of a game in order, so they take "
-                "neither play.fast_fraction nor data.merge"
-            )
         if self.symmetry.canonical_openings and self.play.first_moves:
             raise ValueError("set symmetry.canonical_openings or play.first_moves, not both")
         for stage in self.stages:
@@ -176,13 +178,7 @@ class TrainConfig(Settings):
         for stage in self.stages:
             if self.at(stage["iteration"]).optimizer.name != self.optimizer.name:
                 raise ValueError("a stage cannot change optimizer.name")
-            if self.at(stage["iteration"]).keeps_steps != self.keeps_steps:
-                raise ValueError("a stage cannot turn data.reanalyse on or off")
         return self
-
-    @property
-    def keeps_steps(self) -> bool:
-        return self.algorithm == "muzero" or self.data.reanalyse is not None
 
     def at(self, iteration: int) -> "TrainConfig":
         """The settings of that iteration, with every stage that has begun applied in turn."""
@@ -195,9 +191,10 @@ class TrainConfig(Settings):
             return self
         return TrainConfig.from_tables(self.model_dump(exclude={"stages"}), *changes)
 
-    def net_spec(self, game: Game, own_net: bool) -> ModelSpec:
+    def model_spec(
+        self, game: Game, own_net: bool = False, discount: float | None = None
+    ) -> ModelSpec:
         mode = self.symmetry.mode
-        has_discount = self.algorithm == "muzero" or is_general_environment(game)
         return ModelSpec.of(
             game,
             self.game,
@@ -205,7 +202,7 @@ class TrainConfig(Settings):
             slap=None if mode == "augment" else mode,
             planes=self.symmetry.planes,
             algorithm=self.algorithm,
-            discount=float(game.discount) if has_discount else None,
+            discount=discount,
         )
 
     def stored(self) -> Table:

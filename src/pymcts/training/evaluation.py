@@ -1,4 +1,4 @@
-"""Matches that measure the net: the gate, the reference net, the ladder and a teacher.
+"""Matches that measure the net: the gate, the reference net and the ladder.
 
 This plays and scores them. The trainer acts on the scores.
 """
@@ -7,65 +7,55 @@ import random
 import statistics
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
 
-from pymcts.arena import MOST_MOVES, Match, Player, games_per_opening, make_player
+from pymcts.arena import MOST_MOVES, Player, games_per_opening, make_player
 from pymcts.games import Game, draw_opening
-from pymcts.nn import Model, TensorFile, copy_module, load_weights
+from pymcts.nn import Model, copy_module, load_model
 from pymcts.runs import Row
 from pymcts.search import PUCT, SearchConfig
 from pymcts.training.config import TrainConfig
 from pymcts.training.folder import TrainingFolder
-from pymcts.training.workers import Workers
-from pymcts.training.workers.jobs import Advance, MatchJob
+from pymcts.training.lanes.jobs import Advance, MatchJob
+from pymcts.training.lanes.pool import Lanes
 
 Progress = Callable[[str, int], Advance]
 """Announces a phase of an iteration, given its name and the amount of work in it."""
 
 
-class Scores(NamedTuple):
-    metrics: Row
-    passes_gate: bool
-    """Always true in a run without a gate."""
-    mean: float | None
-    """The mean score against the reference and the ladder, if those matches were due."""
-
-
 class Evaluation:
     def __init__(
-        self, game: Game, config: TrainConfig, folder: TrainingFolder, workers: Workers
+        self, game: Game, config: TrainConfig, folder: TrainingFolder, lanes: Lanes
     ) -> None:
         self._config = config.evaluation
         self._max_moves = min(config.play.max_moves, MOST_MOVES)
         self._openings = range(-(-self._config.games // games_per_opening(game)))
         self._search = match_search(config)
         self._folder = folder
-        self._workers = workers
+        self._game, self._lanes = game, lanes
         self._opponents = {f"pure{n}": make_player(f"pure:{n}", game) for n in self._config.ladder}
         if isinstance(reference := self._config.reference, str):
             self._opponents["reference"] = make_player(reference, game)
         if moves := self._config.opening_moves:  # Too many fail now, not at the first match.
             draw_opening(game, moves, self._max_moves, random.Random(0))
 
-    def play(
+    def gate(
         self, candidate: Model, accepted: Model, iteration: int, seed: int, progress: Progress
-    ) -> Scores:
-        """Plays the matches that are due. At the gate, the candidate meets the accepted net."""
-        gate, row = self._config.gate, Row()
-        if gate is not None and iteration % self._config.gate_every == 0:
-            best = Player("best", accepted, self._search)
-            row |= self._match("gate", candidate, best, seed, progress)
-        passes_gate = gate is None or row.get("gate_score", 0) >= gate
+    ) -> tuple[Row, bool]:
+        """The metrics of the gate's match, if one is due, and whether the candidate may pass."""
+        if self._config.gate is None or iteration % self._config.gate_every:
+            return {}, self._config.gate is None
+        row = self._match("gate", candidate, Player("best", accepted, self._search), seed, progress)
+        return row, row["gate_score"] >= self._config.gate
 
-        scores = []
+    def measure(
+        self, candidate: Model, iteration: int, seed: int, progress: Progress
+    ) -> tuple[Row, float | None]:
+        """The metrics of the reference and the ladder, if they are due, and the mean score."""
+        row, scores = Row(), []
         for name, opponent in self._opponents_due(candidate, iteration).items():
             row |= self._match(name, candidate, opponent, seed, progress)
             scores.append(row[f"{name}_score"])
-        return Scores(row, passes_gate, statistics.fmean(scores) if scores else None)
-
-    def against_teacher(self, model: Model, teacher: Model, seed: int, progress: Progress) -> Row:
-        opponent = Player("teacher", teacher, self._search)
-        return self._match("teacher", model, opponent, seed, progress)
+        return row, statistics.fmean(scores) if scores else None
 
     def _opponents_due(self, candidate: Model, iteration: int) -> dict[str, Player]:
         if iteration % self._config.every:
@@ -74,8 +64,8 @@ class Evaluation:
         is_saved = isinstance(reference, int) and reference < iteration
         if is_saved and "reference" not in self._opponents:
             path = self._folder.reference if reference else self._folder.untrained
-            model = copy_module(candidate)
-            load_weights(model, TensorFile.read(path, "model").group("model"), str(path))
+            module = None if candidate.spec.net else copy_module(candidate.net)
+            model = load_model(path, module=module, game=self._game)
             self._opponents["reference"] = Player("reference", model, self._search)
         return self._opponents
 
@@ -84,8 +74,8 @@ class Evaluation:
     ) -> Row:
         searches = self._search, opponent.config
         job = MatchJob(self._openings, seed, searches, self._config.opening_moves, self._max_moves)
-        pending = self._workers.start(job, model, opponent.evaluator)
-        match = Match.merge(pending(progress(f"{name} match", len(job.ids))))
+        pending = self._lanes.start(job, model, opponent.evaluator)
+        match = pending(progress(f"{name} match", len(job.ids)))
         low, high = match.score_interval
         return {f"{name}_score": match.score, f"{name}_low": low, f"{name}_high": high}
 

@@ -2,20 +2,19 @@
 
 import logging
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pymcts._support.advice import advice
 from pymcts._support.files import NewerFormatError
 from pymcts.errors import FileError
 from pymcts.games import BUILTIN, Game, Rules
-from pymcts.nn import ModelSpec, TensorFile
+from pymcts.nn import ModelSpec, Symmetries, TensorFile, can_grow
 from pymcts.runs import Checkpoints, Row, RunFolder
-from pymcts.training.replay import PackedSamples, Samples
+from pymcts.training.replay import replay_file, replay_samples
+from pymcts.training.samples import EXTRAS, PackedSamples, Targets
 
 log = logging.getLogger("pymcts")
-
-PLAIN_REPLAY_BYTES = 2**25
 
 
 @dataclass
@@ -40,25 +39,16 @@ class TrainingFolder(RunFolder):
         super().__init__(path)
         self.untrained = path / "untrained.safetensors"
         self.reference = path / "reference.safetensors"
-        self.teacher = path / "teacher.safetensors"
         self.rules = path / "rules.safetensors"
         self.replay = Checkpoints(path / "replay", "replay")
 
     def save_samples(self, iteration: int, samples: PackedSamples, metrics: Row) -> None:
-        """As plain arrays, which any program can read, unless those would be large."""
-        if samples.size * samples.unpacked_row_bytes <= PLAIN_REPLAY_BYTES:
-            file = TensorFile("replay", samples.unpacked().columns(), metrics)
-        else:
-            file = TensorFile("replay", samples.tensors(), metrics, version=2)
-        file.write(self.replay.path(iteration))
+        replay_file(samples, metrics).write(self.replay.path(iteration))
 
     def load_samples(self, iteration: int, otherwise: str) -> tuple[PackedSamples, Row] | None:
         """An iteration's self-play. If it is unreadable, warns of what happens `otherwise`."""
-        if (file := _read_or_warn(self.replay.path(iteration), "replay", otherwise)) is None:
-            return None
-        if file.version == 1:
-            return PackedSamples.of(Samples.from_columns(file.tensors)), dict(file.info)
-        return PackedSamples.from_tensors(file.tensors), dict(file.info)
+        file = _read_or_warn(self.replay.path(iteration), "replay", otherwise)
+        return (replay_samples(file), dict(file.info)) if file else None
 
     def load_window(self, counters: Counters) -> PackedSamples | None:
         if not counters.window_size:
@@ -68,7 +58,7 @@ class TrainingFolder(RunFolder):
         parts = [file[0] for file in files if file]
         return PackedSamples.join(parts).last(counters.window_size) if parts else None
 
-    def window_for_new_run(self, game: Game, name: str, extras: bool) -> PackedSamples | None:
+    def samples_for_new_run(self, game: Game, name: str, targets: Targets) -> PackedSamples | None:
         """This run's last window, if it is true of `game`. Its iterations count up to 0."""
         checkpoint = self.checkpoints.newest() if self.path.is_dir() else None
         if checkpoint is None or not self._played(game, name, checkpoint.info["model"]["game"]):
@@ -76,26 +66,31 @@ class TrainingFolder(RunFolder):
         counters = Counters(**checkpoint.info["counters"])
         if (window := self.load_window(counters)) is None:
             return None
-        if extras and not window.has_extras:
-            log.warning(
-                "starting from %s, but not its samples: they lack what a loss of your own is "
-                "offered",
-                self.path,
-            )
-            return None
-        window = window if extras else window.without_extras()
-        return window._replace(iterations=window.iterations - counters.iteration)
+        columns = window.columns | {"iterations": window.columns["iterations"] - counters.iteration}
+        for is_wanted, names, use in (
+            (targets.extras, EXTRAS, "a loss of your own is offered"),
+            (targets.steps, ("steps",), "data.reanalyse needs"),
+        ):
+            if is_wanted and names[0] not in columns:
+                log.warning(
+                    "starting from %s, but not its samples: they lack what %s", self.path, use
+                )
+                return None
+            columns = {key: each for key, each in columns.items() if is_wanted or key not in names}
+        window = replace(window, columns=columns)
+        return window.canonical(Symmetries.of(game)) if targets.canonical else window
 
     def prune(self, counters: Counters, keep: int, replay_from: int) -> None:
         # The highest numbers may be damaged files from before a resume, so the recent are named.
-        recent = range(counters.iteration - keep + 1, counters.iteration + 1)
+        recent = [n for n in self.checkpoints.iterations() if n <= counters.iteration][-keep:]
         self.checkpoints.prune(keep, spare={counters.best, *recent})
         for number in self.replay.iterations():
             if number < replay_from:
                 self.replay.delete(number)
 
-    def require_same_model(self, checkpoint: TensorFile, spec: ModelSpec) -> None:
-        stored = ModelSpec.from_tables({**checkpoint.info["model"]}).model_dump()
+    def require_same_model(self, old: ModelSpec, spec: ModelSpec) -> None:
+        """The net may have grown, which the settings allow only when they were sized for that."""
+        stored = old.model_dump()
         if stored["net"] is None and spec.net is not None:
             how = advice(python="train(net=...)", command="--net FILE.py:CLASS")
             raise ValueError(f"{self.path} trains your own module: resume with {how}")
@@ -103,7 +98,8 @@ class TrainingFolder(RunFolder):
             raise ValueError(
                 f"{self.path} trains a built-in net; for your own, train into a new folder"
             )
-        for key, value in spec.model_dump().items():
+        free = {"value_units", "net"} if can_grow(old, spec) else {"value_units"}
+        for key, value in spec.model_dump(exclude=free).items():
             if stored[key] != value:
                 raise ValueError(f"{self.path} has a model with {key} = {stored[key]}, not {value}")
 

@@ -13,15 +13,8 @@ import torch
 from torch import nn
 
 from pymcts._support.arguments import real, whole
-from pymcts.games import (
-    Environment,
-    Game,
-    check_game,
-    describe_game,
-    make_game,
-    require_observe,
-    value_size,
-)
+from pymcts.errors import FileError
+from pymcts.games import Environment, Game, check_game, describe_game, make_game, require_observe
 from pymcts.nn import (
     CPU,
     Model,
@@ -36,26 +29,23 @@ from pymcts.nn import (
     torch_threads,
     weight_ties,
 )
-from pymcts.runs import Budget, Row, Run
-from pymcts.search import QuietPlay, SearchConfig, Uniform, available_cores, self_play
+from pymcts.runs import Budget, Row, Run, why_not_learned
+from pymcts.search import SearchConfig, available_cores
+from pymcts.training.algorithms import ALGORITHMS, Algorithm
 from pymcts.training.config import TrainConfig
 from pymcts.training.folder import TrainingFolder, default_folder
-from pymcts.training.learner import DivergenceError, Learner
+from pymcts.training.lanes import open_lanes, process_count
+from pymcts.training.lanes.jobs import Lane, SelfPlayJob
+from pymcts.training.lanes.remote import pack
+from pymcts.training.learner import DivergenceError, Learner, Passes
 from pymcts.training.own_loss import Loss
 from pymcts.training.own_net import check_net, try_loss, try_net
-from pymcts.training.replay import pack_episodes, window_capacity
 from pymcts.training.resolving import resolve_config
+from pymcts.training.samples import PackedSamples
+from pymcts.training.state import RunState
 from pymcts.training.trainer import Status, Trainer
-from pymcts.training.unrolling import UnrollingLearner, calibrate_support
-from pymcts.training.value_units import calibrate
 from pymcts.training.warm_start import WarmStart, load_origin, warm_start
-from pymcts.training.workers import (
-    open_workers,
-    plays_beside_learner,
-    process_count,
-)
-from pymcts.training.workers.jobs import WorkerSetup
-from pymcts.training.workers.remote import pack
+from pymcts.training.window import Window, most_samples
 
 log = logging.getLogger("pymcts")
 
@@ -109,112 +99,126 @@ def train(
     folder = TrainingFolder(default_folder(name) if out is None else Path(out))
     given = {"seed": seed, "init": None if init is None else os.fspath(init)}
     changes = [settings or {}, {key: value for key, value in given.items() if value is not None}]
-    resolve = partial(resolve_config, game, name, folder, config, *changes, on_cluster=bool(ray))
+    known, checkpoint = folder.checkpoints.iterations(), folder.checkpoints.newest()
+    spent = checkpoint.info["counters"]["seconds"] if checkpoint else 0
+    sizing: dict[str, Any] = {"minutes": minutes and minutes + spent / 60, "on_cluster": bool(ray)}
+    resolve = partial(resolve_config, game, name, folder, config, *changes, **sizing)
     chosen, origin = resolve(), None
-    if chosen.init is not None and not folder.checkpoints.iterations():
+    if chosen.init is not None and checkpoint is None:
         origin = load_origin(chosen.init, net, game)
         chosen = resolve(init=origin.settings_for(net))
 
-    threads = chosen.threads or available_cores()
-    imagines = chosen.algorithm == "muzero"
-    if imagines and isinstance(game, Environment):
-        game = game.without_copies()
-    setup = WorkerSetup(game, threads, str(choose_device(chosen.device)), chosen.runtime, imagines)
+    algorithm = ALGORITHMS[chosen.algorithm](chosen, net, loss)
+    game, threads = algorithm.as_played(game), chosen.threads or available_cores()
+    machine = Lane(game, threads, str(choose_device(chosen.device)), chosen.runtime)
     home = next((weight.device for weight in net.parameters()), CPU) if net is not None else CPU
-    learner = new_learner(setup, chosen, net, loss)
+    learner, opening = new_learner(machine, algorithm)
     if net is not None:
-        if ray is not None or (process_count(setup, chosen.workers) > 1 and not setup.accelerated):
-            pack(learner.snapshot(), "net")  # Refuses a net that cannot be sent to the workers.
-        try_net(learner.snapshot(), replace(setup))  # A copy, so that its evaluator is not kept.
+        processes = process_count(machine, chosen.workers, algorithm.has_latent_states)
+        if ray is not None or (processes > 1 and not machine.accelerated):
+            pack(learner.snapshot(CPU), "net")  # Refuses a net that cannot be sent to the lanes.
+        try_net(learner.snapshot(CPU), replace(machine))
     if loss is not None:
-        try_loss(loss, learner.snapshot(), setup)
-    start = WarmStart() if origin is None else warm_start(origin, learner, game)
+        try_loss(loss, learner.snapshot(CPU), opening, learner.device)
+    start = WarmStart()
+    if origin is not None:
+        start = warm_start(origin, learner.model, game, algorithm.targets(chosen))
+    if checkpoint is None and (origin is None or start.rehearses):
+        algorithm.calibrate(learner.model, game)
+    nets_device = learner.device if machine.accelerated and ray is None else CPU
+    state = RunState(chosen, folder, learner, opening, nets_device)
 
-    # The native runtime takes whatever cores are idle, since its results never depend on them.
-    # torch's do, so beside self-play it gets a fixed half.
-    is_shared = plays_beside_learner(setup, chosen.workers, ray)
-    learner_cores = threads // 2 if is_shared else threads
-    if learner.native or setup.device != "cpu":
-        learner_cores = 1
-    spare = learner_cores if is_shared else 0
     with (
         Run(folder) as run,
-        torch_threads(learner_cores),
-        closing(open_workers(setup, chosen.workers, ray, spare)) as workers,
+        closing(open_lanes(machine, chosen.workers, algorithm.has_latent_states, ray)) as lanes,
     ):
-        learner.threads = lambda: max(threads - workers.busy_cores(), 1)
-        own_setup = replace(setup, threads=1) if is_shared else setup
-        trainer = Trainer(own_setup, chosen, folder, learner, workers, start)
-        log.info("%s", _describe_runtimes(setup, learner))
-        done, logs = trainer.counters, chosen.log
-        run.begin(chosen, done.iteration, tensorboard=logs.tensorboard, wandb=logs.wandb)
-        budget = Budget(iterations, minutes, done.seconds)
-        try:
-            for row in trainer.loop(run, budget, on_status or (lambda _: None)):
-                if on_iteration:
-                    on_iteration(row)
-        except DivergenceError:
-            load_model(folder.model, module=net)  # The user's module gets the last good weights.
-            raise
-        finally:
-            learner.model.to(home)
+        if folder.checkpoints.iterations() != known:
+            raise FileError(f"another trainer has just used {folder.path}; run this one again")
+        # The native runtime takes whatever cores are idle, since its results never depend on them.
+        # torch's do, so beside self-play it gets a fixed half.
+        is_shared = chosen.workers.overlap and ray is None and not lanes.takes_turns
+        learner.threads = lambda: max(threads - lanes.busy_cores(), 1)
+        uses_cores = learner.passes != "native" and learner.device == CPU
+        with torch_threads((threads // 2 if is_shared else threads) if uses_cores else 1):
+            state.resume(game, checkpoint) if checkpoint else state.begin(game, start)
+            own_lane = replace(machine, threads=1 if is_shared else threads)
+            on_status = on_status or (lambda _: None)
+            trainer = Trainer(chosen, folder, state, lanes, own_lane, on_status)
+            lanes.prepare(state.players[-1], chosen.search, chosen.self_play.batch_size)
+            done, logs = state.counters.iteration, chosen.log
+            run.begin(chosen, done, tensorboard=logs.tensorboard, wandb=logs.wandb)
+            trainer.start(run, Budget(iterations, minutes, spent))
+            log.info("%s", _describe_runtimes(machine, learner, opening, chosen))
+            try:
+                trainer.loop(on_iteration or (lambda _: None))
+            except DivergenceError:
+                load_model(
+                    folder.model, module=net
+                )  # The user's module gets the last good weights.
+                raise
+            finally:
+                learner.model.to(home)
+        if iterations != 0 and (reason := why_not_learned(folder.rows())):
+            log.warning("%s %s", folder.path, reason)
         return load_model(folder.model, module=net, game=game).to(home)
 
 
-def new_learner(
-    setup: WorkerSetup, config: TrainConfig, net: nn.Module | None, loss: Loss | None = None
-) -> Learner:
-    """A learner with an untrained model, once the settings of every stage have been tried."""
+def new_learner(machine: Lane, algorithm: Algorithm) -> tuple[Learner, PackedSamples]:
+    """A learner with an untrained model, and the samples of a few openings.
+
+    The settings of every stage are tried first.
+    """
+    game, config, device = machine.game, algorithm.config, torch.device(machine.device)
     if config.runtime in ("onnx", "int8"):
         require_onnx()
-    if loss is not None and config.symmetry.mode == "add":
-        raise ValueError(
-            "symmetry.mode = 'add' doubles the net's outputs, so it needs the usual loss"
-        )
-    if setup.imagines and (net is not None or loss is not None):
-        raise ValueError(
-            "MuZero has its own nets and loss; search a model of your own with pymcts.compat.mctx"
-        )
-    game = setup.game
-    if config.data.reanalyse and not setup.imagines and value_size(game) > 1:
-        raise ValueError("data.reanalyse needs a game for one, or a zero-sum game for two")
-    spec, symmetries = config.net_spec(game, own_net=net is not None), Symmetries.of(game)
+    symmetries = Symmetries.of(game)
     with seeded(config.seed):
-        model = Model(spec, net, symmetries)
-    for tie in weight_ties(model.net, spec.net):
+        model = Model(algorithm.model_spec(game), algorithm.own_net, symmetries)
+    for tie in weight_ties(model.net, model.spec.net):
         tie.make_equal()
-    judge = make_evaluator(config.runtime, model, game) if setup.imagines else Uniform()
-    # An opening, whose samples tell whether the window can hold enough of them.
-    opening = QuietPlay(max_moves=8)
-    episodes = self_play(game, judge, SearchConfig(0), play=opening, threads=1, seed=0)
-    samples = pack_episodes(episodes, 0, config, extras=loss is not None)
-    for iteration in (0, *(stage["iteration"] for stage in config.stages)):
-        stage = config.at(iteration)
-        window_capacity(stage.data, samples)
-        # Only the engine knows which of its settings a game cannot take, so it plays one move.
-        search, rows = replace(stage.search, simulations=1), stage.self_play.batch_size
-        play = QuietPlay.like(stage.play, max_moves=1)
-        self_play(game, judge, search, games=1, play=play, batch_size=rows, threads=1, seed=0)
-    calibrate(model, game, config.play.max_moves)
-    augment = config.symmetry.mode in ("augment", "add") and symmetries.count > 1
-    augmentation, device = symmetries if augment else None, torch.device(setup.device)
-    if setup.imagines:
-        calibrate_support(model, game, config.play.max_moves)
-        return UnrollingLearner(model, config.optimizer.name, augmentation, device, config.muzero)
+    opening = _try_stages(game, algorithm, algorithm.cheapest_evaluator(model, game))
     if config.runtime == "native":
         make_evaluator("native", model, game)  # Refuses a net that it does not cover.
-    native = config.runtime != "torch" and (
-        choose_runtime(model, game, device, training=True) == "native"
-    )
-    is_usual = net is None and loss is None and spec.value_range is not None
-    half = is_usual and setup.runtime_for(model) == "half" and has_bfloat16(device)
-    return Learner(model, config.optimizer.name, augmentation, device, native, loss, half)
+
+    passes: Passes = "torch"
+    if config.runtime != "torch" and choose_runtime(model, game, device, training=True) == "native":
+        passes = "native"
+    elif machine.runtime_for(model) == "half" and has_bfloat16(device):
+        is_usual = model.spec.net and model.spec.value_range and not algorithm.own_loss
+        passes = "half" if is_usual else "torch"
+    augments = config.symmetry.mode in ("augment", "add") and symmetries.count > 1
+    augmentation = symmetries if augments else None
+    return Learner(model, algorithm, config.optimizer.name, augmentation, device, passes), opening
 
 
-def _describe_runtimes(setup: WorkerSetup, learner: Learner) -> str:
-    playing = setup.runtime_for(learner.model)
-    learning = "native" if learner.native else "half" if learner.half else "torch"
-    return f"runtime: {playing} for self-play, {learning} for learning, on {setup.device}"
+def _try_stages(game: Game, algorithm: Algorithm, evaluator: Any) -> PackedSamples:
+    """Only the engine knows which settings a game cannot take, so it plays a move under each."""
+    config, lane = algorithm.config, Lane(game, 1, "cpu")
+    targets, play = algorithm.targets(config), replace(config.play, max_moves=8, fast_fraction=0)
+    job = SelfPlayJob(range(4), 0, SearchConfig(0), play, targets=targets)
+    opening = job.run(lane, [evaluator], lambda _: None).samples
+    for stage in map(config.at, (0, *(stage["iteration"] for stage in config.stages))):
+        if algorithm.targets(stage).steps != targets.steps:
+            raise ValueError("a stage cannot turn data.reanalyse on or off")
+        most_samples(stage.data, opening)
+        search, play = replace(stage.search, simulations=1), replace(stage.play, max_moves=1)
+        job = SelfPlayJob(range(1), 0, search, play, stage.self_play.batch_size)
+        job.run(lane, [evaluator], lambda _: None)
+    return opening
+
+
+def _describe_runtimes(
+    machine: Lane, learner: Learner, opening: PackedSamples, config: TrainConfig
+) -> str:
+    """Also tries the learner's graph, by which time the first games have started."""
+    learning = f"{learner.passes} for learning"
+    if learner.uses_graphs and opening.size:
+        window = Window(opening, learner.device)
+        window.add(opening, opening.size)
+        failure = learner.try_graph(window, config.optimizer)
+        learning += f" (without a graph: {failure})" if failure else " (a step is one graph)"
+    playing = machine.runtime_for(learner.model)
+    return f"runtime: {playing} for self-play, {learning}, on {machine.device}"
 
 
 def _checked_minutes(minutes: float | None, iterations: int | None) -> float | None:

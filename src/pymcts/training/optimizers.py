@@ -8,12 +8,39 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
+from pymcts.nn import Model, has_graphs, unnormalised_block_ends
 from pymcts.training.config import OptimizerConfig
 
 _NARROWEST = 8  # Input and output layers are thinner, and do better under AdamW than under Muon.
 _BLOCK_END_RATE = 0.2  # as a share of the other weights' rate
+
+
+def new_optimizer(
+    name: str, model: Model, parameters: list[Tensor], half: bool
+) -> torch.optim.Optimizer:
+    """Where steps may be a graph, the rate is a tensor, which `set_rates` writes in place."""
+    device, options = parameters[0].device, dict[str, Any](fused=True)
+    if has_graphs(device):
+        options["lr"] = torch.zeros((), device=device)
+        options |= {} if name == "sgd" else {"capturable": True}
+    if name == "muon":
+        return Muon(parameters, unnormalised_block_ends(model.net), half, **options)
+    kinds = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW, "sgd": torch.optim.SGD}
+    optimizer: torch.optim.Optimizer = kinds[name](parameters, **options)
+    return optimizer
+
+
+def set_rates(optimizer: torch.optim.Optimizer, config: OptimizerConfig, multiplier: float) -> None:
+    group, rate = optimizer.param_groups[0], config.rate * multiplier
+    group["lr"] = group["lr"].fill_(rate) if isinstance(group["lr"], Tensor) else rate
+    group["weight_decay"] = config.weight_decay
+    if config.name == "sgd":
+        group["momentum"] = config.momentum
+    else:
+        group["betas"] = config.momentum, 0.999
 
 
 def decay(config: OptimizerConfig, used: float) -> float:
@@ -43,22 +70,33 @@ class Halving:
         self.earlier_mean, self.losses = mean, []
 
 
-def clip_to_quantile(
-    parameters: Sequence[Tensor], history: Tensor, quantile: float, length: int
-) -> Tensor:
+class QuantileClip:
     """Clips each gradient's norm to a quantile of its earlier, unclipped norms.
 
     This is AutoClip (Seetharaman et al., 2020), applied to each parameter tensor on its own.
-    `history` is [steps, parameters]. Returns its last `length` rows once this step has joined.
     """
-    gradients = [p.new_zeros(()) if p.grad is None else p.grad for p in parameters]
-    norms = torch.stack([gradient.norm() for gradient in gradients])
-    if len(history):
-        limits = history.quantile(quantile, 0)
-        scales = torch.where(norms > limits, limits / norms, 1)
-        for gradient, scale in zip(gradients, scales, strict=True):
+
+    def __init__(self, parameters: Sequence[Tensor]) -> None:
+        self._parameters = parameters
+        self.norms = torch.empty(0, len(parameters), device=parameters[0].device)
+        """[steps, parameters], the newest last. Rows of NaN keep its size fixed, for a graph."""
+
+    def known_norms(self) -> Tensor:
+        return self.norms[self.norms[:, 0].isfinite()]
+
+    def resize(self, steps: int) -> None:
+        known = self.known_norms()[-steps:]
+        self.norms = F.pad(known, (0, 0, steps - len(known), 0), value=math.nan)
+
+    def apply(self, quantile: float) -> None:
+        gradients = [p.new_zeros(()) if p.grad is None else p.grad for p in self._parameters]
+        norms = torch.stack([gradient.norm().float() for gradient in gradients])
+        limits = self.norms.nanquantile(quantile, 0)
+        for gradient, scale in zip(
+            gradients, (limits / norms).where(norms > limits, 1), strict=True
+        ):
             gradient.mul_(scale)
-    return torch.cat([history, norms.unsqueeze(0)])[-length:]
+        self.norms.copy_(torch.cat([self.norms[1:], norms.unsqueeze(0)]))
 
 
 class Muon(torch.optim.AdamW):
@@ -74,10 +112,15 @@ class Muon(torch.optim.AdamW):
     """
 
     def __init__(
-        self, parameters: Iterable[Tensor], block_ends: Sequence[Tensor] = (), **options: Any
+        self,
+        parameters: Iterable[Tensor],
+        block_ends: Sequence[Tensor] = (),
+        half: bool = False,
+        **options: Any,
     ) -> None:
+        """With `half`, the steps are orthogonalised in bfloat16."""
         super().__init__(parameters, **options)
-        self._block_ends = set(block_ends)
+        self._block_ends, self._half = set(block_ends), half
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
@@ -96,17 +139,18 @@ class Muon(torch.optim.AdamW):
         if self._block_ends:
             ahead -= ahead.mean(-1, keepdim=True)
         size = 0.2 * max(ahead.shape[1:]) ** 0.5  # gives the update the RMS of a usual AdamW one
-        for weight, update in zip(weights, orthogonalised(ahead), strict=True):
-            rate = group["lr"] * (_BLOCK_END_RATE if weight in self._block_ends else 1)
-            weight.mul_(1 - rate * group["weight_decay"])
-            weight.sub_(update.view(weight.shape), alpha=rate * size)
+        updates = orthogonalised(ahead.bfloat16() if self._half else ahead).to(ahead.dtype) * size
+        for weight, update in zip(weights, updates, strict=True):
+            step = update.view(weight.shape).add_(weight, alpha=group["weight_decay"])
+            share = _BLOCK_END_RATE if weight in self._block_ends else 1
+            weight.sub_(step.mul_(group["lr"]), alpha=share)
 
     def _take_gradient(self, weight: Tensor, momentum: float) -> Tensor:
         """The gradient with Nesterov's momentum, as a matrix. AdamW will find none left."""
         gradient, weight.grad, state = weight.grad, None, self.state[weight]
         assert gradient is not None
         if not state:  # AdamW looks for `step` when it loads a state.
-            state.update(step=torch.zeros(()), exp_avg=torch.zeros_like(weight))
+            state.update(step=weight.new_zeros(()), exp_avg=torch.zeros_like(weight))
         return gradient.lerp(state["exp_avg"].lerp_(gradient, 1 - momentum), momentum).flatten(1)
 
 

@@ -1,5 +1,6 @@
 """A loss of the user's own, and the batch that it is given."""
 
+import inspect
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -8,7 +9,7 @@ from typing import Any, TypeAlias
 from torch import Tensor
 
 from pymcts.nn import Model
-from pymcts.training.replay import Samples
+from pymcts.training.samples import Samples
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -41,17 +42,19 @@ def outputs_for_loss(model: Model, observations: Tensor) -> Any:
     return outputs if model.spec.net is None else (outputs[0], outputs[1].squeeze(1))
 
 
+def held_by(loss: Loss) -> object:
+    """The variables from outside that a function reads. Any other callable holds its own."""
+    if not inspect.isfunction(loss):
+        return loss
+    variables = inspect.getclosurevars(loss)
+    return dict(variables.nonlocals), dict(variables.globals), loss.__defaults__
+
+
 def loss_terms(loss: Loss, outputs: Any, samples: Samples) -> dict[str, Tensor]:
     """The terms, under the names that they have in the metrics."""
-    batch = Batch(
-        observations=samples.observations,
-        legal=samples.legal,
-        policies=samples.policies,
-        values=samples.values.squeeze(1),
-        outcomes=samples.outcomes.squeeze(1),
-        moves_left=samples.moves_left.squeeze(1),
-        next_policies=samples.next_policies,
-    )
+    flat = {name: samples[name].squeeze(1) for name in ("values", "outcomes", "moves_left")}
+    whole = {name: samples[name] for name in ("observations", "legal", "policies", "next_policies")}
+    batch = Batch(**flat, **whole)
     terms = loss(outputs, batch)
     if not isinstance(terms, Mapping) or not terms:
         raise TypeError(f"the loss must return a dict of names and tensors, not {terms!r:.80}")

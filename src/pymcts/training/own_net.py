@@ -5,10 +5,10 @@ from torch import Tensor, nn
 
 from pymcts.errors import EvaluatorError
 from pymcts.nn import Model, TensorFile, copy_module, random_positions, require_weights, seeded
-from pymcts.search import QuietPlay, SearchConfig, Uniform, self_play
+from pymcts.search import QuietPlay, SearchConfig, self_play
+from pymcts.training.lanes.jobs import Lane
 from pymcts.training.own_loss import Loss, loss_terms, outputs_for_loss
-from pymcts.training.replay import Samples
-from pymcts.training.workers.jobs import WorkerSetup
+from pymcts.training.samples import PackedSamples
 
 
 def check_net(net: nn.Module) -> None:
@@ -40,14 +40,14 @@ def check_net(net: nn.Module) -> None:
             )
 
 
-def try_net(model: Model, setup: WorkerSetup) -> None:
+def try_net(model: Model, lane: Lane) -> None:
     """Plays one move and takes one gradient with `model`, which must be a spare copy."""
-    with seeded(0, torch.device(setup.device)):
+    with seeded(0, torch.device(lane.device)):
         search = SearchConfig(0)
-        evaluator = setup.evaluator(model, search)
-        self_play(setup.game, evaluator, search, games=1, play=QuietPlay(max_moves=1), threads=1)
-        positions = torch.from_numpy(random_positions(setup.game, 4)).to(setup.device)
-        logits, values = model.to(setup.device).train()(positions)
+        evaluator = lane.evaluator(model, search)
+        self_play(lane.game, evaluator, search, games=1, play=QuietPlay(max_moves=1), threads=1)
+        positions = torch.from_numpy(random_positions(lane.game, 4)).to(lane.device)
+        logits, values = model.to(lane.device).train()(positions)
     if not (logits.requires_grad or values.requires_grad):
         raise ValueError("the net's outputs have no gradient, so it cannot be trained")
     torch.autograd.backward(logits.sum() + values.sum())
@@ -59,17 +59,12 @@ def try_net(model: Model, setup: WorkerSetup) -> None:
             )
 
 
-def try_loss(loss: Loss, model: Model, setup: WorkerSetup) -> None:
-    """Applies it to the first moves of random games. `model` must be a spare copy."""
-    play = QuietPlay(max_moves=8)
-    episodes = self_play(
-        setup.game, Uniform(), SearchConfig(0), games=4, play=play, threads=1, seed=0
-    )
-    samples = Samples.of(episodes, 0, 0).with_extras(episodes, has_fast_moves=False)
-    if samples.size > 1:  # Chance may have made all of those moves.
-        samples = samples.to(torch.device(setup.device))
-        with seeded(0, torch.device(setup.device)):
-            outputs = outputs_for_loss(model.to(setup.device).train(), samples.observations)
+def try_loss(loss: Loss, model: Model, packed: PackedSamples, device: torch.device) -> None:
+    """`model` must be a spare copy."""
+    if packed.size > 1:  # Chance may have made all of the moves.
+        samples = packed.to(device).unpacked()
+        with seeded(0, device):
+            outputs = outputs_for_loss(model.to(device).train(), samples["observations"])
             loss_terms(loss, outputs, samples)
 
 

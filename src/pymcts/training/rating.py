@@ -34,7 +34,7 @@ from pymcts.runs import Budget, Row
 from pymcts.search import cancelled_by
 from pymcts.training.config import TrainConfig
 from pymcts.training.evaluation import Progress, match_search
-from pymcts.training.workers.jobs import Advance, MatchJob, WorkerSetup
+from pymcts.training.lanes.jobs import Advance, Lane, MatchJob
 
 SIMULATIONS = 8  # Many short searches tell two nets apart better than a few long ones.
 GROWTH = 1.5  # The run's age grows by this factor between snapshots, so that gains exceed noise.
@@ -93,19 +93,19 @@ class Snapshot:
 class Rater:
     """Plays on the caller's thread, so that its games never queue behind self-play."""
 
-    def __init__(self, setup: WorkerSetup, config: TrainConfig, snapshots: list[Snapshot]) -> None:
+    def __init__(self, lane: Lane, config: TrainConfig, snapshots: list[Snapshot]) -> None:
         self.snapshots = snapshots
-        """The newest two, oldest first."""
+        """The newest two, oldest first. The list is changed in place."""
         # An export to ONNX would take longer than the games.
-        self._setup = replace(setup, runtime="torch" if setup.runtime == "torch" else None)
+        self._lane = replace(lane, runtime="torch" if lane.runtime == "torch" else None)
         self._share = config.evaluation.rating_share
         self._max_moves = min(config.play.max_moves, MOST_MOVES)
         self._search = match_search(config)
         if config.evaluation.simulations is None:
             simulations = min(config.search.simulations or SIMULATIONS, SIMULATIONS)
             self._search = replace(self._search, simulations=simulations, seconds=None)
-        self._is_solo = setup.game.num_players == 1
-        self._games_per_trial = 1 if self._is_solo else games_per_opening(setup.game)
+        self._is_solo = lane.game.num_players == 1
+        self._games_per_trial = 1 if self._is_solo else games_per_opening(lane.game)
         self._spent = 0.0
         self._trial_seconds: float | None = None
 
@@ -116,10 +116,10 @@ class Rater:
     def rate(
         self,
         model: Model,
-        iteration: int,
         self_play: Row,
         budget: Budget,
         is_last: bool,
+        iteration: int,
         seed: int,
         progress: Progress,
     ) -> Row:
@@ -137,13 +137,23 @@ class Rater:
         began = time.monotonic()
         # After a short restart, the newest snapshot is too near for a gain to show.
         earlier = self.snapshots[-1 if has_grown else 0]
+        advance, row = progress("rating", 1), Row()
+        if self._is_solo and earlier.rating is None:  # Only this tells whether the run has learned.
+            play = partial(self._play, earlier.model, earlier.model, seed)
+            if (
+                len(results := self._play_until(began + 0.4 * allowance, play, advance))
+                >= _LEAST_TRIALS
+            ):
+                earlier = replace(earlier, rating=self._estimate(results, earlier)[0])
+                self.snapshots[-1 if has_grown else 0] = earlier
+                row["start_return"] = statistics.mean(results)
         play = partial(self._play, model, earlier.model, seed)
-        results = self._play_until(began + 0.9 * allowance, play, progress("rating", 1))
-        row: Row = {}
+        results = self._play_until(began + 0.9 * allowance, play, advance)
         if len(results) >= _LEAST_TRIALS:
-            rating, row = self._estimate(results, earlier)
+            rating, figures = self._estimate(results, earlier)
+            row |= figures
             if has_grown:
-                self.snapshots = [earlier, Snapshot(model, iteration, seconds, rating)]
+                self.snapshots[:] = [earlier, Snapshot(model, iteration, seconds, rating)]
         taken = time.monotonic() - began
         self._spent += taken
         return row | {"rating_seconds": taken}
@@ -184,23 +194,23 @@ class Rater:
         return results
 
     def _play(self, model: Model, earlier: Model, seed: int, trials: range) -> list[float]:
-        setup, search, max_moves = self._setup, self._search, self._max_moves
+        lane, search, max_moves = self._lane, self._search, self._max_moves
         if self._is_solo:
-            player = Player("net", setup.evaluator(model, search), search)
-            return play_alone(setup.game, player, trials, max_moves, seed, setup.threads).returns
+            player = Player("net", lane.evaluator(model, search), search)
+            return play_alone(lane.game, player, trials, max_moves, seed, lane.threads).returns
         job = MatchJob(trials, seed, (search, search), self._opening_moves, max_moves)
-        return opening_scores(job.run(setup, [model, earlier], lambda _: None).records)
+        return opening_scores(job.run(lane, [model, earlier], lambda _: None).records)
 
     @cached_property
     def _opening_moves(self) -> int:
         """Never `evaluation.opening_moves`: with none, every trial would be the same."""
-        return default_opening_moves(self._setup.game, self._max_moves)
+        return default_opening_moves(self._lane.game, self._max_moves)
 
     def _estimate(self, results: list[float], earlier: Snapshot) -> tuple[Estimate, Row]:
         """The rating that the results give, and its metrics."""
         before, gain = earlier.rating, None
         if self._is_solo:
-            interval = return_interval(self._setup.game, results)
+            interval = return_interval(self._lane.game, results)
             rating = Estimate.between(statistics.mean(results), *interval)
             gain = before and rating.minus(before)
         else:

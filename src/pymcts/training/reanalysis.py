@@ -9,20 +9,21 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from pymcts.training.replay import PackedSamples, Steps
+from pymcts.training.samples import Steps
+from pymcts.training.window import Window
 
-_LEAST_FORGETTING = 0.05  # Without a discount or an end, the level would have no bound.
+_LEAST_FORGETTING = 0.05  # A floor for the divisor, which reaches 0 in endless undiscounted games.
 
 
-def reanalysed(
-    window: PackedSamples, value_of: Callable[[Tensor], Tensor], count: int, discount: float
-) -> PackedSamples:
+def reanalyse(
+    window: Window, value_of: Callable[[Tensor], Tensor], count: int, discount: float
+) -> None:
     """A game's last row keeps its stored value, which covers whatever came after it."""
-    rows, steps = window.rows_per_block, Steps.of(window.steps)
-    blocks = (window.observations.rows(slice(at, at + rows)) for at in range(0, window.size, rows))
-    values = torch.cat([value_of(block.unpacked()) for block in blocks]).cpu()
-    estimates = torch.where(steps.has_next > 0, values, window.values[:, 0])
-    return window._replace(values=centred_returns(steps, estimates, count, discount).unsqueeze(1))
+    samples = window.contents()
+    values = torch.cat([value_of(each.unpacked()["observations"]) for each in samples.blocks()])
+    steps, stored = Steps.of(samples.columns["steps"]), samples.columns["values"][:, 0]
+    estimates = torch.where(steps.has_next > 0, values, stored)
+    window.set_column("values", centred_returns(steps, estimates, count, discount).unsqueeze(1))
 
 
 def n_step_returns(steps: Steps, estimates: Tensor, count: int, discount: float) -> Tensor:

@@ -1,32 +1,30 @@
-"""How a run's settings are put together from the recipe, its folder and the caller."""
+"""A run's settings, from three layers: the defaults, one recipe, and the user's."""
 
 import math
 import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from pymcts._support.settings import Table, merge, read_toml
+from pymcts._support.settings import Table, flattened, merge, read_toml
 from pymcts.errors import FileError
-from pymcts.games import Game, NativeGame, is_builtin, usual_max_moves
+from pymcts.games import Environment, Game, is_builtin, usual_max_moves
 from pymcts.nn import ModelSpec, NetSymmetry, choose_device
 from pymcts.runs import RunFolder
-from pymcts.search import MAX_GAMES, available_cores
+from pymcts.search import available_cores
+from pymcts.training.algorithms import ALGORITHMS
 from pymcts.training.config import STAGED, TrainConfig
-from pymcts.training.recipes import (
-    default_recipe,
-    device_recipe,
-    is_default_recipe,
-    is_general_environment,
-    names_recipe,
-    read_source,
-)
+from pymcts.training.recipes import PUBLISHED, RECIPES, names_recipe
+from pymcts.training.sizes import USUAL_MINUTES, Compute, sizes_for
 
-_RECIPE_CORES = 4  # As many as the usual step of 128 rows can use, at 32 rows a thread.
 # A file with all of these is a run's config.toml, of this release or an earlier one. A setting that
 # it lacks is younger than the file, and must not come from a recipe.
 _TABLES_OF_A_RUN = {*STAGED, "net", "workers", "symmetry", "evaluation", "log", "stages"}
+# A larger batch needs more games to fill it, and a window that holds it. So if the user sets any of
+# these, none of them is sized.
+_SIZED_TOGETHER = {"self_play.games", "optimizer.batch_size", "data.window_samples"}
 
 
 def resolve_config(
@@ -35,46 +33,87 @@ def resolve_config(
     folder: RunFolder,
     source: str | os.PathLike[str] | None,
     *changes: Mapping[str, Any],
+    minutes: float | None = None,
     init: ModelSpec | None = None,
     on_cluster: bool = False,
 ) -> TrainConfig:
-    """The settings of a run of the game called `name`.
+    """The settings of a run of the game called `name`, which is to last `minutes` in all.
 
-    Each of these overrides those before it: the game's recipe, scaled to the device or the cores;
-    what the model `init` needs; the folder's own config.toml; the file or recipe `source`; and
-    `changes`.
+    The user's layer is, in rising order: what the model `init` needs, the folder's own config.toml,
+    the file `source`, and `changes`. `source` may instead name a recipe.
     """
     reached = max(folder.checkpoints.iterations(), default=None)
     stored = read_toml(folder.config) if reached is not None or folder.config.exists() else {}
-    needed = _settings_of(init) if init else {}
-    chosen = {} if source is None else read_source(source)
-    own_file = {} if names_recipe(source) else chosen
-    algorithm = merge(needed, stored, chosen, *changes).get("algorithm")
-    is_whole = merge(stored, chosen).keys() >= _TABLES_OF_A_RUN
-    has_base = reached is None and not (names_recipe(source) or is_whole)
-    base = default_recipe(game, name, algorithm) if has_base else {}
-    for owner, table in (folder.path, stored), (source, chosen), ("the setting", merge(*changes)):
+    recipe = str(source) if names_recipe(source) else None
+    given = {} if source is None or (recipe and recipe not in PUBLISHED) else _read(source)
+    for owner, table in (folder.path, stored), (source, given), ("the setting", merge(*changes)):
         if table.get("game", name) != name:
             raise FileError(f"{owner} is for {table['game']}, not {name}")
-    if is_default_recipe(source):
-        chosen = _keeping(chosen, stored if reached is not None else needed)
-    later = (needed, stored, chosen, *changes)
-    config = TrainConfig.from_tables({"game": name}, base, *later)
-    if config.algorithm == "muzero" or is_general_environment(game):
-        if reached is None:
-            limit = {"play.max_moves": usual_max_moves(game)}
-            config = TrainConfig.from_tables({"game": name}, base, limit, *later)
-    elif base:
-        scaled = _scaled(game, config, merge(*later), on_cluster)
-        config = TrainConfig.from_tables(
-            {"game": name}, base, _fitted_to_symmetry(config), scaled, *later
-        )
+    user = merge({"game": name}, _settings_of(init) if init else {}, stored, given, *changes)
+    asked = flattened(merge(given, *changes))
+
     if reached is not None:
-        _check_unchanged(TrainConfig.from_tables({"game": name}, stored), config, folder, reached)
-    elif "symmetry" not in merge(stored, own_file, *changes).get("net", ()):
-        net = config.net.model_copy(update={"symmetry": _fitted_ties(game, config)})
-        config = config.model_copy(update={"net": net})
-    return config
+        old, config = (TrainConfig.from_tables({"game": name}, each) for each in (stored, user))
+        _check_unchanged(old, config, recipe, folder, reached)
+        return _grown(config, game, asked, minutes, on_cluster)
+    if recipe in PUBLISHED or user.keys() >= _TABLES_OF_A_RUN:
+        return TrainConfig.from_tables(user)
+    algorithm = TrainConfig.from_tables(
+        {"game": name, "algorithm": user.get("algorithm", "alphazero")}
+    )
+    recipe = recipe or ALGORITHMS[algorithm.algorithm].recipe(game, name)
+    base = read_toml(RECIPES[recipe])
+    if isinstance(game, Environment):
+        base = merge(base, {"play.max_moves": usual_max_moves(game)})
+    config, taken = TrainConfig.from_tables(base, user), flattened(user).keys()
+    sizes = _sizes(recipe, config, game, minutes or USUAL_MINUTES, on_cluster)
+    taken |= _SIZED_TOGETHER if taken & _SIZED_TOGETHER else set()
+    sizes = {key: value for key, value in sizes.items() if key not in taken}
+    if config.symmetry.mode == "add":  # SLAP's 'add' cannot use the policy head of most recipes.
+        base = merge(base, {"net.policy_head": "dense"})
+    record = {"sizing": {"recipe": recipe, "chosen": sizes}}
+    config = TrainConfig.from_tables(base, sizes, record, user)
+    if "net.symmetry" in asked | flattened(stored):
+        return config
+    return TrainConfig.from_tables(config.stored(), {"net.symmetry": _fitted_ties(game, config)})
+
+
+def default_config(game: Game, name: str, device: str | None) -> TrainConfig:
+    """The settings that a new run of a few minutes would get."""
+    return resolve_config(game, name, RunFolder(Path(os.devnull)), None, {"device": device})
+
+
+def _read(source: str | os.PathLike[str]) -> Table:
+    if not (names_recipe(source) or Path(source).exists()):
+        raise FileError(f"{source} is neither a file nor a recipe ({', '.join(RECIPES)})")
+    return read_toml(RECIPES[str(source)] if names_recipe(source) else source)
+
+
+def _sizes(recipe: str, config: TrainConfig, game: Game, minutes: float, on_cluster: bool) -> Table:
+    kind = choose_device(config.device).type
+    if on_cluster:
+        kind = "cuda" if config.workers.actor_gpus else "cpu"
+    kind = kind if config.runtime in (None, "torch", "half") else "cpu"
+    usual = TrainConfig.from_tables({"game": config.game}, read_toml(RECIPES[recipe]))
+    return sizes_for(usual, game, Compute(kind, config.threads or available_cores(), minutes))
+
+
+def _grown(
+    config: TrainConfig, game: Game, asked: Table, minutes: float | None, on_cluster: bool
+) -> TrainConfig:
+    """Raises the sizes that were chosen for the run, and that the user has not changed since."""
+    now, recipe = flattened(config.stored()), config.sizing.recipe
+    chosen = flattened(config.sizing.chosen).items()
+    chosen = {key: value for key, value in chosen if key not in asked and now.get(key) == value}
+    if asked.keys() & _SIZED_TOGETHER:
+        chosen = {key: value for key, value in chosen.items() if key not in _SIZED_TOGETHER}
+    if minutes is not None and recipe in RECIPES:
+        for key, value in _sizes(str(recipe), config, game, minutes, on_cluster).items():
+            if type(value) is type(chosen.get(key)) and type(value) in (int, float):
+                chosen[key] = max(chosen[key], value)
+    return TrainConfig.from_tables(
+        config.stored() | {"sizing": {"recipe": recipe, "chosen": chosen}}, chosen
+    )
 
 
 def _fitted_ties(game: Game, config: TrainConfig) -> NetSymmetry | None:
@@ -85,7 +124,8 @@ def _fitted_ties(game: Game, config: TrainConfig) -> NetSymmetry | None:
     wanted = config.net.symmetry
     if wanted is None or config.symmetry.planes or config.symmetry.mode != "augment":
         return None
-    if is_builtin(game, "othello"):  # Only its first stones keep it from declaring all eight forms.
+    # Othello's rules have eight symmetries; only its start position breaks some.
+    if is_builtin(game, "othello"):
         return wanted
     if len(shape := game.observation_shape) != 3:
         return None
@@ -99,51 +139,6 @@ def _fitted_ties(game: Game, config: TrainConfig) -> NetSymmetry | None:
     return wanted if is_square else "mirror"
 
 
-def _keeping(recipe: Table, fixed: Table) -> Table:
-    """A game's recipe, without a net or an optimiser that a run could not change to.
-
-    The recipes improve from release to release, and a command that names one must go on working.
-    """
-    dropped = {"net"} & fixed.keys()
-    names = (table.get("optimizer", {}).get("name", "adamw") for table in (recipe, fixed))
-    if "optimizer" in fixed and len(set(names)) > 1:
-        dropped.add("optimizer")
-    return {key: table for key, table in recipe.items() if key not in dropped}
-
-
-def _fitted_to_symmetry(config: TrainConfig) -> Table:
-    """SLAP's 'add' cannot use the policy head of most recipes."""
-    return {"net.policy_head": "dense"} if config.symmetry.mode == "add" else {}
-
-
-def _scaled(game: Game, config: TrainConfig, chosen: Table, on_cluster: bool) -> Table:
-    """A recipe's own sizes would leave an accelerator or a large machine idle.
-
-    A larger batch needs more games to fill it, and a window that holds it. So if any of these is
-    `chosen`, the others stay too.
-    """
-    sizes = ("self_play", "games"), ("optimizer", "batch_size")
-    is_chosen = any(key in chosen.get(table, ()) for table, key in sizes)
-    keeps_sizes = is_chosen or config.data.window_samples is not None
-    cores, workers = config.threads or available_cores(), config.workers
-    kind = choose_device(config.device).type
-    if on_cluster:
-        kind = "cuda" if workers.actor_gpus else "cpu"
-    if kind != "cpu" and config.runtime in (None, "torch", "half"):
-        processes = None if isinstance(game, NativeGame) else workers.processes or cores
-        recipe = device_recipe(game, kind, processes)
-        if keeps_sizes:
-            for table, key in sizes:
-                del recipe[table][key]
-        return recipe
-    if (times := cores // _RECIPE_CORES) <= 1 or keeps_sizes:
-        return {}
-    return {
-        "self_play.games": min(times * config.self_play.games, MAX_GAMES),
-        "optimizer.batch_size": times * config.optimizer.batch_size,
-    }
-
-
 def _settings_of(spec: ModelSpec) -> Table:
     """The settings that a run needs if it is to start from such a model."""
     table: Table = {"algorithm": spec.algorithm, "symmetry.planes": spec.planes}
@@ -154,7 +149,9 @@ def _settings_of(spec: ModelSpec) -> Table:
     return table
 
 
-def _check_unchanged(old: TrainConfig, new: TrainConfig, folder: RunFolder, reached: int) -> None:
+def _check_unchanged(
+    old: TrainConfig, new: TrainConfig, recipe: str | None, folder: RunFolder, reached: int
+) -> None:
     """Refuses the changes that a run cannot take once it has a checkpoint."""
     fixed: list[tuple[str, object, object]] = [
         ("algorithm", old.algorithm, new.algorithm),
@@ -163,7 +160,10 @@ def _check_unchanged(old: TrainConfig, new: TrainConfig, folder: RunFolder, reac
         ("optimizer.name", old.optimizer.name, new.optimizer.name),
         *((f"net.{key}", value, getattr(new.net, key)) for key, value in old.net),
     ]
-    if old.keeps_steps != new.keeps_steps:
+    if recipe and old.sizing.recipe:
+        fixed.append(("the recipe", old.sizing.recipe, recipe))
+    algorithm = ALGORITHMS[old.algorithm](old, None, None)
+    if algorithm.targets(old).steps != algorithm.targets(new).steps:
         fixed.append(("data.reanalyse", old.data.reanalyse, new.data.reanalyse))
     reference = new.evaluation.reference
     if isinstance(reference, int) and 0 < reference <= reached:  # Too late to keep that net.

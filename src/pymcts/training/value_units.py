@@ -1,93 +1,100 @@
 """Makes learning independent of the unit and the zero of a game's returns.
 
-A game with a `value_range` needs none of this: the built-in nets squash their values into that
-range. Without one, their last layer is linear. It is stored in the game's units, and is trained in
-standard ones, which leaves its outputs as they are (PopArt; van Hasselt et al., 2016).
+A built-in net squashes its values into the game's range, or else has a last layer that `transform`
+rescales. A user's net cannot be changed inside, so its model scales its values where they need it.
 """
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+import logging
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from pymcts.games import Game
-from pymcts.nn import Model, value_layer
+from pymcts.nn import Model, copy_module, seeded
 from pymcts.search import QuietPlay, SearchConfig, Uniform, self_play
 
+log = logging.getLogger("pymcts")
+
 RANDOM_GAMES = 16
-_LARGE_INPUT = 2  # The mean size of a layer's inputs. In a new net it is below 1.
+_TRIAL_ROWS, _TRIAL_STEPS, _TRIAL_RATE = 16, 40, 3e-3
+_TRIAL_TARGET = 0.7  # of the way from the middle of the values to each end
+_NEAR_ENOUGH = 0.2  # likewise
 
 
-def unbounded_value_layer(model: Model) -> nn.Linear | None:
-    """None if the game is bounded, if the net is a user's, or if its values are categorical."""
-    spec = model.spec
-    has_none = spec.value_range or spec.net is None or spec.algorithm == "muzero"
-    return None if has_none else value_layer(model.net)
-
-
-def calibrate(model: Model, game: Game, max_moves: int) -> None:
-    """Moves an untrained net's values from around 0 to around the returns of random play."""
-    if (layer := unbounded_value_layer(model)) is None:
-        return
+def random_returns(game: Game, max_moves: int) -> tuple[Tensor, Tensor]:
+    """Some observations of random play, and [N, values]: the returns of all its positions."""
     search, play = SearchConfig(0, noise=False), QuietPlay(max_moves=max_moves)
     episodes = self_play(game, Uniform(), search, games=RANDOM_GAMES, play=play, threads=1, seed=0)
-    returns = [each.values for each in episodes if game.step_rewards or not each.truncated]
-    values = torch.from_numpy(np.concatenate(returns or [episodes[0].values]))
-    values = values.reshape(-1, layer.out_features)
-    if len(values):
-        _transform(layer, spread(values), _mean(values))
+    whole = [each for each in episodes if game.step_rewards or not each.truncated] or episodes[:1]
+    returns = torch.from_numpy(np.concatenate([each.values for each in whole]))
+    observations = np.concatenate([each.observations[-1:] for each in episodes])
+    return torch.from_numpy(observations), returns if returns.dim() > 1 else returns.unsqueeze(1)
 
 
 def spread(values: Tensor) -> float:
     """The standard deviation of [N, values], pooled over the columns."""
-    return float(values.double().var(0, correction=0).mean().sqrt())
+    return float(values.cpu().double().var(0, correction=0).mean().sqrt())
 
 
-@contextmanager
-def standard_units(layer: nn.Linear, values: Tensor, scale: float) -> Iterator[Tensor]:
-    """Yields `values` less their mean and over `scale`. Meanwhile `layer` gives its outputs so."""
-    mean = _mean(values)
-    _transform(layer, 1 / scale, -mean / scale)
-    try:
-        yield ((values - mean) / scale).float()
-    finally:
-        _transform(layer, scale, mean)
+def column_means(values: Tensor) -> Tensor:
+    return values.cpu().double().mean(0)
 
 
-@contextmanager
-def small_inputs(net: nn.Module, observations: Tensor) -> Iterator[None]:
-    """Meanwhile, a linear layer with large inputs gets them scaled down, and its weights up.
-
-    A net of release 0.1 reached large returns by growing all its features, and on those, one step
-    of the usual size would throw its outputs far off.
-    """
-    sizes: dict[nn.Module, float] = {}
-
-    def measure(layer: nn.Module, given: tuple[Tensor]) -> None:
-        sizes[layer] = float(given[0].abs().mean())
-
-    layers = [layer for layer in net.modules() if isinstance(layer, nn.Linear)]
-    with ExitStack() as hooks, torch.no_grad():
-        for layer in layers:
-            hooks.enter_context(layer.register_forward_pre_hook(measure))
-        net.eval()(observations)
-    with ExitStack() as undo:
-        for layer in layers:
-            if (size := sizes[layer]) > _LARGE_INPUT:
-                layer.weight.data.mul_(size)
-                undo.callback(layer.weight.data.div_, size)
-                undo.enter_context(layer.register_forward_pre_hook(lambda _, x, by=size: x[0] / by))
-        yield
-
-
-def _mean(values: Tensor) -> Tensor:
-    return values.double().mean(0)
+def root_mean_square(numbers: Tensor) -> float:
+    return float(numbers.cpu().double().square().mean().sqrt())
 
 
 @torch.no_grad()
-def _transform(layer: nn.Linear, factor: float, offset: Tensor) -> None:
+def transform(layer: nn.Linear, factor: float, offset: Tensor) -> None:
     """Makes the layer's output `factor * output + offset`."""
     layer.weight.mul_(factor)
-    layer.bias.copy_(layer.bias.cpu().double() * factor + offset)
+    layer.bias.copy_((layer.bias.cpu().double() * factor + offset).float())
+
+
+def fit_own_net(model: Model, observations: Tensor, returns: Tensor) -> None:
+    """Sets the model's `value_units`, unless its net can give the game's own.
+
+    Copies of the net are trained towards high and low values. If they come nearer as numbers from
+    -1 to 1, those become its units. While all returns are equal, no unit is known: the scale is 0.
+    """
+    if not len(observations):
+        return
+    if ends := model.spec.value_range:
+        standard = [(ends[1] - ends[0]) / 2, (ends[1] + ends[0]) / 2]
+    else:
+        standard = [2 * spread(returns), float(column_means(returns).mean())]
+    units: list[float] | None = standard
+    if standard == [1, 0]:
+        units = None
+    elif standard[0]:
+        error = _trial_error(model, None, standard, observations)
+        if error < _NEAR_ENOUGH or error <= _trial_error(model, standard, standard, observations):
+            units = None
+        else:
+            log.info("your net's values are trained as (return - %.4g) / %.4g", *standard[::-1])
+    model.spec = model.spec.model_copy(update={"value_units": units})
+
+
+def _trial_error(
+    model: Model, units: list[float] | None, standard: list[float], observations: Tensor
+) -> float:
+    """How far the values stay from their targets, in standard units."""
+    (scale, middle), errors = standard, []
+    device = next(model.parameters()).device
+    for target in (-_TRIAL_TARGET, _TRIAL_TARGET):
+        spare = copy_module(model).eval()
+        spare.spec = model.spec.model_copy(update={"value_units": units})
+        optimizer = torch.optim.Adam(each for each in spare.parameters() if each.requires_grad)
+        with seeded(0, device), torch.backends.cudnn.flags(enabled=False):  # for an RNN's gradient
+            for step in range(_TRIAL_STEPS):
+                values = spare(observations[:_TRIAL_ROWS].to(device, copy=True))[1].float()
+                error = ((values - middle) / scale - target).square().mean()
+                if not error.requires_grad:
+                    return 0
+                optimizer.param_groups[0]["lr"] = 2 * _TRIAL_RATE * (1 - step / _TRIAL_STEPS)
+                optimizer.zero_grad()
+                torch.autograd.backward(error)
+                optimizer.step()
+        errors.append(error.item() ** 0.5)
+    return max(errors)

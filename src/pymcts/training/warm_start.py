@@ -1,12 +1,10 @@
 """What a new run takes from `init`.
 
-It takes the weights if they fit its net, or can be grown into it. Any other net has to catch up: it
-first trains on the old run's samples, and then on games that the old net, its teacher, plays.
-From a run on another board it takes no samples.
+It takes the weights if they fit its net, or can be grown into it. Any other net first rehearses on
+the old run's samples. From a run on another board it takes no samples.
 """
 
 import logging
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,14 +25,9 @@ from pymcts.nn import (
     on_board_of,
 )
 from pymcts.training.folder import TrainingFolder
-from pymcts.training.learner import Learner
-from pymcts.training.replay import PackedSamples
+from pymcts.training.samples import PackedSamples, Targets
 
 log = logging.getLogger("pymcts")
-
-REHEARSAL_EPOCHS = 4
-_MATCH_EVERY = 4  # iterations
-_LEAST_TAUGHT = 8
 
 
 class Origin(NamedTuple):
@@ -52,25 +45,9 @@ class Origin(NamedTuple):
         return None if is_another else self.spec
 
 
-@dataclass
-class CatchUp:
-    teacher: Model | None = None
-    """None if the old net cannot be built, so that its samples must do."""
-    until: int = 0
-    """The first iteration whose net plays its own games. A good match brings it forward."""
-
-    def player(self, model: Model, iteration: int) -> Model:
-        """Who plays the games that are meant for `model`, the net of that iteration."""
-        return self.teacher if self.teacher and iteration < self.until else model
-
-    def opponent(self, iteration: int) -> Model | None:
-        """The teacher, if that iteration's net is to be tested against it."""
-        return self.teacher if iteration < self.until and iteration % _MATCH_EVERY == 1 else None
-
-
 class WarmStart(NamedTuple):
-    window: PackedSamples | None = None
-    catch_up: CatchUp | None = None
+    samples: PackedSamples | None = None
+    rehearses: bool = False
 
 
 def load_origin(init: str, net: nn.Module | None, game: Game) -> Origin:
@@ -94,28 +71,21 @@ def load_origin(init: str, net: nn.Module | None, game: Game) -> Origin:
     return Origin(init, model.spec, model)
 
 
-def warm_start(origin: Origin, learner: Learner, game: Game) -> WarmStart:
-    """Gives the learner the weights if it can take them, and returns what else the run gets."""
-    if (ours := learner.model.spec.algorithm) != (theirs := origin.spec.algorithm):
+def warm_start(origin: Origin, model: Model, game: Game, targets: Targets) -> WarmStart:
+    """Gives the model the weights if it can take them, and returns what else the run gets."""
+    if (ours := model.spec.algorithm) != (theirs := origin.spec.algorithm):
         raise ValueError(f"{origin.name} was trained by {theirs}, so {ours} cannot start from it")
-    misfit = _take_weights(origin, learner.model)
-    source, extras = TrainingFolder(Path(origin.name)), learner.own_loss is not None
+    misfit, samples = _take_weights(origin, model), None
     if origin.on_other_board:
         log.info("%s played on another board, so its samples stay behind", origin.name)
-        window = None
     else:
-        window = source.window_for_new_run(game, learner.model.spec.game, extras)
-    if misfit is None:
-        return WarmStart(window)
-    iterations = max(source.checkpoints.iterations(), default=0)
-    if isinstance(origin.model, Model) and iterations:
-        log.info("the net learns from the games of %s until it catches up", source.path)
-        # A smaller net may never catch up. It is taught for as long as its teacher trained.
-        return WarmStart(window, CatchUp(origin.model, max(iterations, _LEAST_TAUGHT)))
-    if window is None:
-        raise MisfitError(f"{misfit}; another net can start only from a run's samples or games")
-    log.warning("%s. The net starts from that run's samples instead", misfit)
-    return WarmStart(window, CatchUp())
+        source = TrainingFolder(Path(origin.name))
+        samples = source.samples_for_new_run(game, model.spec.game, targets)
+    if misfit is not None:
+        if samples is None:
+            raise MisfitError(f"{misfit}; another net can start only from a run's samples")
+        log.info("the net cannot take the weights of %s, and starts from its samples", origin.name)
+    return WarmStart(samples, rehearses=misfit is not None)
 
 
 def _take_weights(origin: Origin, model: Model) -> MisfitError | None:
@@ -130,8 +100,9 @@ def _take_weights(origin: Origin, model: Model) -> MisfitError | None:
     try:
         load_weights(model, origin.model.state_dict(), origin.name)
     except MisfitError as misfit:
-        if model.spec.algorithm == "muzero" or not can_grow(origin.spec, model.spec):
+        if not can_grow(origin.spec, model.spec):
             return misfit
         grow(origin.model, model)
         log.info("the net is grown from that of %s, and starts with its outputs", origin.name)
+    model.spec = model.spec.model_copy(update={"value_units": origin.spec.value_units})
     return None

@@ -45,7 +45,7 @@ class Gumbel::Sigma {
       low = std::min(low, mixed_);
       high_ = std::max(high_, mixed_);
     }
-    double unit = rule.rescale ? context.scale_at(node).factor : context.scale.factor;
+    double unit = context.scale_at(node).factor;
     if (rule.rescale) unit /= std::max(unit * (high_ - low), 1e-8);
     slope_ = (rule.c_visit + most) * rule.c_scale * unit;
   }

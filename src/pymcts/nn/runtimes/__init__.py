@@ -2,7 +2,8 @@
 
 `native`, `pytorch` and `onnx` hold the three evaluators, which share `base` and `threads`. The
 first gets its layers from `lowering`. The other two run a module's copy (`copying`, `checks`), and
-gain speed from `rewrites`, `accelerator` and `cuda`, or from `export`. `learned` runs MuZero.
+gain speed from `rewrites`, `fused`, `accelerator` and `cuda`, or from `export`. `learned` runs
+MuZero.
 """
 
 from typing import Literal
@@ -10,6 +11,7 @@ from typing import Literal
 import torch
 from torch import nn
 
+from pymcts import _core
 from pymcts.games import Game
 from pymcts.nn.model import Model
 from pymcts.nn.runtimes.base import ModuleEvaluator
@@ -42,10 +44,14 @@ def make_evaluator(
 def choose_runtime(
     module: nn.Module, game: Game, device: Device = None, *, training: bool = False
 ) -> Runtime:
-    """`native` for a float32 net on the CPU that it covers, and otherwise `torch`."""
-    is_plain = all(
-        weight.dtype == torch.float32 and torch.device(device or weight.device).type == "cpu"
-        for weight in module.parameters()
-    )
-    is_covered = is_plain and can_lower(module, game.observation_shape, training)
-    return "native" if is_covered else "torch"
+    """For a float32 net that can be lowered, `native` on the CPU and `half` elsewhere.
+
+    Any other module gets `torch`, and so does one whose values are unbounded, off the CPU.
+    """
+    weights = list(module.parameters())
+    is_plain = all(weight.dtype == torch.float32 for weight in weights)
+    if not (is_plain and can_lower(module, game.observation_shape, training)):
+        return "torch"
+    if all(torch.device(device or weight.device).type == "cpu" for weight in weights):
+        return "native" if _core.instruction_sets() else "torch"
+    return "half" if isinstance(module, Model) and module.spec.value_range else "torch"

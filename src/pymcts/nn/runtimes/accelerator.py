@@ -8,15 +8,18 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from pymcts.nn.model import Pair
-from pymcts.nn.runtimes.cuda import CudaStream, Work
+from pymcts.nn.runtimes.cuda import open_stream
 from pymcts.search import NewReply, Observations
 
 _FEWEST_ROWS = 16
 _FINEST_STEP = 128  # Up to about this many rows, a call takes as long as one of a single row.
+_PREPARED_EIGHTHS = 1, 2, 4, 6, 8  # of a full batch
 
 
 def padded_rows(rows: int) -> int:
@@ -26,26 +29,26 @@ def padded_rows(rows: int) -> int:
     return -(-rows // step) * step or _FEWEST_ROWS
 
 
-class _DefaultStream:
-    """What `CudaStream` does, for a device with neither streams nor graphs."""
+class _Outputs(NamedTuple):
+    """The values and then the logits in one array, so that one copy brings both back."""
 
-    @contextmanager
-    def active(self) -> Iterator[None]:
-        yield
+    numbers: Tensor
+    values_shape: tuple[int, ...]
+    logits_shape: tuple[int, ...]
+    first_logit: int
 
-    def record(self, work: Work) -> Work:
-        return work
-
-    def fetch(self, logits: Tensor, values: Tensor) -> Pair:
-        return logits.to("cpu", copy=True), values.to("cpu", copy=True)
-
-    def catch_up(self) -> None:
-        pass
+    @classmethod
+    def of(cls, logits: Tensor, values: Tensor) -> "_Outputs":
+        numbers = torch.cat([values.flatten().float(), logits.flatten().float()])
+        return cls(
+            numbers, tuple(values.shape) or (1,), tuple(logits.shape) or (1,), values.numel()
+        )
 
 
 class _Size(NamedTuple):
     inputs: Tensor
-    work: Work
+    """Its padding holds earlier positions, since a net may fail on anything but a real one."""
+    work: Callable[[], _Outputs]
     """Reads `inputs`. Any later work may overwrite its results."""
     held: object
     """What the module held at the capture. A graph reads it, though the module may let it go."""
@@ -63,23 +66,37 @@ class FixedSizes:
     ) -> None:
         self._forward, self._holdings = forward, holdings
         self._device = device
-        self._stream = CudaStream(device, graphs) if device.type == "cuda" else _DefaultStream()
+        self._stream = open_stream(device, graphs)
         self._stream.catch_up()
-        self._sizes: dict[tuple[int, ...], _Size] = {}
+        self._sizes: dict[tuple[object, ...], _Size] = {}
+        self._prepared: list[int] = []
         self._lock = threading.Lock()  # Two searches may share an evaluator, and so its buffers.
 
-    def __call__(self, observations: Observations) -> NewReply:
+    def __call__(
+        self, observations: Observations, legal: NDArray[np.int32] | None = None
+    ) -> NewReply:
+        """With `legal`, the reply has only the logits at those places of the flattened batch."""
         rows = len(observations)
-        with self._lock, torch.inference_mode(), self._stream.active():
-            sent = torch.from_numpy(observations).to(self._device, non_blocking=True)
-            size = self._size(sent)
-            size.inputs[:rows] = sent
-            if 0 < rows < len(size.inputs):
-                size.inputs[rows:] = sent[:1]  # A net may fail on anything but a real position.
-            logits, values = size.work()
+        with self._lock, self._stream.active():
+            size = self._size(observations)
+            size.inputs[:rows].copy_(torch.from_numpy(observations), non_blocking=True)
+            numbers, values_shape, logits_shape, first_logit = size.work()
+            if legal is not None:
+                places = torch.from_numpy(legal).to(self._device, non_blocking=True)
+                gathered = numbers[first_logit:].index_select(0, places)
+                numbers = torch.cat([numbers[:first_logit], gathered])
             # Only here does the thread wait. Meanwhile the engine fills the next batch.
-            logits, values = self._stream.fetch(logits[:rows].float(), values[:rows].float())
-            return NewReply(logits.numpy(), values.numpy())
+            reply = self._stream.fetch(numbers, rows).numpy()
+        values, logits = reply[:first_logit].reshape(values_shape)[:rows], reply[first_logit:]
+        return NewReply(logits.reshape(logits_shape)[:rows] if legal is None else logits, values)
+
+    def prepare(self, full_batch: Observations) -> None:
+        """Captures a few sizes now, which then serve all batches up to this one's."""
+        rows = len(full_batch)
+        self._prepared = sorted({padded_rows(rows * each // 8) for each in _PREPARED_EIGHTHS})
+        self._prepared[-1] = padded_rows(rows)
+        for size in self._prepared:
+            self(full_batch[:size])
 
     @contextmanager
     def paused(self) -> Iterator[None]:
@@ -88,13 +105,21 @@ class FixedSizes:
             yield
             self._stream.catch_up()
 
-    def _size(self, sent: Tensor) -> _Size:
-        shape = padded_rows(len(sent)), *sent.shape[1:]
-        if shape not in self._sizes:
-            # Not `self._forward`: a cycle through `self` would keep the graphs alive.
-            inputs, forward = torch.zeros(shape, device=self._device), self._forward
-            if len(sent):
-                inputs[:] = sent[:1]
-            work = self._stream.record(lambda: forward(inputs))
-            self._sizes[shape] = _Size(inputs, work, self._holdings())
-        return self._sizes[shape]
+    def _size(self, observations: Observations) -> _Size:
+        rows = len(observations)
+        rows = next((size for size in self._prepared if size >= rows), 0) or padded_rows(rows)
+        key = rows, observations.shape[1:], observations.dtype
+        if key not in self._sizes:
+            with torch.inference_mode(False):
+                sent = torch.from_numpy(observations[:1]).to(self._device)
+                inputs = sent.new_zeros(rows, *sent.shape[1:])
+                inputs[:] = sent if len(sent) else 0
+            forward = self._forward  # Not through `self`: a cycle would keep the graphs alive.
+
+            @torch.inference_mode()
+            def work() -> _Outputs:
+                # A copy, since a `forward` may write to its input.
+                return _Outputs.of(*forward(inputs.to(torch.float32, copy=True)))
+
+            self._sizes[key] = _Size(inputs, self._stream.record(work), self._holdings())
+        return self._sizes[key]

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from enum import Enum
 from itertools import chain
-from types import BuiltinFunctionType, CellType, FunctionType, MethodType, NoneType
+from types import BuiltinFunctionType, CellType, FunctionType, MethodType, ModuleType, NoneType
 from typing import Any, TypeVar
 
 import numpy as np
@@ -20,7 +20,7 @@ _Module = TypeVar("_Module", bound=nn.Module)
 
 _COMPARABLE = (
     *(NoneType, int, float, str, bytes, np.number, set, Enum, Settings),
-    *(type, FunctionType, BuiltinFunctionType, torch.dtype, torch.device),
+    *(type, FunctionType, BuiltinFunctionType, ModuleType, torch.dtype, torch.device),
 )
 
 
@@ -43,10 +43,10 @@ def inference_copy(module: nn.Module) -> nn.Module:
     return clone
 
 
-def all_but_weights(module: nn.Module) -> list[object]:
+def all_but_weights(module: nn.Module, *others: object) -> list[object]:
     """Equal for two copies only if nothing sets them apart but the numbers in their weights.
 
-    An attribute that cannot be compared makes them differ.
+    An attribute that cannot be compared makes them differ. `others` count as attributes too.
     """
     weights = {id(weight) for weight in chain(module.parameters(), module.buffers())}
     numbers: dict[int, int] = {}  # Each part in order of appearance, so that a new tie shows.
@@ -69,7 +69,7 @@ def all_but_weights(module: nn.Module) -> list[object]:
             return value.shape, value.dtype, None if id(value) in weights else value.tolist()
         return object()
 
-    return [describe(module)]
+    return list(map(describe, (module, *others)))
 
 
 def holdings(module: nn.Module) -> list[object]:

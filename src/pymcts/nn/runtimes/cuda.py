@@ -1,28 +1,33 @@
-"""An evaluator's CUDA stream and graphs.
+"""Streams and graphs, for the evaluators and the learner.
 
 A small net's time on a GPU goes on launching kernels, and a graph launches them all at once. With a
-stream of its own, an evaluator does not wait for the learner's kernels.
+stream each, the evaluators and the learner do not wait for each other's kernels.
 """
 
 import gc
 import threading
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
 import torch
 from torch import Tensor
 
 from pymcts._support.text import first_line
-from pymcts.nn.model import Pair
+from pymcts.nn.devices import has_graphs
 from pymcts.nn.runtimes.checks import Watch
 
-Work = Callable[[], Pair]
+_Results = TypeVar("_Results")
 
-_WARM_UP_RUNS = 3  # cuDNN picks its algorithms and allocates in these, which no graph may do.
+WARM_UP_RUNS = 3  # cuDNN picks its algorithms and allocates in these, which no graph may do.
 _STREAMS = 32  # torch hands out this many of one priority, and then the same ones again.
 _ROWS_WORTH_SLEEP = 512  # Waking takes tens of microseconds, so a smaller batch is spun for.
+
+
+class CaptureError(RuntimeError):
+    """Some work cannot run as a graph. The message says why."""
 
 
 class CaptureLock:
@@ -32,21 +37,23 @@ class CaptureLock:
     """
 
     def __init__(self) -> None:
-        self._changed = threading.Condition()
+        self._mutex = threading.RLock()
+        self._changed = threading.Condition(self._mutex)
         self._launching: list[int] = []  # threads
         self._capturing: int | None = None
 
-    @contextmanager
-    def launching(self) -> Iterator[None]:
+    def __enter__(self) -> None:
+        """Many threads may launch at once. Every batch passes here, so it is kept quick."""
         me = threading.get_ident()
-        with self._changed:
-            self._changed.wait_for(lambda: self._capturing in (None, me) or me in self._launching)
+        with self._mutex:
+            while self._capturing not in (None, me) and me not in self._launching:
+                self._changed.wait()
             self._launching.append(me)
-        try:
-            yield
-        finally:
-            with self._changed:
-                self._launching.remove(me)
+
+    def __exit__(self, *exception: object) -> None:
+        with self._mutex:
+            self._launching.remove(threading.get_ident())
+            if self._capturing is not None:
                 self._changed.notify_all()
 
     @contextmanager
@@ -55,7 +62,8 @@ class CaptureLock:
         try:
             with self._changed:
                 self._changed.wait_for(lambda: self._capturing is None)
-                self._capturing = me  # Already, so that a busy learner cannot keep it waiting.
+                # Claim the lock before waiting, so that new launches cannot starve the capture.
+                self._capturing = me
                 self._changed.wait_for(lambda: set(self._launching) <= {me})
             yield
         finally:
@@ -65,85 +73,138 @@ class CaptureLock:
                 self._changed.notify_all()
 
 
-captures = CaptureLock()
+launches = CaptureLock()
+
+
+class Stream:
+    """The one queue of a device that has neither streams nor graphs."""
+
+    def active(self) -> AbstractContextManager[Any]:
+        """This thread's work goes to the stream meanwhile."""
+        return nullcontext()
+
+    def record(self, work: Callable[[], _Results]) -> Callable[[], _Results]:
+        """The fastest way to repeat `work`, which may be run a few times to find it."""
+        return work
+
+    def fetch(self, numbers: Tensor, rows: int) -> Tensor:
+        """A copy on the CPU of the reply to so many rows."""
+        return numbers.to("cpu", copy=True)
+
+    def catch_up(self) -> None:
+        """Orders the stream's later work after all that this thread has queued so far."""
+
+    def finish(self) -> None:
+        """Sleeps until the stream's work is done, after which any stream may read its results."""
+
 
 _owners: "WeakValueDictionary[torch.cuda.Stream, CudaStream]" = WeakValueDictionary()
 
 
-class CudaStream:
+class CudaStream(Stream):
     """Destroying a graph frees its stream's cuBLAS workspace, which other graphs may still use.
 
-    So no other evaluator captures on this stream, and its graphs all die together.
+    So nobody else captures on this stream, and its graphs all die together.
     """
 
-    def __init__(self, device: torch.device, graphs: bool) -> None:
+    def __init__(self, device: torch.device, graphs: bool, priority: int = -1) -> None:
+        """A lower `priority` goes first."""
         self._device = device
+        self._cuda = cuda = torch.get_device_module(device)
         self._graphs: list[torch.cuda.CUDAGraph] = []
-        self._pool = torch.cuda.graph_pool_handle()  # One memory serves all: they never overlap.
+        self._pool = cuda.graph_pool_handle()  # One memory serves all: they never overlap.
+        self._sleep, self._spin = cuda.Event(blocking=True), cuda.Event(blocking=False)
         self._has_failed = threading.Event()
         if not graphs:
             self._has_failed.set()
         for _ in range(_STREAMS):
-            self._stream = torch.cuda.Stream(device, priority=-1)  # type: ignore[no-untyped-call]
+            self._stream = cuda.Stream(device, priority=priority)
             if _owners.setdefault(self._stream, self) is self:
                 return
         self._give_up(f"{_STREAMS} other evaluators hold all of the device's streams")
 
-    @contextmanager
-    def active(self) -> Iterator[None]:
-        with torch.cuda.device(self._device), torch.cuda.stream(self._stream):
-            yield
+    def active(self) -> AbstractContextManager[Any]:
+        stream: AbstractContextManager[Any] = self._stream
+        return stream
 
-    def record(self, work: Work) -> Work:
-        """Captures `work` as a graph, and returns what replays it. Call it while `active`."""
+    def record(self, work: Callable[[], _Results]) -> Callable[[], _Results]:
+        """Call it while `active`."""
         if self._has_failed.is_set():
             return work
-        with Watch() as watch:
-            work()  # An error of the module's own leaves here.
-        if watch.read:
-            self._give_up("its forward reads a tensor's numbers")
-            return work
-        for _ in range(_WARM_UP_RUNS):
-            work()
-        self._graphs.append(graph := torch.cuda.CUDAGraph())
-        with captures.capturing(), _without_collection():
+        with self.tuning():
+            with Watch() as watch:
+                work()  # An error of the module's own leaves here.
             try:
-                with (
-                    torch.cuda.stream(self._stream),  # A failed capture would not leave it.
-                    torch.cuda.graph(graph, self._pool, self._stream, "thread_local"),
-                ):
-                    results = work()
-            except RuntimeError as error:
-                _renew_generator(self._device)
-                self._give_up(first_line(error))
+                if watch.read:
+                    raise CaptureError("its forward reads a tensor's numbers")
+                for _ in range(WARM_UP_RUNS - 1):
+                    work()
+                return self.capture(work)
+            except CaptureError as error:
+                self._give_up(str(error))
                 return work
+
+    @contextmanager
+    def tuning(self) -> Iterator[None]:
+        """For warming up and capturing. cuDNN times its algorithms, unless it must repeat.
+
+        That waits for the whole device, which would spoil a capture on another thread.
+        """
+        cudnn = torch.backends.cudnn
+        with launches.capturing():
+            was_tuning, cudnn.benchmark = cudnn.benchmark, not cudnn.deterministic
+            try:
+                yield
+            finally:
+                cudnn.benchmark = was_tuning
+
+    def capture(self, work: Callable[[], _Results]) -> Callable[[], _Results]:
+        """Returns what replays `work`, without running it. Call it while `tuning`."""
+        self._graphs.append(graph := self._cuda.CUDAGraph())
+        try:
+            with (
+                _without_collection(),
+                self._cuda.stream(self._stream),  # A failed capture would not leave it.
+                self._cuda.graph(graph, self._pool, self._stream, "thread_local"),
+            ):
+                results = work()
+        except RuntimeError as error:
+            _renew_generator(self._device)
+            raise CaptureError(first_line(error)) from None
         has_failed = self._has_failed  # Not `self`, which a cycle would keep alive.
 
-        def replay() -> Pair:
+        def replay() -> _Results:
             if has_failed.is_set():  # The graph still holds the generator that the failure spoiled.
                 return work()
-            with captures.launching():
+            with launches:
                 graph.replay()
             return results
 
         return replay
 
-    def fetch(self, logits: Tensor, values: Tensor) -> Pair:
-        """Copies both to new pinned memory, and waits once."""
-        reply = logits.to("cpu", non_blocking=True), values.to("cpu", non_blocking=True)
-        arrived = torch.cuda.Event(blocking=len(logits) >= _ROWS_WORTH_SLEEP)  # type: ignore[no-untyped-call]
-        arrived.record(self._stream)
-        arrived.synchronize()
+    def fetch(self, numbers: Tensor, rows: int) -> Tensor:
+        reply = numbers.to("cpu", non_blocking=True)  # into new pinned memory
+        self._wait(self._sleep if rows >= _ROWS_WORTH_SLEEP else self._spin)
         return reply
 
     def catch_up(self) -> None:
-        """Orders its later work after all that this thread has queued on the device so far."""
-        self._stream.wait_stream(torch.cuda.current_stream(self._device))
+        self._stream.wait_stream(self._cuda.current_stream(self._device))
+
+    def finish(self) -> None:
+        self._wait(self._sleep)
+
+    def _wait(self, event: Any) -> None:
+        event.record(self._stream)
+        event.synchronize()
 
     def _give_up(self, cause: str) -> None:
         if not self._has_failed.is_set():
             self._has_failed.set()
             warnings.warn(f"this module runs without CUDA graphs: {cause}", stacklevel=1)
+
+
+def open_stream(device: torch.device, graphs: bool) -> Stream:
+    return CudaStream(device, graphs) if has_graphs(device) else Stream()
 
 
 @contextmanager
@@ -160,5 +221,5 @@ def _without_collection() -> Iterator[None]:
 
 def _renew_generator(device: torch.device) -> None:
     """After a failed capture, torch 2.10 and 2.11 would refuse every later draw, as in dropout."""
-    generator = torch.cuda.default_generators[device.index]
+    generator = torch.get_device_module(device).default_generators[device.index]
     generator.graphsafe_set_state(generator.clone_state())

@@ -1,4 +1,4 @@
-"""Turns a built-in net into the layers of the native runtime (src/cpp/backends/native/layer.h).
+"""Turns a built-in net into a list of layers, which the native runtime and `fused` both run.
 
 It reads the modules and not their settings, since a user may have changed a net after building it.
 Whatever it cannot reproduce exactly is refused.
@@ -6,12 +6,12 @@ Whatever it cannot reproduce exactly is refused.
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple, NoReturn
 
 import torch
 from torch import Tensor, nn
 
-from pymcts import _core
 from pymcts.nn.model import Model
 from pymcts.nn.networks import (
     Bounded,
@@ -25,8 +25,23 @@ from pymcts.nn.networks import (
 from pymcts.search import NotCoveredError
 
 
+@dataclass
+class Layer:
+    """src/cpp/backends/native/layer.h describes each kind and each field."""
+
+    kind: str
+    input: int
+    size: int
+    skip: int = -1
+    relu: bool = False
+    scale: float = 1
+    shift: float = 0
+
+
 class Lowered(NamedTuple):
-    architecture: _core.Architecture
+    layers: list[Layer]
+    outputs: list[int]
+    """The tensors that are joined to make the logits, and last that of the values."""
     parameters: list[Tensor]
     """The weights and the bias of each layer. In training, they are views of the module's own."""
     inputs: tuple[int, ...]
@@ -37,8 +52,6 @@ class Lowered(NamedTuple):
 
 def lower(module: nn.Module, observation_shape: Sequence[int], training: bool = False) -> Lowered:
     """Of a `Model`, this takes the net inside, and leaves the preprocessing to the caller."""
-    if not _core.instruction_sets():
-        raise NotCoveredError("this build has no native runtime, which needs gcc or clang")
     net, shape = module, tuple(map(int, observation_shape))
     if type(module) is Model:
         net, shape = module.net, module.spec.net_sizes().inputs
@@ -58,7 +71,7 @@ def lower(module: nn.Module, observation_shape: Sequence[int], training: bool = 
     return lowered
 
 
-def can_lower(module: nn.Module, observation_shape: Sequence[int], training: bool) -> bool:
+def can_lower(module: nn.Module, observation_shape: Sequence[int], training: bool = False) -> bool:
     try:
         lower(module, observation_shape, training)
     except NotCoveredError:
@@ -82,7 +95,7 @@ class _Lowering:
     def __init__(self, shape: tuple[int, ...], training: bool) -> None:
         self._observation = _Features(_OBSERVATION, shape)
         self._training = training
-        self._layers: list[_core.LayerSpec] = []
+        self._layers: list[Layer] = []
         self._parameters: list[Tensor] = []
         self._value_range: tuple[float, float] | None = None
         self._open: _Features | None = None
@@ -106,10 +119,9 @@ class _Lowering:
             len(each.shape) > 1 or each.tensors <= features.tensors for each in (*logits, values)
         ):
             raise NotCoveredError("its heads do not end in a row of numbers")
-        inputs, joined = self._observation.shape, [t for each in logits for t in each.tensors]
-        architecture = _core.Architecture(inputs, self._layers, joined, self._single(values, value))
-        sizes = sum(each.shape[0] for each in logits), values.shape[0]
-        return Lowered(architecture, self._parameters, inputs, *sizes, self._value_range)
+        outputs = [*(t for each in logits for t in each.tensors), self._single(values, value)]
+        sizes = self._observation.shape, sum(each.shape[0] for each in logits), values.shape[0]
+        return Lowered(self._layers, outputs, self._parameters, *sizes, self._value_range)
 
     def _add(self, module: nn.Module, x: _Features) -> _Features:
         """The output of `module`. A subclass may do anything, so only the exact types count."""
@@ -228,7 +240,7 @@ class _Lowering:
         return self._open
 
     def _layer(self, kind: str, source: int, shape: tuple[int, ...], size: int = 0) -> _Features:
-        self._layers.append(_core.LayerSpec(kind, source, size))
+        self._layers.append(Layer(kind, source, size))
         self._open = self._value_range = None
         return _Features((len(self._layers),), shape)
 

@@ -112,11 +112,19 @@ class _Net(nn.Module):
 
     def __init__(self, trainable: bool) -> None:
         super().__init__()
+        if not _core.instruction_sets():
+            raise NotCoveredError("this build has no native runtime, which needs gcc or clang")
         self.core = _core.NativeNet(_core.instruction_sets()[0], trainable)
 
     def load(self, lowered: Lowered) -> None:
-        self.core.load(lowered.architecture, [to_rows(each) for each in lowered.parameters])
+        layers = [_core.LayerSpec(**vars(layer)) for layer in lowered.layers]
+        *logits, values = lowered.outputs
+        self._architecture = _core.Architecture(lowered.inputs, layers, logits, values)
         self.lowered = lowered
+        self.copy_parameters()
+
+    def copy_parameters(self) -> None:
+        self.core.load(self._architecture, [to_rows(each) for each in self.lowered.parameters])
 
     def new_reply(self, rows: int) -> Reply:
         sizes = self.lowered.logits, self.lowered.values
@@ -141,12 +149,12 @@ class NativeTraining(_Net):
 
     def __init__(self, model: Model, threads: Callable[[], int]) -> None:
         super().__init__(trainable=True)
-        self.lowered = lower(model, model.spec.observation_shape, training=True)
+        self.load(lower(model, model.spec.observation_shape, training=True))
         self._threads = threads
         self._tapes: list[_core.Tape] = []
 
     def forward(self, observations: Tensor) -> Pair:
-        self.load(self.lowered)
+        self.copy_parameters()
         if not torch.is_grad_enabled():
             return super().forward(observations)
         output: Pair = _Passes.apply(self, observations, *self.lowered.parameters)  # type: ignore[no-untyped-call]

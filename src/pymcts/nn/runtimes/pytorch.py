@@ -1,6 +1,6 @@
 """Runs an `nn.Module` for the search."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from functools import partial
 from typing import Any
@@ -12,10 +12,13 @@ from torch import Tensor, nn
 
 from pymcts._support.arguments import flag
 from pymcts.nn.devices import usable_device
-from pymcts.nn.model import Pair, input_dtype
+from pymcts.nn.model import Model, Pair, input_dtype
 from pymcts.nn.runtimes.accelerator import FixedSizes
 from pymcts.nn.runtimes.base import ModuleEvaluator, Reply, to_rows
 from pymcts.nn.runtimes.copying import all_but_weights, holdings, inference_copy
+from pymcts.nn.runtimes.cuda import launches
+from pymcts.nn.runtimes.fused import FusedForm
+from pymcts.nn.runtimes.lowering import can_lower
 from pymcts.nn.runtimes.rewrites import FastestForm
 from pymcts.search import Observations
 
@@ -24,8 +27,8 @@ class TorchEvaluator(ModuleEvaluator):
     """Evaluates with a private copy of `module`, which itself is never called or changed.
 
     The copy runs on `device`, by default the module's own, and catches up before a search if the
-    module's weights have changed. `half` runs it under float16 autocast, which is for GPUs. On CUDA
-    it is replayed from graphs, unless `graphs` is false.
+    module's weights have changed. `half` is for GPUs: it runs a built-in net fused in float16, and
+    any other under autocast. On CUDA the copy is replayed from graphs, unless `graphs` is false.
     """
 
     _runner: "_Runner"
@@ -46,6 +49,8 @@ class TorchEvaluator(ModuleEvaluator):
         self._half = half
         self._graphs = graphs
         self.accelerated = self.accepts_bytes = self._device.type != "cpu"
+        # A subclass may change the replies, so it gets them whole.
+        self._gathers_legal = self.accelerated and type(self).__call__ is TorchEvaluator.__call__
         self._structure: list[object] | None = None
         self.refresh()
 
@@ -56,6 +61,24 @@ class TorchEvaluator(ModuleEvaluator):
             return super().__call__(observations)
         is_bytes = getattr(observations, "dtype", None) == np.uint8
         return runner(np.ascontiguousarray(observations, None if is_bytes else np.float32))
+
+    def _answer_batch(
+        self,
+        observations: Observations,
+        legal: NDArray[np.int32] | None,
+        meanwhile: Callable[[], None],
+    ) -> tuple[Any, Any]:
+        if legal is None:
+            return self(observations)
+        runner = self._runner
+        runner.compare_if_due(observations)
+        return runner(observations, legal)
+
+    def _prepare(self, full_batch: Observations) -> None:
+        runner = self._runner
+        runner.compare_if_due(full_batch)
+        if runner.fixed_sizes is not None:
+            runner.fixed_sizes.prepare(full_batch)
 
     @property
     def _net(self) -> nn.Module:
@@ -79,7 +102,7 @@ class TorchEvaluator(ModuleEvaluator):
         """Pinned on CUDA, so that the GPU reads what the engine wrote with no copy in between."""
         if self._device.type != "cuda":
             return super()._new_batch(shape, dtype)
-        kind = torch.uint8 if dtype == np.uint8 else torch.float32
+        kind = getattr(torch, dtype.name)
         with torch.cuda.device(self._device):  # Otherwise pinning would start the first GPU too.
             return torch.empty(shape, dtype=kind, device="cpu", pin_memory=True).numpy()
 
@@ -88,31 +111,38 @@ class _Runner:
     """All that is made from one copy of a module. Searches share it, so it is replaced whole."""
 
     def __init__(self, net: nn.Module, device: torch.device, half: bool, graphs: bool) -> None:
-        with torch.inference_mode(False):
-            self.form = FastestForm(net.to(device))
         self.given, self._device = net, device
         self._dtype = input_dtype(net)
+        self.form: FastestForm | FusedForm
+        with torch.inference_mode(False):
+            net = net.to(device)
+            may_fuse = half and self._dtype == torch.float32
+            if may_fuse and isinstance(net, Model) and can_lower(net, net.spec.observation_shape):
+                self.form, half = FusedForm(net), False
+            else:
+                self.form = FastestForm(net)
         self._graphs = graphs
         # Not a method: a cycle through `self` would keep the graphs' memory after its last use.
         self._forward = partial(_forward, self.form, self._dtype, half)
-        self._fixed_sizes = self._new_sizes()
+        self.fixed_sizes = self._new_sizes()
 
     def take_weights(self, net: nn.Module) -> None:
-        assert self._fixed_sizes is not None
-        with self._fixed_sizes.paused():
+        assert self.fixed_sizes is not None
+        with self.fixed_sizes.paused():
             self.form.take_weights(net)
 
     def compare_if_due(self, observations: Observations) -> None:
         if len(observations) and self.form.wants_to_compare(len(observations)):
             before = self.form.net
             rows = torch.from_numpy(np.array(observations, np.float32, order="C"))
-            self.form.compare(rows.to(self._device, self._dtype))
+            with launches:
+                self.form.compare(rows.to(self._device, self._dtype))
             if self.form.net is not before:
-                self._fixed_sizes = self._new_sizes()
+                self.fixed_sizes = self._new_sizes()
 
-    def __call__(self, observations: Observations) -> Reply:
-        if self._fixed_sizes is not None:
-            return self._fixed_sizes(observations)
+    def __call__(self, observations: Observations, legal: NDArray[np.int32] | None = None) -> Reply:
+        if self.fixed_sizes is not None:
+            return self.fixed_sizes(observations, legal)
         with torch.inference_mode():
             logits, values = self._forward(torch.from_numpy(observations))
             return to_rows(logits), to_rows(values)
@@ -125,7 +155,7 @@ class _Runner:
         )
 
 
-def _forward(form: FastestForm, dtype: torch.dtype, half: bool, rows: Tensor) -> Pair:
+def _forward(form: Callable[[Tensor], Pair], dtype: torch.dtype, half: bool, rows: Tensor) -> Pair:
     # A CUDA graph cannot use autocast's cache of weights.
     kind = rows.device.type
     with torch.autocast(kind, torch.float16, cache_enabled=False) if half else nullcontext():

@@ -109,10 +109,9 @@ def find_model(source: str | os.PathLike[str]) -> Path:
 
 
 def pack_model(model: Model) -> TensorFile:
-    tensors = prefixed("model", model.state_dict())
-    # Only MuZero and environments have a discount. Other models keep the fields of release 0.1.
-    unused = {"algorithm", "discount"} if model.spec.discount is None else set()
-    return TensorFile("model", tensors, {"model": model.spec.model_dump(exclude=unused)})
+    return TensorFile(
+        "model", prefixed("model", model.state_dict()), {"model": model.spec.stored()}
+    )
 
 
 def unpack_model(file: TensorFile, name: str, module: nn.Module | None = None) -> Model:

@@ -1,9 +1,5 @@
-"""Bundled configurations: a default for each built-in game, and two published systems'.
+"""Bundled configurations: a default for each kind of game, and two published systems'."""
 
-Those in overlays/ are laid over a default, as on an accelerator.
-"""
-
-import math
 import os
 import random
 from itertools import chain
@@ -11,57 +7,22 @@ from pathlib import Path
 
 import numpy as np
 
-from pymcts._support.settings import Table, merge, read_toml
 from pymcts.arena import may_rescale
-from pymcts.errors import FileError
 from pymcts.games import BUILTIN, CHANCE, Environment, Game, Playthrough, is_duel, value_size
 
 RECIPES = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml"))}
-_PUBLISHED = "slap", "nagibator"
+PUBLISHED = "slap", "nagibator"
 _OPENING = 12  # plies, in which most cells are still empty
-_GAMES_PER_PROCESS = 512  # Their steps then take several times as long as a call of the net.
-_ITERATION_BYTES = 2**31  # Samples are packed only once all of an iteration's games have ended.
-_FEWEST_GAMES = 64
 
 
-def default_recipe(game: Game, name: str, algorithm: object = None) -> Table:
-    if algorithm == "muzero":
-        duel = _overlay("muzero_duel") if game.num_players == 2 else {}
-        return merge(read_toml(RECIPES["muzero"]), duel)
+def recipe_for(game: Game, name: str) -> str:
+    """AlphaZero's default for the game that is called `name`."""
     if is_general_environment(game):
-        is_certain = may_rescale(game, is_imagined=False)
-        traced = {} if is_certain and value_size(game) == 1 else _overlay("traced")
-        return merge(read_toml(RECIPES["environment"]), {"search.rule.rescale": is_certain}, traced)
+        if not may_rescale(game, is_imagined=False):
+            return "random_environment"
+        return "environment" if value_size(game) == 1 else "shared_environment"
     family = name.partition(":")[0]
-    return read_toml(RECIPES[family if family in BUILTIN else _family_of(game)])
-
-
-def device_recipe(game: Game, kind: str, processes: int | None) -> Table:
-    """`processes` is how many step the game, or None if the engine's threads do."""
-    recipe = _overlay("mps" if kind == "mps" else "cuda")
-    sizes, start = recipe["self_play"], Playthrough.start(game)
-    plies = sum(len(list(start.at_random(random.Random(seed), 1000))) for seed in range(3)) / 3
-    game_bytes = plies * (4 * math.prod(game.observation_shape) + 5 * game.num_actions)
-    fitting = max(int(_ITERATION_BYTES / game_bytes), _FEWEST_GAMES)
-    sizes["games"] = min(sizes["games"], fitting)
-    if processes is not None:
-        sizes["games"] = min(sizes["games"], _GAMES_PER_PROCESS * processes)
-        sizes["batch_size"] = sizes["games"]
-    return recipe
-
-
-def _overlay(name: str) -> Table:
-    return read_toml(Path(__file__).parent / "overlays" / f"{name}.toml")
-
-
-def recipe_on(kind: str, game: Game, name: str) -> Table:
-    """The default recipe on that kind of device."""
-    overlay = {} if kind == "cpu" else device_recipe(game, kind, None)
-    return merge(default_recipe(game, name), overlay)
-
-
-def is_default_recipe(source: str | os.PathLike[str] | None) -> bool:
-    return names_recipe(source) and str(source) not in _PUBLISHED
+    return family if family in BUILTIN else _family_of(game)
 
 
 def is_general_environment(game: Game) -> bool:
@@ -98,11 +59,3 @@ def _has_placed(line: Playthrough) -> bool:
 def names_recipe(source: str | os.PathLike[str] | None) -> bool:
     """A file builds on the game's recipe, but another recipe replaces it."""
     return source is not None and str(source) in RECIPES and not Path(source).is_file()
-
-
-def read_source(source: str | os.PathLike[str]) -> Table:
-    if names_recipe(source):
-        return read_toml(RECIPES[str(source)])
-    if not Path(source).exists():
-        raise FileError(f"{source} is neither a file nor a recipe ({', '.join(RECIPES)})")
-    return read_toml(Path(source))

@@ -41,7 +41,7 @@ class Actor:
     def prepare(self, version: str, payload: tuple[bytes, dict[str, bytes]]) -> str | None:
         """None once it can play, and otherwise a message.
 
-        `payload` is a pickled `PackedSetup`, and the user's modules by their relative paths.
+        `payload` is a pickled `PackedLane`, and the user's modules by their relative paths.
         """
         installed = next((each.version for each in metadata.distributions(name="pymcts")), None)
         if installed != version:
@@ -50,9 +50,9 @@ class Actor:
 
         import torch
 
-        setup, modules = payload
-        self._setup = pickle.loads(setup)
-        torch.set_num_threads(self._setup.threads)
+        lane, modules = payload
+        self._lane = pickle.loads(lane)
+        torch.set_num_threads(self._lane.threads)
         sys.meta_path.insert(0, _Sources(modules))
         return None
 
@@ -60,6 +60,6 @@ class Actor:
         """Answers only if it is alive."""
 
     def play(self, part: Any, *evaluators: bytes) -> Any:
-        from pymcts.training.workers.remote import run_part
+        from pymcts.training.lanes.remote import run_part
 
-        return run_part(self._setup, part, evaluators)
+        return run_part(self._lane, part, evaluators)

@@ -29,12 +29,14 @@ from ray.exceptions import RayError, RayTaskError
 from pymcts._support.optional import installed_folders
 from pymcts.errors import Error
 from pymcts.training.config import WorkersConfig
-from pymcts.training.workers import actor
-from pymcts.training.workers.jobs import Job, WorkerSetup
-from pymcts.training.workers.remote import RemoteWorkers
+from pymcts.training.lanes import actor
+from pymcts.training.lanes.jobs import Advance, Job, Lane
+from pymcts.training.lanes.pool import Pool, split
+from pymcts.training.lanes.remote import Failure, PackedLane, pack
 
 log = logging.getLogger("pymcts")
 
+MOST_IDS = 256  # In one part: enough to fill batches, and little to play again after a crash.
 MOST_ATTEMPTS = 4  # If this many actors die on one part, the part itself is what kills them.
 POLL_SECONDS = 0.01
 RESIZE_SECONDS = 2  # How often dead actors are replaced, and new nodes are used.
@@ -44,21 +46,24 @@ RESIZE_SECONDS = 2  # How often dead actors are replaced, and new nodes are used
 class Task:
     part: Job
     evaluators: Sequence[Any]
+    advance: Advance
     result: Future[Any] = field(default_factory=Future)
     attempts: int = 0
 
 
-class RayActors(RemoteWorkers):
+class RayLanes(Pool):
     """Fills the cluster with actors. Each has one call in flight at most, which answers one task.
 
     A thread hands out the tasks, so that play goes on while the trainer learns. It alone touches
     `_idle` and `_calls`.
     """
 
-    def __init__(self, address: str, setup: WorkerSetup, config: WorkersConfig) -> None:
+    def __init__(self, address: str, machine: Lane, config: WorkersConfig) -> None:
         device = "cuda" if config.actor_gpus else "cpu"
-        super().__init__(replace(setup, threads=config.actor_threads, device=device))
-        payload = pickle.dumps(self._setup), _own_modules()
+        super().__init__()
+        self._game = machine.game
+        self._packed = PackedLane.of(replace(machine, threads=config.actor_threads, device=device))
+        payload = pickle.dumps(self._packed), _own_modules()
         self._joined = not ray.is_initialized()
         if self._joined:
             _connect(address, config.timeout)
@@ -71,7 +76,7 @@ class RayActors(RemoteWorkers):
         self._queue: deque[Task] = deque()
         self._idle: list[Any] = []
         self._calls: dict[Any, tuple[Any, Task | None]] = {}  # No task while an actor prepares.
-        self._wanted = self._capacity()
+        self.count = self._capacity()
         self._failure: Exception | None = None
         self._closed = threading.Event()
         self._thread = threading.Thread(target=self._dispatch, daemon=True)
@@ -83,17 +88,19 @@ class RayActors(RemoteWorkers):
         if self._joined:
             ray.shutdown()
 
-    def busy_cores(self) -> int:
-        return 0  # Ray decides which of a node's cores its actors get.
+    def _cut(self, job: Job) -> list[range]:
+        """The same number of parts for every actor."""
+        actors = max(self.count, 1)
+        return split(job.ids, actors * -(-len(job.ids) // (actors * MOST_IDS)))
 
-    def _count(self) -> int:
-        return max(self._wanted, 1)
+    def _share(self, job: Job, nets: Sequence[Any]) -> Sequence[Any]:
+        return [ray.put(pack(net, "net")) for net in nets]
 
-    def _store(self, pickled: bytes) -> Any:
-        return ray.put(pickled)
+    def _require_same_game(self) -> None:
+        self._packed.require_unchanged(self._game)
 
-    def _submit(self, part: Job, evaluators: Sequence[Any]) -> Future[Any]:
-        self._queue.append(task := Task(part, evaluators))
+    def _submit(self, part: Job, shared: Sequence[Any], advance: Advance) -> Future[Any]:
+        self._queue.append(task := Task(part, shared, advance))
         # Checked after the append, so that a task cannot slip past a thread that is failing.
         if self._failure:
             raise self._failure
@@ -136,8 +143,8 @@ class RayActors(RemoteWorkers):
 
     def _start_actors(self) -> None:
         """Replaces dead actors, and uses nodes that have joined."""
-        self._wanted, version = self._capacity(), metadata.version("pymcts")
-        for _ in range(self._wanted - len(self._idle) - len(self._calls)):
+        self.count, version = self._capacity(), metadata.version("pymcts")
+        for _ in range(self.count - len(self._idle) - len(self._calls)):
             handle: Any = self._class.remote()
             self._calls[handle.prepare.remote(version, self._payload)] = handle, None
 
@@ -173,7 +180,10 @@ class RayActors(RemoteWorkers):
                 suspect = self._idle.pop()
                 self._calls[suspect.ping.remote()] = suspect, None
             return
-        if task:
+        if task and isinstance(answer, Failure):
+            task.result.set_exception(answer.error())
+        elif task:
+            task.advance(len(task.part.ids))
             task.result.set_result(answer)
         elif answer is not None:
             raise Error(answer)

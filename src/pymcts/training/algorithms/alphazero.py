@@ -1,0 +1,99 @@
+"""AlphaZero: the search steps the real game, and a net judges its leaves."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor, nn
+
+from pymcts.games import Game, value_size
+from pymcts.nn import Model, ModelSpec, all_but_weights, tensor_pair, value_layer
+from pymcts.search import Evaluator, Uniform
+from pymcts.training.algorithms.base import Algorithm, Forward
+from pymcts.training.config import TrainConfig
+from pymcts.training.losses import Prediction
+from pymcts.training.own_loss import Loss, held_by, loss_terms, outputs_for_loss
+from pymcts.training.recipes import is_general_environment, recipe_for
+from pymcts.training.samples import Samples
+from pymcts.training.value_units import (
+    column_means,
+    fit_own_net,
+    random_returns,
+    spread,
+    transform,
+)
+from pymcts.training.window import Window
+
+
+class AlphaZero(Algorithm):
+    def __init__(self, config: TrainConfig, own_net: nn.Module | None, own_loss: Loss | None):
+        super().__init__(config, own_net, own_loss)
+        self.suits_channels_last = own_net is None
+        self._units: Tensor | None = None  # [2, values]: the scale and the mean of standard units
+
+    recipe = staticmethod(recipe_for)
+
+    def model_spec(self, game: Game) -> ModelSpec:
+        config, mode = self.config, self.config.symmetry.mode
+        if self.own_loss is not None and mode == "add":
+            raise ValueError(
+                "symmetry.mode = 'add' doubles the net's outputs, so it needs the usual loss"
+            )
+        if config.data.reanalyse and value_size(game) > 1:
+            raise ValueError("data.reanalyse needs a game for one, or a zero-sum game for two")
+        discount = float(game.discount) if is_general_environment(game) else None
+        return config.model_spec(game, self.own_net is not None, discount)
+
+    def cheapest_evaluator(self, model: Model, game: Game) -> Evaluator:
+        return Uniform()
+
+    def calibrate(self, model: Model, game: Game) -> None:
+        """A user's loss gets the net's values as they are, so its net is left alone."""
+        is_own, is_bounded = self.own_net is not None, game.value_range is not None
+        if (is_own and self.own_loss) or (is_bounded and not is_own):
+            return
+        observations, returns = random_returns(game, self.config.play.max_moves)
+        if is_own:
+            fit_own_net(model, observations, returns)
+        elif len(returns):
+            transform(value_layer(model.net), spread(returns), column_means(returns))
+
+    def fit_units(self, model: Model, window: Window) -> None:
+        if model.spec.value_units and model.spec.value_units[0] == 0:
+            observations = window.spread_over_newest(window.size, 64)["observations"]
+            fit_own_net(model, observations, window.column("values"))
+
+    @contextmanager
+    def standard_units(self, model: Model, window: Window, scale: float) -> Iterator[None]:
+        """Without a range, a built-in net's last layer is linear, and holds the game's units.
+
+        It learns in standard ones, with the same outputs (PopArt; van Hasselt et al., 2016).
+        """
+        if model.spec.value_range or self.own_net is not None or self.own_loss:
+            yield
+            return
+        layer, mean = value_layer(model.net), column_means(window.column("values"))
+        if self._units is None:
+            self._units = layer.bias.new_zeros(2, len(mean))
+        self._units.copy_(torch.stack([torch.full_like(mean, scale), mean]).float())
+        transform(layer, 1 / scale, -mean / scale)
+        try:
+            yield
+        finally:
+            transform(layer, scale, mean)
+
+    def forward(self, model: Model, batch: Samples) -> Forward:
+        if self.own_loss is None:
+            views, values = model.views(batch["observations"])
+            if self._units is not None:
+                values = values * self._units[0] + self._units[1]
+            return Forward(Prediction.of(views, values, batch), batch, {})
+        outputs = outputs_for_loss(model, batch["observations"])
+        logits, values = tensor_pair(outputs)
+        prediction = Prediction.of([logits.detach()], values.detach(), batch)
+        return Forward(prediction, batch, loss_terms(self.own_loss, outputs, batch))
+
+    def python_state(self, model: Model) -> Callable[[], object] | None:
+        if self.own_net is None and self.own_loss is None:
+            return None
+        return lambda: all_but_weights(model.net, self.own_loss and held_by(self.own_loss))

@@ -1,0 +1,104 @@
+"""The one rule by which the net, the search, the window and the batches follow the compute.
+
+A recipe's own sizes suit a few minutes of two cores. A run's *effort* is how many times that much
+it has, allowing for the size of the board.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+from pymcts.games import Game, NativeGame
+from pymcts.search import MAX_GAMES
+from pymcts.training.config import TrainConfig
+
+USUAL_MINUTES = 2  # for a run to a number of iterations, whose sizes must not depend on that number
+_USUAL_CORES = 2
+_USUAL_CELLS = 64
+_CORES_PER_BATCH = 4  # As many as a recipe's step of 128 rows can use, at 32 rows a thread.
+# What an accelerator is worth in cores, for each core that feeds it and at most.
+_WORTH = {"cuda": (60, 1000), "mps": (4, 40)}
+
+
+class Compute(NamedTuple):
+    device: str
+    """Its type, such as "cuda"."""
+    cores: int
+    minutes: float
+    """Of the whole run, with its earlier starts."""
+
+
+class _Tier(NamedTuple):
+    effort: float
+    """The least that gets it."""
+    blocks: int
+    channels: int
+    search: int
+    """Times the recipe's simulations."""
+    batch: int
+    """Times the recipe's games in an iteration, and its rows in a step."""
+
+
+_TIERS = (
+    _Tier(0, 0, 0, 1, 1),
+    _Tier(1.5, 3, 32, 1, 1),
+    _Tier(4, 4, 48, 1, 2),
+    _Tier(100, 4, 64, 1, 2),
+    _Tier(400, 6, 128, 2, 4),
+    _Tier(10_000, 10, 128, 4, 4),
+)
+
+
+def sizes_for(recipe: TrainConfig, game: Game, compute: Compute) -> dict[str, Any]:
+    """Settings to lay over the recipe. No number falls as the minutes rise."""
+    shape, cores = game.observation_shape, compute.cores
+    cells = shape[1] * shape[2] if len(shape) == 3 else _USUAL_CELLS
+    each, most = _WORTH.get(compute.device, _WORTH["cuda"])
+    power = cores if compute.device == "cpu" else min(each * cores, most)
+    effort = power / _USUAL_CORES * compute.minutes / USUAL_MINUTES
+    effort /= max(cells / _USUAL_CELLS, 1) ** 1.5
+    # Such a recipe is for environments or MuZero, where stepping the games is the cost.
+    has_fixed_steps = recipe.optimizer.steps is not None
+    tier = [each for each in _TIERS if each.effort <= effort / (10 if has_fixed_steps else 1)][-1]
+
+    simulations = tier.search * (recipe.search.simulations or 0)
+    times = max(tier.batch, cores // _CORES_PER_BATCH)
+    sizes: dict[str, Any] = {
+        "net.blocks": max(recipe.net.blocks, tier.blocks // (2 if has_fixed_steps else 1)),
+        "net.channels": max(recipe.net.channels, tier.channels),
+        "net.hidden": max(recipe.net.hidden, 2 * tier.channels),
+        "search.simulations": simulations,
+        "self_play.games": min(times * recipe.self_play.games, MAX_GAMES),
+        "optimizer.batch_size": times * recipe.optimizer.batch_size,
+    }
+    if compute.device != "cpu" and not has_fixed_steps:
+        sizes |= _for_accelerator(game, compute, cells, simulations)
+    return sizes
+
+
+def _for_accelerator(game: Game, compute: Compute, cells: int, simulations: int) -> dict[str, Any]:
+    """An iteration is one lane's games, and is meant to take about half a second of a large card.
+
+    As many iterations are in play as there are lanes, so new weights start that often too.
+    """
+    if compute.device == "mps":  # The lane and the learner take turns there.
+        ahead, games, rows = 1, 1024, 512
+    elif isinstance(game, NativeGame):
+        fitting = 2048 * (42 / cells) ** 2 * 32 / max(simulations, 1)
+        games = rows = 2 ** min(max(int(math.log2(fitting)), 9), 11)
+        ahead = min(max(compute.cores // (4 if games > 1024 else 2), 2), 8)
+    else:
+        ahead, games, rows = min(compute.cores, 8), 256 * -(-compute.cores // 8), 256
+    return {
+        "net.batch_norm": True,  # It costs an accelerator little, and self-play folds it away.
+        "net.symmetry": None,
+        "search.canonical": False,  # Turning a position takes the cores longer than judging it.
+        "search.cache_mb": 16,
+        "workers.overlap": ahead,
+        "self_play.games": games,
+        "self_play.batch_size": rows // 2,  # Two batches are in flight.
+        "optimizer.batch_size": 1024,
+        "optimizer.rate": 0.004,
+        "optimizer.reuse": 1.0,
+        "log.checkpoint_every": 10,
+        "evaluation.every": 100,
+    }

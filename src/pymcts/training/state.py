@@ -1,0 +1,166 @@
+"""All that a run carries from one iteration to the next, and its checkpoints."""
+
+import logging
+from collections import deque
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from pymcts.errors import FileError
+from pymcts.games import Game
+from pymcts.nn import (
+    CPU,
+    Model,
+    ModelSpec,
+    TensorFile,
+    copy_module,
+    grow,
+    load_weights,
+    prefixed,
+    save_model,
+)
+from pymcts.training.config import TrainConfig
+from pymcts.training.folder import Counters, TrainingFolder
+from pymcts.training.learner import Learner
+from pymcts.training.rating import Snapshot
+from pymcts.training.samples import PackedSamples
+from pymcts.training.warm_start import WarmStart
+from pymcts.training.window import Window
+
+log = logging.getLogger("pymcts")
+
+
+class _Checkpoint(NamedTuple):
+    counters: Counters
+    file: TensorFile
+    accepted: Model
+
+
+class RunState:
+    def __init__(
+        self,
+        config: TrainConfig,
+        folder: TrainingFolder,
+        learner: Learner,
+        layout: PackedSamples,
+        nets_device: torch.device,
+    ) -> None:
+        """The nets that play are kept on `nets_device`. Call `begin` or `resume` next."""
+        self.learner, self.counters = learner, Counters()
+        self.window = Window(layout, learner.device)
+        self.players: deque[Model] = deque(maxlen=int(config.workers.overlap) + 1)
+        """The net for the games of each of the next iterations. The last is the accepted one."""
+        self.rated: list[Snapshot] = []
+        self.rehearses = False
+        """Whether the net has yet to learn the samples of `init`, whose weights did not fit it."""
+        self._log, self._folder, self._nets_device = config.log, folder, nets_device
+        self._unsaved: _Checkpoint | None = None
+        # The first replay file that each kept checkpoint needs; 0 for those of an earlier start.
+        self._replay_needed = deque([0] * self._log.keep_checkpoints, self._log.keep_checkpoints)
+
+    def snapshot(self) -> Model:
+        return self.learner.snapshot(self._nets_device)
+
+    def play_with(self, net: Model) -> None:
+        """From the next iteration on."""
+        self.players.extend([net] * (self.players.maxlen or 1))
+
+    def begin(self, game: Game, start: WarmStart) -> None:
+        """The window of an earlier run becomes this one's replay file 0."""
+        folder = self._folder
+        if folder.model.exists() or folder.metrics.exists():
+            raise FileError(
+                f"{folder.path} holds a run without checkpoints; train into a new folder, with "
+                "this one's model as init"
+            )
+        if start.samples is not None:
+            self.window.add(start.samples, start.samples.size)
+            folder.save_samples(0, start.samples, {})
+        self.rehearses = start.rehearses
+        self.play_with(self.snapshot())
+        self.rated.append(Snapshot(self.players[-1], 0, 0))
+        save_model(self.players[-1], folder.untrained)
+        folder.record_rules(game)
+
+    def resume(self, game: Game, checkpoint: TensorFile) -> None:
+        folder, model, info = self._folder, self.learner.model, checkpoint.info
+        spec = ModelSpec.from_tables({**info["model"]})
+        folder.require_same_model(spec, model.spec)
+        folder.require_same_rules(game)
+        self.counters = counters = Counters(**info["counters"])
+        untrained, has_grown = self.learner.snapshot(CPU), spec.net != model.spec.net
+        if has_grown and (net := model.spec.net):
+            log.info("the net grows to %d blocks of %d channels", net.blocks, net.channels)
+
+        def restored(name: str, weights: Mapping[str, Tensor]) -> Model:
+            net = copy_module(untrained)
+            stored = Model(spec, symmetries=net.symmetries) if has_grown else net
+            load_weights(stored, weights, str(folder.checkpoints.path(counters.iteration)))
+            if has_grown:
+                grow(stored, net)
+            units = info.get("value_units", {}).get(name, spec.value_units)
+            net.spec = net.spec.model_copy(update={"value_units": units})
+            return net.to(self._nets_device)
+
+        newest = restored("model", checkpoint.group("model"))
+        model.load_state_dict(newest.state_dict())
+        model.spec = newest.spec
+        self.learner.restore(checkpoint, folder.path, has_grown)
+        for name in _player_names(self.players.maxlen or 1):
+            newest = restored(name, weights) if (weights := checkpoint.group(name)) else newest
+            self.players.appendleft(newest)
+        for number, rated in enumerate(info.get("rated", ())):
+            name = f"rated{number}"
+            self.rated.append(Snapshot.restore(restored(name, checkpoint.group(name)), rated))
+        if not self.rated:  # A run of pymcts 0.1 has no ratings, so its curve starts here.
+            self.rated.append(Snapshot(self.players[-1], counters.iteration, counters.seconds))
+        self.rehearses = counters.iteration == 0 and ("rehearses" in info or "taught_until" in info)
+        if (samples := folder.load_window(counters)) is not None:
+            if layout := checkpoint.group("window"):  # It decides how many samples fit the memory.
+                widths = layout.pop("widths").numpy()
+                samples = samples.widened_to(PackedSamples(widths, samples.actions, layout))
+            self.window.add(samples, samples.size)
+        save_model(self.players[-1], folder.model)  # The run may have died just before writing it.
+
+    def end_iteration(self) -> None:
+        """Writes its checkpoint if that is due, and otherwise keeps it for `save`."""
+        counters, window = self.counters, self.window
+        counters.window_from, counters.window_size = max(window.first_iteration, 0), window.size
+        tensors, info = self.learner.state()
+        nets = dict(zip(_player_names(len(self.players)), reversed(self.players), strict=True))
+        if counters.accepted == counters.iteration:
+            del nets["accepted"]
+        nets |= {f"rated{number}": each.model for number, each in enumerate(self.rated)}
+        for name, net in nets.items():
+            tensors |= prefixed(name, net.state_dict())
+        if any(net.spec != self.learner.model.spec for net in nets.values()):
+            info["value_units"] = {name: net.spec.value_units for name, net in nets.items()}
+        widths = {"widths": torch.from_numpy(window.ring.widths)}
+        tensors |= prefixed("window", window.ring.last(0).columns | widths)
+        info |= {"counters": asdict(counters), "rated": [each.info() for each in self.rated]}
+        info |= {"rehearses": True} if self.rehearses else {}
+        file = TensorFile("checkpoint", tensors, info)
+        self._unsaved = _Checkpoint(replace(counters), file, self.players[-1])
+        if (
+            counters.iteration % self._log.checkpoint_every == 0
+            or counters.best == counters.iteration
+        ):
+            self.save()
+
+    def save(self) -> None:
+        """Writes the last finished iteration and its model, and deletes what is now too old."""
+        if self._unsaved is None:
+            return
+        folder, (counters, file, accepted), self._unsaved = self._folder, self._unsaved, None
+        file.write(folder.checkpoints.path(counters.iteration))
+        save_model(accepted, folder.model)
+        self._replay_needed.append(counters.window_from)
+        folder.prune(counters, self._log.keep_checkpoints, min(self._replay_needed))
+
+
+def _player_names(count: int) -> list[str]:
+    """In a checkpoint, the newest first."""
+    return ["accepted", "earlier", *(f"earlier{age}" for age in range(2, count))][:count]
