@@ -1,77 +1,112 @@
-"""Evaluations a second in self-play of Connect Four, against the bare net on the same device.
+"""Simulations a second in self-play alone, through the trainer's lanes.
 
-    python benchmarks/device_speed.py cuda [KEY=VALUE ...]
+    python benchmarks/device_speed.py connect4 --device cuda
 
-The net, the search and the sizes are those that `pymcts train` would use there.
+An untrained 6x128 net plays with Gumbel at 32 simulations. The lanes, games and batches are those
+that `pymcts train` would choose on that device. device_speed_mctx.py is the peer's side.
 """
 
-import sys
+import argparse
+import itertools
+import json
 import tempfile
 import time
+from collections import Counter, deque
+from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
 
-import numpy as np
-import torch
-
 import pymcts
-from pymcts._support.settings import parse_assignments
-from pymcts.nn import Model, choose_device, random_positions
-from pymcts.nn.runtimes.accelerator import padded_rows
+from pymcts._support.settings import Table, parse_assignments
+from pymcts.games import Game, describe_game
+from pymcts.nn import CPU, choose_device, torch_threads
 from pymcts.runs import RunFolder
+from pymcts.search import available_cores
 from pymcts.training import resolve_config
-from pymcts.training.workers.jobs import SelfPlayJob, WorkerSetup
+from pymcts.training.algorithms import ALGORITHMS
+from pymcts.training.config import TrainConfig
+from pymcts.training.lanes import open_lanes
+from pymcts.training.lanes.jobs import Lane, SelfPlayJob
+from pymcts.training.lanes.pool import Lanes, Pending, Pool
+from pymcts.training.launch import DEFAULT_MINUTES, new_learner
+from pymcts.training.learner import Learner
+
+WORK = {
+    "net.blocks": 6,
+    "net.channels": 128,
+    "search.simulations": 32,
+    "search.rule": {"name": "gumbel", "considered": 16},  # as mctx does by default
+}
 
 
-def rate(work, seconds: float = 2) -> float:
-    """`work` returns how many rows it has evaluated. Its first call is not timed."""
-    work()
-    rows, began = 0, time.perf_counter()
-    while (elapsed := time.perf_counter() - began) < seconds:
-        rows += work()
-    return rows / elapsed
-
-
-def main(name: str, *assignments: str) -> None:
-    game, device = pymcts.make_game("connect4"), choose_device(name)
-    settings = parse_assignments(assignments) | {"device": name}
+def plain_config(game: Game, *changes: Table) -> TrainConfig:
     with tempfile.TemporaryDirectory() as empty:
-        config = resolve_config(game, "connect4", RunFolder(Path(empty)), None, settings)
-    setup = WorkerSetup(game, pymcts.search.available_cores(), str(device), config.runtime)
-    model, sizes = Model(config.net_spec(game, own_net=False)).eval(), config.self_play
-    evaluator, runtime = setup.evaluator(model, config.search), setup.runtime_for(model)
-    rows = min(sizes.batch_size or sizes.games, sizes.games)
-    positions = random_positions(game, rows)
-    batch = evaluator._new_batch(positions.shape, np.dtype(np.uint8))
-    batch[:] = positions
-    module = Model(model.spec).eval().to(device)
-    resident = torch.from_numpy(positions).to(device)
+        folder, name = RunFolder(Path(empty)), describe_game(game)
+        return resolve_config(game, name, folder, None, *changes, minutes=DEFAULT_MINUTES)
 
-    def bare_module() -> int:
-        half = torch.autocast(device.type, torch.float16, enabled=runtime == "half")
-        with torch.inference_mode(), half:
-            return sum(
-                len(values) for values in torch.stack([module(resident)[1] for _ in range(8)]).cpu()
-            )
 
-    def self_play() -> float:
-        job = SelfPlayJob(range(sizes.games), 0, config.search, config.play, sizes.batch_size)
-        began, episodes = time.perf_counter(), job.run(setup, [evaluator], lambda _: None)
-        return sum(each.evaluations for each in episodes) / (time.perf_counter() - began)
+def iterations(
+    lanes: Lanes, machine: Lane, learner: Learner, config: TrainConfig
+) -> Iterator[Counter[str]]:
+    """The totals of each iteration. As in training, each gets a new copy of the weights."""
+    device, sizes = learner.device if machine.accelerated else CPU, config.self_play
+    targets = learner.algorithm.targets(config)
+    lanes.prepare(learner.snapshot(device), config.search, sizes.batch_size)
+    in_flight: deque[Pending] = deque()
+    for first in itertools.count(0, sizes.games):
+        ids = range(first, first + sizes.games)
+        job = SelfPlayJob(ids, config.seed, config.search, config.play, sizes.batch_size, targets)
+        in_flight.append(lanes.start(job, learner.snapshot(device)))
+        if len(in_flight) > config.workers.overlap:
+            yield in_flight.popleft()(lambda _: None).totals
 
-    def shown(label: str, figure: float) -> float:
-        print(f"{figure:12,.0f}  {label}")
-        return figure
 
-    print(f"{config.net.blocks}x{config.net.channels} net, {runtime}, batches of {rows:,}")
-    bare = max(
-        shown("the module alone, on rows that are on the device", rate(bare_module)),
-        shown("the evaluator alone, with its transfers", rate(lambda: len(evaluator(batch)[0]))),
+def rates(played: Iterator[Counter[str]], at_once: int, seconds: float) -> dict[str, float]:
+    """Iterations that run at once tend to end together, so only whole rounds of them are timed.
+
+    The first round is the warm-up.
+    """
+
+    def play_round() -> Counter[str]:
+        return sum(itertools.islice(played, at_once), Counter())
+
+    play_round()
+    began, totals = time.perf_counter(), play_round()
+    while (elapsed := time.perf_counter() - began) < seconds:
+        totals += play_round()
+    return {name: totals[name] / elapsed for name in ("simulations", "evaluations", "games")}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("game")
+    parser.add_argument("--device", help="by default, the first accelerator")
+    parser.add_argument("--seconds", type=float, default=8, help="the least that is timed")
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
+    parser.add_argument("--json", action="store_true", help="end with the figures as JSON")
+    options = parser.parse_args()
+
+    game, device = pymcts.make_game(options.game), str(choose_device(options.device))
+    config = plain_config(game, WORK, parse_assignments(options.set), {"device": device})
+    machine = Lane(game, config.threads or available_cores(), device, config.runtime)
+    algorithm = ALGORITHMS[config.algorithm](config, None, None)
+    learner, _ = new_learner(machine, algorithm)
+    lanes = open_lanes(machine, config.workers, algorithm.has_latent_states)
+    count, at_once = (lanes.count, lanes.jobs_at_once) if isinstance(lanes, Pool) else (1, 1)
+    with closing(lanes), torch_threads(1):
+        rate = rates(iterations(lanes, machine, learner, config), at_once, options.seconds)
+
+    net, sizes, simulations = config.net, config.self_play, config.search.simulations
+    print(
+        f"{net.blocks}x{net.channels} net, {machine.runtime_for(learner.model)} on {device}, "
+        f"{simulations} simulations; lanes: {count}, threads: {machine.threads}, "
+        f"games in an iteration: {sizes.games:,}, rows in a batch: {sizes.batch_size or 'any'}"
     )
-    for size in {padded_rows(count) for count in range(1, rows + 1)}:  # captures every graph
-        evaluator(batch[:size])
-    played = shown("self-play, a whole iteration", self_play())
-    print(f"Self-play has {played / bare:.0%} of the faster bare rate; the aim is 90%.")
+    print(", ".join(f"{figure:,.0f} {name}/s" for name, figure in rate.items()))
+    if options.json:
+        work = {"blocks": net.blocks, "channels": net.channels, "simulations": simulations}
+        print(json.dumps({"work": work, "rate": rate["simulations"]}))
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

@@ -8,14 +8,16 @@ import pickle
 import tempfile
 import time
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import pymcts
 from pymcts._support.settings import read_toml
+from pymcts.training.algorithms import ALGORITHMS
 from pymcts.training.config import TrainConfig, WorkersConfig
-from pymcts.training.workers import open_workers
-from pymcts.training.workers.jobs import SelfPlayJob, WorkerSetup
-from pymcts.training.workers.remote import pack
+from pymcts.training.lanes import open_lanes
+from pymcts.training.lanes.jobs import Lane, SelfPlayJob
+from pymcts.training.lanes.remote import pack
 
 
 def short_run(game):
@@ -26,23 +28,24 @@ def short_run(game):
         return model, TrainConfig.from_tables(read_toml(Path(out, "config.toml"))), rows[-1]
 
 
-def play(workers, model, config, games):
-    job = SelfPlayJob(range(games), 0, config.search, config.play, config.self_play.batch_size)
+def play(lanes, model, config, games):
+    targets = ALGORITHMS[config.algorithm](config, None, None).targets(config)
+    batch_size = config.self_play.batch_size
+    job = SelfPlayJob(range(games), 0, config.search, config.play, batch_size, targets)
     began = time.perf_counter()
-    parts = workers.start(job, model)(lambda _: None)
-    return time.perf_counter() - began, parts
+    played = lanes.start(job, model)(lambda _: None)
+    return time.perf_counter() - began, played
 
 
-def samples_per_second(workers, model, config, games, repeats):
+def samples_per_second(lanes, model, config, games, repeats):
     """The median of `repeats`. Prints it, its range, and the work and bytes that a sample costs."""
-    rounds = sorted(play(workers, model, config, games) for _ in range(repeats))
-    (shortest, _), (seconds, parts), (longest, _) = rounds[0], rounds[repeats // 2], rounds[-1]
-    episodes = [episode for part in parts for episode in part]
-    samples = sum(len(episode.values) for episode in episodes)
-    evaluations = sum(episode.evaluations for episode in episodes)
-    size = len(pickle.dumps(parts))
+    rounds = [play(lanes, model, config, games) for _ in range(repeats)]
+    rounds.sort(key=lambda each: each[0])
+    (shortest, _), (seconds, played), (longest, _) = rounds[0], rounds[repeats // 2], rounds[-1]
+    samples, evaluations = played.samples.size, played.totals["evaluations"]
+    size = len(pickle.dumps(played))
     print(
-        f"{games} games in {len(parts)} parts: {samples / seconds:,.0f} samples/s "
+        f"{games} games: {samples / seconds:,.0f} samples/s "
         f"({samples / longest:,.0f} to {samples / shortest:,.0f}), each of "
         f"{evaluations / samples:.1f} evaluations and {size / samples:.0f} bytes"
     )
@@ -63,18 +66,19 @@ def main():
     learned, reuse = row["new_samples"] / row["training_seconds"], config.optimizer.reuse
     print(f"one trainer thread takes {learned:,.0f} new samples/s at reuse {reuse:g}")
 
-    setup, rates = WorkerSetup(game, 1, "cpu", config.runtime), []
+    machine, rates = Lane(game, 1, "cpu", config.runtime), []
+    open_with = partial(open_lanes, machine, has_latent_states=False)
     for actors, sizes in (1, [games // 2, games]), (2, [games]):
         print(f"actors: {actors}")
-        with closing(open_workers(setup, WorkersConfig(actors=actors), options.address)) as workers:
-            _, parts = play(workers, model, config, 16)  # The actors import torch.
-            if len(parts) != actors:
+        with closing(open_with(WorkersConfig(actors=actors), ray=options.address)) as lanes:
+            if lanes.count != actors:
                 raise SystemExit("the cluster needs two CPUs")
-            rates += [samples_per_second(workers, model, config, n, options.repeats) for n in sizes]
+            play(lanes, model, config, 16)  # The actors import torch.
+            rates += [samples_per_second(lanes, model, config, n, options.repeats) for n in sizes]
     print("two local processes, without Ray:")
-    with closing(open_workers(setup, WorkersConfig(processes=2), None)) as workers:
-        play(workers, model, config, 16)
-        samples_per_second(workers, model, config, games, options.repeats)
+    with closing(open_with(WorkersConfig(processes=2))) as lanes:
+        play(lanes, model, config, 16)
+        samples_per_second(lanes, model, config, games, options.repeats)
     half, whole, shared = rates
     print(f"two against one: {shared / whole:.2f}x on the same games in all, ", end="")
     print(f"{shared / half:.2f}x on the same number each")

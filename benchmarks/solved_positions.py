@@ -9,11 +9,13 @@ worse than the best one's.
 
 import argparse
 import csv
+import json
 from pathlib import Path
 
 import numpy as np
 
 import pymcts
+from pymcts.nn import make_evaluator
 
 GAME = pymcts.make_game("connect4")
 
@@ -42,19 +44,26 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("models", nargs="+")
     parser.add_argument("--simulations", type=int, nargs="+", default=[0, 200])
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--json", action="store_true", help="end with the means as JSON")
     options = parser.parse_args()
     sets = {path.stem: read_set(path) for path in sorted(options.data.glob("*.tsv"))}
     if not sets:
         parser.error(f"{options.data} holds no .tsv file")
     print("model", "simulations", *sets, "mean", sep="\t")
+    means: dict[str, dict[int, float]] = {name: {} for name in options.models}
     for name in options.models:
         model = pymcts.load_model(name, game=GAME)
+        if options.device != "cpu":
+            model = make_evaluator(None, model, GAME, options.device)
         for simulations in options.simulations:
             config = pymcts.SearchConfig(simulations, leaves=1)
             mcts = pymcts.MCTS(GAME, model, config, batch_size=128, seed=0)
             errors = [error_rate(mcts, *positions) for positions in sets.values()]
-            rates = (f"{error:.1%}" for error in [*errors, np.mean(errors)])
-            print(name, simulations, *rates, sep="\t")
+            means[name][simulations] = mean = float(np.mean(errors))
+            print(name, simulations, *(f"{error:.1%}" for error in [*errors, mean]), sep="\t")
+    if options.json:
+        print(json.dumps(means))
 
 
 if __name__ == "__main__":
