@@ -1,24 +1,28 @@
-"""How well pymcts would fill an accelerator, measured on a simulated one."""
+"""What the trainer costs beside the engine, on a simulated card."""
 
 import statistics
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
-import torch
-from simulated import SimulatedAccelerator
-from workloads import evaluations_of, plain, trivial
+from simulated import SETTINGS, simulate_card
+from workloads import trivial
 
 import pymcts
-from pymcts.nn import torch_threads
-from pymcts.training import recipes, resolving
-from pymcts.training.config import TrainConfig, WorkersConfig
-from pymcts.training.workers import jobs, open_workers
-from pymcts.training.workers.jobs import SelfPlayJob, WorkerSetup
+from pymcts import _core
+from pymcts.nn import Model, torch_threads
+from pymcts.runs import RunFolder
+from pymcts.search import Resources, Session, play_range
+from pymcts.training import resolve_config
+from pymcts.training.lanes import open_lanes
+from pymcts.training.lanes.jobs import Lane, SelfPlayJob
 
-GOMOKU = pymcts.make_game("gomoku:size=8")
 HEX = f"{Path(__file__).parents[1]}/examples/hex.py:Hex"
+MINUTES = 0.25
 
 
 @pytest.fixture(autouse=True)
@@ -27,96 +31,100 @@ def one_torch_thread():
         yield
 
 
-def test_self_play_keeps_a_small_accelerator_busy(race, target):
-    """It takes 2 ms for up to 512 rows."""
-    answer = trivial(GOMOKU, 512)
-
-    def accelerator(observations):
-        time.sleep(0.002)
-        return answer(observations)
-
-    def bare():
-        return sum(len(accelerator(range(512))[0]) for _ in range(500))
-
-    def play():
-        options = {"games": 8192, "batch_size": 512, "pipeline": True, "seed": 0}
-        return evaluations_of(pymcts.self_play(GOMOKU, accelerator, plain(16), **options))
-
-    rates = race({"accelerator": bare, "self-play": play}, rounds=1)
-    target(rates["self-play"] / rates["accelerator"], 0.95, rates)
+def plain_config(name, folder):
+    game = pymcts.make_game(name)
+    return game, resolve_config(game, name, RunFolder(folder), None, SETTINGS, minutes=MINUTES)
 
 
-def test_self_play_keeps_a_large_accelerator_busy(race, target):
-    """It takes 4 ms for up to 4,096 rows. The engine has two threads, and staging is counted."""
-    options = {"games": 32_768, "batch_size": 4096, "pipeline": True, "threads": 2, "seed": 0}
+def engine_alone(game, config, schedulers, threads):
+    """The run's own games and batches, with an evaluator that costs nothing. Returns simulations."""
+    games, rows = config.self_play.games, config.self_play.batch_size
+    evaluator = trivial(game, rows)
+    evaluator.accepts_bytes = True
 
-    def play(evaluator):
-        return lambda: evaluations_of(pymcts.self_play(GOMOKU, evaluator, plain(16), **options))
+    def play(number):
+        resources = Resources(rows, threads, pipeline=threads > 1)
+        session = Session.configured(game, evaluator, config.search, resources, self_play=True)
+        ids = range(number * games, (number + 1) * games)
+        return play_range(session, config.play, ids, 0, lambda _: None)["totals"]["simulations"]
 
-    evaluators = {
-        "engine": trivial(GOMOKU, 4096),
-        "self-play": SimulatedAccelerator(GOMOKU, 0.004, 4096),
-    }
-    rates = race({name: play(each) for name, each in evaluators.items()}, rounds=1)
-    rates["accelerator"] = 4096 / 0.004
-    target(rates["self-play"] / min(rates["accelerator"], rates["engine"]), 0.8, rates)
-
-
-class SimulatedNet(torch.nn.Module):
-    """Its passes take the accelerator's time. The rest of a gradient step runs on the CPU."""
-
-    def __init__(self, game):
-        super().__init__()
-        self.outputs = torch.nn.Parameter(torch.zeros(game.num_actions + 1))
-
-    def forward(self, observations):
-        time.sleep(0.004)
-        outputs = self.outputs.expand(len(observations), -1)
-        return outputs[:, 1:], outputs[:, 0].tanh()
+    with ThreadPoolExecutor(schedulers) as pool:
+        return sum(pool.map(play, range(4)))
 
 
-@pytest.mark.parametrize("name", ["connect4", "gomoku:size=8"])
-def test_training_keeps_a_large_accelerator_busy(target, monkeypatch, tmp_path, name):
-    """Three iterations of the recipe for CUDA, with the learner at work beside self-play."""
-    game, played = pymcts.make_game(name), []
-    run = SelfPlayJob.run
+class PythonClock:
+    """The processor time of the lanes' own threads, less what they spend inside the engine."""
 
-    def timed(job, setup, *rest):
-        evaluator = setup.evaluator(torch.nn.Identity(), job.search)
-        before, began = (len(evaluator.calls), evaluator.busy_seconds), time.perf_counter()
-        episodes = run(job, setup, *rest)
-        seconds, busy = time.perf_counter() - began, evaluator.busy_seconds - before[1]
-        played.append((seconds, busy, evaluator.calls[before[0] :]))
-        return episodes
+    def __init__(self, patch):
+        self._seconds = {}
+        patch.setattr(SelfPlayJob, "run", self._counted(SelfPlayJob.run, 1))
+        patch.setattr(_core.Scheduler, "take", self._counted(_core.Scheduler.take, -1))
+        patch.setattr(_core.GameRange, "samples", self._counted(_core.GameRange.samples, -1))
 
-    monkeypatch.setattr(resolving, "choose_device", lambda _: torch.device("cuda"))
-    monkeypatch.setattr(WorkerSetup, "accelerated", True)
-    monkeypatch.setattr(jobs, "make_evaluator", lambda *_: SimulatedAccelerator(game, 0.004, 4096))
-    monkeypatch.setattr(SelfPlayJob, "run", timed)
-    pymcts.train(game, tmp_path, net=SimulatedNet(game), iterations=3, settings={"device": "cpu"})
+    def _counted(self, function, sign):
+        def counted(*arguments):
+            began, thread = time.thread_time(), threading.get_ident()
+            try:
+                return function(*arguments)
+            finally:
+                taken = sign * (time.thread_time() - began)
+                self._seconds[thread] = self._seconds.get(thread, 0) + taken
 
-    seconds, busy, calls = zip(*played, strict=True)
-    rows = statistics.mean(each for job in calls for each in job)
-    target(rows / 1000, 1, {"mean rows": rows})
-    target(sum(busy) / sum(seconds), 0.85, {"busy ms": 1e3 * sum(busy), "ms": 1e3 * sum(seconds)})
+        return counted
+
+    @property
+    def seconds(self):
+        return sum(x for thread, x in self._seconds.items() if thread != threading.get_ident())
 
 
-def test_two_processes_share_one_accelerator(race, target):
-    """An iteration of the recipe for CUDA on two cores, at 4 ms a call."""
-    game = pymcts.make_game(HEX)
-    recipe = recipes.default_recipe(game, HEX), recipes.device_recipe(game, "cuda", processes=2)
-    chosen = TrainConfig.from_tables({"game": HEX}, *recipe)
-    sizes, setup = chosen.self_play, WorkerSetup(game, 2, "simulated")
-    job = SelfPlayJob(range(sizes.games), 0, chosen.search, chosen.play, sizes.batch_size)
-    accelerator = SimulatedAccelerator(game, 0.004, 4096)
+def test_training_keeps_the_engines_own_speed(target, monkeypatch, tmp_path):
+    """The plain command's sizes for a card, in turn with the faster of two ways to run the engine."""
+    card = simulate_card(monkeypatch)
+    game, config = plain_config("connect4", tmp_path)
 
-    def play(workers, job=job):
-        return evaluations_of(job.join(workers.start(job, accelerator)(lambda _: None)))
+    def rate(work):
+        began = time.perf_counter()
+        return work() / (time.perf_counter() - began)
 
-    with (
-        closing(open_workers(setup, WorkersConfig(processes=1), None)) as one,
-        closing(open_workers(setup, WorkersConfig(processes=2), None)) as two,
-    ):
-        play(two, SelfPlayJob(range(2), 0, plain(1), chosen.play))  # The processes start.
+    def train(folder):
+        rows, simulations, run = [], [], SelfPlayJob.join
+        with monkeypatch.context() as patch:
+            patch.setattr(SelfPlayJob, "join", lambda _, x: simulations.append(x) or run(x))
+            pymcts.train(game, folder, minutes=MINUTES, settings=SETTINGS, on_iteration=rows.append)
+        played = sum(part.totals["simulations"] for parts in simulations for part in parts)
+        return played / rows[-1]["seconds"]
+
+    rounds = []
+    for number in range(3):
+        ways = [lambda x=x: engine_alone(game, config, *x) for x in ((2, 1), (1, 2))]
+        rounds.append((train(tmp_path / str(number)), max(map(rate, ways))))
+    trained, engine = map(statistics.median, zip(*rounds, strict=True))
+    assert card.steps > 0
+    target(statistics.median(a / b for a, b in rounds), 0.85, {"train": trained, "engine": engine})
+
+
+def test_python_takes_little_of_a_batch(target, monkeypatch, tmp_path):
+    card, clock = simulate_card(monkeypatch), PythonClock(monkeypatch)
+    pymcts.train("connect4", tmp_path, minutes=MINUTES, settings=SETTINGS)
+    each = 1e6 * clock.seconds / card.batches
+    target(60 / each, 1, {"microseconds a batch": each, "batches": card.batches})
+
+
+def test_two_processes_share_one_card(race, target, monkeypatch, tmp_path):
+    simulate_card(monkeypatch)
+    game, config = plain_config(HEX, tmp_path)
+    model, machine = Model(config.model_spec(game)).eval(), Lane(game, 2, "cpu", "half")
+    job = SelfPlayJob(range(256), 0, config.search, config.play, config.self_play.batch_size)
+
+    def play(lanes, job=job):
+        started = [lanes.start(replace(job, seed=seed), model) for seed in range(2)]
+        return sum(pending(lambda _: None).totals["evaluations"] for pending in started)
+
+    def opened(processes):
+        workers = config.workers.model_copy(update={"processes": processes})
+        return closing(open_lanes(machine, workers, has_latent_states=False))
+
+    with opened(1) as one, opened(2) as two:
+        play(two, replace(job, ids=range(2)))  # The processes start.
         rates = race({"1 process": lambda: play(one), "2 processes": lambda: play(two)}, rounds=2)
     target(rates["2 processes"] / rates["1 process"], 1.6, rates)

@@ -13,7 +13,7 @@ import typer.main
 from pymcts.cli.app import build_app
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 FENCED = re.compile(r"^```(\w*)\n(.*?)^```", re.S | re.M)
 
 
@@ -83,7 +83,9 @@ def test_the_tutorial_writes_the_game_of_its_example():
 
 def test_the_readme_leads_to_every_page():
     readme = PAGES[0].read_text("utf-8")
-    assert not [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme]
+    assert not [
+        page.name for page in PAGES[1:] if f"({page.relative_to(ROOT).as_posix()})" not in readme
+    ]
 
 
 @each_page()

@@ -21,8 +21,8 @@ GAME = make_game("connect4")
 BOARDS = np.float32(np.random.default_rng(0).random((40, 2, 6, 7)) < 0.3)
 
 only_standin = pytest.mark.skipif(not IS_STANDIN, reason="looks inside the stand-in")
-only_cuda = pytest.mark.skipif(DEVICE.type != "cuda", reason="needs CUDA")
-needs_graphs = pytest.mark.filterwarnings("error:this module runs without")
+only_with_graphs = pytest.mark.skipif(not devices.has_graphs(DEVICE), reason="needs CUDA")
+needs_graphs = pytest.mark.filterwarnings("error:this (module|net) runs (without|unfused)")
 
 
 def small_model(seed=0, **net):

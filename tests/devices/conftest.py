@@ -11,9 +11,12 @@ from pymcts.nn.runtimes.accelerator import FixedSizes
 def calls(monkeypatch):
     """The rows and the number type of each batch that reaches the device."""
     seen, call = [], FixedSizes.__call__
-    monkeypatch.setattr(
-        FixedSizes, "__call__", lambda self, x: seen.append((len(x), x.dtype)) or call(self, x)
-    )
+
+    def noted(self, rows, *legal):
+        seen.append((len(rows), rows.dtype))
+        return call(self, rows, *legal)
+
+    monkeypatch.setattr(FixedSizes, "__call__", noted)
     return seen
 
 

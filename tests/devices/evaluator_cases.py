@@ -9,8 +9,8 @@ from devices.chosen import (
     GAME,
     IS_STANDIN,
     needs_graphs,
-    only_cuda,
     only_standin,
+    only_with_graphs,
     small_model,
     standin,
 )
@@ -18,7 +18,8 @@ from torch import nn
 
 import pymcts
 from pymcts import SearchConfig
-from pymcts.nn import TorchEvaluator
+from pymcts.nn import Model, ModelSpec, Symmetries, TorchEvaluator, make_evaluator, random_positions
+from pymcts.nn.runtimes import fused
 from pymcts.nn.runtimes.accelerator import FixedSizes
 
 pytestmark = needs_graphs
@@ -106,32 +107,104 @@ def test_self_play_sends_bytes_in_a_few_sizes(calls):
     pymcts.self_play(GAME, evaluator, SearchConfig(2), games=40, seed=0)
     assert {dtype for _, dtype in calls} == {np.dtype(np.uint8)}
     assert len({rows for rows, _ in calls}) > 15
-    assert len(evaluator._runner._fixed_sizes._sizes) == 3
+    assert len(evaluator._runner.fixed_sizes._sizes) == 3
 
 
 @only_standin
-def test_a_batch_waits_only_for_its_reply():
-    evaluator = TorchEvaluator(small_model(), DEVICE)
+@pytest.mark.parametrize("half", [False, True])
+def test_a_batch_is_one_graph_between_two_copies_and_waits_only_for_its_reply(half):
+    evaluator = TorchEvaluator(small_model(), DEVICE, half=half)
     evaluator(BOARDS)
-    with standin.counting_waits() as waits:
+    with standin.counting_waits() as waits, standin.counting_launches() as launches:
         evaluator(BOARDS)
-    assert waits == {"fetch": 2}
+    assert waits.total() == 1
+    assert launches == {"copy_": 1, "graph": 1, "_to_copy": 1}
 
 
-@only_cuda
-def test_the_engine_writes_to_pinned_memory(monkeypatch):
-    pinned, call = [], FixedSizes.__call__
-
-    def watched(self, rows):
-        pinned.append(torch.from_numpy(rows).is_pinned())
-        return call(self, rows)
-
-    monkeypatch.setattr(FixedSizes, "__call__", watched)
-    pymcts.self_play(GAME, TorchEvaluator(small_model(), DEVICE), SearchConfig(2), games=4)
-    assert set(pinned) == {True}
+@only_standin
+def test_a_fused_block_is_two_calls_of_cudnn():
+    evaluator = TorchEvaluator(small_model(blocks=3), DEVICE, half=True, graphs=False)
+    evaluator(BOARDS)
+    with standin.counting_launches() as launches:
+        evaluator(BOARDS)
+    assert (launches["cudnn_convolution_relu"], launches["cudnn_convolution_add_relu"]) == (4, 3)
+    assert launches["convolution"] == 2  # The heads are too narrow.
+    assert not any("norm" in name for name in launches)
 
 
-@only_cuda
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("connect4", {"net": {"policy_head": "columns", "stem": 5, "batch_norm": False}}),
+        ("go:size=5", {"net": {"policy_head": "cells", "value_head": "pooled", "channels": 12}}),
+        ("tictactoe", {"net": {"kind": "plain", "extra_layer": True}, "slap": "replace"}),
+        ("tictactoe", {"net": {"blocks": 1}, "planes": "centred"}),
+        ("examples/nim.py:Nim", {"net": {}}),
+    ],
+)
+def test_each_built_in_net_runs_fused_by_default(name, options):
+    game = pymcts.make_game(name)
+    torch.manual_seed(0)
+    model = Model(ModelSpec.of(game, name, **options), symmetries=Symmetries.of(game)).eval()
+    for weight in model.parameters():
+        weight.data.add_(torch.randn_like(weight), alpha=0.02)
+    evaluator, positions = make_evaluator(None, model, game, DEVICE), random_positions(game, 16)
+    for ours, exact in zip(evaluator(positions), TorchEvaluator(model)(positions), strict=True):
+        np.testing.assert_allclose(ours, exact, atol=0.03)
+    assert evaluator._runner.form.is_fused
+
+
+def test_a_fused_kernel_that_goes_wrong_only_with_trained_weights_is_found_out(monkeypatch):
+    def forgetful(x, weight, bias, skip, relu):
+        return right(x, weight if skip is None else 0 * weight, bias, skip, relu)
+
+    right, model = fused._weighted, small_model(batch_norm=False, policy_head="columns")
+    monkeypatch.setattr(fused, "_weighted", forgetful)
+    evaluator = TorchEvaluator(model, DEVICE, half=True)
+    evaluator(BOARDS)  # A new block's last weights are zeros.
+    for weight in model.parameters():
+        weight.data.normal_(std=0.2)
+    evaluator.refresh()
+    with pytest.warns(RuntimeWarning, match="runs unfused, in float32: its answers differ"):
+        assert_answers_as_on_the_cpu(evaluator, model, tolerance=0.05)
+
+
+def test_a_game_with_many_actions_gets_back_only_its_legal_logits(monkeypatch):
+    game, sizes, call = pymcts.make_game("checkers"), [], FixedSizes.__call__
+
+    def noted(self, rows, legal=None):
+        reply = call(self, rows, legal)
+        sizes.append(reply.logits.size / len(rows))
+        return reply
+
+    monkeypatch.setattr(FixedSizes, "__call__", noted)
+    monkeypatch.setattr("pymcts.search.session._MANY_ACTIONS", game.num_actions)
+    torch.manual_seed(0)
+    model = Model(ModelSpec.of(game, "checkers", net={"blocks": 0, "channels": 8}))
+    evaluator, options = TorchEvaluator(model, DEVICE), {"games": 6, "batch_size": 4, "seed": 0}
+    options["play"] = pymcts.search.QuietPlay(max_moves=6)
+    gathered = pymcts.self_play(game, evaluator, SearchConfig(4), **options)
+    assert max(sizes[1:]) < 20 < sizes[0] == game.num_actions
+    whole = pymcts.self_play(game, evaluator, SearchConfig(4), audit=True, **options)
+    assert sizes[-1] == game.num_actions
+    for ours, theirs in zip(gathered, whole, strict=True):
+        np.testing.assert_array_equal(ours.search_values, theirs.search_values)
+
+
+@only_with_graphs
+def test_the_engine_writes_to_the_evaluators_pinned_memory(monkeypatch):
+    evaluator, made, sent = TorchEvaluator(small_model(), DEVICE), [], []
+    new, call = evaluator._new_batch, FixedSizes.__call__
+    monkeypatch.setattr(evaluator, "_new_batch", lambda *x: made.append(new(*x)) or made[-1][:])
+    monkeypatch.setattr(
+        FixedSizes, "__call__", lambda *x: sent.append(x[1].ctypes.data) or call(*x)
+    )
+    pymcts.self_play(GAME, evaluator, SearchConfig(2), games=4)
+    assert set(sent) <= {each.ctypes.data for each in made}
+    assert IS_STANDIN or all(torch.from_numpy(each).is_pinned() for each in made)
+
+
+@only_with_graphs
 def test_a_failed_capture_leaves_the_evaluator_and_dropout_working():
     class Uncapturable(Scaled):
         def forward(self, planes):
@@ -144,7 +217,7 @@ def test_a_failed_capture_leaves_the_evaluator_and_dropout_working():
     assert 0 < nn.functional.dropout(torch.ones(1000, device=DEVICE)).count_nonzero() < 1000
 
 
-@only_cuda
+@only_with_graphs
 def test_graphs_outlive_those_of_many_other_evaluators():
     model = small_model()
     kept = TorchEvaluator(model, DEVICE)
@@ -168,6 +241,31 @@ def test_mctx_takes_tensors_on_the_device():
     )
     assert there.action.device == DEVICE
     assert there.action_weights.tolist() == here.action_weights.tolist()
+
+
+@only_standin
+def test_the_standin_finds_a_race_between_streams():
+    other, numbers = torch.standin.Stream(DEVICE), torch.ones(3, device=DEVICE)
+    with other, pytest.raises(AssertionError, match="races"):
+        numbers.sum()
+    other.wait_stream(torch.standin.current_stream(DEVICE))
+    with other:
+        numbers.sum()
+    with pytest.raises(AssertionError, match="races"):
+        numbers.add_(1)
+
+
+@only_standin
+def test_the_standins_graphs_run_only_when_replayed_and_fix_pythons_numbers():
+    graph, stream, step = torch.standin.CUDAGraph(), torch.standin.Stream(DEVICE), 1
+    total = torch.zeros((), device=DEVICE)
+    with torch.standin.graph(graph, None, stream, "thread_local"):
+        total += step
+    step = 100
+    assert total.item() == 0
+    graph.replay()
+    graph.replay()
+    assert total.item() == 2
 
 
 @only_standin

@@ -1,7 +1,8 @@
 """A strict stand-in for an accelerator: the torch device "standin", which computes on the CPU.
 
-It refuses what CUDA or MPS would: operands on two devices, `.numpy()` and float64. It also counts
-every call that would make the caller wait for a real device.
+It refuses what CUDA or MPS would: operands on two devices, `.numpy()` and float64. It has CUDA's
+streams and graphs (streams.py) and cuDNN's fused calls. It counts every launch, and every call that
+would make the caller wait for a real device.
 
 torch cannot forget a device, and takes this one for the machine's accelerator. So import this
 module only in a process of its own, before any gradient is taken.
@@ -12,8 +13,10 @@ import threading
 from collections import Counter
 from contextlib import contextmanager
 from pathlib import Path
+from unittest import mock
 
 import torch
+from devices import streams
 from torch.utils import backend_registration
 from torch.utils._pytree import tree_leaves, tree_map
 
@@ -22,6 +25,8 @@ NAME = "standin"
 
 waits = Counter()
 """By the id of the thread, and the innermost function of pymcts that was running."""
+launches = Counter()
+"""By operator. A replay of a graph is one launch, under "graph"."""
 threads = set()
 """Those that have used the device."""
 
@@ -56,6 +61,30 @@ class _Module(backend_registration._DummyBackendModule):
         return 0
 
     memory_allocated = memory_reserved
+
+    Stream = staticmethod(streams.new_stream)
+    current_stream = staticmethod(streams.current_stream)
+    graph_pool_handle = object
+    default_generators = (mock.Mock(),)
+
+    class Event:
+        def __init__(self, blocking=False):
+            self._stream = None
+
+        def record(self, stream):
+            self._stream = stream
+
+        def synchronize(self):
+            _wait(self._stream)
+
+    def CUDAGraph(self):  # noqa: N802
+        return streams.Graph(lambda: launches.update(["graph"]))
+
+    def graph(self, graph, pool, stream, capture_error_mode):
+        return graph.capturing(stream)
+
+    def stream(self, stream):
+        return stream
 
 
 backend_registration._setup_privateuseone_for_python_backend(NAME, _Module())
@@ -128,25 +157,34 @@ def _run(operator, args, kwargs):
     on_host = [each for each in tensors if not isinstance(each, OnDevice)]
     leaves = target is not None and target.type == "cpu"
 
+    is_fetched_ahead = leaves and kwargs.get("non_blocking", False)
+    must_wait = False
     if kind is aten.copy_:
         is_sent_ahead = isinstance(args[0], OnDevice) and len(args) > 2 and args[2]
-        if on_host and not is_sent_ahead:
-            _wait()
+        must_wait = on_host and not is_sent_ahead
     elif kind in _INDEXING and isinstance(args[0], OnDevice):
         indices = [each for each in args[1] if each is not None]
-        if any(each.dtype == torch.bool or each.is_cpu for each in indices):
-            _wait()
+        must_wait = any(each.dtype == torch.bool or each.is_cpu for each in indices)
     elif any(each.dim() for each in on_host):
         raise RuntimeError(f"{operator} got tensors on both {NAME} and the CPU")
-    elif kind in _READS or leaves:
-        _wait()
+    else:
+        must_wait = kind in _READS or (leaves and not is_fetched_ahead)
+    if streams.current_graph() and (must_wait or (kind is aten.copy_ and on_host)):
+        raise RuntimeError(f"{operator} is not permitted when the stream is capturing")
 
     inner_args, inner_kwargs = tree_map(lambda x: getattr(x, "numbers", x), (args, kwargs))
     if target is not None:
         inner_kwargs["device"] = "cpu"
-    if Settings.tf32 and kind is aten.convolution:
+        inner_kwargs.pop("pin_memory", None)
+    if Settings.tf32 and kind is aten.convolution and args[0].dtype == torch.float32:
         inner_args = (*map(_ten_bits, inner_args[:2]), *inner_args[2:])
-    result = operator(*inner_args, **inner_kwargs)
+    on_device = [each.numbers for each in tensors if isinstance(each, OnDevice)]
+    result = _launch(operator, inner_args, inner_kwargs, on_device)
+    if must_wait:
+        _wait(streams.current_stream())
+    if is_fetched_ahead:  # Its numbers arrive only once the stream has been waited for.
+        streams.current_stream().arrivals.append((late := torch.full_like(result, 99), result))
+        return late
     if leaves:
         return result
     written = {id(getattr(each, "numbers", each)): each for each in tensors}
@@ -160,11 +198,62 @@ def _run(operator, args, kwargs):
     return tree_map(wrapped, result)
 
 
+def _launch(operator, args, kwargs, on_device):
+    """Runs it on the CPU, as the current stream's next operation."""
+    if operator.is_view or torch.Tag.inplace_view in operator.tags:
+        return operator(*args, **kwargs)
+    named = dict(zip((each.name for each in operator._schema.arguments), args, strict=False))
+    changed = [x.name for x in operator._schema.arguments if x.alias_info and x.alias_info.is_write]
+    if "batch_norm" in operator.name() and named.get("training"):
+        changed += "running_mean", "running_var"
+    changed = tree_leaves([(named | kwargs).get(name) for name in changed])
+    if graph := streams.current_graph():
+        graph.save(on_device)
+    run = _CUDNN.get(operator, operator)
+    result = run(*args, **kwargs)
+    written = [x for x in (*changed, *tree_leaves(result)) if isinstance(x, torch.Tensor)]
+    if graph:
+        arguments, results = streams.frozen(((args, kwargs), result), on_device + written)
+        graph.add(run, arguments, results, on_device, written)
+    else:
+        streams.current_stream().note(operator, on_device, written)
+        launches[operator.overloadpacket.__name__] += 1
+    return result
+
+
+def _fused(planes, weight, skip, alpha, bias, stride, padding, dilation, groups):
+    """Takes only what is known to work on a card."""
+    for each in (planes, weight, *([] if skip is None else [skip])):
+        assert each.dtype == bias.dtype == torch.half
+        assert each.is_contiguous(memory_format=torch.channels_last)
+        assert each.shape[1] % 8 == 0
+    settings = stride, padding, dilation, groups
+    sums = torch.conv2d(planes.float(), weight.float(), bias.float(), *settings)
+    return (sums if skip is None else sums + alpha * skip).relu().half()
+
+
+_CUDNN = {
+    aten.cudnn_convolution_add_relu.default: lambda *given: _fused(*given),
+    aten.cudnn_convolution_relu.default: lambda x, w, *rest: _fused(x, w, None, 1, *rest),
+}
+torch.backends.cudnn.is_acceptable = lambda tensor: isinstance(tensor, OnDevice)
+
+
+def _on_callers_thread(*args, backward=torch.autograd.backward, **kwargs):
+    """So that a backward pass keeps its stream, as it does on CUDA."""
+    with torch.autograd.set_multithreading_enabled(False):
+        return backward(*args, **kwargs)
+
+
+torch.autograd.backward = _on_callers_thread
+
+
 def _ten_bits(numbers):
     return ((numbers.view(torch.int32) + 0x1000) & ~0x1FFF).view(torch.float32)
 
 
-def _wait():
+def _wait(stream):
+    stream.synchronize()
     frame = sys._getframe()
     while frame and "pymcts" not in Path(frame.f_code.co_filename).parts[-4:-1]:
         frame = frame.f_back
@@ -180,9 +269,18 @@ def counting_waits():
     found.update({name: n for (thread, name), n in (waits - before).items() if thread == me})
 
 
+@contextmanager
+def counting_launches():
+    """Yields a counter, by operator, which afterwards holds all threads' launches in the block."""
+    before, found = launches.copy(), Counter()
+    yield found
+    found.update(launches - before)
+
+
 def _factory(operator):
     def make(*args, **kwargs):
-        return OnDevice(operator(*args, **kwargs | {"device": "cpu", "pin_memory": None}))
+        kwargs |= {"device": "cpu", "pin_memory": None}
+        return OnDevice(_launch(operator, args, kwargs, []))
 
     return make
 

@@ -9,19 +9,16 @@ from pathlib import Path
 
 import pytest
 import torch
-from training.tiny import run
+from training.tiny import learn, learner_of, played, run
 
-from pymcts import PlayConfig, SearchConfig, Uniform, _core, make_game, self_play
+from pymcts import PlayConfig, SearchConfig, Uniform, _core, make_game
 from pymcts._support import files
 from pymcts.games.adapters.plugin import compiled
 from pymcts.nn import CPU, Model, ModelSpec, send
 from pymcts.runs import RunFolder, read_metrics
 from pymcts.runs.metrics import MetricsFile
-from pymcts.training.config import OptimizerConfig
-from pymcts.training.learner import Learner
-from pymcts.training.replay import PackedSamples, Samples
-from pymcts.training.workers.jobs import SelfPlayJob, WorkerSetup
-from pymcts.training.workers.processes import Processes
+from pymcts.training.lanes.jobs import Lane, SelfPlayJob
+from pymcts.training.lanes.processes import Processes
 
 GAME = make_game("tictactoe")
 
@@ -34,11 +31,11 @@ def small_model():
 @pytest.mark.parametrize(("kind", "is_last"), [("cuda", True), ("mps", False)])
 def test_channels_are_not_last_on_mps(kind, is_last, monkeypatch):
     """Batch norm's gradients are wrong there in that layout."""
-    move, empty = Model.to, torch.empty
+    move, ones = Model.to, torch.ones
     monkeypatch.setattr(Model, "to", lambda self, *device, **layout: move(self, CPU, **layout))
-    monkeypatch.setattr(torch, "empty", lambda *size, **options: empty(*size))
+    monkeypatch.setattr(torch, "ones", lambda size, **options: ones(size))
     model = small_model()
-    Learner(model, "adamw", None, torch.device(kind))
+    learner_of(model, device=torch.device(kind))
     assert model.net.tower[0].weight.is_contiguous() != is_last
 
 
@@ -48,12 +45,10 @@ def test_a_copy_to_mps_is_never_left_under_way(monkeypatch):
 
 
 def test_steps_in_bfloat16_learn_about_as_those_in_float32():
-    episodes = self_play(GAME, Uniform(), SearchConfig(30), games=8, seed=0)
-    window, config = PackedSamples.of(Samples.of(episodes, 1, 0)), OptimizerConfig(steps=20)
     losses = []
-    for half in (False, True):
-        learner = Learner(small_model(), "adamw", None, CPU, half=half)
-        losses.append(learner.learn(window, window, config, 0, lambda _: None)["loss"])
+    for passes in ("torch", "half"):
+        learner = learner_of(small_model(), "muon", passes=passes)
+        losses.append(learn(learner, played(GAME), steps=20, name="muon")["loss"])
         assert {weight.dtype for weight in learner.model.parameters()} == {torch.float32}
     assert losses[0] != losses[1] == pytest.approx(losses[0], rel=0.05)
 
@@ -130,11 +125,11 @@ def test_a_failing_tracker_does_not_end_the_run(tmp_path, monkeypatch, caplog):
 @pytest.mark.slow
 def test_workers_notice_the_trainers_end_without_its_process_id():
     """On Windows `os.getppid` never changes. Here it does not either, since this process lives."""
-    with closing(Processes(WorkerSetup(GAME, 1, "cpu"), 1)) as workers:
+    with closing(Processes(Lane(GAME, 1, "cpu"), 1, 1, takes_turns=False)) as lanes:
         job = SelfPlayJob(range(1), 0, SearchConfig(1), PlayConfig())
-        workers.start(job, Uniform())(lambda _: None)
-        (process,) = workers._pool._processes.values()
-        workers._lifeline[1].close()
+        lanes.start(job, Uniform())(lambda _: None)
+        (process,) = lanes._processes
+        lanes._lifeline[1].close()
         assert multiprocessing.connection.wait([process.sentinel], timeout=60)
 
 

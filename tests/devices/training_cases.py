@@ -18,11 +18,12 @@ from devices.chosen import (
     NAME,
     needs_graphs,
     only_standin,
+    only_with_graphs,
     small_model,
     standin,
 )
 from training.own_game import write_nim
-from training.tiny import TINY, run, same_weights
+from training.tiny import TINY, learn, learner_of, played, run, same_weights, window_of
 
 import pymcts
 from pymcts import PlayConfig, SearchConfig, make_game
@@ -30,11 +31,11 @@ from pymcts._support.settings import read_toml
 from pymcts.errors import Error
 from pymcts.nn import Model, ModelSpec, Symmetries, devices, make_net
 from pymcts.runs import RunFolder
-from pymcts.training import learner, resolve_config
-from pymcts.training.config import OptimizerConfig, WorkersConfig
-from pymcts.training.replay import PackedSamples, Samples
-from pymcts.training.workers import open_workers
-from pymcts.training.workers.jobs import SelfPlayJob, WorkerSetup
+from pymcts.training import resolve_config
+from pymcts.training.config import DataConfig, WorkersConfig
+from pymcts.training.lanes import open_lanes
+from pymcts.training.lanes.jobs import Lane, SelfPlayJob
+from pymcts.training.window import Window
 
 pytestmark = needs_graphs
 
@@ -52,12 +53,14 @@ TIED = {"net.symmetry": "square", "net.policy_head": "cells", "net.value_head": 
     ],
     ids=lambda settings: settings["symmetry.mode"],
 )
-def test_training_and_resuming(settings, tmp_path):
+def test_training_and_resuming(settings, tmp_path, caplog):
+    caplog.set_level(logging.INFO, "pymcts")
     settings = HERE | settings | {"optimizer.schedule": "constant", "evaluation.every": 3}
     run(tmp_path / "resumed", 1, settings)
     rows = run(tmp_path / "resumed", 3, settings)
     assert [row["iteration"] for row in rows] == [1, 2, 3]
     assert 0 <= rows[-1]["reference_score"] <= 1
+    assert ("a step is one graph" in caplog.text) == devices.has_graphs(DEVICE)
     assert not same_weights(tmp_path / "resumed", tmp_path / "resumed/untrained.safetensors")
     if IS_STANDIN:  # A real device may sum gradients in any order.
         run(tmp_path / "unbroken", 3, settings)
@@ -97,36 +100,49 @@ def test_muzero_keeps_its_latent_states_on_the_device(tmp_path):
     assert np.isfinite(run(tmp_path, 2, settings)[-1]["loss_consistency"])
 
 
-def test_one_evaluator_plays_a_whole_run(tmp_path, runners, caplog):
+def test_each_lane_keeps_one_evaluator_whose_graphs_are_made_before_it_starts(
+    tmp_path, runners, caplog
+):
     with caplog.at_level(logging.INFO, "pymcts"):
-        run(tmp_path, 4, HERE)
-    assert len(runners) == 1
+        run(tmp_path, 6, HERE | {"workers.overlap": 3, "self_play.batch_size": 4})
+    assert runners == ["MainThread"] * (3 if devices.allows_threads(NAME) else 1)
     assert "half for self-play" in caplog.text
+
+
+@only_standin
+def test_a_run_with_many_iterations_in_play_resumes_from_a_sparse_checkpoint(tmp_path):
+    settings = HERE | {"workers.overlap": 3, "optimizer.schedule": "constant"}
+    settings |= {"log.checkpoint_every": 3, "optimizer.name": "muon"}
+    run(tmp_path / "unbroken", 7, settings)
+    run(tmp_path / "resumed", 5, settings)
+    (tmp_path / "resumed/checkpoints/000005.safetensors").unlink()  # as after a kill
+    (tmp_path / "resumed/replay/000005.safetensors").unlink()
+    run(tmp_path / "resumed", 7, settings)
+    assert same_weights(tmp_path / "resumed", tmp_path / "unbroken")
 
 
 @only_standin
 @pytest.mark.parametrize("processes", [1, pytest.param(2, marks=pytest.mark.slow)])
 def test_a_device_that_allows_one_thread_gets_one(processes, tmp_path, runners, monkeypatch):
-    settings = HERE | {"workers.processes": processes}
+    settings = HERE | {"workers.processes": processes, "self_play.batch_size": 1}
     run(tmp_path / "beside", 3, settings)
     monkeypatch.setattr(devices, "_ONE_THREAD", {NAME})
+    runners.clear()
     run(tmp_path / "in_turn", 3, settings)
-    assert runners == ["pymcts-self-play", "MainThread"]
+    assert processes > 1 or runners == ["MainThread"]
     assert same_weights(tmp_path / "beside", tmp_path / "in_turn")
 
 
-def learning(**options):
+def learning(model=None, loss=None, **options):
     """A learner on the device, and a function that takes so many steps with it."""
-    episodes = pymcts.self_play(GAME, pymcts.Uniform(), SearchConfig(4), games=8, seed=0)
-    window = PackedSamples.of(Samples.of(episodes, 1, 0))
-    student = learner.Learner(small_model(), "muon", Symmetries.of(GAME), DEVICE)
+    window = window_of(played(GAME, extras=loss is not None), DEVICE)
+    student = learner_of(model or small_model(), "muon", Symmetries.of(GAME), DEVICE, loss=loss)
 
-    def learn(steps):
-        config = OptimizerConfig(name="muon", steps=steps, batch_size=16, **options)
+    def take(steps):
         with devices.seeded(0, DEVICE):
-            return student.learn(window, window, config, 0, lambda _: None)
+            return learn(student, window, steps=steps, name="muon", batch_size=16, **options)
 
-    return student, learn
+    return student, take
 
 
 @contextmanager
@@ -147,41 +163,102 @@ def counted_waits():
             torch.cuda.set_sync_debug_mode("default")
 
 
-@pytest.mark.parametrize("fits", [True, False])
-def test_more_steps_wait_no_more_often(fits, monkeypatch):
-    monkeypatch.setattr(PackedSamples, "rows_per_block", 32)
-    if not fits:
-        monkeypatch.setattr(learner, "free_memory", lambda _: 0)
-    _, learn = learning(clip_quantile=0.9)
-    learn(2)
+def test_more_steps_wait_no_more_often():
+    _, take = learning(clip_quantile=0.9)
+    take(5)
     with counted_waits() as few:
-        learn(2)
+        take(2)
     with counted_waits() as many:
-        learn(12)
+        take(12)
     assert many() == few() > 0
 
 
-def test_a_window_that_does_not_fit_gives_the_same_steps_and_a_warning(monkeypatch, caplog):
-    resident = learning()[1](5)
-    assert not caplog.text
-    monkeypatch.setattr(learner, "free_memory", lambda _: 1000)
-    assert learning()[1](5)["loss"] == pytest.approx(resident["loss"], rel=1e-2)
-    assert "is too large for" in caplog.text
+def usual(outputs, batch):
+    policy = torch.nn.functional.cross_entropy(outputs[0], batch.policies)
+    return {"policy": policy, "value": (outputs[1] - batch.values).square().mean()}
 
 
-def test_the_recipe_follows_the_device(tmp_path):
+@only_standin
+@pytest.mark.parametrize("loss", [None, usual])
+def test_a_step_is_one_launch_and_learns_as_an_eager_one(loss):
+    tied = {"symmetry": "mirror", "policy_head": "columns", "dropout": 0.1}
+    _, take = learning(small_model(**tied), loss, clip_quantile=0.9)
+    first = take(6)
+    with standin.counting_launches() as few:
+        take(2)
+    with standin.counting_launches() as many:
+        take(12)
+    assert many - few == {"graph": 10}
+    eager, take_eagerly = learning(small_model(**tied), loss, clip_quantile=0.9)
+    eager.uses_graphs = False
+    assert take_eagerly(6) == first
+
+
+WEIGHT = 1.0
+
+
+def weighted(outputs, batch):
+    return {"value": WEIGHT * (outputs[1] - batch.values).square().mean()}
+
+
+@only_with_graphs
+def test_a_graph_follows_a_number_that_the_user_changes_between_iterations(monkeypatch):
+    _, take = learning(loss=weighted)
+    take(6)
+    monkeypatch.setitem(globals(), "WEIGHT", 0.0)
+    assert take(6)["loss_value"] == 0
+
+
+def reading(outputs, batch):
+    return {"value": outputs[1].square().mean() * (2 if batch.values.sum() > 0 else 1)}
+
+
+def counting(outputs, batch, calls=[]):  # noqa: B006
+    calls.append(None)
+    return {"value": outputs[1].square().mean() * (len(calls) < 1000)}
+
+
+def selecting(outputs, batch):
+    return {"policy": outputs[0][batch.legal].square().mean()}
+
+
+@only_with_graphs
+@pytest.mark.parametrize(
+    ("loss", "words"),
+    [
+        (usual, "(a step is one graph)"),
+        (reading, "without a graph: your code reads a tensor's numbers"),
+        (counting, "without a graph: your code does something else in each step"),
+        (selecting, "without a graph: "),
+    ],
+)
+def test_the_first_line_says_why_a_step_is_no_graph(loss, words, tmp_path, caplog):
+    with caplog.at_level(logging.INFO, "pymcts"):
+        rows = run(tmp_path, 2, HERE, loss=loss)
+    assert words in caplog.messages[0]
+    assert np.isfinite(rows[-1]["loss"])
+
+
+def test_a_window_takes_at_most_half_of_the_device(monkeypatch, caplog):
+    new = played(GAME)
+    monkeypatch.setattr("pymcts.training.window.free_memory", lambda _: 600 * new.row_bytes)
+    window = Window(new, DEVICE)
+    for _ in range(6):
+        window.slide(new, 1, DataConfig(window_iterations=None))
+    assert window.size == window.ring.size == 300
+    assert caplog.text.count("has filled half of") == 1
+
+
+def test_the_sizes_follow_the_device(tmp_path):
     def chosen(name, **settings):
         return resolve_config(make_game(name), name, RunFolder(tmp_path), None, settings)
 
-    plain, on_cpu = chosen("connect4"), chosen("connect4", device="cpu", threads=2)
-    assert plain.self_play.games >= 4 * plain.self_play.batch_size >= 2048
+    plain, on_cpu = chosen("connect4", threads=16), chosen("connect4", device="cpu", threads=2)
+    assert plain.self_play.games == 2 * plain.self_play.batch_size >= 1024
     assert plain.net.channels > on_cpu.net.channels
     assert plain.optimizer.batch_size > on_cpu.optimizer.batch_size
-    assert plain.search.simulations == on_cpu.search.simulations
     assert chosen("connect4", runtime="native", threads=2).net == on_cpu.net
-    assert chosen(f"{EXAMPLES}/hex.py:Hex", threads=2).self_play.games == 1024
-    assert chosen("gomoku:size=19").self_play.games < 8192  # They would not fit the memory.
-    few = chosen("connect4", self_play={"games": 8})
+    few = chosen("connect4", threads=16, self_play={"games": 8})
     assert (few.optimizer.batch_size, few.net) == (on_cpu.optimizer.batch_size, plain.net)
 
 
@@ -205,19 +282,18 @@ def test_a_run_on_the_cpu_leaves_the_accelerator_alone(tmp_path, monkeypatch):
 # --- Worker processes
 
 
-def test_processes_share_one_evaluator_in_joint_batches(tmp_path, calls):
-    """The workers have no stand-in, so they fail if they touch it."""
+def test_processes_forward_their_batches_to_the_trainers_device(calls):
+    """The processes have no stand-in, so they fail if they touch it."""
     game = make_game(f"{EXAMPLES}/hex.py:Hex")
     torch.manual_seed(0)
     model = Model(ModelSpec.of(game, "hex", net={"blocks": 0, "channels": 4}))
-    search, play = SearchConfig(2, cache_mb=0), PlayConfig(max_moves=4)
-    job = SelfPlayJob(range(10, 22), 0, search, pymcts.search.QuietPlay.like(play))
-    setup = WorkerSetup(game, 2, str(DEVICE))
-    with closing(open_workers(setup, WorkersConfig(), None)) as workers:
-        shared = job.join(workers.start(job, model)(lambda _: None))
-    assert set(calls) == {(6, np.dtype(np.uint8))}  # half of each worker's games
-    alone = job.run(setup, [model], lambda _: None)
-    assert [each.actions for each in shared] == [each.actions for each in alone]
+    job = SelfPlayJob(range(10, 22), 0, SearchConfig(2, cache_mb=0), PlayConfig(max_moves=4), 3)
+    machine = Lane(game, 2, str(DEVICE))
+    with closing(open_lanes(machine, WorkersConfig(), has_latent_states=False)) as lanes:
+        shared = lanes.start(job, model)(lambda _: None).samples.unpacked()
+    assert set(calls) == {(3, np.dtype(np.uint8))}  # half of each process's games
+    alone = job.run(machine, [model], lambda _: None).samples.unpacked()
+    assert torch.equal(shared["observations"], alone["observations"])
 
 
 @pytest.mark.slow

@@ -62,6 +62,7 @@ def cuda(monkeypatch):
     replacements = {
         "Stream": lambda device, priority: next(streams),
         "CUDAGraph": lambda: mock.create_autospec(torch._C._CUDAGraph, replay=mock.Mock()),
+        "Event": lambda blocking: None,
         "graph": graph,
         "graph_pool_handle": object,
         "stream": lambda _: nullcontext(),
@@ -132,15 +133,15 @@ def test_a_capture_waits_for_other_threads_launches_and_holds_back_new_ones():
 
     capture, launch = (
         threading.Thread(target=enter, args=each)
-        for each in ((lock.capturing, "capture"), (lock.launching, "later launch"))
+        for each in ((lock.capturing, "capture"), (lambda: lock, "later launch"))
     )
-    with lock.launching():
+    with lock:
         capture.start()
         while lock._capturing is None:
             capture.join(0.001)
         launch.start()
         launch.join(0.05)
-        enter(lock.launching, "nested launch")
+        enter(lambda: lock, "nested launch")
     capture.join()
     launch.join()
     assert events == ["nested launch", "capture", "later launch"]

@@ -11,21 +11,20 @@ import traceback
 from contextlib import closing
 from pathlib import Path
 
-import numpy as np
 import pytest
 import ray
 import torch
 from ray.cluster_utils import Cluster
 from training.loopback import is_isolated
 from training.own_game import EXACT, exact, write_nim
-from training.tiny import command, run, same_samples, same_weights
+from training.tiny import are_equal, command, run, same_samples, same_weights
 
 from pymcts import SearchConfig, Uniform, load_model, make_game
 from pymcts.errors import Error
 from pymcts.search import PlayConfig
 from pymcts.training.config import WorkersConfig
-from pymcts.training.workers import open_workers
-from pymcts.training.workers.jobs import SelfPlayJob, WorkerSetup
+from pymcts.training.lanes import open_lanes
+from pymcts.training.lanes.jobs import Lane, SelfPlayJob
 
 if not is_isolated():
     pytest.skip("Ray starts only inside a loopback-only namespace", allow_module_level=True)
@@ -54,15 +53,17 @@ def test_a_run_moves_to_ray_and_back_and_equals_a_local_one(cluster, tmp_path):
 
 def test_actors_use_the_native_runtime(cluster):
     class Telling(SelfPlayJob):
-        def run(self, setup, evaluators, advance):
+        def run(self, machine, evaluators, advance):
             return type(evaluators[0]).__name__
 
-    setup, job = (
-        WorkerSetup(make_game("connect4"), 1, "cpu"),
+        join = staticmethod(list)
+
+    machine, job = (
+        Lane(make_game("connect4"), 1, "cpu"),
         Telling(range(1), 0, SearchConfig(), None),
     )
-    with closing(open_workers(setup, WorkersConfig(), cluster.address)) as workers:
-        assert workers.start(job, load_model("connect4"))(lambda _: None) == ["NativeEvaluator"]
+    with closing(open_lanes(machine, WorkersConfig(), False, cluster.address)) as lanes:
+        assert lanes.start(job, load_model("connect4"))(lambda _: None) == ["NativeEvaluator"]
 
 
 def test_the_games_of_a_killed_node_are_played_again(cluster, tmp_path, caplog):
@@ -84,19 +85,17 @@ def test_the_games_of_a_killed_node_are_played_again(cluster, tmp_path, caplog):
         (tmp_path / "killed").touch()
 
     threading.Thread(target=kill_a_busy_node, daemon=True).start()
-    setup = WorkerSetup(make_game("connect4"), 1, "cpu")
+    machine = Lane(make_game("connect4"), 1, "cpu")
     job = SelfPlayJob(range(100, 120), 7, SearchConfig(16), PlayConfig())
-    with closing(open_workers(setup, WorkersConfig(), cluster.address)) as workers:
-        pending = workers.start(job, stalling)
-        remote = [episode for part in pending(lambda _: None) for episode in part]
+    with closing(open_lanes(machine, WorkersConfig(), False, cluster.address)) as lanes:
+        pending = lanes.start(job, stalling)
+        remote = pending(lambda _: None)
     cluster.add_node(**NODE, wait=False)
 
-    local = job.run(setup, [exact], lambda _: None)
+    local = job.run(machine, [exact], lambda _: None)
     assert caplog.text.count("will be played again") == 1
-    assert [episode.id for episode in remote] == list(range(100, 120))
-    for ours, theirs in zip(local, remote, strict=True):
-        assert ours.actions == theirs.actions
-        assert np.array_equal(ours.policies, theirs.policies)
+    assert remote.totals["games"] == 20
+    assert are_equal(local.samples.unpacked(), remote.samples.unpacked())
 
 
 def test_an_unreachable_cluster_is_named_and_none_is_started(tmp_path):
@@ -199,17 +198,16 @@ def test_games_that_kill_every_actor_end_the_run(cluster, tmp_path, monkeypatch)
 
 @pytest.mark.slow
 def test_actors_that_died_idle_cost_a_part_only_one_attempt(cluster, monkeypatch):
-    monkeypatch.setattr("pymcts.training.workers.cluster.MOST_ATTEMPTS", 2)
-    setup = WorkerSetup(make_game("connect4"), 1, "cpu")
-    with closing(open_workers(setup, WorkersConfig(), cluster.address)) as workers:
-        while len(workers._idle) < 2:
+    monkeypatch.setattr("pymcts.training.lanes.cluster.MOST_ATTEMPTS", 2)
+    machine = Lane(make_game("connect4"), 1, "cpu")
+    with closing(open_lanes(machine, WorkersConfig(), False, cluster.address)) as lanes:
+        while len(lanes._idle) < 2:
             time.sleep(0.01)
-        for handle in list(workers._idle):
+        for handle in list(lanes._idle):
             ray.kill(handle)
         time.sleep(1)  # ray.kill does not wait.
         job = SelfPlayJob(range(1), 0, SearchConfig(4), PlayConfig())
-        ((episode,),) = workers.start(job, Uniform())(lambda _: None)
-    assert episode.id == 0
+        assert lanes.start(job, Uniform())(lambda _: None).totals["games"] == 1
 
 
 @pytest.mark.slow

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from training.tiny import are_equal
 
 from pymcts import MCTS, UCT, FileError, SearchConfig, load_model, make_game, train
 from pymcts._support.settings import merge, read_toml
@@ -15,13 +16,8 @@ from pymcts.arena import make_player
 from pymcts.nn.storage.container import TensorFile, prefixed
 from pymcts.runs.metrics import read_metrics
 from pymcts.training import recipes
-from pymcts.training.config import TrainConfig
 from pymcts.training.folder import TrainingFolder
-from pymcts.training.launch import new_learner
-from pymcts.training.trainer import Trainer
-from pymcts.training.warm_start import WarmStart
-from pymcts.training.workers import InProcess
-from pymcts.training.workers.jobs import WorkerSetup
+from pymcts.training.state import RunState
 
 RUN = Path(__file__).parent / "data" / "run_v1"
 
@@ -41,30 +37,28 @@ def test_its_model_gives_the_same_answers(source):
     )
 
 
-def test_its_checkpoint_is_restored_whole(run):
+def test_its_checkpoint_is_restored_whole(run, monkeypatch):
     """Checkpoint 1 is opened, and written again by the same code that ends an iteration."""
-    folder = TrainingFolder(run)
-    config = TrainConfig.from_tables(read_toml(folder.config))
-    setup = WorkerSetup(make_game("tictactoe"), 1, "cpu")
-    learner = new_learner(setup, config, None)
-    trainer = Trainer(setup, config, folder, learner, InProcess(setup), WarmStart())
-    trainer.save_checkpoint()
-    stored, again = TrainingFolder(RUN).checkpoints.load(1), folder.checkpoints.load(1)
-    assert (trainer.counters.games, trainer.window.size) == (2, 14)
+    resume = RunState.resume
+    monkeypatch.setattr(RunState, "resume", lambda *x: resume(*x) or x[0].end_iteration())
+    train("tictactoe", run, iterations=1)
+    stored, again = (TrainingFolder(each).checkpoints.load(1) for each in (RUN, run))
+    counters = again.info["counters"]
+    assert (counters["games"], counters["window_size"]) == (2, 14)
     stored.info["model"]["net"] |= {"batch_norm": True, "symmetry": None}  # as in all of 0.1's nets
-    curve_start = {"iteration": 1, "seconds": trainer.counters.seconds, "rating": None}
+    curve_start = {"iteration": 1, "seconds": counters["seconds"], "rating": None}
     assert again.info == stored.info | {"rated": [curve_start]}
     tensors = stored.tensors | prefixed("rated0", stored.group("model"))
+    tensors |= prefixed("window", again.group("window"))
     torch.testing.assert_close(again.tensors, tensors, rtol=0, atol=0)
 
 
 def test_its_replay_holds_legal_policies_and_the_iterations_metrics():
     samples, figures = TrainingFolder(RUN).load_samples(1, "")
     samples = samples.unpacked()
-    shapes = [(14, 2, 3, 3), (14, 9), (14, 9), (14, 1), (14,)]
-    assert [tuple(column.shape) for column in samples.columns().values()] == shapes
-    assert torch.equal(samples.legal, samples.observations.sum(1).flatten(1) == 0)
-    assert (samples.policies * samples.legal).sum(1).tolist() == pytest.approx([1] * 14)
+    assert are_equal(samples, TensorFile.read(RUN / "replay/000001.safetensors", "replay").tensors)
+    assert torch.equal(samples["legal"], samples["observations"].sum(1).flatten(1) == 0)
+    assert (samples["policies"] * samples["legal"]).sum(1).tolist() == pytest.approx([1] * 14)
     (row,) = read_metrics(RUN / "metrics.csv")
     assert figures == pytest.approx({name: row[name] for name in figures}, rel=1e-6)
     assert (len(row), row["new_samples"], row["loss"]) == (30, 14, 2.589988)
@@ -83,6 +77,9 @@ def test_it_resumes_with_its_replay_and_its_own_settings(run, monkeypatch, caplo
     added |= {"search.transpositions": False, "play.proof_simulations": 0}
     added |= {"algorithm": "alphazero", "data.reanalyse": "none", "net.symmetry": "none"}
     added["muzero"] = {"consistency": 1.0, "unroll": 3}
+    added |= {"data.window_share": 0.0, "log.checkpoint_every": 1, "play.random_moves": 0}
+    added["optimizer.average"] = 0.0
+    added["sizing"] = {"recipe": "none", "chosen": {}}
     added["evaluation.rating_share"] = 0.05  # which only measures
     assert read_toml(run / "config.toml") == merge(read_toml(RUN / "config.toml"), added)
     assert not caplog.text
@@ -149,8 +146,8 @@ def test_a_run_with_packed_replay_and_its_own_loss_opens_and_resumes(tmp_path, c
     run = shutil.copytree(RUN.with_name("packed_v2"), tmp_path / "run")
     assert TensorFile.read(run / "replay/000001.safetensors", "replay").version == 2
     samples = TrainingFolder(run).load_samples(1, "")[0].unpacked()
-    assert torch.equal(samples.legal, samples.observations.sum(1).flatten(1) == 0)
-    sums = {name: column.sum().item() for name, column in samples.columns().items()}
+    assert torch.equal(samples["legal"], samples["observations"].sum(1).flatten(1) == 0)
+    sums = {name: column.sum().item() for name, column in samples.items()}
     expected = {"observations": 42, "legal": 84, "policies": 14, "values": 1.82507}
     expected |= {"iterations": 14, "outcomes": 2, "moves_left": 56, "next_policies": 12}
     assert sums == pytest.approx(expected, abs=1e-4)

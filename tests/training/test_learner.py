@@ -1,14 +1,16 @@
 import pytest
 import torch
+from training import tiny
+from training.tiny import learn, played, run
 
-from pymcts import SearchConfig, Uniform, make_game, self_play
+from pymcts import make_game
 from pymcts.nn.model import Model, ModelSpec
 from pymcts.nn.symmetry import Symmetries
 from pymcts.runs import Budget
 from pymcts.training.config import OptimizerConfig
-from pymcts.training.learner import DivergenceError, Learner, losses, predict
-from pymcts.training.optimizers import Halving, clip_to_quantile, decay
-from pymcts.training.replay import PackedSamples, Samples
+from pymcts.training.learner import DivergenceError
+from pymcts.training.losses import Prediction, losses
+from pymcts.training.optimizers import Halving, QuantileClip, decay
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -34,25 +36,18 @@ def winning_on(cell, rows=1):
     planes, policies = torch.zeros(rows, 2, 3, 3), torch.zeros(rows, 9)
     planes[:, 0, 0, 1] = policies[:, cell] = 1
     legal = planes[:, 0].flatten(1) == 0
-    return Samples(
-        planes,
-        legal,
-        policies,
-        torch.zeros(rows, 1),
-        torch.ones(rows).long(),
-        *torch.empty(4, rows, 0),
-    )
+    columns = {"observations": planes, "legal": legal, "policies": policies}
+    return columns | {"values": torch.zeros(rows, 1), "iterations": torch.ones(rows).long()}
 
 
 def learner_of(net, name="adamw", augmentation=None):
     torch.manual_seed(0)
     spec = ModelSpec.of(GAME, "g", net=None if net else {"blocks": 1, "channels": 8})
-    return Learner(Model(spec, net), name, augmentation, torch.device("cpu"))
+    return tiny.learner_of(Model(spec, net), name, augmentation)
 
 
-def learn(learner, window, fresh=None, used=0, **options):
-    window, fresh = PackedSamples.of(window), PackedSamples.of(fresh or window)
-    return learner.learn(window, fresh, OptimizerConfig(**options), used, lambda _: None)
+def predict(model, samples):
+    return Prediction.of(*model.views(samples["observations"]), samples)
 
 
 def test_an_illegal_logit_does_not_change_the_loss():
@@ -84,8 +79,7 @@ def test_momentum_carries_over():
 
 
 def test_training_fits_the_samples():
-    samples = Samples.of(self_play(GAME, Uniform(), SearchConfig(30), games=8, seed=0), 1, 0)
-    row = learn(learner_of(None), samples, steps=60, rate=0.01)
+    row = learn(learner_of(None), played(GAME), steps=60, rate=0.01, batch_size=64)
     assert row["explained_var_old"] < 0.1 < 0.6 < row["explained_var_new"]
     assert row["kl"] > 0.1
 
@@ -100,13 +94,16 @@ def test_fresh_loss_is_measured_on_the_new_games_before_any_step():
     assert row["loss"] < expected / 5
 
 
-@pytest.mark.parametrize(
-    ("options", "steps"), [({"reuse": 3.0}, 6), ({"epochs": 2.0}, 20), ({"steps": 7}, 7)]
-)
-def test_the_number_of_steps(options, steps):
-    net = Constant()
-    row = learn(learner_of(net), winning_on(0, 40), winning_on(0, 8), batch_size=4, **options)
-    assert [len(batch) for batch in net.seen] == [4] * steps == [4] * row["steps"]
+def test_the_number_of_steps(tmp_path):
+    def last_row(name, **options):
+        settings = {"optimizer": {"steps": None, "batch_size": 4} | options}
+        return run(tmp_path / name, 2, settings)[-1]
+
+    row = last_row("reuse", reuse=3.0)
+    assert row["steps"] == round(3 * row["new_samples"] / 4)
+    row = last_row("epochs", epochs=2.0)
+    assert row["steps"] == round(2 * row["window"] / 4)
+    assert last_row("steps", steps=7)["steps"] == 7
 
 
 def test_augmentation_shows_every_form():
@@ -117,10 +114,11 @@ def test_augmentation_shows_every_form():
 
 def test_clipping_is_per_tensor_and_remembers_unclipped_norms():
     large, small = torch.zeros(1), torch.zeros(1)
-    history, clipped = torch.empty(0, 2), []
+    clip, clipped = QuantileClip([large, small]), []
+    clip.resize(2)
     for norm in (1.0, 3.0, 9.0, 9.0):
         large.grad, small.grad = torch.tensor([-norm]), torch.tensor([0.5])
-        history = clip_to_quantile([large, small], history, quantile=0.75, length=2)
+        clip.apply(quantile=0.75)
         clipped.append(-large.grad.item())
         assert small.grad.item() == 0.5
     assert clipped == pytest.approx([1, 1, 2.5, 7.5])
@@ -128,7 +126,7 @@ def test_clipping_is_per_tensor_and_remembers_unclipped_norms():
 
 def test_the_learner_clips_when_asked():
     def step_after_a_surprise(quantile):
-        net, surprise = Constant(), winning_on(0, 2)._replace(values=torch.full([2, 1], -99.0))
+        net, surprise = Constant(), winning_on(0, 2) | {"values": torch.full([2, 1], -99.0)}
         learner, options = learner_of(net, "sgd"), {"momentum": 0.0, "weight_decay": 0.0}
         for samples in (winning_on(0, 2), surprise):
             learn(learner, samples, name="sgd", rate=0.01, clip_quantile=quantile, **options)
@@ -153,7 +151,7 @@ def test_the_learner_steps_at_the_scheduled_rate():
 
     learner, options = learner_of(Constant()), {"schedule": "halving", "halving_period": 2}
     rows = [
-        learn(learner, winning_on(0, 2)._replace(values=torch.full([2, 1], value)), **options)
+        learn(learner, winning_on(0, 2) | {"values": torch.full([2, 1], value)}, **options)
         for value in (1.0, 1.0, -1.0, -1.0)
     ]
     assert [row["lr_multiplier"] for row in rows] == [1, 1, 1, 0.5]

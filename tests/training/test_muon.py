@@ -2,14 +2,12 @@ import copy
 
 import pytest
 import torch
+from training.tiny import learn, learner_of, played
 
-from pymcts import SearchConfig, Uniform, make_game, self_play
-from pymcts.nn import CPU, Model, ModelSpec
+from pymcts import make_game
+from pymcts.nn import Model, ModelSpec
 from pymcts.nn.networks import Residual
-from pymcts.training.config import OptimizerConfig
-from pymcts.training.learner import Learner
 from pymcts.training.optimizers import Muon
-from pymcts.training.replay import PackedSamples, Samples
 
 
 def step(net, optimizer, seed):
@@ -46,10 +44,7 @@ def test_only_a_tower_without_batch_norm_takes_centred_steps_and_small_ones_at_a
     torch.nn.init.normal_(weights[1], std=0.1)  # At zero, it would pass no gradient to the first.
     before = [weight.detach().clone() for weight in weights]
 
-    episodes = self_play(game, Uniform(), SearchConfig(4), games=8, seed=0)
-    window = PackedSamples.of(Samples.of(episodes, 1, 0))
-    config = OptimizerConfig(name="muon", steps=1, rate=0.01, weight_decay=0)
-    Learner(model, "muon", None, CPU).learn(window, window, config, 0, lambda _: None)
+    learn(learner_of(model, "muon"), played(game), name="muon", rate=0.01, weight_decay=0)
 
     first, last = (
         (new - old).detach().flatten(1) for new, old in zip(weights, before, strict=True)

@@ -15,9 +15,9 @@ from pymcts.arena import make_player, play_match
 from pymcts.cli.app import main
 from pymcts.nn import Model, ModelSpec, Symmetries, make_evaluator
 from pymcts.nn.dynamics import Support
+from pymcts.training.algorithms.muzero import Unrolled
 from pymcts.training.reanalysis import centred_returns, n_step_returns
-from pymcts.training.replay import Samples, Steps
-from pymcts.training.unrolling import Unrolled
+from pymcts.training.samples import Steps, turned
 
 MUZERO = {"algorithm": "muzero", "search.simulations": 4, "optimizer.schedule": "constant"}
 TICTACTOE = make_game("tictactoe")
@@ -43,7 +43,7 @@ def test_an_end_absorbs_and_nothing_is_known_past_a_limit():
     rows = torch.tensor([0, 1, 2, 3, 2, 3, 0, 1])
     columns = {name: torch.ones(8, 9) for name in ("observations", "legal", "policies")}
     columns |= {"values": torch.ones(8, 1), "iterations": rows, "steps": STEPS[rows]}
-    target = Unrolled.of(Samples.from_columns(columns), 4)
+    target = Unrolled.of(columns, 4)
     assert target.is_real.T.tolist() == target.values.T.tolist() == [[1, 1, 0, 0]] * 2
     assert target.is_known.T.tolist() == [[1, 1, 1, 1], [1, 1, 0, 0]]
     assert target.rewards.T.tolist() == [[1, 2, 0], [3, 4, 0]]
@@ -63,8 +63,9 @@ def test_the_best_logits_for_a_number_decode_to_it():
 def test_the_replay_has_each_step_and_symmetries_turn_its_action(tmp_path):
     run(tmp_path, 1, MUZERO)
     stored = samples(tmp_path, 1)
-    for batch in (stored, stored.turned(Symmetries.of(TICTACTOE), torch.full([stored.size], 5))):
-        steps, stones = Steps.of(batch.steps), batch.observations[:, :2].sum(1).flatten(1)
+    which = torch.full([len(stored["values"])], 5)
+    for batch in (stored, turned(stored, Symmetries.of(TICTACTOE), which)):
+        steps, stones = Steps.of(batch["steps"]), batch["observations"][:, :2].sum(1).flatten(1)
         going_on = steps.has_next.bool()
         assert torch.equal(
             (stones.roll(-1, 0) - stones).argmax(1)[going_on], steps.action[going_on].long()
@@ -117,7 +118,7 @@ def test_a_search_backs_up_the_models_own_steps(name):
 
 def test_only_the_root_is_real():
     state = TICTACTOE.next_state(TICTACTOE.initial_state(), 4)
-    mcts = MCTS(TICTACTOE, imagining(TICTACTOE), SearchConfig(40, rule=Gumbel()))
+    mcts = MCTS(TICTACTOE, imagining(TICTACTOE), SearchConfig(40, rule=Gumbel()), seed=0)
     result = mcts.search(state)
     assert (result.visits[4], result.principal_variation) == (0, [result.action])
     mcts.advance(0)

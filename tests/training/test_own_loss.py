@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 import torch
 from toys import Dice
-from training.tiny import run, same_weights, samples
+from training.tiny import played, run, same_weights, samples
 
 import pymcts
 from pymcts.nn import Symmetries
 from pymcts.runs.report import draw
-from pymcts.training.replay import Samples
+from pymcts.training.samples import turned
 
 
 def usual(outputs, batch):
@@ -28,7 +28,7 @@ def test_the_usual_loss_written_out_trains_as_the_usual_one_and_is_logged_and_dr
         assert own[f"loss_{name}"] == pytest.approx(plain[f"{name}_loss"], rel=1e-3)
     titles = [axes.get_title("left") for axes in draw({"own": [own]}).axes]
     assert titles[-2:] == ["Loss term: policy", "Loss term: value"]
-    assert not samples(tmp_path / "plain", 1).has_extras
+    assert "outcomes" not in samples(tmp_path / "plain", 1)
 
 
 def test_only_its_terms_are_minimised(tmp_path):
@@ -36,32 +36,31 @@ def test_only_its_terms_are_minimised(tmp_path):
         return {"hope": (1 - outputs[1]).mean()}
 
     run(tmp_path, settings={"optimizer.steps": 60}, loss=towards_a_win)
-    assert pymcts.load_model(tmp_path)(samples(tmp_path, 1).observations)[1].min() > 0.8
+    assert pymcts.load_model(tmp_path)(samples(tmp_path, 1)["observations"])[1].min() > 0.8
 
 
 @pytest.mark.parametrize("fast_fraction", [0, 0.5])
 @pytest.mark.parametrize("game", [pymcts.make_game("tictactoe"), Dice()], ids=type)
 def test_the_extras_are_those_of_the_game(game, fast_fraction):
     play, config = pymcts.PlayConfig(fast_fraction=fast_fraction), pymcts.SearchConfig(20)
-    episodes = pymcts.self_play(game, config=config, games=8, play=play, seed=0)
-    found = Samples.of(episodes, 1, 1.0).with_extras(episodes, fast_fraction > 0)
+    episodes = pymcts.self_play(game, pymcts.Uniform(), config, games=8, play=play, seed=0)
+    found = played(game, 8, 20, play, extras=True, has_fast_moves=fast_fraction > 0).unpacked()
     places = [(episode, i) for episode in episodes for i in range(len(episode.plies))]
     for row, (episode, i) in enumerate(places):
         ply, later = episode.plies[i], episode.plies[i + 1 :]
-        assert found.outcomes[row] == episode.values[i]
-        assert found.moves_left[row] == len(episode.actions) - ply
+        assert found["outcomes"][row] == episode.values[i]
+        assert found["moves_left"][row] == len(episode.actions) - ply
         is_next = len(later) > 0 and (later[0] == ply + 1 or not fast_fraction)
         expected = episode.policies[i + 1] if is_next else np.zeros(game.num_actions)
-        np.testing.assert_array_equal(found.next_policies[row], expected)
+        np.testing.assert_array_equal(found["next_policies"][row], expected)
 
 
 def test_the_next_policy_turns_with_the_position():
     game = pymcts.make_game("tictactoe")
-    episodes = pymcts.self_play(game, config=pymcts.SearchConfig(20), games=4, seed=0)
-    found = Samples.of(episodes, 1, 0).with_extras(episodes, False)
-    turned = found.turned(Symmetries.of(game), torch.arange(found.size) % 8)
-    assert not torch.equal(turned.next_policies, found.next_policies)
-    assert turned.next_policies[~turned.legal].sum() == 0
+    found = played(game, extras=True).unpacked()
+    forms = turned(found, Symmetries.of(game), torch.arange(len(found["values"])) % 8)
+    assert not torch.equal(forms["next_policies"], found["next_policies"])
+    assert forms["next_policies"][~forms["legal"]].sum() == 0
 
 
 def test_a_resumed_run_equals_an_unbroken_one_and_needs_its_loss(tmp_path):

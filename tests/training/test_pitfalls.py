@@ -11,18 +11,18 @@ from training.tiny import TINY, run, samples
 
 from pymcts import train
 from pymcts.nn.model import Model
-from pymcts.training.replay import PackedSamples
+from pymcts.training.samples import PackedSamples
 
 RETURNS_ONLY = {"data.search_value_weight": 0.0, "data.warm_up": 2}
 
 
 def test_the_value_target_is_the_movers_own_return(tmp_path):
     run(tmp_path / "won", 1, RETURNS_ONLY, Nim(1))
-    assert samples(tmp_path / "won", 1).values.tolist() == [[1]] * 6
+    assert samples(tmp_path / "won", 1)["values"].tolist() == [[1]] * 6
     run(tmp_path / "lost", 1, RETURNS_ONLY, Nim(4))
-    assert samples(tmp_path / "lost", 1).values.tolist() == [[-1], [1]] * 6
+    assert samples(tmp_path / "lost", 1)["values"].tolist() == [[-1], [1]] * 6
     run(tmp_path / "drawn", 1, RETURNS_ONLY, Corridor(3))
-    assert samples(tmp_path / "drawn", 1).values.tolist() == [[0]] * 18
+    assert samples(tmp_path / "drawn", 1)["values"].tolist() == [[0]] * 18
 
 
 def test_games_that_reach_the_move_cap_are_counted_and_trained_on(tmp_path):

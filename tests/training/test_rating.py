@@ -1,5 +1,6 @@
 """The Elo curve. The budget's clock is scripted, so that no test depends on the machine's speed."""
 
+import signal
 import time
 
 import numpy as np
@@ -7,11 +8,11 @@ import pytest
 from training.tiny import TINY, run, same_weights
 
 from pymcts import CHANCE, Game, load_model, make_game
-from pymcts.runs import Budget, draw, summary
+from pymcts.runs import Budget, draw, summary, why_not_learned
 from pymcts.training import rating
 from pymcts.training.config import TrainConfig
+from pymcts.training.lanes.jobs import Lane
 from pymcts.training.rating import Estimate, Rater, Snapshot
-from pymcts.training.workers.jobs import WorkerSetup
 
 RATED = {"evaluation.rating_share": 0.05}
 FAST_PLAY = {"game_length": 10, "simulations_per_second": 1e9, "games_per_second": 1e6}
@@ -66,10 +67,10 @@ def ample_time(monkeypatch):
 
 def rate(game, model, earlier, seconds, settings=RATED):
     config = TrainConfig.from_tables({"game": game}, TINY | settings)
-    rater = Rater(WorkerSetup(make_game(game), 1, "cpu"), config, [Snapshot(earlier, 0, 0)])
+    rater = Rater(Lane(make_game(game), 1, "cpu"), config, [Snapshot(earlier, 0, 0)])
     budget = Budget(1, None)
     budget._start -= seconds
-    return rater.rate(model, 1, FAST_PLAY, budget, True, 0, lambda *_: lambda _: None)
+    return rater.rate(model, FAST_PLAY, budget, True, 1, 0, lambda *_: lambda _: None)
 
 
 def test_a_stronger_net_gains_and_a_weaker_one_loses(tmp_path, monkeypatch):
@@ -132,11 +133,45 @@ def test_a_stop_file_ends_the_run_with_a_rating(tmp_path):
 def test_a_game_for_one_is_rated_by_its_mean_return(tmp_path):
     rows = run(tmp_path, 2, RATED, game=Guess())
     first, last = rows
-    assert "gain" not in first
+    assert first["gain"] == pytest.approx(first["mean_return"] - first["start_return"], abs=1e-5)
     assert last["mean_return_low"] < last["mean_return"] < last["mean_return_high"]
     assert last["gain"] == pytest.approx(last["mean_return"] - first["mean_return"], abs=1e-5)
     assert "; mean return" in summary(rows)
     assert any("Mean return" in axes.get_title("left") for axes in draw({"a": rows}).axes)
+
+
+@pytest.mark.usefixtures("ample_time")
+@pytest.mark.parametrize("phase", ["reference match", "rating"])
+def test_ctrl_c_in_a_measurement_keeps_the_iteration(tmp_path, phase):
+    phases = []
+
+    def interrupt(status):
+        phases.append((status.iteration, status.phase))
+        if phases[-1] == (2, phase):
+            signal.raise_signal(signal.SIGINT)
+
+    settings = RATED | {"evaluation.every": 2}
+    assert len(run(tmp_path / "cut", 2, settings, on_status=interrupt)) == 2
+    assert phases[-1] == (2, phase)
+    run(tmp_path / "whole", 2, settings)
+    assert same_weights(tmp_path / "cut", tmp_path / "whole")
+
+
+@pytest.mark.parametrize(
+    ("rows", "words"),
+    [
+        ([], "never took a training step"),
+        ([{"iteration": 1}], "never took a training step"),
+        ([{"loss": 1, "elo_low": 50}, {"elo_low": -5}], "has not learned"),
+        ([{"loss": 1, "start_return": -200}, {"mean_return_low": -200}], "has not learned"),
+        ([{"loss": 1, "start_return": -200}, {"mean_return_low": -150}], None),
+        ([{"loss": 1, "elo_low": -5}, {"elo_low": 50}], None),
+        ([{"loss": 1}], None),
+    ],
+)
+def test_a_run_that_has_not_learned_is_told_from_one_that_has(rows, words):
+    reason = why_not_learned(rows)
+    assert reason.startswith(words) if words else reason is None
 
 
 def test_a_loss_that_is_named_score_is_no_match():

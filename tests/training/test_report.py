@@ -110,13 +110,11 @@ def test_a_missing_extra_is_named(tmp_path, monkeypatch):
         run(tmp_path, 1, {"log.wandb": "project"})
 
 
-def test_the_report_and_the_import_paths_of_release_0_1_load_no_torch(tmp_path):
+def test_the_report_loads_no_torch(tmp_path):
     (tmp_path / "metrics.csv").write_text("iteration,seconds,loss\n1,5,0.5\n")
     script = """
 import sys
 from pymcts.cli.app import main
-from pymcts.training.metrics import read_metrics
-from pymcts.training.report import summary
 
 assert "matplotlib" not in sys.modules
 assert main(["report", "."]) == 0

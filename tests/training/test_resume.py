@@ -16,8 +16,8 @@ from pymcts.nn.storage import container
 from pymcts.runs import Run
 from pymcts.runs.metrics import read_metrics
 from pymcts.training.folder import TrainingFolder
+from pymcts.training.lanes.pool import OwnThread
 from pymcts.training.learner import DivergenceError
-from pymcts.training.workers.jobs import SelfPlayJob
 
 STATEFUL = {
     "net.dropout": 0.2,
@@ -56,6 +56,8 @@ def wait_for(path, process):
         {},
         {"optimizer.name": "sgd", "optimizer.schedule": "halving", "optimizer.halving_period": 2},
         {"evaluation.gate": 0.6, "workers.overlap": True, "data.merge": "latest"},
+        {"workers.overlap": 3, "threads": 2, "log.checkpoint_every": 3},
+        {"optimizer.average": 0.9, "evaluation.gate": 0.6},
     ],
 )
 def test_two_iterations_and_two_resumed_equal_four(tmp_path, extra):
@@ -123,7 +125,7 @@ def test_a_signal_stops_at_once_and_finished_self_play_is_reused(
     handler = signal.getsignal(number)
     assert len(run(tmp_path, 4, STATEFUL, on_status=interrupt)) == 3
     assert signal.getsignal(number) is handler
-    monkeypatch.delattr(SelfPlayJob, "run")
+    monkeypatch.delattr(OwnThread, "start")
     run(tmp_path, 4)
     assert same_weights(tmp_path, straight)
 
@@ -140,6 +142,17 @@ def test_sigterm_ends_an_endless_search_with_status_0(tmp_path):
             assert process.wait(60) == 0
         finally:
             process.kill()
+
+
+def test_a_signal_between_checkpoints_saves_the_last_finished_iteration(straight, tmp_path):
+    def interrupt(status):
+        if (status.iteration, status.phase) == (4, "training") and status.phase_done:
+            signal.raise_signal(signal.SIGINT)
+
+    run(tmp_path, 4, STATEFUL | {"log.checkpoint_every": 10}, on_status=interrupt)
+    assert TrainingFolder(tmp_path).checkpoints.iterations() == [0, 2, 3]  # 2 scored best.
+    run(tmp_path, 4)
+    assert same_weights(tmp_path, straight)
 
 
 def test_a_stop_file_ends_the_run_after_the_iteration(tmp_path):

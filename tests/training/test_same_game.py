@@ -34,7 +34,7 @@ def test_workers_play_the_game_as_it_was_changed_and_not_as_its_file_is_now(nim,
     run(tmp_path / "apart", 1, settings, nim)
     run(tmp_path / "here", 1, settings | {"workers.processes": 1}, nim)
     assert same_samples(tmp_path / "apart", tmp_path / "here", 1)
-    assert samples(tmp_path / "apart", 1).values[-2:, 0].tolist() == pytest.approx([-2.7, 3])
+    assert samples(tmp_path / "apart", 1)["values"][-2:, 0].tolist() == pytest.approx([-2.7, 3])
 
 
 def test_a_worker_refuses_a_change_that_did_not_reach_it(nim, tmp_path):

@@ -235,7 +235,9 @@ class TransposedHex(type(make_game("examples/hex.py:Hex"))):
 
 def test_cells_share_the_policys_weights_only_if_they_are_the_actions(tmp_path):
     def head(game):
-        return recipes.default_recipe(game, "own")["net"].get("policy_head", "dense")
+        return read_toml(recipes.RECIPES[recipes.recipe_for(game, "own")])["net"].get(
+            "policy_head", "dense"
+        )
 
     for name in ("examples/hex.py:Hex", "examples/hex.py:Hex:size=2", "othello", "tictactoe"):
         assert head(make_game(name)) == "cells"
@@ -248,7 +250,7 @@ def test_cells_share_the_policys_weights_only_if_they_are_the_actions(tmp_path):
 def test_an_own_game_gets_gumbel_only_if_it_is_a_duel_without_chance():
     def rule(game):
         return TrainConfig.from_tables(
-            {"game": "own"}, recipes.default_recipe(game, "own")
+            {"game": "own"}, read_toml(recipes.RECIPES[recipes.recipe_for(game, "own")])
         ).search.rule
 
     assert rule(Nim()) == Gumbel(considered=8, rescale=False, c_scale=0.5)
@@ -267,19 +269,5 @@ def test_an_own_game_gets_gumbel_only_if_it_is_a_duel_without_chance():
 def test_each_recipe_builds_its_model(tmp_path, name, recipe):
     assert (recipe or name.partition(":")[0]) in recipes.RECIPES
     game = make_game(name)
-    spec = resolve(tmp_path, name, recipe).net_spec(game, own_net=False)
+    spec = resolve(tmp_path, name, recipe).model_spec(game)
     assert Model(spec, None, Symmetries.of(game)).spec.mismatch(game) is None
-
-
-def test_a_recipe_grows_with_the_cores_unless_its_sizes_were_chosen(tmp_path):
-    def sizes(source=None, **settings):
-        config = resolve(tmp_path, "connect4", source, settings)
-        return config.self_play.games, config.optimizer.batch_size
-
-    games, rows = sizes(threads=1)
-    assert sizes(threads=7) == (games, rows)
-    assert sizes(threads=64) == (16 * games, 16 * rows)
-    assert sizes(threads=64, self_play={"games": 5}) == (5, rows)
-    assert sizes(threads=64, optimizer={"batch_size": 50}) == (games, 50)
-    assert sizes(threads=64, data={"window_samples": 300}) == (games, rows)
-    assert sizes("slap", threads=64) == sizes("slap", threads=1)

@@ -93,11 +93,11 @@ def test_a_net_that_grows_by_whole_groups_keeps_its_outputs_and_its_ties(tmp_pat
 @pytest.mark.parametrize(
     "old", [{"net.symmetry": "none"}, {"net.symmetry": "mirror"}, {"net.channels": 12}], ids=str
 )
-def test_weights_that_lack_the_ties_teach_the_new_net_instead(tmp_path, old):
+def test_weights_that_lack_the_ties_leave_the_new_net_only_their_samples(tmp_path, old):
     run(tmp_path / "old", 1, TIED | old, BOARD)
     settings = TIED | {"net.symmetry": "square"}
     (row,) = run(tmp_path / "new", 1, settings, BOARD, init=tmp_path / "old")
-    assert "teacher_score" in row
+    assert row["window"] > row["new_samples"]
     assert is_symmetric(load_model(tmp_path / "new"))
 
 

@@ -11,6 +11,8 @@ from pymcts import MCTS, SearchConfig, load_model, make_game
 from pymcts.arena import Player, play_match
 from pymcts.cli.app import main
 from pymcts.errors import Error, FileError
+from pymcts.nn import save_model, value_layer
+from pymcts.nn.networks import layers_of
 from pymcts.nn.symmetry import Symmetries
 from pymcts.training import train
 from pymcts.training.evaluation import Evaluation
@@ -56,6 +58,21 @@ def test_the_command_fills_a_run_folder(tmp_path, capsys):
     assert set(f"{SLAP_COLUMNS} {phases}".split()) <= set(header)
     assert same_weights(out, out / "checkpoints/000002.safetensors")
     assert not same_weights(out, out / "untrained.safetensors")
+
+
+def test_a_piped_run_shows_its_progress(tmp_path, capsys):
+    main(arguments(tmp_path, 2))
+    _, heading, first, *_, invitation = capsys.readouterr().out.splitlines()
+    assert heading.split()[:3] == ["iter", "minutes", "games"]
+    assert first.split()[::2][:2] == ["1", "6"]
+    assert invitation.startswith("Play it:")
+
+
+def test_a_run_without_a_step_says_so_and_invites_nobody_to_play(tmp_path, capsys):
+    assert main(arguments(tmp_path, 1, {"data.warm_up": 999})) == 0
+    shown = capsys.readouterr()
+    assert "never took a training step" in shown.err
+    assert "Play it" not in shown.out
 
 
 @pytest.mark.parametrize(
@@ -130,9 +147,39 @@ def test_a_later_stage_changes_the_window_and_the_steps(tmp_path):
     assert [(row["window"], row["steps"]) for row in rows] == [(20, 3), (40, 5)]
 
 
+def test_the_net_that_plays_and_is_saved_is_an_average_of_the_learners(tmp_path):
+    run(tmp_path, 1, {"optimizer.average": 0.02})
+    checkpoint = TrainingFolder(tmp_path).checkpoints.load(1)
+    first = load_model(tmp_path / "untrained.safetensors").state_dict()
+    mixed = {key: x.lerp(first[key], 0.02) for key, x in checkpoint.group("learner").items()}
+    torch.testing.assert_close(load_model(tmp_path).state_dict(), mixed, rtol=0, atol=0)
+    assert same_weights(tmp_path, tmp_path / "checkpoints/000001.safetensors")
+
+
+@pytest.mark.parametrize("head", ["dense", "pooled"])
+def test_dead_units_of_the_value_head_come_back(tmp_path, head):
+    def hidden_units(model):
+        seen = []
+        value_layer(model.net).register_forward_pre_hook(lambda _, given: seen.append(given[0]))
+        values = model(samples(tmp_path / "run", 16)["observations"])[1]
+        return (seen[0].amax(0) > 0).sum(), values
+
+    run(tmp_path / "old", 0, {"net.value_head": head, "net.hidden": 32})
+    dying = load_model(tmp_path / "old")
+    layers_of(dying.net.value)[-2].bias.data[8:] = -100
+    save_model(dying, tmp_path / "dying.safetensors")
+    still = {"optimizer.rate": 1e-12, "net.hidden": 32}
+    run(tmp_path / "run", 16, still, init=tmp_path / "dying.safetensors")
+    (few, before), (many, after) = map(hidden_units, (dying, load_model(tmp_path / "run")))
+    assert few <= 8 < 28 <= many
+    torch.testing.assert_close(after, before)
+
+
 def test_merging_trains_on_distinct_positions(tmp_path):
     (row,) = run(tmp_path, 1, {"data.merge": "average"})
-    assert row["trained_on"] == len(samples(tmp_path, 1).observations.unique(dim=0)) < row["window"]
+    assert (
+        row["trained_on"] == len(samples(tmp_path, 1)["observations"].unique(dim=0)) < row["window"]
+    )
 
 
 def test_init_takes_weights_shape_and_replay(tmp_path):
@@ -152,7 +199,7 @@ def test_each_symmetry_mode_trains_differently(tmp_path):
     assert len({run(tmp_path / m, 1, {"symmetry.mode": m})[0]["loss"] for m in modes}) == 4
     symmetries = Symmetries.of(make_game("tictactoe"))
     for mode in modes:
-        stored = samples(tmp_path / mode, 1).observations
+        stored = samples(tmp_path / mode, 1)["observations"]
         assert torch.equal(symmetries.canonical(stored)[0], stored) == (mode == "replace")
 
 
@@ -169,7 +216,7 @@ def test_slap_shares_evaluations_between_symmetric_positions(tmp_path):
 def test_canonical_openings_and_extra_planes(tmp_path):
     run(tmp_path, 1, {"symmetry.canonical_openings": True, "symmetry.planes": "centred"})
     played = samples(tmp_path, 1)
-    openings = played.policies[played.observations.sum((1, 2, 3)) == 0]
+    openings = played["policies"][played["observations"].sum((1, 2, 3)) == 0]
     assert openings.sum(0).nonzero().flatten().tolist() == [0, 1, 4]
     assert load_model(tmp_path).net.tower[0].in_channels == 6
 

@@ -4,10 +4,16 @@ import numpy as np
 import pytest
 import torch
 from toys import Walk
+from training.tiny import played, window_of
 
 import pymcts
+from pymcts.nn import Model, ModelSpec
 from pymcts.nn.networks import NetConfig, Sizes, build_net, value_layer
+from pymcts.training import value_units
+from pymcts.training.algorithms import muzero
+from pymcts.training.config import TrainConfig
 from pymcts.training.folder import TrainingFolder
+from pymcts.training.value_units import fit_own_net
 
 SETTINGS = {
     "threads": 1,
@@ -54,39 +60,119 @@ def test_the_first_steps_are_the_same_in_any_units(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore:a tenth or more")
-def test_a_run_that_learned_its_units_by_growing_goes_on_learning(tmp_path, caplog):
-    """As release 0.1 left it: with huge features and moments, and no mark in its checkpoint."""
+def test_a_run_of_release_0_1_gets_a_new_optimiser(tmp_path, caplog):
+    """That release left huge moments, and no mark in its checkpoint."""
     game = Walk(4, 1e3, bounded=False)
     trained(game, tmp_path, 2)
     checkpoints = TrainingFolder(tmp_path).checkpoints
     tensors, info = dict(checkpoints.load(2).tensors), dict(checkpoints.load(2).info)
-    for name in tensors:
-        if name.startswith("model.net.tower.1.") or name.endswith("exp_avg_sq"):
-            tensors[name] = tensors[name] * (1e3 if name.startswith("model") else 1e16)
-        elif name in ("model.net.policy.weight", "model.net.value.0.weight"):
-            tensors[name] = tensors[name] / 1e3
+    tensors |= {name: x * 1e16 for name, x in tensors.items() if name.endswith("exp_avg_sq")}
     del info["scaled_values"]
     checkpoints.save(2, tensors, info)
     _, rows = trained(game, tmp_path, 4)
     assert caplog.text.count("restarting its optimiser") == 1
-    assert all(row["value_loss"] < 1.5 and row["policy_loss"] < 1 for row in rows)
+    assert all(row["kl"] > 1e-4 for row in rows)
 
 
 class Own(torch.nn.Module):
-    def __init__(self):
+    def __init__(self, head=lambda x: x):
         super().__init__()
-        self.layer = torch.nn.Linear(6, 3)
+        torch.manual_seed(0)
+        self.head = head
+        self.layers = torch.nn.Sequential(
+            torch.nn.Linear(6, 64), torch.nn.ReLU(), torch.nn.Linear(64, 3)
+        )
 
     def forward(self, observations):
-        outputs = self.layer(observations)
-        return outputs[:, :2], outputs[:, 2]
+        outputs = self.layers(observations)
+        return outputs[:, :2], self.head(outputs[:, 2])
 
 
 @pytest.mark.filterwarnings("ignore:a tenth or more")
-def test_a_users_net_that_is_far_from_the_returns_is_told_so_once(tmp_path, caplog):
-    _, rows = trained(Walk(4, 1e4, 1000, bounded=False), tmp_path, 2, net=Own())
-    assert caplog.text.count("End its value head with") == 1
-    assert all(row["value_loss"] < 2 for row in rows)
+@pytest.mark.filterwarnings("ignore:the evaluator gave a value outside")
+@pytest.mark.parametrize("bounded", [False, True])
+@pytest.mark.parametrize("head", [lambda x: x, torch.tanh], ids=["linear", "tanh"])
+def test_a_users_net_learns_alike_in_small_units_and_in_large_ones(tmp_path, head, bounded):
+    units = 2.0**-14, 2.0**14
+    small, large = (
+        trained(Walk(4, unit, 0, bounded), tmp_path / str(unit), 6, net=Own(head)) for unit in units
+    )
+    for name in ("policy_loss", "value_loss", "game_length"):
+        assert large[1][-1][name] == pytest.approx(small[1][-1][name], rel=0.05), name
+    assert large[0](torch.eye(6)[:4])[0].argmax(1).tolist() == [1] * 4
+    loaded = pymcts.load_model(tmp_path / str(units[1]), module=Own(head))
+    torch.testing.assert_close(loaded(torch.eye(6))[1], large[0](torch.eye(6))[1])
+
+
+def test_a_users_net_that_gives_the_games_units_keeps_them():
+    spec = ModelSpec(game="g", observation_shape=[6], num_actions=2, value_range=[-1e3, 1e3])
+    for head, units in (lambda x: 1000 * x.tanh(), None), (torch.tanh, [1000, 0]):
+        fit_own_net(model := Model(spec, Own(head)), torch.eye(6), torch.zeros(6, 1))
+        assert model.spec.value_units == units
+
+
+class Lock(pymcts.Game):
+    """Only one line of five moves pays, which the first random games do not find."""
+
+    num_players, num_actions, observation_shape, value_range = 1, 2, (6,), None
+
+    def __init__(self, prize):
+        self.prize = prize
+
+    def initial_state(self):
+        return ()
+
+    def player(self, state):
+        return 0
+
+    def legal_actions(self, state):
+        return [0, 1]
+
+    def next_state(self, state, action):
+        return (*state, action)
+
+    def is_terminal(self, state):
+        return len(state) == 5 or state != (1, 0, 0, 1, 1)[: len(state)]
+
+    def rewards(self, state):
+        return [self.prize * (state == (1, 0, 0, 1, 1))]
+
+    def observe(self, state):
+        return np.arange(6) == len(state)
+
+
+@pytest.mark.parametrize("kind", ["built-in", "own", "muzero"])
+def test_a_first_reward_that_comes_late_sets_the_unit(tmp_path, monkeypatch, kind):
+    monkeypatch.setattr(value_units, "RANDOM_GAMES", 1)
+    monkeypatch.setattr(muzero, "RANDOM_GAMES", 1)
+    settings = SETTINGS | {"optimizer.schedule": "constant"}
+    settings |= {"algorithm": "muzero", "search.simulations": 4} if kind == "muzero" else {}
+
+    def last_value(prize, folder, *starts):
+        for iterations in starts:
+            net = Own() if kind == "own" else None
+            options = {"iterations": iterations, "settings": settings, "net": net}
+            model = pymcts.train(Lock(prize), tmp_path / folder, **options)
+        return model(torch.eye(6)[4:5])[1].item() / prize
+
+    small = last_value(2.0**-14, "small", 10)
+    assert small > 0.3
+    assert last_value(2.0**14, "large", 10) == pytest.approx(small, rel=0.05)
+    assert last_value(2.0**-14, "resumed", 1, 2, 10) == small
+
+
+def test_muzeros_bins_widen_for_a_reward_that_random_play_did_not_meet():
+    game = Walk(4, 1, bounded=False)
+    config = TrainConfig.from_tables({"game": "walk", "algorithm": "muzero"})
+    algorithm = muzero.MuZero(config, None, None)
+    model = Model(algorithm.model_spec(game))
+    algorithm.calibrate(model, game)
+    samples, unit = played(game, steps=True), float(model.net.support.unit)
+    samples.columns["steps"][3, 1] = samples.columns["values"][3] = 1e6
+    assert model.net.support.largest < 1e6
+    algorithm.fit_units(model, window_of(samples))
+    assert model.net.support.largest >= 1e6
+    assert model.net.support.unit == unit
 
 
 def test_training_warns_when_many_games_are_cut_off(tmp_path):

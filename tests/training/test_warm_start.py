@@ -2,11 +2,10 @@
 
 import pytest
 import torch
-from training.tiny import run, same_samples, same_weights
+from training.tiny import run, same_weights
 
 from pymcts import FileError, load_model, make_game
 from pymcts.nn import Model, ModelSpec, NetConfig, can_grow, grow
-from pymcts.training.evaluation import Evaluation
 
 OTHER_STEM = {"net.stem": 1}
 
@@ -69,7 +68,6 @@ def test_a_larger_net_starts_as_the_old_one_and_with_its_samples(old, tmp_path):
     assert start.spec.net.channels == 24
     torch.testing.assert_close(start(planes), load_model(old)(planes))
     assert row["window"] > row["new_samples"]
-    assert "teacher_score" not in row
 
 
 SHARED_HEADS = {"net.policy_head": "cells", "net.value_head": "pooled"}
@@ -90,16 +88,6 @@ def test_weights_move_to_another_board_without_their_samples(small_board, tmp_pa
     torch.testing.assert_close(start(planes), load_model(small_board).net(planes))
 
 
-def test_a_net_from_another_board_teaches_a_module_of_ones_own(small_board, tmp_path):
-    class Flat(torch.nn.Linear):
-        def forward(self, planes):
-            outputs = super().forward(planes.flatten(1))
-            return outputs[:, :37], outputs[:, 37].tanh()
-
-    (row,) = run(tmp_path, 1, game="go:size=6", net=Flat(13 * 36, 38), init=small_board)
-    assert "teacher_score" in row
-
-
 @pytest.mark.parametrize("head", ["policy", "value"])
 def test_a_dense_head_ties_a_net_to_its_board(tmp_path, head):
     run(tmp_path / "old", 1, SHARED_HEADS | {f"net.{head}_head": "dense"}, "gomoku:size=5")
@@ -112,52 +100,23 @@ def test_weights_do_not_move_to_a_board_with_other_planes(small_board, tmp_path)
         run(tmp_path, game="othello:size=6", init=small_board)
 
 
-@pytest.mark.parametrize("overlap", [False, True])
-def test_the_old_net_plays_until_another_kind_of_net_catches_up(
-    old, tmp_path, monkeypatch, overlap
-):
-    scores = iter([0.4, 0.5] * 2)
-    monkeypatch.setattr(Evaluation, "_match", lambda *_: {"teacher_score": next(scores)})
-    settings = {"workers.overlap": overlap, "optimizer.schedule": "constant"}
-    run(tmp_path / "idle", 7, settings | {"data.warm_up": 9999}, init=old)  # The old net plays.
-    rows = run(tmp_path / "new", 7, settings | OTHER_STEM, init=old)
-    assert [row["iteration"] for row in rows if "teacher_score" in row] == [1, 5]
-    taught = [same_samples(tmp_path / "new", tmp_path / "idle", n) for n in range(1, 8)]
-    assert taught == [True] * 5 + [overlap, False]
-
-    for iterations in (0, 3, 5, 7):
-        run(tmp_path / "resumed", iterations, settings | OTHER_STEM, init=old)
+def test_another_kind_of_net_rehearses_once_though_the_run_is_resumed(old, tmp_path):
+    settings = OTHER_STEM | {"optimizer.schedule": "constant"}
+    rows = run(tmp_path / "new", 3, settings, init=old)
+    assert rows[0]["window"] > rows[0]["new_samples"]
+    for iterations in (0, 1, 3):
+        run(tmp_path / "resumed", iterations, settings, init=old)
     assert same_weights(tmp_path / "new", tmp_path / "resumed")
 
 
-def test_a_net_that_never_catches_up_takes_over_in_the_end(old, tmp_path, monkeypatch):
-    monkeypatch.setattr(Evaluation, "_match", lambda *_: {"teacher_score": 0, "reference_score": 0})
-    settings = {"workers.overlap": False}
-    run(tmp_path / "idle", 9, settings | {"data.warm_up": 9999}, init=old)
-    run(tmp_path / "new", 9, settings | OTHER_STEM, init=old)
-    assert [same_samples(tmp_path / "new", tmp_path / "idle", n) for n in (8, 9)] == [True, False]
-    (tmp_path / "new/teacher.safetensors").unlink()
-    assert len(run(tmp_path / "new", 10, settings)) == 10
-
-
-def test_a_teacher_serves_a_module_and_loss_that_can_use_neither_its_planes_nor_samples(tmp_path):
-    def loss(outputs, batch):
-        return {"length": (outputs[1] - batch.moves_left).square().mean()}
-
-    run(tmp_path / "old", 1, {"symmetry.planes": "centred"})
-    (row,) = run(tmp_path / "new", net=Wide(8), loss=loss, init=tmp_path / "old")
-    assert row["window"] == row["new_samples"]
-    assert "teacher_score" in row
-
-
-def test_a_module_of_ones_own_learns_from_a_built_in_net(old, tmp_path):
+def test_a_module_of_ones_own_learns_from_a_built_in_nets_samples(old, tmp_path):
     (row,) = run(tmp_path, net=Wide(8), init=old)
-    assert 0 <= row["teacher_score"] <= 1
-    assert same_weights(old, tmp_path / "teacher.safetensors")
+    assert row["window"] > row["new_samples"]
 
 
 def test_a_wider_module_starts_from_the_samples_of_a_narrower_one(tmp_path, caplog):
     torch.manual_seed(0)
+    caplog.set_level("INFO", "pymcts")
     run(tmp_path / "narrow", 2, net=Wide(8))
     net, phases = Wide(32), []
     before = net.last.weight.clone()
@@ -165,7 +124,7 @@ def test_a_wider_module_starts_from_the_samples_of_a_narrower_one(tmp_path, capl
     (row,) = run(
         tmp_path / "wide", 1, settings, net=net, init=tmp_path / "narrow", on_status=phases.append
     )
-    assert "starts from that run's samples instead" in caplog.text
+    assert "starts from its samples" in caplog.text
     assert phases[0].phase == "the samples of init"
     assert not torch.equal(net.last.weight, before)
     assert row["window"] > row["new_samples"]

@@ -4,10 +4,17 @@ import sys
 
 import torch
 
-from pymcts import load_model
+from pymcts import PlayConfig, SearchConfig, Uniform, load_model
+from pymcts.nn import CPU
 from pymcts.runs.metrics import read_metrics
 from pymcts.training import train
+from pymcts.training.algorithms import AlphaZero
+from pymcts.training.config import OptimizerConfig, TrainConfig
 from pymcts.training.folder import TrainingFolder
+from pymcts.training.lanes.jobs import Lane, SelfPlayJob
+from pymcts.training.learner import Learner, fresh_samples
+from pymcts.training.samples import PackedSamples, Targets
+from pymcts.training.window import Window
 
 TINY = {
     "threads": 1,
@@ -52,7 +59,36 @@ def samples(out, iteration):
 
 
 def same_samples(first, second, iteration):
-    return all(map(torch.equal, samples(first, iteration), samples(second, iteration)))
+    return are_equal(samples(first, iteration), samples(second, iteration))
+
+
+def are_equal(ours, theirs):
+    return ours.keys() == theirs.keys() and all(torch.equal(ours[k], theirs[k]) for k in ours)
+
+
+def played(game, games=8, simulations=30, play=PlayConfig(), **targets):
+    """The packed samples of `self_play(game, Uniform(), ..., seed=0)`."""
+    job = SelfPlayJob(range(games), 0, SearchConfig(simulations), play, None, Targets(**targets), 1)
+    return job.run(Lane(game, 1, "cpu"), [Uniform()], lambda _: None).samples
+
+
+def window_of(given, device=CPU):
+    packed = given if isinstance(given, PackedSamples) else PackedSamples.of(given)
+    window = Window(packed, device)
+    window.add(packed, packed.size)
+    return window
+
+
+def learner_of(model, name="adamw", augmentation=None, device=CPU, passes="torch", loss=None):
+    algorithm = AlphaZero(TrainConfig(game="g"), None if model.spec.net else model.net, loss)
+    return Learner(model, algorithm, name, augmentation, device, passes)
+
+
+def learn(learner, window, fresh=None, used=0, steps=1, **options):
+    """`window` may also be samples. Returns the metrics."""
+    window = window if isinstance(window, Window) else window_of(window)
+    fresh, config = fresh or fresh_samples(window, window.size), OptimizerConfig(**options)
+    return learner.learn(window, fresh, steps, config, used, lambda _: None)
 
 
 def flip_a_bit(path):

@@ -73,6 +73,7 @@ class OptimizerConfig(Settings):
     reuse: Positive = 4.0
     epochs: Positive | None = None
     steps: Count | None = None
+    average: float = Field(default=0.0, ge=0, lt=1)
     value_weight: float = Field(default=1.0, ge=0)
     schedule: Literal["constant", "linear", "cosine", "halving"] = "linear"
     decay_from: float = Field(default=0.5, ge=0, lt=1)

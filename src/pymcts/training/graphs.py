@@ -1,16 +1,15 @@
 """Repeats the learner's step: as one graph where the device has them, and the step allows."""
 
-import logging
 from collections.abc import Callable, Sequence
+from numbers import Number
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
 from pymcts.nn import WARM_UP_RUNS, CaptureError, CudaStream, Watch, launches
-
-log = logging.getLogger("pymcts")
 
 
 class EagerSteps:
@@ -105,7 +104,13 @@ class _Trace(Watch):
         args: Sequence[Any] = (),
         kwargs: dict[str, Any] | None = None,
     ) -> Any:
-        fixed = [x for x in tree_leaves((args, kwargs)) if not isinstance(x, Tensor) or x.is_cpu]
-        numbers = [x.tolist() if isinstance(x, Tensor) else repr(x) for x in fixed]
-        self.calls.append((getattr(func, "__name__", ""), numbers))
+        fixed = list(map(_as_fixed, tree_leaves((args, kwargs))))
+        self.calls.append((getattr(func, "__name__", ""), fixed))
         return super().__torch_function__(func, types, args, kwargs)
+
+
+def _as_fixed(argument: object) -> object:
+    """Its value, unless a graph would read that afresh from the device."""
+    if isinstance(argument, np.ndarray) or (isinstance(argument, Tensor) and argument.is_cpu):
+        return repr(argument.tolist())
+    return repr(argument) if isinstance(argument, Number | str | slice) else type(argument)

@@ -30,7 +30,7 @@ from pymcts.nn import (
     weight_ties,
 )
 from pymcts.runs import Budget, Row, Run, why_not_learned
-from pymcts.search import SearchConfig, available_cores
+from pymcts.search import PlayConfig, SearchConfig, available_cores
 from pymcts.training.algorithms import ALGORITHMS, Algorithm
 from pymcts.training.config import TrainConfig
 from pymcts.training.folder import TrainingFolder, default_folder
@@ -194,7 +194,7 @@ def new_learner(machine: Lane, algorithm: Algorithm) -> tuple[Learner, PackedSam
 def _try_stages(game: Game, algorithm: Algorithm, evaluator: Any) -> PackedSamples:
     """Only the engine knows which settings a game cannot take, so it plays a move under each."""
     config, lane = algorithm.config, Lane(game, 1, "cpu")
-    targets, play = algorithm.targets(config), replace(config.play, max_moves=8, fast_fraction=0)
+    targets, play = algorithm.targets(config), PlayConfig(max_moves=8)
     job = SelfPlayJob(range(4), 0, SearchConfig(0), play, targets=targets)
     opening = job.run(lane, [evaluator], lambda _: None).samples
     for stage in map(config.at, (0, *(stage["iteration"] for stage in config.stages))):

@@ -22,6 +22,7 @@ from pymcts.nn import (
     copy_module,
     has_graphs,
     prefixed,
+    revive_value_units,
     seeded,
     weight_ties,
 )
@@ -40,6 +41,7 @@ Passes = Literal["native", "half", "torch"]
 """What runs the net. `half` is torch in bfloat16, with the weights and the loss in float32."""
 
 _FRESH_ROWS = 128  # The net is measured on this many new samples, before and after the steps.
+_REVIVAL_ROWS = 512
 _TRIAL_STEPS = 4
 
 
@@ -171,6 +173,13 @@ class Learner:
             return nullcontext()
         return torch.autocast(self.device.type, torch.bfloat16, cache_enabled=False)
 
+    def revive(self, window: Window) -> None:
+        """Brings dead units back. Of tied ones, the first decides for all."""
+        rows = window.spread_over_newest(window.size, _REVIVAL_ROWS)
+        revive_value_units(self.model, rows["observations"])
+        for tie in self._ties:
+            tie.make_equal()
+
     def try_graph(self, window: Window, config: OptimizerConfig) -> str | None:
         """Why the steps cannot be a graph, if so. Spare copies take a few steps each way."""
 
@@ -220,9 +229,8 @@ class Learner:
         return copy_module(self.model).to(device).eval()
 
     def state(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
-        """The learner's part of a checkpoint: copies of its tensors, and its other data."""
-        tensors = prefixed("model", self.model.state_dict())
-        tensors |= prefixed("optimizer", optimizer_tensors(self._optimizer))
+        """For a checkpoint: copies of all its tensors but the weights, and its other data."""
+        tensors = prefixed("optimizer", optimizer_tensors(self._optimizer))
         tensors["gradient_norms"] = self._clip.known_norms()
         info: dict[str, Any] = {"model": self.model.spec.stored()}
         info |= {"halving": asdict(self._halving), "last_loss": self._last_loss}

@@ -15,7 +15,8 @@ from pymcts.nn import Model, has_graphs, unnormalised_block_ends
 from pymcts.training.config import OptimizerConfig
 
 _NARROWEST = 8  # Input and output layers are thinner, and do better under AdamW than under Muon.
-_BLOCK_END_RATE = 0.2  # as a share of the other weights' rate
+_BLOCK_END_RATE = 0.2  # as a share of the other matrices' rate
+_UNNORMALISED_ADAM_RATE = 0.3  # likewise
 
 
 def new_optimizer(
@@ -108,7 +109,8 @@ class Muon(torch.optim.AdamW):
     norm, a new block adds noise before it adds anything useful. The gradient then turns its ReLUs
     off, and most blocks die for good. For such a tower, give `block_ends`, each block's last
     weights. Those then take smaller steps, which makes less noise. And every step then sums to zero
-    over a unit's inputs, which are all positive, so that it cannot simply turn the unit off.
+    over a unit's inputs, which are all positive, so that it cannot simply turn the unit off. The
+    biases could do that too, so they and the thin layers take smaller steps.
     """
 
     def __init__(
@@ -124,15 +126,20 @@ class Muon(torch.optim.AdamW):
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
-        for group in self.param_groups:
-            by_shape = defaultdict(list)  # Small matrices take little longer as a stack than alone.
-            for weight in group["params"]:
-                is_matrix = weight.ndim > 1 and min(weight.shape[:2]) >= _NARROWEST
-                if is_matrix and weight.grad is not None:
-                    by_shape[weight.shape].append(weight)
-            for weights in by_shape.values():
-                self._step_matrices(weights, group)
-        return super().step(closure)
+        (group,) = self.param_groups
+        by_shape = defaultdict(list)  # Small matrices take little longer as a stack than alone.
+        for weight in group["params"]:
+            is_matrix = weight.ndim > 1 and min(weight.shape[:2]) >= _NARROWEST
+            if is_matrix and weight.grad is not None:
+                by_shape[weight.shape].append(weight)
+        for weights in by_shape.values():
+            self._step_matrices(weights, group)
+        rate = group["lr"]
+        group["lr"] = rate * (_UNNORMALISED_ADAM_RATE if self._block_ends else 1)
+        try:
+            return super().step(closure)
+        finally:
+            group["lr"] = rate
 
     def _step_matrices(self, weights: list[Tensor], group: dict[str, Any]) -> None:
         ahead = torch.stack([self._take_gradient(each, group["betas"][0]) for each in weights])

@@ -18,7 +18,7 @@ _COLUMNS = "values", "iterations", "outcomes", "moves_left", "steps"
 def replay_file(samples: PackedSamples, metrics: Mapping[str, Any]) -> TensorFile:
     """Plain arrays, which any program can read, unless those would be large."""
     if samples.size * samples.unpacked_row_bytes <= PLAIN_BYTES:
-        return TensorFile("replay", samples.unpacked(), metrics)
+        return TensorFile("replay", samples.unpacked(), metrics, version=1)
     columns, nothing = samples.columns, torch.empty(samples.size, 0)
     tensors = {name: columns.get(name, nothing) for name in _COLUMNS}
     parts = {name: columns[name] for name in PARTS} | {"widths": torch.from_numpy(samples.widths)}

@@ -15,6 +15,9 @@ USUAL_MINUTES = 2  # for a run to a number of iterations, whose sizes must not d
 _USUAL_CORES = 2
 _USUAL_CELLS = 64
 _CORES_PER_BATCH = 4  # As many as a recipe's step of 128 rows can use, at 32 rows a thread.
+_FEWEST_ON_ACCELERATOR = (
+    16  # Simulations. Learning from a sample costs about as much as that there.
+)
 # What an accelerator is worth in cores, for each core that feeds it and at most.
 _WORTH = {"cuda": (60, 1000), "mps": (4, 40)}
 
@@ -43,7 +46,8 @@ _TIERS = (
     _Tier(1.5, 3, 32, 1, 1),
     _Tier(4, 4, 48, 1, 2),
     _Tier(100, 4, 64, 1, 2),
-    _Tier(400, 6, 128, 2, 4),
+    _Tier(400, 6, 96, 2, 4),
+    _Tier(3000, 6, 128, 2, 4),
     _Tier(10_000, 10, 128, 4, 4),
 )
 
@@ -76,21 +80,24 @@ def sizes_for(recipe: TrainConfig, game: Game, compute: Compute) -> dict[str, An
 
 
 def _for_accelerator(game: Game, compute: Compute, cells: int, simulations: int) -> dict[str, Any]:
-    """An iteration is one lane's games, and is meant to take about half a second of a large card.
+    """An iteration is one lane's games, and is meant to take under a second of a large card.
 
     As many iterations are in play as there are lanes, so new weights start that often too.
     """
+    simulations = max(simulations, _FEWEST_ON_ACCELERATOR)
     if compute.device == "mps":  # The lane and the learner take turns there.
         ahead, games, rows = 1, 1024, 512
     elif isinstance(game, NativeGame):
-        fitting = 2048 * (42 / cells) ** 2 * 32 / max(simulations, 1)
-        games = rows = 2 ** min(max(int(math.log2(fitting)), 9), 11)
+        # Connect Four's 2,048 games take that long. A larger board has more moves, and dearer ones.
+        fitting = 2048 * (42 / cells) ** 2.5 * 48 / simulations
+        games = rows = 2 ** min(max(round(math.log2(fitting)), 9), 11)
         ahead = min(max(compute.cores // (4 if games > 1024 else 2), 2), 8)
     else:
         ahead, games, rows = min(compute.cores, 8), 256 * -(-compute.cores // 8), 256
     return {
         "net.batch_norm": True,  # It costs an accelerator little, and self-play folds it away.
         "net.symmetry": None,
+        "search.simulations": simulations,
         "search.canonical": False,  # Turning a position takes the cores longer than judging it.
         "search.cache_mb": 16,
         "workers.overlap": ahead,

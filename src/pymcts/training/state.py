@@ -32,6 +32,8 @@ from pymcts.training.window import Window
 
 log = logging.getLogger("pymcts")
 
+_AVERAGE_WARM_UP = 30  # Iterations. In the first ones, each net is far better than the last.
+
 
 class _Checkpoint(NamedTuple):
     counters: Counters
@@ -53,20 +55,31 @@ class RunState:
         self.window = Window(layout, learner.device)
         self.players: deque[Model] = deque(maxlen=int(config.workers.overlap) + 1)
         """The net for the games of each of the next iterations. The last is the accepted one."""
+        self._newest: Model | None = None  # the last candidate, whether or not it was accepted
         self.rated: list[Snapshot] = []
         self.rehearses = False
         """Whether the net has yet to learn the samples of `init`, whose weights did not fit it."""
-        self._log, self._folder, self._nets_device = config.log, folder, nets_device
+        self._config, self._folder, self._nets_device = config, folder, nets_device
         self._unsaved: _Checkpoint | None = None
         # The first replay file that each kept checkpoint needs; 0 for those of an earlier start.
-        self._replay_needed = deque([0] * self._log.keep_checkpoints, self._log.keep_checkpoints)
+        self._replay_needed = deque([0] * config.log.keep_checkpoints, config.log.keep_checkpoints)
 
-    def snapshot(self) -> Model:
-        return self.learner.snapshot(self._nets_device)
+    def candidate(self, average: float) -> Model:
+        """The learner's net, with up to `average` of the last candidate mixed into its weights.
 
-    def play_with(self, net: Model) -> None:
-        """From the next iteration on."""
-        self.players.extend([net] * (self.players.maxlen or 1))
+        That evens out the noise of the steps, as a lower rate would, but slows no learning.
+        """
+        net, iteration = self.learner.snapshot(self._nets_device), self.counters.iteration
+        if self._newest and (share := min(average, iteration / (iteration + _AVERAGE_WARM_UP))):
+            pairs = zip(net.state_dict().values(), self._newest.state_dict().values(), strict=True)
+            for new, old in pairs:
+                if new.is_floating_point():
+                    new.lerp_(old, share)
+        self._newest = net
+        return net
+
+    def play_with_learners_net(self) -> None:
+        self.players.extend([self.candidate(0)] * (self.players.maxlen or 1))
 
     def begin(self, game: Game, start: WarmStart) -> None:
         """The window of an earlier run becomes this one's replay file 0."""
@@ -80,7 +93,7 @@ class RunState:
             self.window.add(start.samples, start.samples.size)
             folder.save_samples(0, start.samples, {})
         self.rehearses = start.rehearses
-        self.play_with(self.snapshot())
+        self.play_with_learners_net()
         self.rated.append(Snapshot(self.players[-1], 0, 0))
         save_model(self.players[-1], folder.untrained)
         folder.record_rules(game)
@@ -105,8 +118,11 @@ class RunState:
             net.spec = net.spec.model_copy(update={"value_units": units})
             return net.to(self._nets_device)
 
-        newest = restored("model", checkpoint.group("model"))
-        model.load_state_dict(newest.state_dict())
+        self._newest = newest = restored("model", checkpoint.group("model"))
+        unaveraged = checkpoint.group("learner")
+        model.load_state_dict(
+            (restored("model", unaveraged) if unaveraged else newest).state_dict()
+        )
         model.spec = newest.spec
         self.learner.restore(checkpoint, folder.path, has_grown)
         for name in _player_names(self.players.maxlen or 1):
@@ -131,6 +147,11 @@ class RunState:
         counters.window_from, counters.window_size = max(window.first_iteration, 0), window.size
         tensors, info = self.learner.state()
         nets = dict(zip(_player_names(len(self.players)), reversed(self.players), strict=True))
+        assert self._newest is not None
+        nets["model"] = self._newest
+        if self._config.at(counters.iteration).optimizer.average:
+            weights = self.learner.model.state_dict().items()
+            tensors |= prefixed("learner", {name: each.clone() for name, each in weights})
         if counters.accepted == counters.iteration:
             del nets["accepted"]
         nets |= {f"rated{number}": each.model for number, each in enumerate(self.rated)}
@@ -145,7 +166,7 @@ class RunState:
         file = TensorFile("checkpoint", tensors, info)
         self._unsaved = _Checkpoint(replace(counters), file, self.players[-1])
         if (
-            counters.iteration % self._log.checkpoint_every == 0
+            counters.iteration % self._config.log.checkpoint_every == 0
             or counters.best == counters.iteration
         ):
             self.save()
@@ -158,7 +179,7 @@ class RunState:
         file.write(folder.checkpoints.path(counters.iteration))
         save_model(accepted, folder.model)
         self._replay_needed.append(counters.window_from)
-        folder.prune(counters, self._log.keep_checkpoints, min(self._replay_needed))
+        folder.prune(counters, self._config.log.keep_checkpoints, min(self._replay_needed))
 
 
 def _player_names(count: int) -> list[str]:

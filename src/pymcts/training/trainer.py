@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pymcts.nn import CPU, canonical_openings, save_model, seeded
+from pymcts.nn import CPU, Model, canonical_openings, save_model, seeded
 from pymcts.runs import Budget, Row, Run
 from pymcts.search import warn_if_cut_off
 from pymcts.training.config import OptimizerConfig, TrainConfig
@@ -33,6 +33,7 @@ from pymcts.training.state import RunState
 from pymcts.training.window import Window
 
 _REHEARSAL_EPOCHS = 4
+_REVIVAL_PERIOD = 16  # iterations
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -111,7 +112,7 @@ class Trainer:
             if state.window.size >= config.data.warm_up:
                 row |= self._learn(config, fresh.size, used)
         self._durations.append(budget.seconds - began)
-        self._evaluate(row)
+        self._evaluate(state.candidate(config.optimizer.average), row)
 
         counters.seconds = budget.seconds
         return {name: getattr(counters, name) for name in ("iteration", "seconds", "games")} | row
@@ -166,6 +167,8 @@ class Trainer:
         learner, window, settings = self._state.learner, self._state.window, config.optimizer
         if config.data.reanalyse:
             reanalyse(window, learner.value_of, config.data.reanalyse, self._game.discount)
+        if self._state.counters.iteration % _REVIVAL_PERIOD == 0:
+            learner.revive(window)
         fresh = fresh_samples(window, new_samples)
         if config.data.merge:
             distinct = merged(window.contents().to(CPU), config.data.merge)
@@ -185,17 +188,13 @@ class Trainer:
             with seeded(self._seed(), learner.device):
                 advance = self._phase("the samples of init", 1)
                 learner.learn(window, fresh, steps, settings, 0, advance)
-            state.play_with(state.snapshot())
+            state.play_with_learners_net()
         state.rehearses = False
 
-    def _evaluate(self, row: Row) -> None:
+    def _evaluate(self, candidate: Model, row: Row) -> None:
         """Plays the matches that are due, and accepts the new net if it passes the gate."""
         state, counters, budget = self._state, self._state.counters, self._budget
-        candidate, iteration, settings = (
-            state.snapshot(),
-            counters.iteration,
-            self._config.evaluation,
-        )
+        iteration, settings = counters.iteration, self._config.evaluation
         occasion = iteration, self._seed(), self._phase
         with _timed(row, "evaluation_seconds"):
             scores, passes = self._evaluation.gate(candidate, state.players[-1], *occasion)

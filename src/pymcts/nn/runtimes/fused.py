@@ -118,8 +118,7 @@ class FusedForm:
 
     def take_weights(self, source: nn.Module) -> None:
         with torch.inference_mode(False), torch.no_grad():
-            ours, theirs = (list(net.state_dict().values()) for net in (self._plain, source))
-            torch._foreach_copy_(ours, theirs)
+            self._plain.load_state_dict(source.state_dict())
             self._fused.load(self._lowered(self._plain))
         self._loads += 1
         self._is_due |= self._loads.bit_count() == 1

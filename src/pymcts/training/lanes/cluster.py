@@ -21,10 +21,12 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
+from weakref import WeakKeyDictionary
 
 import ray
 import ray.cloudpickle
 from ray.exceptions import RayError, RayTaskError
+from torch import nn
 
 from pymcts._support.optional import installed_folders
 from pymcts.errors import Error
@@ -62,6 +64,7 @@ class RayLanes(Pool):
         device = "cuda" if config.actor_gpus else "cpu"
         super().__init__()
         self._game = machine.game
+        self._stored_nets: WeakKeyDictionary[nn.Module, Any] = WeakKeyDictionary()
         self._packed = PackedLane.of(replace(machine, threads=config.actor_threads, device=device))
         payload = pickle.dumps(self._packed), _own_modules()
         self._joined = not ray.is_initialized()
@@ -94,7 +97,15 @@ class RayLanes(Pool):
         return split(job.ids, actors * -(-len(job.ids) // (actors * MOST_IDS)))
 
     def _share(self, job: Job, nets: Sequence[Any]) -> Sequence[Any]:
-        return [ray.put(pack(net, "net")) for net in nets]
+        return list(map(self._stored, nets))
+
+    def _stored(self, net: Any) -> Any:
+        """A module is stored only once, however many jobs it plays."""
+        if not isinstance(net, nn.Module):
+            return ray.put(pack(net, "evaluator"))
+        if net not in self._stored_nets:
+            self._stored_nets[net] = ray.put(pack(net, "net"))
+        return self._stored_nets[net]
 
     def _require_same_game(self) -> None:
         self._packed.require_unchanged(self._game)

@@ -1,7 +1,5 @@
 """A lane, and its two kinds of job. Each covers a range of ids, any part of which runs anywhere."""
 
-import os
-import socket
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -11,7 +9,6 @@ import numpy as np
 from torch import nn
 
 from pymcts.arena import Match, Player, games_per_opening, play_match
-from pymcts.errors import EvaluatorError
 from pymcts.games import Game, as_seen_by
 from pymcts.nn import Model, Runtime, choose_runtime, make_evaluator, random_positions
 from pymcts.search import PlayConfig, Resources, SearchConfig, Session, gets_bytes, play_range
@@ -108,16 +105,6 @@ class SelfPlayJob:
         )
         arrays = play_range(session, self.play, self.ids, self.seed, advance)
         samples = self.targets.samples(arrays, lane.game, self.iteration)
-        for name, column in {
-            "floats": "observations",
-            "shares": "policies",
-            "values": "values",
-        }.items():
-            if not samples.columns[name].isfinite().all():  # One would spoil every later net.
-                raise EvaluatorError(
-                    f"games {self.ids[0]} to {self.ids[-1]}, from process {os.getpid()} on "
-                    f"{socket.gethostname()}, have non-finite {column}"
-                )
         return Played(samples, Counter(arrays["totals"], games=len(self.ids)))
 
     @staticmethod

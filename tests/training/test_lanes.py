@@ -4,6 +4,7 @@ import threading
 import time
 import traceback
 from contextlib import closing
+from cProfile import Profile
 from pathlib import Path
 
 import numpy as np
@@ -16,16 +17,20 @@ from pymcts import PlayConfig, SearchConfig, Uniform, make_game
 from pymcts.cli.app import main
 from pymcts.errors import Error
 from pymcts.training.config import WorkersConfig
-from pymcts.training.workers import MOST_IDS, InProcess, jobs, open_workers, split
-from pymcts.training.workers.jobs import SelfPlayJob, WorkerSetup
-from pymcts.training.workers.remote import (
-    Failure,
-    PackedGame,
-    PackedSetup,
-    pack,
-    run_part,
-)
-from pymcts.training.workers.threads import Threads
+from pymcts.training.lanes import jobs, open_lanes
+from pymcts.training.lanes.jobs import Lane, SelfPlayJob
+from pymcts.training.lanes.pool import OwnThread, Threads, split
+from pymcts.training.lanes.remote import Failure, PackedLane, pack, run_part
+
+
+def lanes_of(game, threads, **config):
+    return closing(
+        open_lanes(Lane(make_game(game), threads, "cpu"), WorkersConfig(**config), False)
+    )
+
+
+def threads_of(game, count, jobs_at_once):
+    return closing(Threads([Lane(game, 1, "cpu") for _ in range(count)], jobs_at_once))
 
 
 @pytest.fixture
@@ -38,24 +43,46 @@ def nim(tmp_path, monkeypatch):
 def test_parts_cover_every_id_once(games, slots):
     parts = split(range(5, 5 + games), slots)
     assert [number for part in parts for number in part] == list(range(5, 5 + games))
-    assert all(1 <= len(part) <= MOST_IDS for part in parts)
-    assert len(parts) >= min(games, slots)
+    assert all(parts)
+    assert len(parts) == min(games, slots)
 
 
 def test_python_games_get_a_process_for_each_thread(nim):
-    workers = open_workers(WorkerSetup(make_game(nim), 3, "cpu"), WorkersConfig(), None)
-    assert workers._count() == 3
-    workers.close()
+    with lanes_of(nim, 3) as lanes:
+        assert len(lanes._processes) == 3
 
 
-@pytest.mark.parametrize(
-    ("threads", "overlap", "kind"),
-    [(2, True, Threads), (1, True, InProcess), (2, False, InProcess)],
-)
-def test_native_games_stay_in_this_process(threads, overlap, kind):
-    setup = WorkerSetup(make_game("connect4"), threads, "cpu")
-    with closing(open_workers(setup, WorkersConfig(overlap=overlap), None)) as workers:
-        assert isinstance(workers, kind)
+@pytest.mark.parametrize(("threads", "kind"), [(2, Threads), (1, OwnThread)])
+def test_native_games_stay_in_this_process(threads, kind):
+    with lanes_of("connect4", threads) as lanes:
+        assert type(lanes) is kind
+
+
+def test_a_lane_goes_on_to_later_jobs_while_another_is_held_up():
+    game, release = make_game("tictactoe"), threading.Event()
+
+    def held_up(observations):
+        release.wait()
+        return np.zeros((len(observations), 9)), np.zeros(len(observations))
+
+    job = SelfPlayJob(range(2), 0, SearchConfig(2), PlayConfig())
+    with threads_of(game, 2, jobs_at_once=2) as lanes:
+        first = lanes.start(job, held_up)
+        later = [lanes.start(job, Uniform())(lambda _: None).totals["games"] for _ in range(3)]
+        release.set()
+        assert [*later, first(lambda _: None).totals["games"]] == [2] * 4
+
+
+def test_python_makes_no_more_calls_for_more_games():
+    def calls(games):
+        job, profile = SelfPlayJob(range(games), 0, SearchConfig(0), PlayConfig()), Profile()
+        profile.runcall(
+            job.run, Lane(make_game("tictactoe"), 1, "cpu"), [Uniform()], lambda _: None
+        )
+        return sum(entry.callcount for entry in profile.getstats())
+
+    calls(1)
+    assert calls(10_000) < calls(10) + 5000  # The engine returns to Python every 20 ms.
 
 
 def test_the_native_runtime_gives_the_same_weights_on_any_number_of_threads(tmp_path):
@@ -74,20 +101,20 @@ def test_closing_ends_the_games_that_threads_are_playing():
         return np.zeros((len(observations), game.num_actions)), np.zeros(len(observations))
 
     endless = SelfPlayJob(range(4), 0, SearchConfig(10**9), PlayConfig())
-    with closing(Threads(WorkerSetup(game, 2, "cpu"), spare=1)) as workers:
-        workers.start(endless, evaluate)
+    with threads_of(game, 2, jobs_at_once=2) as lanes:
+        lanes.start(endless, evaluate)
         playing.wait()
-        assert workers.busy_cores() == 1
+        assert lanes.busy_cores() == 1
     assert not [each for each in threading.enumerate() if each.name == "pymcts-self-play"]
 
 
 def test_an_error_on_a_thread_reaches_the_trainer():
     job = SelfPlayJob(range(4), 0, SearchConfig(2), PlayConfig())
     with (
-        closing(Threads(WorkerSetup(make_game("tictactoe"), 2, "cpu"), spare=0)) as workers,
+        threads_of(make_game("tictactoe"), 2, jobs_at_once=1) as lanes,
         pytest.raises(ZeroDivisionError),
     ):
-        workers.start(job, lambda _: 1 / 0)(lambda _: None)
+        lanes.start(job, lambda _: 1 / 0)(lambda _: None)
 
 
 def test_processes_play_the_same_games(nim, tmp_path):
@@ -101,11 +128,11 @@ def test_processes_play_the_same_games(nim, tmp_path):
 def test_a_worker_builds_one_evaluator_for_each_version_of_the_weights(monkeypatch):
     built, game = [], make_game("tictactoe")
     monkeypatch.setattr(jobs, "make_evaluator", lambda *given: built.append(given) or Uniform())
-    setup = PackedSetup(PackedGame.of(game), 1, "cpu", "torch")
+    setup = PackedLane.of(Lane(game, 1, "cpu", "torch"))
     job = SelfPlayJob(range(1), 0, SearchConfig(2), PlayConfig())
     old, new = (pack(torch.nn.Linear(1, 1), "net") for _ in range(2))
     for pickled in (old, bytes(bytearray(old)), new, old):
-        assert len(run_part(setup, job, [pickled])) == 1
+        assert run_part(setup, job, [pickled]).totals["games"] == 1
     assert len(built) == 2
 
 
@@ -114,18 +141,17 @@ def test_processes_share_the_thread_budget():
     def tell(_):
         raise RuntimeError(f"{os.environ['OMP_NUM_THREADS']} {os.environ['OMP_WAIT_POLICY']}")
 
-    setup = WorkerSetup(make_game("tictactoe"), 5, "cpu")
     job = SelfPlayJob(range(1), 0, SearchConfig(2), PlayConfig())
     with (
-        closing(open_workers(setup, WorkersConfig(processes=2), None)) as workers,
+        lanes_of("tictactoe", 5, processes=2) as lanes,
         pytest.raises(RuntimeError, match="2 PASSIVE"),
     ):
-        workers.start(job, tell)(lambda _: None)
+        lanes.start(job, tell)(lambda _: None)
 
 
 def test_only_two_iterations_games_are_ever_outstanding(tmp_path, monkeypatch):
-    started, start, ahead = [], InProcess.start, []
-    monkeypatch.setattr(InProcess, "start", lambda *given: started.append(0) or start(*given))
+    started, start, ahead = [], OwnThread.start, []
+    monkeypatch.setattr(OwnThread, "start", lambda *given: started.append(0) or start(*given))
     run(tmp_path, 4, {"workers.overlap": True}, on_iteration=lambda _: ahead.append(len(started)))
     assert ahead == [2, 3, 4, 4]
 
@@ -160,12 +186,13 @@ def test_a_dead_process_stops_the_run(nim, tmp_path):
 
 @pytest.mark.slow
 def test_a_process_that_died_between_jobs_is_reported_in_the_same_way():
-    setup = WorkerSetup(make_game("tictactoe"), 1, "cpu")
     job = SelfPlayJob(range(1), 0, SearchConfig(2), PlayConfig())
-    with closing(open_workers(setup, WorkersConfig(processes=2), None)) as workers:
-        assert workers._pool.submit(os._exit, 1).exception()
+    with lanes_of("tictactoe", 2, processes=2) as lanes:
+        for process in lanes._processes:
+            process.terminate()
+            process.join()
         with pytest.raises(Error, match="a self-play process died"):
-            workers.start(job, Uniform())
+            lanes.start(job, Uniform())(lambda _: None)
 
 
 @pytest.mark.slow

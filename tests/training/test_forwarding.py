@@ -1,11 +1,13 @@
-"""A worker's side of a shared evaluator. tests/devices/ has it with real processes."""
+"""A process's side of a shared evaluator. tests/devices/ has it with real processes."""
+
+import pickle
 
 import numpy as np
 import pytest
 from training.own_game import write_nim
 
 import pymcts
-from pymcts.training.workers import serving
+from pymcts.training.lanes.processes import Forwarded
 
 
 class Channel:
@@ -13,26 +15,26 @@ class Channel:
 
     waiting = None
 
-    def send(self, request):
+    def send_bytes(self, request):
         assert self.waiting is None
-        self.waiting = len(request[1])
+        self.waiting = len(pickle.loads(request).observations)
 
-    def recv(self):
+    def recv_bytes(self):
         rows, self.waiting = self.waiting, None
-        return np.zeros((rows, 2), np.float32), np.zeros(rows, np.float32)
+        return pickle.dumps((np.zeros((rows, 2), np.float32), np.zeros(rows, np.float32)))
 
 
 @pytest.fixture
 def channel(monkeypatch):
-    monkeypatch.setattr(serving, "channels", [Channel()])
-    return serving.channels[0]
+    monkeypatch.setattr(Forwarded, "pipe", Channel(), raising=False)
+    return Forwarded.pipe
 
 
 def play(folder, on_step):
     game = pymcts.make_game(write_nim(folder))
     step = game.next_state
     game.next_state = lambda *x: on_step() or step(*x)
-    config, client = pymcts.SearchConfig(4, cache_mb=0), serving._Client(0, 0, canonical=False)
+    config, client = pymcts.SearchConfig(4, cache_mb=0), Forwarded(0, canonical=False)
     return pymcts.self_play(game, client, config, games=16, batch_size=8, seed=0)
 
 
