@@ -58,7 +58,8 @@ class PythonClock:
     def __init__(self, patch):
         self._seconds = {}
         patch.setattr(SelfPlayJob, "run", self._counted(SelfPlayJob.run, 1))
-        patch.setattr(_core.Scheduler, "take", self._counted(_core.Scheduler.take, -1))
+        for name in ("take", "fill_ahead"):
+            patch.setattr(_core.Scheduler, name, self._counted(getattr(_core.Scheduler, name), -1))
         patch.setattr(_core.GameRange, "samples", self._counted(_core.GameRange.samples, -1))
 
     def _counted(self, function, sign):

@@ -48,17 +48,15 @@ TaskList listed(const Tasks& tasks) {
 // A Scheduler as Python sees it: its batches are NumPy arrays, and it releases the GIL.
 class PythonScheduler {
  public:
-  // `new_array(shape, dtype)` makes the arrays for the batches, as numpy.empty does.
   PythonScheduler(const std::shared_ptr<const Game>& game,
                   const std::shared_ptr<const Backend>& backend, const SchedulerSettings& settings,
-                  const Tasks& tasks, std::shared_ptr<Cache> cache, py::function new_array)
+                  const Tasks& tasks, std::shared_ptr<Cache> cache)
       : game_(game),
         backend_(backend),
-        new_array_(std::move(new_array)),
         batch_size_(settings.batch_size),
         needs_gil_(!game->traits.native || settings.calls_back),
-        scheduler_(std::make_unique<Scheduler>(game, backend, settings, listed(tasks),
-                                               std::move(cache))) {
+        scheduler_(
+            std::make_unique<Scheduler>(game, backend, settings, listed(tasks), std::move(cache))) {
     if (backend->traits.mode != Backend::Mode::kBatchesInCaller) return;
     for (Batch& batch : scheduler_->batches()) give_new_array(batch);
   }
@@ -93,9 +91,7 @@ class PythonScheduler {
     Batch& batch = taken();
     std::span<const int> places;
     without_gil([&] { places = batch.list_legal(game_->spec.num_actions); });
-    py::array array = new_array_(std::array{places.size()}, py::dtype::of<int>());
-    std::ranges::copy(places, static_cast<int*>(array.mutable_data()));
-    return array;
+    return py::array_t<int>(std::ssize(places), places.data());
   }
 
   // The states behind the rows of the batch just taken.
@@ -184,7 +180,7 @@ class PythonScheduler {
   py::object& array_of(const Batch& batch) { return arrays_[number(batch)]; }
 
   py::array new_array(int rows, const py::dtype& type) const {
-    return new_array_(batch_shape(rows, backend_->traits.input.shape), type);
+    return {type, batch_shape(rows, backend_->traits.input.shape)};
   }
 
   void give_new_array(Batch& batch) {
@@ -218,7 +214,6 @@ class PythonScheduler {
 
   std::shared_ptr<const Game> game_;
   std::shared_ptr<const Backend> backend_;
-  py::function new_array_;
   int batch_size_;
   bool needs_gil_;  // all the time, for a game or a rule in Python
   // Each batch's inputs and lent reply. They outlive the scheduler, whose workers use them.
@@ -261,7 +256,7 @@ void bind_engine(py::module_& module) {
   using Self = PythonScheduler;
   py::class_<Self>(module, "Scheduler")
       .def(py::init<const std::shared_ptr<const Game>&, const std::shared_ptr<const Backend>&,
-                    const SchedulerSettings&, const Tasks&, std::shared_ptr<Cache>, py::function>())
+                    const SchedulerSettings&, const Tasks&, std::shared_ptr<Cache>>())
       .def("take", &Self::take)
       .def("fill_ahead", &Self::fill_ahead)
       .def("legal_places", &Self::legal_places)

@@ -266,7 +266,6 @@ class Scheduler:
         settings: SchedulerSettings,
         tasks: Sequence[Task] | GameRange,
         cache: Cache | None,
-        new_array: Callable[[list[int], np.dtype[Any]], NDArray[Any]],
         /,
     ) -> None: ...
     def take(self) -> NDArray[Any] | None: ...

@@ -112,13 +112,13 @@ def test_self_play_sends_bytes_in_a_few_sizes(calls):
 
 @only_standin
 @pytest.mark.parametrize("half", [False, True])
-def test_a_batch_is_one_graph_between_two_copies_and_waits_only_for_its_reply(half):
+def test_a_batch_is_one_launch_and_waits_only_for_its_reply(half):
     evaluator = TorchEvaluator(small_model(), DEVICE, half=half)
     evaluator(BOARDS)
     with standin.counting_waits() as waits, standin.counting_launches() as launches:
         evaluator(BOARDS)
     assert waits.total() == 1
-    assert launches == {"copy_": 1, "graph": 1, "_to_copy": 1}
+    assert launches == {"graph": 1}
 
 
 @only_standin
@@ -172,8 +172,8 @@ def test_a_fused_kernel_that_goes_wrong_only_with_trained_weights_is_found_out(m
 def test_a_game_with_many_actions_gets_back_only_its_legal_logits(monkeypatch):
     game, sizes, call = pymcts.make_game("checkers"), [], FixedSizes.__call__
 
-    def noted(self, rows, legal=None):
-        reply = call(self, rows, legal)
+    def noted(self, rows, *rest):
+        reply = call(self, rows, *rest)
         sizes.append(reply.logits.size / len(rows))
         return reply
 
@@ -192,16 +192,11 @@ def test_a_game_with_many_actions_gets_back_only_its_legal_logits(monkeypatch):
 
 
 @only_with_graphs
-def test_the_engine_writes_to_the_evaluators_pinned_memory(monkeypatch):
-    evaluator, made, sent = TorchEvaluator(small_model(), DEVICE), [], []
-    new, call = evaluator._new_batch, FixedSizes.__call__
-    monkeypatch.setattr(evaluator, "_new_batch", lambda *x: made.append(new(*x)) or made[-1][:])
-    monkeypatch.setattr(
-        FixedSizes, "__call__", lambda *x: sent.append(x[1].ctypes.data) or call(*x)
-    )
-    pymcts.self_play(GAME, evaluator, SearchConfig(2), games=4)
-    assert set(sent) <= {each.ctypes.data for each in made}
-    assert IS_STANDIN or all(torch.from_numpy(each).is_pinned() for each in made)
+def test_a_call_while_a_batch_is_under_way_disturbs_neither():
+    evaluator, inner = TorchEvaluator(small_model(), DEVICE), []
+    expected = evaluator(BOARDS[:9])[0], evaluator(BOARDS[9:18])[0]
+    outer = evaluator._answer_batch(BOARDS[:9], None, lambda: inner.extend(evaluator(BOARDS[9:18])))
+    np.testing.assert_array_equal([outer[0], inner[0]], expected)
 
 
 @only_with_graphs

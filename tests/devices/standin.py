@@ -157,19 +157,17 @@ def _run(operator, args, kwargs):
     on_host = [each for each in tensors if not isinstance(each, OnDevice)]
     leaves = target is not None and target.type == "cpu"
 
-    is_fetched_ahead = leaves and kwargs.get("non_blocking", False)
     must_wait = False
     if kind is aten.copy_:
-        is_sent_ahead = isinstance(args[0], OnDevice) and len(args) > 2 and args[2]
-        must_wait = on_host and not is_sent_ahead
+        must_wait = on_host and not (len(args) > 2 and args[2])
     elif kind in _INDEXING and isinstance(args[0], OnDevice):
         indices = [each for each in args[1] if each is not None]
         must_wait = any(each.dtype == torch.bool or each.is_cpu for each in indices)
     elif any(each.dim() for each in on_host):
         raise RuntimeError(f"{operator} got tensors on both {NAME} and the CPU")
     else:
-        must_wait = kind in _READS or (leaves and not is_fetched_ahead)
-    if streams.current_graph() and (must_wait or (kind is aten.copy_ and on_host)):
+        must_wait = kind in _READS or leaves
+    if streams.current_graph() and must_wait:
         raise RuntimeError(f"{operator} is not permitted when the stream is capturing")
 
     inner_args, inner_kwargs = tree_map(lambda x: getattr(x, "numbers", x), (args, kwargs))
@@ -179,12 +177,12 @@ def _run(operator, args, kwargs):
     if Settings.tf32 and kind is aten.convolution and args[0].dtype == torch.float32:
         inner_args = (*map(_ten_bits, inner_args[:2]), *inner_args[2:])
     on_device = [each.numbers for each in tensors if isinstance(each, OnDevice)]
+    if kind is aten.copy_ and on_host and not must_wait:
+        _copy_ahead(*inner_args[:2], on_device)
+        return args[0]
     result = _launch(operator, inner_args, inner_kwargs, on_device)
     if must_wait:
         _wait(streams.current_stream())
-    if is_fetched_ahead:  # Its numbers arrive only once the stream has been waited for.
-        streams.current_stream().arrivals.append((late := torch.full_like(result, 99), result))
-        return late
     if leaves:
         return result
     written = {id(getattr(each, "numbers", each)): each for each in tensors}
@@ -219,6 +217,27 @@ def _launch(operator, args, kwargs, on_device):
         streams.current_stream().note(operator, on_device, written)
         launches[operator.overloadpacket.__name__] += 1
     return result
+
+
+def _copy_ahead(destination, source, on_device):
+    """A graph reads and writes the host's memory as it is replayed. What is copied to the host
+    arrives only once the stream has been waited for."""
+
+    def copy():
+        if destination is on_device[0]:
+            destination.copy_(source)
+        else:
+            streams.current_stream().arrivals.append((destination, source.clone()))
+
+    written = on_device if destination is on_device[0] else []
+    if graph := streams.current_graph():
+        if written:  # The operations after it need real numbers, though the capture undoes them.
+            copy()
+        graph.add(copy, ((), {}), None, on_device, written)
+    else:
+        copy()
+        streams.current_stream().note("a copy", on_device, written)
+        launches["copy_"] += 1
 
 
 def _fused(planes, weight, skip, alpha, bias, stride, padding, dilation, groups):

@@ -40,7 +40,7 @@ class Stream:
         with _lock:
             _raise_to(_finished, self.after)
             while self.arrivals:
-                destination, numbers = self.arrivals.pop()
+                destination, numbers = self.arrivals.pop(0)
                 with torch.inference_mode():
                     destination.copy_(numbers)
 

@@ -40,7 +40,8 @@ class Batch {
   void add_part(int slot, int capacity);
   // Gives each waiting entry a row. With `merge`, entries with equal keys share one.
   void assign_rows(bool merge);
-  // Fills `legal_starts`, and returns the place of each row's legal moves in [rows, actions] logits.
+  // Fills `legal_starts`, and returns the place of each row's legal moves in [rows, actions]
+  // logits.
   std::span<const int> list_legal(int actions);
   void clear();
 
@@ -66,7 +67,7 @@ class Batch {
   std::byte* inputs = nullptr;  // room for `capacity` of them; not owned
   std::vector<Part> parts;
   int rows = 0;
-  bool has_floats = false;  // whether any waiting entry has floats
+  bool has_floats = false;        // whether any waiting entry has floats
   std::vector<int> legal_starts;  // by row, and then their end; empty until `list_legal`
 
   // A reply that waits until the batch is next refilled, and room for its numbers.

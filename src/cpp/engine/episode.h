@@ -90,7 +90,7 @@ class EpisodeTask : public Task {
   std::vector<double> discounts_;  // of each ply
   std::vector<Sample> samples_;
   std::vector<float> observations_;  // of the samples, until the game ends and they are packed
-  Returns estimate_{};  // of the last search
+  Returns estimate_{};               // of the last search
   size_t estimated_ply_ = 0;
 };
 

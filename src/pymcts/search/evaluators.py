@@ -4,7 +4,7 @@ import os
 import random
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
@@ -124,10 +124,6 @@ class NetworkEvaluator(ABC):
     def _backend(self, game: Game, core: _core.Game, canonical: bool) -> _core.Backend | None:
         """A backend that gives its answers inside the engine, if it has one for this game."""
         return None
-
-    def _new_batch(self, shape: Sequence[int], dtype: np.dtype[Any]) -> NDArray[Any]:
-        """The memory in which it would like to get its observations."""
-        return np.empty(shape, dtype)
 
 
 def gets_bytes(evaluator: Evaluator | None, game: Game) -> bool:

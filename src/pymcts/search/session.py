@@ -5,7 +5,7 @@ import time
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -192,28 +192,33 @@ class Session:
         evaluator, scheduler = self.evaluator, self._scheduler
         assert scheduler is not None
         network = evaluator if isinstance(evaluator, NetworkEvaluator) else None
+        is_bare = network is not None and self._latents is None
+        evaluate = self._ask_network if is_bare else self._evaluate
         with network.using(self.scheduling.threads) if network else nullcontext():
             while (observations := self.take(until)) is not None:
                 if answer is not None:
                     scheduler.give_probabilities(*answer(scheduler), False)
+                elif type(reply := evaluate(observations)) is NewReply:
+                    self.give(*reply, lent=True)
                 else:
-                    reply = self._evaluate(observations)
-                    self.give(*split_reply("the evaluator", reply), lent=type(reply) is NewReply)
+                    self.give(*split_reply("the evaluator", reply))
                 del observations  # so that the scheduler may use that memory again
                 if time.monotonic() >= until:
                     break
         return scheduler.done()
 
+    def _ask_network(self, observations: Observations) -> Any:
+        scheduler, network = self._scheduler, cast(NetworkEvaluator, self.evaluator)
+        assert scheduler is not None
+        # The first replies come whole, so that their shapes and sums are checked.
+        if self._gathers_legal and self._probabilities.settled:
+            self._legal = scheduler.legal_places()
+        return network._answer_batch(observations, self._legal, scheduler.fill_ahead)
+
     def _evaluate(self, observations: Observations) -> Any:
         assert self._scheduler is not None
         if self._latents is not None:
             return self._latents(Requests.of(observations))
-        if isinstance(self.evaluator, NetworkEvaluator):
-            # The first replies come whole, so that their shapes and sums are checked.
-            if self._gathers_legal and self._probabilities.settled:
-                self._legal = self._scheduler.legal_places()
-            meanwhile = self._scheduler.fill_ahead
-            return self.evaluator._answer_batch(observations, self._legal, meanwhile)
         if isinstance(self.evaluator, StateEvaluator):
             return self.evaluator.fn([user_state(self.game, s) for s in self._scheduler.states()])
         assert callable(self.evaluator), "a native backend hands out no batch"
@@ -237,9 +242,8 @@ class Session:
         is_kept = on_finished is None and isinstance(tasks, Sequence)
         if isinstance(evaluator, LearnedEvaluator) and not is_kept:
             self._latents = evaluator.new_latents()
-        new_batch = evaluator._new_batch if isinstance(evaluator, NetworkEvaluator) else np.empty
         self._scheduler = _core.Scheduler(
-            self.core, self._backend, self.scheduling, tasks, self._cache, new_batch
+            self.core, self._backend, self.scheduling, tasks, self._cache
         )
         if self.stopping:
             self._scheduler.stop()

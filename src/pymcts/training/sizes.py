@@ -90,7 +90,8 @@ def _for_accelerator(game: Game, compute: Compute, cells: int, simulations: int)
     elif isinstance(game, NativeGame):
         # Connect Four's 2,048 games take that long. A larger board has more moves, and dearer ones.
         fitting = 2048 * (42 / cells) ** 2.5 * 48 / simulations
-        games = rows = 2 ** min(max(round(math.log2(fitting)), 9), 11)
+        most = 11 if compute.cores >= 8 else 10
+        games = rows = 2 ** min(max(round(math.log2(fitting)), 9), most)
         ahead = min(max(compute.cores // (4 if games > 1024 else 2), 2), 8)
     else:
         ahead, games, rows = min(compute.cores, 8), 256 * -(-compute.cores // 8), 256

@@ -1,12 +1,13 @@
 """Feeds an accelerator with batches of a few fixed sizes.
 
-CUDA replays a graph for each size, and MPS compiles and keeps one, so there must not be many.
+CUDA replays a graph for each size, and MPS compiles and keeps one, so there must not be many. A
+graph has both copies in it, so a batch costs one launch and no call of a torch operator.
 """
 
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -19,7 +20,8 @@ from pymcts.search import NewReply, Observations
 
 _FEWEST_ROWS = 16
 _FINEST_STEP = 128  # Up to about this many rows, a call takes as long as one of a single row.
-_PREPARED_EIGHTHS = 1, 2, 4, 6, 8  # of a full batch
+_PREPARED_EIGHTHS = 1, 2, 4, 6  # of a full batch
+_FEWEST_LEGAL = 64  # The room for each row's legal moves. It doubles where a batch needs more.
 
 
 def padded_rows(rows: int) -> int:
@@ -29,27 +31,15 @@ def padded_rows(rows: int) -> int:
     return -(-rows // step) * step or _FEWEST_ROWS
 
 
-class _Outputs(NamedTuple):
-    """The values and then the logits in one array, so that one copy brings both back."""
-
-    numbers: Tensor
-    values_shape: tuple[int, ...]
-    logits_shape: tuple[int, ...]
-    first_logit: int
-
-    @classmethod
-    def of(cls, logits: Tensor, values: Tensor) -> "_Outputs":
-        numbers = torch.cat([values.flatten().float(), logits.flatten().float()])
-        return cls(
-            numbers, tuple(values.shape) or (1,), tuple(logits.shape) or (1,), values.numel()
-        )
-
-
 class _Size(NamedTuple):
-    inputs: Tensor
+    """`work` reads the first two arrays and writes the other two. All are on the host."""
+
+    inputs: NDArray[Any]
     """Its padding holds earlier positions, since a net may fail on anything but a real one."""
-    work: Callable[[], _Outputs]
-    """Reads `inputs`. Any later work may overwrite its results."""
+    legal: NDArray[np.int32]
+    logits: NDArray[np.float32]
+    values: NDArray[np.float32]
+    work: Callable[[], None]
     held: object
     """What the module held at the capture. A graph reads it, though the module may let it go."""
 
@@ -69,33 +59,43 @@ class FixedSizes:
         self._stream = open_stream(device, graphs)
         self._stream.catch_up()
         self._sizes: dict[tuple[object, ...], _Size] = {}
-        self._prepared: list[int] = []
-        self._lock = threading.Lock()  # Two searches may share an evaluator, and so its buffers.
+        self._padded: list[int] = []  # for each number of rows, once some sizes are prepared
+        self._lock = threading.RLock()  # Two searches may share an evaluator, and so its buffers.
+        self._depth = 0  # A game may itself search, during `meanwhile`.
 
     def __call__(
-        self, observations: Observations, legal: NDArray[np.int32] | None = None
+        self,
+        observations: Observations,
+        legal: NDArray[np.int32] | None = None,
+        meanwhile: Callable[[], object] = tuple,
     ) -> NewReply:
         """With `legal`, the reply has only the logits at those places of the flattened batch."""
-        rows = len(observations)
-        with self._lock, self._stream.active():
-            size = self._size(observations)
-            size.inputs[:rows].copy_(torch.from_numpy(observations), non_blocking=True)
-            numbers, values_shape, logits_shape, first_logit = size.work()
+        rows = count = len(observations)
+        padded = self._padded[rows] if rows < len(self._padded) else padded_rows(rows)
+        room = 0
+        if legal is not None:
+            count = len(legal)
+            room = padded * max(1 << (count // padded).bit_length(), _FEWEST_LEGAL)
+        with self._lock:
+            key = padded, room, observations.shape[1:], observations.dtype, self._depth
+            if (size := self._sizes.get(key)) is None:
+                size = self._sizes[key] = self._new_size(observations, padded, room)
+            size.inputs[:rows] = observations
             if legal is not None:
-                places = torch.from_numpy(legal).to(self._device, non_blocking=True)
-                gathered = numbers[first_logit:].index_select(0, places)
-                numbers = torch.cat([numbers[:first_logit], gathered])
-            # Only here does the thread wait. Meanwhile the engine fills the next batch.
-            reply = self._stream.fetch(numbers, rows).numpy()
-        values, logits = reply[:first_logit].reshape(values_shape)[:rows], reply[first_logit:]
-        return NewReply(logits.reshape(logits_shape)[:rows] if legal is None else logits, values)
+                size.legal[:count] = legal
+            self._depth += 1
+            try:
+                self._stream.run(size.work, meanwhile, rows)
+            finally:
+                self._depth -= 1
+            return NewReply(size.logits[:count].copy(), size.values[:rows].copy())
 
     def prepare(self, full_batch: Observations) -> None:
         """Captures a few sizes now, which then serve all batches up to this one's."""
-        rows = len(full_batch)
-        self._prepared = sorted({padded_rows(rows * each // 8) for each in _PREPARED_EIGHTHS})
-        self._prepared[-1] = padded_rows(rows)
-        for size in self._prepared:
+        most = len(full_batch)
+        sizes = sorted({padded_rows(most * each // 8) for each in (*_PREPARED_EIGHTHS, 8)})
+        self._padded = [min(size for size in sizes if size >= rows) for rows in range(most + 1)]
+        for size in sizes:
             self(full_batch[:size])
 
     @contextmanager
@@ -105,21 +105,34 @@ class FixedSizes:
             yield
             self._stream.catch_up()
 
-    def _size(self, observations: Observations) -> _Size:
-        rows = len(observations)
-        rows = next((size for size in self._prepared if size >= rows), 0) or padded_rows(rows)
-        key = rows, observations.shape[1:], observations.dtype
-        if key not in self._sizes:
-            with torch.inference_mode(False):
-                sent = torch.from_numpy(observations[:1]).to(self._device)
-                inputs = sent.new_zeros(rows, *sent.shape[1:])
-                inputs[:] = sent if len(sent) else 0
-            forward = self._forward  # Not through `self`: a cycle would keep the graphs alive.
+    @torch.inference_mode()
+    def _new_size(self, observations: Observations, rows: int, room: int) -> _Size:
+        # `work` must not hold `self`, since that cycle would keep the graphs alive.
+        forward, device, is_async = self._forward, self._device, self._stream.is_async
+        first = np.resize(observations[:1], (rows, *observations.shape[1:]))
+        inputs = _on_host(torch.from_numpy(first), device)
+        legal = _on_host(torch.zeros(room, dtype=torch.int32, device="cpu"), device)
+        replies: list[Tensor] = []
 
-            @torch.inference_mode()
-            def work() -> _Outputs:
-                # A copy, since a `forward` may write to its input.
-                return _Outputs.of(*forward(inputs.to(torch.float32, copy=True)))
+        @torch.inference_mode()
+        def work() -> None:
+            logits, values = forward(inputs.to(device, non_blocking=is_async, copy=True).float())
+            if room:
+                logits = logits.flatten().index_select(0, legal.to(device, non_blocking=is_async))
+            outputs = [torch.atleast_1d(each).float().contiguous() for each in (logits, values)]
+            if not replies:
+                replies.extend(_on_host(each.cpu(), device) for each in outputs)
+            for reply, output in zip(replies, outputs, strict=True):
+                reply.copy_(output, non_blocking=is_async)
 
-            self._sizes[key] = _Size(inputs, self._stream.record(work), self._holdings())
-        return self._sizes[key]
+        repeat = self._stream.record(work, replies)
+        logits, values = (each.numpy() for each in replies)
+        return _Size(inputs.numpy(), legal.numpy(), logits, values, repeat, self._holdings())
+
+
+def _on_host(tensor: Tensor, device: torch.device) -> Tensor:
+    """A copy that is pinned on CUDA, so that the card reads and writes it by itself."""
+    if device.type != "cuda":
+        return tensor.clone()
+    with torch.cuda.device(device):  # Otherwise pinning would start the first GPU too.
+        return tensor.pin_memory()

@@ -50,6 +50,11 @@ class ModuleEvaluator(NetworkEvaluator):
         self._spec = module.spec if isinstance(module, Model) else None
         self._snapshot: list[Tensor] | None = None
 
+    def _switch_to(self, module: nn.Module) -> None:
+        """From now on it runs this module, which must never change."""
+        self._follow(module)
+        self.refresh()
+
     def refresh(self) -> int:
         # Only the contents can tell: a write through `.data` moves no version counter.
         weights, known = self._weights(), self._snapshot

@@ -7,9 +7,9 @@ stream each, the evaluators and the learner do not wait for each other's kernels
 import gc
 import threading
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any
 from weakref import WeakValueDictionary
 
 import torch
@@ -19,10 +19,11 @@ from pymcts._support.text import first_line
 from pymcts.nn.devices import has_graphs
 from pymcts.nn.runtimes.checks import Watch
 
-_Results = TypeVar("_Results")
+Work = Callable[[], None]
 
 WARM_UP_RUNS = 3  # cuDNN picks its algorithms and allocates in these, which no graph may do.
 _STREAMS = 32  # torch hands out this many of one priority, and then the same ones again.
+_UNWRITTEN = -12345.678  # No net gives this.
 _ROWS_WORTH_SLEEP = 512  # Waking takes tens of microseconds, so a smaller batch is spun for.
 
 
@@ -79,23 +80,20 @@ launches = CaptureLock()
 class Stream:
     """The one queue of a device that has neither streams nor graphs."""
 
-    def active(self) -> AbstractContextManager[Any]:
-        """This thread's work goes to the stream meanwhile."""
-        return nullcontext()
+    is_async = False
+    """Whether work may leave its copies to and from the host under way."""
 
-    def record(self, work: Callable[[], _Results]) -> Callable[[], _Results]:
-        """The fastest way to repeat `work`, which may be run a few times to find it."""
+    def record(self, work: Work, results: Sequence[Tensor]) -> Work:
+        """Runs `work`, which writes `results` on the host, and returns the fastest way to repeat it."""
+        work()
         return work
 
-    def fetch(self, numbers: Tensor, rows: int) -> Tensor:
-        """A copy on the CPU of the reply to so many rows."""
-        return numbers.to("cpu", copy=True)
+    def run(self, work: Work, meanwhile: Callable[[], object], rows: int) -> None:
+        """Returns once the work on so many rows is done. It may call `meanwhile` as it waits."""
+        work()
 
     def catch_up(self) -> None:
         """Orders the stream's later work after all that this thread has queued so far."""
-
-    def finish(self) -> None:
-        """Sleeps until the stream's work is done, after which any stream may read its results."""
 
 
 _owners: "WeakValueDictionary[torch.cuda.Stream, CudaStream]" = WeakValueDictionary()
@@ -106,6 +104,8 @@ class CudaStream(Stream):
 
     So nobody else captures on this stream, and its graphs all die together.
     """
+
+    is_async = True
 
     def __init__(self, device: torch.device, graphs: bool, priority: int = -1) -> None:
         """A lower `priority` goes first."""
@@ -124,25 +124,41 @@ class CudaStream(Stream):
         self._give_up(f"{_STREAMS} other evaluators hold all of the device's streams")
 
     def active(self) -> AbstractContextManager[Any]:
+        """This thread's work goes to the stream meanwhile."""
         stream: AbstractContextManager[Any] = self._stream
         return stream
 
-    def record(self, work: Callable[[], _Results]) -> Callable[[], _Results]:
-        """Call it while `active`."""
-        if self._has_failed.is_set():
-            return work
+    def record(self, work: Work, results: Sequence[Tensor]) -> Work:
         with self.tuning():
             with Watch() as watch:
-                work()  # An error of the module's own leaves here.
+                self.run(work, tuple, 0)  # An error of the module's own leaves here.
+            if self._has_failed.is_set():
+                return work
             try:
                 if watch.read:
                     raise CaptureError("its forward reads a tensor's numbers")
                 for _ in range(WARM_UP_RUNS - 1):
-                    work()
-                return self.capture(work)
+                    self.run(work, tuple, 0)
+                replay = self.capture(work)
+                for result in results:
+                    result.fill_(_UNWRITTEN)
+                self.run(replay, tuple, 0)
+                if any((result == _UNWRITTEN).any() for result in results):
+                    raise CaptureError("a graph did not bring its results back")
             except CaptureError as error:
                 self._give_up(str(error))
                 return work
+        return replay
+
+    def run(self, work: Work, meanwhile: Callable[[], object], rows: int) -> None:
+        done = self._sleep if rows >= _ROWS_WORTH_SLEEP else self._spin
+        with self._stream:
+            work()
+        done.record(self._stream)
+        try:
+            meanwhile()
+        finally:
+            done.synchronize()
 
     @contextmanager
     def tuning(self) -> Iterator[None]:
@@ -158,7 +174,7 @@ class CudaStream(Stream):
             finally:
                 cudnn.benchmark = was_tuning
 
-    def capture(self, work: Callable[[], _Results]) -> Callable[[], _Results]:
+    def capture(self, work: Work) -> Work:
         """Returns what replays `work`, without running it. Call it while `tuning`."""
         self._graphs.append(graph := self._cuda.CUDAGraph())
         try:
@@ -167,35 +183,27 @@ class CudaStream(Stream):
                 self._cuda.stream(self._stream),  # A failed capture would not leave it.
                 self._cuda.graph(graph, self._pool, self._stream, "thread_local"),
             ):
-                results = work()
+                work()
         except RuntimeError as error:
             _renew_generator(self._device)
             raise CaptureError(first_line(error)) from None
         has_failed = self._has_failed  # Not `self`, which a cycle would keep alive.
 
-        def replay() -> _Results:
+        def replay() -> None:
             if has_failed.is_set():  # The graph still holds the generator that the failure spoiled.
                 return work()
             with launches:
-                graph.replay()
-            return results
+                return graph.replay()
 
         return replay
-
-    def fetch(self, numbers: Tensor, rows: int) -> Tensor:
-        reply = numbers.to("cpu", non_blocking=True)  # into new pinned memory
-        self._wait(self._sleep if rows >= _ROWS_WORTH_SLEEP else self._spin)
-        return reply
 
     def catch_up(self) -> None:
         self._stream.wait_stream(self._cuda.current_stream(self._device))
 
     def finish(self) -> None:
-        self._wait(self._sleep)
-
-    def _wait(self, event: Any) -> None:
-        event.record(self._stream)
-        event.synchronize()
+        """Sleeps until the stream's work is done, after which any stream may read its results."""
+        self._sleep.record(self._stream)
+        self._sleep.synchronize()
 
     def _give_up(self, cause: str) -> None:
         if not self._has_failed.is_set():

@@ -116,6 +116,9 @@ class FusedForm:
     def is_fused(self) -> bool:
         return self.net is not self._plain
 
+    def is_like(self, model: Model) -> bool:
+        return self.is_fused and model.spec == self._plain.spec
+
     def take_weights(self, source: nn.Module) -> None:
         with torch.inference_mode(False), torch.no_grad():
             self._plain.load_state_dict(source.state_dict())

@@ -1,6 +1,6 @@
 """Runs an `nn.Module` for the search."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import nullcontext
 from functools import partial
 from typing import Any
@@ -57,10 +57,10 @@ class TorchEvaluator(ModuleEvaluator):
     def __call__(self, observations: Observations) -> Reply:
         runner = self._runner
         runner.compare_if_due(observations)
-        if not self.accelerated:
+        if runner.fixed_sizes is None:
             return super().__call__(observations)
         is_bytes = getattr(observations, "dtype", None) == np.uint8
-        return runner(np.ascontiguousarray(observations, None if is_bytes else np.float32))
+        return runner.fixed_sizes(np.asarray(observations, None if is_bytes else np.float32))
 
     def _answer_batch(
         self,
@@ -68,11 +68,21 @@ class TorchEvaluator(ModuleEvaluator):
         legal: NDArray[np.int32] | None,
         meanwhile: Callable[[], None],
     ) -> tuple[Any, Any]:
-        if legal is None:
+        if not self._gathers_legal:
             return self(observations)
         runner = self._runner
         runner.compare_if_due(observations)
-        return runner(observations, legal)
+        assert runner.fixed_sizes is not None
+        return runner.fixed_sizes(observations, legal, meanwhile)
+
+    def _switch_to(self, module: nn.Module) -> None:
+        """A fused net takes the weights of another like it as they are, without a private copy."""
+        form = self._runner.form
+        if isinstance(form, FusedForm) and isinstance(module, Model) and form.is_like(module):
+            self._runner.take_weights(module)
+            self._version += 1
+        else:
+            super()._switch_to(module)
 
     def _prepare(self, full_batch: Observations) -> None:
         runner = self._runner
@@ -96,15 +106,9 @@ class TorchEvaluator(ModuleEvaluator):
             self._structure = structure
 
     def _evaluate(self, observations: Observations) -> Reply:
-        return self._runner(observations)
-
-    def _new_batch(self, shape: Sequence[int], dtype: np.dtype[Any]) -> NDArray[Any]:
-        """Pinned on CUDA, so that the GPU reads what the engine wrote with no copy in between."""
-        if self._device.type != "cuda":
-            return super()._new_batch(shape, dtype)
-        kind = getattr(torch, dtype.name)
-        with torch.cuda.device(self._device):  # Otherwise pinning would start the first GPU too.
-            return torch.empty(shape, dtype=kind, device="cpu", pin_memory=True).numpy()
+        with torch.inference_mode():
+            logits, values = self._runner.forward(torch.from_numpy(observations))
+            return to_rows(logits), to_rows(values)
 
 
 class _Runner:
@@ -123,7 +127,7 @@ class _Runner:
                 self.form = FastestForm(net)
         self._graphs = graphs
         # Not a method: a cycle through `self` would keep the graphs' memory after its last use.
-        self._forward = partial(_forward, self.form, self._dtype, half)
+        self.forward = partial(_forward, self.form, self._dtype, half)
         self.fixed_sizes = self._new_sizes()
 
     def take_weights(self, net: nn.Module) -> None:
@@ -140,18 +144,11 @@ class _Runner:
             if self.form.net is not before:
                 self.fixed_sizes = self._new_sizes()
 
-    def __call__(self, observations: Observations, legal: NDArray[np.int32] | None = None) -> Reply:
-        if self.fixed_sizes is not None:
-            return self.fixed_sizes(observations, legal)
-        with torch.inference_mode():
-            logits, values = self._forward(torch.from_numpy(observations))
-            return to_rows(logits), to_rows(values)
-
     def _new_sizes(self) -> FixedSizes | None:
         if self._device.type == "cpu":
             return None
         return FixedSizes(
-            self._forward, self._device, self._graphs, partial(holdings, self.form.net)
+            self.forward, self._device, self._graphs, partial(holdings, self.form.net)
         )
 
 

@@ -51,8 +51,7 @@ class Lane:
                 given = given.for_canonical_input()
         runtime = self.runtime_for(given)
         if evaluator := self._evaluators.get((side, runtime)):
-            evaluator._follow(given)
-            evaluator.refresh()
+            evaluator._switch_to(given)
             return evaluator
         evaluator = make_evaluator(runtime, given, self.game, self.device)
         if self.accelerated:
