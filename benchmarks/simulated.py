@@ -95,7 +95,7 @@ class Graph:
 
 
 def simulate_card(patch: pytest.MonkeyPatch, step_rows: int = 1024) -> Card:
-    """From now on the CPU passes for a card, on which every net has equal priors and values of 0."""
+    """Makes the CPU pass for a card, on which every net has equal priors and values of 0."""
     card, streams, default = Card(), cycle([Stream() for _ in range(64)]), Stream()
     interface = {
         "Stream": lambda device, priority: next(streams),
@@ -124,7 +124,7 @@ def simulate_card(patch: pytest.MonkeyPatch, step_rows: int = 1024) -> Card:
     patch.setattr(learner, "turned", lambda samples, *_: samples)
     patch.setattr(learner.Learner, "try_graph", lambda *_: None)  # A replay here learns nothing.
     record = cuda.CudaStream.record  # It would notice that a replay here writes no reply.
-    patch.setattr(cuda.CudaStream, "record", lambda self, work, _: record(self, work, []))
+    patch.setattr(cuda.CudaStream, "record", lambda self, work, *_: record(self, work, [], 0))
     always = property(lambda _: True, lambda *_: None)
     patch.setattr(pytorch._Runner, "_new_sizes", new_sizes)
     patch.setattr(pytorch.TorchEvaluator, "accelerated", always)

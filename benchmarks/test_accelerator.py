@@ -37,7 +37,7 @@ def plain_config(name, folder):
 
 
 def engine_alone(game, config, schedulers, threads):
-    """The run's own games and batches, with an evaluator that costs nothing. Returns simulations."""
+    """The simulations of the run's own games and batches, with an evaluator that costs nothing."""
     games, rows = config.self_play.games, config.self_play.batch_size
     evaluator = trivial(game, rows)
     evaluator.accepts_bytes = True
@@ -79,7 +79,7 @@ class PythonClock:
 
 
 def test_training_keeps_the_engines_own_speed(target, monkeypatch, tmp_path):
-    """The plain command's sizes for a card, in turn with the faster of two ways to run the engine."""
+    """The plain command for a card, in turn with the faster of two ways to run the engine."""
     card = simulate_card(monkeypatch)
     game, config = plain_config("connect4", tmp_path)
 

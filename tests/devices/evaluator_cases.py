@@ -178,7 +178,7 @@ def test_a_game_with_many_actions_gets_back_only_its_legal_logits(monkeypatch):
         return reply
 
     monkeypatch.setattr(FixedSizes, "__call__", noted)
-    monkeypatch.setattr("pymcts.search.session._MANY_ACTIONS", game.num_actions)
+    monkeypatch.setattr("pymcts.search.session.MANY_ACTIONS", game.num_actions)
     torch.manual_seed(0)
     model = Model(ModelSpec.of(game, "checkers", net={"blocks": 0, "channels": 8}))
     evaluator, options = TorchEvaluator(model, DEVICE), {"games": 6, "batch_size": 4, "seed": 0}

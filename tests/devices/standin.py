@@ -83,8 +83,7 @@ class _Module(backend_registration._DummyBackendModule):
     def graph(self, graph, pool, stream, capture_error_mode):
         return graph.capturing(stream)
 
-    def stream(self, stream):
-        return stream
+    stream = staticmethod(streams.using)
 
 
 backend_registration._setup_privateuseone_for_python_backend(NAME, _Module())

@@ -27,6 +27,8 @@ class Stream:
         self.arrivals = []  # copies to the CPU that nobody has waited for
 
     def __enter__(self):
+        if self in getattr(_local, "stack", []):
+            raise AssertionError("in torch 2.10, a stream's block cannot be nested in its own")
         _local.stack = [*getattr(_local, "stack", []), self]
 
     def __exit__(self, *exception):
@@ -73,6 +75,15 @@ def new_stream(device, priority=0):
     return next(_pools[priority])
 
 
+@contextmanager
+def using(stream):
+    _local.stack = [*getattr(_local, "stack", []), stream]
+    try:
+        yield
+    finally:
+        _local.stack = _local.stack[:-1]
+
+
 def current_stream(device=None):
     return (getattr(_local, "stack", None) or [DEFAULT])[-1]
 
@@ -105,7 +116,7 @@ class Graph:
         generator = torch.get_rng_state()
         _captures[stream] = self
         try:
-            with stream:
+            with using(stream):
                 yield
         finally:
             del _captures[stream]

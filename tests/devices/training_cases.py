@@ -2,6 +2,7 @@
 
 import logging
 import os
+import random
 import threading
 import warnings
 from contextlib import closing, contextmanager
@@ -213,9 +214,20 @@ def reading(outputs, batch):
     return {"value": outputs[1].square().mean() * (2 if batch.values.sum() > 0 else 1)}
 
 
-def counting(outputs, batch, calls=[]):  # noqa: B006
-    calls.append(None)
-    return {"value": outputs[1].square().mean() * (len(calls) < 1000)}
+CALLS = []
+
+
+def is_due():
+    CALLS.append(None)
+    return len(CALLS) % 1000 == 0
+
+
+def counting(outputs, batch):
+    return {"value": outputs[1].square().mean() * (1 + is_due())}
+
+
+def drawing(outputs, batch):
+    return {"value": outputs[1].square().mean() * (1 + (random.random() < 1e-9))}
 
 
 def selecting(outputs, batch):
@@ -229,6 +241,7 @@ def selecting(outputs, batch):
         (usual, "(a step is one graph)"),
         (reading, "without a graph: your code reads a tensor's numbers"),
         (counting, "without a graph: your code does something else in each step"),
+        (drawing, "without a graph: your code does something else in each step"),
         (selecting, "without a graph: "),
     ],
 )

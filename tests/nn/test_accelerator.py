@@ -83,11 +83,11 @@ def work():
 @pytest.mark.filterwarnings("error")
 def test_a_live_graphs_stream_is_never_shared(cuda):
     kept = CudaStream(GPU, graphs=True)
-    kept.record(work, [])
+    kept.record(work, [], 1)
     gc.disable()  # An evaluator's graphs must go with it, and not wait for a collection.
     try:
         for _ in range(100):
-            CudaStream(GPU, graphs=True).record(work, [])()
+            CudaStream(GPU, graphs=True).record(work, [], 1)()
     finally:
         gc.enable()
     first, *others = (stream for _, stream in cuda.graphs)
@@ -99,16 +99,16 @@ def test_with_no_stream_left_an_evaluator_says_so_and_captures_nothing(cuda):
     kept = [CudaStream(GPU, graphs=True) for _ in range(32)]
     with pytest.warns(UserWarning, match="hold all of the device's streams"):
         kept.append(CudaStream(GPU, graphs=True))
-    assert kept[-1].record(work, []) is work
+    assert kept[-1].record(work, [], 1) is work
 
 
 def test_a_failed_capture_warns_once_renews_the_generator_and_ends_all_replays(cuda):
     stream = CudaStream(GPU, graphs=True)
-    replay = stream.record(work, [])
+    replay = stream.record(work, [], 1)
     replay()
     cuda.fault = "not while capturing\nmore"
     with pytest.warns(UserWarning, match="without CUDA graphs: not while capturing$") as caught:
-        later = stream.record(work, []), stream.record(work, [])
+        later = stream.record(work, [], 1), stream.record(work, [], 1)
     assert (len(caught), later) == (1, (work, work))
     cuda.generator.graphsafe_set_state.assert_called_once_with(cuda.generator.clone_state())
     runs.clear()
@@ -118,19 +118,19 @@ def test_a_failed_capture_warns_once_renews_the_generator_and_ends_all_replays(c
 
 def test_a_graph_that_brings_no_results_back_is_not_used(cuda):
     with pytest.warns(UserWarning, match="did not bring its results back"):
-        assert CudaStream(GPU, graphs=True).record(work, [torch.zeros(3)]) is work
+        assert CudaStream(GPU, graphs=True).record(work, [torch.zeros(3)], 1) is work
 
 
 def test_a_forward_that_reads_numbers_is_never_captured(cuda):
     with pytest.warns(UserWarning, match="reads a tensor's numbers"):
-        CudaStream(GPU, graphs=True).record(lambda: work() if torch.ones(1) > 0 else None, [])
+        CudaStream(GPU, graphs=True).record(lambda: work() if torch.ones(1) > 0 else None, [], 1)
     assert not cuda.graphs
 
 
 @pytest.mark.filterwarnings("error")
 def test_the_modules_own_error_is_not_blamed_on_graphs(cuda):
     with pytest.raises(RuntimeError, match="mat1 and mat2"):
-        CudaStream(GPU, graphs=True).record(lambda: nn.Linear(5, 1)(torch.ones(2, 3)), [])
+        CudaStream(GPU, graphs=True).record(lambda: nn.Linear(5, 1)(torch.ones(2, 3)), [], 1)
 
 
 def test_a_capture_waits_for_other_threads_launches_and_holds_back_new_ones():

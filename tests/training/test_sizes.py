@@ -92,6 +92,13 @@ def test_a_size_that_the_user_has_set_or_edited_stays(tmp_path):
     assert grown.net.hidden > load_model(tmp_path).spec.net.hidden
 
 
+@pytest.mark.usefixtures("one_iteration")
+@pytest.mark.parametrize("settings", [{"algorithm": "muzero"}, {"net.kind": "plain"}], ids=str)
+def test_a_net_that_cannot_grow_is_resumed_as_it_is(tmp_path, settings):
+    first = train("tictactoe", tmp_path, minutes=1, settings=QUICK | settings)
+    assert train("tictactoe", tmp_path, minutes=1e4, settings=QUICK).spec == first.spec
+
+
 def test_a_run_keeps_its_recipe(tmp_path):
     train("connect4", tmp_path, iterations=0, settings=QUICK)
     assert resolved(tmp_path, source="connect4") == resolved(tmp_path)

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 import torch
-from training.tiny import TINY, arguments, run, same_samples, same_weights, samples
+from training.tiny import TINY, arguments, command, run, same_samples, same_weights, samples
 
 from pymcts import MCTS, SearchConfig, load_model, make_game
 from pymcts.arena import Player, play_match
@@ -66,6 +66,13 @@ def test_a_piped_run_shows_its_progress(tmp_path, capsys):
     assert heading.split()[:3] == ["iter", "minutes", "games"]
     assert first.split()[::2][:2] == ["1", "6"]
     assert invitation.startswith("Play it:")
+
+
+def test_a_run_goes_on_when_its_pipe_is_closed(tmp_path):
+    with subprocess.Popen(command(tmp_path, 3), stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        process.stdout.close()
+    assert TrainingFolder(tmp_path).checkpoints.iterations()[-1] == 3
 
 
 def test_a_run_without_a_step_says_so_and_invites_nobody_to_play(tmp_path, capsys):

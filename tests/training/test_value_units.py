@@ -111,6 +111,18 @@ def test_a_users_net_that_gives_the_games_units_keeps_them():
         assert model.spec.value_units == units
 
 
+@pytest.mark.filterwarnings("ignore:a tenth or more", "ignore:the evaluator gave a value")
+def test_init_passes_the_units_on_only_where_they_still_hold(tmp_path):
+    def units(unit, folder, **options):
+        model, _ = trained(Walk(4, unit), tmp_path / folder, 1, net=Own(torch.tanh), **options)
+        return model.spec.value_units
+
+    first, old = units(1e3, "old"), tmp_path / "old"
+    assert units(1e3, "same", init=old) == first
+    assert units(1e6, "other", init=old) == pytest.approx([1e3 * each for each in first])
+    assert units(1e3, "own", init=old, loss=lambda x, _: {"value": x[1].square().mean()}) is None
+
+
 class Lock(pymcts.Game):
     """Only one line of five moves pays, which the first random games do not find."""
 

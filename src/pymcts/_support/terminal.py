@@ -4,7 +4,7 @@ import logging
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from rich.console import Console
 from rich.progress import (
@@ -52,8 +52,11 @@ class Bar:
             self._print(text, style)
 
     def _print(self, text: str, style: str | None) -> None:
-        screen = console() if self._progress.disable else self._progress.console
-        screen.print(printable(text), style=style, no_wrap=True)
+        if not self._progress.disable:
+            self._progress.console.print(printable(text), style=style, no_wrap=True)
+            return
+        with suppress(BrokenPipeError):  # The work goes on, though nobody reads its progress.
+            print(printable(text), flush=True)
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from pymcts.search.windows import Window, training_windows
 # The inside interface: for the other packages of pymcts, and not public.
 from pymcts.search.config import RULES, QuietPlay
 from pymcts.search.evaluators import (
+    MANY_ACTIONS,
     Evaluator,
     NetworkEvaluator,
     NewReply,

@@ -18,6 +18,8 @@ from pymcts.games import CHANCE, Game, NativeGame, State, drawn_outcome, samples
 
 Observations: TypeAlias = NDArray[np.float32]
 
+# With this many actions, listing a batch's legal moves costs less than fetching all its logits.
+MANY_ACTIONS = 512
 _PLIES_PROBED = 40
 
 

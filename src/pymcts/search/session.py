@@ -24,6 +24,7 @@ from pymcts.games import (
 from pymcts.search.audit import BatchAudit
 from pymcts.search.config import SearchConfig
 from pymcts.search.evaluators import (
+    MANY_ACTIONS,
     Evaluator,
     NativeBackend,
     NetworkEvaluator,
@@ -49,8 +50,6 @@ Answer = Callable[[_core.Scheduler], tuple[NDArray[Any], NDArray[Any]]]
 # Results are collected this often, in seconds. An accelerator idles meanwhile, and collecting many
 # at once takes a third of the time for each.
 _COLLECTION_PERIOD = 0.05
-# With this many actions, listing a batch's legal moves costs less than fetching all its logits.
-_MANY_ACTIONS = 512
 
 
 class Session:
@@ -83,7 +82,7 @@ class Session:
         self.stopping = False
         """Set by `stop`. Until it is cleared, every list of tasks is stopped as it starts."""
         self._gathers_legal = getattr(evaluator, "_gathers_legal", False) is True and (
-            self._actions >= _MANY_ACTIONS and not audit
+            self._actions >= MANY_ACTIONS and not audit
         )
         self._legal: NDArray[np.int32] | None = None  # the places that the reply will hold
         self._latents: Latents | None = None

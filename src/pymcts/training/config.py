@@ -40,11 +40,18 @@ class SelfPlayConfig(Settings):
 
 class WorkersConfig(Settings):
     processes: Threads | None = None
-    overlap: bool | Annotated[int, Field(ge=0, le=32)] = True
+    overlap: int = True
     actors: Count | None = None
     actor_threads: Threads = 1
     actor_gpus: float = Field(default=0.0, ge=0, le=1)
     timeout: float = Field(default=60.0, gt=0, le=1e6)
+
+    @field_validator("overlap", mode="plain")
+    @classmethod
+    def _check_overlap(cls, value: object) -> object:
+        if not (isinstance(value, int) and 0 <= value <= 32):
+            raise ValueError(f"should be true, false or a number up to 32, not {value!r:.60}")
+        return value
 
 
 class DataConfig(Settings):
@@ -81,6 +88,7 @@ class OptimizerConfig(Settings):
     halving_period: int = Field(default=100, ge=2)
     clip_quantile: float | None = Field(default=None, gt=0, le=1)
     clip_history: Count = 1000
+    graph: bool = True
     divergence: float = Field(default=5.0, gt=1)
 
 

@@ -1,6 +1,9 @@
 """Repeats the learner's step: as one graph where the device has them, and the step allows."""
 
-from collections.abc import Callable, Sequence
+import inspect
+import pickle
+import random
+from collections.abc import Callable, Iterable, Sequence
 from numbers import Number
 from typing import Any
 
@@ -10,6 +13,8 @@ from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
 from pymcts.nn import WARM_UP_RUNS, CaptureError, CudaStream, Watch, launches
+
+_LIBRARIES = "torch", "numpy", "pymcts"
 
 
 class EagerSteps:
@@ -45,37 +50,53 @@ class GraphedSteps(EagerSteps):
         self._replay: Callable[[], None] | None = None
         self._warm_ups = 0
         self._behaviour: object = None
+        self._failed_captures = launches.failed_captures
 
     def run(self, count: int, advance: Callable[[float], None]) -> None:
         self._stream.catch_up()
         try:
             with self._stream.active():
                 for number in range(count):
-                    self._step_once(is_checked=number == 0 and self._python_state is not None)
+                    self._take_step(is_first=number == 0)
                     advance(1 / count)
         finally:
             self._stream.finish()
 
-    def _step_once(self, is_checked: bool) -> None:
-        if self._replay and not is_checked:
-            return self._replay()
-        if self._replay or self.failure:
+    def _take_step(self, is_first: bool) -> None:
+        if self._failed_captures != launches.failed_captures:  # Those spoil a graph's generator.
+            self._failed_captures = launches.failed_captures
+            self._drop_graph()
+        is_watched = is_first and self._python_state is not None
+        if not (self._replay or self.failure or is_watched) and self._warm_ups >= WARM_UP_RUNS:
+            self._capture()
+        if self._replay and not is_watched:
+            with launches:
+                self._replay()
+        elif self._replay or self.failure:
             with launches:
                 if self._eager_step_differs():
-                    self._replay, self._warm_ups = None, 1
-            return None
+                    self._drop_graph()
+        else:
+            self._warm_up(may_differ=is_first)
+
+    def _warm_up(self, may_differ: bool) -> None:
+        """The second step differs from the first, which makes the optimiser's state."""
         with self._stream.tuning():
-            if self._warm_ups < WARM_UP_RUNS or is_checked:
-                # The very first step differs from the rest, since it makes the optimiser's state.
-                if self._eager_step_differs() and self._warm_ups >= 2 and not is_checked:
-                    self.failure = self.failure or "your code does something else in each step"
-                self._warm_ups += 1
-                return None
-            try:
+            differs = self._eager_step_differs()
+        if differs and not may_differ and self._warm_ups >= 2:
+            self.failure = self.failure or "your code does something else in each step"
+        self._warm_ups += 1
+
+    def _capture(self) -> None:
+        try:
+            with self._stream.tuning():
                 self._replay = self._stream.capture(self._step)
-            except CaptureError as error:
-                self.failure = str(error)
-        return self._step_once(is_checked=False)
+        except CaptureError as error:
+            self.failure = str(error)
+
+    def _drop_graph(self) -> None:
+        self._replay, self._warm_ups = None, min(self._warm_ups, 1)
+        self._stream.drop_graphs()
 
     def _eager_step_differs(self) -> bool:
         """Takes a step, and says whether it did anything other than the last eager one."""
@@ -88,6 +109,21 @@ class GraphedSteps(EagerSteps):
             self.failure = "your code reads a tensor's numbers"
         before, self._behaviour = self._behaviour, (trace.calls, self._python_state())
         return self._behaviour != before
+
+
+def held_by(code: Iterable[object]) -> list[object]:
+    """The variables from outside that these functions read, and those that their helpers do."""
+    held = list(code)
+    for each in held:  # which grows
+        if inspect.isfunction(each) and str(each.__module__).partition(".")[0] not in _LIBRARIES:
+            nonlocals, variables, *_ = inspect.getclosurevars(each)
+            read = *nonlocals.values(), *variables.values(), *(each.__defaults__ or ())
+            held += [x for x in read if not (inspect.isfunction(x) and any(x is y for y in held))]
+    return held
+
+
+def host_generators() -> object:
+    return random.getstate(), pickle.dumps(np.random.get_state())
 
 
 class _Trace(Watch):

@@ -31,7 +31,8 @@ from pymcts.nn import (
 )
 from pymcts.runs import Budget, Row, Run, why_not_learned
 from pymcts.search import PlayConfig, SearchConfig, available_cores
-from pymcts.training.algorithms import ALGORITHMS, Algorithm
+from pymcts.training.algorithms import ALGORITHMS
+from pymcts.training.algorithms.base import Algorithm
 from pymcts.training.config import TrainConfig
 from pymcts.training.folder import TrainingFolder, default_folder
 from pymcts.training.lanes import open_lanes, process_count
@@ -123,7 +124,9 @@ def train(
     start = WarmStart()
     if origin is not None:
         start = warm_start(origin, learner.model, game, algorithm.targets(chosen))
-    if checkpoint is None and (origin is None or start.rehearses):
+    if origin is not None and not start.rehearses:
+        algorithm.inherit_units(learner.model, origin.spec, game)
+    elif checkpoint is None:
         algorithm.calibrate(learner.model, game)
     nets_device = learner.device if machine.accelerated and ray is None else CPU
     state = RunState(chosen, folder, learner, opening, nets_device)
@@ -157,6 +160,7 @@ def train(
                 )  # The user's module gets the last good weights.
                 raise
             finally:
+                learner.drop_graph()
                 learner.model.to(home)
         if iterations != 0 and (reason := why_not_learned(folder.rows())):
             log.warning("%s %s", folder.path, reason)
@@ -212,7 +216,7 @@ def _describe_runtimes(
 ) -> str:
     """Also tries the learner's graph, by which time the first games have started."""
     learning = f"{learner.passes} for learning"
-    if learner.uses_graphs and opening.size:
+    if learner.uses_graphs and config.optimizer.graph and opening.size:
         window = Window(opening, learner.device)
         window.add(opening, opening.size)
         failure = learner.try_graph(window, config.optimizer)

@@ -3,7 +3,7 @@
 import copy
 import logging
 from collections.abc import Callable
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -21,13 +21,14 @@ from pymcts.nn import (
     TensorFile,
     copy_module,
     has_graphs,
+    launches,
     prefixed,
     revive_value_units,
     seeded,
     weight_ties,
 )
 from pymcts.runs import Row, optimizer_tensors, restore_optimizer
-from pymcts.training.algorithms import Algorithm
+from pymcts.training.algorithms.base import Algorithm
 from pymcts.training.config import OptimizerConfig
 from pymcts.training.graphs import EagerSteps, GraphedSteps
 from pymcts.training.losses import LOSS_NAMES, Prediction, change, losses
@@ -129,12 +130,13 @@ class Learner:
         advance: Callable[[float], None],
     ) -> Row:
         """Returns the means of LOSS_NAMES, and of the terms of the algorithm's own loss."""
-        fixed = window, window.ring, config, net.spec  # all that a graph holds on to
+        fixed = id(window), window.rings_made, config, net.spec  # all that a graph holds on to
         if self._steps is None or self._steps[0] != fixed:
             step, self._steps = partial(self._step, net, window, config), None
             self._clip.resize(config.clip_history)
             state = self.algorithm.python_state(self.model)
-            steps = GraphedSteps(step, self.device, state) if self.uses_graphs else EagerSteps(step)
+            is_graph = self.uses_graphs and config.graph
+            steps = GraphedSteps(step, self.device, state) if is_graph else EagerSteps(step)
             self._steps = fixed, steps
         window.shuffle()
         self._steps[1].run(count, advance)
@@ -144,6 +146,10 @@ class Learner:
                 row[name] = row.get(name, 0) + total / count
             totals.zero_()
         return row
+
+    def drop_graph(self) -> None:
+        """It holds the window, and the memory of a step."""
+        self._steps = None
 
     def _step(self, net: Model, window: Window, config: OptimizerConfig) -> None:
         """Nothing here waits for the device, or sends it anything."""
@@ -176,27 +182,33 @@ class Learner:
     def revive(self, window: Window) -> None:
         """Brings dead units back. Of tied ones, the first decides for all."""
         rows = window.spread_over_newest(window.size, _REVIVAL_ROWS)
-        revive_value_units(self.model, rows["observations"])
+        with launches:
+            revive_value_units(self.model, rows["observations"])
         for tie in self._ties:
             tie.make_equal()
 
     def try_graph(self, window: Window, config: OptimizerConfig) -> str | None:
         """Why the steps cannot be a graph, if so. Spare copies take a few steps each way."""
+        config = config.model_copy(update={"rate": min(config.rate, 1e-2), "divergence": 1e30})
 
         def trial(uses_graphs: bool) -> tuple[float, float, str | None]:
             settings = self.algorithm, config.name, self._augmentation, self.device, self.passes
             spare = Learner(copy_module(self.model), *settings)
             spare.uses_graphs, fresh = uses_graphs, fresh_samples(window, window.size)
-            with seeded(0, self.device):
-                learn = partial(spare.learn, window, fresh, _TRIAL_STEPS, config, 0, lambda _: None)
-                early, late = learn()["loss"], learn()["loss"]
-            return early, late, spare._steps[1].failure if spare._steps else None
+            learn = partial(spare.learn, window, fresh, _TRIAL_STEPS, config, 0, lambda _: None)
+            try:
+                with seeded(0, self.device):
+                    early, late = learn()["loss"], learn()["loss"]
+                return early, late, spare._steps[1].failure if spare._steps else None
+            except DivergenceError:
+                return 0, 0, "its trial diverged"
+            finally:
+                spare.drop_graph()
 
-        failure = None
-        with suppress(DivergenceError):  # The run itself reports that.
-            (early, expected, _), (_, found, failure) = trial(False), trial(True)
-            if not failure and abs(found - expected) > 0.02 * expected + abs(early - expected) / 2:
-                failure = "a graph of it did not learn as the step itself does"
+        # The graph goes first, since cuDNN keeps the algorithms that it has first chosen.
+        (_, found, failure), (early, expected, _) = trial(True), trial(False)
+        if not failure and abs(found - expected) > 0.02 * expected + abs(early - expected) / 2:
+            failure = "a graph of it did not learn as the step itself does"
         self.uses_graphs = failure is None
         return failure
 
@@ -211,7 +223,8 @@ class Learner:
     @torch.no_grad()
     def value_of(self, observations: Tensor) -> Tensor:
         """[N], for a game with one value."""
-        return self.model.for_canonical_input().eval().views(observations)[1].float().flatten()
+        with launches:
+            return self.model.for_canonical_input().eval().views(observations)[1].float().flatten()
 
     def _check(self, loss: float, limit: float, after: Prediction) -> None:
         sizes = torch._foreach_norm([t.detach() for t in (*self._parameters, *after)], torch.inf)
@@ -275,6 +288,6 @@ def fresh_samples(window: Window, newest: int) -> Samples:
 
 @torch.no_grad()
 def _predict(net: Model, samples: Samples) -> Prediction:
-    # A copy, since a user's net may write to its input.
-    views, values = net.eval().views(samples["observations"].clone())
+    with launches:  # A copy, since a user's net may write to its input.
+        views, values = net.eval().views(samples["observations"].clone())
     return Prediction.of(views, values.detach(), samples)  # A view of a weight asks for a gradient.

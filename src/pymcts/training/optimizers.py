@@ -3,8 +3,9 @@
 import math
 import statistics
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import torch
@@ -20,17 +21,22 @@ _UNNORMALISED_ADAM_RATE = 0.3  # likewise
 
 
 def new_optimizer(
-    name: str, model: Model, parameters: list[Tensor], half: bool
+    name: str, model: Model, parameters: Sequence[Tensor], half: bool
 ) -> torch.optim.Optimizer:
     """Where steps may be a graph, the rate is a tensor, which `set_rates` writes in place."""
     device, options = parameters[0].device, dict[str, Any](fused=True)
     if has_graphs(device):
         options["lr"] = torch.zeros((), device=device)
         options |= {} if name == "sgd" else {"capturable": True}
-    if name == "muon":
-        return Muon(parameters, unnormalised_block_ends(model.net), half, **options)
-    kinds = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW, "sgd": torch.optim.SGD}
-    optimizer: torch.optim.Optimizer = kinds[name](parameters, **options)
+    kinds: dict[str, Callable[..., torch.optim.Optimizer]] = {
+        "adam": torch.optim.Adam,
+        "adamw": torch.optim.AdamW,
+        "muon": partial(Muon, block_ends=unnormalised_block_ends(model.net), half=half),
+        "sgd": torch.optim.SGD,
+    }
+    optimizer = kinds[name](parameters, **options)
+    # torch would warn of the eager steps that warm a capture up.
+    vars(optimizer)["_warned_capturable_if_run_uncaptured"] = True
     return optimizer
 
 

@@ -1,6 +1,5 @@
 """A loss of the user's own, and the batch that it is given."""
 
-import inspect
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -40,14 +39,6 @@ def outputs_for_loss(model: Model, observations: Tensor) -> Any:
     """A built-in net's values get the layout of the batch's, or the two would broadcast."""
     outputs = model.outputs(observations)
     return outputs if model.spec.net is None else (outputs[0], outputs[1].squeeze(1))
-
-
-def held_by(loss: Loss) -> object:
-    """The variables from outside that a function reads. Any other callable holds its own."""
-    if not inspect.isfunction(loss):
-        return loss
-    variables = inspect.getclosurevars(loss)
-    return dict(variables.nonlocals), dict(variables.globals), loss.__defaults__
 
 
 def loss_terms(loss: Loss, outputs: Any, samples: Samples) -> dict[str, Tensor]:

@@ -22,8 +22,9 @@ def reanalyse(
     samples = window.contents()
     values = torch.cat([value_of(each.unpacked()["observations"]) for each in samples.blocks()])
     steps, stored = Steps.of(samples.columns["steps"]), samples.columns["values"][:, 0]
-    estimates = torch.where(steps.has_next > 0, values, stored)
-    window.set_column("values", centred_returns(steps, estimates, count, discount).unsqueeze(1))
+    goes_on = steps.has_next > 0
+    returns = centred_returns(steps, torch.where(goes_on, values, stored), count, discount)
+    window.set_column("values", torch.where(goes_on, returns, stored).unsqueeze(1))
 
 
 def n_step_returns(steps: Steps, estimates: Tensor, count: int, discount: float) -> Tensor:

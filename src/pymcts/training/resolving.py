@@ -11,7 +11,7 @@ import numpy as np
 from pymcts._support.settings import Table, flattened, merge, read_toml
 from pymcts.errors import FileError
 from pymcts.games import Environment, Game, is_builtin, usual_max_moves
-from pymcts.nn import ModelSpec, NetSymmetry, choose_device
+from pymcts.nn import ModelSpec, NetSymmetry, can_grow, choose_device
 from pymcts.runs import RunFolder
 from pymcts.search import available_cores
 from pymcts.training.algorithms import ALGORITHMS
@@ -65,7 +65,7 @@ def resolve_config(
     base = read_toml(RECIPES[recipe])
     if isinstance(game, Environment):
         base = merge(base, {"play.max_moves": usual_max_moves(game)})
-    config, taken = TrainConfig.from_tables(base, user), flattened(user).keys()
+    config, taken = TrainConfig.from_tables(base, user), set(flattened(user))
     sizes = _sizes(recipe, config, game, minutes or USUAL_MINUTES, on_cluster)
     taken |= _SIZED_TOGETHER if taken & _SIZED_TOGETHER else set()
     sizes = {key: value for key, value in sizes.items() if key not in taken}
@@ -103,17 +103,19 @@ def _grown(
 ) -> TrainConfig:
     """Raises the sizes that were chosen for the run, and that the user has not changed since."""
     now, recipe = flattened(config.stored()), config.sizing.recipe
-    chosen = flattened(config.sizing.chosen).items()
-    chosen = {key: value for key, value in chosen if key not in asked and now.get(key) == value}
-    if asked.keys() & _SIZED_TOGETHER:
-        chosen = {key: value for key, value in chosen.items() if key not in _SIZED_TOGETHER}
+    free = flattened(config.sizing.chosen).keys() - asked.keys()
+    free -= _SIZED_TOGETHER if asked.keys() & _SIZED_TOGETHER else set()
+    chosen = {
+        k: v for k, v in flattened(config.sizing.chosen).items() if k in free and now.get(k) == v
+    }
     if minutes is not None and recipe in RECIPES:
+        spec = config.model_spec(game)
         for key, value in _sizes(str(recipe), config, game, minutes, on_cluster).items():
-            if type(value) is type(chosen.get(key)) and type(value) in (int, float):
+            is_number = type(value) is type(chosen.get(key)) and type(value) in (int, float)
+            if is_number and (can_grow(spec, spec) or not key.startswith("net.")):
                 chosen[key] = max(chosen[key], value)
-    return TrainConfig.from_tables(
-        config.stored() | {"sizing": {"recipe": recipe, "chosen": chosen}}, chosen
-    )
+    record = {"sizing": {"recipe": recipe, "chosen": chosen}}
+    return TrainConfig.from_tables(config.stored() | record, chosen)
 
 
 def _fitted_ties(game: Game, config: TrainConfig) -> NetSymmetry | None:

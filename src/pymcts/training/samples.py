@@ -105,6 +105,13 @@ class PackedSamples:
     def to(self, device: torch.device) -> Self:
         return replace(self, columns={name: send(x, device) for name, x in self.columns.items()})
 
+    def could_hold(self, other: Self) -> bool:
+        pairs = (
+            (self.columns[name], other.columns[name]) for name in _PADDING.keys() & self.columns
+        )
+        is_long_enough = all(ours.shape[1] >= theirs.shape[1] for ours, theirs in pairs)
+        return is_long_enough and bool((self.widths >= other.widths).all())
+
     def widened_to(self, *others: Self) -> Self:
         """In a layout that could also hold the rows of `others`. It is itself if its own could."""
         changes = {}
@@ -178,9 +185,8 @@ class Targets:
     def samples(self, arrays: Mapping[str, Any], game: Game, iteration: int) -> PackedSamples:
         """`arrays` are those of `play_range`."""
         widths, *parts = arrays["observations"]
-        given = {name: x for name, x in arrays.items() if isinstance(x, np.ndarray)}
-        given |= zip(PARTS, parts, strict=True)
-        given = {name: torch.from_numpy(array) for name, array in given.items()}
+        named = {**arrays, **dict(zip(PARTS, parts, strict=True))}.items()
+        given = {name: torch.from_numpy(x) for name, x in named if isinstance(x, np.ndarray)}
         columns = {name: given[name] for name in (*PARTS, "moves", "shares")}
         outcomes, gaps = given["outcomes"], given["gaps"]
         columns["values"] = torch.lerp(outcomes, given["search_values"], self.search_weight)

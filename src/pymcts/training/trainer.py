@@ -51,7 +51,7 @@ class Status:
 class _Games(NamedTuple):
     """An iteration's self-play: under way, or else stored by an earlier start."""
 
-    count: int
+    games: int
     pending: Pending | None
     stored: tuple[PackedSamples, Row] | None
 
@@ -131,7 +131,7 @@ class Trainer:
                 self._games.append(_Games(int(stored[1]["new_games"]), None, stored))
                 continue
             config = self._config.at(iteration)
-            first, play = counters.games + sum(each.count for each in self._games), config.play
+            first, play = counters.games + sum(each.games for each in self._games), config.play
             if config.symmetry.canonical_openings:
                 play = replace(play, first_moves=canonical_openings(self._game))
             job = SelfPlayJob(

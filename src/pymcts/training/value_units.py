@@ -96,5 +96,5 @@ def _trial_error(
                 optimizer.zero_grad()
                 torch.autograd.backward(error)
                 optimizer.step()
-        errors.append(error.item() ** 0.5)
-    return max(errors)
+        errors.append(error.sqrt().item())
+    return float(max(errors))

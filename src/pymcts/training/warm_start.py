@@ -104,5 +104,4 @@ def _take_weights(origin: Origin, model: Model) -> MisfitError | None:
             return misfit
         grow(origin.model, model)
         log.info("the net is grown from that of %s, and starts with its outputs", origin.name)
-    model.spec = model.spec.model_copy(update={"value_units": origin.spec.value_units})
     return None

@@ -6,6 +6,7 @@ from collections import Counter
 from dataclasses import replace
 from itertools import count
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -26,7 +27,8 @@ class Window:
         """`layout` shows the columns. None of its rows are taken."""
         self.size = 0
         self.ring = layout.last(0).to(device)
-        """Replaced only when it has to grow, or to widen."""
+        self.rings_made = 0
+        """The ring is replaced only when it has to grow, or to widen."""
         self._device, self._first = device, 0
         self._counts: Counter[int] = Counter()  # the rows of each iteration
         self._cursor = torch.zeros(4, dtype=torch.long, device=device)
@@ -57,15 +59,16 @@ class Window:
         """Keeps the newest `size` rows. A ring that has to be rebuilt may take up to `room`."""
         new = new.last(size)
         self._drop_oldest(max(self.size + new.size - size, 0))
-        iterations, rows = new.columns["iterations"].unique(return_counts=True)
+        iterations, rows = np.unique(new.columns["iterations"].numpy(), return_counts=True)
         self._counts.update(dict(zip(iterations.tolist(), rows.tolist(), strict=True)))
         size, new = self.size + new.size, new.widened_to(self.ring)
-        if size > self.ring.size or new.row_bytes > self.ring.row_bytes or self._is_narrower(new):
+        if size > self.ring.size or not self.ring.could_hold(new):
             new = PackedSamples.join([self.contents().to(CPU), new])
             rows_held = max(size, min(_ROOM_TO_GROW * size, room))
             self.ring = new.last(0)  # frees the old ring first
             self.ring = replace(new, columns=self._empty_columns(new, rows_held))
             self._first = self.size = 0
+            self.rings_made += 1
         places = self._places(self.size, size)
         for name, column in new.to(self._device).columns.items():
             self.ring.columns[name].index_copy_(0, places, column)
@@ -103,9 +106,6 @@ class Window:
         if length > 1:
             rows = (rows.unsqueeze(1) + torch.arange(length, device=self._device)).flatten()
         return self.ring.unpacked((rows % size + first) % self.ring.size)
-
-    def _is_narrower(self, new: PackedSamples) -> bool:
-        return bool((self.ring.widths < new.widths).any())
 
     def _empty_columns(self, like: PackedSamples, rows: int) -> dict[str, Tensor]:
         return {

@@ -16,7 +16,7 @@ from torch import Tensor
 
 from pymcts.nn.model import Pair
 from pymcts.nn.runtimes.cuda import open_stream
-from pymcts.search import NewReply, Observations
+from pymcts.search import MANY_ACTIONS, NewReply, Observations
 
 _FEWEST_ROWS = 16
 _FINEST_STEP = 128  # Up to about this many rows, a call takes as long as one of a single row.
@@ -96,7 +96,8 @@ class FixedSizes:
         sizes = sorted({padded_rows(most * each // 8) for each in (*_PREPARED_EIGHTHS, 8)})
         self._padded = [min(size for size in sizes if size >= rows) for rows in range(most + 1)]
         for size in sizes:
-            self(full_batch[:size])
+            if self(full_batch[:size]).logits.shape[-1] >= MANY_ACTIONS:
+                self(full_batch[:size], np.zeros(1, np.int32))
 
     @contextmanager
     def paused(self) -> Iterator[None]:
@@ -119,13 +120,13 @@ class FixedSizes:
             logits, values = forward(inputs.to(device, non_blocking=is_async, copy=True).float())
             if room:
                 logits = logits.flatten().index_select(0, legal.to(device, non_blocking=is_async))
-            outputs = [torch.atleast_1d(each).float().contiguous() for each in (logits, values)]
+            outputs = [x.reshape(x.shape or 1).float().contiguous() for x in (logits, values)]
             if not replies:
                 replies.extend(_on_host(each.cpu(), device) for each in outputs)
             for reply, output in zip(replies, outputs, strict=True):
                 reply.copy_(output, non_blocking=is_async)
 
-        repeat = self._stream.record(work, replies)
+        repeat = self._stream.record(work, replies, rows)
         logits, values = (each.numpy() for each in replies)
         return _Size(inputs.numpy(), legal.numpy(), logits, values, repeat, self._holdings())
 

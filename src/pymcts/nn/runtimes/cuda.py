@@ -24,6 +24,7 @@ Work = Callable[[], None]
 WARM_UP_RUNS = 3  # cuDNN picks its algorithms and allocates in these, which no graph may do.
 _STREAMS = 32  # torch hands out this many of one priority, and then the same ones again.
 _UNWRITTEN = -12345.678  # No net gives this.
+_ROWS_WORTH_TUNING = 256  # A smaller batch takes as long as its launches, whatever their kernels.
 _ROWS_WORTH_SLEEP = 512  # Waking takes tens of microseconds, so a smaller batch is spun for.
 
 
@@ -42,6 +43,7 @@ class CaptureLock:
         self._changed = threading.Condition(self._mutex)
         self._launching: list[int] = []  # threads
         self._capturing: int | None = None
+        self.failed_captures = 0
 
     def __enter__(self) -> None:
         """Many threads may launch at once. Every batch passes here, so it is kept quick."""
@@ -83,8 +85,8 @@ class Stream:
     is_async = False
     """Whether work may leave its copies to and from the host under way."""
 
-    def record(self, work: Work, results: Sequence[Tensor]) -> Work:
-        """Runs `work`, which writes `results` on the host, and returns the fastest way to repeat it."""
+    def record(self, work: Work, results: Sequence[Tensor], rows: int) -> Work:
+        """Runs `work`, which writes `results` on the host. Returns the best way to repeat it."""
         work()
         return work
 
@@ -128,8 +130,8 @@ class CudaStream(Stream):
         stream: AbstractContextManager[Any] = self._stream
         return stream
 
-    def record(self, work: Work, results: Sequence[Tensor]) -> Work:
-        with self.tuning():
+    def record(self, work: Work, results: Sequence[Tensor], rows: int) -> Work:
+        with self.tuning(is_worthwhile=rows >= _ROWS_WORTH_TUNING):
             with Watch() as watch:
                 self.run(work, tuple, 0)  # An error of the module's own leaves here.
             if self._has_failed.is_set():
@@ -152,7 +154,7 @@ class CudaStream(Stream):
 
     def run(self, work: Work, meanwhile: Callable[[], object], rows: int) -> None:
         done = self._sleep if rows >= _ROWS_WORTH_SLEEP else self._spin
-        with self._stream:
+        with self._stream, launches:
             work()
         done.record(self._stream)
         try:
@@ -161,14 +163,14 @@ class CudaStream(Stream):
             done.synchronize()
 
     @contextmanager
-    def tuning(self) -> Iterator[None]:
+    def tuning(self, is_worthwhile: bool = True) -> Iterator[None]:
         """For warming up and capturing. cuDNN times its algorithms, unless it must repeat.
 
         That waits for the whole device, which would spoil a capture on another thread.
         """
         cudnn = torch.backends.cudnn
         with launches.capturing():
-            was_tuning, cudnn.benchmark = cudnn.benchmark, not cudnn.deterministic
+            was_tuning, cudnn.benchmark = cudnn.benchmark, is_worthwhile and not cudnn.deterministic
             try:
                 yield
             finally:
@@ -180,22 +182,31 @@ class CudaStream(Stream):
         try:
             with (
                 _without_collection(),
+                torch.inference_mode(False),  # torch 2.10 would put the generator's state in it.
                 self._cuda.stream(self._stream),  # A failed capture would not leave it.
                 self._cuda.graph(graph, self._pool, self._stream, "thread_local"),
             ):
                 work()
         except RuntimeError as error:
             _renew_generator(self._device)
+            launches.failed_captures += 1
             raise CaptureError(first_line(error)) from None
         has_failed = self._has_failed  # Not `self`, which a cycle would keep alive.
 
         def replay() -> None:
+            """Call it while holding `launches`."""
             if has_failed.is_set():  # The graph still holds the generator that the failure spoiled.
-                return work()
-            with launches:
-                return graph.replay()
+                work()
+            else:
+                graph.replay()
 
         return replay
+
+    def drop_graphs(self) -> None:
+        """Their replays must have been dropped too."""
+        self.finish()
+        with launches:
+            self._graphs, self._pool = [], self._cuda.graph_pool_handle()
 
     def catch_up(self) -> None:
         self._stream.wait_stream(self._cuda.current_stream(self._device))

@@ -47,7 +47,7 @@ class FusedNet(nn.Module):
 
 def _converted(lowered: Lowered) -> list[Tensor]:
     """The parameters as `FusedNet` holds them. The first kernel gets the planes' padding."""
-    converted = []
+    converted: list[Tensor] = []
     for weight, bias in zip(lowered.parameters[::2], lowered.parameters[1::2], strict=True):
         if weight.dim() == 4:
             weight = weight if converted else _padded(weight)

@@ -11,8 +11,9 @@ from pymcts.nn import Model, ModelSpec, all_but_weights, tensor_pair, value_laye
 from pymcts.search import Evaluator, Uniform
 from pymcts.training.algorithms.base import Algorithm, Forward
 from pymcts.training.config import TrainConfig
+from pymcts.training.graphs import held_by, host_generators
 from pymcts.training.losses import Prediction
-from pymcts.training.own_loss import Loss, held_by, loss_terms, outputs_for_loss
+from pymcts.training.own_loss import Loss, loss_terms, outputs_for_loss
 from pymcts.training.recipes import is_general_environment, recipe_for
 from pymcts.training.samples import Samples
 from pymcts.training.value_units import (
@@ -58,6 +59,14 @@ class AlphaZero(Algorithm):
         elif len(returns):
             transform(value_layer(model.net), spread(returns), column_means(returns))
 
+    def inherit_units(self, model: Model, origin: ModelSpec, game: Game) -> None:
+        if self.own_net is None or self.own_loss:
+            return
+        if origin.value_range == model.spec.value_range:
+            model.spec = model.spec.model_copy(update={"value_units": origin.value_units})
+        else:
+            self.calibrate(model, game)
+
     def fit_units(self, model: Model, window: Window) -> None:
         if model.spec.value_units and model.spec.value_units[0] == 0:
             observations = window.spread_over_newest(window.size, 64)["observations"]
@@ -96,4 +105,5 @@ class AlphaZero(Algorithm):
     def python_state(self, model: Model) -> Callable[[], object] | None:
         if self.own_net is None and self.own_loss is None:
             return None
-        return lambda: all_but_weights(model.net, self.own_loss and held_by(self.own_loss))
+        code = [self.own_loss, *{type(each).forward for each in model.net.modules()}]
+        return lambda: (all_but_weights(model.net, held_by(code)), host_generators())

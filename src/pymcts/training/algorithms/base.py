@@ -56,6 +56,9 @@ class Algorithm(ABC):
     def calibrate(self, model: Model, game: Game) -> None:
         """Fits an untrained model to the unit of the game's rewards."""
 
+    def inherit_units(self, model: Model, origin: ModelSpec, game: Game) -> None:  # noqa: B027
+        """In place of `calibrate`, for a model that has taken the weights of `origin`."""
+
     def targets(self, config: TrainConfig) -> Targets:
         """For the settings of one stage. Refuses those that it cannot learn under."""
         steps = self.rows_per_sample > 1 or config.data.reanalyse is not None
