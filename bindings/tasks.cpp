@@ -159,7 +159,6 @@ void bind_tasks(py::module_& module) {
       .def_readwrite("temperature_moves", &PlaySettings::temperature_moves)
       .def_readwrite("move_noise", &PlaySettings::move_noise)
       .def_readwrite("first_moves", &PlaySettings::first_moves)
-      .def_readwrite("random_moves", &PlaySettings::random_moves)
       .def_readwrite("fast_fraction", &PlaySettings::fast_fraction)
       .def_readwrite("fast_simulations", &PlaySettings::fast_simulations)
       .def_readwrite("value_trace", &PlaySettings::value_trace)

@@ -180,7 +180,6 @@ class PlaySettings:
     temperature_moves: int | None
     move_noise: Dirichlet | None
     first_moves: list[int]
-    random_moves: int
     fast_fraction: float
     value_trace: float
     proof_simulations: int

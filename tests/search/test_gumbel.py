@@ -2,7 +2,7 @@ import json
 
 import numpy as np
 import pytest
-from toys import Nim, Stub
+from toys import Nim, Stub, Walk
 
 import pymcts
 from pymcts import MCTS, Gumbel, SearchConfig
@@ -12,7 +12,7 @@ class StoredTree(pymcts.Game):
     """One of mctx's saved trees, as both game and network. A state is a place in `nodes`."""
 
     observation_shape = (1,)
-    value_range = None
+    value_range = -1024, 1024
     step_rewards = True
 
     def __init__(self, saved):
@@ -57,7 +57,7 @@ def test_every_visit_count_equals_mctx(shared_data, name):
     rule = Gumbel(
         considered=settings["max_num_considered_actions"],
         c_visit=settings["qtransform_kwargs"].get("maxvisit_init", 50),
-        c_scale=settings["qtransform_kwargs"]["value_scale"],
+        c_scale=settings["qtransform_kwargs"]["value_scale"] * game.value_range[1],
         rescale=False,
     )
     simulations = saved["tree"]["visit"] - 1
@@ -66,6 +66,15 @@ def test_every_visit_count_equals_mctx(shared_data, name):
     nodes = [mcts._tree.node(index) for index in range(len(mcts._tree))]
     assert len(nodes) == simulations + 1
     assert [node["visits"] for node in nodes] == [game.nodes[n["state"]]["visit"] for n in nodes]
+
+
+def test_without_rescaling_the_unit_of_unbounded_rewards_still_changes_nothing():
+    def policy(unit):
+        config = SearchConfig(32, rule=Gumbel(rescale=False))
+        game = Walk(4, unit, bounded=False)
+        return MCTS(game, pymcts.Rollout(), config, seed=0).search(game.initial_state()).policy
+
+    assert policy(2.0**-14).tolist() == policy(2.0**14).tolist() != [0.5, 0.5]
 
 
 @pytest.mark.parametrize("leaves", [1, 4])

@@ -77,7 +77,7 @@ def test_it_resumes_with_its_replay_and_its_own_settings(run, monkeypatch, caplo
     added |= {"search.transpositions": False, "play.proof_simulations": 0}
     added |= {"algorithm": "alphazero", "data.reanalyse": "none", "net.symmetry": "none"}
     added["muzero"] = {"consistency": 1.0, "unroll": 3}
-    added |= {"data.window_share": 0.0, "log.checkpoint_every": 1, "play.random_moves": 0}
+    added |= {"data.window_share": 0.0, "log.checkpoint_every": 1}
     added |= {"optimizer.average": 0.0, "optimizer.graph": True}
     added["sizing"] = {"recipe": "none", "chosen": {}}
     added["evaluation.rating_share"] = 0.05  # which only measures

@@ -16,7 +16,6 @@ from pymcts.nn.storage import container
 from pymcts.runs import Run
 from pymcts.runs.metrics import read_metrics
 from pymcts.training.folder import TrainingFolder
-from pymcts.training.lanes.pool import OwnThread
 from pymcts.training.learner import DivergenceError
 
 STATEFUL = {
@@ -116,7 +115,7 @@ def test_ten_sigkills_change_nothing(tmp_path):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_stops_at_once_and_finished_self_play_is_reused(
-    straight, tmp_path, monkeypatch, number
+    straight, tmp_path, number
 ):
     def interrupt(status):
         if (status.iteration, status.phase) == (4, "training") and status.phase_done:
@@ -125,8 +124,9 @@ def test_a_signal_stops_at_once_and_finished_self_play_is_reused(
     handler = signal.getsignal(number)
     assert len(run(tmp_path, 4, STATEFUL, on_status=interrupt)) == 3
     assert signal.getsignal(number) is handler
-    monkeypatch.delattr(OwnThread, "start")
-    run(tmp_path, 4)
+    phases = set()
+    run(tmp_path, 4, on_status=lambda status: phases.add(status.phase))
+    assert phases == {"training", "reference match"}
     assert same_weights(tmp_path, straight)
 
 

@@ -29,7 +29,7 @@ def test_more_minutes_or_cores_get_a_larger_net_and_a_larger_board_a_smaller_one
         return net.blocks * net.channels**2
 
     assert weights(None) == weights(1) < weights(60) == weights(7.5, threads=16)
-    assert weights(10, name="gomoku:size=19") < weights(10, name="gomoku:size=8")
+    assert weights(20, name="gomoku:size=19") < weights(20, name="gomoku:size=8")
 
 
 @pytest.mark.parametrize("device", ["cpu", "cuda", "mps"])

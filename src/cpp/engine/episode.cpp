@@ -52,7 +52,6 @@ Search* EpisodeTask::next() {
     game_->initial_state(state_.get());
     std::array<float, kMaxPlayers> unused{};
     player_ = game_->arrive(state_.get(), unused.data());
-    if (settings_->random_moves > 0) play_random_opening();
   }
 
   while (player_ == kChance && has_time()) play(draw_outcome());
@@ -68,19 +67,6 @@ Search* EpisodeTask::next() {
   episode.observations = PackedRows::of(std::exchange(observations_, {}),
                                         std::vector<uint8_t>(game_->observation_size, 1));
   return nullptr;
-}
-
-void EpisodeTask::play_random_opening() {
-  std::vector<Action> legal(game_->spec.num_actions);
-  for (int left = random_.below(settings_->random_moves + 1); left > 0; --left) {
-    while (player_ == kChance && has_time()) play(draw_outcome());
-    if (player_ == kTerminal || !has_time()) return;
-    std::span<const Action> open = settings_->first_moves;
-    if (open.empty() || !episode.actions.empty()) {
-      open = std::span(legal).first(game_->legal_actions(state_.get(), legal.data()));
-    }
-    play(open[random_.below(static_cast<int>(open.size()))]);
-  }
 }
 
 void EpisodeTask::begin_search() {

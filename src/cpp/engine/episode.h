@@ -18,7 +18,6 @@ struct PlaySettings {
   std::optional<int> temperature_moves;
   std::optional<Dirichlet> move_noise;
   std::vector<Action> first_moves;
-  int random_moves = 0;
   double fast_fraction = 0;
   uint32_t fast_simulations = 0;
   double value_trace = 0;
@@ -65,7 +64,6 @@ class EpisodeTask : public Task {
     bool is_proven = false;
   };
 
-  void play_random_opening();
   void begin_search();
   void record_sample(const Result& result);
   void set_policy(size_t sample, std::span<const double> policy);

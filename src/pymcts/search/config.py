@@ -179,8 +179,6 @@ class PlayConfig:
     """Mixed into the distribution that a move is drawn from, but not into the training target."""
     first_moves: Sequence[int] | None = None
     """The only actions open in the initial state."""
-    random_moves: int = 0
-    """Each game opens with up to this many random moves, which get no search and no sample."""
     fast_fraction: float = 0.0
     """Playout-cap randomisation: the share of moves searched quickly, without noise or sample."""
     fast_simulations: int = 16
@@ -201,7 +199,6 @@ class PlayConfig:
             if not moves:
                 raise ValueError("first_moves is empty")
             object.__setattr__(self, "first_moves", moves)
-        whole("random_moves", self.random_moves, 0, 1_000_000)
         real("fast_fraction", self.fast_fraction, high=1)
         whole("fast_simulations", self.fast_simulations)
         real("value_trace", self.value_trace, high=1)

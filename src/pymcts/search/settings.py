@@ -111,7 +111,6 @@ def play_settings(
         whole("each of first_moves", move, 0, game.num_actions - 1)
         legal_action(game, game.initial_state(), move)
     settings.first_moves = sorted(set(play.first_moves or ()))
-    settings.random_moves = play.random_moves
     settings.fast_fraction = play.fast_fraction
     settings.fast_simulations = play.fast_simulations
     settings.value_trace = play.value_trace

@@ -69,6 +69,8 @@ def resolve_config(
     sizes = _sizes(recipe, config, game, minutes or USUAL_MINUTES, on_cluster)
     taken |= _SIZED_TOGETHER if taken & _SIZED_TOGETHER else set()
     sizes = {key: value for key, value in sizes.items() if key not in taken}
+    if "data.window_iterations" in taken:  # That is then the whole of the window.
+        sizes.pop("data.window_share", None)
     if config.symmetry.mode == "add":  # SLAP's 'add' cannot use the policy head of most recipes.
         base = merge(base, {"net.policy_head": "dense"})
     record = {"sizing": {"recipe": recipe, "chosen": sizes}}

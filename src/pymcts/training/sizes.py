@@ -35,36 +35,42 @@ class _Tier(NamedTuple):
     """The least that gets it."""
     blocks: int
     channels: int
+    fewest_simulations: int
     search: int
     """Times the recipe's simulations."""
     batch: int
     """Times the recipe's games in an iteration, and its rows in a step."""
+    window_share: float
 
 
 _TIERS = (
-    _Tier(0, 0, 0, 1, 1),
-    _Tier(1.5, 3, 32, 1, 1),
-    _Tier(4, 4, 48, 1, 2),
-    _Tier(100, 4, 64, 1, 2),
-    _Tier(400, 6, 96, 2, 4),
-    _Tier(3000, 6, 128, 2, 4),
-    _Tier(10_000, 10, 128, 4, 4),
+    _Tier(0, 0, 0, 0, 1, 1, 0.0),
+    _Tier(1.4, 3, 32, 12, 1, 1, 0.15),
+    _Tier(6, 4, 32, 16, 1, 2, 0.2),
+    _Tier(20, 4, 48, 24, 1, 2, 0.2),
+    _Tier(100, 4, 64, 24, 1, 2, 0.3),
+    _Tier(400, 6, 96, 32, 2, 4, 0.3),
+    _Tier(3000, 6, 128, 32, 2, 4, 0.3),
+    _Tier(10_000, 10, 128, 64, 4, 4, 0.3),
 )
+_MOST_REUSE = 3.0  # A longer search makes each sample dearer, so it is used more often.
 
 
 def sizes_for(recipe: TrainConfig, game: Game, compute: Compute) -> dict[str, Any]:
-    """Settings to lay over the recipe. No number falls as the minutes rise."""
+    """Settings to lay over the recipe."""
     shape, cores = game.observation_shape, compute.cores
     cells = shape[1] * shape[2] if len(shape) == 3 else _USUAL_CELLS
     each, most = _WORTH.get(compute.device, _WORTH["cuda"])
     power = cores if compute.device == "cpu" else min(each * cores, most)
     effort = power / _USUAL_CORES * compute.minutes / USUAL_MINUTES
-    effort /= max(cells / _USUAL_CELLS, 1) ** 1.5
+    # A larger board costs more, but it also needs a deeper net to see across it.
+    effort /= max(cells / _USUAL_CELLS, 1) ** 0.5
     # Such a recipe is for environments or MuZero, where stepping the games is the cost.
     has_fixed_steps = recipe.optimizer.steps is not None
     tier = [each for each in _TIERS if each.effort <= effort / (10 if has_fixed_steps else 1)][-1]
 
-    simulations = tier.search * (recipe.search.simulations or 0)
+    usual, reuse = recipe.search.simulations or 1, recipe.optimizer.reuse
+    simulations = max(tier.search * usual, tier.fewest_simulations)
     times = max(tier.batch, cores // _CORES_PER_BATCH)
     sizes: dict[str, Any] = {
         "net.blocks": max(recipe.net.blocks, tier.blocks // (2 if has_fixed_steps else 1)),
@@ -72,7 +78,9 @@ def sizes_for(recipe: TrainConfig, game: Game, compute: Compute) -> dict[str, An
         "net.hidden": max(recipe.net.hidden, 2 * tier.channels),
         "search.simulations": simulations,
         "self_play.games": min(times * recipe.self_play.games, MAX_GAMES),
+        "data.window_share": tier.window_share,
         "optimizer.batch_size": times * recipe.optimizer.batch_size,
+        "optimizer.reuse": max(min(reuse * simulations / usual, _MOST_REUSE), reuse),
     }
     if compute.device != "cpu" and not has_fixed_steps:
         sizes |= _for_accelerator(game, compute, cells, simulations)
@@ -107,6 +115,7 @@ def _for_accelerator(game: Game, compute: Compute, cells: int, simulations: int)
         "optimizer.batch_size": 1024,
         "optimizer.rate": 0.004,
         "optimizer.reuse": 1.0,
+        "optimizer.average": 0.5,  # The weights that play are some iterations old already.
         "log.checkpoint_every": 10,
         "evaluation.every": 100,
     }

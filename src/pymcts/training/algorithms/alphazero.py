@@ -105,5 +105,6 @@ class AlphaZero(Algorithm):
     def python_state(self, model: Model) -> Callable[[], object] | None:
         if self.own_net is None and self.own_loss is None:
             return None
-        code = [self.own_loss, *{type(each).forward for each in model.net.modules()}]
+        forwards = {getattr(each.forward, "__func__", None) for each in model.net.modules()}
+        code = [self.own_loss, *forwards]
         return lambda: (all_but_weights(model.net, held_by(code)), host_generators())
