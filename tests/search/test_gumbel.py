@@ -77,6 +77,23 @@ def test_without_rescaling_the_unit_of_unbounded_rewards_still_changes_nothing()
     assert policy(2.0**-14).tolist() == policy(2.0**14).tolist() != [0.5, 0.5]
 
 
+@pytest.mark.parametrize("unit", [2.0**-14, 1, 2.0**14])
+def test_without_rescaling_a_small_gap_between_step_rewards_stays_small(unit):
+    class Tips(Walk):
+        step_rewards = True
+
+        def is_terminal(self, state):
+            return state[1] == 2
+
+        def rewards(self, state):
+            return [unit * {(1, 1): 1.01, (0, 1): 0.99}.get(state, 0)]
+
+    game = Tips(bounded=False)
+    config = SearchConfig(2, rule=Gumbel(considered=2, rescale=False))
+    policy = MCTS(game, pymcts.Uniform(), config).search(game.initial_state()).policy
+    assert np.log(policy[1] / policy[0]) == pytest.approx((50 + 1) * 0.1 * 0.02, rel=1e-3)
+
+
 @pytest.mark.parametrize("leaves", [1, 4])
 def test_halving_spends_the_budget_on_schedule(leaves):
     game = pymcts.make_game("gomoku:size=8")

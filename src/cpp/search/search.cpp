@@ -143,6 +143,7 @@ void Search::forget_root() {
 
 void Search::forget_values() {
   if (!context_.bounded) context_.extents = {};
+  context_.rewards = {};
   awaiting_endings_.reset();
 }
 

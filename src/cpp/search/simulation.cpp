@@ -286,6 +286,11 @@ Index Search::add_node(Leaf& leaf) {
   if (node.settled || game_->spec.step_rewards) {
     tree_.set_payoff(node, leaf.payoff.data(), leaf.discount);
   }
+  // A learned model's rewards are never quite zero, so their mean would be that of its errors.
+  const bool is_paid = game_->spec.step_rewards && !game_->traits.is_learned && !leaf.path.empty();
+  if (is_paid && !context_.bounded) {
+    context_.rewards.include(std::span(leaf.payoff).first(game_->spec.num_players));
+  }
   if (leaf.num_moves > 0) {
     tree_.expand(node, std::span(leaf.actions).first(leaf.num_moves), leaf.priors.data());
   }

@@ -100,8 +100,7 @@ def _for_accelerator(game: Game, compute: Compute, cells: int, simulations: int)
         fitting = 2048 * (42 / cells) ** 2.5 * 48 / simulations
         most = 11 if compute.cores >= 8 else 10
         games = rows = 2 ** min(max(round(math.log2(fitting)), 9), most)
-        # Even two cores get three lanes, so that one can work while another waits for the card.
-        ahead = min(max(compute.cores // (4 if games > 1024 else 2), 3), 8)
+        ahead = min(max(compute.cores // (4 if games > 1024 else 2), 2), 8)
     else:
         ahead, games, rows = min(compute.cores, 8), 256 * -(-compute.cores // 8), 256
     return {

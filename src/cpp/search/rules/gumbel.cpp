@@ -20,6 +20,17 @@ int64_t visits_since(std::span<const int64_t> before, const Edge* edge) {
   return edge != nullptr ? edge->visits + edge->pending - before[edge->move] : 0;
 }
 
+// What Q is multiplied by where it is not rescaled. The width of the returns seen would stretch
+// noise where moves differ little, so unbounded returns are counted in typical rewards. Until the
+// search has met a reward, the largest return stands in for one.
+double unit_without_rescaling(const Context& context, const Node& node) {
+  if (context.bounded || !context.spec.step_rewards) return context.scale_at(node).factor;
+  const Extent& returns = context.extents[node.player];
+  double size = context.rewards.mean();
+  if (size == 0 && !returns.empty()) size = std::max(-returns.low, returns.high);
+  return size > 0 ? 1 / size : 0;
+}
+
 }  // namespace
 
 // The paper's sigma(completed Q) at one node, less its maximum so that its exponential is safe.
@@ -45,7 +56,8 @@ class Gumbel::Sigma {
       low = std::min(low, mixed_);
       high_ = std::max(high_, mixed_);
     }
-    double unit = context.scale_at(node).factor;
+    double unit =
+        rule.rescale ? context.scale_at(node).factor : unit_without_rescaling(context, node);
     if (rule.rescale) unit /= std::max(unit * (high_ - low), 1e-8);
     slope_ = (rule.c_visit + most) * rule.c_scale * unit;
   }

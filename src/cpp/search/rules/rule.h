@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <span>
 
 #include "search/endings.h"
@@ -24,6 +25,20 @@ struct Scale {
   double operator()(double value) const { return (value - middle) * factor; }
 };
 
+// The mean size of the rewards that are not zero.
+struct RewardSize {
+  double sum = 0;
+  int64_t count = 0;
+
+  void include(std::span<const float> rewards) {
+    for (const float reward : rewards) {
+      sum += std::abs(reward);
+      count += reward != 0 ? 1 : 0;
+    }
+  }
+  double mean() const { return count > 0 ? sum / static_cast<double>(count) : 0; }
+};
+
 // What a rule may see and use while it chooses.
 struct Context {
   const Spec& spec;
@@ -36,6 +51,7 @@ struct Context {
   double virtual_loss = 1;
   // For each seat, if unbounded: the returns that simulations have brought back to the root.
   std::array<Extent, kMaxPlayers> extents{};
+  RewardSize rewards{};  // of the steps in the tree, if unbounded
 
   // Kept this short so that every step of a descent has it inlined.
   Scale scale_at(const Node& node) const { return bounded ? scale : unbounded_scale_at(node); }
