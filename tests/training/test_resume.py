@@ -114,9 +114,7 @@ def test_ten_sigkills_change_nothing(tmp_path):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_stops_at_once_and_finished_self_play_is_reused(
-    straight, tmp_path, number
-):
+def test_a_signal_stops_at_once_and_finished_self_play_is_reused(straight, tmp_path, number):
     def interrupt(status):
         if (status.iteration, status.phase) == (4, "training") and status.phase_done:
             signal.raise_signal(number)
