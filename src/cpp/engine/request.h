@@ -38,7 +38,9 @@ struct Reply {
 };
 
 // A leaf that waits for a backend, and the way from its row of the reply back into that leaf.
-class Request {
+// Neighbours go to different threads, so each has its own cache lines. Aligning Leaf instead would
+// align every Search too, and a new aligned block for each game fragments the heap.
+class alignas(64) Request {
  public:
   explicit Request(const Game& game) : leaf(game), game_(&game) {}
 

@@ -22,7 +22,7 @@ struct Step {
 
 // One descent, from the root to its backup. It is reused, so it allocates only while it warms up.
 // Different threads may work on different leaves of one tree, between `descend` and `finish`.
-struct alignas(64) Leaf {
+struct Leaf {
   enum class Kind : uint8_t {
     kOpen,    // needs an evaluation
     kOver,    // the game has ended
