@@ -67,7 +67,8 @@ def one_iteration(monkeypatch):
 
 @pytest.mark.usefixtures("one_iteration")
 def test_a_run_that_is_resumed_for_longer_grows_and_keeps_what_it_has_learned(tmp_path):
-    small = train("connect4", tmp_path, minutes=1, settings=QUICK)
+    # An average would go on moving towards the learner's weights, though those stand still.
+    small = train("connect4", tmp_path, minutes=1, settings=QUICK | {"optimizer.average": 0})
     still = QUICK | {"optimizer.rate": 1e-12}
     large = train("connect4", tmp_path, minutes=600, settings=still)
     assert large.spec.net.blocks > small.spec.net.blocks

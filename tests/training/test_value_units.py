@@ -158,7 +158,8 @@ def test_a_first_reward_that_comes_late_sets_the_unit(tmp_path, monkeypatch, kin
     monkeypatch.setattr(value_units, "RANDOM_GAMES", 1)
     monkeypatch.setattr(muzero, "RANDOM_GAMES", 1)
     settings = SETTINGS | {"optimizer.schedule": "constant"}
-    settings |= {"algorithm": "muzero", "search.simulations": 4} if kind == "muzero" else {}
+    if kind == "muzero":  # The recipe's noise would change when the prize is first found.
+        settings |= {"algorithm": "muzero", "search.simulations": 4, "play.move_noise": None}
 
     def last_value(prize, folder, *starts):
         for iterations in starts:
