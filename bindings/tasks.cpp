@@ -42,7 +42,7 @@ py::dict stack_results(const std::vector<const SearchTask*>& tasks) {
                   "visits"_a = copied(visits), "policy"_a = copied(policies), "q"_a = copied(q));
 }
 
-// Leaves the task without its samples.
+// Moves arrays out of the task, so it serves only once.
 py::dict take_episode(EpisodeTask& task) {
   Episode& episode = task.episode;
   const Game& game = task.game();

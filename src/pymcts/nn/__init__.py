@@ -29,7 +29,7 @@ from pymcts.nn.growth import can_grow, grow, keeps_ties, on_board_of
 from pymcts.nn.model import Algorithm, ExtraPlanes, Model, ModelSpec, make_net, tensor_pair
 from pymcts.nn.networks import NetConfig, unnormalised_block_ends, value_layer, weight_ties
 from pymcts.nn.revival import revive_value_units
-from pymcts.nn.runtimes import Runtime, choose_runtime, make_evaluator
+from pymcts.nn.runtimes import Runtime, choose_runtime, make_evaluator, uses_device
 from pymcts.nn.runtimes.checks import Watch
 from pymcts.nn.runtimes.copying import all_but_weights, copy_module
 from pymcts.nn.runtimes.cuda import WARM_UP_RUNS, CaptureError, CudaStream, launches

@@ -155,9 +155,8 @@ def train(
             try:
                 trainer.loop(on_iteration or (lambda _: None))
             except DivergenceError:
-                load_model(
-                    folder.model, module=net
-                )  # The user's module gets the last good weights.
+                # The user's module gets the last good weights.
+                load_model(folder.model, module=net)
                 raise
             finally:
                 learner.drop_graph()

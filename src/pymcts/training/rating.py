@@ -140,10 +140,8 @@ class Rater:
         advance, row = progress("rating", 1), Row()
         if self._is_solo and earlier.rating is None:  # Only this tells whether the run has learned.
             play = partial(self._play, earlier.model, earlier.model, seed)
-            if (
-                len(results := self._play_until(began + 0.4 * allowance, play, advance))
-                >= _LEAST_TRIALS
-            ):
+            results = self._play_until(began + 0.4 * allowance, play, advance)
+            if len(results) >= _LEAST_TRIALS:
                 earlier = replace(earlier, rating=self._estimate(results, earlier)[0])
                 self.snapshots[-1 if has_grown else 0] = earlier
                 row["start_return"] = statistics.mean(results)

@@ -11,7 +11,7 @@ import numpy as np
 from pymcts._support.settings import Table, flattened, merge, read_toml
 from pymcts.errors import FileError
 from pymcts.games import Environment, Game, is_builtin, usual_max_moves
-from pymcts.nn import ModelSpec, NetSymmetry, can_grow, choose_device
+from pymcts.nn import ModelSpec, NetSymmetry, can_grow, choose_device, uses_device
 from pymcts.runs import RunFolder
 from pymcts.search import available_cores
 from pymcts.training.algorithms import ALGORITHMS
@@ -58,16 +58,13 @@ def resolve_config(
         return _grown(config, game, asked, minutes, on_cluster)
     if recipe in PUBLISHED or user.keys() >= _TABLES_OF_A_RUN:
         return TrainConfig.from_tables(user)
-    algorithm = TrainConfig.from_tables(
-        {"game": name, "algorithm": user.get("algorithm", "alphazero")}
-    )
-    recipe = recipe or ALGORITHMS[algorithm.algorithm].recipe(game, name)
+    bare = TrainConfig.from_tables({"game": name, "algorithm": user.get("algorithm", "alphazero")})
+    recipe = recipe or ALGORITHMS[bare.algorithm].recipe(game, name)
     base = read_toml(RECIPES[recipe])
     if isinstance(game, Environment):
         base = merge(base, {"play.max_moves": usual_max_moves(game)})
-    config, taken = TrainConfig.from_tables(base, user), set(flattened(user))
+    config, taken = TrainConfig.from_tables(base, user), _never_sized(flattened(user))
     sizes = _sizes(recipe, config, game, minutes or USUAL_MINUTES, on_cluster)
-    taken |= _SIZED_TOGETHER if taken & _SIZED_TOGETHER else set()
     sizes = {key: value for key, value in sizes.items() if key not in taken}
     if "data.window_iterations" in taken:  # That is then the whole of the window.
         sizes.pop("data.window_share", None)
@@ -91,11 +88,16 @@ def _read(source: str | os.PathLike[str]) -> Table:
     return read_toml(RECIPES[str(source)] if names_recipe(source) else source)
 
 
+def _never_sized(asked: Table) -> set[str]:
+    """The keys that the user has set, and those that are sized only together with them."""
+    return asked.keys() | (_SIZED_TOGETHER if asked.keys() & _SIZED_TOGETHER else set())
+
+
 def _sizes(recipe: str, config: TrainConfig, game: Game, minutes: float, on_cluster: bool) -> Table:
     kind = choose_device(config.device).type
     if on_cluster:
         kind = "cuda" if config.workers.actor_gpus else "cpu"
-    kind = kind if config.runtime in (None, "torch", "half") else "cpu"
+    kind = kind if uses_device(config.runtime) else "cpu"
     usual = TrainConfig.from_tables({"game": config.game}, read_toml(RECIPES[recipe]))
     return sizes_for(usual, game, Compute(kind, config.threads or available_cores(), minutes))
 
@@ -105,10 +107,9 @@ def _grown(
 ) -> TrainConfig:
     """Raises the sizes that were chosen for the run, and that the user has not changed since."""
     now, recipe = flattened(config.stored()), config.sizing.recipe
-    free = flattened(config.sizing.chosen).keys() - asked.keys()
-    free -= _SIZED_TOGETHER if asked.keys() & _SIZED_TOGETHER else set()
+    recorded, taken = flattened(config.sizing.chosen), _never_sized(asked)
     chosen = {
-        k: v for k, v in flattened(config.sizing.chosen).items() if k in free and now.get(k) == v
+        key: size for key, size in recorded.items() if key not in taken and now.get(key) == size
     }
     if minutes is not None and recipe in RECIPES:
         spec = config.model_spec(game)

@@ -15,9 +15,8 @@ USUAL_MINUTES = 2  # for a run to a number of iterations, whose sizes must not d
 _USUAL_CORES = 2
 _USUAL_CELLS = 64
 _CORES_PER_BATCH = 4  # As many as a recipe's step of 128 rows can use, at 32 rows a thread.
-_FEWEST_ON_ACCELERATOR = (
-    16  # Simulations. Learning from a sample costs about as much as that there.
-)
+# Simulations. Learning from a sample costs about as much as that there.
+_FEWEST_ON_ACCELERATOR = 16
 # What an accelerator is worth in cores, for each core that feeds it and at most.
 _WORTH = {"cuda": (60, 1000), "mps": (4, 40)}
 

@@ -51,7 +51,7 @@ struct Context {
   double virtual_loss = 1;
   // For each seat, if unbounded: the returns that simulations have brought back to the root.
   std::array<Extent, kMaxPlayers> extents{};
-  RewardSize rewards{};  // of the steps in the tree, if unbounded
+  RewardSize rewards{};  // of the steps that the search has met, if unbounded
 
   // Kept this short so that every step of a descent has it inlined.
   Scale scale_at(const Node& node) const { return bounded ? scale : unbounded_scale_at(node); }

@@ -41,6 +41,11 @@ def make_evaluator(
     return OnnxEvaluator(module, game, int8=runtime == "int8")
 
 
+def uses_device(runtime: Runtime | None) -> bool:
+    """The others run on the CPU, whatever the device. None leaves it to `choose_runtime`."""
+    return runtime in (None, "torch", "half")
+
+
 def choose_runtime(
     module: nn.Module, game: Game, device: Device = None, *, training: bool = False
 ) -> Runtime:

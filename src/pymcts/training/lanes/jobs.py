@@ -10,7 +10,7 @@ from torch import nn
 
 from pymcts.arena import Match, Player, games_per_opening, play_match
 from pymcts.games import Game, as_seen_by
-from pymcts.nn import Model, Runtime, choose_runtime, make_evaluator, random_positions
+from pymcts.nn import Model, Runtime, choose_runtime, make_evaluator, random_positions, uses_device
 from pymcts.search import PlayConfig, Resources, SearchConfig, Session, gets_bytes, play_range
 from pymcts.training.samples import PackedSamples, Targets
 
@@ -31,7 +31,7 @@ class Lane:
 
     @property
     def accelerated(self) -> bool:
-        return self.device != "cpu" and self.runtime in (None, "torch", "half")
+        return self.device != "cpu" and uses_device(self.runtime)
 
     def runtime_for(self, net: nn.Module) -> Runtime:
         return self.runtime or choose_runtime(net, self.game, self.device)
