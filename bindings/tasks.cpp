@@ -171,6 +171,7 @@ void bind_tasks(py::module_& module) {
   py::classh<EpisodeTask, Task>(module, "EpisodeTask")
       .def(py::init<std::shared_ptr<const Game>, std::shared_ptr<const PlaySettings>, uint64_t,
                     uint64_t>())
+      .def_property_readonly("is_cut_off", &EpisodeTask::is_cut_off)
       .def("fields", &take_episode);
   py::class_<GameRange>(module, "GameRange")
       .def(py::init(&new_range))

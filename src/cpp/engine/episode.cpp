@@ -117,6 +117,7 @@ void EpisodeTask::set_policy(size_t sample, std::span<const double> policy) {
 }
 
 void EpisodeTask::play(int action) {
+  if (!is_within_step()) ++moves_;
   game_->next_state(state_.get(), action, next_state_.get());
   state_.swap(next_state_);
   player_ = game_->arrive(state_.get(), add_row(episode.rewards, game_->spec.num_players));

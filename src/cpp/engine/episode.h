@@ -53,7 +53,10 @@ class EpisodeTask : public Task {
   Search* next() override;
   bool has_result() const override { return !episode.returns.empty(); }
   const Game& game() const { return *game_; }
-  bool has_time() const { return episode.actions.size() < settings_->max_moves; }
+  // What `max_moves` counts: the plies, except that an environment's draws belong to its steps.
+  size_t moves() const { return moves_; }
+  // Of a finished task: whether `max_moves` ended it, and not the game or its own time limit.
+  bool is_cut_off() const { return player_ != kTerminal; }
 
   Episode episode;
 
@@ -64,6 +67,8 @@ class EpisodeTask : public Task {
     bool is_proven = false;
   };
 
+  bool is_within_step() const { return game_->traits.is_environment && player_ == kChance; }
+  bool has_time() const { return moves_ < settings_->max_moves || is_within_step(); }
   void begin_search();
   void record_sample(const Result& result);
   void set_policy(size_t sample, std::span<const double> policy);
@@ -83,6 +88,7 @@ class EpisodeTask : public Task {
   StateBuffer state_;
   StateBuffer next_state_;
   int player_ = 0;
+  size_t moves_ = 0;
   int searches_ = 0;
   bool fast_ = false;
   std::vector<double> discounts_;  // of each ply

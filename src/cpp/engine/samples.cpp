@@ -19,9 +19,9 @@ Samples::Samples(std::span<const std::shared_ptr<EpisodeTask>> tasks)
     size += episode.plies.size();
     stats.simulations += episode.stats.simulations;
     stats.evaluations += episode.stats.evaluations;
-    plies += episode.actions.size();
+    plies += task->moves();
     truncated += episode.truncated ? 1 : 0;
-    cut_off += episode.truncated && !task->has_time() ? 1 : 0;
+    cut_off += task->is_cut_off() ? 1 : 0;
     first_seat_return += episode.returns[0];
 
     observations.append(episode.observations);

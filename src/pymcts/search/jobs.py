@@ -107,14 +107,13 @@ class Games(Job[Episode]):
         self._on_episode = on_episode
         self._sampling = SamplingWatch(session.game)
         self._warns = not isinstance(play, QuietPlay)
+        self._cut_off = 0
         session.scheduling.audit = flag("audit", audit)
 
     def results(self) -> list[Episode]:
         episodes = super().results()
         if self._warns:
-            limit = self._settings.max_moves
-            cut_off = sum(each.truncated and len(each.actions) >= limit for each in episodes)
-            warn_if_cut_off(cut_off, len(episodes))
+            warn_if_cut_off(self._cut_off, len(episodes))
         return episodes
 
     def remaining(self) -> Work:
@@ -126,12 +125,14 @@ class Games(Job[Episode]):
         auditor = BatchAudit(session.game) if session.scheduling.audit else None
 
         def collect(index: int) -> None:
-            episode = Episode(**tasks.pop(index).fields())
+            task = tasks.pop(index)
+            episode = Episode(**task.fields())
             if auditor is not None:
                 auditor.finished(episode)
             if not self._results:
                 self._sampling.check(session.game.initial_state(), episode.actions, is_root=False)
             self._results[episode.id - self._first] = episode
+            self._cut_off += task.is_cut_off
             if self._on_episode is not None:
                 self._on_episode(episode)
 
