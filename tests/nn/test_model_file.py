@@ -5,6 +5,7 @@ import random
 from pathlib import Path
 
 import pytest
+import safetensors.torch
 import torch
 
 from pymcts import MCTS, SearchConfig, load_model, make_game
@@ -185,3 +186,10 @@ def test_empty_symmetries_of_any_claimed_size_are_refused_without_memory(path):
     file.write(path)
     with pytest.raises(FileError, match="not permutations"):
         load_model(path)
+
+
+def test_a_file_past_the_limit_is_refused_before_it_is_read(tmp_path, monkeypatch):
+    safetensors.torch.save_file(Own().layer.state_dict(), path := tmp_path / "plain.safetensors")
+    monkeypatch.setattr(container, "MAX_BYTES", path.stat().st_size - 1)
+    with pytest.raises(FileError, match="larger than the limit"):
+        load_model(path, module=Own().layer)

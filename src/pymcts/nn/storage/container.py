@@ -65,8 +65,7 @@ class TensorFile:
     def read(cls, path: Path, *kinds: str) -> "TensorFile":
         """Raises FileError unless the file is whole and of one of `kinds`."""
         try:
-            if path.stat().st_size > MAX_BYTES:
-                raise FileError(f"{path} is larger than the limit of {MAX_BYTES >> 30} GB")
+            _check_size(path)
             content = path.read_bytes()
         except OSError as error:
             raise FileError(f"cannot read {path}: {error.strerror}") from error
@@ -99,12 +98,18 @@ class TensorFile:
 def read_plain(path: Path) -> dict[str, Tensor] | None:
     """The tensors of a safetensors file that another program wrote. None for any other file."""
     try:
+        _check_size(path)
         with safetensors.safe_open(path, "pt") as file:
             if {"pymcts", "sha256"} & (file.metadata() or {}).keys():
                 return None
             return {name: file.get_tensor(name).clone() for name in file.offset_keys()}
     except (safetensors.SafetensorError, OSError, TypeError, ValueError):
         return None  # `TensorFile.read` says what is wrong with it.
+
+
+def _check_size(path: Path) -> None:
+    if path.stat().st_size > MAX_BYTES:
+        raise FileError(f"{path} is larger than the limit of {MAX_BYTES >> 30} GB")
 
 
 def prefixed(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
