@@ -8,7 +8,7 @@ import re
 import numpy as np
 import pytest
 
-from pymcts import CHANCE, Game, GameError, Symmetry, check_game, make_game
+from pymcts import CHANCE, MCTS, Game, GameError, Symmetry, check_game, make_game
 
 MIRROR = Symmetry(np.arange(5)[::-1], np.arange(5)[::-1])
 SEATS = itertools.cycle([0, 1])
@@ -197,6 +197,13 @@ def test_an_exception_of_the_game_arrives_unchanged_with_the_moves():
     with pytest.raises(ZeroDivisionError) as raised:
         check_game(planted(next_state=lambda *_: 1 / 0))
     assert re.fullmatch(r"Raised by next_state.* play \[\d\]", raised.value.__notes__[0])
+
+
+@pytest.mark.parametrize("first", [1, -1])
+def test_a_search_blames_player_if_the_seats_are_one_and_minus_one(first):
+    game = planted(player=lambda _, state: first if state.count(None) % 2 else -first)
+    with pytest.raises(GameError, match=r"^player gave CHANCE .* seats count from 0"):
+        MCTS(game, threads=1).search(game.initial_state())
 
 
 def test_a_time_limit_ends_the_check_early():

@@ -1,54 +1,37 @@
 """The adapters, against the real Gymnasium and PettingZoo."""
 
-import copy
 import pickle
 import random
-import threading
+import shutil
 import warnings
+from pathlib import Path
 
 import cloudpickle
 import gymnasium as gym
 import numpy as np
 import pettingzoo
 import pytest
+import torch
+from games.walks import Planes, Walk, constant, declare, started
 from gymnasium import spaces, wrappers
-from gymnasium.utils import EzPickle
+from training.tiny import TINY, samples
 
 import pymcts
-from pymcts import CHANCE, MCTS, PUCT, Agent, GameError, SearchConfig, Uniform, make_game
+from pymcts import (
+    CHANCE,
+    MCTS,
+    PUCT,
+    Agent,
+    GameError,
+    PlayConfig,
+    SearchConfig,
+    Uniform,
+    make_game,
+)
 from pymcts.arena import Player
+from pymcts.arena.solo import play_alone
 from pymcts.cli.app import main
 from pymcts.games import Playthrough, describe_game
-
-
-def started(game, seed=0):
-    state = game.initial_state()
-    return game.next_state(state, seed) if game.player(state) == CHANCE else state
-
-
-def constant(game, value=0.0):
-    return lambda rows: (np.zeros((len(rows), game.num_actions)), np.full(len(rows), value))
-
-
-class Walk(gym.Env):
-    """Each step pays 1. It ends after `length` of them."""
-
-    observation_space, action_space = spaces.Discrete(100), spaces.Discrete(2)
-
-    def __init__(self, length=3):
-        self.length = length
-
-    def reset(self, *, seed=None, options=None):
-        super().reset(seed=seed)
-        self.place = 0
-        return self.place, {}
-
-    def step(self, action):
-        self.place += 1
-        return self.place, self.pay(action), self.place == self.length, False, {}
-
-    def pay(self, action):
-        return 1.0
 
 
 def test_cartpole_steps_as_the_real_one_does_and_never_asks_chance():
@@ -93,6 +76,8 @@ def test_the_slippery_lake_has_its_three_outcomes_a_third_each():
 class Coin(Walk):
     """Pays for calling the next toss, which a faithful copy would always do."""
 
+    perfect_information = True
+
     def __init__(self, source):
         super().__init__(length=1)
         self.source = source
@@ -135,30 +120,12 @@ def test_a_step_is_discounted_once_whether_or_not_it_draws():
         def pay(self, action):
             return 1 + 0 * self.np_random.random()
 
-    for env in Walk(), Noisy():
+    for env in Walk(), declare(Noisy()):
         game = make_game(env)
         game.discount = 0.5
         (episode,) = pymcts.self_play(game, pymcts.Rollout(), SearchConfig(5), seed=0)
         assert episode.values.tolist() == episode.search_values.tolist() == [1.75, 1.5, 1]
     assert len(episode.actions) == 7
-
-
-def test_wrappers_are_kept_and_the_users_environment_is_left_alone():
-    env = wrappers.TimeLimit(wrappers.TransformReward(Walk(50), lambda reward: -2 * reward), 4)
-    env.reset(), env.step(0)
-    (episode,) = pymcts.self_play(make_game(env), Uniform(), SearchConfig(3))
-    assert episode.returns.tolist() == [-8]
-    assert env.unwrapped.place == 1
-
-
-def test_a_function_that_reads_the_environment_reads_its_copy():
-    inner, scope = Walk(), {"named": Walk()}
-    by_name = eval("lambda reward: 10 * named.place", scope)
-    for env, pay in (inner, lambda reward: 10 * inner.place), (scope["named"], by_name):
-        game = cloudpickle.loads(cloudpickle.dumps(make_game(wrappers.TransformReward(env, pay))))
-        (episode,) = pymcts.self_play(game, Uniform(), SearchConfig(3))
-        assert episode.returns.tolist() == [60]
-        assert not hasattr(env, "place")
 
 
 def test_draws_that_random_play_misses_and_draws_from_a_space_are_chance():
@@ -174,7 +141,7 @@ def test_draws_that_random_play_misses_and_draws_from_a_space_are_chance():
             return self.action_space.sample()
 
     for env, place in (Late(99), 98), (Sticky(), 0):
-        game = make_game(env)
+        game = make_game(declare(env))
         state = started(game)
         for _ in range(place):
             state = game.next_state(state, 0)
@@ -183,63 +150,6 @@ def test_draws_that_random_play_misses_and_draws_from_a_space_are_chance():
         paid = [game.rewards(game.next_state(state, seed)) for seed in (1, 1, 2, 3)]
         assert paid[0] == paid[1]
         assert len(set(paid)) > 1
-
-
-def test_running_statistics_get_a_warning():
-    with pytest.warns(RuntimeWarning, match="update_running_mean"):
-        make_game(wrappers.NormalizeObservation(gym.make("CartPole-v1")))
-
-
-class Cards(pettingzoo.AECEnv):
-    """Seat 1 takes 1 from seat 0 if it names the parity of a card, which it is not shown."""
-
-    metadata, possible_agents = {"name": "cards"}, ["a", "b"]
-
-    def __init__(self, deck):
-        self.deck = deck
-
-    def observation_space(self, agent):
-        return spaces.Box(0, 1, (1,))
-
-    def action_space(self, agent):
-        return spaces.Discrete(2)
-
-    def reset(self, seed=None, options=None):
-        self.hands = dict(
-            zip("ab", np.random.default_rng(seed).integers(self.deck, size=2), strict=True)
-        )
-        self.agents, self.agent_selection, self.infos = ["a", "b"], "b", {}
-        self.terminations, self.truncations = (dict.fromkeys("ab", False) for _ in range(2))
-
-    def observe(self, agent):
-        return [self.hands[agent] / self.deck]
-
-    def step(self, action):
-        won = float(action == self.hands["a"] % 2)
-        self.rewards, self.terminations = {"a": -won, "b": won}, dict.fromkeys("ab", True)
-
-
-def test_a_card_game_of_ones_own_is_refused_or_at_least_doubted():
-    with pytest.raises(GameError, match="hidden cards"):
-        make_game(Cards(5))
-    with pytest.warns(RuntimeWarning, match="cannot tell whether it deals hidden cards"):
-        make_game(Cards(10**7))
-    game = make_game(Cards(1))
-    assert game.zero_sum
-    assert game.without_copies().zero_sum
-
-
-def test_a_class_that_deepcopy_would_reset_is_copied_properly():
-    class Forgetful(Walk, EzPickle):
-        def __init__(self):
-            Walk.__init__(self)
-            EzPickle.__init__(self)
-
-    env = Forgetful()
-    env.reset(), env.step(0)
-    assert not hasattr(copy.deepcopy(env), "place")
-    (episode,) = pymcts.self_play(make_game(env), Uniform(), SearchConfig(3))
-    assert episode.observations.argmax(1).tolist() == [0, 1, 2]
 
 
 def test_pettingzoos_connect_four_is_the_built_in_one():
@@ -324,61 +234,149 @@ def test_masks_and_the_environments_own_numbering_of_actions():
     assert list(taxi.legal_actions(started(taxi, 3))) == np.flatnonzero(mask).tolist()
 
 
-class Locked(Walk):
-    def __init__(self):
-        super().__init__()
-        self.lock = threading.Lock()
+@pytest.mark.parametrize(
+    ("sizes", "mask", "legal"),
+    [
+        (3, np.zeros(3, np.int8), [0]),
+        ([2, 3], ([1, 1], [0, 0, 0]), [0, 3]),
+        ([2, 3], np.array([[0, 0, 1], [0, 1, 0]]), [2, 4]),
+        ([[2, 2], [2, 2]], (([1, 0], [0, 1]), ([1, 0], [1, 1])), [4, 5]),
+    ],
+)
+def test_masks_mean_what_they_do_to_sample(sizes, mask, legal):
+    env = Walk()
+    env.action_space = spaces.MultiDiscrete(sizes) if sizes != 3 else spaces.Discrete(3)
+    env.action_masks = mask
+    game = make_game(env)
+    assert list(game.legal_actions(started(game))) == legal
 
 
-class Secret(Walk):
-    """Draws the right answer after so many steps, and asks for it much later."""
+def stepping(*given):
+    return type("Odd", (Walk,), {"step": lambda self, action: given})()
 
-    def __init__(self, when):
-        super().__init__(length=20)
-        self.when = when
 
-    def reset(self, **options):
-        given = super().reset(**options)
-        self.pay(0)
-        return given
-
+class Shrinking(Walk):
     def pay(self, action):
-        if self.place == self.when:
-            self.answer = int(self.np_random.integers(2))
-        return float(self.place == 20 and action == self.answer)
+        self.action_space = spaces.Discrete(1)
+        return 0
 
 
-class Shared(Walk):
-    tally = [0]  # noqa: RUF012
+def showing(space, observation):
+    return wrappers.TransformObservation(Walk(), lambda _: observation, space)
 
-    def pay(self, action):
-        self.tally[0] += 1
-        return self.tally[0]
+
+def choosing(space):
+    return wrappers.TransformAction(Walk(), int, space)
 
 
 @pytest.mark.parametrize(
-    ("make", "words"),
+    ("env", "words"),
     [
-        (Locked, "cannot be copied .*lock"),
-        (Shared, "kept elsewhere"),
-        (lambda: Secret(0), "observation hides"),
-        (lambda: Secret(3), "observation hides"),
-        (lambda: "gymnasium:Blackjack-v1", "observation hides"),
+        (stepping(None, 0, False, True, {}), "observation None does not fit"),
+        (stepping(1.5, 0, False, False, {}), "observation 1.5 does not fit"),
+        (stepping(1, None, False, False, {}), "reward None"),
+        (stepping(1, np.nan, True, False, {}), "reward nan"),
+        (stepping(1, 0, False, {}), "step must return"),
+        (stepping(1, 0, False, False, {"action_mask": [0, -np.inf]}), "mask must hold 0 or 1"),
+        (stepping(1, 0, False, False, {"action_mask": [1]}), "mask has 1 numbers, not 2"),
+        (type("Old", (Walk,), {"reset": lambda self, seed: 0})(), "reset must return"),
+        (Shrinking(), "action space has changed"),
+        (showing(spaces.Box(0, 1, (2, 3)), np.zeros((3, 2))), "does not fit"),
+        (showing(spaces.Discrete(10**10), 0), "limit is 1 to 4,194,304"),
+        (showing(spaces.MultiBinary([2049, 2048]), 0), "limit is 1 to 4,194,304"),
+        (choosing(spaces.MultiDiscrete([256, 256])), "limit is 65,535"),
+        (lambda: "CartPole-v1", "function must make"),
     ],
 )
-def test_what_cannot_be_copied_soundly_is_left_to_muzero(make, words, tmp_path):
-    game = make_game(make())
-    for use in (MCTS, pymcts.check_game, lambda game: pymcts.train(game, tmp_path / "run")):
-        with pytest.raises(GameError, match=f"{words}.*MuZero needs no copies"):
-            use(game)
-    assert not (tmp_path / "run").exists()
+def test_a_broken_contract_is_named_and_not_blamed_on_copying(env, words):
+    with pytest.raises((GameError, TypeError), match=words) as raised:
+        make_game(env)
+    assert "copied" not in str(raised.value)
 
 
-def test_an_environment_that_only_steps_forward_replays_to_go_back():
-    game = make_game(Locked())
-    second = game.next_state(first := started(game), 0)
-    game.next_state(second, 0)
-    assert game.observe(game.next_state(first, 1)).argmax() == 1
+def test_an_exception_of_the_environment_arrives_unchanged():
+    with pytest.raises(ZeroDivisionError):
+        make_game(type("Faulty", (Walk,), {"pay": lambda self, action: 1 / 0})())
+
+
+@pytest.mark.parametrize("last", [None, 100])
+def test_the_observation_after_the_end_may_be_anything(last):
+    env = type("Short", (Walk,), {"step": lambda _, a: (last, np.float32([a]), True, False, {})})()
+    assert Agent("uct:30", env, seed=0).act(*env.reset()) == 1
+
+
+def test_a_time_limit_bootstraps_though_its_mask_is_empty():
+    game = make_game(stepping(1, 1, False, True, {"action_mask": [0, 0]}))
+    result = MCTS(game, constant(game, 10), SearchConfig(4)).search(started(game))
+    assert result.q.max() == pytest.approx(1 + 0.99 * 10)
+
+
+def test_the_shortest_time_limit_counts():
+    assert make_game(wrappers.TimeLimit(gym.make("CartPole-v1"), 50)).time_limit == 50
+
+
+def test_a_move_limit_counts_steps_and_not_their_draws():
+    game = make_game("gymnasium:CliffWalking-v1")
+    with pytest.warns(RuntimeWarning, match="cut off"):
+        (episode,) = pymcts.self_play(
+            game, Uniform(), SearchConfig(1), play=PlayConfig(max_moves=7)
+        )
+    assert (len(episode.observations), len(episode.actions)) == (7, 15)
+    up = Player("up", choose=lambda state: 0)
+    assert play_alone(game, up, range(1), 200, 0, 1).returns == [-200]
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_episode_that_reaches_its_own_limit_is_not_cut_off():
+    game = make_game("gymnasium:CliffWalking-v1:max_episode_steps=5")
+    (episode,) = pymcts.self_play(game, Uniform(), SearchConfig(1), play=PlayConfig(max_moves=5))
+    assert episode.truncated
+
+
+@pytest.mark.parametrize(
+    ("space", "said", "axes"),
+    [
+        (spaces.Box(0, 1, (16, 4, 4)), None, (0, 1, 2)),
+        (spaces.Box(0, 1, (8, 8, 8)), None, (0, 1, 2)),
+        (spaces.Box(0, 255, (16, 3, 3), np.uint8), None, (0, 1, 2)),
+        (spaces.Box(0, 255, (3, 9, 8), np.uint8), None, (0, 1, 2)),
+        (spaces.Box(0, 255, (9, 8, 3), np.uint8), None, (2, 0, 1)),
+        (spaces.Box(0, 255, (9, 8, 3), np.uint8), False, (0, 1, 2)),
+        (spaces.Box(0, 1, (6, 7, 2)), True, (2, 0, 1)),
+    ],
+)
+def test_only_pictures_and_declared_channels_are_moved_to_the_front(space, said, axes):
+    env = showing(space, given := space.sample())
+    env.channels_last = said
+    game = make_game(env)
+    expected = np.float32(given).transpose(axes) / space.high.max()
+    np.testing.assert_array_equal(game.observe(started(game)), expected)
+
+
+def test_stacked_frames_come_first():
+    frames = showing(spaces.Box(0, 255, (8, 3), np.uint8), np.zeros((8, 3), np.uint8))
+    assert make_game(wrappers.FrameStackObservation(frames, 4)).observation_shape == (4, 8, 3)
+
+
+def test_a_run_of_release_0_2_keeps_the_observations_that_it_was_trained_on(tmp_path):
+    """That release moved the last axis of these planes to the front."""
+    folder = shutil.copytree(Path(__file__).parent / "data" / "turned_v1", tmp_path / "run")
+    env, model = Planes(), pymcts.load_model(folder)
+    game, (given, _) = make_game(env), env.reset()
+    with torch.no_grad():
+        logits = model(torch.tensor(given.transpose(2, 0, 1))[None])[0][0]
+    agent = Agent(f"{folder}:0", env)
+    agent.act(given)
+    for result in agent._mcts.search(), MCTS(game, model, SearchConfig(0)).search(started(game)):
+        np.testing.assert_allclose(result.priors, logits.softmax(0), rtol=1e-4)
+
+    settings = {key: value for key, value in TINY.items() if not key.startswith("net.")}
+    for out, options in (folder, {}), (tmp_path / "next", {"init": folder}), (tmp_path / "new", {}):
+        pymcts.train(env, out, iterations=2, settings=settings, **options)
+        is_new = out.name == "new"
+        expected = given if is_new else given.transpose(2, 0, 1)
+        np.testing.assert_array_equal(samples(out, 2)["observations"][0], expected)
+        assert pymcts.load_model(out).spec.channels_last == ([False] if is_new else None)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
+import ctypes
 import signal
 import subprocess
-import threading
 import time
 
 import gymnasium as gym
@@ -171,8 +171,10 @@ class Door(gym.Env):
 
     observation_space, action_space = gym.spaces.Discrete(6), gym.spaces.Discrete(2)
 
+    independent_episodes = True
+
     def __init__(self):
-        self.lock = threading.Lock()
+        self.simulator = ctypes.pointer(ctypes.c_int())
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
@@ -189,12 +191,11 @@ class Door(gym.Env):
 def test_it_learns_an_environment_that_cannot_be_copied_and_acts_in_the_users_loop(tmp_path):
     env = Door()
     settings = MUZERO | {
-        "threads": 2,
         "net.hidden": 32,
         "self_play.games": 16,
         "optimizer.steps": 40,
     }
-    run(tmp_path, 6, settings | {"optimizer.rate": 0.01}, env)
+    run(tmp_path, 6, settings | {"optimizer.rate": 0.01}, Door)
     agent, total = pymcts.Agent(tmp_path, env), 0
     for seed in range(10):
         (observation, info), is_over = env.reset(seed=seed), False

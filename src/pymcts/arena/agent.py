@@ -21,13 +21,13 @@ class Agent:
     def __init__(
         self, player: Player | str | os.PathLike[str], env: Any, *, seed: int | None = None
     ) -> None:
-        game = None if isinstance(env, str | os.PathLike) else make_game(env)
+        game = None if isinstance(env, str | os.PathLike) or callable(env) else make_game(env)
         if not isinstance(game, Environment):
             raise TypeError(f"env must be the environment that you step, not {env!r}")
         chosen = as_player(os.fspath(player) if isinstance(player, os.PathLike) else player, game)
         if chosen.evaluator is None:
             raise ValueError(f"an Agent needs a player that searches, which {chosen.name} does not")
-        self._game = game.without_copies() if is_learned(chosen.evaluator) else game
+        self._game = game.without_copies() if is_learned(chosen.evaluator) else game.with_copies()
         self._mcts = MCTS(
             game_for(chosen, self._game), chosen.evaluator, chosen.config, threads=1, seed=seed
         )

@@ -41,7 +41,7 @@ class LiveGame:
     @property
     def waiting_for(self) -> int | None:
         """The match's player who is to move, or None once the game is over or cut off."""
-        mover, has_time = self.line.mover, self.line.plies < self.max_moves
+        mover, has_time = self.line.mover, self.line.has_time(self.max_moves)
         return self.lineup[mover] if mover is not None and self.is_open and has_time else None
 
     @property
@@ -58,7 +58,7 @@ class LiveGame:
             self.play_chance()
 
     def play_chance(self) -> None:
-        while self.line.mover == CHANCE and self.line.plies < self.max_moves:
+        while self.line.mover == CHANCE and self.line.has_time(self.max_moves):
             self.line = self.line.after(self.line.random_action(self.dice))
 
     def final_returns(self) -> tuple[float, ...] | None:

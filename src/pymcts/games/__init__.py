@@ -2,8 +2,9 @@
 
 game.py and grid.py are the protocol, and answers.py reads what a game returns. spec.py parses a
 game's name, and registry.py makes the game, with native.py or one of adapters/. checker.py plays
-random games through probe.py. rules.py records how a game behaves, to recognise it later.
-playthrough.py holds one game under way, and notation.py names its moves. go.py scores Go.
+random games through probe.py, and hidden.py looks for hidden information. rules.py records how a
+game behaves, to recognise it later. playthrough.py holds one game under way, and notation.py names
+its moves. go.py scores Go.
 """
 
 from pymcts.games.adapters.plugin import get_include
@@ -16,12 +17,15 @@ from pymcts.games.registry import make_game
 # The inside interface: for the other packages of pymcts, and not public.
 from pymcts.games.adapters.openspiel import OpenSpielGame, load_openspiel, refuse_unsearchable
 from pymcts.games.answers import read_action_cells, read_cells, read_outcomes
+from pymcts.games.checker import check_rules
 from pymcts.games.environment import (
     Environment,
     is_single,
     is_truncated,
     require_searchable,
     usual_max_moves,
+    why_unsearchable,
+    with_channels,
 )
 from pymcts.games.game import (
     State,
@@ -37,6 +41,7 @@ from pymcts.games.game import (
 )
 from pymcts.games.go import black_lead, is_go, komi_of
 from pymcts.games.grid import EMPTY, UNUSED, TextPosition, cell_name, draw_grid, text_position
+from pymcts.games.hidden import refuse_hidden
 from pymcts.games.native import BUILTIN, NativeGame, core_game, core_root, user_state
 from pymcts.games.notation import list_moves, move_name, move_names, play_moves, read_move, spell
 from pymcts.games.playthrough import Playthrough, default_opening_moves, draw_opening

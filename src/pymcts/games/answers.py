@@ -12,6 +12,9 @@ from pymcts.errors import GameError
 from pymcts.games.grid import ActionCells, GridSpec, cell_characters
 
 TOLERANCE = 1e-4
+MAX_PLAYERS = 16
+MAX_ACTIONS = 65_535
+MAX_OBSERVATION = 1 << 22
 MAX_OUTCOME = 65_534
 MAX_DRAWN_OUTCOME = 2**31 - 1
 

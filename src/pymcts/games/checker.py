@@ -14,6 +14,7 @@ from pymcts.games.answers import TOLERANCE
 from pymcts.games.environment import require_searchable
 from pymcts.games.game import CHANCE, Game, State, stated_grid, symmetry_group
 from pymcts.games.grid import EMPTY, UNUSED, GridSpec
+from pymcts.games.hidden import refuse_hidden
 from pymcts.games.native import core_game
 from pymcts.games.probe import Probe, View
 
@@ -45,6 +46,15 @@ def check_game(
     Raises GameError, which starts with the faulty method and ends with the moves that lead to the
     fault. An exception from the game itself arrives unchanged, with those two in a note.
     """
+    report = check_rules(game, games=games, max_plies=max_plies, seconds=seconds, seed=seed)
+    refuse_hidden(game, seed)
+    return report
+
+
+def check_rules(
+    game: Game, *, games: int, max_plies: int = 10_000, seconds: float | None, seed: int = 0
+) -> CheckReport:
+    """`check_game`, without looking for hidden information."""
     games, max_plies = whole("games", games, 1), whole("max_plies", max_plies, 1)
     limit = math.inf if seconds is None else real("seconds", seconds, exclusive=True)
     rng = random.Random(whole("seed", seed, 0, 2**64 - 1))
@@ -248,12 +258,7 @@ class _CheckedGame:
         return len(self.probe.moves)
 
     def random_move(self, rng: random.Random) -> int:
-        if self.view.player != CHANCE:
-            return rng.choice(self.view.legal_actions)
-        if self.view.sample_outcome:
-            return self.probe.draw(self._state, rng.getrandbits(63))
-        outcomes, chances = zip(*self.view.chance_outcomes, strict=True)
-        return int(rng.choices(outcomes, chances)[0])
+        return self.probe.random_move(self._state, self.view, rng)
 
     def play(self, move: int) -> None:
         probe, parent, view, key = self.probe, self._state, self.view, self._key

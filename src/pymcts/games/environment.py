@@ -1,11 +1,11 @@
 """What the rest of pymcts knows of a game that is a Gymnasium or PettingZoo environment."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pymcts.errors import GameError
-from pymcts.games.game import Game, State
+from pymcts.games.game import Game, State, value_size
 
 
 class Environment(Game):
@@ -17,14 +17,20 @@ class Environment(Game):
     name: str
     time_limit: int | None
     """In steps."""
-    is_random: bool
+    is_random = False
     """Whether its steps have been seen to draw random numbers."""
     why_unsearchable: str | None = None
     """Set if it can only step forward."""
     repeats = True
     """Whether the same seeds and actions are known to give the same episode."""
     is_single = False
-    """Whether there is only one instance, so that games are best played one after another."""
+    """Whether its games must be played one after another, and in this process."""
+    channels_last: list[bool] | None = None
+    """For each part of its observation with three axes, whether the last is moved to the front.
+
+    None where that is what a model which records nothing was trained on.
+    """
+    _if_hidden = "It has no perfect_information, so declare that as False, and train with MuZero"
 
     @abstractmethod
     def _is_truncated(self, state: State) -> bool:
@@ -42,13 +48,29 @@ class Environment(Game):
     def without_copies(self) -> "Environment":
         """The same, for a player that never looks ahead in it."""
 
+    @abstractmethod
+    def with_copies(self) -> "Environment":
+        """The same, for a player that only searches from `state_of`, and begins no episode."""
+
+    @abstractmethod
+    def with_channels(self, channels_last: Sequence[bool] | None) -> "Environment":
+        """The same, with the observations of a model that records this. It takes these states."""
+
+
+def with_channels(game: Game, channels_last: Sequence[bool] | None) -> Game:
+    return game.with_channels(channels_last) if isinstance(game, Environment) else game
+
+
+def why_unsearchable(game: Game) -> str | None:
+    if isinstance(game, Environment) and game.why_unsearchable:
+        return f"{game.name} cannot be searched: {game.why_unsearchable}"
+    return None
+
 
 def require_searchable(game: Game) -> None:
-    if isinstance(game, Environment) and game.why_unsearchable:
-        raise GameError(
-            f"{game.name} cannot be searched: {game.why_unsearchable}. MuZero needs no copies: "
-            "train with --set algorithm=muzero"
-        )
+    if why := why_unsearchable(game):
+        other = ". MuZero needs no copies: train takes it if given no algorithm, net or loss"
+        raise GameError(why + other if value_size(game) == 1 else why)
 
 
 def is_single(game: Game) -> bool:
@@ -60,6 +82,6 @@ def is_truncated(game: Game, state: State) -> bool:
 
 
 def usual_max_moves(game: Game) -> int:
-    """Enough for an environment to reach its own limit, with a draw after every action."""
+    """Enough for an environment to reach its own limit."""
     limit = game.time_limit if isinstance(game, Environment) else None
-    return min(max(2 * (limit or 0) + 2, 1000), 100_000)
+    return min(max(limit or 0, 1000), 100_000)

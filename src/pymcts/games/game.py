@@ -59,6 +59,12 @@ class Game(ABC):
     """All of them (a group); listing the identity is optional."""
     grid_spec: GridSpec | None = None
     """The board, if the game has one. Such a game also needs `grid_cells`."""
+    may_hide: bool = True
+    """False vouches that every seat sees every move and outcome, even where `observe` omits it."""
+    _if_hidden = (
+        "If the players do see it, show it in observe, or set may_hide = False. `pymcts regret` "
+        "solves OpenSpiel's games of hidden information"
+    )
 
     @property
     def zero_sum(self) -> bool:
@@ -97,7 +103,7 @@ class Game(ABC):
 
     def chance_outcomes(self, state: State) -> Sequence[tuple[int, float]]:
         """Pairs of outcome and probability, where `player` is `CHANCE`."""
-        raise NotImplementedError(f"{type(self).__name__} has no chance_outcomes method")
+        raise _no_chance(self)
 
     def sample_outcome(self, state: State, rng: np.random.Generator) -> int:
         """In place of `chance_outcomes`: one outcome, from 0 to 2**31 - 1, drawn with `rng` alone.
@@ -142,6 +148,19 @@ class Game(ABC):
         # The class of a game from `make_game` may be in a file that no import finds.
         origin = vars(self).get("_origin")
         return origin.reduce(self) if origin else super().__reduce_ex__(protocol)
+
+
+def _no_chance(game: Game) -> GameError:
+    return GameError(
+        f"player gave CHANCE (-1), but {type(game).__name__} has no chance_outcomes method; "
+        "seats count from 0"
+    )
+
+
+def require_chance(game: Game) -> None:
+    """For a game whose `player` has given CHANCE."""
+    if not (_has_own(game, "chance_outcomes") or _has_own(game, "sample_outcome")):
+        raise _no_chance(game)
 
 
 def samples_chance(game: Game) -> bool:

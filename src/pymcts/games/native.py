@@ -21,6 +21,7 @@ from pymcts.games.game import (
     Symmetry,
     has_observe,
     legal_action,
+    require_chance,
     samples_chance,
 )
 from pymcts.games.grid import ActionCells, GridSpec
@@ -161,6 +162,7 @@ def core_root(game: Game, state: State) -> Any:
     if game.is_terminal(state):
         raise ValueError("the game is over in this state, so there is nothing to search")
     if game.player(state) == CHANCE:
+        require_chance(game)
         raise ValueError("chance moves next in this state: play an outcome, and then search")
     return game.unwrap(state) if isinstance(game, NativeGame) else state
 

@@ -9,6 +9,7 @@ from typing import Any, Self, TypeAlias, TypeVar
 
 from pymcts.errors import GameError
 from pymcts.games.answers import read_actions, read_outcomes, read_rewards
+from pymcts.games.environment import Environment
 from pymcts.games.game import CHANCE, Game, State, drawn_outcome, samples_chance
 
 _ACTIONS_SHOWN = 1000
@@ -35,6 +36,8 @@ class Playthrough:
     plies: int = 0
     """The number of `actions`."""
     _history: _History = field(default=None, repr=False)
+    moves: int = 0
+    """What a limit counts: the plies, except that an environment's draws belong to its steps."""
 
     @classmethod
     def start(cls, game: Game) -> Self:
@@ -62,9 +65,15 @@ class Playthrough:
         if mover is None or game.step_rewards:
             rewards = read_rewards(_listed(game.rewards(state)), len(returns), float)
             returns = tuple(a + b for a, b in zip(returns, rewards, strict=True))
-        return Playthrough(
-            game, state, returns, mover, self.plies + 1, (self._history, int(action))
-        )
+        history, moves = (self._history, int(action)), self.moves + (not self._is_within_step)
+        return Playthrough(game, state, returns, mover, self.plies + 1, history, moves)
+
+    def has_time(self, max_moves: int) -> bool:
+        return self.moves < max_moves or self._is_within_step
+
+    @property
+    def _is_within_step(self) -> bool:
+        return self.mover == CHANCE and isinstance(self.game, Environment)
 
     def after_all(self, actions: Iterable[int]) -> "Playthrough":
         return reduce(Playthrough.after, actions, self)
@@ -92,9 +101,9 @@ class Playthrough:
         return int(rng.choices(outcomes, chances)[0])
 
     def at_random(self, rng: random.Random, most_actions: int) -> Iterator["Playthrough"]:
-        """The unfinished positions of a random game from here, up to that many actions in all."""
+        """The unfinished positions of a random game from here, up to that many moves in all."""
         line = self
-        while line.mover is not None and line.plies < most_actions:
+        while line.mover is not None and line.has_time(most_actions):
             yield line
             line = line.after(line.random_action(rng))
 

@@ -1,6 +1,7 @@
 """Asks a game all about one state, and checks each answer against the contract."""
 
 import pickle
+import random
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any, NoReturn, TypeVar
@@ -84,6 +85,14 @@ class Probe:
     def draw(self, state: State, seed: int) -> int:
         given = self.call("sample_outcome", state, new_generator(seed))
         return self._read(read_drawn, given)
+
+    def random_move(self, state: State, view: View, rng: random.Random) -> int:
+        if view.player != CHANCE:
+            return rng.choice(view.legal_actions)
+        if view.sample_outcome:
+            return self.draw(state, rng.getrandbits(63))
+        outcomes, chances = zip(*view.chance_outcomes, strict=True)
+        return int(rng.choices(outcomes, chances)[0])
 
     def key(self, state: State) -> Hashable | None:
         """None when the game leaves `key` to the default and its states cannot be hashed."""

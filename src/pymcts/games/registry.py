@@ -32,12 +32,16 @@ def make_game(spec: str | os.PathLike[str] | Any) -> Game:
         nim.py:Nim, nim.py:Nim:stones=15      a subclass of `Game` in a Python file
         hex.cpp, hex.so:size=7                a C++ plug-in, compiled on first use or prebuilt
 
+    An environment that cannot be copied may be given as a function that makes one.
     A copy or a pickle of the game keeps its attributes, and its file as it is now.
     """
-    if _is_environment(spec):
+    make = spec if callable(spec) and not _is_environment(spec) and _makes_no_game(spec) else None
+    if _is_environment(env := make() if make else spec):
         from pymcts.games.adapters.environments import given_environment
 
-        return given_environment(spec)
+        return given_environment(env, make)
+    if make:
+        raise TypeError(f"a function must make a Gymnasium or PettingZoo environment, not {env!r}")
     if not isinstance(spec, str | os.PathLike):
         raise TypeError(f"a game is named by a string, such as 'connect4', not by {spec!r}")
     parsed = parse_spec(os.fspath(spec))
@@ -47,6 +51,10 @@ def make_game(spec: str | os.PathLike[str] | Any) -> Game:
 
         return named_environment(parsed)
     return _build(parsed.absolute())
+
+
+def _makes_no_game(given: object) -> bool:
+    return not (isinstance(given, type) and issubclass(given, Game))
 
 
 def _is_environment(given: object) -> bool:
@@ -169,6 +177,8 @@ def _construct(spec: GameSpec, code: _Code | None) -> Game:
     else:
         table = plugin.load_library(code.content, code.path)
         game = NativeGame(str(spec), table, spec.options, (_construct, (spec, code)))
+    if code is None:  # These are known to hide nothing.
+        game.may_hide = False
     vars(game)["_origin"] = _Origin(game, spec, code)
     return game
 

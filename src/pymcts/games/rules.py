@@ -41,7 +41,7 @@ class Rules:
 
     @classmethod
     def of(cls, game: Game) -> Self:
-        if isinstance(game, Environment) and not game.repeats:
+        if not _repeats(game):
             return cls(_attributes(game), [])
         rng, began = random.Random(0), monotonic()
         games, moves = [], 0
@@ -57,7 +57,7 @@ class Rules:
         for name, value in _attributes(game).items():
             if not _alike(name, value, self.attributes[name]):
                 return f"{name} is {value}, not {self.attributes[name]}"
-        for recorded in self.games:
+        for recorded in self.games if _repeats(game) else ():
             state, moves = game.initial_state(), recorded["moves"]
             for ply, expected in enumerate(recorded["answers"]):
                 if ply:
@@ -65,6 +65,10 @@ class Rules:
                 if fault := _first_difference(_answers(game, state), expected):
                     return f"{fault} {_place(moves[:ply])}"
         return None
+
+
+def _repeats(game: Game) -> bool:
+    return not isinstance(game, Environment) or game.repeats
 
 
 def _attributes(game: Game) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from pymcts._support.code import load_callable
 from pymcts._support.settings import Settings
 from pymcts.errors import EvaluatorError
-from pymcts.games import Environment, Game, as_seen_by, value_size
+from pymcts.games import Environment, Game, as_seen_by, value_size, with_channels
 from pymcts.nn.dynamics import LearnedModel
 from pymcts.nn.networks import NetConfig, Sizes, build_net
 from pymcts.nn.symmetry import Symmetries
@@ -44,6 +44,8 @@ class ModelSpec(Settings):
     """Of its values, for MuZero and for an environment. Any other game states its own."""
     value_units: list[float] | None = Field(default=None, min_length=2, max_length=2)
     """For a user's net that does not give the game's units: the scale and the shift that do."""
+    channels_last: list[bool] | None = None
+    """How an environment's observations were arranged for it; see `Environment.channels_last`."""
 
     @model_validator(mode="after")
     def _check_muzero(self) -> Self:
@@ -76,6 +78,7 @@ class ModelSpec(Settings):
                 "num_actions": int(game.num_actions),
                 "value_size": int(value_size(game)),
                 "value_range": game.value_range and [float(end) for end in game.value_range],
+                "channels_last": game.channels_last if isinstance(game, Environment) else None,
             },
             options,
         )
@@ -83,7 +86,7 @@ class ModelSpec(Settings):
     def stored(self) -> dict[str, Any]:
         """Without the fields that few models use, so that earlier releases read the others."""
         unused = {"algorithm", "discount"} if self.discount is None else set()
-        unused |= {"value_units"} if self.value_units is None else set()
+        unused |= {name for name in ("value_units", "channels_last") if getattr(self, name) is None}
         return self.model_dump(exclude=unused)
 
     @property
@@ -103,6 +106,7 @@ class ModelSpec(Settings):
 
     def mismatch(self, game: Game) -> str | None:
         """Why the model cannot play `game`, if it cannot."""
+        game = with_channels(game, self.channels_last)
         theirs = (tuple(game.observation_shape), game.num_actions, value_size(game))
         ours = (tuple(self.observation_shape), self.num_actions, self.value_size)
         if as_seen_by(game, self.game) is not game:

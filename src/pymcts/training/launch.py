@@ -5,7 +5,6 @@ import os
 from collections.abc import Callable, Mapping
 from contextlib import closing
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +13,19 @@ from torch import nn
 
 from pymcts._support.arguments import real, whole
 from pymcts.errors import FileError
-from pymcts.games import Environment, Game, check_game, describe_game, make_game, require_observe
+from pymcts.games import (
+    Environment,
+    Game,
+    check_rules,
+    describe_game,
+    make_game,
+    refuse_hidden,
+    require_observe,
+    require_searchable,
+    value_size,
+    why_unsearchable,
+    with_channels,
+)
 from pymcts.nn import (
     CPU,
     Model,
@@ -72,7 +83,7 @@ def train(
 ) -> Model:
     """Trains by self-play into the folder `out`, resuming if it holds a run.
 
-    `game` may also be a Gymnasium or PettingZoo environment.
+    `game` may also be a Gymnasium or PettingZoo environment, or a function that makes one.
     It goes on for `minutes` (10 by default), or until the run has `iterations` in all. `config`
     is a TOML file or a recipe's name, and `settings` such as `{"net.blocks": 4}` override it.
     `net` is a module of the user's own, trained in place. `loss(outputs, batch)` replaces the usual
@@ -94,7 +105,9 @@ def train(
     game = game if isinstance(game, Game) else make_game(game)
     require_observe(game)
     if not isinstance(game, Environment):  # Its adapter has tried it.
-        check_game(game, games=10, seconds=2)
+        check_rules(game, games=10, seconds=2)
+    if net is not None or loss is not None or value_size(game) > 1:  # MuZero takes none of these.
+        require_searchable(game)
 
     name = describe_game(game)
     folder = TrainingFolder(default_folder(name) if out is None else Path(out))
@@ -103,13 +116,21 @@ def train(
     known, checkpoint = folder.checkpoints.iterations(), folder.checkpoints.newest()
     spent = checkpoint.info["counters"]["seconds"] if checkpoint else 0
     sizing: dict[str, Any] = {"minutes": minutes and minutes + spent / 60, "on_cluster": bool(ray)}
-    resolve = partial(resolve_config, game, name, folder, config, *changes, **sizing)
-    chosen, origin = resolve(), None
+    if checkpoint:
+        game = with_channels(game, checkpoint.info["model"].get("channels_last"))
+    chosen, origin = resolve_config(game, name, folder, config, *changes, **sizing), None
     if chosen.init is not None and checkpoint is None:
         origin = load_origin(chosen.init, net, game)
-        chosen = resolve(init=origin.settings_for(net))
+        game = with_channels(game, origin.spec.channels_last)
+        sizing["init"] = origin.settings_for(net)
+        chosen = resolve_config(game, name, folder, config, *changes, **sizing)
 
     algorithm = ALGORITHMS[chosen.algorithm](chosen, net, loss)
+    if not algorithm.has_latent_states:  # It searches the game's own states.
+        require_searchable(game)
+        refuse_hidden(game)
+    elif (why := why_unsearchable(game)) and not checkpoint and "algorithm" not in (settings or {}):
+        log.warning("training with MuZero, since %s", why)
     game, threads = algorithm.as_played(game), chosen.threads or available_cores()
     machine = Lane(game, threads, str(choose_device(chosen.device)), chosen.runtime)
     home = next((weight.device for weight in net.parameters()), CPU) if net is not None else CPU

@@ -10,7 +10,7 @@ import numpy as np
 
 from pymcts._support.settings import Table, flattened, merge, read_toml
 from pymcts.errors import FileError
-from pymcts.games import Environment, Game, is_builtin, usual_max_moves
+from pymcts.games import Environment, Game, is_builtin, usual_max_moves, why_unsearchable
 from pymcts.nn import ModelSpec, NetSymmetry, can_grow, choose_device, uses_device
 from pymcts.runs import RunFolder
 from pymcts.search import available_cores
@@ -58,7 +58,8 @@ def resolve_config(
         return _grown(config, game, asked, minutes, on_cluster)
     if recipe in PUBLISHED or user.keys() >= _TABLES_OF_A_RUN:
         return TrainConfig.from_tables(user)
-    bare = TrainConfig.from_tables({"game": name, "algorithm": user.get("algorithm", "alphazero")})
+    usual = "muzero" if why_unsearchable(game) else "alphazero"
+    bare = TrainConfig.from_tables({"game": name, "algorithm": user.get("algorithm", usual)})
     recipe = recipe or ALGORITHMS[bare.algorithm].recipe(game, name)
     base = read_toml(RECIPES[recipe])
     if isinstance(game, Environment):

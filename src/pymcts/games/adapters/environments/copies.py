@@ -6,32 +6,48 @@ better, but then takes several times as long as the step that the copy is for.
 """
 
 import copy
+import copyreg
 import functools
-import io
 import pickle
 import random
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+import threading
+import weakref
+from collections import deque
+from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
 from enum import Enum
-from types import CellType, FunctionType, ModuleType
+from types import CellType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple, TypeVar
 
-import cloudpickle
 import gymnasium
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.utils import EzPickle
-from gymnasium.wrappers import HumanRendering, RecordVideo, RenderCollection
 
 from pymcts._support.dice import new_generator
+from pymcts.games.adapters.environments.layers import (
+    LIBRARIES,
+    is_environment,
+    is_recorder,
+    library_of,
+    takes_snapshots,
+)
+from pymcts.games.adapters.environments.references import leads_to, named_globals
+
+LOCKS = {type(threading.Lock()): threading.Lock, type(threading.RLock()): threading.RLock}
 
 _ATOMS = frozenset(
     {str, int, float, bool, type(None), bytes, range, np.int64, np.float32, np.float64, np.bool_}
 )
 _CONSTANTS = type, ModuleType, Enum, EnvSpec, np.dtype, np.number
-_STOCK = "builtins", "collections", "numpy", "gymnasium", "pettingzoo", "chess"
+_STOCK = "builtins", "collections", "numpy", "chess", *LIBRARIES
 _FOR_DRAWING = "Surface", "Clock", "Font"  # of pygame
+# A copy of these would wait for a thread that it does not have, or point back at the original.
+_OPAQUE = threading.Condition, threading.Thread, weakref.ref, *weakref.ProxyTypes
+_CLASS_DATA = list, dict, set, deque, np.ndarray, np.random.Generator, random.Random
+_SMALL_ARRAY = 1 << 16  # bytes
+_REBOUND = "_pymcts_globals"  # on a function: the names of the globals that are copied with it
 
 
 _Answer = TypeVar("_Answer")
@@ -68,26 +84,41 @@ _TORCH = _Dice(
 class Copy:
     """A copy of an environment, with generators made from `seed`. None copies the original's.
 
-    It raises whatever pickle would if the environment holds something opaque, such as a lock.
+    It raises whatever pickle would if the environment holds something opaque, such as a file.
+    `stand_ins` pairs objects with what replaces them. `users_layers` marks the first copy of the
+    user's object, which also takes in what their classes and their functions' globals hold.
     """
 
-    def __init__(self, original: Any, seed: int | None, *, new_spaces: bool = False) -> None:
+    def __init__(
+        self,
+        original: Any,
+        seed: int | None,
+        *,
+        stand_ins: Iterable[tuple[Any, Any]] = (),
+        users_layers: Collection[int] = (),
+        class_data: bool = False,
+    ) -> None:
         self.contents: list[Any] = []
         """Equal only for environments in the same state, whatever their generators'."""
         self.generators: list[tuple[_Dice, Any, object]] = []
         """Each with its first state."""
-        self._seed, self._new_spaces = seed, new_spaces
+        self._seed, self._users_layers, self._class_data = seed, users_layers, class_data
         self._made: dict[int, tuple[Any, int, Any]] = {}  # The original keeps its id from reuse.
+        self._unused_spaces: list[Any] = []
+        self._in_simulator = False
+        for value, stand_in in stand_ins:
+            self._note(value, stand_in)
         self.env = self._copy(original)
 
     def has_drawn(self) -> bool:
-        return any(dice.state(rng) != first for dice, rng, first in self.generators)
+        return any(dice.state(rng) != first for dice, rng, first in self.generators) or any(
+            space._np_random is not None for space in self._unused_spaces
+        )
 
     def is_stock(self) -> bool:
         """Whether all its code is the libraries' own, which leaves the global generators alone."""
         kinds = {each for each in self.contents if isinstance(each, type)}
-        libraries = {kind.__module__.partition(".")[0] for kind in kinds}
-        return FunctionType not in kinds and libraries.issubset(_STOCK)
+        return FunctionType not in kinds and set(map(library_of, kinds)).issubset(_STOCK)
 
     def _copy(self, value: Any) -> Any:
         if (known := self._made.get(id(value))) is not None:
@@ -96,24 +127,48 @@ class Copy:
         self.contents.append(kind := type(value))
         return _method_for(kind)(self, value)
 
+    def _copy_or_share(self, value: Any) -> Any:
+        """For the attribute of a simulator, whose snapshots cover whatever is opaque."""
+        sizes = len(self._made), len(self.contents), len(self.generators)
+        if not is_foreign_array(value):
+            with suppress(Exception):  # Each type has its own way to refuse.
+                return self._copy(value)
+        while len(self._made) > sizes[0]:
+            self._made.popitem()
+        del self.contents[sizes[1] :], self.generators[sizes[2] :]
+        return value
+
     def _note(self, value: Any, made: Any) -> Any:
         self._made[id(value)] = made, len(self._made), value
         return made
 
-    def _fill(self, made: Any, items: Any) -> Any:
+    def _fill(self, made: Any, items: Any, copied: Callable[[Any], Any] | None = None) -> Any:
         """`made` already holds the atoms."""
-        note = self.contents.append
+        note, copied = self.contents.append, copied or self._copy
         for place, item in items:
             note(place)
             if type(item) in _ATOMS:
                 note(item)
             else:
-                made[place] = self._copy(item)
+                made[place] = copied(item)
         note(len(made))
         return made
 
     def _dict(self, value: dict[Any, Any]) -> Any:
-        return self._fill(self._note(value, value.copy()), value.items())
+        if _ATOMS.issuperset(map(type, value)):
+            return self._fill(self._note(value, value.copy()), value.items())
+        made = self._note(value, {})
+        made.update(zip(self._copy(list(value)), self._copy(list(value.values())), strict=True))
+        return made
+
+    def _set(self, value: set[Any]) -> Any:
+        """Objects lie in the order of their addresses, which must not show in the contents."""
+        if _ATOMS.issuperset(map(type, value)):
+            self.contents.append(frozenset(value))
+            return self._note(value, value.copy())
+        made = self._note(value, set())
+        made.update(self._copy(sorted(value, key=_atoms_text)))
+        return made
 
     def _list(self, value: list[Any]) -> Any:
         return self._fill(self._note(value, value.copy()), enumerate(value))
@@ -126,38 +181,60 @@ class Copy:
     def _array(self, value: Any) -> Any:
         if value.dtype.hasobject:
             return self._rebuild(value)
-        self.contents += value.shape, value.tobytes()
-        return self._note(value, value.copy("K"))
+        if (base := value.base) is None or not (value.size and self._keeps_views_of(base)):
+            self.contents += value.shape, value.tobytes()
+            return self._note(value, value.copy("K"))
+        # A view stays one, since the environment may write through it.
+        is_whole = value.nbytes == base.nbytes and value.flags.c_contiguous
+        offset = 0 if is_whole else value.ctypes.data - base.ctypes.data
+        place = value.shape, value.dtype, offset, value.strides
+        self.contents.append(place)
+        return self._note(value, np.ndarray(*place[:2], self._copy(base).ravel("K"), *place[2:]))
+
+    def _keeps_views_of(self, base: Any) -> bool:
+        """A window on a large array that is not the environment's own must not bring all of it."""
+        is_plain = type(base) is np.ndarray and base.flags.forc and not base.dtype.hasobject
+        return is_plain and (base.nbytes <= _SMALL_ARRAY or id(base) in self._made)
 
     def _share(self, value: Any) -> Any:
         self.contents.append(value)
         return value
 
     def _space(self, value: Any) -> Any:
-        """It has no state until it is sampled."""
-        if self._new_spaces:
-            made = self._object(value, left_out="_np_random")
+        """It has no state until it is sampled, and the user may go on sampling theirs."""
+        if self._users_layers:
+            made = self._object(value, left_out=("_np_random",))
             made._np_random = None
             return made
-        is_unused = value._np_random is None and not hasattr(value, "spaces")
-        return value if is_unused else self._object(value)
+        if value._np_random is not None or hasattr(value, "spaces"):
+            return self._object(value)
+        self._unused_spaces.append(value)
+        return value
 
     def _function(self, value: FunctionType) -> Any:
-        """A wrapper's function may read an environment, by a closure or by a global's name."""
-        code, scope = value.__code__, value.__globals__
+        """A wrapper's function may read an environment, by a closure or through globals."""
+        code, scope, names = value.__code__, value.__globals__, vars(value).get(_REBOUND, [])
+        if targets := self._users_layers:
+            names = [name for name, each in named_globals(value).items() if leads_to(each, targets)]
         self.contents.append(code)
-        named = {
-            name: scope[name] for name in code.co_names if _is_environment(type(scope.get(name)))
-        }
-        if not (named or value.__closure__ or value.__defaults__ or value.__kwdefaults__):
+        if not (names or value.__closure__ or value.__defaults__ or value.__kwdefaults__):
             return value
-        scope = scope | self._copy(named) if named else scope
+        scope = dict(scope) if names else scope
         made = FunctionType(code, scope, value.__name__, None, self._copy(value.__closure__))
+        vars(self._note(value, made)).update(vars(value), **{_REBOUND: names})
+        self._fill(scope if names else {}, [(name, scope[name]) for name in names])
         made.__defaults__, made.__kwdefaults__ = self._copy(
             (value.__defaults__, value.__kwdefaults__)
         )
-        vars(made).update(vars(value))
         return made
+
+    def _method(self, value: MethodType) -> Any:
+        """pickle would look it up by name, and might find an attribute that wraps it."""
+        function, owner = value.__func__, value.__self__
+        is_of_class = getattr(type(owner), getattr(function, "__name__", ""), None) is function
+        return MethodType(
+            self._share(function) if is_of_class else self._copy(function), self._copy(owner)
+        )
 
     def _cell(self, value: CellType) -> Any:
         made = self._note(value, CellType())
@@ -173,20 +250,48 @@ class Copy:
         self.generators.append((dice, rng, dice.state(rng)))
         return self._note(value, rng)
 
-    def _object(self, value: Any, left_out: str = "") -> Any:
-        made = self._note(value, object.__new__(type(value)))
+    def _object(self, value: Any, left_out: tuple[str, ...] = ()) -> Any:
+        """By its attributes, whatever it tells pickle."""
+        kind, slots, tables = _plan_for(type(value))
+        made = self._note(value, object.__new__(kind))
         attributes, original = vars(made), vars(value)
+        if self._class_data and id(value) in self._users_layers:
+            original = _class_data(type(value)) | original
         attributes.update(original)
-        if type(value).__module__.startswith("gymnasium.envs.toy_text."):
-            left_out = "P"  # Their transitions, which never change: thousands in Taxi.
-        self._fill(attributes, (original | {left_out: None} if left_out else original).items())
+        if tables and (not self._users_layers or self.is_stock()):  # A user's wrapper might write.
+            left_out = tables
+        items = (original | dict.fromkeys(left_out) if left_out else original).items()
+        self._fill(attributes, items, self._copy_or_share if self._in_simulator else None)
+        for name in slots:
+            if hasattr(value, name):
+                setattr(made, name, self._copy(getattr(value, name)))
         if attributes.get("render_mode") == "human":
             attributes["render_mode"] = None
         return made
 
+    def _simulator(self, value: Any) -> Any:
+        was_in_one, self._in_simulator = self._in_simulator, True
+        made = self._object(value)
+        self._in_simulator = was_in_one
+        return made
+
+    def _deepcopy(self, value: Any) -> Any:
+        """Its state cannot be seen, so no other copy's contents will be equal."""
+        self.contents.append(object())
+        return self._note(value, copy.deepcopy(value))
+
+    def _refuse(self, value: Any) -> Any:
+        raise TypeError(f"it holds a {type(value).__name__}")
+
     def _rebuild(self, value: Any) -> Any:
-        """By pickle's protocol."""
-        if isinstance(recipe := value.__reduce_ex__(4), str):
+        """By pickle's protocol, or else by the object's own `__deepcopy__`."""
+        try:
+            recipe = value.__reduce_ex__(4)
+        except TypeError:
+            if not hasattr(type(value), "__deepcopy__"):
+                raise
+            return self._deepcopy(value)
+        if isinstance(recipe, str):
             return self._share(value)
         make, arguments, *rest = recipe
         state, items, pairs = (*rest, None, None, None)[:3]
@@ -211,8 +316,10 @@ def _method_for(kind: type) -> Callable[[Copy, Any], Any]:
         dict: Copy._dict,
         list: Copy._list,
         tuple: Copy._tuple,
+        set: Copy._set,
         np.ndarray: Copy._array,
         FunctionType: Copy._function,
+        MethodType: Copy._method,
         CellType: Copy._cell,
     }
     generators = {
@@ -220,7 +327,7 @@ def _method_for(kind: type) -> Callable[[Copy, Any], Any]:
         np.random.RandomState: _LEGACY,
         random.Random: _PYTHON,
     }
-    library = kind.__module__.partition(".")[0]
+    library = library_of(kind)
     dice = next((dice for base, dice in generators.items() if issubclass(kind, base)), None)
     if dice := _TORCH if (library, kind.__name__) == ("torch", "Generator") else dice:
         return functools.partial(Copy._generator, dice=dice)
@@ -230,73 +337,66 @@ def _method_for(kind: type) -> Callable[[Copy, Any], Any]:
         or (library == "pygame" and kind.__name__ in _FOR_DRAWING)
     ):
         return Copy._share
-    if issubclass(kind, HumanRendering | RecordVideo | RenderCollection):
-        return lambda made, wrapper: made._copy(wrapper.env)
+    if kind in LOCKS:
+        return lambda made, lock: made._note(lock, LOCKS[kind]())
     if issubclass(kind, gymnasium.Space):
         return Copy._space
-    if _is_environment(kind) or issubclass(kind, EzPickle):
-        return Copy._object
+    if is_environment(kind) and is_recorder(kind):
+        return lambda made, wrapper: made._copy(wrapper.env)
+    if is_environment(kind) or issubclass(kind, EzPickle):
+        return Copy._simulator if takes_snapshots(kind) else Copy._object
+    # A finaliser would free the original's resource, of which a plain copy holds only the handle.
+    if issubclass(kind, _OPAQUE) or (hasattr(kind, "__del__") and not says_how_to_copy(kind)):
+        return Copy._refuse
+    if hasattr(kind, "__del__") and hasattr(kind, "__deepcopy__"):
+        return Copy._deepcopy
     return plain.get(kind, Copy._rebuild)
 
 
+def says_how_to_copy(kind: type) -> bool:
+    hooks = "__deepcopy__", "__getstate__", "__reduce__", "__reduce_ex__"
+    return any(getattr(kind, name, None) is not getattr(object, name, None) for name in hooks)
+
+
+def is_foreign_array(value: object) -> bool:
+    """Whether it is a view of memory that a native library owns."""
+    if not isinstance(value, np.ndarray):
+        return False
+    return is_foreign_array(value.base) or not isinstance(value.base, np.ndarray | bytes | None)
+
+
+def legacy_state() -> object:
+    """Of `np.random`."""
+    return _LEGACY.state(np.random)
+
+
 @_by_type
-def _is_environment(kind: type) -> bool:
-    return any(base.__name__ in ("Env", "AECEnv") for base in kind.__mro__)
+def _plan_for(kind: type) -> tuple[type, list[str], tuple[str, ...]]:
+    """The class of an environment's copies, its slots, and the large tables that never change."""
+    slots = copyreg._slotnames(kind)  # type: ignore[attr-defined]
+    is_toy = kind.__module__.startswith("gymnasium.envs.toy_text.")
+    # A copy must not close what it shares with its original, such as a window.
+    if getattr(kind, "__del__", _do_nothing) is not _do_nothing:
+        kind = type(kind.__name__, (kind,), {"__del__": _do_nothing, "__module__": kind.__module__})
+    return kind, slots, ("P", "initial_state_distrib") if is_toy else ()
 
 
-class Blank:
-    """An environment that nothing resets or steps, from which every episode's is copied."""
-
-    def __init__(self, env: Any) -> None:
-        self._env = own_copy(env, new_spaces=True)  # The user may go on sampling theirs.
-
-    def copy(self, seed: int) -> Copy:
-        return Copy(self._env, seed)
-
-    def __getstate__(self) -> bytes:
-        _WholePickler(file := io.BytesIO()).dump(self._env)
-        return file.getvalue()
-
-    def __setstate__(self, content: bytes) -> None:
-        self._env = pickle.loads(content)
+def _do_nothing(_self: object) -> None:
+    pass
 
 
-def own_copy(env: Any, new_spaces: bool = False) -> Any:
-    """A copy of the user's environment, with generators of its own."""
-    getattr(env.unwrapped, "np_random", None)  # Gymnasium makes its generator on first use.
-    return Copy(env, 0, new_spaces=new_spaces).env
+def _class_data(kind: type) -> dict[str, Any]:
+    """What a user's class holds that `self.name` could change in place."""
+    own = [base for base in reversed(kind.__mro__) if library_of(base) not in _STOCK]
+    members = {name: member for base in own for name, member in vars(base).items()}
+    return {
+        name: member
+        for name, member in members.items()
+        if isinstance(member, _CLASS_DATA) and name != "metadata" and not name.startswith("__")
+    }
 
 
-class _WholePickler(cloudpickle.Pickler):  # type: ignore[misc]
-    """For other processes. `EzPickle` would drop whatever was set after the constructor."""
-
-    def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, EzPickle):
-            return _blank, (type(value),), vars(value), None, None, _set_attributes
-        return super().reducer_override(value)
-
-
-def _blank(kind: type) -> Any:
-    return object.__new__(kind)
-
-
-def _set_attributes(value: object, attributes: dict[str, Any]) -> None:
-    vars(value).update(attributes)
-
-
-@contextmanager
-def seeded_globals(seed: int) -> Iterator[Callable[[], bool]]:
-    """For an environment that draws from `random` or `np.random`. Yields whether it has."""
-
-    def states() -> tuple[object, object]:
-        return random.getstate(), _LEGACY.state(np.random)
-
-    python, numpy = random.getstate(), np.random.get_state(legacy=False)
-    try:
-        random.seed(seed)
-        np.random.seed(seed % 2**32)
-        before = states()
-        yield lambda: states() != before
-    finally:
-        random.setstate(python)
-        np.random.set_state(numpy)
+def _atoms_text(value: object) -> str:
+    parts = value if isinstance(value, tuple) else getattr(value, "__dict__", {}).values()
+    nested = (_atoms_text(each) if isinstance(each, tuple) else each for each in parts)
+    return repr([each for each in (*nested, value) if type(each) in _ATOMS])

@@ -3,17 +3,20 @@
 In both, an outcome of chance is a seed.
 """
 
+import copy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from pymcts.errors import GameError
-from pymcts.games.adapters.environments.copies import Blank, Copy, own_copy, seeded_globals
-from pymcts.games.adapters.environments.drivers import Driver, Moment
+from pymcts.games.adapters.environments.drivers import Driver, TimeStep
+from pymcts.games.adapters.environments.instances import Instance
+from pymcts.games.adapters.environments.sources import Copies, Source
 from pymcts.games.adapters.environments.spaces import Floats
-from pymcts.games.adapters.environments.trial import Findings
+from pymcts.games.adapters.environments.trial import Findings, has_used_np_random
 from pymcts.games.answers import MAX_DRAWN_OUTCOME
 from pymcts.games.environment import Environment
 from pymcts.games.game import CHANCE, State
@@ -30,14 +33,13 @@ class _Draw(NamedTuple):
 
 
 class _Adapter(Environment):
-    """The answers that are read from a state's `moment`."""
+    """The answers that are read from a state's `step`."""
 
-    def __init__(self, name: str, driver: Driver, findings: Findings) -> None:
+    def __init__(self, name: str, driver: Driver) -> None:
         self.name, self.time_limit = name, driver.time_limit
-        self._driver, self._findings = driver, findings
-        self.is_random = findings.drawing_share > 0
+        self._driver = driver
         self.num_players, self.num_actions = driver.seats, driver.actions.count
-        self.observation_shape = driver.encoder.shape
+        self._arrange(driver.channels_last)
         if not driver.is_board_game:
             self.value_range, self.zero_sum = None, False
             self.step_rewards, self.discount = True, DISCOUNT
@@ -49,16 +51,16 @@ class _Adapter(Environment):
         return int(rng.integers(MAX_DRAWN_OUTCOME + 1))
 
     def player(self, state: State) -> int:
-        return CHANCE if type(state) is _Draw else int(state.moment.player)
+        return CHANCE if type(state) is _Draw else int(state.step.player)
 
     def is_terminal(self, state: State) -> bool:
-        return type(state) is not _Draw and state.moment.is_over
+        return type(state) is not _Draw and state.step.is_over
 
     def _is_truncated(self, state: State) -> bool:
-        return type(state) is not _Draw and state.moment.is_truncated
+        return type(state) is not _Draw and state.step.is_truncated
 
     def rewards(self, state: State) -> Sequence[float]:
-        rewards = (0.0,) * self.num_players if type(state) is _Draw else state.moment.rewards
+        rewards = (0.0,) * self.num_players if type(state) is _Draw else state.step.rewards
         if self.num_players > 1 and self.zero_sum and abs(sum(rewards)) > _ROUNDING * max(rewards):
             raise GameError(
                 f"{self.name} gave the rewards {rewards}, though in random play they summed to 0; "
@@ -67,53 +69,60 @@ class _Adapter(Environment):
         return rewards
 
     def legal_actions(self, state: State) -> Sequence[int]:
-        return () if type(state) is _Draw else state.moment.legal
+        return () if type(state) is _Draw else state.step.legal
 
     def observe(self, state: State) -> Floats:
-        observation: Floats = state.moment.observation.copy()
+        observation: Floats = state.step.observation.take(self._layout)
         return observation
 
     def render(self, state: State) -> str:
         if type(state) is _Draw:
             return "The environment draws a seed."
-        return np.array2string(state.moment.observation, precision=3, suppress_small=True)
+        return np.array2string(self.observe(state), precision=3, suppress_small=True)
 
     def own_action(self, action: int) -> Any:
         return self._driver.actions.for_environment(action)
 
-    def _call(
-        self, method: Callable[[Any, int], Moment], env: Any, number: int, seed: int
-    ) -> tuple[Moment, bool]:
-        """Resets or steps. Also says whether that drew from the global generators."""
-        if not self._findings.uses_globals:
-            return method(env, number), False
-        with seeded_globals(seed) as has_drawn:
-            return method(env, number), has_drawn()
+    def with_channels(self, channels_last: Sequence[bool] | None) -> Environment:
+        guessed = self._driver.guessed_channels_last
+        wanted = guessed if channels_last is None else list(channels_last)
+        if len(wanted) != len(guessed) or wanted == (self.channels_last or guessed):
+            return self
+        game = copy.copy(self)
+        game._arrange(wanted)
+        return game
+
+    def _arrange(self, channels_last: list[bool]) -> None:
+        is_guessed = channels_last == self._driver.guessed_channels_last
+        self.channels_last = None if is_guessed else channels_last
+        self._layout = self._driver.observations.layout(channels_last)
+        self.observation_shape = self._layout.shape
+
+    def _alike(self, other: "_Adapter") -> Environment:
+        """`other`, with what has been set on this game."""
+        other.discount, other.zero_sum = self.discount, self.zero_sum
+        return other.with_channels(self.channels_last)
 
 
 class _Copied:
-    """Owns its environment, and never steps it. It is its own key."""
+    """Owns its instance, and never steps it. It is its own key."""
 
-    __slots__ = "_contents", "_hash", "env", "moment"
+    __slots__ = "_contents", "_hash", "instance", "step"
 
-    def __init__(self, moment: Moment, env: Any) -> None:
-        self.moment, self.env = moment, env
-        self._hash = hash(moment.key)
+    def __init__(self, instance: Instance, step: TimeStep) -> None:
+        self.instance, self.step = instance, step
+        self._hash = hash(step.key)
         self._contents: list[Any] | None = None
-
-    def copy(self, seed: int) -> Copy:
-        copy = Copy(self.env, seed)
-        self._contents = copy.contents
-        return copy
 
     def __hash__(self) -> int:
         return self._hash
 
     def __eq__(self, other: object) -> bool:
-        if not (isinstance(other, _Copied) and self.moment.key == other.moment.key):
+        if not (isinstance(other, _Copied) and self.step.key == other.step.key):
             return False
-        ours, theirs = (each._contents or each.copy(0).contents for each in (self, other))
-        return ours == theirs
+        for each in self, other:
+            each._contents = each._contents or each.instance.contents()
+        return self._contents == other._contents
 
 
 class CopiedEnvironment(_Adapter):
@@ -122,146 +131,131 @@ class CopiedEnvironment(_Adapter):
     If most steps draw, chance has its turn after all of them, which spares trying each one first.
     """
 
-    def __init__(self, name: str, driver: Driver, findings: Findings, blank: Blank) -> None:
-        super().__init__(name, driver, findings)
-        self._blank = blank
+    def __init__(self, name: str, driver: Driver, findings: Findings, source: Copies) -> None:
+        super().__init__(name, driver)
+        self._findings, self._source = findings, source
+        self.is_random = findings.drawing_share > 0
+        self.is_single = source.is_single
+        self.if_random: str | None = None
+        """For a game that may be searched only because it draws nothing: why a draw is refused."""
 
     def initial_state(self) -> State:
         return _Draw() if self._findings.starts_at_random else self.next_state(_Draw(), 0)
 
     def next_state(self, state: State, action: int) -> State:
         if type(state) is not _Draw:
-            return self._certain_step(state, action) or _Draw(state, action)
+            if self._findings.drawing_share > 0.5:
+                return _Draw(state, action)
+            after, has_drawn = self._step(state, action, 0)
+            self._refuse_if(has_drawn)
+            return _Draw(state, action) if has_drawn else after
         if state.before is not None:
-            env = state.before.copy(action).env
-            return _Copied(self._call(self._driver.step, env, state.action, action)[0], env)
-        env = self._blank.copy(action).env
-        return _Copied(self._call(self._driver.reset, env, action, action)[0], env)
+            return self._step(state.before, state.action, action)[0]
+        reset = partial(self._driver.reset, seed=action)
+        return _Copied(*self._source.original.instance.branch(reset, action)[:2])
 
     def render(self, state: State) -> str:
-        env = None if type(state) is _Draw else state.copy(0).env
-        is_text = getattr(env, "render_mode", None) == "ansi"
-        return str(env.render()) if env and is_text else super().render(state)
+        if type(state) is _Draw or getattr(state.instance.env, "render_mode", None) != "ansi":
+            return super().render(state)
+        return str(state.instance.branch(lambda env: env.render(), 0).answer)
 
     def state_of(self, env: Any, observation: Any, info: Mapping[str, Any]) -> State:
-        return _Copied(self._driver.look(env, observation, info), own_copy(env))
+        self._refuse_if(self.if_random is not None and has_used_np_random(env))
+        look = partial(self._driver.look, observation=observation, info=info)
+        return _Copied(*self._source.original.copy_of(env).advance(look, 0)[:2])
 
     def without_copies(self) -> Environment:
-        findings = self._findings._replace(fault="this view of it only steps forward")
-        forward = ForwardEnvironment(self.name, self._driver, findings, Copies(self._blank))
-        forward.discount, forward.zero_sum = self.discount, self.zero_sum
-        return forward
+        why = "this view of it only steps forward"
+        return self._alike(ForwardEnvironment(self.name, self._driver, self._source, why))
 
-    def _certain_step(self, state: _Copied, action: int) -> _Copied | None:
-        if self._findings.drawing_share > 0.5:
-            return None
-        copy = state.copy(0)
-        moment, has_drawn = self._call(self._driver.step, copy.env, action, 0)
-        return None if has_drawn or copy.has_drawn() else _Copied(moment, copy.env)
+    def with_copies(self) -> Environment:
+        game = copy.copy(self)
+        game._source = Copies(self._source.original)  # The user's loop begins the episodes.
+        return game
+
+    def _step(self, state: _Copied, action: int, seed: int) -> tuple[_Copied, bool]:
+        instance, step, has_drawn = state.instance.branch(
+            partial(self._driver.step, action=action), seed
+        )
+        if step.is_over:
+            self._source.finish(instance, step)
+        return _Copied(instance, step), has_drawn
+
+    def _refuse_if(self, has_drawn: bool) -> None:
+        if has_drawn and self.if_random:
+            raise GameError(f"{self.name} cannot be searched: {self.if_random}")
 
 
 @dataclass(eq=False)
-class _Instance:
-    env: Any
-    state: object = None
-    """The one that it is in."""
-
-
-class Copies:
-    """A new instance for each episode, so that none depends on an earlier one."""
-
-    def __init__(self, blank: Blank) -> None:
-        self._blank = blank
-
-    def take(self, seed: int) -> _Instance:
-        return _Instance(self._blank.copy(seed).env)
-
-    def give_back(self, instance: _Instance) -> None:
-        pass
-
-
-class Pool:
-    """Instances that serve one episode after another. Without `make`, there is only the first."""
-
-    def __init__(self, first: Any, make: Callable[[], Any] | None) -> None:
-        self.make, self._idle = make, [_Instance(first)]
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        if self.make is None:
-            raise TypeError("there is only one instance of the environment")
-        return _new_pool, (self.make,)
-
-    def take(self, seed: int) -> _Instance:
-        if self.make is None:
-            return self._idle[0]
-        return self._idle.pop() if self._idle else _Instance(self.make())
-
-    def give_back(self, instance: _Instance) -> None:
-        if self.make is not None:
-            self._idle.append(instance)
-
-
-def _new_pool(make: Callable[[], Any]) -> Pool:
-    return Pool(make(), make)
+class _Episode:
+    instance: Instance
+    again: Callable[[], Instance]
+    """Gives an instance in which to play it from the start once more."""
+    history: list[int]
+    """The seed, and then the actions."""
 
 
 @dataclass(eq=False, slots=True)
 class _Reached:
-    moment: Moment
-    instance: _Instance | None
+    step: TimeStep
+    episode: _Episode | None
     """The one that reached it, and has perhaps gone on since."""
-    history: list[int]
-    """The seed, and then the actions. Later states add theirs to the same list."""
     length: int
+    """Of the episode's history at this state."""
 
 
 class ForwardEnvironment(_Adapter):
     """Needs only `reset` and `step`. The seed of the reset decides all of an episode's luck."""
 
-    def __init__(
-        self, name: str, driver: Driver, findings: Findings, source: Copies | Pool
-    ) -> None:
-        super().__init__(name, driver, findings)
-        self._source = source
-        self.why_unsearchable = findings.fault
-        self.repeats = isinstance(source, Copies)
-        self.is_single = isinstance(source, Pool) and source.make is None
+    def __init__(self, name: str, driver: Driver, source: Source, why_unsearchable: str) -> None:
+        super().__init__(name, driver)
+        self._source, self.why_unsearchable = source, why_unsearchable
+        self.repeats, self.is_single = source.repeats, source.is_single
+        self.searchable: CopiedEnvironment | None = None
+        """If only the start of an episode keeps it from being searched: the game for an Agent."""
 
     def initial_state(self) -> State:
         return _Draw()
 
     def next_state(self, state: State, action: int) -> State:
         if type(state) is _Draw:
-            instance = self._source.take(action)
-            moment, _ = self._call(self._driver.reset, instance.env, action, action)
-            return self._enter(instance, moment, [action])
-        if state.instance is None or state.instance.state is not state:
+            return self._begin(*self._source.take(action), action)
+        if state.episode is None or state.episode.instance.state is not state:
             state = self._replay(state)
-        instance, seed = state.instance, state.history[0] * 1_000_003 + state.length
-        instance.state = None  # in case the step fails halfway
-        moment, _ = self._call(self._driver.step, instance.env, action, seed)
-        state.history.append(action)
-        return self._enter(instance, moment, state.history)
+        episode, seed = state.episode, state.episode.history[0] * 1_000_003 + state.length
+        episode.instance.state = None  # in case the step fails halfway
+        step = episode.instance.advance(partial(self._driver.step, action=action), seed).answer
+        episode.history.append(action)
+        return self._enter(episode, step)
 
     def state_of(self, env: Any, observation: Any, info: Mapping[str, Any]) -> State:
-        return _Reached(self._driver.look(env, observation, info), None, [], 0)
+        return _Reached(self._driver.look(env, observation, info), None, 0)
 
     def without_copies(self) -> Environment:
         return self
 
-    def _enter(self, instance: _Instance, moment: Moment, history: list[int]) -> _Reached:
-        state = _Reached(moment, instance, history, len(history))
-        instance.state = None if moment.is_over else state
-        if moment.is_over:
-            self._source.give_back(instance)
+    def with_copies(self) -> Environment:
+        return self._alike(self.searchable) if self.searchable else self
+
+    def _begin(self, instance: Instance, again: Callable[[], Instance], seed: int) -> _Reached:
+        instance.state = None
+        step = instance.advance(partial(self._driver.reset, seed=seed), seed).answer
+        return self._enter(_Episode(instance, again, [seed]), step)
+
+    def _enter(self, episode: _Episode, step: TimeStep) -> _Reached:
+        state = _Reached(step, episode, len(episode.history))
+        if step.is_over:
+            self._source.finish(episode.instance, step)
+        else:
+            episode.instance.state = state
         return state
 
     def _replay(self, state: _Reached) -> State:
-        again = self.initial_state()
-        for action in state.history[: state.length]:
-            again = self.next_state(again, action)
-        if not state.length or again.moment.key != state.moment.key:
-            raise GameError(
-                f"{self.name} cannot go back to an earlier state: {self._findings.fault}"
-            )
-        return again
+        if episode := state.episode:
+            seed, *actions = episode.history[: state.length]
+            again = self._begin(episode.again(), episode.again, seed)
+            for action in actions:
+                again = again if again.step.is_over else self.next_state(again, action)
+            if again.step.key == state.step.key:
+                return again
+        raise GameError(f"{self.name} cannot go back to an earlier state: {self.why_unsearchable}")

@@ -1,8 +1,9 @@
 """Gymnasium's spaces as a net's input, and as numbered actions."""
 
+import copy
 import functools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 
 from pymcts.errors import GameError
+from pymcts.games.answers import MAX_ACTIONS, MAX_OBSERVATION
 
 MASK = "action_mask"
 _NO_BOUND = 1e6  # Environments write "unbounded" as the largest float, or as any huge number.
@@ -17,105 +19,159 @@ _NO_BOUND = 1e6  # Environments write "unbounded" as the largest float, or as an
 Floats = NDArray[np.float32]
 
 
-class Encoder(NamedTuple):
+class _Part(NamedTuple):
+    path: tuple[Any, ...]
+    """The keys that lead to it in a Dict or Tuple."""
+    space: Any
     shape: tuple[int, ...]
-    encode: Callable[[Any], Floats]
-    """Always makes a new array, since an environment may write to its own again."""
 
 
-def encoder_of(space: spaces.Space[Any], channels_last: bool) -> Encoder:
-    """A picture becomes [planes, height, width], and anything composite one flat vector.
+class Observations:
+    """Reads an observation as a flat array, which `layout` then arranges for a net."""
 
-    Without `channels_last`, a picture whose first axis is its shortest is taken as it is.
-    """
-    if isinstance(space, spaces.Box):
-        return _box(space, channels_last)
-    if isinstance(space, spaces.MultiBinary):
-        return _box(spaces.Box(0, 1, space.shape), channels_last)
-    if isinstance(space, spaces.Discrete):
-        return _one_hot(int(space.n), int(space.start))
-    if isinstance(space, spaces.MultiDiscrete):
-        sizes = zip(space.nvec.flat, space.start.flat, strict=True)
-        shape, encode = _joined({n: _one_hot(*map(int, pair)) for n, pair in enumerate(sizes)})
-        return Encoder(shape, lambda given: encode(np.ravel(given)))
-    if isinstance(space, spaces.Tuple | spaces.Dict):
-        parts = space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces)
-        seen = {key: part for key, part in parts if key != MASK}
-        return _joined({key: encoder_of(part, channels_last) for key, part in seen.items()})
-    raise GameError(
-        f"observations of the space {space!r:.80} are no numbers of a fixed shape; wrap the "
-        "environment so that it gives a Box, a Discrete, or a Tuple or Dict of those"
-    )
+    def __init__(self, space: spaces.Space[Any]) -> None:
+        self._parts = list(_parts(space, ()))
+        self.size = sum(math.prod(part.shape) for part in self._parts)
+        if not 0 < self.size <= MAX_OBSERVATION:
+            raise GameError(
+                f"its observations hold {self.size:,} numbers, and the limit is 1 to "
+                f"{MAX_OBSERVATION:,}"
+            )
+        self._readers = [_reader(part) for part in self._parts]
+        self._text = f"{space!r:.80}"
+        self.stacks = [part.space for part in self._parts if len(part.shape) == 3]
+        """The parts that have three axes, one of which holds the channels."""
 
+    def read(self, given: Any) -> Floats:
+        """Always makes a new array, since an environment may write to its own again."""
+        try:
+            parts = [
+                read(functools.reduce(lambda whole, key: whole[key], part.path, given))
+                for part, read in zip(self._parts, self._readers, strict=True)
+            ]
+        except (TypeError, ValueError, LookupError) as error:
+            raise GameError(
+                f"the observation {given!r:.80} does not fit its space, {self._text}"
+            ) from error
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
-def _box(space: spaces.Box, channels_last: bool) -> Encoder:
-    """Each number that has bounds is scaled to at most 1."""
-    size = np.maximum(np.abs(space.low, dtype=float), np.abs(space.high, dtype=float))
-    divisor = np.where((size > 0) & (size < _NO_BOUND), size, 1).astype(np.float32)
-    shape = space.shape or (1,)
-    axes = tuple(range(len(shape)))
-    if len(shape) == 3 and (channels_last or shape[0] >= min(shape[1:])):
-        axes = 2, 0, 1
+    def layout(self, channels_last: Sequence[bool]) -> NDArray[np.intp]:
+        """For each number of the net's input, its place in what `read` gives.
 
-    def encode(given: Any) -> Floats:
-        return (np.asarray(given, np.float32).reshape(shape) / divisor).transpose(axes)
-
-    return Encoder(tuple(shape[axis] for axis in axes), encode)
-
-
-def _one_hot(count: int, start: int) -> Encoder:
-    def encode(given: Any) -> Floats:
-        if not start <= given < start + count:
-            raise ValueError("it is out of range")
-        numbers = np.zeros(count, np.float32)
-        numbers[int(given) - start] = 1
-        return numbers
-
-    return Encoder((count,), encode)
+        A single part keeps its shape. Of `stacks`, those with `channels_last` get them first.
+        """
+        turns, start, parts = iter(channels_last), 0, []
+        for part in self._parts:
+            places = np.arange(start, start := start + math.prod(part.shape)).reshape(part.shape)
+            parts.append(places.transpose(2, 0, 1) if places.ndim == 3 and next(turns) else places)
+        return parts[0].copy() if len(parts) == 1 else np.concatenate(parts, axis=None)
 
 
-def _joined(parts: Mapping[Any, Encoder]) -> Encoder:
-    if len(parts) == 1:
-        ((key, only),) = parts.items()
-        return Encoder(only.shape, lambda given: only.encode(given[key]))
+def is_picture(space: Any) -> bool:
+    """As Gymnasium renders them, and its wrappers take them: bytes, by row, column and colour."""
+    *sides, colours = space.shape
+    is_bytes = space.dtype == np.uint8 and (space.low.max(), space.high.min()) == (0, 255)
+    return bool(is_bytes and colours <= 4 and colours < min(sides))
 
-    def encode(given: Any) -> Floats:
-        return np.concatenate([part.encode(given[key]).ravel() for key, part in parts.items()])
 
-    return Encoder((sum(math.prod(part.shape) for part in parts.values()),), encode)
+def _parts(space: spaces.Space[Any], path: tuple[Any, ...]) -> Iterator[_Part]:
+    if isinstance(space, spaces.Box | spaces.MultiBinary):
+        yield _Part(path, space, space.shape or (1,))
+    elif isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        yield _Part(path, space, (sum(_choices(space)[0].tolist()),))
+    elif isinstance(space, spaces.Tuple | spaces.Dict):
+        named = space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces)
+        for key, part in named:
+            if key != MASK:
+                yield from _parts(part, (*path, key))
+    else:
+        raise GameError(
+            f"observations of the space {space!r:.80} are no numbers of a fixed shape; wrap the "
+            "environment so that it gives a Box, a Discrete, or a Tuple or Dict of those"
+        )
+
+
+def _choices(space: Any) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """The number of values of each choice, and the first of them."""
+    sizes = space.n if isinstance(space, spaces.Discrete) else space.nvec
+    return np.ravel(sizes).astype(np.int64), np.ravel(space.start).astype(np.int64)
+
+
+def _reader(part: _Part) -> Callable[[Any], Floats]:
+    space = part.space
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        sizes, starts = (each.tolist() for each in _choices(space))
+        return functools.partial(_one_hot, list(map(range, starts, np.add(starts, sizes))))
+    divisor = np.ones(1, np.float32)
+    if isinstance(space, spaces.Box):  # Each number that has bounds is scaled to at most 1.
+        size = np.maximum(np.abs(space.low, dtype=float), np.abs(space.high, dtype=float))
+        divisor = np.where((size > 0) & (size < _NO_BOUND), size, 1).astype(np.float32).ravel()
+    return functools.partial(_scaled, tuple(side for side in part.shape if side != 1), divisor)
+
+
+def _scaled(sides: tuple[int, ...], divisor: Floats, given: Any) -> Floats:
+    """An array of another shape would be scrambled, unless one of the two shapes is flat."""
+    numbers = np.asarray(given, np.float32).squeeze()
+    is_scrambled = numbers.shape != sides and min(numbers.ndim, len(sides)) > 1
+    if given is None or is_scrambled or numbers.size != math.prod(sides):
+        raise ValueError("it has another shape")
+    return numbers.ravel() / divisor
+
+
+def _one_hot(choices: list[range], given: Any) -> Floats:
+    numbers, start = np.zeros(sum(map(len, choices)), np.float32), 0
+    chosen = [given] if type(given) is int else np.ravel(given).tolist()
+    for values, value in zip(choices, chosen, strict=True):
+        numbers[start + values.index(value)] = 1
+        start += len(values)
+    return numbers
 
 
 class Actions:
     """Numbers the actions of a space from 0. Several choices at once count as one action."""
 
     def __init__(self, space: spaces.Space[Any]) -> None:
-        self._space = space
-        if isinstance(space, spaces.Discrete):
-            self.count = int(space.n)
-        elif isinstance(space, spaces.MultiDiscrete):
-            self.count = math.prod(map(int, space.nvec.flat))
-        else:
+        if not isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
             kind = "continuous" if isinstance(space, spaces.Box) else "not Discrete"
             raise GameError(
                 f"its actions are {kind} ({space!r:.80}), and a search needs a list of them; "
                 "wrap it to offer a few, as gymnasium.wrappers.DiscretizeAction does"
             )
+        self.space: Any = copy.deepcopy(space)
+        self._sizes = _choices(space)[0]
+        self._joined_size = sum(self._sizes.tolist())
+        self.count: int = math.prod(self._sizes.tolist())
+        if self.count > MAX_ACTIONS:
+            raise GameError(f"it has {self.count:,} actions, and the limit is {MAX_ACTIONS:,}")
 
     def for_environment(self, action: int) -> Any:
-        space: Any = self._space
+        space = self.space
         if isinstance(space, spaces.Discrete):
             return int(space.start) + action
         choices = np.unravel_index(action, space.nvec.ravel())
         return (np.reshape(choices, space.shape) + space.start).astype(space.dtype)
 
     def open_by(self, mask: Any) -> tuple[int, ...] | range:
+        """As in `Space.sample`, a choice whose mask is all zeros takes its first value."""
         if mask is None:
             return range(self.count)
-        if isinstance(self._space, spaces.MultiDiscrete):  # It has a mask for each choice.
-            sizes, joined = self._space.nvec.ravel(), np.hstack(mask)
-            if len(joined) == sizes.sum():
-                mask = functools.reduce(np.multiply.outer, np.split(joined, sizes.cumsum()[:-1]))
-                mask = mask.ravel()
-        if np.shape(mask) != (self.count,):
-            raise GameError(f"the action mask has the shape {np.shape(mask)}, not ({self.count},)")
-        return tuple(np.flatnonzero(mask).tolist())
+        flat, sizes, joined = _flat_mask(mask), self._sizes, self._joined_size
+        if len(flat) not in (joined, self.count):
+            raise GameError(f"the action mask has {len(flat)} numbers, not {joined}")
+        if len(sizes) > 1 and len(flat) == joined:  # It has a mask for each choice.
+            each = map(_or_first, np.split(flat, sizes.cumsum()[:-1]))
+            flat = functools.reduce(np.multiply.outer, each).ravel()
+        return tuple(flat.nonzero()[0].tolist()) or (0,)
+
+
+def _flat_mask(mask: Any) -> NDArray[Any]:
+    if isinstance(mask, tuple | list) and mask and not np.isscalar(mask[0]):
+        return np.concatenate([_flat_mask(each) for each in mask])
+    flat = np.asarray(mask).ravel()
+    if flat.dtype.kind not in "biuf" or not all(0 < n <= 1 for n in flat[flat != 0].tolist()):
+        raise GameError(f"the action mask must hold 0 or 1 for each action, not {mask!r:.80}")
+    return flat
+
+
+def _or_first(mask: NDArray[Any]) -> NDArray[np.bool_]:
+    return mask.astype(bool) if mask.any() else np.arange(len(mask)) == 0

@@ -1,26 +1,43 @@
-"""Tries copies of an environment, before a search relies on them."""
+"""Plays an environment at random, to verify what pymcts is about to rely on.
+
+The same environment always gets the same findings.
+"""
 
 import random
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
-from pymcts.games.adapters.environments.copies import Blank, Copy, seeded_globals
-from pymcts.games.adapters.environments.drivers import Driver, Moment
+import numpy as np
+
+from pymcts.games.adapters.environments.copies import Copy
+from pymcts.games.adapters.environments.drivers import Driver, TimeStep
+from pymcts.games.adapters.environments.instances import Instance, Outcome
+from pymcts.games.adapters.environments.layers import (
+    LIBRARIES,
+    layers,
+    library_of,
+    own_declaration,
+)
 
 _STEPS = 100
-_RESETS = 200
-_DRAWS = 4  # of each step that draws
-_LONGEST_LINE = 50
-_STEPS_COMPARED = 1000  # in all for the resets, and as many again for the steps
+_RESETS = 20
+_RESETS_FOR_CHANCE = 100
+_LEAST_EPISODES, _MOST_EPISODES = 2, 20
+_ENOUGH_STEPS = 300  # No further episode begins after these.
+_LONGEST_EPISODE = 300
+_SHORT_EPISODES = 12
+_ELSEWHERE = (
+    "it goes on differently with the same seed and actions, so part of its state or its "
+    "randomness is kept elsewhere"
+)
 
 
 class Findings(NamedTuple):
     fault: str | None = None
     """Why a search cannot use copies."""
-    hides: bool = False
-    """Whether that is because a copy knows more than its observation shows."""
-    may_hide: bool = False
-    """Whether its resets differ, and no two looked alike, so that they could not be compared."""
+    is_isolated: bool = True
+    """Whether an instance depends on nothing but itself, its seed and its actions."""
     uses_globals: bool = True
     """Whether it may draw from `random` or `np.random`. Random play could miss that."""
     starts_at_random: bool = True
@@ -28,111 +45,174 @@ class Findings(NamedTuple):
     """Of the steps, those that used a random number."""
 
 
-def try_copies(driver: Driver, blank: Blank) -> Findings:
-    """The same environment always gets the same findings."""
-    generators = len(blank.copy(0).generators)
-    fault = (trial := _Trial(driver, blank)).first_difference()
-    if len(blank.copy(0).generators) > generators:  # It samples a space, which now has one too.
-        fault = (trial := _Trial(driver, blank)).first_difference()
-    if fault:
-        return Findings(fault)
-    starts_at_random, is_stock = trial.starts_at_random(), blank.copy(0).is_stock()
-    starts = (trial.start(seed) for seed in range(_RESETS * starts_at_random))
-    hides = trial.any_hides([starts]) or trial.any_hides(map(trial.outcomes, trial.drawing_steps))
-    fault = "it draws something that its observation hides, and a copy would reveal it"
-    return Findings(
-        fault=fault if hides else None,
-        hides=hides,
-        may_hide=starts_at_random and not trial.has_compared,
-        uses_globals=trial.uses_globals or not is_stock,
-        starts_at_random=starts_at_random,
-        drawing_share=len(trial.drawing_steps) / _STEPS,
-    )
+class Carried(NamedTuple):
+    """What one episode leaves to the next. Attributes are named as in `Class.attribute`."""
+
+    lasting: frozenset[str] = frozenset()
+    """Those that add up over episodes, or that may have changed how one went."""
+    overwritten: frozenset[str] = frozenset()
+    """Those that a reset leaves as they are, and that the next episode only sets again."""
+    matters: bool = False
+    """Whether an episode went differently after another."""
+    follows_play: bool = False
+    """Whether that also depended on the other's actions."""
 
 
 def why_uncopyable(error: Exception) -> str:
     return f"it cannot be copied ({error})"
 
 
-class _Trial:
-    def __init__(self, driver: Driver, blank: Blank) -> None:
-        self._driver, self._blank = driver, blank
-        self._steps_left = 0
-        self.uses_globals = self.has_compared = False
-        self.drawing_steps: list[tuple[Any, int]] = []
-        """Each is an environment, and an action that drew in it."""
+def has_used_np_random(env: Any) -> bool:
+    """Whether Gymnasium's generator has drawn since it was seeded."""
+    own = vars(env.unwrapped)
+    rng, seed = own.get("_np_random"), own.get("_np_random_seed")
+    if not isinstance(rng, np.random.Generator) or seed in (None, -1):
+        return False
+    return bool(rng.bit_generator.state != np.random.default_rng(seed).bit_generator.state)
 
-    def first_difference(self) -> str | None:
-        """Plays at random. At each step a copy with the same dice goes first, and has to agree."""
-        rng = random.Random(0)
-        env, moment = self.start(0)
-        for number in range(_STEPS):
-            if moment.is_over or not moment.legal:
-                env, moment = self.start(number)
-            action = rng.choice(moment.legal)
-            try:
-                before, twin = Copy(env, 0).env, Copy(env, None)
-                expected, has_drawn = self._seeded(self._driver.step, twin.env, action, number)
-            except Exception as error:  # Each type has its own way to refuse.
-                return why_uncopyable(error)
-            if has_drawn or twin.has_drawn():
-                self.drawing_steps.append((before, action))
-            moment, _ = self._seeded(self._driver.step, env, action, number)
-            if moment.key != expected.key:
-                return (
-                    "a copy of it goes on differently with the same action and the same dice, so "
-                    "part of its state or its randomness is kept elsewhere"
-                )
+
+class Trial:
+    def __init__(self, driver: Driver, original: Instance) -> None:
+        self._driver, self._original = driver, original
+        self._uses_globals = False
+
+    def copies(self) -> Findings:
+        """First a plain loop, whose faults are the environment's own. Then the same with copies."""
+        generators = len(Copy(self._original.env, 0).generators)
+        plain = [step.key for *_, step in self._walk()]
+        if len(Copy(self._original.env, 0).generators) > generators:  # It samples a space.
+            plain = [step.key for *_, step in self._walk()]
+        fault, draws = None, 0
+        for expected, (twin, step) in zip(plain, self._walk(disturbed=True), strict=True):
+            if step.key != expected:
+                return Findings(_ELSEWHERE, is_isolated=False)
+            if isinstance(twin, Exception):
+                fault = fault or why_uncopyable(twin)
+            elif twin and twin.answer.key != expected:
+                fault = fault or "a copy of it goes on differently with the same action and dice"
+            elif twin:
+                draws += twin.has_drawn
+        if fault:
+            return Findings(fault)
+        first, *others = (self._start(seed).instance for seed in range(_RESETS))
+        made, contents = Copy(first.env, 0), first.contents()
+        differ = any(other.contents() != contents for other in others)
+        return Findings(
+            uses_globals=self._uses_globals or not Copy(self._original.env, 0).is_stock(),
+            starts_at_random=differ or self._uses_globals or bool(made.generators),
+            drawing_share=draws / _STEPS,
+        )
+
+    def why_random_start(self) -> str | None:
+        first = None
+        for seed in range(_RESETS_FOR_CHANCE):
+            instance, step, has_drawn = self._start(seed)
+            is_seeded = getattr(instance.env.unwrapped, "_np_random_seed", None) == seed
+            if has_drawn or (is_seeded and has_used_np_random(instance.env)):
+                return "its reset draws random numbers"
+            state = _attributes(layers(instance.env)) | {"its first observation": [step.key]}
+            if names := _differing(first := first or state, state):
+                return f"{min(names)} differs from one reset to another"
         return None
 
-    def starts_at_random(self) -> bool:
-        first, *others = (Copy(self.start(seed)[0], 0) for seed in range(_RESETS // 10))
-        differ = any(other.contents != first.contents for other in others)
-        return differ or self.uses_globals or bool(first.generators)
-
-    def start(self, seed: int) -> tuple[Any, Moment]:
-        env = self._blank.copy(seed).env
-        return env, self._seeded(self._driver.reset, env, seed, seed)[0]
-
-    def outcomes(self, step: tuple[Any, int]) -> Iterator[tuple[Any, Moment]]:
-        for seed in range(_DRAWS):
-            env = Copy(step[0], seed).env
-            yield env, self._seeded(self._driver.step, env, step[1], seed)[0]
-
-    def any_hides(self, draws: Iterable[Iterable[tuple[Any, Moment]]]) -> bool:
-        self._steps_left = _STEPS_COMPARED
-        return any(map(self._hides, draws))
-
-    def _hides(self, outcomes: Iterable[tuple[Any, Moment]]) -> bool:
-        """Whether two that look alike go on differently, with the same actions and dice."""
-        seen: dict[object, Any] = {}
-        for seed, (env, moment) in enumerate(outcomes):
-            if (alike := seen.setdefault(moment.key, env)) is env:
-                continue
-            self.has_compared = True
-            pair = Copy(env, seed), Copy(alike, seed)
-            if pair[0].contents != pair[1].contents and self._part(pair, moment, seed):
-                return True
-        return False
-
-    def _part(self, pair: tuple[Copy, Copy], moment: Moment, seed: int) -> bool:
-        rng = random.Random(seed)
-        for number in range(min(_LONGEST_LINE, self._steps_left)):
-            if moment.is_over or not moment.legal:
+    def carried(self) -> Carried:
+        """Plays each episode in a new instance, after itself, and after the one before it."""
+        lasting: set[str] = set()
+        left: set[str] = set()
+        matters = follows_play = False
+        previous, steps = None, 0
+        for seed in range(_MOST_EPISODES):
+            used, keys = self._episode(self._original, seed)
+            twice, again = self._episode(used, seed)
+            left |= self.left_by(used)
+            lasting |= _differing(self._after_reset(used), self._after_reset(twice))
+            later = self._episode(previous, seed)[1] if previous else keys
+            if again != keys or later != keys:
+                matters = True
+                other = self._episode(self._original, seed, policy=-1 - seed)[0]
+                follows_play |= self._episode(other, seed)[1] != again
+            previous, steps = used, steps + len(keys)
+            if steps >= _ENOUGH_STEPS and seed + 1 >= _LEAST_EPISODES:
                 break
-            self._steps_left -= 1
-            action = rng.choice(moment.legal)
-            moment, other = (
-                self._seeded(self._driver.step, each.env, action, number)[0] for each in pair
-            )
-            if moment.key != other.key:
-                return True
-        return False
+        for length in range(1, _SHORT_EPISODES):  # A leftover can equal its first value by luck.
+            left |= self.left_by(self._episode(self._original, length, longest=length)[0])
+        lasting |= left if matters else set()
+        return Carried(frozenset(lasting), frozenset(left - lasting), matters, follows_play)
 
-    def _seeded(
-        self, method: Callable[[Any, int], Moment], env: Any, number: int, seed: int
-    ) -> tuple[Moment, bool]:
-        with seeded_globals(seed) as has_drawn:
-            moment, drew = method(env, number), has_drawn()
-        self.uses_globals |= drew
-        return moment, drew
+    def left_by(self, used: Instance) -> set[str]:
+        """The attributes that a reset does not put back, among those that a new instance has."""
+        new = self._after_reset(self._original)
+        is_set = {name for name, contents in new.items() if contents != [type(None), None]}
+        return _differing(new, self._after_reset(used)) & is_set
+
+    def _after_reset(self, instance: Instance) -> dict[str, list[Any]]:
+        """Of the layers that no declaration covers."""
+        stack = layers(self._start(0, instance).instance.env)
+        said = [own_declaration(layer, "independent_episodes") for layer in stack]
+        return _attributes(stack, said.index(True) if True in said else None)
+
+    def _start(self, seed: int, instance: Instance | None = None) -> Outcome:
+        return (instance or self._original).branch(partial(self._driver.reset, seed=seed), seed)
+
+    def _episode(
+        self,
+        instance: Instance,
+        seed: int,
+        policy: int | None = None,
+        longest: int = _LONGEST_EPISODE,
+    ) -> tuple[Instance, list[Any]]:
+        rng = random.Random(str(seed if policy is None else policy))
+        instance, step, _ = self._start(seed, instance)
+        keys = [step.key]
+        while not step.is_over and len(keys) <= longest:
+            move = partial(self._driver.step, action=rng.choice(step.legal))
+            step = instance.advance(move, len(keys)).answer
+            keys.append(step.key)
+        return instance, keys
+
+    def _walk(
+        self, disturbed: bool = False
+    ) -> Iterator[tuple[Outcome | Exception | None, TimeStep]]:
+        """Resets and steps. If `disturbed`, a copy steps first, and other episodes begin too."""
+        rng, step = random.Random(0), None
+        for number in range(_STEPS):
+            if step is None or step.is_over:
+                instance = self._original.copy(number)
+                step = self._advance(instance, partial(self._driver.reset, seed=number), number)
+                yield None, step
+            move = partial(self._driver.step, action=rng.choice(step.legal))
+            twin: Outcome | Exception | None = None
+            if disturbed:
+                if number % 4 == 1:
+                    self._start(_STEPS + number)
+                try:
+                    twin = instance.branch(move, number, same_dice=True)
+                except Exception as error:  # Each type has its own way to refuse.
+                    twin = error
+            step = self._advance(instance, move, number)
+            yield twin, step
+
+    def _advance(self, instance: Instance, call: Any, seed: int) -> TimeStep:
+        outcome = instance.advance(call, seed)
+        self._uses_globals |= outcome.has_drawn
+        step: TimeStep = outcome.answer
+        return step
+
+
+def _attributes(stack: list[Any], count: int | None = None) -> dict[str, list[Any]]:
+    """The contents of each attribute of the user's layers, and of the functions in the others."""
+    found, stand_ins = {}, [(layer, layer) for layer in stack]
+    for layer in stack[:count]:
+        is_own = library_of(type(layer)) not in LIBRARIES
+        for name, value in vars(layer).items():
+            if (is_own or callable(value)) and not name.startswith(("_np_random", "_cached_spec")):
+                try:
+                    contents = Copy(value, 0, stand_ins=stand_ins).contents
+                except Exception:  # A simulator's own state is opaque.
+                    continue
+                found[f"{type(layer).__name__}.{name}"] = contents
+    return found
+
+
+def _differing(first: dict[str, Any], second: dict[str, Any]) -> set[str]:
+    return {name for name in first.keys() | second.keys() if first.get(name) != second.get(name)}

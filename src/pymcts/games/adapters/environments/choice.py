@@ -1,0 +1,172 @@
+"""Which game an environment becomes, from what is declared, known and verified."""
+
+import random
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NoReturn
+
+import gymnasium
+
+from pymcts.errors import GameError
+from pymcts.games.adapters.environments.copies import Copy
+from pymcts.games.adapters.environments.drivers import Driver, GymnasiumDriver, PettingZooDriver
+from pymcts.games.adapters.environments.games import CopiedEnvironment, ForwardEnvironment
+from pymcts.games.adapters.environments.instances import Instance, Original, rebuilt, require_apart
+from pymcts.games.adapters.environments.layers import (
+    LIBRARIES,
+    declaration,
+    declared,
+    doubtful_layer,
+    layers,
+    library_of,
+    own_declaration,
+    refuse_known_faults,
+)
+from pymcts.games.adapters.environments.sources import (
+    Copies,
+    Pool,
+    SoleInstance,
+    Succession,
+    WatchedCopies,
+    carrying,
+)
+from pymcts.games.adapters.environments.trial import Carried, Findings, Trial, why_uncopyable
+from pymcts.games.environment import Environment
+from pymcts.games.game import CHANCE
+from pymcts.games.hidden import why_not_open
+
+_STEPS_FOR_SUMS = 300
+
+
+def game_of(name: str, env: Any, make: Callable[[], Any] | None) -> Environment:
+    refuse_known_faults(env)
+    driver = (GymnasiumDriver if isinstance(env, gymnasium.Env) else PettingZooDriver)(env)
+    try:
+        original = Original.of(env, make)
+        require_apart(original.instance.env, env)
+    except Exception as error:  # Each type has its own way to refuse.
+        why = why_uncopyable(error)
+        game = sample = _pooled_game(name, driver, env, _instance_maker(env, make, why), why)
+    else:
+        before = original.instance.contents()
+        findings = Trial(driver, original.instance).copies()
+        if Instance.copy_of(env).contents() != before:  # It writes to its class's data by name.
+            original = Original.of(env, make, class_data=False)
+            findings = Trial(driver, original.instance).copies()
+        original.instance.uses_globals = findings.uses_globals
+        game = _copyable_game(name, driver, original, findings)
+        sample = ForwardEnvironment(name, driver, Copies(original), "it is only a sample")
+    if game.num_players == 2 and game.step_rewards:
+        game.zero_sum = _seems_zero_sum(sample)
+    return game
+
+
+def _copyable_game(
+    name: str, driver: Driver, original: Original, findings: Findings
+) -> Environment:
+    """For an environment that could be copied as it was given."""
+    env, trial = original.instance.env, Trial(driver, original.instance)
+    forward = partial(ForwardEnvironment, name, driver)
+    if not findings.is_isolated:
+        return forward(SoleInstance(original.copy, is_single=True), str(findings.fault))
+    if findings.fault:
+        return _pooled_game(name, driver, env, original.copy, findings.fault)
+
+    is_stock, is_independent = Copy(env, 0).is_stock(), declared(env, "independent_episodes")
+    carried = Carried() if is_stock else trial.carried()
+    _refuse_carrying(carried, is_independent)
+    in_turn = is_independent is False or carried.matters or bool(carried.lasting)
+    copies = Copies(original)
+    if not (in_turn or is_stock or is_independent):
+        copies = WatchedCopies(original, driver, carried.overwritten)
+    source = Succession(original) if in_turn else copies
+
+    game = CopiedEnvironment(name, driver, findings, copies)
+    game.may_hide = not is_stock or declared(env, "perfect_information") is True
+    if (layer := doubtful_layer(env)) is not None:
+        if own_declaration(layer, "perfect_information") is False:
+            return forward(source, f"{type(layer).__name__} declares perfect_information = False")
+        if doubt := _why_in_doubt(game, trial, original, carried):
+            return forward(source, _might_hide(doubt, layer))
+        game.if_random, game.may_hide = _might_hide("a step draws random numbers", layer), False
+    if not in_turn:
+        return game
+    why = "it declares independent_episodes = False"
+    chained = forward(source, why if is_independent is False else carrying(carried.lasting))
+    chained.searchable, chained.is_random = game, game.is_random
+    return chained
+
+
+def _refuse_carrying(carried: Carried, is_independent: bool | None) -> None:
+    cause = min(carried.lasting, default="something that it keeps")
+    if is_independent and carried.matters:
+        raise GameError("it declares independent_episodes, but one went differently after another")
+    if is_independent is None and carried.follows_play:
+        raise GameError(
+            f"{cause} makes an episode depend on how the earlier ones were played, so a net would "
+            "not be trained on what your own loop shows it. Reset or freeze that. To train on a "
+            f"copy that goes its own way, {declaration('independent_episodes', False)}"
+        )
+
+
+def _why_in_doubt(
+    game: CopiedEnvironment, trial: Trial, original: Original, carried: Carried
+) -> str | None:
+    """None if nothing can be hidden: the state follows from moves that every player has seen."""
+    if game.is_random:
+        return "its steps draw random numbers"
+    if original.instance.snapshots:
+        return "pymcts cannot look into its simulator"
+    if carried.matters:
+        return "an episode depends on the earlier ones"
+    return trial.why_random_start() or (why_not_open(game) if game.num_players > 1 else None)
+
+
+def _might_hide(doubt: str, layer: Any) -> str:
+    return (
+        f"{doubt}, so a copy could reveal what {type(layer).__name__} keeps hidden from a player. "
+        f"If its observations show all of its state, {declaration('perfect_information')}"
+    )
+
+
+def _pooled_game(
+    name: str, driver: Driver, env: Any, make: Callable[[int], Instance], fault: str
+) -> Environment:
+    """Without sound copies, nothing shows what an episode leaves to the next."""
+    why = f"{fault}. A simulator can give its own copies, by snapshot() and restore(snapshot)"
+    is_independent = declared(env, "independent_episodes")
+    if is_independent is None:
+        is_independent = all(library_of(type(each)) in LIBRARIES for each in layers(env))
+        advice = f". To play several episodes at once, {declaration('independent_episodes')}"
+        why += "" if is_independent else advice
+    return ForwardEnvironment(name, driver, Pool(make, is_single=not is_independent), why)
+
+
+def _instance_maker(
+    env: Any, make: Callable[[], Any] | None, why: str
+) -> Callable[[int], Instance]:
+    """Each episode begins with a reset, so an instance that has lost its state will do."""
+    if make:
+        return lambda _seed: Instance(make())
+    try:
+        return Original(Instance(rebuilt(env, 0))).rebuilt
+    except Exception:  # Each type has its own way to refuse. An Agent may still need no instance.
+        return partial(_refuse_playing, why)
+
+
+def _refuse_playing(why: str, _seed: int) -> NoReturn:
+    raise GameError(
+        f"pymcts never steps your own environment, and {why}. Pass a function that makes one, "
+        "as in train(lambda: MyEnv())"
+    )
+
+
+def _seems_zero_sum(game: Environment) -> bool:
+    """In random play. The game refuses any later rewards that are not."""
+    rng, state, paid = random.Random(0), game.initial_state(), []
+    for seed in range(_STEPS_FOR_SUMS):
+        if game.player(state) == CHANCE or game.is_terminal(state):
+            state = game.next_state(game.initial_state(), seed)
+        state = game.next_state(state, rng.choice(game.legal_actions(state)))
+        paid += [rewards] if any(rewards := game.rewards(state)) else []
+    return bool(paid) and not any(map(sum, paid))
