@@ -16,7 +16,7 @@ from pymcts._support.code import load_callable
 from pymcts._support.files import BUNDLED
 from pymcts._support.signals import caught_once
 from pymcts.errors import FileError
-from pymcts.games import Environment, Game, NativeGame, State, as_seen_by, spec_of
+from pymcts.games import Environment, Game, NativeGame, State, as_seen_by, spec_of, with_channels
 from pymcts.protocols import OPPONENTS, Opponent, make_opponent
 from pymcts.search import (
     PUCT,
@@ -212,8 +212,10 @@ def game_for(player: Player, game: Game) -> Game:
     if isinstance(game, Environment) and discount not in (None, game.discount):
         game = copy.copy(game)
         game.discount = discount or game.discount
-    trained_on = getattr(_spec_of(player.evaluator), "game", None)
-    return as_seen_by(game, trained_on) if isinstance(trained_on, str) else game
+    spec = _spec_of(player.evaluator)
+    if not isinstance(getattr(spec, "game", None), str):
+        return game
+    return as_seen_by(with_channels(game, spec.channels_last), spec.game)
 
 
 def as_player(player: Player | str, game: Game) -> Player:

@@ -20,6 +20,7 @@ from pymcts.games import (
     require_searchable,
     user_state,
     value_size,
+    with_channels,
 )
 from pymcts.search.audit import BatchAudit
 from pymcts.search.config import SearchConfig
@@ -123,6 +124,8 @@ class Session:
         if not isinstance(config, SearchConfig):
             raise TypeError(f"config must be a SearchConfig, not {config!r}")
         canonical = is_canonical(config, evaluator)
+        if isinstance(evaluator, NetworkEvaluator) and (spec := getattr(evaluator, "_spec", None)):
+            game = with_channels(game, spec.channels_last)
         if isinstance(evaluator, LearnedEvaluator):
             _check_for_learned_model(game, config, audit)
         else:
