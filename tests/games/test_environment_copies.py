@@ -9,6 +9,7 @@ import threading
 import cloudpickle
 import gymnasium as gym
 import numpy as np
+import pygame
 import pytest
 from games.walks import Walk, declare, started
 from gymnasium import wrappers
@@ -126,6 +127,22 @@ def test_a_search_neither_spends_nor_repeats_the_real_environments_coin(env):
     agent = Agent("uct:40", env, seed=0)
     assert own_loop(env, agent.act) == 1
     assert returns(make_game(env), 2, action=1) == [1, 1]
+
+
+def test_sprites_are_copied_and_the_users_surface_is_not_drawn_on():
+    class Sprites(Walk):
+        def reset(self, **options):
+            self.screen, self.coins = pygame.Surface((1, 1)), pygame.sprite.Group()
+            pygame.sprite.Sprite(self.coins)
+            return super().reset(**options)
+
+        def pay(self, action):
+            self.screen.fill("white")
+            return sum(coin.kill() or 1 for coin in self.coins if action)
+
+    env = Sprites(1)
+    assert Agent("uct:20", env, seed=0).act(*env.reset()) == 1
+    assert (len(env.coins), env.screen.get_at((0, 0))) == (1, pygame.Color("black"))
 
 
 def test_a_window_on_a_large_array_is_copied_alone():

@@ -30,7 +30,7 @@ class Environment(Game):
 
     None where that is what a model which records nothing was trained on.
     """
-    _if_hidden = "It has no perfect_information, so declare that as False, and train with MuZero"
+    _if_hidden = "Show it in the observation, or declare perfect_information False to train MuZero"
 
     @abstractmethod
     def _is_truncated(self, state: State) -> bool:

@@ -200,6 +200,13 @@ class Copy:
         self.contents.append(value)
         return value
 
+    def _drawing_tool(self, value: Any) -> Any:
+        """It is no part of the state. Copies share one, but never draw on the user's surface."""
+        if self._users_layers:
+            with suppress(AttributeError, RuntimeError):  # It is no surface, or has been closed.
+                return self._note(value, value.copy())
+        return value
+
     def _space(self, value: Any) -> Any:
         """It has no state until it is sampled, and the user may go on sampling theirs."""
         if self._users_layers:
@@ -331,12 +338,10 @@ def _method_for(kind: type) -> Callable[[Copy, Any], Any]:
     dice = next((dice for base, dice in generators.items() if issubclass(kind, base)), None)
     if dice := _TORCH if (library, kind.__name__) == ("torch", "Generator") else dice:
         return functools.partial(Copy._generator, dice=dice)
-    if (
-        kind in _ATOMS
-        or issubclass(kind, _CONSTANTS)
-        or (library == "pygame" and kind.__name__ in _FOR_DRAWING)
-    ):
+    if kind in _ATOMS or issubclass(kind, _CONSTANTS):
         return Copy._share
+    if library == "pygame" and kind.__name__ in _FOR_DRAWING:
+        return Copy._drawing_tool
     if kind in LOCKS:
         return lambda made, lock: made._note(lock, LOCKS[kind]())
     if issubclass(kind, gymnasium.Space):
