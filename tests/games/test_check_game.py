@@ -135,6 +135,7 @@ FAULTS = {
         symmetries=[Symmetry([1, 0], np.arange(5))]
     ),
     "symmetries lacks": planted(symmetries=[Symmetry([1, 3, 2, 0, 4], [1, 3, 2, 0, 4])]),
+    "observation_shape holds more than the limit": planted(observation_shape=(10**10,)),
     "num_actions": planted(num_actions=0),
 }
 

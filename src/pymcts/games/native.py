@@ -190,7 +190,8 @@ def _read_spec(game: Game) -> _core.Spec:
     readers: dict[str, Any] = {
         "num_players": operator.index,
         "num_actions": operator.index,
-        "observation_shape": lambda shape: [operator.index(extent) for extent in shape],
+        # An extent that fits no C++ int is past the limit too, and should be told so.
+        "observation_shape": lambda shape: [min(operator.index(n), 2**31 - 1) for n in shape],
         "value_range": lambda bounds: None if bounds is None else _core.Range(*bounds),
         "zero_sum": _truth,
         "step_rewards": _truth,
