@@ -21,6 +21,7 @@ from pymcts.games.game import (
     Symmetry,
     has_observe,
     legal_action,
+    require_chance,
     samples_chance,
 )
 from pymcts.games.grid import ActionCells, GridSpec
@@ -161,6 +162,7 @@ def core_root(game: Game, state: State) -> Any:
     if game.is_terminal(state):
         raise ValueError("the game is over in this state, so there is nothing to search")
     if game.player(state) == CHANCE:
+        require_chance(game)
         raise ValueError("chance moves next in this state: play an outcome, and then search")
     return game.unwrap(state) if isinstance(game, NativeGame) else state
 
@@ -188,7 +190,8 @@ def _read_spec(game: Game) -> _core.Spec:
     readers: dict[str, Any] = {
         "num_players": operator.index,
         "num_actions": operator.index,
-        "observation_shape": lambda shape: [operator.index(extent) for extent in shape],
+        # An extent that fits no C++ int is past the limit too, and should be told so.
+        "observation_shape": lambda shape: [min(operator.index(n), 2**31 - 1) for n in shape],
         "value_range": lambda bounds: None if bounds is None else _core.Range(*bounds),
         "zero_sum": _truth,
         "step_rewards": _truth,
