@@ -68,7 +68,10 @@ pybind11_add_module(_core NO_EXTRAS ${binding_sources})
 target_link_libraries(_core PRIVATE core)
 # A few files at a time, since they instantiate the same templates of pybind11.
 set_target_properties(_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 4)
-if(NOT MSVC)
+if(MSVC)
+  # pybind11's templates need more sections than an object file holds. NO_EXTRAS leaves this out.
+  target_compile_options(_core PRIVATE /bigobj)
+else()
   target_compile_options(_core PRIVATE -O1)  # the bindings are slow to compile, and never hot
 endif()
 
