@@ -104,12 +104,12 @@ def test_the_planes_show_liberties_recent_moves_and_territory():
     assert marked(position("A1 A2"), ATARI) == {"A1"}
 
 
-@pytest.mark.parametrize(("komi", "result"), [(24.5, 1), (25, 0), (-3, 1), ("25.0", 0)])
+@pytest.mark.parametrize(("komi", "result"), [(24.5, 1), (25, 0), (-3, 1), ("25.0", 0), (100, -1)])
 def test_komi_is_added_to_the_area_of_white(komi, result):
     assert position("C3 pass pass", f"go:size=5,komi={komi}").returns == (result, -result)
 
 
-@pytest.mark.parametrize("options", ["size=4", "size=20", "komi=a", "komi=nan", "size=5,komi=26"])
+@pytest.mark.parametrize("options", ["size=4", "size=20", "komi=a", "komi=nan", "komi=1e10"])
 def test_odd_options_are_refused(options):
     with pytest.raises(ValueError, match=r"must be a (whole )?number from"):
         make_game(f"go:{options}")

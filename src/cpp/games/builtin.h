@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -15,6 +16,10 @@ const GameTable& gomoku_table(Options options);  // the size of a state follows 
 const GameTable& othello_table();
 const GameTable& checkers_table();
 const GameTable& go_table(Options options);  // likewise
+
+// Plays a board of Go out at random, leaving seki alone, and gives each playout's final areas in
+// turn. Both have a signed byte for each point: 1 for the mover, -1 for the other, 0 for neither.
+std::string go_owners(int size, std::string_view board, int playouts, uint64_t seed);
 
 inline constexpr std::array<std::string_view, 6> kBuiltinGames{"tictactoe", "connect4", "gomoku",
                                                                "othello",   "checkers", "go"};

@@ -1,10 +1,15 @@
 // Go with area scoring and positional superko, and without suicide. Actions are the points, then a
 // pass. Two passes in a row end the game, and every stone on the board then counts as alive.
+//
+// A GTP controller or an SGF file may let a colour move twice. For them `next_state` also takes the
+// number after the pass, which is never legal: it hands the turn over and does not count as a pass.
 #include <algorithm>
 #include <array>
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <sstream>
+#include <stdexcept>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -19,7 +24,11 @@ namespace pymcts {
 namespace {
 
 constexpr int kMaxSize = 19;
+constexpr int kSmallSize = 11;
 constexpr int kPliesPerPoint = 3;  // A game that gets so long is scored as it stands.
+constexpr int kLargestKomi = 1'000'000'000;
+// Killing a group often costs up to three stones. Giving up more mostly throws a seki away.
+constexpr int kLargestSacrifice = 3;
 constexpr std::string_view kColumns = "ABCDEFGHJKLMNOPQRST";
 
 int read_size(Options& options) { return options.integer("size", kMaxSize, 5, kMaxSize); }
@@ -44,8 +53,9 @@ class Go {
 
   explicit Go(Options& options)
       : size_(read_size(options)),
-        komi_(options.number("komi", 7.5, -area(), area())),
-        board_(size_) {}
+        komi_(options.number("komi", 7.5, -kLargestKomi, kLargestKomi)),
+        board_(size_),
+        avoided_(read_avoided(options)) {}
 
   Spec spec() const {
     return {.num_actions = area() + 1, .observation_shape = {kPlanes, size_, size_}};
@@ -59,8 +69,18 @@ class Go {
 
   void legal_actions(const State& state, Actions& out) const {
     if (is_terminal(state)) return;
-    playable(state).for_each([&](int point) { out.add(point); });
-    out.add(pass());
+    Points points = playable(state);
+    bool may_pass = true;
+    for (const auto& [seat, action, until] : avoided_) {
+      if (seat != player(state) || state.plies >= until) continue;
+      if (action == pass()) {
+        may_pass = false;
+      } else {
+        points = points - Points::of(action);
+      }
+    }
+    points.for_each([&](int point) { out.add(point); });
+    if (may_pass || !points.any()) out.add(pass());
   }
 
   static int player(const State& state) { return state.plies % 2; }
@@ -78,6 +98,8 @@ class Go {
 
   int winning_action(const State& state) const {
     const int seat = player(state);
+    const auto applies = [&](const Avoided& move) { return state.plies < move.until; };
+    if (std::ranges::any_of(avoided_, applies)) return -1;
     const bool is_last_ply = state.plies + 1 == kPliesPerPoint * area();
     if ((is_last_ply || passed(state, 1)) && lead_of(seat, state.stones) > 0) return pass();
     int found = -1;
@@ -93,7 +115,7 @@ class Go {
     const auto [one, two, three] = board_.by_liberties(state.stones);
     const Stones territories = board_.territories(state.stones);
     const auto played = [&](int ago) {
-      const bool is_stone = state.plies >= ago && !passed(state, ago);
+      const bool is_stone = state.plies >= ago && state.moves[state.plies - ago] < pass();
       return is_stone ? Points::of(state.moves[state.plies - ago]) : Points{};
     };
     const std::array<Points, kPlanes> planes{state.stones[seat],
@@ -118,6 +140,7 @@ class Go {
   }
 
   // Random moves that fill no eye of the mover's own, and a pass only when there is none.
+  template <bool kKeepsSeki = false>
   State playout(State state, Random& random) const {
     History history = replay(state);
     std::array<Move, kMostPoints> open;  // NOLINT(*-member-init): only `count` are read
@@ -134,6 +157,7 @@ class Go {
         if (board_.is_eye(state.stones, seat, open[untried])) continue;
         next = board_.place(state.stones, seat, open[untried]);
         if (next && state.ever[seat].has(open[untried]) && repeats(history, *next)) next.reset();
+        if (kKeepsSeki && next && is_large_sacrifice(state, open[untried], *next)) next.reset();
       }
       if (!next) {
         record(state, pass(), state.stones);
@@ -145,6 +169,25 @@ class Go {
       record(state, point, history.emplace_back(*next));
     }
     return state;
+  }
+
+  // See `go_owners`.
+  std::string owners(std::string_view board, int playouts, uint64_t seed) const {
+    State state;
+    for (int point = 0; point < area(); ++point) {
+      if (board.at(point) == 0) continue;
+      Points& stones = state.stones[board[point] == 1 ? 0 : 1];
+      stones = stones | Points::of(point);
+    }
+    Random random(seed);
+    std::string found;
+    for (int count = 0; count < playouts; ++count) {
+      const Stones areas = board_.areas(playout<true>(state, random).stones);
+      for (int point = 0; point < area(); ++point) {
+        found += static_cast<char>(int{areas[0].has(point)} - int{areas[1].has(point)});
+      }
+    }
+    return found;
   }
 
   std::vector<Symmetry> symmetries() const {
@@ -175,6 +218,11 @@ class Go {
  private:
   using History = std::vector<Stones>;
 
+  // A move that an analysis leaves out while the game has fewer plies than `until`.
+  struct Avoided {
+    int seat, action, until;
+  };
+
   static constexpr int kPlanes = 13;  // docs/games.md lists them
 
   int area() const { return size_ * size_; }
@@ -183,8 +231,31 @@ class Go {
     return state.plies >= ago && state.moves[state.plies - ago] == pass();
   }
 
+  // The option lists the three numbers of each. It serves GTP's analysis and not users, so it is
+  // first read from a copy, which keeps it out of the message that lists the game's options.
+  std::vector<Avoided> read_avoided(Options& options) const {
+    std::vector<Avoided> moves;
+    if (Options(options).text("avoid", "").empty()) return moves;
+    std::istringstream numbers(options.text("avoid", ""));
+    for (Avoided move{}; numbers >> move.seat >> move.action >> move.until;) {
+      if (move.action < 0 || move.action > pass()) break;
+      moves.push_back(move);
+    }
+    if (!numbers.eof()) throw std::invalid_argument("avoid must list seats, actions and plies");
+    return moves;
+  }
+
+  bool is_large_sacrifice(const State& state, int point, const Stones& next) const {
+    const int seat = player(state);
+    if (next[1 - seat] != state.stones[1 - seat]) return false;
+    const Points open = board_.empty(next), stone = Points::of(point);
+    if ((board_.around(stone) & open).count() > 1) return false;
+    const Points chain = board_.flood(stone, next[seat]);
+    return chain.count() > kLargestSacrifice && (board_.around(chain) & open).count() == 1;
+  }
+
   Stones after(const Stones& stones, int seat, int action) const {
-    return action == pass() ? stones : board_.place(stones, seat, action).value_or(stones);
+    return action >= pass() ? stones : board_.place(stones, seat, action).value_or(stones);
   }
 
   static void record(State& state, int action, const Stones& stones) {
@@ -222,21 +293,27 @@ class Go {
   }
 
   double lead_of(int seat, const Stones& stones) const {
-    const Stones territories = board_.territories(stones);
-    const auto area_of = [&](int each) { return (stones[each] | territories[each]).count(); };
-    const double black = area_of(0) - area_of(1) - komi_;
+    const Stones areas = board_.areas(stones);
+    const double black = areas[0].count() - areas[1].count() - komi_;
     return seat == 0 ? black : -black;
   }
 
   int size_;
   double komi_;
   Board board_;
+  std::vector<Avoided> avoided_;
 };
 
 }  // namespace
 
 const GameTable& go_table(Options options) {
-  return read_size(options) <= 11 ? kGameTable<Go<11>> : kGameTable<Go<kMaxSize>>;
+  return read_size(options) <= kSmallSize ? kGameTable<Go<kSmallSize>> : kGameTable<Go<kMaxSize>>;
+}
+
+std::string go_owners(int size, std::string_view board, int playouts, uint64_t seed) {
+  Options options({{"size", std::to_string(size)}});
+  return size <= kSmallSize ? Go<kSmallSize>(options).owners(board, playouts, seed)
+                            : Go<kMaxSize>(options).owners(board, playouts, seed);
 }
 
 }  // namespace pymcts

@@ -69,6 +69,12 @@ class GoBoard {
     return {first - second, second - first};
   }
 
+  // For each seat, its stones and its territory.
+  Stones areas(const Stones& stones) const {
+    const Stones empties = territories(stones);
+    return {stones[0] | empties[0], stones[1] | empties[1]};
+  }
+
   // The stones of both seats whose chains have one liberty, two, and three.
   std::array<Points, 3> by_liberties(const Stones& stones) const {
     std::array<Points, 3> found{};
