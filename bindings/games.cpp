@@ -142,6 +142,9 @@ void bind_games(py::module_& module) {
   module.def("builtin_table", [](const std::string& name, const OptionTexts& options) {
     return reinterpret_cast<uintptr_t>(&builtin_table(name, Options(options)));
   });
+  module.def("go_owners", [](int size, const py::bytes& board, int playouts, uint64_t seed) {
+    return py::bytes(go_owners(size, board, playouts, seed));
+  });
 
   py::class_<Range>(module, "Range")
       .def(py::init<float, float>())

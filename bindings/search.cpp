@@ -43,7 +43,7 @@ void bind_mctx_rules(py::module_& module) {
   record<MctxGumbel>(module, "MctxGumbel")
       .def_readwrite("transform", &MctxGumbel::transform)
       .def_readwrite("considered", &MctxGumbel::considered)
-      .def_readwrite("gumbel_scale", &MctxGumbel::gumbel_scale);
+      .def_readwrite("gumbel", &MctxGumbel::gumbel);
 }
 
 void bind_drop_in_rules(py::module_& module) {

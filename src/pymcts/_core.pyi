@@ -14,6 +14,7 @@ _Orders: TypeAlias = list[tuple[list[int], list[int]]]
 
 def tsp_table(cities: int, /) -> int: ...
 def builtin_table(name: str, options: dict[str, str], /) -> int: ...
+def go_owners(size: int, board: bytes, playouts: int, seed: int, /) -> bytes: ...
 
 class Exclusive:
     entered: ClassVar[int]
@@ -129,7 +130,7 @@ class MctxPuct:
 class MctxGumbel:
     transform: QTransform
     considered: int
-    gumbel_scale: float
+    gumbel: list[float]
 
 class Maximum:
     c: float

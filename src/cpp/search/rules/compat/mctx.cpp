@@ -6,7 +6,6 @@
 #include <numeric>
 #include <tuple>
 
-#include "search/noise.h"
 #include "search/rules/gumbel.h"
 
 namespace pymcts {
@@ -122,8 +121,8 @@ void MctxGumbel::begin(Context& context, uint32_t simulations, bool /*noisy*/) {
   simulations_ = simulations;
   logits_.resize(root.num_moves);
   for (int move = 0; move < root.num_moves; ++move) {
-    logits_[move] =
-        logit(context.tree.prior(root, move)) + gumbel_scale * draw_gumbel(context.random);
+    const float noise = gumbel.empty() ? 0 : gumbel.at(context.tree.action(root, move));
+    logits_[move] = logit(context.tree.prior(root, move)) + noise;
   }
 }
 

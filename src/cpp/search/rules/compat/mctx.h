@@ -46,7 +46,7 @@ class MctxGumbel : public Rule {
 
   QTransform transform;
   int considered = 16;
-  double gumbel_scale = 1;
+  std::vector<float> gumbel;  // the root's noise, per action; none if empty
 
   void begin(Context& context, uint32_t simulations, bool noisy);
   int select(Context& context, Index index);
