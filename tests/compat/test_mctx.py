@@ -73,6 +73,62 @@ def test_no_value_outweighs_a_logit_that_masks_its_action():
     assert (output.action[0], output.action_weights[0, 1]) == (2, 0)
 
 
+@pytest.mark.parametrize("policy", POLICIES)
+@pytest.mark.parametrize("discount", [0, 1])
+def test_below_a_node_whose_logits_are_all_masked_it_goes_on_with_action_0(policy, discount):
+    below = []
+
+    def recurrent_fn(params, rng_key, action, depth):
+        below.extend(action[depth > 0])
+        reward, masked = (action == 1) & (depth == 0), np.full((2, 4), -np.inf)
+        return mctx.RecurrentFnOutput(reward, np.full(2, discount), masked, np.zeros(2)), depth + 1
+
+    root = mctx.RootFnOutput(np.zeros((2, 4)), np.zeros(2), np.zeros(2, int))
+    output = policy(None, 0, root, recurrent_fn, 24)
+    assert (output.action_weights.argmax(1).tolist(), set(below)) == ([1, 1], {0})
+
+
+@pytest.mark.parametrize("logit", [0, -np.inf])
+@pytest.mark.parametrize(
+    ("policy", "weights"),
+    [(mctx.muzero_policy, [1, 0, 0, 0]), (mctx.gumbel_muzero_policy, [0.25] * 4)],
+)
+def test_a_root_without_a_valid_action_gets_the_weights_that_mctx_gives(policy, weights, logit):
+    root, step = bandit(np.zeros((2, 4)))
+    root = root.replace(prior_logits=np.array([[logit] * 4, [0] * 4]))
+    output = policy(None, 0, root, step, 8, np.array([[1, 1, 1, 1], [1, 1, 0, 1]]))
+    assert output.action.tolist() == [0, 2]
+    assert output.action_weights.tolist() == [weights, [0, 0, 1, 0]]
+
+
+@pytest.mark.parametrize("array", [np.asarray, torch.from_numpy], ids=["numpy", "torch"])
+@pytest.mark.parametrize(
+    ("first", "later"), [("f4", "f2"), ("f2", "f8"), ("i4", "i8"), ("f4", "?")]
+)
+def test_an_embedding_is_cast_to_the_type_of_the_roots(array, first, later):
+    (root, step), seen = bandit(np.zeros((2, 1))), []
+
+    def recurrent_fn(params, rng_key, action, embedding):
+        seen.append((np.asarray(embedding).dtype, embedding.tolist()))
+        return step(params, rng_key, action, array(np.ones(2, later)))
+
+    mctx.muzero_policy(None, 0, root.replace(embedding=array(np.zeros(2, first))), recurrent_fn, 2)
+    assert seen == [(first, [0, 0]), (first, [1, 1])]
+
+
+def test_extra_data_holds_the_noise_that_the_search_used():
+    rng = np.random.default_rng(0)
+    (root, step), logits = bandit(np.zeros((500, 5))), rng.normal(size=(500, 5))
+    invalid = np.eye(5)[rng.integers(5, size=500)]
+    output = mctx.gumbel_muzero_policy(
+        None, 0, root.replace(prior_logits=logits), step, 4, invalid, gumbel_scale=2
+    )
+    gumbel = output.search_tree.extra_data.root_gumbel
+    assert (output.action == (gumbel + logits - 1e9 * invalid).argmax(1)).all()
+    assert gumbel.mean() == pytest.approx(2 * np.euler_gamma, abs=0.2)
+    assert mctx.muzero_policy(None, 0, root, step, 1).search_tree.extra_data is None
+
+
 def test_embeddings_may_be_nested_and_need_no_detaching():
     pair, layer = namedtuple("Pair", "depth rest"), torch.nn.Linear(2, 2)
 

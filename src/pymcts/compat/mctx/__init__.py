@@ -11,6 +11,7 @@ from pymcts.compat.mctx.policies import (
     qtransform_completed_by_mix_value,
 )
 from pymcts.compat.mctx.records import (
+    GumbelMuZeroExtraData,
     PolicyOutput,
     RecurrentFnOutput,
     RootFnOutput,
@@ -19,6 +20,7 @@ from pymcts.compat.mctx.records import (
 )
 
 __all__ = [
+    "GumbelMuZeroExtraData",
     "PolicyOutput",
     "RecurrentFnOutput",
     "RootFnOutput",

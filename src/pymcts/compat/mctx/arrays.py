@@ -66,8 +66,10 @@ class Embeddings:
         self._rows[trees, handles] = np.arange(first, self._used)
 
         def store(table: Array, array: Array) -> Array:
+            """As in mctx, an array is cast to the root's type, but not to a lower kind."""
             wanted = [len(trees), *table.shape[1:]], table.dtype
-            if (given := (list(np.shape(array)), getattr(array, "dtype", None))) != wanted:
+            given = list(np.shape(array)), array.dtype
+            if given[0] != wanted[0] or _kind(array.dtype) > _kind(table.dtype):
                 raise ValueError(f"it has an array of {given} in place of {wanted}")
             table[first : self._used] = array
             return table
@@ -78,6 +80,11 @@ class Embeddings:
             raise EvaluatorError(
                 f"recurrent_fn's embedding is unlike the root's: {error}"
             ) from error
+
+
+def _kind(dtype: Any) -> int:
+    """0 for booleans, 1 for integers and 2 for the rest, whether NumPy's or torch's."""
+    return 0 if "bool" in str(dtype) else 1 if "int" in str(dtype) else 2
 
 
 def _map(function: Callable[..., Array], nest: Any, *others: Any) -> Any:

@@ -11,7 +11,14 @@ from numpy.typing import NDArray
 from pymcts import _core
 from pymcts._support.arguments import whole
 from pymcts.compat.mctx.arrays import Array, Embeddings, floats, like
-from pymcts.compat.mctx.records import PolicyOutput, RecurrentFn, RootFnOutput, SearchSummary, Tree
+from pymcts.compat.mctx.records import (
+    GumbelMuZeroExtraData,
+    PolicyOutput,
+    RecurrentFn,
+    RootFnOutput,
+    SearchSummary,
+    Tree,
+)
 from pymcts.errors import EvaluatorError
 from pymcts.games import Game
 from pymcts.search import Latents, LearnedEvaluator, NewReply, Requests, Session
@@ -28,6 +35,7 @@ class Model(LearnedEvaluator):
         rng_key: Any,
         root: RootFnOutput,
         recurrent_fn: RecurrentFn,
+        invalid: Array | None,
         max_depth: int | None,
     ) -> None:
         self._params, self._recurrent_fn, self._root = params, recurrent_fn, root
@@ -38,6 +46,15 @@ class Model(LearnedEvaluator):
             raise ValueError(f"root.prior_logits must have the shape [B, A], not {list(shape)}")
         self._roots, self._actions = shape
         self._logits = floats("root.prior_logits", root.prior_logits, shape)
+        self._legal: NDArray[np.bool_] | None = None
+        self._has_ended = np.zeros(self._roots, bool)
+        if invalid is not None:
+            # mctx plays action 0 at a root where all are invalid, whatever its logits.
+            self._legal = floats("invalid_actions", invalid, shape) == 0
+            self._has_ended = ~self._legal.any(1)
+            self._legal[self._has_ended, 0] = True
+            self._logits = np.where(self._has_ended[:, None], np.float32(0), self._logits)
+        self._gumbel: NDArray[np.float32] | None = None
         self._rng, self._key = _generators(rng_key, root.prior_logits)
 
     def add_noise(self, share: float, alpha: float) -> None:
@@ -47,33 +64,31 @@ class Model(LearnedEvaluator):
         noisy = (1 - share) * priors / priors.sum(1, keepdims=True) + share * noise
         self._logits = np.log(np.maximum(noisy, np.finfo(np.float32).tiny), dtype=np.float32)
 
-    def search(
-        self, rule: Any, simulations: int, invalid: Array | None, leaves: int, temperature: float
-    ) -> PolicyOutput:
+    def draw_gumbel(self, scale: float) -> None:
+        """For Gumbel's rule, each tree of which gets its row."""
+        self._gumbel = (scale * self._rng.gumbel(size=self._logits.shape)).astype(np.float32)
+
+    def search(self, rule: Any, simulations: int, leaves: int, temperature: float) -> PolicyOutput:
         self._leaves = whole("leaves", leaves, 1, max(min(_MOST_ROWS // self._roots, 8192), 1))
         simulations = whole("num_simulations", simulations, 0, 2**24)
         self._embeddings = Embeddings(self._root.embedding, self._roots, simulations + 1)
-        game = _Roots(self._actions, self._legal(invalid))
+        game = _Roots(self._actions, self._legal)
         session = Session(game, self)
         settings, scheduling = session.settings, session.scheduling
         settings.rule, settings.simulations = rule, simulations
         settings.leaves, settings.temperature = leaves, temperature
         scheduling.leaves, scheduling.batch_size = leaves, leaves * self._roots
         seed = int(self._rng.integers(2**63))
-        trees = [session.new_tree(seed, number) for number in range(self._roots)]
-        for number, tree in enumerate(trees):
-            tree.set_root(number)
+        trees = []
+        for number in range(self._roots):
+            if self._gumbel is not None:
+                rule.gumbel = self._gumbel[number].tolist()
+                settings.rule = rule
+            trees.append(session.new_tree(seed, number))
+            trees[-1].set_root(number)
         tasks = [_core.SearchTask(tree, True) for tree in trees]
         session.run(tasks)
         return self._output(trees, _core.stack_results(tasks), simulations)
-
-    def _legal(self, invalid: Array | None) -> NDArray[np.bool_] | None:
-        """mctx plays action 0 at a root where all are invalid, as in a game that has ended."""
-        if invalid is None:
-            return None
-        legal: NDArray[np.bool_] = floats("invalid_actions", invalid, self._logits.shape) == 0
-        legal[:, 0] |= ~legal.any(1)
-        return legal
 
     def _output(
         self, trees: list[_core.Search], found: dict[str, NDArray[Any]], simulations: int
@@ -88,7 +103,13 @@ class Model(LearnedEvaluator):
         summary = SearchSummary(
             array("visits", width), array("shares", width), array("value"), array("q", width)
         )
-        tree = Tree(width, simulations, trees, summary)
+        extra_data = None
+        if self._gumbel is not None:
+            extra_data = GumbelMuZeroExtraData(like(self._root.prior_logits, self._gumbel))
+            found["policy"] = np.where(
+                self._has_ended[:, None], 1 / width, found["policy"].reshape(-1, width)
+            )
+        tree = Tree(width, simulations, extra_data, trees, summary)
         return PolicyOutput(array("action"), array("policy", width), tree)
 
     def new_latents(self) -> Latents:
@@ -116,6 +137,10 @@ class Model(LearnedEvaluator):
         self._embeddings.write(trees, handles, reply[1])
         output, count = reply[0], len(trees)
         logits = floats("recurrent_fn's prior_logits", output.prior_logits, (count, self._actions))
+        if (is_masked := logits.max(1) == -np.inf).any():
+            # Where a game has ended, all may be masked. mctx then goes on with action 0.
+            logits = logits.copy()
+            logits[is_masked, 0] = 0
         columns = np.empty((count, 3), np.float32)
         columns[:, 0] = floats("recurrent_fn's value", output.value, (count,))
         columns[:, 1] = floats("recurrent_fn's reward", output.reward, (count,))

@@ -113,11 +113,11 @@ def muzero_policy(
     rule.transform = _recognised(qtransform)
     rule.pb_c_init = real("pb_c_init", pb_c_init, high=1e6)
     rule.pb_c_base = real("pb_c_base", pb_c_base, high=1e30, exclusive=True)
-    model = Model(params, rng_key, root, recurrent_fn, max_depth)
+    model = Model(params, rng_key, root, recurrent_fn, invalid_actions, max_depth)
     if share := real("dirichlet_fraction", dirichlet_fraction, high=1):
         model.add_noise(share, real("dirichlet_alpha", dirichlet_alpha, high=1e6, exclusive=True))
     temperature = real("temperature", temperature)
-    return model.search(rule, num_simulations, invalid_actions, leaves, temperature)
+    return model.search(rule, num_simulations, leaves, temperature)
 
 
 def gumbel_muzero_policy(
@@ -139,6 +139,6 @@ def gumbel_muzero_policy(
     rule = _core.MctxGumbel()
     rule.transform = _recognised(qtransform)
     rule.considered = whole("max_num_considered_actions", max_num_considered_actions, 1)
-    rule.gumbel_scale = real("gumbel_scale", gumbel_scale, high=1e6)
-    model = Model(params, rng_key, root, recurrent_fn, max_depth)
-    return model.search(rule, num_simulations, invalid_actions, leaves, temperature=0)
+    model = Model(params, rng_key, root, recurrent_fn, invalid_actions, max_depth)
+    model.draw_gumbel(real("gumbel_scale", gumbel_scale, high=1e6))
+    return model.search(rule, num_simulations, leaves, temperature=0)

@@ -39,12 +39,18 @@ class SearchSummary(_Record):
     qvalues: Array  # [B, A]; 0 for an action without a visit
 
 
+@dataclass(frozen=True)
+class GumbelMuZeroExtraData(_Record):
+    root_gumbel: Array  # [B, A]: the noise that was added to the root's logits
+
+
 @dataclass(frozen=True, eq=False)
 class Tree:
     ROOT_INDEX: ClassVar[int] = 0
 
     num_actions: int
     num_simulations: int
+    extra_data: GumbelMuZeroExtraData | None
     _searches: list[_core.Search] = field(repr=False)
     _summary: SearchSummary = field(repr=False)
 
