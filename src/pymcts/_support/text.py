@@ -36,11 +36,11 @@ def first_line(error: Exception) -> str:
 
 def read_text(path: Path, megabytes: int) -> str:
     """The text of a file in UTF-8, in UTF-16 or UTF-32 with a byte-order mark, or in cp1252."""
-    return _decode(_read_at_most(path, megabytes))
+    return _decode(read_bytes(path, megabytes))
 
 
 def read_json(path: Path, megabytes: int) -> Any:
-    content = _read_at_most(path, megabytes)
+    content = read_bytes(path, megabytes)
     try:
         # JSON also allows UTF-16 and UTF-32 without a byte-order mark, which json reads itself.
         return json.loads(content if b"\0" in content[:4] else _decode(content))
@@ -73,7 +73,7 @@ def _decode(content: bytes) -> str:
     return str(matches[0])
 
 
-def _read_at_most(path: Path, megabytes: int) -> bytes:
+def read_bytes(path: Path, megabytes: int) -> bytes:
     """The whole file, unless it is larger. Asks for no size, since a pipe or a device has none."""
     content = bytearray()
     try:
