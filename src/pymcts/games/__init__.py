@@ -3,7 +3,8 @@
 game.py and grid.py are the protocol, and answers.py reads what a game returns. spec.py parses a
 game's name, and registry.py makes the game, with native.py or one of adapters/. checker.py plays
 random games through probe.py. rules.py records how a game behaves, to recognise it later.
-playthrough.py holds one game under way, and notation.py names its moves. go.py scores Go.
+playthrough.py holds one game under way, and notation.py names its moves. go.py scores Go, and
+go_setup.py sets it up for GTP and SGF. length.py knows how long a game can last.
 """
 
 from pymcts.games.adapters.plugin import get_include
@@ -35,8 +36,29 @@ from pymcts.games.game import (
     symmetry_group,
     value_size,
 )
-from pymcts.games.go import black_lead, is_go, komi_of
+from pymcts.games.go import (
+    LARGEST_KOMI,
+    area_lead,
+    black_lead,
+    cleanup_moves,
+    dead_stones,
+    is_go,
+    komi_named,
+    komi_of,
+    movers_sign,
+    playout_owners,
+)
+from pymcts.games.go_setup import (
+    GO_STONES,
+    Avoided,
+    go_avoiding,
+    go_move,
+    go_position,
+    go_turn,
+    replay_go,
+)
 from pymcts.games.grid import EMPTY, UNUSED, TextPosition, cell_name, draw_grid, text_position
+from pymcts.games.length import default_max_moves
 from pymcts.games.native import BUILTIN, NativeGame, core_game, core_root, user_state
 from pymcts.games.notation import list_moves, move_name, move_names, play_moves, read_move, spell
 from pymcts.games.playthrough import Playthrough, default_opening_moves, draw_opening
