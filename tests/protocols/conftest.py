@@ -31,11 +31,23 @@ def converse(new_engine):
 
 
 @pytest.fixture
+def gtp(converse):
+    """The replies, each without its closing empty line."""
+
+    def run(engine, *lines):
+        *replies, rest = converse("gtp", engine, *lines).split("\n\n")
+        assert rest == ""
+        return [reply.rstrip() for reply in replies]
+
+    return run
+
+
+@pytest.fixture
 def budgets(monkeypatch):
     """Notes the seconds that the clock allows for each move. The moves are searched briefly."""
     allowed, best_move = [], Engine.best_move
 
-    def note(engine, seconds, barred=None):
+    def note(engine, seconds, limits=None):
         allowed.append(seconds)
         return best_move(engine, 0)
 

@@ -1,6 +1,7 @@
 """A program that gives its arguments as replies: scripted.py PROTOCOL LOG REPLY...
 
 It takes the next one for each move. `hang`, `crash` and `chatter` are things to do instead.
+A reply `COMMAND: TEXT` is instead the answer to that GTP command, whenever it comes.
 """
 
 import os
@@ -10,6 +11,8 @@ import time
 from pathlib import Path
 
 protocol, log, *replies = sys.argv[1:]
+fixed = dict(reply.split(": ", 1) for reply in replies if ": " in reply)
+replies = [reply for reply in replies if ": " not in reply]
 
 
 def note(text):
@@ -28,7 +31,10 @@ for line in sys.stdin:
     word = line.split()[0]
     if word in ("quit", "END"):
         break
-    if word not in ("genmove", "BEGIN", "TURN", "DONE", "PLAY"):
+    if line.strip() in fixed:
+        say(f"{fixed[line.strip()]}\n\n")
+        continue
+    if "genmove" not in word and word not in ("BEGIN", "TURN", "DONE", "PLAY"):
         say(
             "=\n\n"
             if protocol == "gtp"

@@ -1,4 +1,9 @@
+import os
 import re
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -95,3 +100,27 @@ LINES = st.lists(WORDS | st.text(max_size=2), max_size=3).map(" ".join) | st.bin
 def test_any_input_gets_only_the_protocol_and_the_brain_goes_on(converse, lines):
     written = converse("gomocup", "gomoku:size=5", *lines, "DONE", "ABOUT")
     assert re.fullmatch(rf"((OK|{POINT}|ERROR .+|UNKNOWN .+)\n)*name=.*\n", written)
+
+
+@pytest.mark.parametrize(
+    ("words", "environment", "reply"),
+    [
+        ([], {}, POINT),
+        (["gomoku", "uct:5"], {}, POINT),
+        ([], {"PYMCTS_BRAIN_GAME": "gomoku:size=9", "PYMCTS_BRAIN_PLAYER": "python:b.py:f"}, "3,0"),
+    ],
+)
+def test_the_launcher_for_piskvork_needs_no_arguments(tmp_path, words, environment, reply):
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())
+    module, _, function = project["project"]["scripts"]["pbrain-pymcts"].partition(":")
+    (tmp_path / "b.py").write_text("def f(state): return 3")
+    done = subprocess.run(
+        [sys.executable, "-c", f"import {module} as m; exit(m.{function}())", *words],
+        input="START 20\r\nINFO timeout_turn 0\r\nBEGIN\r\nEND\r\n",
+        env=os.environ | environment,
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0
+    assert re.fullmatch(f"OK\n{reply}\n", done.stdout)

@@ -1,6 +1,7 @@
 import re
 import subprocess
 import sys
+from importlib import metadata
 from pathlib import Path
 
 import pytest
@@ -17,18 +18,6 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 HEX = EXAMPLES / "hex.py"
 ENGINE = [sys.executable, "-m", "pymcts", "engine"]
 INFO = r"info move (\w+) visits \d+ winrate \d+ prior \d+ lcb \d+ order \d+ pv \1(?: (?!info)\w+)*"
-
-
-@pytest.fixture
-def gtp(converse):
-    """The replies, each without its closing empty line."""
-
-    def run(engine, *lines):
-        *replies, rest = converse("gtp", engine, *lines).split("\n\n")
-        assert rest == ""
-        return [reply.rstrip() for reply in replies]
-
-    return run
 
 
 def test_lines_are_cleaned_and_numbers_are_echoed(gtp):
@@ -55,8 +44,12 @@ def test_every_listed_command_is_known(gtp):
         ("boardsize 9 7", "unacceptable size"),
         ("boardsize ²", "syntax error: '²' is no whole number"),
         ("komi nan", "syntax error: 'nan' is no number"),
-        ("komi 99", "komi must be a number from -25 to 25, not '99.0'"),
-        ("lz-analyze b 10 avoid", "syntax error: the only options are a colour and an interval"),
+        ("lz-analyze b 10 avoid", "syntax error: avoid takes a colour, vertices and plies"),
+        ("lz-analyze avoid b Z9 1", "syntax error: 'Z9' is no vertex of this board"),
+        ("lz-genmove_analyze w allow w A1 x", "syntax error: 'x' is no whole number"),
+        ("fixed_handicap 2", "invalid number of stones"),
+        ("set_free_handicap A1 A2", "board not empty"),
+        ("loadsgf no-such-file.sgf", "cannot load file"),
         ("name" + " " * 5000, "syntax error: too many positional arguments"),
     ],
     ids=lambda text: text[:20].strip(),
@@ -169,11 +162,55 @@ def test_a_model_is_loaded_again_for_each_size_and_refuses_a_wrong_one(gtp, new_
     assert re.fullmatch("= [A-H][1-8]", move)
 
 
-def test_a_player_without_a_search_plays_but_does_not_analyse(gtp, new_engine):
-    lines = "genmove b", "lz-analyze", "lz-genmove_analyze w", "undo", "undo"
-    move, *refusals, undone, empty = gtp(new_engine(GO, "random"), *lines)
-    assert (move[0], undone, empty) == ("=", "=", "? cannot undo")
-    assert refusals == ["? this player does not search, so it has no analysis"] * 2
+def test_a_player_without_a_search_answers_every_command_that_it_lists(gtp, new_engine):
+    lines = "list_commands", "known_command lz-analyze", "lz-analyze", "lz-genmove_analyze B 50"
+    listed, known, refusal, move, *undone = gtp(new_engine(GO, "random"), *lines, "undo", "undo")
+    assert {"lz-analyze", "lz-genmove_analyze"} & set(listed.split()) == {"lz-genmove_analyze"}
+    assert (known, refusal) == ("= false", "? this player does not search, so it has no analysis")
+    assert re.fullmatch("=\nplay [A-E][1-5]", move)
+    assert undone == ["=", "? cannot undo"]
+
+
+def test_only_go_lists_the_commands_of_go(gtp):
+    listed, refusal = gtp("othello", "list_commands", "fixed_handicap 2")
+    assert not re.search("handicap|loadsgf|cleanup", listed)
+    assert refusal == "? only Go has fixed_handicap"
+
+
+def test_the_version_passes_lizzies_check_and_names_the_release(gtp):
+    (go,), (other,) = gtp(GO, "version"), gtp("othello", "version")
+    assert int(go.split(" ")[1].split(".")[1]) >= 15
+    assert other[2:] == metadata.version("pymcts")
+    assert other[2:] in go
+
+
+def variations(reply):
+    return [entry.partition(" pv ")[2].split() for entry in reply.splitlines()[1].split("info")[1:]]
+
+
+@pytest.mark.parametrize(
+    ("options", "moves"),
+    [
+        ("allow b C3,d4 1", {"C3", "D4"}),
+        ("allow b C3 1 allow b pass,resign, 1 allow w A1 1", {"C3", "pass"}),
+        ("avoid b A1:E4,pass 1 avoid b B5:D5 1 avoid w A5 1", {"A5", "E5"}),
+        ("avoid b E5:A1,pass 1", {"pass"}),
+    ],
+)
+def test_an_analysis_tries_only_what_is_allowed_and_not_avoided(gtp, new_engine, options, moves):
+    lines = f"lz-genmove_analyze b 0 {options}", "undo", "lz-genmove_analyze b 0"
+    limited, _, free = gtp(new_engine(GO, "uct:200"), *lines)
+    assert {line[0] for line in variations(limited)} == moves
+    assert len(variations(free)) == 26
+
+
+def test_moves_are_avoided_for_as_many_plies_as_asked(gtp, new_engine):
+    options = "allow b A1,A2,A3 3 allow w E5 2"
+    (reply,) = gtp(new_engine(GO, "uct:3000"), f"lz-genmove_analyze b 0 {options}")
+    lines = variations(reply)
+    assert {line[1] for line in lines} == {"E5"}
+    assert {line[2] for line in lines} <= {"A1", "A2", "A3"}
+    assert all(len(line) > 3 for line in lines)
 
 
 def test_a_fault_in_an_analysis_ends_its_reply_and_not_the_engine(gtp, monkeypatch, caplog):
@@ -208,6 +245,23 @@ def test_the_clock_is_shared_out(gtp, budgets):
     assert budgets == pytest.approx([100 / 40.5, 24 / 40, 6, 7, None])
 
 
+@pytest.mark.parametrize(
+    ("settings", "left", "expected"),
+    [
+        ("none", "5 0", [None, None]),
+        ("absolute 81", "20 0", [2, 0.5]),
+        ("canadian 0 50 5", "12 3", [10, 4]),
+        ("byoyomi 0 30 5", "30 4", [30, 30]),
+        ("byoyomi 81 30 5", "20 0", [32, 30.5]),
+        ("byoyomi 81 30 0", "20 0", [2, 0.5]),
+    ],
+)
+def test_each_time_system_of_kgs_is_followed(gtp, budgets, settings, left, expected):
+    lines = f"kgs-time_settings {settings}", "genmove b", f"time_left w {left}", "genmove w"
+    assert all(reply[0] == "=" for reply in gtp("go:size=9", *lines))
+    assert [seconds and round(seconds, 1) for seconds in budgets] == expected
+
+
 @given(st.floats(0, 600), st.floats(1, 60), st.integers(0, 25))
 def test_a_clock_whose_allowance_is_used_up_never_falls(new_engine, main, period, moves):
     line, clock = new_engine(GO, "random").line, Clock(main, period * bool(moves), moves)
@@ -237,6 +291,8 @@ WORDS = st.sampled_from(
     [
         *("play", "genmove", "undo", "komi", "boardsize", "clear_board", "showboard", "lz-analyze"),
         *("lz-genmove_analyze", "time_settings", "time_left", "final_score", "final_status_list"),
+        *("set_free_handicap", "place_free_handicap", "reg_genmove", "kgs-genmove_cleanup"),
+        *("kgs-time_settings", "byoyomi", "loadsgf", "avoid", "allow", "dead"),
         *("b", "W", "pass", "A1", "c3", "d3", "0", "1", "5", "6", "-1", "7.5", "9" * 10, "#"),
     ]
 )

@@ -1,4 +1,5 @@
 import json
+import os
 import shlex
 import signal
 import subprocess
@@ -16,7 +17,7 @@ import pymcts
 from pymcts.arena import Player, PlayerError, load_matches, make_player, play_match, save_matches
 from pymcts.cli.app import main
 from pymcts.games import Playthrough, play_moves
-from pymcts.protocols import OpponentError
+from pymcts.protocols import Lines, OpponentError
 
 GO, GOMOKU = pymcts.make_game("go:size=5,komi=0.5"), pymcts.make_game("gomoku:size=6")
 ENGINE = shlex.join([sys.executable, "-m", "pymcts", "engine"])
@@ -68,6 +69,57 @@ def test_a_gtp_program_hears_one_game_at_a_time_and_may_resign(script, tmp_path)
     assert records == [(0, (-1, 1), 0, False), (1, (1, -1), 0, False)]
     save_matches([match], path := tmp_path / "games.json")
     assert (json.loads(path.read_text())["version"], load_matches(path)) == (2, [match])
+
+
+@pytest.mark.parametrize("undo", ["=", "? cannot undo"])
+def test_a_go_program_that_passes_is_asked_to_capture_the_dead_stones(script, undo):
+    fixed = "known_command kgs-genmove_cleanup: = true", f"undo: {undo}"
+    program = make_player(script("gtp", *fixed, "= PASS", "= B5"), GO).program
+    assert program.move(Playthrough.start(GO).after(0)) == 1
+    program.close()
+    anew = ["boardsize 5", "clear_board", "komi 0.5", "play black A5"] * (undo != "=")
+    heard = script.heard()
+    assert heard[heard.index("undo") + 1 :] == [*anew, "kgs-genmove_cleanup white", "quit"]
+
+
+@pytest.mark.parametrize(
+    ("dead", "decides"), [("= A1\\nE1", True), ("= E1", False), ("? no", False)]
+)
+def test_a_pass_that_would_give_a_won_game_away_is_refused(script, dead, decides):
+    line = play_moves(Playthrough.start(GO), "C1 D1 C2 D2 C3 D3 C4 D4 C5 D5 E1 A1")
+    fixed = "known_command final_status_list: = true", f"final_status_list dead: {dead}"
+    program = make_player(script("gtp", *fixed, "= pass"), GO).program
+    if decides:
+        with pytest.raises(OpponentError, match="passed without capturing A1 E1"):
+            program.move(line)
+    else:
+        assert program.move(line) == 25
+    program.close()
+
+
+def test_a_go_program_that_repeats_a_board_is_asked_for_another_move(script):
+    # Black has given two stones, and taking one back would repeat the board.
+    line = play_moves(Playthrough.start(GO), "B1 A2 C2 B2 D1 E5 A1 C1")
+    fixed = "known_command restricted_genmove: = true"
+    program = make_player(script("gtp", fixed, "= B1", "= C3"), GO).program
+    assert program.move(line) == 12
+    program.close()
+    command, _, *points = script.heard()[-2].split()
+    assert (command, "B1" in points, "C3" in points) == ("restricted_genmove", False, True)
+    with pytest.raises(OpponentError, match="B1, which repeats an earlier board"):
+        make_player(script("gtp", "= B1"), GO).program.move(line)
+
+
+@pytest.mark.timeout(60)
+def test_a_line_is_heard_as_soon_as_any_line_end_comes():
+    reader, writer = os.pipe()
+    lines = Lines(os.fdopen(reader, "rb"))
+    with os.fdopen(writer, "wb", buffering=0) as pipe:
+        for sent, heard in (b"a\r", "a"), (b"\nb\r\n", "b"), (b"\r", ""), (b"c\n\xc3", "c"):
+            pipe.write(sent)
+            assert lines.next(30) == heard
+        pipe.write(b"\xa9")
+    assert list(lines) == ["é"]
 
 
 def test_a_gomocup_program_gets_the_board_once_and_is_relaunched_if_need_be(script):
@@ -203,10 +255,9 @@ def test_sgf_holds_the_games_the_names_and_the_results(script, tmp_path, capsys)
 
 @pytest.mark.programs
 def test_a_short_match_against_gnu_go(debian_program):
-    rules = "--chinese-rules --positional-superko --capture-all-dead"
-    gnugo = f"gtp:{debian_program('gnugo')} --mode gtp --level 1 --seed 1 {rules}"
-    match = play_match(pymcts.make_game("go:size=9"), gnugo, "uct:20", games=2)
-    assert (match.wins, match.truncated) == (2, 0)
+    gnugo = f"gtp:{debian_program('gnugo')} --mode gtp --level 1 --seed 1"
+    match = play_match(pymcts.make_game("go:size=9"), gnugo, "uct:100", games=6)
+    assert (match.wins, match.truncated) == (6, 0)
 
 
 @pytest.mark.programs

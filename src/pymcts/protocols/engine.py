@@ -1,11 +1,12 @@
 """What pymcts does as an engine, whichever protocol gives the orders."""
 
 import time
-from collections.abc import Callable, Generator, Iterable, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
-from pymcts.games import EMPTY, Game, Playthrough
+from pymcts.games import EMPTY, Avoided, Game, Playthrough, go_avoiding
 from pymcts.search import MCTS, SearchConfig, SearchResult
 
 # What is kept back from a move's time: for the last batch, the pipe, and a busy machine.
@@ -32,18 +33,27 @@ class Contestant:
     """`game` as the evaluator sees it."""
 
 
+class Limits(NamedTuple):
+    """What a search may try."""
+
+    root: list[int]
+    """Legal actions, at least one."""
+    avoided: tuple[Avoided, ...] = ()
+    """Moves of Go that are left out below the root too."""
+
+
 def share_of(seconds: float, line: Playthrough) -> float:
     """What one move may take of the time for all the rest, which that way never runs out."""
     empty = line.game.grid_cells(line.state).count(EMPTY)
     return seconds / max(empty / 2, _FEWEST_MOVES_LEFT)
 
 
-def _copying_time(mcts: MCTS, actions: Iterable[int]) -> float:
-    """At most, for moving the root on by those actions."""
+def _copying_time(mcts: MCTS, actions: tuple[int, ...]) -> float | None:
+    """At most, for moving the root on by those actions. None if the tree does not reach so far."""
     node, visits = mcts.root, 0
     for action in actions:
         if (child := node.children.get(action)) is None:
-            break
+            return None
         node, visits = child, visits + child.visits
     return visits / _COPIED_VISITS_PER_SECOND
 
@@ -64,6 +74,19 @@ class Engine:
     def game(self) -> Game:
         return self._contestant.game
 
+    @property
+    def searches(self) -> bool:
+        return self._mcts is not None
+
+    @contextmanager
+    def looking_at(self, line: Playthrough) -> Iterator[None]:
+        """For a search of another position than the game's."""
+        before, self.line = self.line, line
+        try:
+            yield
+        finally:
+            self.line = before
+
     def change_rules(self, **options: object) -> None:
         """Starts a new game. If the game or the player refuses the options, nothing changes."""
         changed = self._options | options
@@ -81,47 +104,50 @@ class Engine:
             self._memory_mb = megabytes
             self._use(self._contestant)
 
-    def best_move(self, seconds: float | None, barred: int | None = None) -> int:
-        """Answers within `seconds`, or as soon as it can. A search avoids the action `barred`."""
+    def best_move(self, seconds: float | None, limits: Limits | None = None) -> int:
+        """Answers within `seconds`, or as soon as it can."""
         if self._mcts is None:
             action = self._contestant.choose(self.line)
             assert action is not None
-            return action
-        began, start = time.monotonic(), self._follow(seconds, barred)
-        return self._mcts.search(*start, **self._budget(seconds, began)).action
+            return action if limits is None or action in limits.root else limits.root[0]
+        began, start = time.monotonic(), self._follow(seconds, limits)
+        return self.require_search().search(*start, **self._budget(seconds, began)).action
 
     def analyse(
-        self, every: float, seconds: float | None, barred: int | None, *, endless: bool
+        self, every: float, seconds: float | None, limits: Limits | None, *, endless: bool
     ) -> Generator[SearchResult, None, None]:
         """Snapshots of a search, which ends as that of `best_move` does unless it is `endless`."""
-        began, start = time.monotonic(), self._follow(seconds, barred)
+        began, start = time.monotonic(), self._follow(seconds, limits)
         budget = {} if endless else self._budget(seconds, began)
         return self.require_search().analyse(*start, every=every, **budget)
 
     def require_search(self) -> MCTS:
-        if self._mcts is None:
-            raise ValueError("this player does not search, so it has no analysis")
+        assert self._mcts is not None
         return self._mcts
 
-    def _use(self, contestant: Contestant) -> None:
+    def _use(self, contestant: Contestant, avoided: tuple[Avoided, ...] = ()) -> None:
         mcts, config = None, contestant.config
         if contestant.evaluator is not None:
             memory = min(self._memory_mb or _MOST_MEMORY_MB, _MOST_MEMORY_MB)
             config = replace(config, memory_mb=memory, cache_mb=min(config.cache_mb, memory))
-            game, evaluator = contestant.searched, contestant.evaluator
-            mcts = MCTS(game, evaluator, config, threads=self._threads, seed=self._seed)
+            game = go_avoiding(contestant.searched, avoided) if avoided else contestant.searched
+            mcts = MCTS(game, contestant.evaluator, config, threads=self._threads, seed=self._seed)
             # A first search is slow, so it is made before the clock runs.
             mcts.search(game.initial_state(), simulations=2)
-        self._contestant, self._mcts = contestant, mcts
+        self._contestant, self._mcts, self._avoided = contestant, mcts, avoided
         self._root: Playthrough | None = None
 
-    def _follow(self, seconds: float | None, barred: int | None) -> list[Any]:
+    def _follow(self, seconds: float | None, limits: Limits | None) -> list[Any]:
         """The arguments for `search`: none if the kept tree reaches `line`, and else its state."""
+        if (avoided := limits.avoided if limits else ()) != self._avoided:
+            self._use(self._contestant, avoided)
         mcts, line = self.require_search(), self.line
-        mcts._limit_roots([] if barred is None else [a for a in line.options() if a != barred])
-        actions = line.actions_since(self._root) if self._root and barred is None else None
-        self._root = line if barred is None else None
-        if actions is None or (seconds is not None and _copying_time(mcts, actions) > seconds):
+        mcts._limit_roots(limits.root if limits else [])
+        actions = line.actions_since(self._root) if self._root and not limits else None
+        self._root = None if limits else line
+        if actions is None or (cost := _copying_time(mcts, actions)) is None:
+            return [line.state]
+        if seconds is not None and cost > seconds:
             return [line.state]
         for action in actions:
             mcts.advance(action)

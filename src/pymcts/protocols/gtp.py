@@ -1,38 +1,48 @@
-"""pymcts as an engine of the Go Text Protocol, version 2, with Leela Zero's analysis."""
+"""pymcts as an engine of the Go Text Protocol, version 2, with KGS's and Leela Zero's commands."""
 
 import inspect
 import logging
-import math
 import re
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from importlib import metadata
 from itertools import chain
-from typing import NamedTuple, TypeAlias
+from pathlib import Path
+from typing import TypeAlias
 
 from pymcts._support.text import printable
 from pymcts.errors import Error
 from pymcts.games import (
+    EMPTY,
+    GO_STONES,
     Playthrough,
     cell_name,
+    cleanup_moves,
     describe_game,
     draw_grid,
-    is_go,
-    komi_of,
     read_cells,
 )
-from pymcts.protocols.clock import Clock
-from pymcts.protocols.engine import Engine
+from pymcts.protocols.analysis import Request, info_lines, paced
+from pymcts.protocols.board import Board
+from pymcts.protocols.clock import Clocks
+from pymcts.protocols.engine import Engine, Limits
+from pymcts.protocols.handicap import fixed_points, free_points
 from pymcts.protocols.lines import Lines
-from pymcts.protocols.notation import COLOURS, PASS, Vertices, result_text
-from pymcts.search import SearchResult
+from pymcts.protocols.notation import COLOURS, PASS, read_real, read_seat, read_whole
+from pymcts.protocols.sgf import read_record
 
 log = logging.getLogger("pymcts")
 
 _POLL = 0.05  # seconds between looks for the input that ends an analysis
-_MOVES_SHOWN = 40
-_PLIES_SHOWN = 16
+_LEELA_ZERO = "0.17"  # the release whose analysis this speaks
+_ONLY_GO = (
+    "fixed_handicap",
+    "place_free_handicap",
+    "set_free_handicap",
+    "loadsgf",
+    "kgs-genmove_cleanup",
+)
 
 _Reply: TypeAlias = str | Iterator[str] | None
 """An iterator gives lines that are sent as they come."""
@@ -68,10 +78,14 @@ def _until_error(reply: Iterator[str]) -> Iterator[str]:
         log.warning("the analysis failed: %s", printable(str(error)))
 
 
-class _Turn(NamedTuple):
-    line: Playthrough
-    barred: int | None
-    """Go's pass, after one that was only implied. To the search it would seem to end the game."""
+@contextmanager
+def _failing_with(message: str) -> Iterator[None]:
+    """Where the protocol fixes the words of a failure, its cause goes to the log."""
+    try:
+        yield
+    except (ValueError, TypeError, Error) as error:
+        log.warning("%s", printable(str(error)))
+        raise ValueError(message) from None
 
 
 class _Commands:
@@ -79,24 +93,29 @@ class _Commands:
 
     def __init__(self, engine: Engine, lines: Lines) -> None:
         self._engine, self._lines = engine, lines
-        self._vertices = Vertices(engine.game)
-        self._earlier: list[tuple[int, ...]] = []  # the actions before each move, for undo
-        self._time_settings = 0.0, 0.0, 0  # main time, and the seconds and moves of a period
-        self._clocks: dict[int, Clock] = {}
+        self._board, self._clocks = Board(engine), Clocks()
         self._table: dict[str, Callable[..., _Reply]] = {
-            name.removeprefix("do_").replace("lz_", "lz-"): getattr(self, name)
+            re.sub("^(lz|kgs)_", r"\1-", name.removeprefix("do_")): getattr(self, name)
             for name in dir(self)
             if name.startswith("do_")
         }
 
     def run(self, name: str, *arguments: str) -> _Reply:
-        if name not in self._table:
-            raise ValueError("unknown command")
+        if obstacle := self._obstacle(name):
+            raise ValueError(obstacle)
         try:
             inspect.signature(self._table[name]).bind(*arguments)
         except TypeError as error:
             raise ValueError(f"syntax error: {error}") from None
         return self._table[name](*arguments)
+
+    def _obstacle(self, name: str) -> str | None:
+        """Why a command cannot work. Controllers use whatever is listed, so such a one is not."""
+        if name in _ONLY_GO and not self._board.is_go:
+            return f"only Go has {name}"
+        if name == "lz-analyze" and not self._engine.searches:
+            return "this player does not search, so it has no analysis"
+        return None if name in self._table else "unknown command"
 
     # --- About the engine
 
@@ -107,13 +126,17 @@ class _Commands:
         return "pymcts"
 
     def do_version(self) -> str:
-        return metadata.version("pymcts")
+        """Lizzie reads the first word as Leela Zero's version, and refuses one below 0.15."""
+        own = metadata.version("pymcts")
+        return (
+            f"{_LEELA_ZERO} (Leela Zero's interface, in pymcts {own})" if self._board.is_go else own
+        )
 
     def do_known_command(self, name: str) -> str:
-        return str(name in self._table).lower()
+        return "false" if self._obstacle(name) else "true"
 
     def do_list_commands(self) -> str:
-        return "\n".join(self._table)
+        return "\n".join(name for name in self._table if not self._obstacle(name))
 
     def do_list_games(self) -> str:
         """Quarry asks this, and takes an engine that cannot say for one of Go."""
@@ -130,251 +153,181 @@ class _Commands:
 
     def do_boardsize(self, size: str, rows: str | None = None) -> None:
         """Hex programs give the size twice."""
-        grid, wanted = self._vertices.grid, (_whole(size), _whole(rows or size))
-        if wanted != (grid.columns, grid.rows):
-            try:
-                self._engine.resize(*wanted)
-            except (ValueError, TypeError, Error) as error:
-                log.warning("%s", error)  # The protocol fixes the reply's words.
-                raise ValueError("unacceptable size") from None
-            self._vertices = Vertices(self._engine.game)
+        sides = read_whole(size), read_whole(rows or size)
+        with _failing_with("unacceptable size"):
+            self._board.resize(*sides)
         self.do_clear_board()
 
     def do_clear_board(self) -> None:
-        self._engine.line = self._replayed(())
-        self._earlier.clear()
-        self._reset_clocks()
+        self._board.clear()
+        self._clocks.restart()
 
     def do_komi(self, points: str) -> None:
         """Only Go has one, but controllers send it for any game."""
-        komi, engine = _real(points), self._engine
-        if is_go(engine.game) and komi != komi_of(engine.game):
-            actions = engine.line.actions
-            engine.change_rules(komi=komi)
-            engine.line = self._replayed(actions)
+        self._board.set_komi(read_real(points))
 
     def do_set_free_handicap(self, *vertices: str) -> None:
-        line = self._engine.line
-        if not is_go(line.game) or line.plies:
-            raise ValueError("board not empty" if is_go(line.game) else "only Go has a handicap")
-        passing = line.game.num_actions - 1
-        for vertex in vertices:
-            line = line.after(passing) if line.plies else line
-            action = self._vertices.action(line, vertex)
-            if action is None or action == passing:
-                raise ValueError("bad vertex list")
-            line = line.after(action)
-        self._engine.line = line
+        self._board.place_handicap(list(map(self._board.vertices.cell, vertices)))
 
     def do_fixed_handicap(self, stones: str) -> str:
-        vertices = self._vertices.handicap(_whole(stones))
-        self.do_set_free_handicap(*vertices)
-        return " ".join(vertices)
+        return self._place(fixed_points, stones)
 
-    do_place_free_handicap = do_fixed_handicap
+    def do_place_free_handicap(self, stones: str) -> str:
+        return self._place(free_points, stones)
+
+    def _place(self, choose: Callable[[int, int], list[int]], stones: str) -> str:
+        grid = self._board.vertices.grid
+        points = choose(grid.columns, read_whole(stones))
+        self._board.place_handicap(points)
+        return " ".join(cell_name(grid, point) for point in points)
+
+    def do_loadsgf(self, file: str, move: str | None = None) -> str:
+        """GNU Go answers with the colour to move, and regression suites expect that."""
+        before_move = None if move is None else read_whole(move)
+        with _failing_with("cannot load file"):
+            self._board.load(read_record(Path(file), before_move))
+        return COLOURS[self._board.mover]
+
+    # --- The clock
 
     def do_time_settings(self, main: str, period: str, moves: str) -> None:
-        self._time_settings = _real(main), _real(period), _whole(moves)
-        self._reset_clocks()
+        self._clocks = Clocks(read_real(main), read_real(period), read_whole(moves))
 
-    def do_time_left(self, colour: str, seconds: str, moves: str) -> None:
-        _, period, period_moves = self._time_settings
-        seat, clock = _seat(colour), Clock(_real(seconds), period, period_moves, _whole(moves))
-        if period_moves or not period:
-            self._clocks[seat] = clock
+    def do_kgs_time_settings(self, *arguments: str) -> None:
+        match [word.lower() for word in arguments]:
+            case ["none"]:
+                self._clocks = Clocks(period=1)
+            case ["absolute", main]:
+                self._clocks = Clocks(read_real(main))
+            case ["canadian", main, period, moves]:
+                self.do_time_settings(main, period, moves)
+            case ["byoyomi", main, period, periods]:
+                seconds = read_real(period) * bool(read_whole(periods))
+                self._clocks = Clocks(read_real(main), seconds, int(seconds > 0), is_japanese=True)
+            case _:
+                raise ValueError(
+                    "syntax error: expected none, absolute MAIN, byoyomi MAIN PERIOD PERIODS "
+                    "or canadian MAIN PERIOD STONES"
+                )
 
-    def _reset_clocks(self) -> None:
-        """A period without moves means no limit, and controllers also send three zeros for that."""
-        main, period, moves = self._time_settings
-        is_limited = moves or (main and not period)
-        self._clocks = {seat: Clock(main, period, moves) for seat in (0, 1) if is_limited}
+    def do_time_left(self, colour: str, seconds: str, count: str) -> None:
+        self._clocks.set_left(read_seat(colour), read_real(seconds), read_whole(count))
 
     # --- Playing
 
     def do_play(self, colour: str, vertex: str) -> None:
-        seat = _seat(colour)
-        if self._engine.line.mover is None and vertex.lower() == PASS:
-            return self._move_to(self._engine.line)
-        turn = self._turn_of(seat)
-        if turn is None or (action := self._vertices.action(turn.line, vertex)) is None:
-            raise ValueError("illegal move")
-        return self._move_to(turn.line.after(action))
-
-    def do_genmove(self, colour: str) -> str:
-        seat, began = _seat(colour), time.monotonic()
-        if (turn := self._begin_turn(seat)) is None:
-            return PASS
-        action = self._engine.best_move(self._allowance(seat), turn.barred)
-        return self._end_turn(seat, began, action)
+        self._board.play(read_seat(colour), vertex)
 
     def do_undo(self) -> None:
-        if not self._earlier:
-            raise ValueError("cannot undo")
-        self._engine.line = self._replayed(self._earlier.pop())
+        self._board.undo()
 
-    def _turn_of(self, seat: int) -> _Turn | None:
-        """The position with that seat to move, or None if there is no way to it.
+    def do_genmove(self, colour: str) -> str:
+        return self._generate(read_seat(colour), self._usual_limits)
 
-        GTP lets a colour move twice, which is to say that the other has passed. In Go it also lets
-        play go on after two passes.
-        """
-        line, barred = self._resumed(self._engine.line), None
-        if line.mover == 1 - seat and (passing := self._vertices.action(line, PASS)) is not None:
-            line = self._resumed(line.after(passing))
-            barred = passing if is_go(line.game) else None
-        return _Turn(line, barred) if line.mover == seat else None
+    def do_kgs_genmove_cleanup(self, colour: str) -> str:
+        """As `genmove`, but it passes only once the other side's dead stones are captured."""
+        return self._generate(read_seat(colour), lambda turn: Limits(cleanup_moves(turn)))
 
-    def _resumed(self, line: Playthrough) -> Playthrough:
-        passes = (line.game.num_actions - 1,) * 2
-        has_ended_so = is_go(line.game) and line.actions[-2:] == passes
-        return self._replayed(line.actions[:-2]) if has_ended_so else line
+    def do_reg_genmove(self, colour: str) -> str:
+        """As `genmove`, but the move is not played."""
+        seat = read_seat(colour)
+        if (turn := self._turn_to_play(seat)) is None:
+            return PASS
+        action = self._best_move(seat, turn, self._usual_limits(turn), time.monotonic())
+        return self._board.vertices.name(turn, action)
 
-    def _begin_turn(self, seat: int) -> _Turn | None:
+    def _generate(self, seat: int, limit: Callable[[Playthrough], Limits | None]) -> str:
+        began = time.monotonic()
+        if (turn := self._turn_to_play(seat)) is None:
+            self._board.play(seat, PASS)
+            return PASS
+        return self._end_turn(seat, turn, self._best_move(seat, turn, limit(turn), began), began)
+
+    def _turn_to_play(self, seat: int) -> Playthrough | None:
         """None if the game is over, so that the seat can only pass."""
-        line, turn = self._engine.line, self._turn_of(seat)
-        if turn is None and line.mover is not None:
+        if (turn := self._board.turn_of(seat)) is None and self._board.line.mover is not None:
             raise ValueError(f"it is not {COLOURS[seat]}'s turn")
-        self._move_to(turn.line if turn else line)
         return turn
 
-    def _allowance(self, seat: int) -> float | None:
-        return self._clocks[seat].allowance(self._engine.line) if seat in self._clocks else None
+    def _usual_limits(self, turn: Playthrough) -> Limits | None:
+        """A colour that moves out of turn, before the other has a stone, is placing a handicap."""
+        if not self._board.is_go or turn.mover in (None, self._board.mover):
+            return None
+        cells = turn.game.grid_cells(turn.state)
+        if GO_STONES[1 - (turn.mover or 0)] in cells or 2 * cells.count(EMPTY) < len(cells):
+            return None
+        return Limits([action for action in turn.options() if action < len(cells)])
 
-    def _end_turn(self, seat: int, began: float, action: int) -> str:
-        line = self._engine.line
-        self._engine.line = line.after(action)
-        if seat in self._clocks:
-            self._clocks[seat].spend(time.monotonic() - began)
-        return self._vertices.name(line, action)
+    def _best_move(self, seat: int, turn: Playthrough, limits: Limits | None, began: float) -> int:
+        seconds = self._clocks.allowance(seat, turn)
+        if seconds is not None and limits is not None:  # Finding those may have taken playouts.
+            seconds -= time.monotonic() - began
+        with self._engine.looking_at(turn):
+            return self._engine.best_move(seconds, limits)
 
-    def _move_to(self, line: Playthrough) -> None:
-        self._earlier.append(self._engine.line.actions)
-        self._engine.line = line
-
-    def _replayed(self, actions: tuple[int, ...]) -> Playthrough:
-        return Playthrough.start(self._engine.game).after_all(actions)
+    def _end_turn(self, seat: int, turn: Playthrough, action: int, began: float) -> str:
+        self._board.move_to(turn.after(action))
+        self._clocks.spend(seat, time.monotonic() - began)
+        return self._board.vertices.name(turn, action)
 
     # --- Showing
 
     def do_showboard(self) -> str:
-        line, grid = self._engine.line, self._vertices.grid
-        return "\n" + draw_grid(grid, read_cells(line.game.grid_cells(line.state), grid))
+        return "\n" + draw_grid(self._board.vertices.grid, self._cells())
 
     def do_final_score(self) -> str:
-        line = self._engine.line
-        if line.mover is not None and not is_go(line.game):
-            raise ValueError("cannot score")
-        return result_text(line)
+        return self._board.score()
 
     def do_final_status_list(self, status: str) -> str:
-        """By these rules a dead stone has to be captured, so every stone is alive."""
+        """Stones in seki are listed as alive, which is how area scoring counts them."""
         if status not in ("alive", "dead", "seki"):
             raise ValueError("syntax error: a status is alive, dead or seki")
-        line, grid = self._engine.line, self._vertices.grid
-        cells = read_cells(line.game.grid_cells(line.state), grid)
-        pieces = "".join(grid.pieces) if status == "alive" else ""
-        return " ".join(cell_name(grid, n) for n, cell in enumerate(cells) if cell in pieces)
+        grid, dead = self._board.vertices.grid, self._board.dead_cells()
+        stones = [n for n, cell in enumerate(self._cells()) if cell in "".join(grid.pieces)]
+        listed = {"alive": [n for n in stones if n not in dead], "dead": dead, "seki": []}[status]
+        return " ".join(cell_name(grid, cell) for cell in listed)
+
+    def _cells(self) -> str:
+        line = self._board.line
+        return read_cells(line.game.grid_cells(line.state), self._board.vertices.grid)
 
     # --- Analysing
 
     def do_lz_analyze(self, *arguments: str) -> Iterator[str]:
-        seat, interval = _analysis_options(arguments)
-        engine, before = self._engine, self._engine.line
-        turn = self._turn_of(self._mover() if seat is None else seat)
+        request, engine, vertices = Request.read(arguments), self._engine, self._board.vertices
+        turn = self._board.turn_of(self._board.mover if request.seat is None else request.seat)
         if turn is None:
             raise ValueError("there is no such move to analyse")
-        engine.line = line = turn.line
-        try:
-            snapshots = engine.analyse(min(interval, _POLL), None, turn.barred, endless=True)
-        finally:
-            engine.line = before
+        limits = request.limits(turn, vertices) or self._usual_limits(turn)
+        with engine.looking_at(turn):
+            snapshots = engine.analyse(min(request.interval, _POLL), None, limits, endless=True)
 
         def stream() -> Iterator[str]:
             with closing(snapshots):
-                for result in _paced(snapshots, interval, lambda: self._lines.has_more):
-                    yield from self._info(line, result)
+                for result in paced(snapshots, request.interval, lambda: self._lines.has_more):
+                    yield from info_lines(turn, engine.require_search(), result, vertices)
             while not self._lines.has_more:  # A proof ends the search, but not the reply.
                 time.sleep(_POLL)
 
         return stream()
 
     def do_lz_genmove_analyze(self, *arguments: str) -> Iterator[str]:
-        seat, interval = _analysis_options(arguments)
-        engine, began = self._engine, time.monotonic()
-        engine.require_search()
-        seat = self._mover() if seat is None else seat
-        if (turn := self._begin_turn(seat)) is None:
-            return iter([f"play {PASS}"])
-        seconds = self._allowance(seat)
-        snapshots = engine.analyse(min(interval, _POLL), seconds, turn.barred, endless=False)
+        request, engine, vertices = Request.read(arguments), self._engine, self._board.vertices
+        seat, began = self._board.mover if request.seat is None else request.seat, time.monotonic()
+
+        def limit(turn: Playthrough) -> Limits | None:
+            return request.limits(turn, vertices) or self._usual_limits(turn)
+
+        if (turn := self._turn_to_play(seat)) is None or not engine.searches:
+            return iter([f"play {self._generate(seat, limit)}"])
+        every, seconds = min(request.interval, _POLL), self._clocks.allowance(seat, turn)
+        limits = limit(turn)
+        with engine.looking_at(turn):
+            snapshots = engine.analyse(every, seconds, limits, endless=False)
 
         def stream() -> Iterator[str]:
-            for result in _paced(snapshots, interval, lambda: False):
-                yield from self._info(engine.line, result)
-            yield f"play {self._end_turn(seat, began, result.action)}"
+            for result in paced(snapshots, request.interval, lambda: False):
+                yield from info_lines(turn, engine.require_search(), result, vertices)
+            yield f"play {self._end_turn(seat, turn, result.action, began)}"
 
         return stream()
-
-    def _mover(self) -> int:
-        return self._resumed(self._engine.line).mover or 0
-
-    def _info(self, line: Playthrough, result: SearchResult) -> Iterator[str]:
-        """One line, or none before any move has been tried. Shares are out of 10,000."""
-        low, high = line.game.value_range or (-1, 1)
-        entries = []
-        for order, found in enumerate(self._engine.require_search().lines(_MOVES_SHOWN)):
-            names, position = [], line
-            for action in found.actions[:_PLIES_SHOWN]:
-                names.append(self._vertices.name(position, action))
-                position = position.after(action)
-            rate = (found.value - low) / (high - low)
-            # Two standard errors, of the largest variance that results from 0 to 1 can have.
-            bound = rate - max(found.visits, 1) ** -0.5
-            shares = {"winrate": rate, "prior": result.priors[found.actions[0]], "lcb": bound}
-            entries += [f"info move {names[0]} visits {found.visits}"]
-            entries += [f"{name} {round(1e4 * min(max(x, 0), 1))}" for name, x in shares.items()]
-            entries += [f"order {order} pv", *names]
-        if entries:
-            yield " ".join(entries)
-
-
-def _paced(
-    snapshots: Iterator[SearchResult], interval: float, is_unwanted: Callable[[], bool]
-) -> Iterator[SearchResult]:
-    """One snapshot in each interval, and the last."""
-    due = time.monotonic() + interval
-    for result in snapshots:
-        if result.stats.stopped_by or time.monotonic() >= due:
-            yield result
-            due = time.monotonic() + interval
-        if is_unwanted():
-            return
-
-
-def _analysis_options(arguments: tuple[str, ...]) -> tuple[int | None, float]:
-    """The seat and the seconds between reports, from `[colour] [[interval] centiseconds]`."""
-    words = [word for word in arguments if word != "interval"]
-    seat = _seat(words.pop(0)) if words and not words[0].isdigit() else None
-    if len(words) > 1:
-        raise ValueError("syntax error: the only options are a colour and an interval")
-    centiseconds = _whole(words[0]) if words else 100
-    return seat, centiseconds / 100 or math.inf
-
-
-def _seat(colour: str) -> int:
-    for seat, name in enumerate(COLOURS):
-        if colour.lower() in (name, name[0]):
-            return seat
-    raise ValueError(f"syntax error: {colour!r:.40} is no colour")
-
-
-def _whole(word: str) -> int:
-    if not re.fullmatch("[0-9]{1,10}", word):
-        raise ValueError(f"syntax error: {word!r:.40} is no whole number")
-    return int(word)
-
-
-def _real(word: str) -> float:
-    if not re.fullmatch(r"[-+]?([0-9]{1,10}\.?[0-9]*|\.[0-9]+)", word):
-        raise ValueError(f"syntax error: {word!r:.40} is no number")
-    return float(word)

@@ -1,11 +1,13 @@
 """The lines of a pipe, which can be awaited with a time limit on every platform."""
 
+import codecs
 import io
+import re
 import threading
 from collections.abc import Iterator
 from contextlib import suppress
 from queue import Empty, Full, Queue
-from typing import IO
+from typing import IO, cast
 
 LONGEST_LINE = 4096
 _MOST_WAITING = 1024  # After that the writer has to wait, so that it cannot fill the memory.
@@ -13,14 +15,24 @@ _POLL = 0.1  # seconds; on Windows, Ctrl-C cannot end a longer wait
 
 
 def read_lines(stream: IO[bytes]) -> Iterator[str]:
-    """Without their ends. A line that is too long is cut, and marked so that it means nothing."""
-    with io.TextIOWrapper(stream, "utf-8-sig", errors="replace") as text:
-        while line := text.readline(LONGEST_LINE + 1):
-            rest = line
-            while rest and not rest.endswith("\n"):
-                rest = text.readline(LONGEST_LINE)
-            line = line.removesuffix("\n")
-            yield line if len(line) <= LONGEST_LINE else line[:LONGEST_LINE] + " …"
+    """Without their ends. A line that is too long is cut, and marked so that it means nothing.
+
+    A line ends with CR LF, LF or CR. A text stream would hold back one that ends with CR, to see
+    whether LF follows, and its writer may be waiting for our answer.
+    """
+    rest, follows_cr = "", False
+    with stream:
+        chunks = iter(cast(io.BufferedIOBase, stream).read1, b"")
+        for text in codecs.iterdecode(chunks, "utf-8-sig", errors="replace"):
+            *lines, rest = re.split("\r\n?|\n", rest + text.removeprefix("\n" * follows_cr))
+            rest, follows_cr = rest[: LONGEST_LINE + 1], text.endswith("\r")
+            yield from map(_cut, lines)
+    if rest:
+        yield _cut(rest)
+
+
+def _cut(line: str) -> str:
+    return line if len(line) <= LONGEST_LINE else line[:LONGEST_LINE] + " …"
 
 
 class Lines:

@@ -1,5 +1,6 @@
 """Moves and results as the protocols write them."""
 
+import math
 import re
 from collections.abc import Callable
 from dataclasses import replace
@@ -45,6 +46,7 @@ class Vertices:
         numbers = [str(row + 1) for row in range(grid.rows)]
         numbers = numbers if grid.row_names[0] == "1" else numbers[::-1]
         self.grid = replace(grid, column_names=letters[: grid.columns], row_names=numbers)
+        self._cells = {cell_name(self.grid, cell): cell for cell in range(grid.rows * grid.columns)}
 
     def name(self, line: Playthrough, action: int) -> str:
         return self._name(line, action, partial(move_names, line))
@@ -66,18 +68,33 @@ class Vertices:
             raise ValueError(f"{vertex} could be any of {len(found)} moves")
         return found[0] if found else None
 
-    def handicap(self, stones: int) -> list[str]:
-        """GTP's fixed placement."""
-        size = self.grid.columns
-        if not 2 <= stones <= (0 if size < 7 else 9 if size % 2 and size > 7 else 4):
-            raise ValueError("invalid number of stones")
-        low = 3 if size >= 13 else 2
-        middle, high = size // 2, size - 1 - low
-        corners = [(low, low), (high, high), (low, high), (high, low)]
-        sides = [(low, middle), (high, middle), (middle, low), (middle, high)]
-        has_centre = stones > 4 and stones % 2
-        points = (corners + sides)[: stones - has_centre] + [(middle, middle)] * has_centre
-        return [f"{_LETTERS[column]}{row + 1}" for column, row in points]
+    def cell(self, vertex: str) -> int | None:
+        """None if the board has no such vertex."""
+        return self._cells.get(vertex.upper())
+
+    def go_action(self, vertex: str) -> int | None:
+        """Legal or not. None if it is neither a vertex of the board nor a pass."""
+        return len(self._cells) if vertex.lower() == PASS else self.cell(vertex)
+
+
+def read_seat(colour: str) -> int:
+    for seat, name in enumerate(COLOURS):
+        if colour.lower() in (name, name[0]):
+            return seat
+    raise ValueError(f"syntax error: {colour!r:.40} is no colour")
+
+
+def read_whole(word: str) -> int:
+    if not re.fullmatch("[0-9]{1,10}", word):
+        raise ValueError(f"syntax error: {word!r:.40} is no whole number")
+    return int(word)
+
+
+def read_real(word: str) -> float:
+    is_number = re.fullmatch(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?", word)
+    if not (is_number and math.isfinite(float(word))):
+        raise ValueError(f"syntax error: {word!r:.40} is no number")
+    return float(word)
 
 
 def result_text(line: Playthrough) -> str:
@@ -88,7 +105,12 @@ def result_text(line: Playthrough) -> str:
     elif is_builtin(game, "othello") and lead:  # The winner gets the empty cells.
         cells = game.grid_cells(line.state)
         lead *= len(cells) - 2 * cells.count("O" if lead > 0 else "X")
-    return f"{'B' if lead > 0 else 'W'}+{abs(lead):g}" if lead else "0"
+    return lead_text(lead)
+
+
+def lead_text(lead: float) -> str:
+    """Of Black's lead in points."""
+    return f"{'B' if lead > 0 else 'W'}+{abs(lead):.12g}" if lead else "0"
 
 
 def gomoku_grid(game: Game) -> GridSpec:

@@ -1,0 +1,114 @@
+"""The main line of an SGF file of Go, read with sgfmill."""
+
+import math
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pymcts._support.optional import require
+from pymcts._support.text import first_line, read_bytes, read_text
+from pymcts.errors import FileError
+from pymcts.games import (
+    EMPTY,
+    GO_STONES,
+    Game,
+    Playthrough,
+    go_move,
+    go_position,
+    go_turn,
+    make_game,
+)
+
+_MAX_MB = 64
+_SEATS = {"b": 0, "w": 1}
+
+
+@dataclass(frozen=True)
+class Record:
+    size: int
+    komi: float | None
+    handicap: int
+    positions: list[Playthrough]
+    """The last set-up, and the position after each move since. The last has its player to move."""
+
+
+def read_record(path: Path, before_move: int | None = None) -> Record:
+    """The file's first game, up to the move with that number, counted from 1."""
+    require("reading SGF", "sgfmill", error=FileError)
+    from sgfmill import sgf
+
+    try:
+        content = _text(path).encode(errors="replace")
+        tree = sgf.Sgf_game.from_bytes(content, override_encoding="UTF-8")
+        if (kind := _property(tree.root, "GM")) not in (None, 1):
+            raise ValueError(f"GM[{kind}] is not Go")
+        size, komi = tree.get_size(), _property(tree.root, "KM")
+        handicap = _property(tree.root, "HA") or 0
+        positions = _positions(tree, make_game(f"go:size={size}"), before_move or math.inf)
+    except ValueError as error:
+        raise FileError(f"cannot read {path} as a game of Go: {first_line(error)}") from None
+    return Record(size, komi, handicap if handicap > 1 else 0, positions)
+
+
+def _text(path: Path) -> str:
+    """In the encoding that CA names. In Shift JIS or GBK, half a character can be a bracket."""
+    content = read_bytes(path, _MAX_MB)
+    if named := re.search(rb"\bCA\s*\[([\w-]+)\]", content):
+        with suppress(LookupError):
+            return content.decode(named[1].decode(), errors="replace")
+    return read_text(path, _MAX_MB)
+
+
+def _positions(tree: Any, game: Game, before_move: float) -> list[Playthrough]:
+    size, positions, number = tree.get_size(), [Playthrough.start(game)], 0
+    seat = int((_property(tree.root, "HA") or 0) > 1 and tree.root.has_property("AB"))
+    for node in tree.main_sequence_iter():
+        if node.has_setup_stones():
+            positions = [_set_up(positions[-1], node, size)]
+        seat = _SEATS.get(_property(node, "PL"), seat)
+        if (colour := node.get_raw_move()[0]) is None:
+            continue
+        seat, number = _SEATS[colour], number + 1
+        if number >= before_move:
+            break
+        point = _property(node, colour.upper())
+        action = size * size if point is None else _cell(point, size)
+        if (moved := go_move(positions[-1], seat, action)) is None:
+            raise ValueError(f"move {number}, {_quoted(node, colour.upper())}, is illegal")
+        positions.append(moved)
+        seat = 1 - seat
+    if positions[-1].mover is not None:
+        positions[-1] = go_turn(positions[-1], seat)
+    return positions
+
+
+def _set_up(line: Playthrough, node: Any, size: int) -> Playthrough:
+    cells = list(line.game.grid_cells(line.state))
+    for name, stone in zip(("AE", "AB", "AW"), EMPTY + GO_STONES, strict=True):
+        for point in _property(node, name) or ():
+            cells[_cell(point, size)] = stone
+    if (position := go_position(line.game, "".join(cells))) is None:
+        raise ValueError("a chain of its set-up stones has no liberty")
+    return position
+
+
+def _property(node: Any, name: str) -> Any:
+    """None if the node lacks it or leaves it empty, as in a pass or in some programs' `KM[]`."""
+    if not node.has_property(name) or not node.get_raw(name).strip():
+        return None
+    try:
+        return node.get(name)
+    except ValueError:
+        raise ValueError(f"{_quoted(node, name)} is not valid") from None
+
+
+def _quoted(node: Any, name: str) -> str:
+    return name + "".join(f"[{raw.decode('latin-1')}]" for raw in node.get_raw_list(name))[:60]
+
+
+def _cell(point: tuple[int, int], size: int) -> int:
+    """sgfmill counts rows from the bottom."""
+    row, column = point
+    return size * (size - 1 - row) + column
