@@ -20,7 +20,14 @@ from pymcts.arena.live import (
 )
 from pymcts.arena.match import SPRT, GameRecord, Lineup, Match, opening_scores, sprt_verdict
 from pymcts.arena.players import OutsidePlayer, Player, as_player, dismissing
-from pymcts.games import Game, default_opening_moves, describe_game, draw_opening, is_duel
+from pymcts.games import (
+    Game,
+    default_max_moves,
+    default_opening_moves,
+    describe_game,
+    draw_opening,
+    is_duel,
+)
 
 MOST_GAMES = 1_000_000
 MOST_MOVES = 100_000
@@ -47,7 +54,7 @@ def play_match(
     games: int = 100,
     first_opening: int = 0,
     opening_moves: int | None = None,
-    max_moves: int = 1000,
+    max_moves: int | None = None,
     sprt: SPRT | None = None,
     seed: int = 0,
     batch_size: int | None = None,
@@ -69,6 +76,8 @@ def play_match(
     count = -(-whole("games", games, 1, MOST_GAMES) // per_opening)
     openings = range(whole("first_opening", first_opening), first_opening + count)
     seed = whole("seed", seed, high=2**64 - 1)
+    if max_moves is None:
+        max_moves = min(default_max_moves(game), MOST_MOVES)
     max_moves = whole("max_moves", max_moves, 1, MOST_MOVES)
     if opening_moves is None:
         opening_moves = default_opening_moves(game, max_moves)

@@ -56,7 +56,7 @@ def arena(
         int | None,
         typer.Option(metavar="N", min=0, help="Random first moves; by default, to suit the game."),
     ] = None,
-    max_moves: MaxMoves = 1000,
+    max_moves: MaxMoves = None,
     sprt: Annotated[
         tuple[float, float] | None,
         typer.Option(

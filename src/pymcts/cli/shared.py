@@ -35,7 +35,10 @@ Threads = Annotated[
     int | None, typer.Option(metavar="N", min=1, help="Threads to use; by default, every core.")
 ]
 MaxMoves = Annotated[
-    int, typer.Option(metavar="N", min=1, help="Cut a game off after this many moves.")
+    int | None,
+    typer.Option(
+        metavar="N", min=1, help="Cut a game off here; by default, at 1,000 moves or its own limit."
+    ),
 ]
 OwnNet = Annotated[
     str | None, typer.Option(metavar="FILE.py:CLASS", help="An nn.Module of your own.")
