@@ -15,6 +15,7 @@ from pymcts import _core
 from pymcts._support.code import load_callable
 from pymcts._support.files import BUNDLED
 from pymcts._support.signals import caught_once
+from pymcts.arena.komi import for_komi
 from pymcts.errors import FileError
 from pymcts.games import Environment, Game, NativeGame, State, as_seen_by, spec_of
 from pymcts.protocols import OPPONENTS, Opponent, make_opponent
@@ -193,8 +194,10 @@ def _load_evaluator(name: str, options: dict[str, str], game: Game, device: str 
         raise ValueError(f"the runtime {runtime} is for the CPU alone, so it takes no device")
     device = None if is_for_cpu else options.get("device", device)
     if device is not None or runtime == "half":
-        return nn.make_evaluator(runtime, model, seen, nn.choose_device(device))
-    return nn.make_evaluator(runtime, model, seen) if runtime else model
+        model = nn.make_evaluator(runtime, model, seen, nn.choose_device(device))
+    elif runtime:
+        model = nn.make_evaluator(runtime, model, seen)
+    return for_komi(model, spec.game, game) if spec else model
 
 
 def default_player(game: Game, device: str | None = None) -> Player:
@@ -243,7 +246,7 @@ def _bundled_name(game: Game) -> str | None:
     spec = spec_of(game)
     if spec is None or spec.kind != "builtin":
         return None
-    # Go's net was trained with a komi of 7.5, and serves for any other too.
+    # Go's net serves for any komi, since `for_komi` corrects its values.
     options = {name: value for name, value in spec.options.items() if name not in ("size", "komi")}
     if options not in ({}, {"connect": "5"}):
         return None
