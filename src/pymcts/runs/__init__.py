@@ -11,7 +11,7 @@ report.py       the metrics as a line of text and as a picture
 from typing import TYPE_CHECKING
 
 from pymcts._support.lazy import lazy_names
-from pymcts.runs.metrics import Row, read_metrics, run_metrics
+from pymcts.runs.metrics import MetricsFollower, Row, read_metrics, run_metrics
 from pymcts.runs.report import draw, opponents, rating_text, summary, why_not_learned
 
 if TYPE_CHECKING:

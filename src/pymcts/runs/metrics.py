@@ -11,11 +11,12 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from operator import itemgetter
 from pathlib import Path
 
 from pymcts._support.files import NewerFormatError, write_atomically
 from pymcts.errors import FileError
-from pymcts.runs.table import Cells, Table, as_cells, as_csv, read_table
+from pymcts.runs.table import Cells, Table, as_cells, as_csv, parse_table, read_table, table_text
 
 log = logging.getLogger("pymcts")
 
@@ -69,7 +70,7 @@ class MetricsFile:
     def _write_waiting_rows(self) -> None:
         """Adds lines. Only a new column, or an edit by someone else, costs a whole rewrite."""
         fits = all(row.keys() <= set(self._columns) for row in self._waiting)
-        if self._written is not None and fits and self._stamp() == self._written:
+        if self._written is not None and fits and _stamp(self.path) == self._written:
             self._add_lines([as_cells(row, self._columns) for row in self._waiting])
             return
         if self._is_blocked and self.path.exists():
@@ -105,7 +106,7 @@ class MetricsFile:
 
     def _rewrite(self, table: Table) -> None:
         write_atomically(self.path, table.as_csv())
-        self._columns, self._written = table.columns, self._stamp()
+        self._columns, self._written = table.columns, _stamp(self.path)
 
     def _add_lines(self, rows: Sequence[Cells]) -> None:
         try:
@@ -115,20 +116,47 @@ class MetricsFile:
                 os.fsync(file.fileno())  # The row must be on the disk before its checkpoint is.
         except OSError as error:
             raise FileError(f"cannot write {self.path}: {error.strerror}") from error
-        self._written = self._stamp()
-
-    def _stamp(self) -> tuple[int, int] | None:
-        if not self.path.exists():
-            return None
-        status = self.path.stat()
-        return status.st_size, status.st_mtime_ns
+        self._written = _stamp(self.path)
 
 
 def run_metrics(path: Path) -> list[Row]:
     """The rows of the file, and those that wait to be written to it."""
-    rows, waiting = read_metrics(path), _waiting_rows(path)
-    first = waiting[0]["iteration"] if waiting else math.inf
-    return [row for row in rows if row["iteration"] < first] + waiting
+    return MetricsFollower(path).rows()
+
+
+class MetricsFollower:
+    """Reads the metrics of a run again and again. Lines that it has parsed are not parsed twice."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._text = path, ""
+        self._stamp: tuple[int, int] | None = None
+        self._rows: list[Row] = []
+
+    def rows(self) -> list[Row]:
+        """Those of the file, and those that wait to be written to it."""
+        if (stamp := _stamp(self._path)) is None or stamp != self._stamp:
+            text = table_text(self._path)
+            self._rows, self._text, self._stamp = self._rows_of(text), text, stamp
+        waiting = _waiting_rows(self._path)
+        first = waiting[0]["iteration"] if waiting else math.inf
+        return [row for row in self._rows if row["iteration"] < first] + waiting
+
+    def _rows_of(self, text: str) -> list[Row]:
+        known = self._text
+        if known.startswith("iteration,") and known.endswith("\n") and text.startswith(known):
+            header = known[: known.index("\n") + 1]
+            with suppress(FileError):  # A note alone is no table, though the whole file is.
+                added = _figures(parse_table(header + text[len(known) :], self._path), self._path)
+                return sorted(self._rows + added, key=itemgetter("iteration"))
+        return _figures(parse_table(text, self._path), self._path)
+
+
+def _stamp(path: Path) -> tuple[int, int] | None:
+    """Changes whenever the file does."""
+    if not path.exists():
+        return None
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns
 
 
 def _waiting_path(path: Path) -> Path:
@@ -147,7 +175,10 @@ def _waiting_rows(path: Path) -> list[Row]:
 
 def read_metrics(path: Path) -> list[Row]:
     """The rows of a metrics file in order of iteration, without their text and their version."""
-    table = read_table(path)
+    return _figures(read_table(path), path)
+
+
+def _figures(table: Table, path: Path) -> list[Row]:
     named = [dict(zip(table.columns, cells, strict=False)) for cells in table.rows]
     rows = [{k: v for k, v in cells.items() if isinstance(v, float)} for cells in named]
     figures = {name for row in rows for name in row} - {"", "version"}

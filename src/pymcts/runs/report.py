@@ -32,7 +32,7 @@ def summary(rows: Sequence[Row]) -> str:
     """One line: a run's size, its last loss and scores, its rating, and whether that rose."""
     if not rows:
         return "no iteration has finished"
-    last = {name: value for row in rows for name, value in row.items()}
+    last = _latest(rows)
     count = last["iteration"]
     parts = [f"{count:,.0f} iteration{'s' * (count != 1)}"]
     if "games" in last:
@@ -49,7 +49,7 @@ def summary(rows: Sequence[Row]) -> str:
 
 def why_not_learned(rows: Sequence[Row]) -> str | None:
     """The end of a sentence about a run that has not learned. None if it has, or was not rated."""
-    last = {name: value for row in rows for name, value in row.items()}
+    last = _latest(rows)
     if "loss" not in last:
         return "never took a training step; give it more time, or a lower data.warm_up"
     start = last.get("start_return", -math.inf)
@@ -179,8 +179,15 @@ def _elo_origin(rows: Sequence[Row]) -> list[Row]:
 
 def opponents(rows: Sequence[Row]) -> list[str]:
     """Those with a score. `loss_score` is a term of a user's loss."""
-    names = dict.fromkeys(name for row in rows for name in row if _is_score(name))
-    return [name.removesuffix("_score") for name in names]
+    return [name.removesuffix("_score") for name in _latest(rows) if _is_score(name)]
+
+
+def _latest(rows: Sequence[Row]) -> Row:
+    """The last figure under each name."""
+    latest: Row = {}
+    for row in rows:
+        latest |= row
+    return latest
 
 
 def _is_score(name: str) -> bool:

@@ -53,8 +53,16 @@ class Table:
 
 
 def read_table(path: Path) -> Table:
+    return parse_table(table_text(path), path)
+
+
+def table_text(path: Path) -> str:
+    return read_text(path, _MAX_MB)
+
+
+def parse_table(text: str, path: Path) -> Table:
     try:
-        return _parse(read_text(path, _MAX_MB), path)
+        return _parse(text, path)
     except (ValueError, csv.Error) as error:
         raise FileError(f"{path} is not a metrics file: {error}") from error
 

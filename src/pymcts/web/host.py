@@ -30,7 +30,10 @@ Snapshot: TypeAlias = int | Literal["latest"]
 
 
 class Host:
-    """One thread at a time may use it, since neither a game nor a net need allow more."""
+    """One thread at a time may use it, since neither a game nor a net need allow more.
+
+    `training` touches neither, so one further thread may call it meanwhile.
+    """
 
     def __init__(
         self,
@@ -44,6 +47,7 @@ class Host:
         """`run` is the player's folder, and `load` makes that player of one of its files."""
         self._game, self._player, self._threads = game, player, threads
         self._run, self._load = None if run is None else runs.RunFolder(run), load
+        self._metrics = self._run and runs.MetricsFollower(self._run.metrics)
         self._adviser = default_player(game) if player.evaluator is None else player
         self._rng, self._messenger = random.Random(), ThreadPoolExecutor(1, "pymcts-opponent")
         self._loaded = lru_cache(4)(self._read)
@@ -63,9 +67,9 @@ class Host:
 
     def training(self) -> View:
         """The curves have every rating, but of a long run's other rows only some."""
-        if self._run is None:
+        if self._run is None or self._metrics is None:
             raise LookupError("this server's player is not a run folder")
-        rows = self._run.rows()
+        rows = self._metrics.rows() if self._run.metrics.exists() else []
         step = max(-(-len(rows) // _MOST_ROWS), 1)
         shown = (row for n, row in enumerate(rows) if n % step == 0 or row.keys() & _RATINGS)
         return {

@@ -21,6 +21,7 @@ from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
 from pymcts.errors import Error
+from pymcts.web.connection import PATIENCE, Connection
 from pymcts.web.guard import Guard
 from pymcts.web.host import MOST_SIMULATIONS, Host
 from pymcts.web.views import View
@@ -39,7 +40,6 @@ _TYPES = {
     ".js": "text/javascript",
     ".svg": "image/svg+xml",
 }
-_PATIENCE = 20.0  # seconds for a client to send its request, or to take a line of the reply
 
 _Result = TypeVar("_Result")
 
@@ -75,6 +75,7 @@ def run_server(host: Host, address: str, port: int, on_ready: Callable[[str], No
             _make_app(_Api(host, lambda: server.should_exit), names, is_open),
             log_level="error",
             lifespan="off",
+            http=Connection,
             ws="none",
             limit_concurrency=MOST_CONNECTIONS,
             timeout_graceful_shutdown=5,
@@ -122,13 +123,14 @@ class _Api:
     def __init__(self, host: Host, is_closing: Callable[[], bool]) -> None:
         self._host, self._is_closing = host, is_closing
         self._worker = ThreadPoolExecutor(1, "pymcts-serve")
+        self._reader = ThreadPoolExecutor(1, "pymcts-metrics")  # A long run takes seconds at first.
         self._searches = 0
 
     async def game(self, _: Request) -> Response:
         return _json(await self._work(self._host.describe))
 
     async def run(self, _: Request) -> Response:
-        return _json(await self._work(self._host.training))
+        return _json(await self._work(self._host.training, on=self._reader))
 
     async def position(self, request: Request) -> Response:
         asked = await _read(request, _Position)
@@ -164,9 +166,14 @@ class _Api:
         except HTTPException as error:
             yield json.dumps({"error": error.detail}) + "\n"
 
-    async def _work(self, function: Callable[..., _Result], *arguments: Any) -> _Result:
+    async def _work(
+        self,
+        function: Callable[..., _Result],
+        *arguments: Any,
+        on: ThreadPoolExecutor | None = None,
+    ) -> _Result:
         try:
-            return await asyncio.wrap_future(self._worker.submit(function, *arguments))
+            return await asyncio.wrap_future((on or self._worker).submit(function, *arguments))
         except Error as error:
             log.warning("%s", error)
             raise HTTPException(500, str(error)) from None
@@ -180,7 +187,7 @@ class _Api:
 
 
 class _Stream(StreamingResponse):
-    """Calls `on_end` however it ends, and gives up on a client that has stopped reading."""
+    """Calls `on_end` however it ends."""
 
     def __init__(self, lines: AsyncIterator[str], on_end: Callable[[], None]) -> None:
         super().__init__(lines, media_type="application/x-ndjson")
@@ -188,7 +195,7 @@ class _Stream(StreamingResponse):
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
-            await super().__call__(scope, receive, lambda m: asyncio.wait_for(send(m), _PATIENCE))
+            await super().__call__(scope, receive, send)
         finally:
             self._on_end()
 
@@ -196,7 +203,7 @@ class _Stream(StreamingResponse):
 async def _read(request: Request, model: type[_Body]) -> _Body:
     body = b""
     try:
-        async with asyncio.timeout(_PATIENCE):
+        async with asyncio.timeout(PATIENCE):
             async for chunk in request.stream():
                 if len(body := body + chunk) > MOST_BYTES:
                     raise HTTPException(413, f"a request may have {MOST_BYTES:,} bytes at most")
