@@ -10,6 +10,7 @@ from compat.general import BatchNet, Net, TicTacToe, args, root_counts
 import pymcts
 from pymcts.arena import play_match
 from pymcts.compat.alpha_zero_general import MCTS, Arena, Coach, GameAdapter
+from pymcts.compat.alpha_zero_general.episodes import Episode
 
 FIRST_WINS = 0, 3, 1, 4, 2
 SECOND_WINS = 0, 3, 1, 4, 8, 5
@@ -207,12 +208,29 @@ def test_the_winner_is_right_when_the_result_ignores_the_player():
     assert results == [(1, -1), (-1, 1)]
 
 
-@pytest.mark.parametrize(("game", "player"), [(IgnoresThePlayer, first_free), (Siege, lambda _: 1)])
-def test_arena_warns_of_a_game_that_names_two_winners(game, player):
-    with pytest.warns(UserWarning, match="getGameEnded.*wrong winner"):
-        Arena(player, player, game()).playGame()
+@pytest.mark.parametrize(
+    ("game", "moves", "winner"),
+    [(IgnoresThePlayer, FIRST_WINS, 1), (IgnoresThePlayer, SECOND_WINS, -1), (Siege, [1] * 3, 1)],
+)
+def test_arena_names_the_right_winner_of_a_game_that_names_two(game, moves, winner):
+    script = iter(moves)
+    with warnings.catch_warnings(action="ignore"):
+        assert Arena(lambda _: next(script), lambda _: next(script), game()).playGame() == winner
     with warnings.catch_warnings(action="error"):
         Arena(first_free, first_free, TicTacToe()).playGame()
+
+
+def test_self_play_gets_right_results_or_is_refused():
+    episode = Episode(IgnoresThePlayer(), args(tempThreshold=1))
+    with pytest.warns(UserWarning, match="getGameEnded ignores the player"):  # noqa: PT031
+        for action in FIRST_WINS:
+            episode.play(list(np.eye(10)[action]))
+    assert (episode.examples[0][2], episode.examples[-1][2]) == (1, 1)
+    episode = Episode(Siege(), args(tempThreshold=1))
+    episode.play([0, 1])
+    episode.play([0, 1])
+    with pytest.raises(pymcts.GameError, match=r"does not exchange the sides.*GameAdapter"):
+        episode.play([0, 1])
 
 
 def listing(*forms, policy_forms=None):

@@ -1,5 +1,6 @@
 import logging
 import pickle
+import random
 from collections import Counter
 from types import SimpleNamespace
 
@@ -229,6 +230,23 @@ def test_a_game_that_rolls_dice_is_refused():
     np.random.seed(0)
     with pytest.raises(pymcts.GameError, match="at random"):
         new_search(game=Dice()).getActionProb(np.array([14, 0]))
+
+
+@pytest.mark.parametrize("make", [lambda _: np.random, np.random.default_rng, random.Random])
+def test_dice_that_roll_late_or_from_the_games_own_generator_are_refused(make):
+    class LateDice(Pile):
+        rng = None
+
+        def getNextState(self, board, player, action):
+            drop = 1 + action + (board[0] < 150 and self.rng.random() < 0.5)
+            return np.array([max(board[0] - drop, 0), 0]), -player
+
+    game = LateDice()
+    game.rng = make(0)
+    mcts = new_search(game=game)
+    with pytest.raises(pymcts.GameError, match="at random"):  # noqa: PT012
+        for pile in range(400, 20, -20):
+            mcts.getActionProb(np.array([pile, 0]))
 
 
 def test_batched_mode_sends_several_leaves_and_keeps_the_budget():

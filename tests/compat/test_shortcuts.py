@@ -205,7 +205,7 @@ def test_a_predict_with_special_cases_is_asked_about_every_position(on_the_insta
     assert known.asked == list(mcts.Ps)
 
 
-def test_an_override_that_cannot_be_honoured_is_reported():
+def test_an_override_that_cannot_be_honoured_is_refused():
     class OwnSearch(alpha_zero_general.MCTS):
         def search(self, board): ...
 
@@ -214,9 +214,9 @@ def test_an_override_that_cannot_be_honoured_is_reported():
 
     game = general.TicTacToe()
     arguments = game, general.Net(game), general.args(2)
-    with pytest.warns(UserWarning, match="OwnSearch has its own search, which is ignored"):
+    with pytest.raises(TypeError, match="OwnSearch has its own search, which would be ignored"):
         OwnSearch(*arguments).getActionProb(game.getInitBoard())
-    with pytest.warns(UserWarning, match="OwnPlayout has its own _playout"):
+    with pytest.raises(TypeError, match="OwnPlayout has its own _playout"):
         OwnPlayout(policy)
     with warnings.catch_warnings(action="error"):
         alpha_zero_general.MCTS(*arguments).getActionProb(game.getInitBoard())

@@ -1,7 +1,6 @@
 """What all the drop-ins need to run their trees on the engine."""
 
 import sys
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -69,12 +68,11 @@ def torch_thread_count() -> int:
     return int(sys.modules["torch"].get_num_threads())
 
 
-def warn_of_override(search: object, name: str, ours: object = None) -> None:
+def refuse_override(search: object, name: str, ours: object = None) -> None:
     """For a step of the original's search that runs in C++ here. `ours` is the drop-in's own."""
     method = getattr(search, name, None)
     if getattr(method, "__func__", method) is not ours:
-        warnings.warn(
-            f"{type(search).__name__} has its own {name}, which is ignored, because the "
-            "simulations run in C++. To change them, keep the original's class.",
-            stacklevel=3,
+        raise TypeError(
+            f"{type(search).__name__} has its own {name}, which would be ignored, because the "
+            "simulations run in C++. Remove it, or keep the original's class"
         )

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pymcts.compat.alpha_zero_general.boards import canonical, copied
+from pymcts.compat.alpha_zero_general.boards import canonical, copied, exchanges_sides
 from pymcts.errors import GameError
 from pymcts.games import CHANCE, Game, State, Symmetry
 
@@ -109,8 +109,7 @@ class GameAdapter(Game):
     def _result(self, board: Any, seat: int) -> float:
         """For the mover. In the original, 0 means unfinished, so a draw is some other number."""
         game, opposite = self.game, canonical(self.game, board, -1)
-        # A canonical form that leaves the sides as they are, like Tafl's, does not say who asks.
-        sided = game.stringRepresentation(opposite) != game.stringRepresentation(board)
+        sided = exchanges_sides(game, board)
         player = -1 if seat and not sided else 1
         result: float = np.asarray(game.getGameEnded(copied(board), player), float).item()
         if abs(result) == 1:

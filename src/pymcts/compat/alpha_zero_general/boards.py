@@ -11,6 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from pymcts.errors import GameError
+
 MAX_MOVES = 10_000
 """A game still going after this many moves is a draw."""
 
@@ -31,16 +33,35 @@ def played(game: Any, board: Any, player: int, action: int) -> tuple[Any, int]:
     return copied(board), player
 
 
-def outcome(game: Any, board: Any, player: int) -> Any:
-    """`getGameEnded`, with a warning if the search would name the other winner."""
+def exchanges_sides(game: Any, board: Any) -> bool:
+    """Whether the canonical form shows whose the board is. Tafl's leaves the sides as they are."""
+    first, second = (game.stringRepresentation(canonical(game, board, each)) for each in (1, -1))
+    return bool(first != second)
+
+
+def outcome(game: Any, board: Any, player: int, *, is_for_training: bool = False) -> Any:
+    """The result for `player`, even in a game that names another winner for the canonical form.
+
+    If that form exchanges the sides, then `getGameEnded` has ignored the player, and the form's
+    answer is right. If not, the form's answer is wrong, and the search has gone by it.
+    """
     result = game.getGameEnded(copied(board), player)
-    if abs(result) == 1 and game.getGameEnded(canonical(game, board, player), 1) == -result:
+    if abs(result) != 1 or game.getGameEnded(canonical(game, board, player), 1) != -result:
+        return result
+    name = type(game).__name__
+    if exchanges_sides(game, board):
         warnings.warn(
-            f"{type(game).__name__}.getGameEnded(board, {player}) gave {result} at the end of a "
-            f"game, but {-result} for the canonical form and player 1. The search asks the "
-            "second, and Coach and Arena the first, so one of them has the wrong winner, as in "
-            "the original. Make getGameEnded answer for the player that it is given, and "
-            "getCanonicalForm exchange the sides.",
+            f"{name}.getGameEnded ignores the player that it is given, so the original's Coach and "
+            "Arena name the wrong winner. These name the right one, from the canonical form.",
             stacklevel=3,
         )
+        return -result
+    fault = (
+        f"{name}.getCanonicalForm does not exchange the sides, so getGameEnded tells the search "
+        "the wrong winner whenever player -1 is to move. Make it exchange them, or use pymcts's "
+        "own search and trainer through GameAdapter"
+    )
+    if is_for_training:
+        raise GameError(fault)
+    warnings.warn(f"{fault}. The Arena's count is right.", stacklevel=3)
     return result

@@ -53,7 +53,7 @@ class Episode:
         action = np.random.choice(len(policy), p=policy)
         self._board, self._player = played(game, self._board, self._player, action)
         self._moves += 1
-        result = outcome(game, self._board, self._player)
+        result = outcome(game, self._board, self._player, is_for_training=True)
         if result == 0 and self._moves < MAX_MOVES:
             self.canonical_board = canonical(game, self._board, self._player)
             return

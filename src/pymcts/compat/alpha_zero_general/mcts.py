@@ -12,7 +12,7 @@ from pymcts._support.arguments import real
 from pymcts.compat.alpha_zero_general.graphs import Graphs, SearchOptions, action_probabilities
 from pymcts.compat.alpha_zero_general.positions import Positions
 from pymcts.compat.alpha_zero_general.predictor import Predictor
-from pymcts.compat.trees import Batching, warn_of_override
+from pymcts.compat.trees import Batching, refuse_override
 
 
 class _View(Mapping[Any, Any]):
@@ -115,7 +115,7 @@ class MCTS:
 
     def getActionProb(self, canonicalBoard: Any, temp: float = 1) -> list[Any]:
         """Adds `args.numMCTSSims` simulations. Returns visits ** (1 / temp), normalised."""
-        warn_of_override(self, "search", _SEARCH)
+        refuse_override(self, "search", _SEARCH)
         temperature = real("temp", temp, high=1e300)
         options, state = SearchOptions.read(self.args), self._state
         with state.exclusive:

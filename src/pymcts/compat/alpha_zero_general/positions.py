@@ -17,7 +17,8 @@ from pymcts.search import check_priors, numbers, one_value
 
 log = logging.getLogger(__name__)
 
-_CHECKED_POSITIONS = 32
+# Watching the generators costs as much as a small game's step, so only some steps are watched.
+_FIRST_CHECKED, _CHECKED_EVERY = 32, 16
 
 
 @dataclass(eq=False, slots=True, weakref_slot=True)
@@ -66,7 +67,7 @@ class Positions(Game):
         self.table = table
         self.num_actions = game.getActionSize()
         self._flip = flip
-        self._numbers = itertools.count()
+        self._numbers, self._steps = itertools.count(), itertools.count()
 
     def locate(self, board: Any) -> Position:
         """A new position keeps a copy of `board`."""
@@ -89,7 +90,9 @@ class Positions(Game):
 
     def next_state(self, state: _State, action: int) -> _State:
         position, seat = state
-        step = self._checked_step if len(self.table) < _CHECKED_POSITIONS else self._step
+        count = next(self._steps)
+        is_checked = count < _FIRST_CHECKED or count % _CHECKED_EVERY == 0
+        step = self._checked_step if is_checked else self._step
         board, player = step(position.board, action)
         following = self.locate(self.game.getCanonicalForm(board, player))
         return following, seat if player == 1 and not self._flip else 1 - seat
@@ -127,9 +130,9 @@ class Positions(Game):
 
     def _checked_step(self, board: Any, action: int) -> Any:
         """Refuses a random step. The original samples it on every visit; here it is taken once."""
-        before = _global_generators()
+        before = _generator_states(self.game)
         step = self._step(board, action)
-        if _global_generators() != before:
+        if _generator_states(self.game) != before:
             describe = self.game.stringRepresentation
             if len({describe(self._step(board, action)[0]) for _ in range(20)}) > 1:
                 raise GameError(
@@ -139,6 +142,15 @@ class Positions(Game):
         return step
 
 
-def _global_generators() -> tuple[Any, ...]:
-    _, words, position, *_ = cast(tuple[Any, ...], np.random.get_state())
-    return random.getstate(), words[0], position
+def _generator_states(game: Any) -> list[object]:
+    """Those of Python's and NumPy's global generators, and of any that the game holds."""
+    states: list[object] = []
+    for each in (random, np.random, *getattr(game, "__dict__", {}).values()):
+        if each is random or type(each) is random.Random:
+            states.append(each.getstate())
+        elif each is np.random or isinstance(each, np.random.RandomState):
+            _, words, position, *_ = cast(tuple[Any, ...], each.get_state())
+            states.append((words[0], position))
+        elif isinstance(each, np.random.Generator):
+            states.append(repr(each.bit_generator.state))
+    return states

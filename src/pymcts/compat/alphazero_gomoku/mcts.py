@@ -16,7 +16,7 @@ from pymcts.compat.alphazero_gomoku.boards import Board, after, result_for
 from pymcts.compat.alphazero_gomoku.standard import report_own_rules
 from pymcts.compat.alphazero_gomoku.tree import BoardTree, NodeView, Reply
 from pymcts.compat.shortcuts import softmax
-from pymcts.compat.trees import Batching, global_seed, open_session, search_trees, warn_of_override
+from pymcts.compat.trees import Batching, global_seed, open_session, refuse_override, search_trees
 from pymcts.search import Evaluator, Rollout
 
 _ROLLOUT_MOVES = 1000
@@ -30,7 +30,7 @@ class _TreeSearch:
         self._c_puct = real("c_puct", c_puct)
         self._n_playout = whole("n_playout", n_playout)
         self._tree: BoardTree | None = None
-        warn_of_override(self, "_playout")
+        refuse_override(self, "_playout")
 
     def update_with_move(self, last_move: int) -> None:
         """Keeps the subtree below a move of the root. Anything else, such as -1, clears it all."""

@@ -14,7 +14,7 @@ from pymcts import _core
 from pymcts._core import Exclusive
 from pymcts._support.arguments import real, whole
 from pymcts.compat.openspiel.rules import Evaluation, ObservedRules, Position, Rules
-from pymcts.compat.trees import Batching, open_session, search_trees, warn_of_override
+from pymcts.compat.trees import Batching, open_session, refuse_override, search_trees
 from pymcts.errors import GameError
 from pymcts.games import refuse_unsearchable
 from pymcts.search import Dirichlet, Session, as_evaluator, fill
@@ -63,7 +63,7 @@ class MCTSBot(pyspiel.Bot):  # type: ignore[misc]
         self._batching = Batching.of(batched)
         self._exclusive = Exclusive("MCTSBot")
         self._prepare(evaluator)
-        warn_of_override(self, "_apply_tree_policy")
+        refuse_override(self, "_apply_tree_policy")
 
     def restart_at(self, state: Any) -> None:
         """There is nothing to do, since no tree outlives its move."""
