@@ -155,6 +155,13 @@ def test_loadsgf_stops_before_the_numbered_move_of_the_main_line(load, move, mov
     assert replies == [f"= {mover}", f"= {alive}"]
 
 
+@pytest.mark.parametrize(
+    ("moves", "alive"), [(b";W[ee]", "= G7 E5 C3"), (b";B[cc];B[gg];W[ee]", "= C7 E5 G3")]
+)
+def test_a_handicap_without_set_up_stones_is_the_fixed_one_or_played_as_moves(load, moves, alive):
+    assert load(b"(;SZ[9]HA[2]%b)" % moves, "final_status_list alive") == ["= black", alive]
+
+
 def test_loadsgf_sets_the_rules_and_the_history(load):
     *_, last, score = load(HANDICAP_GAME, *["undo"] * 5, "final_score")
     assert (last, score) == ("? cannot undo", "= B+78.5")

@@ -328,6 +328,7 @@ def test_analysis_streams_until_the_next_line_and_prints_go_to_stderr(tmp_path):
         (f"{EXAMPLES}/nim.py:Nim", "GTP needs a zero-sum game for two that states its grid"),
         ("go --protocol gomocup", "the Gomocup protocol is for gomoku, not go"),
         (f"go gtp:{sys.executable}", "is an engine already"),
+        ("othello runs/nowhere", f"A relative path starts from {Path.cwd()}"),
     ],
 )
 def test_what_cannot_be_an_engine_is_refused(words, complaint):

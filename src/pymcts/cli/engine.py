@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
@@ -15,6 +16,7 @@ import typer
 from pymcts.arena import OutsidePlayer, game_for, move_without_search, states_budget
 from pymcts.cli.placement import Device, placed_player
 from pymcts.cli.shared import GameName, OptionalPlayer, Threads
+from pymcts.errors import FileError
 from pymcts.games import make_game, parse_spec
 from pymcts.protocols import Contestant, Engine, Lines, serve_gomocup, serve_gtp
 
@@ -38,8 +40,12 @@ def engine(
     is_gomocup = protocol == "gomocup" if protocol else parse_spec(name).name == "gomoku"
     with _own_output() as write:
         serve = serve_gomocup if is_gomocup else serve_gtp
+        try:
+            player = Engine(prepare, threads, seed)
+        except FileError as error:  # A GUI starts an engine in a folder of its own choice.
+            raise FileError(f"{error}. A relative path starts from {Path.cwd()}") from None
         # A stream of its own: Python aborts at exit if a thread is still reading sys.stdin.
-        serve(Engine(prepare, threads, seed), Lines(os.fdopen(os.dup(0), "rb")), write)
+        serve(player, Lines(os.fdopen(os.dup(0), "rb")), write)
 
 
 def contestant(

@@ -4,19 +4,18 @@ from collections.abc import Sequence
 
 from pymcts.games import (
     EMPTY,
-    GO_STONES,
     LARGEST_KOMI,
     Playthrough,
     area_lead,
     dead_stones,
     go_move,
-    go_position,
     go_turn,
     is_go,
     komi_of,
     replay_go,
 )
 from pymcts.protocols.engine import Engine
+from pymcts.protocols.handicap import with_handicap
 from pymcts.protocols.notation import PASS, Vertices, lead_text, result_text
 from pymcts.protocols.sgf import Record
 
@@ -70,11 +69,8 @@ class Board:
             raise ValueError("board not empty")
         if None in points or not 2 <= len(set(points)) == len(points) < len(cells):
             raise ValueError("bad vertex list")
-        stones = "".join(GO_STONES[0] if n in points else EMPTY for n in range(len(cells)))
-        position = go_position(self.line.game, stones)
-        assert position is not None
         self.set_komi(self._komi, len(points))
-        self._begin([position.actions])
+        self._begin([with_handicap(self.line.game, points).actions])
 
     def load(self, record: Record) -> None:
         self.set_komi(

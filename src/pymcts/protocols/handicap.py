@@ -1,6 +1,9 @@
 """Where Go's handicap stones go. A point is `size * row + column`, from the top left."""
 
 import math
+from collections.abc import Container
+
+from pymcts.games import EMPTY, GO_STONES, Game, Playthrough, go_position
 
 _MOST_SHARE = 1 / 3  # of the board. GTP lets an engine stop where more stones would not help.
 
@@ -32,6 +35,14 @@ def free_points(size: int, stones: int) -> list[int]:
     while len(points) < min(stones, int(_MOST_SHARE * size * size)):
         points.append(max(range(size * size), key=room))
     return points
+
+
+def with_handicap(game: Game, points: Container[int | None]) -> Playthrough:
+    """A game that begins with Black's stones on those points, which must leave one empty."""
+    cells = (GO_STONES[0] if point in points else EMPTY for point in range(game.num_actions - 1))
+    position = go_position(game, "".join(cells))
+    assert position is not None
+    return position
 
 
 def _most_fixed(size: int) -> int:

@@ -20,6 +20,7 @@ from pymcts.games import (
     go_turn,
     make_game,
 )
+from pymcts.protocols.handicap import fixed_points, with_handicap
 
 _MAX_MB = 64
 _SEATS = {"b": 0, "w": 1}
@@ -45,11 +46,13 @@ def read_record(path: Path, before_move: int | None = None) -> Record:
         if (kind := _property(tree.root, "GM")) not in (None, 1):
             raise ValueError(f"GM[{kind}] is not Go")
         size, komi = tree.get_size(), _property(tree.root, "KM")
-        handicap = _property(tree.root, "HA") or 0
-        positions = _positions(tree, make_game(f"go:size={size}"), before_move or math.inf)
+        stones = _property(tree.root, "HA") or 0
+        handicap = stones if stones > 1 else 0
+        start = _start(tree, make_game(f"go:size={size}"), handicap)
+        positions = _positions(tree, start, int(handicap > 0), before_move or math.inf)
     except ValueError as error:
         raise FileError(f"cannot read {path} as a game of Go: {first_line(error)}") from None
-    return Record(size, komi, handicap if handicap > 1 else 0, positions)
+    return Record(size, komi, handicap, positions)
 
 
 def _text(path: Path) -> str:
@@ -61,9 +64,18 @@ def _text(path: Path) -> str:
     return read_text(path, _MAX_MB)
 
 
-def _positions(tree: Any, game: Game, before_move: float) -> list[Playthrough]:
-    size, positions, number = tree.get_size(), [Playthrough.start(game)], 0
-    seat = int((_property(tree.root, "HA") or 0) > 1 and tree.root.has_property("AB"))
+def _start(tree: Any, game: Game, handicap: int) -> Playthrough:
+    """A file may leave its handicap stones out. Like GNU Go, this then takes the fixed ones."""
+    nodes = tree.main_sequence_iter()
+    first = next((n for n in nodes if n.has_setup_stones() or n.get_raw_move()[0]), None)
+    if not handicap or (first and (first.has_setup_stones() or first.has_property("B"))):
+        return Playthrough.start(game)
+    return with_handicap(game, fixed_points(tree.get_size(), handicap))
+
+
+def _positions(tree: Any, start: Playthrough, seat: int, before_move: float) -> list[Playthrough]:
+    """`seat` moves first, unless the file says otherwise."""
+    size, positions, number = tree.get_size(), [start], 0
     for node in tree.main_sequence_iter():
         if node.has_setup_stones():
             positions = [_set_up(positions[-1], node, size)]
