@@ -139,8 +139,9 @@ def test_following_a_run_parses_each_line_once_and_notices_a_rewrite(tmp_path, m
 
     def losses(text):
         path.write_text(header + text)
+        assert follower.has_changed
         rows = follower.rows()
-        assert rows == follower.rows() == metrics.read_metrics(path)
+        assert (rows, follower.has_changed) == (metrics.read_metrics(path), False)
         return [row["loss"] for row in rows]
 
     assert losses("1,9,1\n") == [9]

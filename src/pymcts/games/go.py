@@ -61,7 +61,7 @@ def area_lead(game: Game, state: State, dead: Sequence[int] = ()) -> int:
     planes = np.array(game.observe(state))
     stones = planes[[_OWN, _ENEMY]].astype(bool)
     stones.reshape(2, -1)[:, list(dead)] = False
-    own, enemy = (_flood(each, ~stones.any(0)) for each in stones)
+    own, enemy = (_flood(each, ~(stones[0] | stones[1])) for each in stones)
     return movers_sign(planes) * int(own.sum() - enemy.sum())
 
 

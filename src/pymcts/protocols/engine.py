@@ -61,6 +61,8 @@ def _copying_time(mcts: MCTS, actions: tuple[int, ...]) -> float | None:
 class Engine:
     """Plays from `line`, which the caller sets. The tree is kept while each continues the last."""
 
+    line: Playthrough
+
     def __init__(
         self, prepare: Callable[[Mapping[str, object]], Contestant], threads: int | None, seed: int
     ) -> None:

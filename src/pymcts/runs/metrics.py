@@ -129,17 +129,24 @@ class MetricsFollower:
 
     def __init__(self, path: Path) -> None:
         self._path, self._text = path, ""
-        self._stamp: tuple[int, int] | None = None
+        self._stamps: list[tuple[int, int] | None] = []
         self._rows: list[Row] = []
+
+    @property
+    def has_changed(self) -> bool:
+        """Since the last call of `rows`."""
+        return self._stamps != self._current_stamps()
 
     def rows(self) -> list[Row]:
         """Those of the file, and those that wait to be written to it."""
-        if (stamp := _stamp(self._path)) is None or stamp != self._stamp:
-            text = table_text(self._path)
-            self._rows, self._text, self._stamp = self._rows_of(text), text, stamp
-        waiting = _waiting_rows(self._path)
+        stamps, text = self._current_stamps(), table_text(self._path)
+        self._rows, self._text = self._rows_of(text), text
+        waiting, self._stamps = _waiting_rows(self._path), stamps
         first = waiting[0]["iteration"] if waiting else math.inf
         return [row for row in self._rows if row["iteration"] < first] + waiting
+
+    def _current_stamps(self) -> list[tuple[int, int] | None]:
+        return [_stamp(self._path), _stamp(_waiting_path(self._path))]
 
     def _rows_of(self, text: str) -> list[Row]:
         known = self._text

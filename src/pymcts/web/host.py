@@ -29,6 +29,19 @@ _CURVES = {"seconds", "policy_loss", "value_loss", *_RATINGS}
 Snapshot: TypeAlias = int | Literal["latest"]
 
 
+def _curves_view(rows: list[runs.Row]) -> View:
+    """The curves have every rating, but of a long run's other rows only some."""
+    step = max(-(-len(rows) // _MOST_ROWS), 1)
+    shown = (row for n, row in enumerate(rows) if n % step == 0 or row.keys() & _RATINGS)
+    return {
+        "summary": runs.summary(rows),
+        "rows": [
+            {name: row[name] for name in row.keys() & _CURVES if math.isfinite(row[name])}
+            for row in shown
+        ],
+    }
+
+
 class Host:
     """One thread at a time may use it, since neither a game nor a net need allow more.
 
@@ -48,6 +61,7 @@ class Host:
         self._game, self._player, self._threads = game, player, threads
         self._run, self._load = None if run is None else runs.RunFolder(run), load
         self._metrics = self._run and runs.MetricsFollower(self._run.metrics)
+        self._curves = _curves_view([])
         self._adviser = default_player(game) if player.evaluator is None else player
         self._rng, self._messenger = random.Random(), ThreadPoolExecutor(1, "pymcts-opponent")
         self._loaded = lru_cache(4)(self._read)
@@ -66,20 +80,11 @@ class Host:
         return position_view(replayed(self._game, actions), self._rng)
 
     def training(self) -> View:
-        """The curves have every rating, but of a long run's other rows only some."""
         if self._run is None or self._metrics is None:
             raise LookupError("this server's player is not a run folder")
-        rows = self._metrics.rows() if self._run.metrics.exists() else []
-        step = max(-(-len(rows) // _MOST_ROWS), 1)
-        shown = (row for n, row in enumerate(rows) if n % step == 0 or row.keys() & _RATINGS)
-        return {
-            "summary": runs.summary(rows),
-            "rows": [
-                {name: row[name] for name in row.keys() & _CURVES if math.isfinite(row[name])}
-                for row in shown
-            ],
-            "snapshots": self._run.checkpoints.iterations(),
-        }
+        if self._metrics.has_changed and self._run.metrics.exists():
+            self._curves = _curves_view(self._metrics.rows())
+        return self._curves | {"snapshots": self._run.checkpoints.iterations()}
 
     def search(
         self, actions: list[int], is_move: bool, simulations: int | None, snapshot: Snapshot
