@@ -11,6 +11,7 @@ gtp.py        that engine under a GTP controller, with these:
   analysis.py   Leela Zero's analysis
 gomocup.py    that engine under a Gomocup manager
 opponents.py  other programs, with pymcts as their controller
+process.py    such a program's process
 """
 
 from pymcts.protocols.engine import Contestant, Engine
@@ -18,4 +19,5 @@ from pymcts.protocols.gomocup import serve_gomocup
 from pymcts.protocols.gtp import serve_gtp
 from pymcts.protocols.lines import Lines
 from pymcts.protocols.notation import result_text
-from pymcts.protocols.opponents import OPPONENTS, Opponent, OpponentError, make_opponent
+from pymcts.protocols.opponents import OPPONENTS, Opponent, make_opponent
+from pymcts.protocols.process import OpponentError

@@ -4,31 +4,20 @@ import os
 import re
 import shlex
 import shutil
-import signal
-import subprocess
-import sys
-import threading
 import time
-import weakref
 from abc import ABC, abstractmethod
-from collections import deque
-from contextlib import suppress
 
 from pymcts._support.text import printable
 from pymcts.games import Game, Playthrough, area_lead, go_move, is_go, komi_of, spec_of
-from pymcts.protocols.lines import LONGEST_LINE, Lines, read_lines
+from pymcts.protocols.lines import LONGEST_LINE
 from pymcts.protocols.notation import COLOURS, PASS, Vertices, gomoku_grid, point_name, read_point
+from pymcts.protocols.process import OpponentError, Process
 
 OPPONENTS = "gtp:", "gomocup:"
 
 _PATIENCE = 60.0  # seconds for a reply, beyond the time for a move
 _GOMOCUP_SECONDS = 1.0
-_GRACE = 1.0  # seconds for a program to end by itself
 _OPTION = re.compile(r",(seconds|timeout)=([^,\s]*)$")
-
-
-class OpponentError(Exception):
-    """Says what the program did wrong, as the rest of a sentence that begins with its name."""
 
 
 class _RefusalError(OpponentError):
@@ -60,62 +49,6 @@ def make_opponent(spec: str, game: Game) -> "Opponent":
     return kind(game, [program, *words[1:]], options.get("seconds"), options.get("timeout"))
 
 
-class _Process:
-    """A running program. It and its children end with `close`, or at the latest with Python."""
-
-    def __init__(self, words: list[str], farewell: str) -> None:
-        pipe = subprocess.PIPE
-        try:
-            self._popen = popen = subprocess.Popen(
-                words, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True
-            )
-        except OSError as error:
-            raise OpponentError(f"could not be started: {error.strerror}") from None
-        assert popen.stdout is not None
-        assert popen.stderr is not None
-        self._lines, self._complaints = Lines(popen.stdout), deque[str](maxlen=1)
-        complaints = filter(str.strip, read_lines(popen.stderr))
-        self._listener = threading.Thread(
-            target=self._complaints.extend, args=[complaints], daemon=True
-        )
-        self._listener.start()
-        self.close = weakref.finalize(self, _end, popen, self._lines, farewell)
-
-    def send(self, text: str) -> None:
-        """A program that has ended is noticed when its reply is read."""
-        assert self._popen.stdin is not None
-        with suppress(OSError):
-            self._popen.stdin.write(text.encode())
-            self._popen.stdin.flush()
-
-    def receive(self, deadline: float) -> str:
-        """Raises TimeoutError at that time on the monotonic clock."""
-        if (seconds := deadline - time.monotonic()) <= 0:
-            raise TimeoutError
-        if (line := self._lines.next(seconds)) is not None:
-            return line
-        self.close()
-        self._listener.join(_GRACE)
-        said = "".join(f" and said {line.strip()!r:.200}" for line in list(self._complaints))
-        raise OpponentError(f"ended with status {self._popen.returncode}{said}")
-
-
-def _end(popen: subprocess.Popen[bytes], lines: Lines, farewell: str) -> None:
-    assert popen.stdin is not None
-    lines.abandon()
-    try:
-        with suppress(OSError, subprocess.TimeoutExpired):
-            with popen.stdin:
-                popen.stdin.write(farewell.encode())
-            popen.wait(_GRACE)
-    finally:
-        with suppress(OSError):
-            if sys.platform != "win32":
-                os.killpg(popen.pid, signal.SIGKILL)
-        popen.kill()
-        popen.wait()
-
-
 class Opponent(ABC):
     """Follows one game at a time. It is told only the moves that it has not seen."""
 
@@ -127,7 +60,7 @@ class Opponent(ABC):
     ) -> None:
         self._game, self._words, self._seconds = game, words, seconds
         self._timeout = timeout or _PATIENCE + (seconds or 0)
-        self._process: _Process | None = None
+        self._process: Process | None = None
         self._known: Playthrough | None = None  # the position that the program has
 
     def move(self, line: Playthrough) -> int | None:
@@ -153,7 +86,7 @@ class Opponent(ABC):
 
     def _send(self, *commands: str) -> float:
         """Starts the program if need be. Returns the time by which it has to reply."""
-        self._process = self._process or _Process(self._words, self._FAREWELL + self._NEWLINE)
+        self._process = self._process or Process(self._words, self._FAREWELL + self._NEWLINE)
         self._process.send("".join(command + self._NEWLINE for command in commands))
         return time.monotonic() + self._timeout
 
