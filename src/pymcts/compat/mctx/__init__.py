@@ -11,7 +11,6 @@ from pymcts.compat.mctx.policies import (
     qtransform_completed_by_mix_value,
 )
 from pymcts.compat.mctx.records import (
-    GumbelMuZeroExtraData,
     PolicyOutput,
     RecurrentFnOutput,
     RootFnOutput,
@@ -20,7 +19,6 @@ from pymcts.compat.mctx.records import (
 )
 
 __all__ = [
-    "GumbelMuZeroExtraData",
     "PolicyOutput",
     "RecurrentFnOutput",
     "RootFnOutput",
