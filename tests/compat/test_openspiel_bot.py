@@ -263,9 +263,9 @@ def test_changed_rollouts_are_not_replaced(monkeypatch, change):
     assert root.total_reward == 8 * 0.25
 
 
-def test_a_subclass_is_told_that_its_tree_policy_is_ignored():
+def test_a_subclass_with_its_own_tree_policy_is_refused():
     class Own(ours.MCTSBot):
         def _apply_tree_policy(self, root, state): ...
 
-    with pytest.warns(UserWarning, match="_apply_tree_policy, which is ignored"):
+    with pytest.raises(TypeError, match="_apply_tree_policy, which would be ignored"):
         Own(TIC_TAC_TOE, 2, 10, Fixed())

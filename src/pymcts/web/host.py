@@ -60,7 +60,7 @@ class Host:
         """`run` is the player's folder, and `load` makes that player of one of its files."""
         self._game, self._player, self._threads = game, player, threads
         self._run, self._load = None if run is None else runs.RunFolder(run), load
-        self._metrics = self._run and runs.MetricsFollower(self._run.metrics)
+        self._metrics = None if self._run is None else runs.MetricsFollower(self._run.metrics)
         self._curves = _curves_view([])
         self._adviser = default_player(game) if player.evaluator is None else player
         self._rng, self._messenger = random.Random(), ThreadPoolExecutor(1, "pymcts-opponent")
