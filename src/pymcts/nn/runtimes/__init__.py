@@ -2,8 +2,8 @@
 
 `native`, `pytorch` and `onnx` hold the three evaluators, which share `base` and `threads`. The
 first gets its layers from `lowering`. The other two run a module's copy (`copying`, `checks`), and
-gain speed from `rewrites`, `fused`, `accelerator` and `cuda`, or from `export`. `learned` runs
-MuZero.
+gain speed from `rewrites`, `fused`, `accelerator` and `cuda`, or from `export`. `onnx_session`
+runs an ONNX graph or file, and `learned` MuZero.
 """
 
 from typing import Literal

@@ -1,7 +1,6 @@
 """From a module to an ONNX graph, to its int8 form, and to a function. Needs the `onnx` extra."""
 
 import io
-import os
 import tempfile
 import threading
 from collections.abc import Callable
@@ -18,12 +17,11 @@ from pymcts.nn.model import tensor_pair
 from pymcts.nn.quiet import no_root_logging, no_warnings
 from pymcts.nn.runtimes.base import Reply
 from pymcts.nn.runtimes.checks import Watch
+from pymcts.nn.runtimes.onnx_session import open_session
 from pymcts.search import Observations
 
-# Its official builds report usage to Microsoft, unless they find this when they load.
-os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-
-import onnxruntime
+# isort: split
+# After `onnx_session`, which turns its telemetry off.
 from onnxruntime import quantization
 
 _INPUT, _OUTPUTS = "observations", ["logits", "values"]
@@ -118,19 +116,12 @@ def quantize(model: onnx.ModelProto, positions: Observations) -> onnx.ModelProto
         return onnx.load(path)
 
 
-def open_session(content: bytes) -> onnxruntime.InferenceSession:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    options.log_severity_level = 4  # its errors arrive as exceptions too
-    return onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
-
-
 def runner(model: onnx.ModelProto) -> Callable[[Observations], tuple[Reply, bool]]:
     """Works on the calling thread alone, without the GIL. Several threads may call it at once.
 
     With each reply it says whether the batch takes the path that was traced.
     """
-    session = open_session(model.SerializeToString())
+    session = open_session(model)
 
     def run(observations: Observations) -> tuple[Reply, bool]:
         logits, values, *same_path = session.run(None, {_INPUT: observations})

@@ -74,36 +74,27 @@ class OnnxFile(ModuleEvaluator):
     def __init__(self, path: Path) -> None:
         super().__init__(nn.Module())
         require_onnx()
-        from pymcts.nn.runtimes import export
+        from pymcts.nn.runtimes.onnx_session import OnnxNet
 
-        self._path = path
-        try:
-            self._session = export.open_session(path.read_bytes())
-            (self._input,) = self._session.get_inputs()
-            header = self._session.get_modelmeta().custom_metadata_map.get("pymcts")
-            if header is not None:
+        self._net = OnnxNet(path)
+        if (header := self._net.metadata.get("pymcts")) is not None:
+            try:
                 check_version(json.loads(header)["version"], VERSION, path)
                 self._spec = ModelSpec.from_tables(json.loads(header)["model"])
-        except FileError:
-            raise
-        except OSError as error:
-            raise FileError(f"cannot read {path}: {error.strerror}") from error
-        except Exception as error:  # The kind of error depends on where the damage is.
-            raise FileError(f"{path} is damaged, or is no ONNX model with one input") from error
+            except FileError:
+                raise
+            except Exception as error:  # The kind of error depends on where the damage is.
+                raise FileError(f"{path} is damaged in its metadata entry pymcts") from error
         self.refresh()
 
     def _load(self) -> None:
         """The file's weights never change."""
 
+    def _mismatch(self, game: Game) -> str | None:
+        return super()._mismatch(game) or self._net.mismatch(tuple(game.observation_shape))
+
     def _evaluate(self, observations: Observations) -> Reply:
-        try:
-            logits, values, *_ = self._session.run(None, {self._input.name: observations})
-        except Exception as error:
-            raise EvaluatorError(
-                f"{self._path} gives no logits and values for a batch of {len(observations)}: "
-                + " ".join(str(error).split())
-            ) from error
-        return logits, np.atleast_1d(values)
+        return self._net(observations)
 
 
 def _unfit(cause: str) -> EvaluatorError:
