@@ -1,14 +1,19 @@
-"""A signal that is caught once, so that a second one acts as usual."""
+"""Catching the signals that would end the process."""
 
 import signal
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import partial
+
+# Beside SIGINT and SIGTERM: a closed terminal, Ctrl-\ and Ctrl-Break, and job schedulers' warnings.
+_NAMES = "SIGHUP", "SIGQUIT", "SIGBREAK", "SIGXCPU", "SIGUSR1", "SIGUSR2", "SIGALRM"
+_OTHER_ENDINGS = [signal.Signals[name] for name in _NAMES if hasattr(signal, name)]
 
 
 @contextmanager
 def caught_once(number: signal.Signals, action: Callable[[], None]) -> Iterator[None]:
-    """Only the main thread can catch signals: on any other, this does nothing."""
+    """A second signal acts as usual. Off the main thread, no signal can be caught."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return
@@ -23,3 +28,31 @@ def caught_once(number: signal.Signals, action: Callable[[], None]) -> Iterator[
         yield
     finally:
         signal.signal(number, previous)
+
+
+@contextmanager
+def ending_as_sigterm() -> Iterator[None]:
+    """Another signal that would end the process does what SIGTERM does."""
+    with ExitStack() as stack:
+        for number in _OTHER_ENDINGS:
+            if signal.getsignal(number) == signal.SIG_DFL:
+                stack.enter_context(
+                    caught_once(number, partial(signal.raise_signal, signal.SIGTERM))
+                )
+        yield
+
+
+@contextmanager
+def held_back() -> Iterator[None]:
+    """A signal that would end the process waits until the block is over."""
+    arrived: list[int] = []
+    try:
+        with ExitStack() as stack:
+            if threading.current_thread() is threading.main_thread():
+                for number in (signal.SIGINT, signal.SIGTERM, *_OTHER_ENDINGS):
+                    previous = signal.signal(number, lambda caught, _: arrived.append(caught))
+                    stack.callback(signal.signal, number, previous or signal.SIG_DFL)
+            yield
+    finally:
+        for caught in arrived[:1]:
+            signal.raise_signal(caught)

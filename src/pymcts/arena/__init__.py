@@ -1,16 +1,17 @@
 """Players, matches and ratings.
 
 players.py says who plays, and live.py gets their moves in many games at once. referee.py plays a
-match, match.py holds its result, and sgf.py writes that for Go programs. tournament.py plays a
-round robin, and solo.py a game for one. ratings.py has the statistics. agent.py lends a player to
-the user's own loop.
+match, match.py holds its result, and sgf.py writes that for Go programs. scorebook.py keeps the
+games however play ends. tournament.py plays a round robin, and solo.py a game for one. ratings.py
+has the statistics. agent.py lends a player to the user's own loop.
 """
 
 from pymcts.arena.agent import Agent
 from pymcts.arena.live import PlayerError
 from pymcts.arena.match import SPRT, GameRecord, Match, load_matches, save_matches
 from pymcts.arena.players import Player, make_player
-from pymcts.arena.referee import Interrupted, play_match
+from pymcts.arena.referee import play_match
+from pymcts.arena.scorebook import Interrupted
 from pymcts.arena.tournament import Standing, Tournament, round_robin
 
 # isort: split
@@ -30,6 +31,7 @@ from pymcts.arena.players import (
 )
 from pymcts.arena.ratings import elo, score_interval
 from pymcts.arena.referee import MOST_MOVES, games_per_opening
+from pymcts.arena.scorebook import Scorebook
 from pymcts.arena.sgf import save_sgf
 from pymcts.arena.solo import mean_return, play_alone, return_interval
 

@@ -1,18 +1,18 @@
 """Plays a match: many games at once, so that each player searches all its positions in one call."""
 
+import os
 import random
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import chain
+from itertools import chain, cycle
 
 from pymcts._support.arguments import whole
 from pymcts.arena.live import (
     GAMES_AT_ONCE,
     Chooser,
     LiveGame,
-    PlayerError,
     is_forfeit,
     make_chooser,
     play_turn,
@@ -20,23 +20,13 @@ from pymcts.arena.live import (
 )
 from pymcts.arena.match import SPRT, GameRecord, Lineup, Match, opening_scores, sprt_verdict
 from pymcts.arena.players import OutsidePlayer, Player, as_player, dismissing
+from pymcts.arena.scorebook import Scorebook
 from pymcts.games import Game, default_opening_moves, describe_game, draw_opening, is_duel
 
 MOST_GAMES = 1_000_000
 MOST_MOVES = 100_000
 _GAMES_BETWEEN_TESTS = 32
 _ROUNDING = 1e-12
-
-
-class Interrupted(KeyboardInterrupt):
-    """Ctrl-C during play. `matches` holds every opening whose games had all ended.
-
-    Against an outside program, it holds every finished game.
-    """
-
-    def __init__(self, matches: Sequence[Match] = ()) -> None:
-        super().__init__()
-        self.matches = tuple(matches)
 
 
 def play_match(
@@ -53,13 +43,15 @@ def play_match(
     batch_size: int | None = None,
     threads: int | None = None,
     on_game: Callable[[GameRecord], object] | None = None,
+    save: str | os.PathLike[str] | Scorebook | None = None,
 ) -> Match:
     """Plays seeded openings from every seat, until there are `games` or `sprt` has a verdict.
 
     A game depends only on the players, `seed` and the number of its opening. So ranges of openings
     can be played apart, each from its `first_opening`, and joined by `Match.merge`.
-    Ctrl-C raises `Interrupted`, and a function or program that fails `PlayerError`, each with the
-    games so far. Warns if many games reach `max_moves`.
+    Ctrl-C raises `Interrupted`, and a function or program that fails `PlayerError`. These and any
+    other exception hold the games so far as `matches`, and the file `save` keeps them however the
+    match ends. Warns if many games reach `max_moves`.
     """
     if not isinstance(game, Game):
         raise TypeError(f"game must be a pymcts.Game, as from make_game, not {game!r}")
@@ -94,7 +86,8 @@ def play_match(
     has_function = any(player.choose for player in players)
     has_program = any(isinstance(player, OutsidePlayer) for player in players)
     play = _play_one_by_one if has_program else partial(_play_out, game)
-    try:
+    with Scorebook.of(game, save) as book:
+        book.begin_match(lambda: so_far() if records else None)
         with dismissing(*players):
             for part in _parts(openings, 1 if has_function else step, step):
                 started = {
@@ -102,20 +95,16 @@ def play_match(
                     for opening in part
                 }
                 for ended in play(started, choosers):
-                    records += ended
+                    records += chain.from_iterable(ended)
+                    book.note_turn(has_news=bool(ended))
                     if on_game:
-                        for record in _with_lowest_returns(game, ended):
+                        for record in chain(*(_with_lowest_returns(game, each) for each in ended)):
                             on_game(record)
                 scored.update(opening_scores(records[-per_opening * len(part) :]))
                 if sprt and sprt_verdict(sprt, scored):
                     break
-    except KeyboardInterrupt:
-        raise Interrupted([so_far()] if records else []) from None
-    except PlayerError as error:
-        error.matches = (so_far(),) if records else ()
-        raise
-    match = so_far()
-    warn_if_cut_off(match.truncated, match.games)
+        book.end_match(match := so_far())
+        warn_if_cut_off(match.truncated, match.games)
     return match
 
 
@@ -141,27 +130,31 @@ def _start_games(game: Game, seed: str, opening_moves: int, max_moves: int) -> l
 
 def _play_one_by_one(
     openings: dict[int, list[LiveGame]], choosers: Sequence[Chooser]
-) -> Iterator[list[GameRecord]]:
+) -> Iterator[list[list[GameRecord]]]:
     """For an outside program. Its games are zero-sum duels, so each has a score of its own."""
     for opening, games in openings.items():
         for live in games:
             while (player := live.waiting_for) is not None:
                 play_turn([live], player, choosers[player])
-            yield [live.record(opening, _score([live]))]
+                yield []
+            yield [[live.record(opening, _score([live]))]]
 
 
 def _play_out(
     game: Game, openings: dict[int, list[LiveGame]], choosers: Sequence[Chooser]
-) -> Iterator[list[GameRecord]]:
-    """Yields the games of each opening together, once they are all over."""
-    while openings:
-        for player, choose in enumerate(choosers):
-            play_turn(chain.from_iterable(openings.values()), player, choose)
-        for opening, games in list(openings.items()):
-            if all(live.waiting_for is None for live in games):
-                del openings[opening]
-                scores = _scores(game, games)
-                yield [g.record(opening, score) for g, score in zip(games, scores, strict=True)]
+) -> Iterator[list[list[GameRecord]]]:
+    """After each player's turn, yields the games of every opening that is now over."""
+    for player, choose in cycle(enumerate(choosers)):
+        play_turn(chain.from_iterable(openings.values()), player, choose)
+        over = [n for n, games in openings.items() if all(g.waiting_for is None for g in games)]
+        yield [_records(game, opening, openings.pop(opening)) for opening in over]
+        if not openings:
+            return
+
+
+def _records(game: Game, opening: int, games: Sequence[LiveGame]) -> list[GameRecord]:
+    scores = _scores(game, games)
+    return [live.record(opening, score) for live, score in zip(games, scores, strict=True)]
 
 
 def games_per_opening(game: Game) -> int:

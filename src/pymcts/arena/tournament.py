@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 
 from pymcts import regret
 from pymcts._support.arguments import whole
-from pymcts.arena.live import PlayerError
 from pymcts.arena.match import Match, opening_scores
 from pymcts.arena.players import Player, as_player
 from pymcts.arena.ratings import ratings
-from pymcts.arena.referee import Interrupted, play_match
+from pymcts.arena.referee import play_match
+from pymcts.arena.scorebook import Scorebook
 from pymcts.games import Game
 
 
@@ -80,16 +80,10 @@ def round_robin(game: Game, players: Sequence[Player | str], **options: Any) -> 
     if options.get("sprt") is not None:
         raise ValueError("SPRT stops a match between two players, not a round robin")
     entrants = _named_apart([as_player(player, game) for player in players])
-    matches: list[Match] = []
-    try:
-        for first, second in combinations(entrants, 2):
-            matches.append(play_match(game, first, second, **options))
-    except KeyboardInterrupt as stop:
-        unfinished = stop.matches if isinstance(stop, Interrupted) else ()
-        raise Interrupted([*matches, *unfinished]) from None
-    except PlayerError as error:
-        error.matches = (*matches, *error.matches)
-        raise
+    with Scorebook.of(game, options.pop("save", None)) as book:
+        matches = [
+            play_match(game, *pair, save=book, **options) for pair in combinations(entrants, 2)
+        ]
     return Tournament(players=tuple(player.name for player in entrants), matches=tuple(matches))
 
 

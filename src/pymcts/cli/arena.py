@@ -2,24 +2,24 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from pymcts._support.signals import ending_as_sigterm
 from pymcts._support.terminal import console, progress
 from pymcts._support.text import printable
 from pymcts.arena import (
     SPRT,
-    Interrupted,
     Match,
     PlayerError,
+    Scorebook,
     Tournament,
     games_per_opening,
     play_match,
     round_robin,
-    save_matches,
-    save_sgf,
 )
 from pymcts.cli.placement import Device, placed_player
 from pymcts.cli.shared import (
@@ -33,7 +33,7 @@ from pymcts.cli.shared import (
     print_json,
     table,
 )
-from pymcts.games import Game, is_duel, is_go, make_game
+from pymcts.games import Game, is_duel, make_game
 
 _GAMES = 100
 _SPRT_GAMES = 10_000
@@ -81,9 +81,7 @@ def arena(
     if len(players) < 2:
         raise ValueError("name at least two players, as in: pymcts arena connect4 uct:1000 random")
     game = make_game(name)
-    as_sgf = save is not None and save.suffix.lower() == ".sgf"
-    if as_sgf and not is_go(game):
-        raise ValueError("only games of go can be saved as SGF; give --save another suffix")
+    book = Scorebook(game, save)
     test = SPRT(*sprt) if sprt else None
     games = games or (_SPRT_GAMES if test else _GAMES)
     total = (games + -games % games_per_opening(game)) * math.comb(len(players), 2)
@@ -94,30 +92,26 @@ def arena(
         "sprt": test,
         "seed": seed,
         "threads": threads,
+        "save": book,
     }
     entrants = [placed_player(spec, game, device, threads, games) for spec in players]
-    matches: tuple[Match, ...] = ()
-    try:
-        with progress("Games", total) as bar:
-            options["on_game"] = lambda _: bar.advance(1)
-            if len(players) == 2:
-                matches = (play_match(game, entrants[0], entrants[1], **options),)
-            else:
-                tournament = round_robin(game, entrants, **options)
-                matches = tournament.matches
-        if len(players) > 2:
-            _show_tournament(tournament, as_json)
+    with ending_as_sigterm(), book:
+        try:
+            with progress("Games", total) as bar:
+                options["on_game"] = lambda _: bar.advance(1)
+                if len(players) == 2:
+                    match = play_match(game, entrants[0], entrants[1], **options)
+                else:
+                    tournament = round_robin(game, entrants, **options)
+        except BaseException as error:
+            if book.matches or isinstance(error, KeyboardInterrupt | PlayerError):
+                with suppress(OSError):  # The terminal may be gone.
+                    _show_unfinished(book.matches, total, as_json)
+            raise
+        if len(players) == 2:
+            _show_match(game, match, test, as_json)
         else:
-            _show_match(game, matches[0], test, as_json)
-    except (Interrupted, PlayerError) as stop:
-        matches = stop.matches
-        _show_unfinished(matches, total, as_json)
-        raise
-    finally:  # The games are saved even if printing fails, as into a closed pipe.
-        if save and matches and as_sgf:
-            save_sgf(game, matches, save)
-        elif save and matches:
-            save_matches(matches, save)
+            _show_tournament(tournament, as_json)
 
 
 def _show_match(game: Game, match: Match, test: SPRT | None, as_json: bool) -> None:

@@ -1,0 +1,116 @@
+"""Keeps an arena's finished games, however it ends."""
+
+import os
+import secrets
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from types import TracebackType
+from typing import Self
+
+from pymcts._support.signals import held_back
+from pymcts.arena.match import Match, save_matches
+from pymcts.arena.sgf import save_sgf
+from pymcts.errors import FileError
+from pymcts.games import Game, is_go
+
+_PLAY_PER_SAVE = 20  # Play goes on for this many times as long as the last save took.
+_QUICK_SAVE = 0.1  # Seconds. A file that takes less is also written whenever a match ends.
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C during play. `matches` holds every opening whose games had all ended.
+
+    Against an outside program, it holds every finished game.
+    """
+
+    def __init__(self, matches: Sequence[Match] = ()) -> None:
+        super().__init__()
+        self.matches = tuple(matches)
+
+
+class Scorebook:
+    """The matches of one arena so far, and the file that keeps them.
+
+    Any exception that leaves its `with` block gets them as `matches`. Blocks may be nested, and the
+    outermost writes the file as it ends. The file is also written during play, in case of a crash.
+    """
+
+    def __init__(self, game: Game, path: str | os.PathLike[str] | None) -> None:
+        self._game, self._path = game, None if path is None else Path(path)
+        self._as_sgf = self._path is not None and self._path.suffix.lower() == ".sgf"
+        if self._as_sgf and not is_go(game):
+            raise ValueError("only games of go can be saved as SGF; give the file another suffix")
+        if self._path is not None and self._path.is_dir():
+            raise ValueError(f"cannot save the games to {self._path}, which is a folder")
+        self._readers: list[Callable[[], Match | None]] = []
+        self._depth = 0
+        self._has_news = False
+        self._save_seconds = self._next_save = 0.0
+
+    @classmethod
+    def of(cls, game: Game, save: "str | os.PathLike[str] | Scorebook | None") -> "Scorebook":
+        return save if isinstance(save, Scorebook) else cls(game, save)
+
+    @property
+    def matches(self) -> tuple[Match, ...]:
+        return tuple(match for read in self._readers if (match := read()))
+
+    def begin_match(self, so_far: Callable[[], Match | None]) -> None:
+        self._readers.append(so_far)
+
+    def end_match(self, match: Match) -> None:
+        self._readers[-1] = lambda: match
+        if self._save_seconds < _QUICK_SAVE:
+            self._next_save = 0.0
+        self.note_turn(has_news=False)
+
+    def note_turn(self, has_news: bool) -> None:
+        """Writes the file, if games have ended since the last time and it is due."""
+        self._has_news |= has_news
+        if self._path and self._has_news and (start := time.monotonic()) >= self._next_save:
+            with suppress(FileError):  # The disk may have room again by the end.
+                self._write(self._path)
+                self._has_news = False
+            self._save_seconds = time.monotonic() - start
+            self._next_save = time.monotonic() + _PLAY_PER_SAVE * self._save_seconds
+
+    def __enter__(self) -> Self:
+        self._depth += 1
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        self._depth -= 1
+        if self._path and self._depth == 0 and (self._has_news or error is not None):
+            with held_back():
+                self._write_somewhere(self._path)
+        if isinstance(error, KeyboardInterrupt):
+            raise Interrupted(self.matches) from None
+        if error is not None:
+            vars(error)["matches"] = self.matches  # An exception may forbid setattr.
+
+    def _write_somewhere(self, path: Path) -> None:
+        try:
+            self._write(path)
+        except FileError as error:
+            spare = Path(tempfile.gettempdir(), f"pymcts-games-{secrets.token_hex(4)}{path.suffix}")
+            with suppress(FileError):
+                self._write(spare)
+                error.args = (f"{error}; the games are in {spare} instead",)
+            vars(error)["matches"] = self.matches
+            raise
+
+    def _write(self, path: Path) -> None:
+        if not (matches := self.matches):
+            return
+        if self._as_sgf:
+            save_sgf(self._game, matches, path)
+        else:
+            save_matches(matches, path)
