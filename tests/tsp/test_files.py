@@ -174,11 +174,11 @@ def test_degrees_with_three_decimals_are_no_thousands(read):
     assert read("lat;lon\n48.857;2.350\n").coordinates.tolist() == [[48.857, 2.35]]
 
 
-def test_a_coordinate_that_counts_the_rows_is_doubted(read, caplog):
-    read(CSV)
-    assert not caplog.text
-    read("1,1200\n2,12500\n3,8302\n")
-    assert "column 1 counts the rows" in caplog.text
+def test_a_coordinate_that_counts_the_rows_needs_a_header(read):
+    rows = "1,1200\n2,12500\n3,8302\n"
+    with pytest.raises(FileError, match=r"column 1 counts the rows.*name two columns x and y"):
+        read(rows)
+    assert read("x,y\n" + rows).coordinates[:, 0].tolist() == [1, 2, 3]
 
 
 def test_latitude_and_longitude_measure_kilometres_across_the_date_line(read):

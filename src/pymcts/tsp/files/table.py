@@ -1,7 +1,6 @@
 """Finding the cities in a CSV file, whatever its delimiter, header and further columns."""
 
 import csv
-import logging
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -11,8 +10,6 @@ from typing import NamedTuple
 from pymcts._support.text import mark_shown
 from pymcts.tsp.files.text import Cell, Line, check_degrees, is_number, read_coordinates
 from pymcts.tsp.problem import Problem
-
-log = logging.getLogger("pymcts")
 
 DELIMITERS = "\t;|, "  # A space stands for any run of blanks.
 SAMPLE_LINES = 50  # The delimiter and the header are looked for in this many lines.
@@ -296,8 +293,8 @@ def _check_unnamed_axes(header: Row | None, body: Sequence[Row], columns: list[i
                 raise header.line.error(f"{name} is not a coordinate; {advice}")
     for column in columns:
         if len(body) > 2 and _counts_rows(body, column):
-            doubt = f"column {column + 1} counts the rows, yet is read as a coordinate"
-            log.warning("%s: %s; %s", body[0].line.path, doubt, advice)
+            doubt = f"column {column + 1} counts the rows, so it may be no coordinate"
+            raise body[0].line.error(f"{doubt}; {advice}")
 
 
 def _check_rows(header: Row | None, body: Sequence[Row]) -> None:
