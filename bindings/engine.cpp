@@ -50,13 +50,19 @@ class PythonScheduler {
  public:
   PythonScheduler(const std::shared_ptr<const Game>& game,
                   const std::shared_ptr<const Backend>& backend, const SchedulerSettings& settings,
-                  const Tasks& tasks, std::shared_ptr<Cache> cache)
+                  const Tasks& tasks, std::shared_ptr<Cache> cache, const py::function& listener)
       : game_(game),
         backend_(backend),
         batch_size_(settings.batch_size),
         needs_gil_(!game->traits.native || settings.calls_back),
         scheduler_(
             std::make_unique<Scheduler>(game, backend, settings, listed(tasks), std::move(cache))) {
+    // NOLINTNEXTLINE(bugprone-exception-escape): copied and freed with the GIL held
+    scheduler_->listen_with([listener] {
+      const py::gil_scoped_acquire held;
+      if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+      listener();
+    });
     if (backend->traits.mode != Backend::Mode::kBatchesInCaller) return;
     for (Batch& batch : scheduler_->batches()) give_new_array(batch);
   }
@@ -256,7 +262,8 @@ void bind_engine(py::module_& module) {
   using Self = PythonScheduler;
   py::class_<Self>(module, "Scheduler")
       .def(py::init<const std::shared_ptr<const Game>&, const std::shared_ptr<const Backend>&,
-                    const SchedulerSettings&, const Tasks&, std::shared_ptr<Cache>>())
+                    const SchedulerSettings&, const Tasks&, std::shared_ptr<Cache>,
+                    const py::function&>())
       .def("take", &Self::take)
       .def("fill_ahead", &Self::fill_ahead)
       .def("legal_places", &Self::legal_places)

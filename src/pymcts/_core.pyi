@@ -265,6 +265,7 @@ class Scheduler:
         settings: SchedulerSettings,
         tasks: Sequence[Task] | GameRange,
         cache: Cache | None,
+        listener: Callable[[], None],
         /,
     ) -> None: ...
     def take(self) -> NDArray[Any] | None: ...

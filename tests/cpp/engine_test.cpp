@@ -224,6 +224,21 @@ TEST(workers_rethrow_an_error_once_and_go_on) {
   expect(sum == 45);
 }
 
+TEST(an_owner_that_waits_hears_an_interruption_and_ends_the_job_with_it) {
+  Workers workers(2, true);
+  const std::thread::id owner = std::this_thread::get_id();
+  workers.interruption.listener = [&] {
+    expect(std::this_thread::get_id() == owner);
+    throw std::runtime_error("Ctrl-C");
+  };
+  workers.launch([&] {
+    workers.for_each(4, [&](int /*i*/) {
+      for (;; std::this_thread::yield()) workers.interruption.check();
+    });
+  });
+  expect(error_of<std::runtime_error>([&] { workers.join(); }) == "Ctrl-C");
+}
+
 TEST(a_job_runs_beside_its_owner) {
   Workers workers(2);
   std::latch both(2);

@@ -79,6 +79,30 @@ def test_ctrl_c_ends_every_kind_of_search():
     assert run(code).split() == ["stopped"] * 7
 
 
+@pytest.mark.parametrize("threads", [1, 3])
+def test_ctrl_c_ends_work_that_would_keep_one_batch_going_for_many_minutes(threads):
+    code = f"""
+    go, threads = pymcts.make_game("go"), {threads}
+    proving = dict(games=128, threads=threads)
+    proving["play"] = pymcts.PlayConfig(max_moves=1, proof_simulations=100_000)
+    wide = pymcts.SearchConfig(10**6, leaves=4096)
+    rolling = pymcts.MCTS(go, pymcts.Rollout(1000), wide, threads=threads)
+    zeros = lambda rows: (np.zeros((len(rows), go.num_actions)), np.zeros(len(rows)))
+    for call in (
+        lambda: pymcts.self_play(go, zeros, pymcts.SearchConfig(0), **proving),
+        lambda: pymcts.self_play(go, zeros, pymcts.SearchConfig(0), pipeline=True, **proving),
+        lambda: rolling.search(go.initial_state()),
+        lambda: rolling.search_many([go.initial_state()] * 2),
+    ):
+        threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
+        try:
+            call()
+        except KeyboardInterrupt:
+            print("stopped")
+    """
+    assert run(code).split() == ["stopped"] * 4
+
+
 def test_no_interrupt_is_lost_or_leaves_the_search_busy():
     code = """
     mcts = pymcts.MCTS(game, pymcts.Uniform(), pymcts.SearchConfig(1))

@@ -16,7 +16,7 @@ class RolloutBackend final : public Backend {
       : Backend({.mode = Mode::kEachLeafOrShared}), game_(game), count_(count) {}
 
   void evaluate(const Rows& rows) const override {
-    for (Request* request : rows.requests) play_out(request->leaf);
+    for (Request* request : rows.requests) play_out(request->leaf, rows.interruption);
   }
 
   const char* take_warning() override {
@@ -27,7 +27,10 @@ class RolloutBackend final : public Backend {
   }
 
  private:
-  void play_out(Leaf& leaf) const {
+  // A power of two. So many rollouts of the longest games take some tens of milliseconds.
+  static constexpr uint32_t kRolloutsPerCheck = 64;
+
+  void play_out(Leaf& leaf, Interruption* interruption) const {
     const std::span returns = std::span(leaf.returns).first(game_.spec.num_players);
     std::ranges::fill(returns, 0);
     leaf.reserve_moves(game_.spec.num_actions);
@@ -35,6 +38,8 @@ class RolloutBackend final : public Backend {
     std::array<float, kMaxPlayers> outcome{};
     int cut_off = 0;
     for (int rollout = 0; rollout < count_; ++rollout) {
+      const bool is_due = (leaf.number * count_ + rollout + 1) % kRolloutsPerCheck == 0;
+      if (is_due && interruption != nullptr) interruption->check();
       if (!game_.rollout(leaf.state.get(), random, leaf.actions.data(), outcome.data())) ++cut_off;
       for (size_t seat = 0; seat < returns.size(); ++seat) returns[seat] += outcome[seat];
     }

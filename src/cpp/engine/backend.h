@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "engine/interruption.h"
 #include "engine/request.h"
 #include "search/search.h"
 
@@ -65,8 +66,9 @@ class Backend {
   struct Rows {
     std::span<Request* const> requests;
     const std::byte* inputs = nullptr;
-    float* logits = nullptr;  // [rows, actions]
-    float* values = nullptr;  // [rows, values_per_row]
+    float* logits = nullptr;               // [rows, actions]
+    float* values = nullptr;               // [rows, values_per_row]
+    Interruption* interruption = nullptr;  // for a backend whose one call may take long
   };
 
   explicit Backend(Traits traits) : traits(std::move(traits)) { check(this->traits); }

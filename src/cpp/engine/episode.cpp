@@ -172,7 +172,8 @@ void EpisodeTask::prove_ending() {
   const bool has_fewer_openings = !settings_->first_moves.empty();
   for (size_t i = samples_.size(); i-- > 0;) {
     if (has_fewer_openings && episode.plies[i] == 0) return;
-    const std::optional<Prover::Proof> proof = prover.prove(states[episode.plies[i]].get());
+    const std::optional<Prover::Proof> proof =
+        prover.prove(states[episode.plies[i]].get(), interruption);
     if (!proof) return;
     samples_[i] = {.estimate = proof->returns, .trace = 0, .is_proven = true};
     set_policy(i, proof->policy);

@@ -10,6 +10,8 @@
 namespace pymcts {
 namespace {
 
+constexpr uint64_t kSimulationsPerCheck = 64;
+
 Settings solving(uint32_t simulations) {
   Settings settings;
   settings.rule = Uct{};
@@ -23,13 +25,15 @@ Settings solving(uint32_t simulations) {
 Prover::Prover(const std::shared_ptr<const Game>& game, uint32_t simulations, Random random)
     : search_(game, solving(simulations), random), request_(*game) {}
 
-std::optional<Prover::Proof> Prover::prove(const void* state) {
+std::optional<Prover::Proof> Prover::prove(const void* state, Interruption* interruption) {
   const RolloutBackend rollouts(search_.game(), 1);
   Request* const request = &request_;
   Leaf& leaf = request_.leaf;
   search_.set_root(state);
   search_.begin();
   while (!search_.done()) {
+    const bool is_due = search_.stats.simulations % kSimulationsPerCheck == 0;
+    if (is_due && interruption != nullptr) interruption->check();
     for (auto descent = search_.descend(leaf); descent == Search::Descent::kLeaf;) {
       search_.examine(leaf);
       if (leaf.kind == Leaf::Kind::kOpen) rollouts.evaluate({.requests = {&request, 1}});

@@ -20,8 +20,8 @@ class Prover {
 
   Prover(const std::shared_ptr<const Game>& game, uint32_t simulations, Random random);
 
-  // Empty if the simulations run out first. A seat must be to move.
-  std::optional<Proof> prove(const void* state);
+  // Empty if the simulations run out first. A seat must be to move. `interruption` may be null.
+  std::optional<Proof> prove(const void* state, Interruption* interruption);
 
  private:
   Search search_;

@@ -122,7 +122,8 @@ Scheduler::Scheduler(std::shared_ptr<const Game> game, std::shared_ptr<const Bac
 
 Batch* Scheduler::take() {
   if (taken_ != nullptr) throw std::logic_error("the last batch still awaits its reply");
-  const auto deadline = Clock::now() + kLongestTake;
+  const auto start = Clock::now(), deadline = start + kLongestTake;
+  workers_.interruption.postpone(start);
   do {
     workers_.join();
     Batch& batch = *next_;
@@ -171,6 +172,8 @@ std::optional<Result> Scheduler::snapshot(int task) {
 }
 
 void Scheduler::close() noexcept {
+  struct Closed {};
+  workers_.interruption.raise(std::make_exception_ptr(Closed{}));
   try {
     workers_.join();
   } catch (...) {  // NOLINT(bugprone-empty-catch): the caller is already leaving with an error
@@ -262,6 +265,7 @@ void Scheduler::choose_parts(Batch& batch) {
         status = {.task = static_cast<int>(next_task_)};
         slots_[slot] = {.task = std::move(tasks_[next_task_++])};
         slots_[slot].task->position.slot = static_cast<int>(slot);
+        slots_[slot].task->interruption = &workers_.interruption;
         if (settings_.audit) slots_[slot].task->log = &slots_[slot].log;
       }
       if (status.task >= 0 && status.waits_in[1 - number(batch)] == waits_in_other) {
@@ -361,7 +365,7 @@ void Scheduler::fill(Batch& batch, Batch::Part& part) {
     if (batched_ || since_clock >= 16 || !game_->traits.native) {
       since_clock = 0;
       check_limits(*slot.search);
-      if (!batched_ && Clock::now() > deadline) return;
+      if (!batched_ && Clock::now() > deadline) return workers_.interruption.check();
     }
     if (part.waiting > 0) since_waiting += descents;
     if (since_waiting > kDescentsPerWaitingLeaf * part.waiting) return;
@@ -412,13 +416,17 @@ int Scheduler::run_wave(Batch& batch, Batch::Part& part, Search& search) {
 
 // Makes a request of a new leaf, and answers it here if the backend or the cache can. Leaves
 // `entry.record_size` at 0 unless it has to wait for the batch's reply.
-void Scheduler::prepare(Batch& batch, Batch::Entry& entry, const Search& search) const {
+void Scheduler::prepare(Batch& batch, Batch::Entry& entry, const Search& search) {
   Request* request = &batch.request(entry);
   const std::span input = batch.input(entry.request);
   entry.record_size = 0;
   backend_->prepare(search, *request, input.data());
   if (request->leaf.kind != Leaf::Kind::kOpen) return;
-  if (!batched_) return backend_->evaluate({.requests = {&request, 1}, .inputs = input.data()});
+  if (!batched_) {
+    return backend_->evaluate({.requests = {&request, 1},
+                               .inputs = input.data(),
+                               .interruption = &workers_.interruption});
+  }
 
   if (settings_.audit) request->checksum = checksum(input);
   if (cache_) {
@@ -446,11 +454,12 @@ void Scheduler::evaluate(Batch& batch) {
   const int refills = pipelined_ ? 1 : 0;
   workers_.for_each(refills + static_cast<int>((rows + step - 1) / step), [&](int i) {
     if (i < refills) return refill(after(batch));
+    if (values > 0) workers_.interruption.check();  // A large net takes seconds over a batch.
     const size_t first = (i - refills) * step;
     backend_->evaluate({std::span(by_row_).subspan(first, std::min(step, rows - first)),
                         batch.input(static_cast<int>(first)).data(),
-                        batch.logits.data() + first * actions,
-                        batch.values.data() + first * values});
+                        batch.logits.data() + first * actions, batch.values.data() + first * values,
+                        &workers_.interruption});
   });
   batch.reply = {Reply::Policy::kLogits, std::span<const float>(batch.logits),
                  std::span<const float>(batch.values), backend_->traits.values_per_row};

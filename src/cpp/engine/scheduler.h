@@ -3,9 +3,11 @@
 #include <array>
 #include <atomic>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "engine/backend.h"
@@ -74,6 +76,12 @@ class Scheduler {
   void give(const Reply& reply, bool lent = false);
   bool done() const { return done_; }
 
+  // `listener` is called on the caller's thread, whenever other work has kept that from Python's
+  // signals for long. If it throws, so does the method that is at work.
+  void listen_with(std::function<void()> listener) {
+    workers_.interruption.listener = std::move(listener);
+  }
+
   // Ends every search as soon as its root is evaluated and its pending leaves are back. Episodes
   // are dropped. Unlike the other methods, any thread may call it at any time.
   void stop() { stopping_ = true; }
@@ -125,7 +133,7 @@ class Scheduler {
   // From the trees to the backend.
   void fill(Batch& batch, Batch::Part& part);
   int run_wave(Batch& batch, Batch::Part& part, Search& search);
-  void prepare(Batch& batch, Batch::Entry& entry, const Search& search) const;
+  void prepare(Batch& batch, Batch::Entry& entry, const Search& search);
   void evaluate(Batch& batch);
   void check_limits(Search& search) const;
 

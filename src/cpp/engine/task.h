@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "engine/interruption.h"
 #include "search/result.h"
 #include "search/search.h"
 
@@ -38,6 +39,8 @@ class Task {
   // For the audit: what identifies the position being searched, and where to note moves.
   Event position;
   std::vector<Event>* log = nullptr;
+  // The scheduler's, for a `next` that may take long.
+  Interruption* interruption = nullptr;
 };
 
 // Searches once from wherever `search` has its root.

@@ -13,9 +13,11 @@ using Clock = std::chrono::steady_clock;
 // batch, and short beside a network's time.
 constexpr std::chrono::microseconds kSpinTime(100);
 
+constexpr int kSpins = 200;
+
 // Spins briefly, and then lets other threads have the core between looks.
 void relax(int attempt) {
-  if (attempt >= 200) return std::this_thread::yield();
+  if (attempt >= kSpins) return std::this_thread::yield();
 #if defined(__x86_64__) && defined(__GNUC__)
   __builtin_ia32_pause();
 #endif
@@ -52,8 +54,12 @@ void Workers::share_out(int count, std::function<void(int)> body, Patience patie
   work(leader_);
   // Every item has been taken. Wait for those who took one, but not for those still asleep.
   open_ = false;
-  for (int attempt = 0; inside_ > 0; ++attempt) relax(attempt);
+  for (int attempt = 0; inside_ > 0; ++attempt) {
+    relax(attempt);
+    if (attempt >= kSpins) interruption.listen();
+  }
   inside_loop_ = false;
+  interruption.throw_if_raised();
   if (loop_error_) std::rethrow_exception(std::exchange(loop_error_, nullptr));
 }
 
@@ -79,7 +85,7 @@ void Workers::work_on(Share& share) {
     // Claims a quarter of what is left at once: each claim is slow while other threads poll `next`.
     const int end = first + std::max((share.end - first) / 4, 1);
     if (!share.next.compare_exchange_weak(first, end, std::memory_order_relaxed)) continue;
-    for (int i = first; i < end; ++i) {
+    for (int i = first; i < end && !interruption.is_raised(); ++i) {
       try {
         body_(i);
       } catch (...) {
@@ -122,10 +128,12 @@ void Workers::join() {
     await_signal(seen);
   }
   job_state_ = JobState::kNone;
+  interruption.throw_if_raised();
   if (job_error_) std::rethrow_exception(std::exchange(job_error_, nullptr));
 }
 
 void Workers::serve(int member) {
+  Interruption::is_worker = true;
   for (uint32_t seen = signals_; !stopping_; seen = signals_) {
     try_job(member);
     help(member);
@@ -150,9 +158,15 @@ void Workers::await_signal(uint32_t seen) {
   for (int attempt = 0; signals_ == seen; ++attempt) {
     relax(attempt);
     if (attempt % 16 == 15 && Clock::now() > deadline) {
+      const auto is_signalled = [&] { return signals_ != seen; };
       std::unique_lock lock(mutex_);
       ++sleepers_;
-      wake_.wait(lock, [&] { return signals_ != seen; });
+      if (Interruption::is_worker) wake_.wait(lock, is_signalled);
+      while (!is_signalled() && !wake_.wait_for(lock, Interruption::kPeriod, is_signalled)) {
+        lock.unlock();
+        interruption.listen();
+        lock.lock();
+      }
       --sleepers_;
     }
   }

@@ -10,6 +10,8 @@
 #include <thread>
 #include <vector>
 
+#include "engine/interruption.h"
+
 namespace pymcts {
 
 // A team of threads, of which the owner's is one. The others start when first needed, never take
@@ -42,6 +44,9 @@ class Workers {
   void launch(std::function<void()> job);
   // Helps until the job is done, or runs it if nobody has begun, and rethrows its exception.
   void join();
+
+  // The owner listens while it waits. Once this is raised, loops and jobs end with its cause.
+  Interruption interruption;
 
  private:
   enum class JobState : uint8_t { kNone, kPosted, kRunning, kDone };
