@@ -285,3 +285,58 @@ def test_advance_keeps_the_true_state_where_a_node_holds_another():
         mcts.advance(first)
         mcts.advance(second)
         assert mcts.root.state == (26, 0, first, second)
+
+
+class Lake(FrozenLake):
+    """Any square lake, with a chance of slipping to either side."""
+
+    def __init__(self, cells, slip, discount=1.0):
+        self.cells, self.side, self.slip = cells, round(len(cells) ** 0.5), slip
+        self.discount = discount
+
+    def chance_outcomes(self, state):
+        shares = self.slip, 1 - 2 * self.slip, self.slip
+        return [((state[1] + turn - 1) % 4, share) for turn, share in enumerate(shares) if share]
+
+    def next_state(self, state, action):
+        if state[1] is None:
+            return state[0], action
+        row, column = np.add(divmod(state[0], self.side), LAKE["STEPS"][action]).tolist()
+        is_inside = 0 <= row < self.side and 0 <= column < self.side
+        return (self.side * row + column if is_inside else state[0]), None
+
+    def is_terminal(self, state):
+        return self.cells[state[0]] in "HG"
+
+    def rewards(self, state):
+        return [float(self.cells[state[0]] == "G")]
+
+    def exact_value(self):
+        """By value iteration. A move and its outcome are two discounted steps."""
+        moves = np.zeros((len(self.cells), 4, len(self.cells)))
+        for cell, action in np.ndindex(moves.shape[:2]):
+            for outcome, share in self.chance_outcomes((cell, action)):
+                moves[cell, action, self.next_state((cell, action), outcome)[0]] += share
+        cells, values = np.array(list(self.cells)), np.zeros(len(self.cells))
+        for _ in range(3000):
+            onward = np.where(np.isin(cells, ["H", "G"]), cells == "G", self.discount * values)
+            values = self.discount * (moves @ onward).max(axis=1)
+        return values[0]
+
+
+@pytest.mark.parametrize("rule", [PUCT(), Gumbel(), Gumbel(rescale=False)], ids=repr)
+@pytest.mark.parametrize(
+    "game",
+    [
+        Lake(LAKE["LAKE"], 1 / 3),
+        Lake(LAKE["LAKE"], 1 / 3, discount=0.99),
+        Lake("S.....H.H......H..H....HG", 1 / 3),
+        Lake("S...HH.H.H.H.H.G", 1 / 3),  # It is worth far less than Uniform() says.
+        Lake("S..H.H....H.H..G", 0, discount=0.95),
+    ],
+    ids=["usual", "discounted", "larger", "trap", "certain"],
+)
+def test_where_positions_recur_the_value_nears_the_exact_one(game, rule):
+    for seed in range(3):
+        result = MCTS(game, Uniform(), graph(5000, rule=rule), seed=seed).search((0, None))
+        assert result.value == pytest.approx(game.exact_value(), abs=0.06)

@@ -6,8 +6,12 @@
 //
 //   value = (evaluation + sum of visits * child's value) / (1 + sum of visits)
 //
+// Where positions recur, a line passes the same nodes again and again, and would pay for their
+// exploration each time. There a poorer move gives most of its weight to the best.
+//
 // Only the nodes on a simulation's path are computed. Other parents catch up at their next visit.
 #include <algorithm>
+#include <cmath>
 
 #include "search/search.h"
 #include "search/solver.h"
@@ -18,6 +22,10 @@ namespace {
 // A simulation ends after so many cycles, since a graph may have no leaf left to reach.
 constexpr int kMaxCycles = 64;
 
+// Where positions recur, a poorer move keeps the weight of sqrt(kKeptWeight * prior * N) visits.
+// With none, a cycle that costs nothing would hold on to too high an evaluation for ever.
+constexpr double kKeptWeight = 0.1;
+
 // A seat's return for the step into `node`, if it gets `onward` from there.
 double on_arrival(const Context& context, const Node& node, int seat, double onward) {
   const double reward = context.spec.step_rewards ? context.tree.payoff(node)[seat] : 0;
@@ -25,7 +33,7 @@ double on_arrival(const Context& context, const Node& node, int seat, double onw
 }
 
 // A seat's expected return for any step into the node.
-double worth(const Context& context, Index index, int seat) {
+[[gnu::always_inline]] inline double worth(const Context& context, Index index, int seat) {
   const Node& node = context.tree[index];
   if (node.settled) return context.tree.payoff(node)[seat];
   return on_arrival(context, node, seat, context.tree.values(index)[seat]);
@@ -64,16 +72,39 @@ Mean average_outcomes(const Context& context, const Node& node) {
   return mean;
 }
 
+// Of the moves with at least sqrt(N) visits, since fewer may have been lucky. Null if there is
+// none.
+const Edge* best_trusted(const Context& context, const Node& node) {
+  const Edge* best = nullptr;
+  for (const Edge& edge : context.tree.edges(node)) {
+    if (uint64_t{edge.visits} * edge.visits < node.visits || context.lost(edge)) continue;
+    if (best == nullptr || edge.q > best->q) best = &edge;
+  }
+  return best;
+}
+
 // The mover would not play a move that is proven lost, or one that is worse than a proven move.
+template <bool kRecurs>
 Mean average_moves(const Context& context, const Node& node, std::span<const double> evaluation) {
   Mean mean(context.spec.num_players);
   mean.add(1, [&](int seat) { return evaluation[seat]; });
   const Edge* fallback = node.has_fallback ? best_proof(context.tree, context.spec, node) : nullptr;
+  const auto add = [&](double weight, const Edge& edge) {
+    const Edge& played = fallback != nullptr && fallback->q > edge.q ? *fallback : edge;
+    mean.add(weight, [&](int seat) { return worth(context, played.child, seat); });
+  };
+  const Edge* best = kRecurs ? best_trusted(context, node) : nullptr;
+  double given_up = 0;
   for (const Edge& edge : context.tree.edges(node)) {
     if (edge.visits == 0 || context.lost(edge)) continue;
-    const Edge& played = fallback != nullptr && fallback->q > edge.q ? *fallback : edge;
-    mean.add(edge.visits, [&](int seat) { return worth(context, played.child, seat); });
+    double weight = edge.visits;
+    if (best != nullptr && edge.q < best->q) {
+      weight = std::min(weight, std::sqrt(kKeptWeight * edge.prior * node.visits));
+      given_up += edge.visits - weight;
+    }
+    add(weight, edge);
   }
+  if (best != nullptr) add(given_up, *best);
   return mean;
 }
 
@@ -152,9 +183,10 @@ void Search::unwind(Leaf& leaf, size_t length) {
     if (settings_.solver) read_proofs(node);
     read_children(node);
 
-    const Mean mean = node.player == kChance
-                          ? average_outcomes(context_, node)
-                          : average_moves(context_, node, tree_.evaluations(index));
+    const Mean mean = node.player == kChance ? average_outcomes(context_, node)
+                      : context_.recurs
+                          ? average_moves<true>(context_, node, tree_.evaluations(index))
+                          : average_moves<false>(context_, node, tree_.evaluations(index));
     mean.write(tree_.values(index));
     if (node.player >= 0) node.value_sum = tree_.values(index)[node.player] * node.visits;
   }
@@ -166,6 +198,7 @@ bool Search::ends_in_cycle(Leaf& leaf, Index next) {
   if (tree_[next].pending == 0) return false;
   const auto met = std::ranges::find(leaf.path, next, &Step::node);
   if (met == leaf.path.end()) return false;
+  context_.recurs = true;
   if (++leaf.cycles < kMaxCycles) {
     unwind(leaf, met - leaf.path.begin());
     return false;

@@ -144,6 +144,7 @@ void Search::forget_root() {
 void Search::forget_values() {
   if (!context_.bounded) context_.extents = {};
   context_.rewards = {};
+  context_.recurs = false;
   awaiting_endings_.reset();
 }
 

@@ -262,7 +262,10 @@ Search::Descent Search::attach(R& rule, Leaf& leaf) {
     leaf.path.pop_back();
     return walk(rule, leaf, step.node);
   }
-  if (leaf.kind == Leaf::Kind::kKnown && closes_cycle(rule, leaf, index)) return Descent::kFinished;
+  if (leaf.kind == Leaf::Kind::kKnown) {
+    context_.recurs |= tree_[step.node].player == kChance;
+    if (closes_cycle(rule, leaf, index)) return Descent::kFinished;
+  }
   if (leaf.kind == Leaf::Kind::kChance || leaf.kind == Leaf::Kind::kKnown) {
     if (leaf.path.size() > kMaxDepth) throw GameError("chance keeps moving, and no seat ever does");
     return walk(rule, leaf, index);

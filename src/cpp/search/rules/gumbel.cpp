@@ -7,6 +7,7 @@
 #include <tuple>
 
 #include "search/noise.h"
+#include "search/rules/puct.h"
 
 namespace pymcts {
 namespace {
@@ -29,6 +30,17 @@ double unit_without_rescaling(const Context& context, const Node& node) {
   double size = context.rewards.mean();
   if (size == 0 && !returns.empty()) size = std::max(-returns.low, returns.high);
   return size > 0 ? 1 / size : 0;
+}
+
+// Where positions recur, a few nodes get most of the visits, and their improved policy turns
+// greedy. A move whose first outcome was unlucky would never be tried again, and no cycle would be
+// left. PUCT goes on exploring, and is the paper's other choice below the root.
+[[gnu::noinline]] int select_by_puct(Context& context, Index index) {
+  const Node& node = context.tree[index];
+  std::ranges::transform(
+      context.tree.edges(node), context.tree.scores(node).begin(),
+      [&](const Edge& edge) { return Puct::score(context, edge, context.scale); });
+  return Puct{}.select(context, index);
 }
 
 }  // namespace
@@ -100,7 +112,8 @@ void Gumbel::begin_pass(const Context& context) {
 
 int Gumbel::select(Context& context, Index index) {
   Node& node = context.tree[index];
-  return index == context.root ? select_at_root(context, node) : select_below_root(context, node);
+  if (index == context.root) return select_at_root(context, node);
+  return context.recurs ? select_by_puct(context, index) : select_below_root(context, node);
 }
 
 uint32_t scheduled_visits(uint32_t simulation, uint32_t budget, int moves) {

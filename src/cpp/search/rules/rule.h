@@ -46,6 +46,8 @@ struct Context {
   Random& random;
   Index root = kNone;
   bool bounded = true;
+  // With transpositions: whether the search has met a cycle, or chance has led to a shared node.
+  bool recurs = false;
   Scale scale;       // the game's; the identity if unbounded
   double worst = 0;  // the lowest return, if bounded
   double virtual_loss = 1;
