@@ -159,7 +159,8 @@ void PythonGame::initial_state(void* out) const {
 }
 
 void PythonGame::next_state(const void* state, int action, void* out) const {
-  py::object next = Rules(*this).next_state(Rules::at(state), action);
+  py::object next =
+      meter_.measured([&] { return Rules(*this).next_state(Rules::at(state), action); });
   assign(out, static_cast<const void*>(&next.ptr()));
 }
 

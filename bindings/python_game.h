@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "bindings.h"
+#include "state_meter.h"
 
 namespace pymcts {
 
@@ -25,6 +26,7 @@ class PythonGame final : public Game {
   void observe(const void* state, float* out) const override;
   uint64_t key(const void* state) const override;
   bool has_same_key(const void* state, const void* other) const override;
+  size_t held_bytes() const override { return meter_.bytes(); }
   void retain(const void* state) const override { object(state).inc_ref(); }
   void release(const void* state) const noexcept override { Py_XDECREF(object(state).ptr()); }
 
@@ -40,6 +42,7 @@ class PythonGame final : public Game {
 
   py::weakref game_;
   py::object new_generator_;
+  mutable StateMeter meter_;
 };
 
 }  // namespace pymcts

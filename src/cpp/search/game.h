@@ -66,6 +66,8 @@ class Game {
     }
     std::memcpy(out, state, traits.state_size);
   }
+  // Where states are references: about how much memory a new one keeps alive.
+  virtual size_t held_bytes() const { return 0; }
   virtual void retain(const void* /*state*/) const {}
   virtual void release(const void* /*state*/) const noexcept {}
 

@@ -47,7 +47,10 @@ Index Tree::add_node(const void* state, int player) {
   append(storage_.states, static_cast<const uint64_t*>(state), state_words_);
   const Index index = storage_.nodes.grow(1);
   storage_.nodes[index] = Node{.player = static_cast<int8_t>(player)};
-  if (!game_.traits.native) game_.retain(state);
+  if (!game_.traits.native) {
+    game_.retain(state);
+    storage_.held_bytes = size() * game_.held_bytes();
+  }
   return index;
 }
 
@@ -219,7 +222,9 @@ void Tree::clear() {
   if (!game_.traits.native) {
     for (Index node = 0; node < size(); ++node) game_.release(state(node));
   }
-  auto& [nodes, states, payoffs, edges, scores, priors, actions, exact_priors, values] = storage_;
+  auto& [nodes, states, payoffs, edges, scores, priors, actions, exact_priors, values, held] =
+      storage_;
+  held = 0;
   [](auto&... pools) { (pools.clear(), ...); }(nodes, states, payoffs, edges, scores, priors,
                                                actions, exact_priors, values);
   free_edges_.fill(kNone);
@@ -256,10 +261,10 @@ void Tree::prefetch_backup(int moves) const {
 }
 
 size_t Tree::bytes() const {
-  const auto& [nodes, states, payoffs, edges, scores, priors, actions, exact_priors, values] =
+  const auto& [nodes, states, payoffs, edges, scores, priors, actions, exact_priors, values, held] =
       storage_;
   return nodes.bytes() + states.bytes() + payoffs.bytes() + edges.bytes() + scores.bytes() +
-         priors.bytes() + actions.bytes() + exact_priors.bytes() + values.bytes();
+         priors.bytes() + actions.bytes() + exact_priors.bytes() + values.bytes() + held;
 }
 
 }  // namespace pymcts

@@ -163,6 +163,7 @@ class Tree {
     Pool<Action> actions;
     Pool<double> exact_priors;  // parallel to `priors`, or empty
     Pool<double> values;        // empty without transpositions
+    size_t held_bytes = 0;      // behind the states, if those are references
   };
 
   void prefetch_top() const;
