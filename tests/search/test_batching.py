@@ -151,7 +151,9 @@ def test_no_position_is_evaluated_twice():
 
 
 def test_a_warm_cache_changes_nothing_but_the_work():
-    mcts = MCTS(CONNECT4, Stub(CONNECT4), SearchConfig(300), batch_size=1)
+    net = Stub(CONNECT4)
+    net.weights_version = 0
+    mcts = MCTS(CONNECT4, net, SearchConfig(300), batch_size=1)
     cold, warm = mcts.search(START), mcts.search(START)
     assert summary(cold)[:4] == summary(warm)[:4]
     assert warm.stats.evaluations == 0
@@ -173,6 +175,7 @@ def test_equal_observations_with_other_legal_actions_are_kept_apart():
 def test_symmetric_positions_share_one_canonical_evaluation(planes):
     game = pymcts.make_game(f"gomoku:size=6,connect=4,planes={planes}")
     net = Stub(game)
+    net.weights_version = 0
     mcts = MCTS(game, net, SearchConfig(0, canonical=True))
     policy = mcts.search(after(game, [1, 8, 20])).policy
     for symmetry in game.symmetries:

@@ -23,15 +23,27 @@ def ending_in(activation):
     return net
 
 
-@pytest.mark.parametrize("precision", [np.float32, np.float16])
-def test_probabilities_in_place_of_logits_give_a_warning(precision):
+@pytest.mark.filterwarnings("ignore:.*look like probabilities")
+@pytest.mark.parametrize(("precision", "simulations"), [(np.float32, 0), (np.float16, 2000)])
+def test_probabilities_in_place_of_logits_are_refused(precision, simulations):
+    mcts = MCTS(CONNECT4, ending_in(precision), SearchConfig(simulations))
+    for _ in range(2):
+        with pytest.raises(pymcts.EvaluatorError, match="look like probabilities"):
+            mcts.search(START)
+
+
+def test_one_hot_logits_may_be_meant_so_they_only_get_a_warning():
+    def heuristic(rows):
+        return np.tile(np.eye(7)[3], (len(rows), 1)), np.zeros(len(rows))
+
     with pytest.warns(RuntimeWarning, match="look like probabilities") as caught:
-        MCTS(CONNECT4, ending_in(precision), SearchConfig(50)).search(START)
+        result = MCTS(CONNECT4, heuristic, SearchConfig(3000)).search(START)
     assert len(caught) == 1
+    assert result.priors[3] == pytest.approx(np.e / (np.e + 6))
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("activation", [np.log, np.zeros_like, np.sqrt])
+@pytest.mark.parametrize("activation", [np.log, np.zeros_like, np.sqrt, lambda p: p * 0 + 1 / 7])
 def test_logits_give_none(activation):
     MCTS(CONNECT4, ending_in(activation), SearchConfig(50)).search(START)
 
@@ -155,13 +167,16 @@ def test_a_rule_may_carry_a_field_of_its_own():
     ],
 )
 @pytest.mark.parametrize("method", ["select", "_score", "__call__"])
-def test_a_subclass_whose_method_would_be_ignored_gets_a_warning(base, use, method):
-    with pytest.warns(RuntimeWarning, match=f"Mine.{method} is never called"):
+def test_a_subclass_whose_method_would_be_ignored_is_told_so(base, use, method):
+    tell, kind = (
+        (pytest.raises, TypeError) if method == "__call__" else (pytest.warns, RuntimeWarning)
+    )
+    with tell(kind, match=f"Mine.{method} is never called"):
         use(type("Mine", (base,), {method: lambda self: 0})())
 
 
-def test_so_does_one_whose_attribute_would_be():
-    with pytest.warns(RuntimeWarning, match="Mine.c is ignored"):
+def test_a_subclass_whose_attribute_would_be_ignored_is_refused():
+    with pytest.raises(TypeError, match=r"Mine\.c is ignored"):
         SearchConfig(rule=type("Mine", (PUCT,), {"c": 9})())
 
 

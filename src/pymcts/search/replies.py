@@ -11,6 +11,10 @@ from pymcts.errors import EvaluatorError
 
 Floats = NDArray[np.float32]
 
+# How far from 1 a row of probabilities may sum, in float32 and in half precision.
+_EXACT_GAP, _HALF_PRECISION_GAP = 1e-5, 1e-2
+_FEW_ROWS, _MANY_ROWS = 8, 1024
+
 
 def split_reply(source: str, reply: Any) -> tuple[Any, Any]:
     """The policy and the value. Any further outputs are left alone."""
@@ -64,27 +68,32 @@ def check_priors(source: str, priors: NDArray[Any]) -> None:
 
 
 class ProbabilityWatch:
-    """Notices, from the first batches of a search, that its logits are really probabilities."""
+    """Notices, from an evaluator's first batches, that its logits are really probabilities."""
 
     def __init__(self) -> None:
         self.settled = False
         self._rows = 0
 
-    def see(self, logits: Floats) -> str | None:
-        """A warning or None. Logits may sum to about 1 by chance, but not in every row."""
-        self._rows += len(logits)
+    def see(self, logits: Floats, *, may_refuse: bool) -> str | None:
+        """Raises EvaluatorError once it is sure. Until then, returns a warning if it has cause."""
         in_bounds = logits.shape[1] > 1 and 0 <= logits.min() <= logits.max() <= 1
         gap = np.abs(logits.sum(axis=1) - 1).max() if in_bounds else math.inf
-        are_logits = gap >= 1e-2
-        are_probabilities = not are_logits and (gap < 1e-5 or self._rows >= 8)
-        self.settled = are_logits or are_probabilities
-        if not are_probabilities:
+        self._rows += len(logits)
+        self.settled = gap >= _HALF_PRECISION_GAP or self._rows >= _MANY_ROWS
+        if gap >= _HALF_PRECISION_GAP or logits.min() == logits.max():  # Equal either way.
             return None
-        return (
+        # Logits may sum to about 1 in a few similar positions, and a heuristic's may be one-hot.
+        is_softmax = gap < _EXACT_GAP and logits.min() > 0 and logits.size > 2
+        is_sure = (is_softmax or self.settled) and not np.isin(logits, (0, 1)).all()
+        text = (
             "the evaluator's logits look like probabilities: none is negative, and each row sums "
-            "to 1. The search takes a softmax of them, which leaves the priors nearly equal. "
-            "Remove the final softmax, or return its logarithm"
+            "to 1. Their softmax would leave the priors nearly equal. Remove the final softmax, or "
+            "return its logarithm. If they are logits after all, subtract 1 from each"
         )
+        if is_sure and may_refuse:
+            self.settled = False
+            raise EvaluatorError(text)
+        return text if is_sure or self._rows >= _FEW_ROWS else None
 
 
 def _floats(name: str, given: Any) -> Floats:

@@ -5,6 +5,7 @@ import time
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from numbers import Integral
 from typing import Any, Self, cast
 
 import numpy as np
@@ -105,7 +106,8 @@ class Session:
         is_cacheable = self._backend.cacheable and not isinstance(evaluator, StateEvaluator)
         has_cache = cache_mb > 0 and is_cacheable
         self._cache = _core.Cache(in_bytes(cache_mb)) if has_cache else None
-        self._weights_version: int | None = None
+        self._versions: tuple[object, int | None] = None, None  # the declared one, a network's
+        self._probabilities = ProbabilityWatch()
         self._scheduler: _core.Scheduler | None = None
 
     @classmethod
@@ -152,16 +154,25 @@ class Session:
         tree.set_root(core_root(self.game, state))
         return tree
 
-    def refresh(self, *, trust_functions: bool = True) -> bool:
-        """Catches up with a network's weights. If they have changed, empties the cache.
+    def refresh(self, *, trust_functions: bool = False) -> bool:
+        """Catches up with the evaluator's weights, and returns whether they are known to be new.
 
-        A plain function cannot tell; it counts as changed unless `trust_functions`.
+        The cache is emptied unless they are known to be the same. A plain function may have changed
+        in any way, unless it has a `weights_version` or the caller says to `trust_functions`.
         """
-        changed = not trust_functions
-        if isinstance(self.evaluator, NetworkEvaluator):
-            version = self.evaluator.refresh()
-            changed, self._weights_version = version != self._weights_version, version
-        if changed and self._cache is not None:
+        evaluator = self.evaluator
+        declared = getattr(evaluator, "weights_version", None)
+        if declared is not None and not isinstance(declared, Integral | str):
+            raise TypeError(f"weights_version must be a whole number or a string, not {declared!r}")
+        network = evaluator.refresh() if isinstance(evaluator, NetworkEvaluator) else None
+        changed = (declared, network) != self._versions
+        self._versions = declared, network
+        # A user's subclass of a network may add anything to its answers.
+        is_ours = network is not None and type(evaluator).__call__.__module__.startswith("pymcts.")
+        is_known = is_ours or declared is not None or trust_functions
+        if changed:
+            self._probabilities = ProbabilityWatch()
+        if self._cache is not None and (changed or not is_known):
             self._cache.clear()
         return changed
 
@@ -235,14 +246,13 @@ class Session:
         """
         self._on_finished, self._audit = on_finished, audit
         self._next_collection = 0.0
-        self._probabilities = ProbabilityWatch()
         self._warnings: set[str] = set()
         evaluator, self._latents = self.evaluator, self._kept_latents
         is_kept = on_finished is None and isinstance(tasks, Sequence)
         if isinstance(evaluator, LearnedEvaluator) and not is_kept:
             self._latents = evaluator.new_latents()
         self._scheduler = _core.Scheduler(
-            self.core, self._backend, self.scheduling, tasks, self._cache
+            self.core, self._backend, self.scheduling, tasks, self._cache, raise_if_interrupted
         )
         if self.stopping:
             self._scheduler.stop()
@@ -282,6 +292,10 @@ class Session:
         assert self._scheduler is not None
         shape = (self._rows, self._actions) if self._legal is None else self._legal.shape
         logits, values = read_batch(logits, values, shape, self._rows, self._values)
+        # A drop-in has no config, and takes whatever its original does.
+        watch, may_refuse = self._probabilities, self.config is not None
+        if not watch.settled and (warning := watch.see(logits, may_refuse=may_refuse)):
+            self._warn(warning)
         in_range = self._scheduler.give_logits(logits, values, lent)
         if self._audit is not None:
             self._audit.given(logits, values)
@@ -291,8 +305,6 @@ class Session:
                 f"{self.game.value_range}. It is used as it is, so it can outweigh a win; squash "
                 "or rescale the values"
             )
-        if not self._probabilities.settled and (warning := self._probabilities.see(logits)):
-            self._warn(warning)
 
     @property
     def is_running(self) -> bool:

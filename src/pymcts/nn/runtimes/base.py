@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from pymcts._support.arguments import whole
 from pymcts.games import Game
 from pymcts.nn.model import Model
+from pymcts.nn.runtimes.copying import attributes_of
 from pymcts.nn.runtimes.threads import pool, torch_threads
 from pymcts.nn.storage.container import require_weights
 from pymcts.search import NetworkEvaluator, Observations
@@ -25,7 +26,7 @@ _ROWS_PER_THREAD = 8  # enough to repay handing them to another thread, even wit
 
 
 class ModuleEvaluator(NetworkEvaluator):
-    """Runs a private form of `module`, made again before a search if the weights have changed.
+    """Runs a private form of `module`, made again before a search if the module has changed.
 
     A subclass calls `refresh` once it is ready to `_load`.
     """
@@ -49,6 +50,7 @@ class ModuleEvaluator(NetworkEvaluator):
         self._module = module
         self._spec = module.spec if isinstance(module, Model) else None
         self._snapshot: list[Tensor] | None = None
+        self._attributes: list[object] = []
 
     def _switch_to(self, module: nn.Module) -> None:
         """From now on it runs this module, which must never change."""
@@ -58,12 +60,19 @@ class ModuleEvaluator(NetworkEvaluator):
     def refresh(self) -> int:
         # Only the contents can tell: a write through `.data` moves no version counter.
         weights, known = self._weights(), self._snapshot
+        is_built_in = self._spec is not None and self._spec.net is not None
+        attributes = [] if is_built_in else attributes_of(self._module)
         with self._own_torch_settings():
-            if known is None or len(weights) != len(known) or not all(map(_same, weights, known)):
+            if (
+                known is None
+                or attributes != self._attributes
+                or len(weights) != len(known)
+                or not all(map(_same, weights, known))
+            ):
                 # The copy comes first, so that another thread's write meanwhile shows next time.
                 snapshot = [weight.detach().clone() for weight in weights]
                 self._load()
-                self._snapshot = snapshot
+                self._snapshot, self._attributes = snapshot, attributes
                 self._kernel_weights = sum(w.numel() for w in weights if w.dim() == 4)
                 self._version += 1
         return self._version

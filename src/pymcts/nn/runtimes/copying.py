@@ -1,6 +1,7 @@
 """Private copies of a user's module, for searches and for the trainer's snapshots."""
 
 import copy
+import math
 import operator
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -22,6 +23,8 @@ _COMPARABLE = (
     *(NoneType, int, float, str, bytes, np.number, set, Enum, Settings),
     *(type, FunctionType, BuiltinFunctionType, ModuleType, torch.dtype, torch.device),
 )
+_TORCH_FIELDS = frozenset(vars(nn.Module()))
+_MOST_ITEMS = 256
 
 
 def inference_copy(module: nn.Module) -> nn.Module:
@@ -70,6 +73,34 @@ def all_but_weights(module: nn.Module, *others: object) -> list[object]:
         return object()
 
     return list(map(describe, (module, *others)))
+
+
+def attributes_of(module: nn.Module) -> list[object]:
+    """Differs from an earlier result once a layer, a hook or a plain attribute has been changed.
+
+    It is asked before every search, so it skips torch's own layers' settings, and knows whatever is
+    large or unfamiliar only by its identity.
+    """
+
+    def describe(value: object, depth: int = 0) -> object:
+        if isinstance(value, NoneType | int | float | str):
+            return repr(value)  # NaN would differ from itself.
+        if isinstance(value, Tensor) and value.layout != torch.strided:
+            return id(value)
+        if isinstance(value, Tensor | np.ndarray) and math.prod(value.shape) <= _MOST_ITEMS:
+            return repr(value.tolist())
+        if isinstance(value, dict | list | tuple) and len(value) <= _MOST_ITEMS and depth < 3:
+            items = dict.items(value) if isinstance(value, dict) else value
+            return [describe(item, depth + 1) for item in items]
+        return id(value)
+
+    described: list[object] = []
+    for part in module.modules():
+        fields = vars(part)
+        described += type(part), *fields["_forward_hooks"], *fields["_forward_pre_hooks"]
+        if not type(part).__module__.startswith(("torch.", "pymcts.")):
+            described += (describe(fields[name]) for name in fields if name not in _TORCH_FIELDS)
+    return described
 
 
 def holdings(module: nn.Module) -> list[object]:
