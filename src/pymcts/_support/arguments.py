@@ -31,19 +31,25 @@ def real(
     return float(value)
 
 
-def warn_of_ignored_members(settings: object) -> None:
-    """For a user's subclass of a settings class, of which only the fields are ever read."""
+def check_subclass(settings: object) -> None:
+    """For a user's subclass of a settings class, of which only the fields are ever read.
+
+    What is surely meant to change the search is refused. Any other method may be the user's helper.
+    """
     for kind in type(settings).__mro__:
         if kind.__module__.startswith("pymcts.") or kind in (object, bool, type(None)):
             return
         for name, member in vars(kind).items():
+            label = f"{kind.__name__}.{name}"
             if inspect.isfunction(member) and (name == "__call__" or not name.startswith("__")):
-                problem = "is never called: the search runs in C++, and reads only the fields"
+                text = f"{label} is never called: the search runs in C++, and reads only the fields"
+                if name == "__call__":
+                    raise TypeError(f"{text}. Pass a function, or for a rule CustomRule(function)")
+                warnings.warn(text, RuntimeWarning, stacklevel=4)
             elif name in vars(settings) and "__dataclass_fields__" not in vars(kind):
-                problem = "is ignored: only a dataclass can change the default of a field"
-            else:
-                continue
-            warnings.warn(f"{kind.__name__}.{name} {problem}", RuntimeWarning, stacklevel=4)
+                raise TypeError(
+                    f"{label} is ignored: only a dataclass can change the default of a field"
+                )
 
 
 def flag(name: str, value: Any) -> bool:

@@ -13,14 +13,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pymcts import _core
-from pymcts._support.arguments import warn_of_ignored_members, whole
+from pymcts._support.arguments import check_subclass, whole
 from pymcts.games import CHANCE, Game, NativeGame, State, drawn_outcome, samples_chance
 
 Observations: TypeAlias = NDArray[np.float32]
 
 # With this many actions, listing a batch's legal moves costs less than fetching all its logits.
 MANY_ACTIONS = 512
-_PLIES_PROBED = 40
+_PLIES_PROBED, _PYTHON_PLIES_PROBED = 40, 3
 
 
 class NewReply(NamedTuple):
@@ -132,11 +132,12 @@ def gets_bytes(evaluator: Evaluator | None, game: Game) -> bool:
     """Whether it accepts observations as bytes, and those of a short random game all fit them.
 
     The engine checks every observation too, but is slower to hand out one that does not fit.
+    Beside a game in Python that hardly counts, and its steps may be costly, so a few will do.
     """
     if getattr(evaluator, "accepts_bytes", False) is not True:
         return False
     state, rng = game.initial_state(), random.Random(0)
-    for _ in range(_PLIES_PROBED):
+    for _ in range(_PLIES_PROBED if isinstance(game, NativeGame) else _PYTHON_PLIES_PROBED):
         if game.is_terminal(state):
             break
         if game.player(state) == CHANCE and samples_chance(game):
@@ -167,7 +168,7 @@ def as_evaluator(evaluator: Evaluator, game: Game | None = None) -> Evaluator:
     if isinstance(evaluator, str | os.PathLike):
         raise TypeError(f"the evaluator is a name; pass load_model({os.fspath(evaluator)!r})")
     if isinstance(evaluator, NativeBackend | StateEvaluator):
-        warn_of_ignored_members(evaluator)
+        check_subclass(evaluator)
     elif not callable(evaluator):
         raise TypeError(
             f"evaluator must be an nn.Module, a callable, Uniform() or Rollout(), not {evaluator!r}"

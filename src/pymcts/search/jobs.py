@@ -10,7 +10,7 @@ from pymcts.games import State
 from pymcts.search.audit import BatchAudit
 from pymcts.search.config import PlayConfig, QuietPlay
 from pymcts.search.results import Episode, SearchResult, SearchStats, warn_if_cut_off
-from pymcts.search.sampling import SamplingWatch
+from pymcts.search.sampling import SamplingWatch, spare_steps
 from pymcts.search.session import Session
 from pymcts.search.settings import Budget, play_settings, resolve_seed
 
@@ -64,6 +64,7 @@ class Searches(Job[SearchResult]):
 
     def remaining(self) -> Work:
         numbers, tree_at = self._unfinished(), self.session.tree_at
+        limit = (self._budget or self.session.settings).simulations
         tasks = []
         for number in numbers:
             tree = tree_at(self._states[number], self._seed, self._streams[number])
@@ -73,14 +74,18 @@ class Searches(Job[SearchResult]):
 
         def collect(index: int) -> None:
             number, fields = numbers[index], tasks[index].fields()
-            self._results[number] = read_result(fields, self._states[number], self._sampling)
+            self._results[number] = read_result(fields, self._states[number], self._sampling, limit)
 
         return Work(tasks, collect)
 
 
-def read_result(fields: dict[str, Any], root: State, sampling: SamplingWatch) -> SearchResult:
+def read_result(
+    fields: dict[str, Any], root: State, sampling: SamplingWatch, limit: int
+) -> SearchResult:
+    """`limit` is the most simulations that the search was allowed."""
     result = SearchResult(stats=SearchStats(**fields.pop("stats")), **fields)
-    sampling.check(root, result.principal_variation, proven=result.proven is not None)
+    allowance = spare_steps(limit, result.stats.simulations)
+    sampling.check(root, result.principal_variation, allowance, proven=result.proven is not None)
     return result
 
 

@@ -51,6 +51,7 @@ class MCTS:
         self._resources = Resources(batch_size, threads, pipeline)
         self._seed = resolve_seed(seed)
         self._streams_used = 0
+        self._trusts_evaluator = False  # not to change, though it is a plain function
         self._exclusive = Exclusive("MCTS")
         self._tree: _core.Search | None = None
         self._last_mover = 0  # the seat whose move led to that tree's root
@@ -94,9 +95,12 @@ class MCTS:
         Either limit replaces both of the config's, for this call.
         """
         with self._exclusive:
-            task = self._new_task("search()", state, self._budget(simulations, seconds))
+            budget = self._budget(simulations, seconds)
+            task = self._new_task("search()", state, budget)
             self._session.run([task])
-            return read_result(task.fields(), self._root_state("search()"), self._sampling)
+            return read_result(
+                task.fields(), self._root_state("search()"), self._sampling, budget.simulations
+            )
 
     def analyse(
         self,
@@ -114,10 +118,11 @@ class MCTS:
         """
         every = real("every", every, high=1e9, exclusive=True)
         with self._exclusive:
-            task = self._new_task("analyse()", state, Budget.of(simulations, seconds))
+            budget = Budget.of(simulations, seconds)
+            task = self._new_task("analyse()", state, budget)
             self._session.start([task])
             self._analysis = task
-        return self._snapshots(task, every)
+        return self._snapshots(task, every, budget)
 
     def stop(self) -> None:
         """Ends the search or analysis that is under way, within a batch. Any thread may call it.
@@ -188,7 +193,7 @@ class MCTS:
         return _core.SearchTask(tree, keep_tree=True)
 
     def _snapshots(
-        self, task: _core.SearchTask, every: float
+        self, task: _core.SearchTask, every: float, budget: Budget
     ) -> Generator[SearchResult, None, None]:
         try:
             while self._analysis is task:
@@ -198,7 +203,7 @@ class MCTS:
                     fields = self._session.snapshot(0) if self._analysis else task.fields()
                     root = self._root_state("analyse()")
                 if fields is not None:
-                    yield read_result(fields, root, self._sampling)
+                    yield read_result(fields, root, self._sampling, budget.simulations)
         finally:
             if self._analysis is task:
                 self._end_analysis()
@@ -234,7 +239,7 @@ class MCTS:
 
     def _notice_new_weights(self) -> None:
         try:
-            changed = self._session.refresh()
+            changed = self._session.refresh(trust_functions=self._trusts_evaluator)
         except NotCoveredError:  # A bare module has changed its layers, and needs another runtime.
             self._use(self._given)
             changed = self._session.refresh()

@@ -1,8 +1,9 @@
 """Notices a Python game whose `next_state` samples, as an environment's `step` does.
 
 The tree keeps the first sample of each move, so it would take a lucky result for a certain one.
-Playing every move twice would halve the speed of a sound game. So a line is only played again if a
-proof rests on it, or if a random generator was used during the search.
+Playing every move twice would halve the speed of a sound game, and a step may cost seconds. So a
+line is only played again if a proof rests on it, or if a random generator was used during the
+search. Only a game that is then seen to draw is stepped more than its search's budget allows.
 """
 
 import pickle
@@ -19,6 +20,11 @@ from pymcts.games import CHANCE, Environment, Game, NativeGame, State, samples_c
 _FIRST_STEPS = 128
 
 
+def spare_steps(limit: int, simulations: int) -> int:
+    """What a search may spend on replays: the simulations that it left over, and a third more."""
+    return limit - simulations + limit // 3
+
+
 class SamplingWatch:
     """Watches the searches of one game. The first line gets many repeats, and later ones two."""
 
@@ -29,11 +35,18 @@ class SamplingWatch:
         self._generators = None if is_trusted else _generator_states(game)
 
     def check(
-        self, state: State, line: Sequence[int], *, proven: bool = False, is_root: bool = True
+        self,
+        state: State,
+        line: Sequence[int],
+        allowance: int | None = None,
+        *,
+        proven: bool = False,
+        is_root: bool = True,
     ) -> None:
         """Plays `line` again if it is proven or may be random. Raises GameError if it differs.
 
-        Unless `is_root`, the line may begin elsewhere, so a move that is not open is no fault.
+        `allowance` limits the steps of a game that draws nothing. Unless `is_root`, the line may
+        begin elsewhere, so a move that is not open is no fault.
         """
         game = self._game
         if self._generators is None or not (proven or self._steps):
@@ -41,21 +54,29 @@ class SamplingWatch:
         generators = _generator_states(game) if self._steps else None
         if not proven and generators == self._generators:
             return
-        steps, self._steps = self._steps, 0
-        repeats = max(steps // max(len(line), 1), 2)
-        first, *others = (_replay(game, state, line) for _ in range(repeats))
-        # States may differ in what does not matter, so they count only if `next_state` drew.
-        has_drawn = generators is not None and generators != _generator_states(game)
-        if (is_root and len(first.states) < len(line)) or any(
-            other.answers != first.answers or (has_drawn and other.states != first.states)
-            for other in others
-        ):
-            self._steps = steps
-            raise GameError(
-                f"next_state gave two results for one move of the line {list(line)!r:.200}, so "
-                "the search's values and proofs would be false. Keep all that changes in the "
-                "state, and leave randomness to CHANCE and chance_outcomes, or sample_outcome"
+        allowance = 2 * len(line) if allowance is None else allowance
+        line = line[: max(allowance // 2, 1)]
+        first, spent = _replay(game, state, line), len(line)
+        is_sound = not is_root or len(first.states) == len(line)
+        while is_sound:
+            # It may have been the evaluator that drew, or a game that seeds itself from its state.
+            before, generators = generators, generators and _generator_states(game)
+            has_drawn = before != generators
+            most = self._steps if has_drawn else min(self._steps, allowance) if proven else 0
+            is_second = spent == len(line) and (has_drawn or proven)
+            if not line or not (is_second or spent + len(line) <= most):
+                self._steps = 0
+                return
+            other, spent = _replay(game, state, line), spent + len(line)
+            # States may differ in what does not matter, so they count only if `next_state` drew.
+            is_sound = other.answers == first.answers and (
+                other.states == first.states or not has_drawn
             )
+        raise GameError(
+            f"next_state gave two results for one move of the line {list(line)!r:.200}, so "
+            "the search's values and proofs would be false. Keep all that changes in the "
+            "state, and leave randomness to CHANCE and chance_outcomes, or sample_outcome"
+        )
 
 
 class _Replay(NamedTuple):
