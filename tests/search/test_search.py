@@ -281,3 +281,19 @@ def test_caution_plays_the_well_visited_move_with_the_highest_lower_bound():
         assert result.policy.tolist() == usual.policy.tolist()
         others += result.action != usual.action
     assert others
+
+
+def test_caution_is_on_in_play_and_off_in_self_play():
+    game, rules = pymcts.make_game("connect4"), [pymcts.PUCT(caution=x) for x in (None, 0.5, 0)]
+    states = [after(game, [first, second]) for first in range(7) for second in range(7)]
+    configs = [SearchConfig(40, rule=rule, leaves=1, temperature=0) for rule in rules]
+    usual, cautious, plain = (
+        [result.action for result in MCTS(game, Stub(game), config).search_many(states)]
+        for config in configs
+    )
+    assert usual == cautious != plain
+    usual, cautious, plain = (
+        [each.actions for each in pymcts.self_play(game, Stub(game), config, games=4, seed=0)]
+        for config in configs
+    )
+    assert usual == plain != cautious

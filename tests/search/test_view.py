@@ -171,6 +171,6 @@ def test_a_result_prints_its_best_moves():
     title, headings, best, *_, last = str(result).splitlines()
     assert repr(result) == f"<SearchResult: {title}>"
     assert headings.split() == ["action", "visits", "prior", "q"]
-    assert best.split()[:2] == [str(result.action), str(result.visits.max())]
+    assert best.split()[:2] == [str(result.action), str(result.visits[result.action])]
     assert last == "215 more"
     assert result._repr_html_().count("<tr>") == 12

@@ -7,7 +7,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from pymcts._support.arguments import flag, real, warn_of_ignored_members, whole
+from pymcts._support.arguments import check_subclass, flag, real, whole
 
 _PerMove: TypeAlias = NDArray[np.float64]
 
@@ -23,12 +23,15 @@ class PUCT:
     forced_playouts: float = 0.0
     """KataGo's k: a tried root move gets at least `sqrt(k * prior * N)` visits, and the policy
     leaves out those that it did not earn."""
-    caution: float = 0.0
-    """Above 0, the best move is the well-visited one with the highest `Q - caution / sqrt(n)`."""
+    caution: float | None = None
+    """Above 0, the best move is the well-visited one with the highest `Q - caution / sqrt(n)`, and
+    at 0 the most visited. None is 0.5, but 0 in self-play."""
 
     def __post_init__(self) -> None:
-        for name in ("c", "fpu", "forced_playouts", "caution"):
+        for name in ("c", "fpu", "forced_playouts"):
             real(name, getattr(self, name), high=1e6)
+        if self.caution is not None:
+            real("caution", self.caution, high=1e6)
 
 
 @dataclass(frozen=True)
@@ -144,8 +147,8 @@ class SearchConfig:
             )
         if not isinstance(self.noise, Dirichlet | bool | None):
             raise TypeError(f"noise must be Dirichlet(), True or False, not {self.noise!r}")
-        warn_of_ignored_members(self.rule)
-        warn_of_ignored_members(self.noise)
+        check_subclass(self.rule)
+        check_subclass(self.noise)
         if isinstance(self.noise, Dirichlet) and isinstance(self.rule, Gumbel):
             raise ValueError("Gumbel draws its own noise, so it takes True or False, not Dirichlet")
         if self.simulations is not None:
@@ -193,7 +196,7 @@ class PlayConfig:
             whole("temperature_moves", self.temperature_moves)
         if not isinstance(self.move_noise, Dirichlet | None):
             raise TypeError(f"move_noise must be Dirichlet() or None, not {self.move_noise!r}")
-        warn_of_ignored_members(self.move_noise)
+        check_subclass(self.move_noise)
         if self.first_moves is not None:
             moves = tuple(whole("each of first_moves", move) for move in self.first_moves)
             if not moves:

@@ -56,9 +56,10 @@ class SearchResult:
 
     def _table(self) -> MoveTable:
         visits, priors = self.visits, self.priors if self.priors.size else np.zeros_like(self.q)
+        best = (self.principal_variation or [self.action])[0]  # which need not be the policy's peak
         moves = [
             Move(str(a), int(visits[a]), priors[a], self.q[a] if visits[a] or self.q[a] else None)
-            for a in np.lexsort((-priors, -visits, -self.policy))
+            for a in np.lexsort((-priors, -visits, -self.policy, np.arange(len(visits)) != best))
             if visits[a] or priors[a]
         ]
         verdict = assessment(self.value, self.proven)

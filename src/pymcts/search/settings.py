@@ -14,16 +14,21 @@ from pymcts.search.evaluators import Evaluator, NativeBackend, NetworkEvaluator,
 from pymcts.search.learned import LearnedEvaluator
 
 _MAX_BATCH_BYTES = 2**31
+_CAUTION_IN_PLAY = 0.5  # see docs/benchmarks.md
 _NODE_BYTES = 100  # at least, with its edge and its moves
 
 _Record = TypeVar("_Record")
 
 
 def fill(record: _Record, source: Any) -> _Record:
-    """Copies a dataclass's fields to the engine's record, but none that a user's subclass adds."""
+    """Copies a dataclass's fields to the engine's record, but none that a user's subclass adds.
+
+    A field that is None keeps the engine's default.
+    """
     ours = next(kind for kind in type(source).__mro__ if kind.__module__.startswith("pymcts."))
     for field in dataclasses.fields(ours):
-        setattr(record, field.name, getattr(source, field.name))
+        if (value := getattr(source, field.name)) is not None:
+            setattr(record, field.name, value)
     return record
 
 
@@ -64,7 +69,14 @@ def search_settings(
     samples = self_play and not (isinstance(config.rule, Gumbel) and noise)
 
     settings = _core.Settings()
-    settings.rule = core_rule(config.rule)
+    rule = core_rule(config.rule)
+    if (
+        isinstance(rule, _core.Puct)
+        and not self_play
+        and getattr(config.rule, "caution", 0) is None
+    ):
+        rule.caution = _CAUTION_IN_PLAY
+    settings.rule = rule
     settings.simulations, settings.seconds = Budget.of(config.simulations, config.seconds)
     settings.transpositions = config.transpositions
     settings.memory_bytes = in_bytes(config.memory_mb)
