@@ -106,6 +106,7 @@ def make_chooser(
         config = replace(config, leaves=1)  # Else a game would depend on how many run beside it.
     seen = game_for(player, game)
     mcts = MCTS(seen, player.evaluator, config, batch_size=batch_size, threads=threads, seed=seed)
+    mcts._trusts_evaluator = True  # A player is the same throughout, so its moves share a cache.
 
     def search(games: Sequence[LiveGame]) -> list[int]:
         states = [live.line.state for live in games]
