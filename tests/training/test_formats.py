@@ -73,7 +73,7 @@ def test_it_resumes_with_its_replay_and_its_own_settings(run, monkeypatch, caplo
     assert second["games"] == 4
     assert second["window"] == first["new_samples"] + second["new_samples"]
     assert list(second) == list(first)
-    added = {"net.batch_norm": True, "play.value_trace": 0.0, "search.rule.caution": 0.0}
+    added = {"net.batch_norm": True, "play.value_trace": 0.0, "search.rule.caution": "none"}
     added |= {"search.transpositions": False, "play.proof_simulations": 0}
     added |= {"algorithm": "alphazero", "data.reanalyse": "none", "net.symmetry": "none"}
     added["muzero"] = {"consistency": 1.0, "unroll": 3}

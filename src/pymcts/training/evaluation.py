@@ -84,7 +84,8 @@ def match_search(config: TrainConfig) -> SearchConfig:
     """Self-play's search without its exploration."""
     search = replace(config.search, noise=None, temperature=None)
     if isinstance(search.rule, PUCT):
-        search = replace(search, rule=replace(search.rule, forced_playouts=0))
+        caution = search.rule.caution or 0  # as in self-play
+        search = replace(search, rule=replace(search.rule, forced_playouts=0, caution=caution))
     if config.evaluation.simulations is not None:
         search = replace(search, simulations=config.evaluation.simulations, seconds=None)
     return search
