@@ -63,7 +63,7 @@ def ctrl_c_after(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("players", "stop_at", "kept"), [("random uct:9", 3, [4]), ("random uct:9 uct:5", 11, [10, 2])]
+    ("players", "stop_at", "kept"), [("random uct:9", 3, [8]), ("random uct:9 uct:5", 11, [10, 4])]
 )
 def test_ctrl_c_keeps_the_openings_played_so_far(
     pymcts_cli, ctrl_c_after, capsys, players, stop_at, kept
@@ -89,7 +89,7 @@ def test_sigterm_keeps_the_games_too(pymcts_cli, ctrl_c_after):
     handler = signal.getsignal(signal.SIGTERM)
     ctrl_c_after(3, signal.SIGTERM)
     assert main(["arena", "tictactoe", "random", "uct:9", "--save", "part.json"]) == 143
-    assert load_matches("part.json")[0].games == 4
+    assert load_matches("part.json")[0].games == 46  # all that ended in that turn
     assert signal.getsignal(signal.SIGTERM) is handler
 
 

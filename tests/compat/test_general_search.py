@@ -260,7 +260,10 @@ def test_torch_module_stands_in_for_predict_and_follows_its_weights():
 def test_predict_is_used_from_the_moment_that_it_differs_from_the_module():
     mcts = new_search(TorchNet, 20)
     mcts.getActionProb(EMPTY)
-    mcts.nnet.nnet.register_forward_hook(lambda _, __, output: (output[0], output[1] + 0.5))
+    original = id(mcts.nnet.nnet)  # A copy gets the hook too, so it must act on this one alone.
+    mcts.nnet.nnet.register_forward_hook(
+        lambda module, _, output: (output[0], output[1] + 0.5 * (id(module) == original))
+    )
     mcts.args["numMCTSSims"] = 400
     with pytest.warns(UserWarning, match="differ from those of predict"):
         mcts.getActionProb(EMPTY)
