@@ -16,10 +16,9 @@ START = GAME.initial_state()
 
 class Favouring:
     def __init__(self):
-        self.column, self.rows = 0, 0
+        self.column = 0
 
     def __call__(self, observations):
-        self.rows += len(observations)
         return np.tile(9 * np.eye(7)[self.column], (len(observations), 1)), np.zeros(
             len(observations)
         )
@@ -61,6 +60,24 @@ def test_a_weights_version_keeps_the_cache_and_the_tree_until_it_changes():
     net.weights_version = lambda: 3
     with pytest.raises(TypeError, match="weights_version must be"):
         mcts.search(START)
+
+
+@pytest.mark.parametrize("pipeline", [False, True])
+def test_a_function_may_be_trained_between_the_games_of_self_play(pipeline):
+    net = Favouring()
+    first, *_, last = pymcts.self_play(
+        GAME,
+        net,
+        SearchConfig(4, noise=False, temperature=0),
+        games=40,  # With a pipeline, the last dozen all start at once.
+        play=pymcts.PlayConfig(move_noise=pymcts.Dirichlet(weight=1)),
+        seed=0,
+        batch_size=2,
+        threads=2,
+        pipeline=pipeline,
+        on_episode=lambda _: setattr(net, "column", 6),
+    )
+    assert (first.policies[0].argmax(), last.policies[0].argmax()) == (0, 6)
 
 
 def test_the_moves_of_a_match_share_a_cache():

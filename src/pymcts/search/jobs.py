@@ -9,6 +9,7 @@ from pymcts._support.arguments import flag, whole
 from pymcts.games import State
 from pymcts.search.audit import BatchAudit
 from pymcts.search.config import PlayConfig, QuietPlay
+from pymcts.search.evaluators import NetworkEvaluator
 from pymcts.search.results import Episode, SearchResult, SearchStats, warn_if_cut_off
 from pymcts.search.sampling import SamplingWatch, spare_steps
 from pymcts.search.session import Session
@@ -110,6 +111,8 @@ class Games(Job[Episode]):
         self._seed = resolve_seed(seed)
         self._settings = play_settings(session.game, play, session.evaluator, session.settings)
         self._on_episode = on_episode
+        is_network = isinstance(session.evaluator, NetworkEvaluator)  # which runs a private copy
+        session.may_change_function = on_episode is not None and not is_network
         self._sampling = SamplingWatch(session.game)
         self._warns = not isinstance(play, QuietPlay)
         session.scheduling.audit = flag("audit", audit)

@@ -80,6 +80,8 @@ class Session:
         """The scheduler's settings for the next list of tasks."""
         self.config: SearchConfig | None = None
         """Keeps a custom rule alive, which the engine holds weakly."""
+        self.may_change_function = False
+        """Whether `on_finished` runs a user's code, which may train a plain function."""
         self.stopping = False
         """Set by `stop`. Until it is cleared, every list of tasks is stopped as it starts."""
         self._gathers_legal = getattr(evaluator, "_gathers_legal", False) is True and (
@@ -281,10 +283,15 @@ class Session:
 
     def _collect_finished(self) -> None:
         assert self._scheduler is not None
+        finished = []
         if self._on_finished is not None:
-            for index in self._scheduler.drain_finished():
+            for index in (finished := self._scheduler.drain_finished()):
                 self._on_finished(index)
-        if self.scheduling.pipeline and self.evaluator is not None and self._audit is None:
+        if self.may_change_function:  # Always at once, or the clock would decide what is cached.
+            if finished:
+                self._scheduler.fill_ahead()  # so that no worker is using the cache
+                self.refresh()
+        elif self.scheduling.pipeline and self.evaluator is not None and self._audit is None:
             self._next_collection = time.monotonic() + _COLLECTION_PERIOD
 
     def give(self, logits: Any, values: Any, *, lent: bool = False) -> None:
