@@ -6,7 +6,7 @@ import pytest
 import pymcts
 from pymcts.arena import Player, default_player, make_player, play_match
 from pymcts.arena.komi import OtherKomi
-from pymcts.games import Playthrough, default_max_moves, go_position, go_turn
+from pymcts.games import Playthrough, go_position, go_turn
 
 
 def blacks_value(komi, seat=0, spec=None):
@@ -54,8 +54,3 @@ def test_a_match_lets_go_reach_the_end_that_its_rules_give():
     match = play_match(game, player, player, games=2)
     assert [len(record.actions) for record in match.records] == [1083] * 2
     assert match.truncated == match.draws == 0
-
-
-def test_openspiels_stated_length_counts_too():
-    assert default_max_moves(pymcts.make_game("openspiel:go(max_game_length=1500)")) == 1500
-    assert default_max_moves(pymcts.make_game("openspiel:tic_tac_toe")) == 1000

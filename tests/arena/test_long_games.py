@@ -12,7 +12,7 @@ import pymcts
 from pymcts.arena import SPRT, Match, Player, play_match, save_matches
 from pymcts.cli.app import main
 from pymcts.cli.replay import show_replay
-from pymcts.games import Playthrough, play_moves
+from pymcts.games import Playthrough, default_max_moves, play_moves
 
 pytestmark = pytest.mark.filterwarnings("ignore:a tenth or more")
 
@@ -165,3 +165,25 @@ def test_sprt_does_not_go_over_the_whole_match_at_every_look(monkeypatch):
     monkeypatch.setattr(Match, "__post_init__", lambda match: built.append(match.games))
     play_match(Corridor(1), "random", "random", games=320, sprt=SPRT(-1, 1))
     assert built == [320]
+
+
+@pytest.mark.parametrize(
+    ("name", "moves"),
+    [
+        ("connect4", 1000),
+        ("go", 1083),
+        ("openspiel:tic_tac_toe", 1000),
+        ("openspiel:go(max_game_length=1500)", 1500),
+        ("openspiel:pig", 2000),  # 1,000 moves, and as many rolls
+        ("gymnasium:CartPole-v1:max_episode_steps=3000", 3000),
+    ],
+)
+def test_the_default_limit_is_never_below_the_games_own(name, moves):
+    assert default_max_moves(pymcts.make_game(name)) == moves
+
+
+def test_self_play_reaches_an_environments_own_limit():
+    game = pymcts.make_game("gymnasium:MountainCar-v0:max_episode_steps=1200")
+    first_action = lambda rows: (np.tile([50.0, 0, 0], (len(rows), 1)), np.zeros(len(rows)))  # noqa: E731
+    (episode,) = pymcts.self_play(game, first_action, pymcts.SearchConfig(0, noise=False), seed=0)
+    assert episode.returns[0] == -1200

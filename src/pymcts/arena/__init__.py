@@ -31,7 +31,7 @@ from pymcts.arena.players import (
     with_model,
 )
 from pymcts.arena.ratings import elo, score_interval
-from pymcts.arena.referee import MOST_MOVES, games_per_opening
+from pymcts.arena.referee import games_per_opening
 from pymcts.arena.scorebook import Scorebook
 from pymcts.arena.sgf import save_sgf
 from pymcts.arena.solo import mean_return, play_alone, return_interval

@@ -22,6 +22,7 @@ from pymcts.arena.match import SPRT, GameRecord, Lineup, Match, opening_scores, 
 from pymcts.arena.players import OutsidePlayer, Player, as_player, dismissing
 from pymcts.arena.scorebook import Scorebook
 from pymcts.games import (
+    MOST_MOVES,
     Game,
     default_max_moves,
     default_opening_moves,
@@ -31,7 +32,6 @@ from pymcts.games import (
 )
 
 MOST_GAMES = 1_000_000
-MOST_MOVES = 100_000
 _GAMES_BETWEEN_TESTS = 32
 _ROUNDING = 1e-12
 
@@ -69,7 +69,7 @@ def play_match(
     openings = range(whole("first_opening", first_opening), first_opening + count)
     seed = whole("seed", seed, high=2**64 - 1)
     if max_moves is None:
-        max_moves = min(default_max_moves(game), MOST_MOVES)
+        max_moves = default_max_moves(game)
     max_moves = whole("max_moves", max_moves, 1, MOST_MOVES)
     if opening_moves is None:
         opening_moves = default_opening_moves(game, max_moves)

@@ -10,8 +10,8 @@ from pymcts._support.arguments import whole
 from pymcts.arena.live import GAMES_AT_ONCE, LiveGame, make_chooser, play_turn, warn_if_cut_off
 from pymcts.arena.players import Player
 from pymcts.arena.ratings import score_interval
-from pymcts.arena.referee import MOST_GAMES, MOST_MOVES
-from pymcts.games import Game, Playthrough, is_single
+from pymcts.arena.referee import MOST_GAMES
+from pymcts.games import MOST_MOVES, Game, Playthrough, is_single
 
 
 class MeanReturn(NamedTuple):

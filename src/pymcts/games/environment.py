@@ -79,9 +79,3 @@ def is_single(game: Game) -> bool:
 
 def is_truncated(game: Game, state: State) -> bool:
     return isinstance(game, Environment) and game._is_truncated(state)
-
-
-def usual_max_moves(game: Game) -> int:
-    """Enough for an environment to reach its own limit."""
-    limit = game.time_limit if isinstance(game, Environment) else None
-    return min(max(limit or 0, 1000), 100_000)

@@ -1,10 +1,12 @@
-"""How long a match lets a game go on, unless the user says."""
+"""How long a game may go on, unless the user says."""
 
 from pymcts.games.adapters.openspiel import OpenSpielGame
-from pymcts.games.environment import usual_max_moves
+from pymcts.games.environment import Environment
 from pymcts.games.game import Game
 from pymcts.games.go import is_go
 
+MOST_MOVES = 100_000  # of a match, and of a default
+_USUAL_MOVES = 1000
 _GO_PLIES_PER_POINT = 3
 
 
@@ -14,5 +16,7 @@ def default_max_moves(game: Game) -> int:
     if is_go(game):
         longest = _GO_PLIES_PER_POINT * (game.num_actions - 1)
     elif isinstance(game, OpenSpielGame):
-        longest = game._game.max_game_length()
-    return max(longest, usual_max_moves(game))
+        longest = game._game.max_move_number()  # which counts chance too
+    elif isinstance(game, Environment):
+        longest = game.time_limit or 0
+    return min(max(longest, _USUAL_MOVES), MOST_MOVES)

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pymcts._support.arguments import check_subclass, flag, real, whole
+from pymcts.games import Game, default_max_moves
 
 _PerMove: TypeAlias = NDArray[np.float64]
 
@@ -174,8 +175,9 @@ class SearchConfig:
 class PlayConfig:
     """How self-play gets from one search to the next."""
 
-    max_moves: int = 1000
-    """A game is cut off, and marked truncated, after this many actions and chance outcomes."""
+    max_moves: int | None = None
+    """A game is cut off, and marked truncated, after this many actions and chance outcomes.
+    None is 1,000, or the game's own limit where that is known and higher."""
     temperature_moves: int | None = None
     """After this many searched moves the best one is played. None keeps the temperature."""
     move_noise: Dirichlet | None = None
@@ -191,7 +193,8 @@ class PlayConfig:
     """After a game, its last positions get exact targets, if so many rollouts can solve each."""
 
     def __post_init__(self) -> None:
-        whole("max_moves", self.max_moves, 1, 1_000_000)
+        if self.max_moves is not None:
+            whole("max_moves", self.max_moves, 1, 1_000_000)
         if self.temperature_moves is not None:
             whole("temperature_moves", self.temperature_moves)
         if not isinstance(self.move_noise, Dirichlet | None):
@@ -206,6 +209,9 @@ class PlayConfig:
         whole("fast_simulations", self.fast_simulations)
         real("value_trace", self.value_trace, high=1)
         whole("proof_simulations", self.proof_simulations, 0, 100_000)
+
+    def move_limit(self, game: Game) -> int:
+        return self.max_moves or default_max_moves(game)
 
 
 class QuietPlay(PlayConfig):

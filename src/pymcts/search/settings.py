@@ -114,7 +114,7 @@ def play_settings(
         )
     settings = _core.PlaySettings()
     settings.search = search
-    settings.max_moves = play.max_moves
+    settings.max_moves = play.move_limit(game)
     settings.temperature_moves = play.temperature_moves
     if play.move_noise is not None:
         settings.move_noise = fill(_core.Dirichlet(), play.move_noise)

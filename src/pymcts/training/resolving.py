@@ -10,7 +10,7 @@ import numpy as np
 
 from pymcts._support.settings import Table, flattened, merge, read_toml
 from pymcts.errors import FileError
-from pymcts.games import Environment, Game, is_builtin, usual_max_moves, why_unsearchable
+from pymcts.games import Game, is_builtin, why_unsearchable
 from pymcts.nn import ModelSpec, NetSymmetry, can_grow, choose_device, uses_device
 from pymcts.runs import RunFolder
 from pymcts.search import available_cores
@@ -62,8 +62,6 @@ def resolve_config(
     bare = TrainConfig.from_tables({"game": name, "algorithm": user.get("algorithm", usual)})
     recipe = recipe or ALGORITHMS[bare.algorithm].recipe(game, name)
     base = read_toml(RECIPES[recipe])
-    if isinstance(game, Environment):
-        base = merge(base, {"play.max_moves": usual_max_moves(game)})
     config, taken = TrainConfig.from_tables(base, user), _never_sized(flattened(user))
     sizes = _sizes(recipe, config, game, minutes or USUAL_MINUTES, on_cluster)
     sizes = {key: value for key, value in sizes.items() if key not in taken}

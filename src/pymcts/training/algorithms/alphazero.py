@@ -53,7 +53,7 @@ class AlphaZero(Algorithm):
         is_own, is_bounded = self.own_net is not None, game.value_range is not None
         if (is_own and self.own_loss) or (is_bounded and not is_own):
             return
-        observations, returns = random_returns(game, self.config.play.max_moves)
+        observations, returns = random_returns(game, self.config.play.move_limit(game))
         if is_own:
             fit_own_net(model, observations, returns)
         elif len(returns):
