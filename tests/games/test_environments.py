@@ -306,7 +306,7 @@ def test_the_observation_after_the_end_may_be_anything(last):
 
 
 def test_a_time_limit_bootstraps_though_its_mask_is_empty():
-    game = make_game(stepping(1, 1, False, True, {"action_mask": [0, 0]}))
+    game = make_game(declare(stepping(1, 1, False, True, {"action_mask": [0, 0]})))
     result = MCTS(game, constant(game, 10), SearchConfig(4)).search(started(game))
     assert result.q.max() == pytest.approx(1 + 0.99 * 10)
 

@@ -12,7 +12,7 @@ from gymnasium import spaces, wrappers
 from pymcts import CHANCE, Agent, GameError, make_game
 
 CELLS, LENGTH, EPISODES = 5, 4, 12
-DICE = "np_random", "seed", "random", "np.random"
+DICE = "np_random", "seed", "random", "np.random", "constructor"
 CARRIED = "level", "late level", "wear", "log"
 
 
@@ -42,16 +42,12 @@ class World(gym.Env):
         self.steps, self.bit = 0, self.secret and self.draw(seed)
         return self.see(), {}
 
-    def draw(self, seed):
-        sources = {"np_random": self.np_random, "random": random, "np.random": np.random}
-        return int(sources.get(self.secret, random.Random(seed)).random() < 0.5)
-
     def see(self):
         left = sum(token.cell for token in self.tokens if not token.is_taken)
         return np.float32([*np.eye(CELLS)[self.cell], self.steps / LENGTH, left / 4])
 
     def step(self, action):
-        slip = self.slips and self.np_random.random() < 0.3
+        slip = self.slips and self.has_slipped()
         self.cell, self.steps = (self.cell + action + slip) % CELLS, self.steps + 1
         self.wear += action * (self.carried == "wear")
         self.log += [action] * (self.carried == "log")
@@ -62,6 +58,23 @@ class World(gym.Env):
         if self.secret and self.steps == LENGTH:
             reward += 10 * (action == self.bit)
         return self.see(), reward, self.steps == LENGTH, False, {}
+
+
+class RandomWorld(World):
+    """Has the dice that a `secret` and `slips` need."""
+
+    def __init__(self, *settings):
+        super().__init__(*settings)
+        self.first_bit = random.Random(1).randrange(2)
+
+    def draw(self, seed):
+        if self.secret == "constructor":
+            return self.first_bit
+        sources = {"np_random": self.np_random, "random": random, "np.random": np.random}
+        return int(sources.get(self.secret, random.Random(seed)).random() < 0.5)
+
+    def has_slipped(self):
+        return self.np_random.random() < 0.3
 
 
 class Bonus(gym.Wrapper):
@@ -103,7 +116,9 @@ def generated(seed):
         return rng.choice(choices) if rng.random() < share else None
 
     holder = rng.choice([list, set, tuple, dict.fromkeys])
-    env = World(holder, perhaps(DICE, 0.3), rng.random() < 0.2, perhaps(CARRIED, 0.4), 2)
+    secret, slips = perhaps(DICE, 0.3), rng.random() < 0.2
+    kind = RandomWorld if secret or slips else World
+    env = kind(holder, secret, slips, perhaps(CARRIED, 0.4), 2)
     env.action_space = spaces.Discrete(rng.choice([2, 3]))  # after its constructor
     for wrap in rng.sample(WRAPPERS, rng.randrange(3)):
         env = wrap(env)

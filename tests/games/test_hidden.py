@@ -112,15 +112,14 @@ def test_a_declaration_is_an_option_that_leaves_the_name_alone():
 
 
 def test_a_draw_that_the_trial_missed_is_refused_when_it_comes():
-    env = Secret(150, length=200)
-    env.observation_space = gym.spaces.Discrete(201)
-    agent = Agent("uct:4", env)
-    for steps in 149, 160:  # The draw lies in the search, and then in the past.
-        env.reset(seed=0)
-        for _ in range(steps):
-            env.step(0)
-        with pytest.raises(GameError, match=DECLARATION):
-            agent.act(steps)
+    class Late(Walk):
+        def pay(self, action):
+            return self.place == 5 and vars(self)["_np_random"].normal()
+
+    agent = Agent("uct:20", env := Late(), seed=0)
+    env.length = 9
+    with pytest.raises(GameError, match=f"a step draws random numbers.*{DECLARATION}"):
+        agent.act(*env.reset(seed=0))
 
 
 def test_train_takes_muzero_and_says_why(tmp_path, caplog):
@@ -172,9 +171,43 @@ class Guess(pymcts.Game):
         return [len(state), state[0] if self.is_shown and len(state) == 5 else 0]
 
 
+class Dealt(Guess):
+    """One shuffle deals five cards of 52 to each, and seat 0 bets on the other's highest."""
+
+    observation_shape = (5,)
+
+    def next_state(self, state, action):
+        return (*state, action) if state else (random.Random(action).sample(range(52), 10),)
+
+    def sample_outcome(self, state, rng):
+        return int(rng.integers(2**30))
+
+    chance_outcomes = pymcts.Game.chance_outcomes
+
+    def key(self, state):
+        return repr(state)
+
+    def player(self, state):
+        return 0 if state else CHANCE
+
+    def legal_actions(self, state):
+        return [0, 1]
+
+    def is_terminal(self, state):
+        return len(state) == 2
+
+    def rewards(self, state):
+        gain = 0 if len(state) < 2 else (max(state[0][5:]) / 52) * (2 * state[1] - 1)
+        return [gain, -gain]
+
+    def observe(self, state):
+        return sorted(state[0][:5])
+
+
 @pytest.mark.parametrize(
     "game",
     [
+        Dealt(CHANCE),
         Guess(CHANCE),
         Guess(0),
         *map(declare, (Secret(0), Secret(3), Pennies(), gym.make("Blackjack-v1"))),

@@ -17,6 +17,7 @@ _STEPS = 8000
 _CPU_SECONDS, _SECONDS = 2, 10
 _GAMES = 20
 _LINES = 8  # from one state
+_STEPS_FOR_DEALS = 6000  # enough to deal a seat the same five cards of 52 twice
 _LONGEST_LINE = 200
 _STEPS_FOR_PROOF = 3000
 _MOVES_SHOWN = 60
@@ -45,6 +46,15 @@ class _Sampler:
     def run(self) -> None:
         state = self._probe.call("initial_state")
         start = _Line(state, self._probe.view(state))
+        self._compare_games(start)
+        if start.view.sample_outcome:  # One draw may deal all the cards, so few lines look alike.
+            self._steps_left = _STEPS_FOR_DEALS
+            players = (line.view.player for line in self._at_random(start))
+            first = next((player for player in players if player not in (CHANCE, None)), 0)
+            while not self._is_spent():
+                self._compare_lines(start, first)
+
+    def _compare_games(self, start: _Line) -> None:
         for _ in range(_GAMES):
             forks = [
                 (line, seat)

@@ -5,6 +5,7 @@ drivers.py    resets and steps either kind; spaces.py reads their spaces
 copies.py     copies one; references.py finds what a copy still shares with the user's object
 instances.py  pymcts's own instances, with a simulator's snapshots
 trial.py      verifies the copies, and finds chance and what an episode leaves to the next
+origins.py    whether an environment that declares nothing could hold a secret
 sources.py    where each episode gets its instance
 games.py      the two games that may come of it
 choice.py     which of them an environment becomes

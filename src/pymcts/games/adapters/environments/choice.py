@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 import gymnasium
 
 from pymcts.errors import GameError
-from pymcts.games.adapters.environments.copies import Copy
+from pymcts.games.adapters.environments.copies import is_stock
 from pymcts.games.adapters.environments.drivers import Driver, GymnasiumDriver, PettingZooDriver
 from pymcts.games.adapters.environments.games import CopiedEnvironment, ForwardEnvironment
 from pymcts.games.adapters.environments.instances import Instance, Original, rebuilt, require_apart
@@ -21,7 +21,9 @@ from pymcts.games.adapters.environments.layers import (
     library_of,
     own_declaration,
     refuse_known_faults,
+    undeclared,
 )
+from pymcts.games.adapters.environments.origins import why_of_unknown_origin
 from pymcts.games.adapters.environments.sources import (
     Copies,
     Pool,
@@ -72,23 +74,27 @@ def _copyable_game(
     if findings.fault:
         return _pooled_game(name, driver, env, original.copy, findings.fault)
 
-    is_stock, is_independent = Copy(env, 0).is_stock(), declared(env, "independent_episodes")
-    carried = Carried() if is_stock else trial.carried()
+    is_known, is_independent = is_stock(env), declared(env, "independent_episodes")
+    carried = Carried() if is_known else trial.carried()
     _refuse_carrying(carried, is_independent)
     in_turn = is_independent is False or carried.matters or bool(carried.lasting)
     copies = Copies(original)
-    if not (in_turn or is_stock or is_independent):
+    if not (in_turn or is_known or is_independent):
         copies = WatchedCopies(original, driver, carried.overwritten)
     source = Succession(original) if in_turn else copies
 
     game = CopiedEnvironment(name, driver, findings, copies)
-    game.may_hide = not is_stock or declared(env, "perfect_information") is True
+    game.may_hide = not is_known or declared(env, "perfect_information") is True
     if (layer := doubtful_layer(env)) is not None:
         if own_declaration(layer, "perfect_information") is False:
             return forward(source, f"{type(layer).__name__} declares perfect_information = False")
         if doubt := _why_in_doubt(game, trial, original, carried):
             return forward(source, _might_hide(doubt, layer))
         game.if_random, game.may_hide = _might_hide("a step draws random numbers", layer), False
+    elif not is_known:  # A wrapper of rewards or actions hides no state but its own.
+        wrappers = undeclared(trial.started_layers())
+        if doubt := why_of_unknown_origin(wrappers, game.num_actions):
+            return forward(source, _might_hide(doubt, env))
     if not in_turn:
         return game
     why = "it declares independent_episodes = False"
@@ -119,7 +125,11 @@ def _why_in_doubt(
         return "pymcts cannot look into its simulator"
     if carried.matters:
         return "an episode depends on the earlier ones"
-    return trial.why_random_start() or (why_not_open(game) if game.num_players > 1 else None)
+    return (
+        trial.why_random_start()
+        or why_of_unknown_origin(trial.started_layers(), game.num_actions)
+        or (why_not_open(game) if game.num_players > 1 else None)
+    )
 
 
 def _might_hide(doubt: str, layer: Any) -> str:

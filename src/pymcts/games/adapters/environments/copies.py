@@ -81,6 +81,11 @@ _TORCH = _Dice(
 )
 
 
+@functools.lru_cache(maxsize=16)
+def _first_state(dice: _Dice, seed: int) -> object:
+    return dice.state(dice.seeded(seed))
+
+
 class Copy:
     """A copy of an environment, with generators made from `seed`. None copies the original's.
 
@@ -97,28 +102,24 @@ class Copy:
         stand_ins: Iterable[tuple[Any, Any]] = (),
         users_layers: Collection[int] = (),
         class_data: bool = False,
+        describes: bool = False,
     ) -> None:
         self.contents: list[Any] = []
-        """Equal only for environments in the same state, whatever their generators'."""
-        self.generators: list[tuple[_Dice, Any, object]] = []
-        """Each with its first state."""
+        """The type of each part. If the copy `describes`, they hold all of the state."""
+        self.generators: list[tuple[_Dice, Any, Callable[[], object]]] = []
+        """Each with a function that gives its first state."""
         self._seed, self._users_layers, self._class_data = seed, users_layers, class_data
         self._made: dict[int, tuple[Any, int, Any]] = {}  # The original keeps its id from reuse.
         self._unused_spaces: list[Any] = []
-        self._in_simulator = False
+        self._in_simulator, self._describes = False, describes
         for value, stand_in in stand_ins:
             self._note(value, stand_in)
         self.env = self._copy(original)
 
     def has_drawn(self) -> bool:
-        return any(dice.state(rng) != first for dice, rng, first in self.generators) or any(
+        return any(dice.state(rng) != first() for dice, rng, first in self.generators) or any(
             space._np_random is not None for space in self._unused_spaces
         )
-
-    def is_stock(self) -> bool:
-        """Whether all its code is the libraries' own, which leaves the global generators alone."""
-        kinds = {each for each in self.contents if isinstance(each, type)}
-        return FunctionType not in kinds and set(map(library_of, kinds)).issubset(_STOCK)
 
     def _copy(self, value: Any) -> Any:
         if (known := self._made.get(id(value))) is not None:
@@ -144,19 +145,20 @@ class Copy:
 
     def _fill(self, made: Any, items: Any, copied: Callable[[Any], Any] | None = None) -> Any:
         """`made` already holds the atoms."""
-        note, copied = self.contents.append, copied or self._copy
+        copied = copied or self._copy
+        if self._describes:
+            items = list(items)
+            self.contents.append([pair if type(pair[1]) in _ATOMS else pair[0] for pair in items])
         for place, item in items:
-            note(place)
-            if type(item) in _ATOMS:
-                note(item)
-            else:
+            if type(item) not in _ATOMS:
                 made[place] = copied(item)
-        note(len(made))
         return made
 
     def _dict(self, value: dict[Any, Any]) -> Any:
         if _ATOMS.issuperset(map(type, value)):
-            return self._fill(self._note(value, value.copy()), value.items())
+            made = self._note(value, value.copy())
+            is_flat = not self._describes and _ATOMS.issuperset(map(type, value.values()))
+            return made if is_flat else self._fill(made, value.items())
         made = self._note(value, {})
         made.update(zip(self._copy(list(value)), self._copy(list(value.values())), strict=True))
         return made
@@ -250,11 +252,14 @@ class Copy:
         return made
 
     def _generator(self, value: Any, dice: _Dice) -> Any:
+        if self._describes:
+            return self._note(value, value)
         if self._seed is None:
-            rng = copy.deepcopy(value)
+            rng, first = copy.deepcopy(value), functools.partial(dice.state, value)
         else:
-            rng = dice.seeded(self._seed + (len(self.generators) << 32))
-        self.generators.append((dice, rng, dice.state(rng)))
+            seed = self._seed + (len(self.generators) << 32)
+            rng, first = dice.seeded(seed), functools.partial(_first_state, dice, seed)
+        self.generators.append((dice, rng, first))
         return self._note(value, rng)
 
     def _object(self, value: Any, left_out: tuple[str, ...] = ()) -> Any:
@@ -265,7 +270,8 @@ class Copy:
         if self._class_data and id(value) in self._users_layers:
             original = _class_data(type(value)) | original
         attributes.update(original)
-        if tables and (not self._users_layers or self.is_stock()):  # A user's wrapper might write.
+        # The tables are shared with the user's object only if no wrapper of theirs could write.
+        if tables and (not self._users_layers or _are_stock(self.contents)):
             left_out = tables
         items = (original | dict.fromkeys(left_out) if left_out else original).items()
         self._fill(attributes, items, self._copy_or_share if self._in_simulator else None)
@@ -274,6 +280,13 @@ class Copy:
                 setattr(made, name, self._copy(getattr(value, name)))
         if attributes.get("render_mode") == "human":
             attributes["render_mode"] = None
+        return made
+
+    def _plain(self, value: Any) -> Any:
+        """As `_rebuild` would copy it, but sooner."""
+        made = self._note(value, object.__new__(type(value)))
+        vars(made).update(vars(value))
+        self._fill(vars(made), vars(value).items())
         return made
 
     def _simulator(self, value: Any) -> Any:
@@ -355,7 +368,34 @@ def _method_for(kind: type) -> Callable[[Copy, Any], Any]:
         return Copy._refuse
     if hasattr(kind, "__del__") and hasattr(kind, "__deepcopy__"):
         return Copy._deepcopy
-    return plain.get(kind, Copy._rebuild)
+    return plain.get(kind, Copy._plain if _has_only_attributes(kind) else Copy._rebuild)
+
+
+def _has_only_attributes(kind: type) -> bool:
+    has_slots = any("__slots__" in vars(base) for base in kind.__mro__)
+    is_special = has_slots or says_how_to_copy(kind) or hasattr(kind, "__setstate__")
+    is_pythons = kind.__basicsize__ == Copy.__basicsize__  # A native class has fields of its own.
+    return (
+        is_pythons
+        and kind.__new__ is object.__new__
+        and bool(kind.__dictoffset__)
+        and not is_special
+    )
+
+
+def contents_of(value: Any, left_out: Iterable[Any] = ()) -> list[Any]:
+    """Equal only for values in the same state, whatever that of their generators."""
+    return Copy(value, 0, stand_ins=[(each, each) for each in left_out], describes=True).contents
+
+
+def is_stock(env: Any) -> bool:
+    """Whether all its code is the libraries' own, which leaves the global generators alone."""
+    return _are_stock(contents_of(env))
+
+
+def _are_stock(contents: list[Any]) -> bool:
+    kinds = {each for each in contents if isinstance(each, type)}
+    return FunctionType not in kinds and set(map(library_of, kinds)).issubset(_STOCK)
 
 
 def says_how_to_copy(kind: type) -> bool:
@@ -368,11 +408,6 @@ def is_foreign_array(value: object) -> bool:
     if not isinstance(value, np.ndarray):
         return False
     return is_foreign_array(value.base) or not isinstance(value.base, np.ndarray | bytes | None)
-
-
-def legacy_state() -> object:
-    """Of `np.random`."""
-    return _LEGACY.state(np.random)
 
 
 @_by_type

@@ -241,7 +241,7 @@ def _is_truncated(env: Any) -> bool:
 
 def _totals(env: Any) -> dict[Any, float]:
     totals = getattr(env, "_cumulative_rewards", {})
-    return dict(zip(totals, map(_reward, totals.values()), strict=True))
+    return {agent: _reward(total) if total else 0.0 for agent, total in totals.items()}
 
 
 def _are_close(first: Sequence[float], second: Sequence[float], slack: float) -> bool:

@@ -16,13 +16,14 @@ from pymcts.games.adapters.environments.drivers import Driver, TimeStep
 from pymcts.games.adapters.environments.instances import Instance
 from pymcts.games.adapters.environments.sources import Copies, Source
 from pymcts.games.adapters.environments.spaces import Floats
-from pymcts.games.adapters.environments.trial import Findings, has_used_np_random
+from pymcts.games.adapters.environments.trial import KEPT_ELSEWHERE, Findings
 from pymcts.games.answers import MAX_DRAWN_OUTCOME
 from pymcts.games.environment import Environment
 from pymcts.games.game import CHANCE, State
 
 DISCOUNT = 0.99
 _ROUNDING = 1e-6
+_STEPS_ALL_VERIFIED, _STEPS_BETWEEN_CHECKS = 1000, 16
 
 
 class _Draw(NamedTuple):
@@ -107,18 +108,17 @@ class _Adapter(Environment):
 class _Copied:
     """Owns its instance, and never steps it. It is its own key."""
 
-    __slots__ = "_contents", "_hash", "instance", "step"
+    __slots__ = "_contents", "_key", "instance", "step"
 
     def __init__(self, instance: Instance, step: TimeStep) -> None:
-        self.instance, self.step = instance, step
-        self._hash = hash(step.key)
+        self.instance, self.step, self._key = instance, step, step.key
         self._contents: list[Any] | None = None
 
     def __hash__(self) -> int:
-        return self._hash
+        return hash(self._key)
 
     def __eq__(self, other: object) -> bool:
-        if not (isinstance(other, _Copied) and self.step.key == other.step.key):
+        if not (isinstance(other, _Copied) and self._key == other._key):
             return False
         for each in self, other:
             each._contents = each._contents or each.instance.contents()
@@ -136,6 +136,7 @@ class CopiedEnvironment(_Adapter):
         self._findings, self._source = findings, source
         self.is_random = findings.drawing_share > 0
         self.is_single = source.is_single
+        self._steps = 0
         self.if_random: str | None = None
         """For a game that may be searched only because it draws nothing: why a draw is refused."""
 
@@ -146,8 +147,9 @@ class CopiedEnvironment(_Adapter):
         if type(state) is not _Draw:
             if self._findings.drawing_share > 0.5:
                 return _Draw(state, action)
-            after, has_drawn = self._step(state, action, 0)
-            self._refuse_if(has_drawn)
+            after, has_drawn = self._step(state, action, 0, watch=True)
+            if has_drawn and self.if_random:
+                raise GameError(f"{self.name} cannot be searched: {self.if_random}")
             return _Draw(state, action) if has_drawn else after
         if state.before is not None:
             return self._step(state.before, state.action, action)[0]
@@ -160,7 +162,6 @@ class CopiedEnvironment(_Adapter):
         return str(state.instance.branch(lambda env: env.render(), 0).answer)
 
     def state_of(self, env: Any, observation: Any, info: Mapping[str, Any]) -> State:
-        self._refuse_if(self.if_random is not None and has_used_np_random(env))
         look = partial(self._driver.look, observation=observation, info=info)
         return _Copied(*self._source.original.copy_of(env).advance(look, 0)[:2])
 
@@ -173,17 +174,22 @@ class CopiedEnvironment(_Adapter):
         game._source = Copies(self._source.original)  # The user's loop begins the episodes.
         return game
 
-    def _step(self, state: _Copied, action: int, seed: int) -> tuple[_Copied, bool]:
-        instance, step, has_drawn = state.instance.branch(
-            partial(self._driver.step, action=action), seed
-        )
+    def _step(
+        self, state: _Copied, action: int, seed: int, watch: bool = False
+    ) -> tuple[_Copied, bool]:
+        move = partial(self._driver.step, action=action)
+        instance, step, has_drawn = state.instance.branch(move, seed, watch=watch)
+        if self._is_check_due() and state.instance.branch(move, seed).answer.key != step.key:
+            raise GameError(f"{self.name} cannot be searched: {KEPT_ELSEWHERE}")
         if step.is_over:
             self._source.finish(instance, step)
         return _Copied(instance, step), has_drawn
 
-    def _refuse_if(self, has_drawn: bool) -> None:
-        if has_drawn and self.if_random:
-            raise GameError(f"{self.name} cannot be searched: {self.if_random}")
+    def _is_check_due(self) -> bool:
+        """The user's code may roll dice that no seed reaches, in steps that the trial never met."""
+        self._steps += 1
+        is_due = self._steps <= _STEPS_ALL_VERIFIED or self._steps % _STEPS_BETWEEN_CHECKS == 0
+        return is_due and self._findings.uses_globals
 
 
 @dataclass(eq=False)

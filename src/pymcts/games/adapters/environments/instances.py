@@ -1,6 +1,7 @@
 """pymcts's own instances of an environment: how they are made, called and pickled."""
 
 import copy
+import functools
 import io
 import pickle
 import random
@@ -17,12 +18,14 @@ from pymcts._support.dice import new_generator
 from pymcts.games.adapters.environments.copies import (
     LOCKS,
     Copy,
+    contents_of,
     is_foreign_array,
-    legacy_state,
     says_how_to_copy,
 )
 from pymcts.games.adapters.environments.layers import board_size_of, layers, takes_snapshots
 from pymcts.games.adapters.environments.references import leads_to
+
+_NO_CONTEXT = nullcontext(lambda: False)
 
 
 class Outcome(NamedTuple):
@@ -52,32 +55,34 @@ class Instance:
             made.unwrapped.np_random = new_generator(0)
         return cls(made, _snapshots(made) or None)
 
-    def branch(self, call: Callable[[Any], Any], seed: int, *, same_dice: bool = False) -> Outcome:
-        """Calls a copy, whose generators start from `seed`."""
-        with self._restored() if self.snapshots else nullcontext():
+    def branch(
+        self, call: Callable[[Any], Any], seed: int, *, same_dice: bool = False, watch: bool = False
+    ) -> Outcome:
+        """Calls a copy, whose generators start from `seed`. Their draws are noticed if `watch`."""
+        with self._restored() if self.snapshots else _NO_CONTEXT:
             made = Copy(self.env, None if same_dice else seed)
             child = Instance(made.env, self.snapshots, self.uses_globals)
             answer, has_drawn = child._call(call, seed)
-            return Outcome(child, answer, has_drawn or made.has_drawn())
+            return Outcome(child, answer, has_drawn or (watch and made.has_drawn()))
 
     def copy(self, seed: int) -> "Instance":
         return self.branch(lambda _: None, seed).instance
 
     def advance(self, call: Callable[[Any], Any], seed: int) -> Outcome:
         """Calls the instance itself. Only draws from the global generators are noticed."""
-        with self._restored() if self.snapshots else nullcontext():
+        with self._restored() if self.snapshots else _NO_CONTEXT:
             return Outcome(self, *self._call(call, seed))
 
     def contents(self) -> list[Any]:
         """Equal only for instances in the same state."""
-        contents = Copy(self.env, 0).contents
+        contents = contents_of(self.env)
         try:
-            return contents + Copy(self.snapshots, 0).contents if self.snapshots else contents
+            return contents + contents_of(self.snapshots) if self.snapshots else contents
         except Exception:  # The snapshots are opaque, so they are equal to no others.
             return [object()]
 
     def _call(self, call: Callable[[Any], Any], seed: int) -> tuple[Any, bool]:
-        with _seeded_globals(seed) if self.uses_globals else nullcontext(bool) as has_drawn:
+        with _seeded_globals(seed) if self.uses_globals else _NO_CONTEXT as has_drawn:
             result = call(self.env), has_drawn()
         if self.snapshots:
             self.snapshots = _snapshots(self.env)
@@ -209,19 +214,30 @@ def _set_attributes(value: object, attributes: dict[str, Any]) -> None:
     vars(value).update(attributes)
 
 
+def _seed_globals(seed: int) -> None:
+    random.seed(seed)
+    np.random.seed(seed % 2**32)
+
+
+def _next_draws() -> tuple[float, float]:
+    """They tell whether a generator has moved, and much sooner than its state does."""
+    return random.random(), np.random.random()
+
+
+@functools.lru_cache(maxsize=1024)
+def _first_draws(seed: int) -> tuple[float, float]:
+    _seed_globals(seed)
+    return _next_draws()
+
+
 @contextmanager
 def _seeded_globals(seed: int) -> Iterator[Callable[[], bool]]:
     """Yields a function that says whether `random` or `np.random` has been drawn from."""
-
-    def states() -> tuple[object, object]:
-        return random.getstate(), legacy_state()
-
     python, numpy = random.getstate(), np.random.get_state(legacy=False)
     try:
-        random.seed(seed)
-        np.random.seed(seed % 2**32)
-        before = states()
-        yield lambda: states() != before
+        first = _first_draws(seed)
+        _seed_globals(seed)
+        yield lambda: _next_draws() != first
     finally:
         random.setstate(python)
         np.random.set_state(numpy)

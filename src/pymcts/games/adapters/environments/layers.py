@@ -1,5 +1,6 @@
 """An environment and its wrappers: what they declare, and what is known of the libraries' own."""
 
+import itertools
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -101,12 +102,15 @@ def declaration(name: str, value: bool = True) -> str:
     )
 
 
+def undeclared(stack: list[Any], name: str = "perfect_information") -> list[Any]:
+    """The layers outside the outermost that declares it True."""
+    return list(itertools.takewhile(lambda layer: not own_declaration(layer, name), stack))
+
+
 def doubtful_layer(env: Any) -> Any:
     """The outermost that might hide something. A declaration covers the layers inside it too."""
-    for layer in layers(env):
-        if (said := own_declaration(layer, "perfect_information")) is not None:
-            return None if said else layer
-        if not _is_open(layer):
+    for layer in undeclared(layers(env)):
+        if own_declaration(layer, "perfect_information") is False or not _is_open(layer):
             return layer
     return None
 

@@ -25,24 +25,25 @@ def leads_to(root: object, targets: Collection[int]) -> bool:
             return True
         if id(value) not in seen:
             seen.add(id(value))
-            pending += filter(gc.is_tracked, _references(value))
+            pending += filter(gc.is_tracked, references(value))
     return False
 
 
 def named_globals(function: FunctionType) -> dict[str, Any]:
     """Those that a function of the user's reads. A library cannot name the user's objects."""
     scope = function.__globals__
-    if _is_installed(scope.get("__name__", "")):
+    if is_library(scope.get("__name__", "")):
         return {}
     return {name: scope[name] for name in _global_names(function.__code__) if name in scope}
 
 
-def _references(value: object) -> Iterable[Any]:
+def references(value: object) -> Iterable[Any]:
     if isinstance(value, FunctionType):
         named = named_globals(value).values()
         modules = [vars(each) for each in named if isinstance(each, ModuleType)]
         members = [module.get(name) for module in modules for name in value.__code__.co_names]
-        return value.__closure__, value.__defaults__, value.__kwdefaults__, *named, *members
+        bound = *(value.__closure__ or ()), *(value.__defaults__ or ()), value.__kwdefaults__
+        return *bound, *named, *members
     if isinstance(value, type):
         return _methods(value)
     return () if isinstance(value, _DEAD_ENDS) else gc.get_referents(value)
@@ -50,7 +51,7 @@ def _references(value: object) -> Iterable[Any]:
 
 def _methods(kind: type) -> Iterator[object]:
     for base in kind.__mro__:
-        if not _is_installed(base.__module__):
+        if not is_library(base.__module__):
             for name, member in vars(base).items():
                 if name != "__init__" and hasattr(type(member), "__get__"):
                     yield member
@@ -64,6 +65,6 @@ def _global_names(code: CodeType) -> list[str]:
 
 
 @functools.cache
-def _is_installed(module: str) -> bool:
+def is_library(module: str) -> bool:
     file = Path(getattr(sys.modules.get(module), "__file__", None) or "")
     return module in sys.builtin_module_names or any(map(file.is_relative_to, installed_folders()))

@@ -3,6 +3,7 @@
 import copy
 import functools
 import math
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -37,7 +38,7 @@ class Observations:
                 f"its observations hold {self.size:,} numbers, and the limit is 1 to "
                 f"{MAX_OBSERVATION:,}"
             )
-        self._readers = [_reader(part) for part in self._parts]
+        self._readers = [(part.path, _reader(part)) for part in self._parts]
         self._text = f"{space!r:.80}"
         self.stacks = [part.space for part in self._parts if len(part.shape) == 3]
         """The parts that have three axes, one of which holds the channels."""
@@ -46,8 +47,8 @@ class Observations:
         """Always makes a new array, since an environment may write to its own again."""
         try:
             parts = [
-                read(functools.reduce(lambda whole, key: whole[key], part.path, given))
-                for part, read in zip(self._parts, self._readers, strict=True)
+                read(functools.reduce(operator.getitem, path, given))
+                for path, read in self._readers
             ]
         except (TypeError, ValueError, LookupError) as error:
             raise GameError(
@@ -112,8 +113,10 @@ def _reader(part: _Part) -> Callable[[Any], Floats]:
 def _scaled(sides: tuple[int, ...], divisor: Floats, given: Any) -> Floats:
     """An array of another shape would be scrambled, unless one of the two shapes is flat."""
     numbers = np.asarray(given, np.float32).squeeze()
-    is_scrambled = numbers.shape != sides and min(numbers.ndim, len(sides)) > 1
-    if given is None or is_scrambled or numbers.size != math.prod(sides):
+    is_flat = numbers.ndim < 2 or len(sides) < 2
+    if given is None or not (
+        numbers.shape == sides or (is_flat and numbers.size == math.prod(sides))
+    ):
         raise ValueError("it has another shape")
     return numbers.ravel() / divisor
 
@@ -168,7 +171,7 @@ def _flat_mask(mask: Any) -> NDArray[Any]:
     if isinstance(mask, tuple | list) and mask and not np.isscalar(mask[0]):
         return np.concatenate([_flat_mask(each) for each in mask])
     flat = np.asarray(mask).ravel()
-    if flat.dtype.kind not in "biuf" or not all(0 < n <= 1 for n in flat[flat != 0].tolist()):
+    if flat.dtype.kind not in "biuf" or not all(0 <= n <= 1 for n in set(flat.tolist())):
         raise GameError(f"the action mask must hold 0 or 1 for each action, not {mask!r:.80}")
     return flat
 

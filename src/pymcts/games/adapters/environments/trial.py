@@ -5,31 +5,29 @@ The same environment always gets the same findings.
 
 import random
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from pymcts.games.adapters.environments.copies import Copy
+from pymcts.games.adapters.environments.copies import Copy, contents_of, is_stock
 from pymcts.games.adapters.environments.drivers import Driver, TimeStep
 from pymcts.games.adapters.environments.instances import Instance, Outcome
 from pymcts.games.adapters.environments.layers import (
     LIBRARIES,
     layers,
     library_of,
-    own_declaration,
+    undeclared,
 )
 
 _STEPS = 100
-_RESETS = 20
-_RESETS_FOR_CHANCE = 100
+_RESET_SEEDS = range(0, 2**31, 107_374_183)  # twenty, spread over all their digits
 _LEAST_EPISODES, _MOST_EPISODES = 2, 20
 _ENOUGH_STEPS = 300  # No further episode begins after these.
 _LONGEST_EPISODE = 300
 _SHORT_EPISODES = 12
-_ELSEWHERE = (
+KEPT_ELSEWHERE = (
     "it goes on differently with the same seed and actions, so part of its state or its "
-    "randomness is kept elsewhere"
+    "randomness is kept elsewhere, and not in self or self.np_random"
 )
 
 
@@ -41,6 +39,7 @@ class Findings(NamedTuple):
     uses_globals: bool = True
     """Whether it may draw from `random` or `np.random`. Random play could miss that."""
     starts_at_random: bool = True
+    """Whether the reset's seed could matter, at once or in later steps."""
     drawing_share: float = 0
     """Of the steps, those that used a random number."""
 
@@ -62,15 +61,6 @@ def why_uncopyable(error: Exception) -> str:
     return f"it cannot be copied ({error})"
 
 
-def has_used_np_random(env: Any) -> bool:
-    """Whether Gymnasium's generator has drawn since it was seeded."""
-    own = vars(env.unwrapped)
-    rng, seed = own.get("_np_random"), own.get("_np_random_seed")
-    if not isinstance(rng, np.random.Generator) or seed in (None, -1):
-        return False
-    return bool(rng.bit_generator.state != np.random.default_rng(seed).bit_generator.state)
-
-
 class Trial:
     def __init__(self, driver: Driver, original: Instance) -> None:
         self._driver, self._original = driver, original
@@ -85,7 +75,7 @@ class Trial:
         fault, draws = None, 0
         for expected, (twin, step) in zip(plain, self._walk(disturbed=True), strict=True):
             if step.key != expected:
-                return Findings(_ELSEWHERE, is_isolated=False)
+                return Findings(KEPT_ELSEWHERE, is_isolated=False)
             if isinstance(twin, Exception):
                 fault = fault or why_uncopyable(twin)
             elif twin and twin.answer.key != expected:
@@ -94,26 +84,25 @@ class Trial:
                 draws += twin.has_drawn
         if fault:
             return Findings(fault)
-        first, *others = (self._start(seed).instance for seed in range(_RESETS))
-        made, contents = Copy(first.env, 0), first.contents()
+        first, *others = (self._start(seed).instance for seed in _RESET_SEEDS)
+        generators, contents = len(Copy(first.env, 0).generators), first.contents()
         differ = any(other.contents() != contents for other in others)
         return Findings(
-            uses_globals=self._uses_globals or not Copy(self._original.env, 0).is_stock(),
-            starts_at_random=differ or self._uses_globals or bool(made.generators),
+            uses_globals=self._uses_globals or not is_stock(self._original.env),
+            starts_at_random=differ or self._uses_globals or generators > 0,
             drawing_share=draws / _STEPS,
         )
 
+    def started_layers(self) -> list[Any]:
+        return layers(self._start(0).instance.env)
+
     def why_random_start(self) -> str | None:
-        first = None
-        for seed in range(_RESETS_FOR_CHANCE):
-            instance, step, has_drawn = self._start(seed)
-            is_seeded = getattr(instance.env.unwrapped, "_np_random_seed", None) == seed
-            if has_drawn or (is_seeded and has_used_np_random(instance.env)):
-                return "its reset draws random numbers"
-            state = _attributes(layers(instance.env)) | {"its first observation": [step.key]}
-            if names := _differing(first := first or state, state):
-                return f"{min(names)} differs from one reset to another"
-        return None
+        first, *others = (
+            _attributes(layers(instance.env)) | {"the first observation": [step.key]}
+            for instance, step, _ in map(self._start, _RESET_SEEDS)
+        )
+        names = set().union(*(_differing(first, other) for other in others))
+        return f"its reset draws {min(names)} at random" if names else None
 
     def carried(self) -> Carried:
         """Plays each episode in a new instance, after itself, and after the one before it."""
@@ -142,14 +131,13 @@ class Trial:
     def left_by(self, used: Instance) -> set[str]:
         """The attributes that a reset does not put back, among those that a new instance has."""
         new = self._after_reset(self._original)
-        is_set = {name for name, contents in new.items() if contents != [type(None), None]}
+        is_set = {name for name, contents in new.items() if contents != contents_of(None)}
         return _differing(new, self._after_reset(used)) & is_set
 
     def _after_reset(self, instance: Instance) -> dict[str, list[Any]]:
         """Of the layers that no declaration covers."""
         stack = layers(self._start(0, instance).instance.env)
-        said = [own_declaration(layer, "independent_episodes") for layer in stack]
-        return _attributes(stack, said.index(True) if True in said else None)
+        return _attributes(stack, len(undeclared(stack, "independent_episodes")))
 
     def _start(self, seed: int, instance: Instance | None = None) -> Outcome:
         return (instance or self._original).branch(partial(self._driver.reset, seed=seed), seed)
@@ -186,7 +174,7 @@ class Trial:
                 if number % 4 == 1:
                     self._start(_STEPS + number)
                 try:
-                    twin = instance.branch(move, number, same_dice=True)
+                    twin = instance.branch(move, number, same_dice=True, watch=True)
                 except Exception as error:  # Each type has its own way to refuse.
                     twin = error
             step = self._advance(instance, move, number)
@@ -201,16 +189,13 @@ class Trial:
 
 def _attributes(stack: list[Any], count: int | None = None) -> dict[str, list[Any]]:
     """The contents of each attribute of the user's layers, and of the functions in the others."""
-    found, stand_ins = {}, [(layer, layer) for layer in stack]
+    found = {}
     for layer in stack[:count]:
         is_own = library_of(type(layer)) not in LIBRARIES
         for name, value in vars(layer).items():
             if (is_own or callable(value)) and not name.startswith(("_np_random", "_cached_spec")):
-                try:
-                    contents = Copy(value, 0, stand_ins=stand_ins).contents
-                except Exception:  # A simulator's own state is opaque.
-                    continue
-                found[f"{type(layer).__name__}.{name}"] = contents
+                with suppress(Exception):  # A simulator's own state is opaque.
+                    found[f"{type(layer).__name__}.{name}"] = contents_of(value, stack)
     return found
 
 

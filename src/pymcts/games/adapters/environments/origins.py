@@ -1,0 +1,177 @@
+"""Whether all that an environment holds comes from its own code and a few plain settings.
+
+Play cannot show this. A secret that the constructor drew, or a series of prices that it was given,
+is the same in every episode, and a rare draw may never come up. So the code may use only what is
+known to draw and load nothing, and each table must be one that this code builds.
+"""
+
+import dis
+import gc
+import inspect
+from collections import deque
+from collections.abc import Iterator
+from contextlib import suppress
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from pymcts.games.adapters.environments.copies import Copy, contents_of
+from pymcts.games.adapters.environments.layers import LIBRARIES, layers, library_of
+from pymcts.games.adapters.environments.references import is_library, references
+
+# Libraries that neither draw nor load, except through _DICE_AND_FILES.
+_HOLDERS = "builtins", "collections", "functools", "types"  # Their objects hold the user's.
+_PLAIN = {
+    *(
+        *_HOLDERS,
+        *LIBRARIES,
+        "abc",
+        "bisect",
+        "chess",
+        "contextlib",
+        "copy",
+        "dataclasses",
+    ),
+    *("enum", "fractions", "heapq", "itertools", "logging", "math", "matplotlib", "numpy"),
+    *("operator", "pygame", "re", "string", "thread", "threading", "typing", "warnings"),
+}
+_DICE_AND_FILES = {
+    *("random", "np_random", "_np_random", "seeding", "sample"),
+    *("fromfile", "genfromtxt", "loadtxt", "memmap"),
+}
+_DOUBTFUL = {  # by the instruction that names them
+    **dict.fromkeys(("LOAD_ATTR", "LOAD_METHOD", "IMPORT_FROM"), _DICE_AND_FILES),
+    "LOAD_GLOBAL": {"open", "input", "eval", "exec", "__import__"},
+}
+_NOT_IN_PLAY = "close", "seed", "metadata", "spec", "_cached_spec", "_np_random"
+_ROWS = list, tuple, set, frozenset, deque, bytes, bytearray
+_NUMBERS_IN_A_SETTING = 4  # as in a place, a size or a colour
+
+
+def why_of_unknown_origin(stack: list[Any], num_actions: int) -> str | None:
+    """For layers of a copy that has just been reset with the seed 0, from the outermost in."""
+    longest = max(num_actions, _NUMBERS_IN_A_SETTING)
+    held: list[set[str]] = [set() for _ in stack]  # the names of each layer's tables
+    for layer, tables in zip(stack, held, strict=True):
+        for name, value, is_held in _members(layer):
+            label = f"{type(layer).__name__}.{name}"
+            for each in _parts(value, layers(stack[0])):
+                if source := _outside_source(each):
+                    return f"{label} uses {source}, which may draw random numbers or load data"
+                if not _is_table(each, longest):
+                    continue
+                if is_held:
+                    tables.add(name)
+                elif not _is_text(each):
+                    return f"{label} reads a table from outside the object"
+        if library := _unknown_library(type(layer).__module__):
+            return f"pymcts does not know the environments of {library}"
+    # Only now is it known that a constructor does no harm if it is called again.
+    for layer, tables in zip(stack, held, strict=True):
+        if given := tables and tables - _built_again(layer, tables):
+            return f"{type(layer).__name__}.{min(given)} holds a table that it was given"
+    return None
+
+
+def _members(layer: Any) -> Iterator[tuple[str, Any, bool]]:
+    """The user's code and data in a layer, and whether each is data that the object holds."""
+    is_own = library_of(type(layer)) not in LIBRARIES
+    for name, value in _class_members(type(layer)):
+        yield name, value, False
+    for name, value in vars(layer).items():
+        if _is_in_play(name) and (is_own or callable(value)):
+            yield name, value, not callable(value)
+
+
+def _class_members(kind: type) -> Iterator[tuple[str, Any]]:
+    for base in kind.__mro__:
+        if not is_library(base.__module__):
+            for name, member in vars(base).items():
+                is_pythons = name.startswith("_abc_") or name[0] == name[-1] == "_"
+                if _is_in_play(name) and (inspect.isfunction(member) or not is_pythons):
+                    yield name, member
+
+
+def _is_in_play(name: str) -> bool:
+    return name not in _NOT_IN_PLAY and "render" not in name
+
+
+def _parts(root: Any, stack: list[Any]) -> Iterator[Any]:
+    """All that `root` leads to, short of the layers and the insides of libraries."""
+    seen, pending = {id(each) for layer in stack for each in (layer, type(layer))}, [root]
+    while pending:
+        if id(value := pending.pop()) in seen:
+            continue
+        seen.add(id(value))
+        yield value
+        if isinstance(value, type):
+            pending += [member for _, member in _class_members(value)]
+        elif isinstance(value, FunctionType):
+            pending += references(value)
+        elif not isinstance(value, ModuleType | CodeType) and (
+            library_of(type(value)) in _HOLDERS or not is_library(type(value).__module__)
+        ):
+            pending += gc.get_referents(value)
+
+
+def _outside_source(value: Any) -> str | None:
+    if isinstance(value, FunctionType) and not is_library(value.__module__ or ""):
+        return next(_outside_names(value.__code__), None)
+    if value is np.load:
+        return "numpy.load"
+    if isinstance(value, ModuleType):
+        return _unknown_library(value.__name__)
+    owner = value if isinstance(value, type) or inspect.isroutine(value) else type(value)
+    return _unknown_library(getattr(owner, "__module__", None) or "")
+
+
+def _outside_names(code: CodeType) -> Iterator[str]:
+    for each in dis.get_instructions(code):
+        kind, name = each.opname, each.argval
+        if isinstance(name, CodeType):
+            yield from _outside_names(name)
+        elif name in _DOUBTFUL.get(kind, ()) or (kind == "IMPORT_NAME" and not _is_plain(name)):
+            yield name
+
+
+def _unknown_library(module: str) -> str | None:
+    return module if is_library(module) and not _is_plain(module) else None
+
+
+def _is_plain(module: str) -> bool:
+    library, *inner = module.lstrip("_").split(".")
+    return library in _PLAIN and _DICE_AND_FILES.isdisjoint(inner)
+
+
+def _is_table(value: Any, longest: int) -> bool:
+    """Whether it has more than `longest` rows, or more numbers than a pair for each of those."""
+    if isinstance(value, np.ndarray):
+        is_large = max(value.shape, default=0) > longest or value.size > 2 * longest
+        return is_large and value.size > 0 and bool((value != value.flat[0]).any())
+    if isinstance(value, dict):  # One with names for keys holds settings or attributes.
+        value = [pair for pair in value.items() if not str(pair[0]).isidentifier()]
+    if not isinstance(value, _ROWS):
+        return False
+    size = sum(len(row) if isinstance(row, _ROWS) else 1 for row in value)
+    return (len(value) > longest or size > 2 * longest) and len(set(map(id, value))) > 1
+
+
+def _is_text(table: Any) -> bool:
+    """On a class or in a module, such a table is a map or a list of names that the code spells."""
+    return not isinstance(table, dict) and all(isinstance(row, str) for row in table)
+
+
+def _built_again(layer: Any, tables: set[str]) -> set[str]:
+    """Those of the tables that a new instance holds too, if it is given only the settings."""
+
+    def contents(owner: Any, name: str) -> list[Any]:
+        return contents_of(vars(owner).get(name), [owner])
+
+    with suppress(Exception):  # The constructor needs a table, or something that was not kept.
+        settings = inspect.signature(type(layer)).parameters.keys() - tables
+        kept = {name: value for name, value in vars(layer).items() if name in settings}
+        new = type(layer)(**Copy(kept, 0).env)
+        new.reset(seed=0)
+        return {name for name in tables if contents(new, name) == contents(layer, name)}
+    return set()
