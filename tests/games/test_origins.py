@@ -98,6 +98,26 @@ def test_what_may_have_been_drawn_or_loaded_needs_the_declaration(env, words):
     MCTS(make_game(declare(env)))
 
 
+def test_data_that_is_loaded_after_the_agent_was_made_is_refused():
+    agent = Agent("uct:5", env := Given(None), seed=0)
+    agent.act(*env.reset())
+    env.data = SERIES
+    with pytest.raises(GameError, match=r"Given\.data holds a table"):
+        agent.act(*env.reset())
+
+
+def test_a_log_that_grows_in_the_users_loop_is_no_data():
+    class Logging(Given):
+        def pay(self, action):
+            self.data.append(len(self.data))
+            return action
+
+    agent = Agent("uct:10", env := Logging([]), seed=0)
+    for _ in range(6):
+        env.step(agent.act(*env.reset()))
+    assert env.data == list(range(6))
+
+
 def test_dice_that_no_seed_reaches_are_refused_in_the_step_that_rolls_them():
     agent = Agent("uct:20", env := declare(rarely(SHARED_DICE.random)), seed=0)
     env.reset()

@@ -23,7 +23,7 @@ from pymcts.games.adapters.environments.layers import (
     refuse_known_faults,
     undeclared,
 )
-from pymcts.games.adapters.environments.origins import why_of_unknown_origin
+from pymcts.games.adapters.environments.origins import might_hide, why_of_unknown_origin
 from pymcts.games.adapters.environments.sources import (
     Copies,
     Pool,
@@ -89,12 +89,13 @@ def _copyable_game(
         if own_declaration(layer, "perfect_information") is False:
             return forward(source, f"{type(layer).__name__} declares perfect_information = False")
         if doubt := _why_in_doubt(game, trial, original, carried):
-            return forward(source, _might_hide(doubt, layer))
-        game.if_random, game.may_hide = _might_hide("a step draws random numbers", layer), False
+            return forward(source, might_hide(doubt, type(layer).__name__))
+        game.undeclared_layer, game.may_hide = type(layer).__name__, False
+        game.logs = carried.lasting | carried.overwritten
     elif not is_known:  # A wrapper of rewards or actions hides no state but its own.
         wrappers = undeclared(trial.started_layers())
         if doubt := why_of_unknown_origin(wrappers, game.num_actions):
-            return forward(source, _might_hide(doubt, env))
+            return forward(source, might_hide(doubt, type(env).__name__))
     if not in_turn:
         return game
     why = "it declares independent_episodes = False"
@@ -129,13 +130,6 @@ def _why_in_doubt(
         trial.why_random_start()
         or why_of_unknown_origin(trial.started_layers(), game.num_actions)
         or (why_not_open(game) if game.num_players > 1 else None)
-    )
-
-
-def _might_hide(doubt: str, layer: Any) -> str:
-    return (
-        f"{doubt}, so a copy could reveal what {type(layer).__name__} keeps hidden from a player. "
-        f"If its observations show all of its state, {declaration('perfect_information')}"
     )
 
 

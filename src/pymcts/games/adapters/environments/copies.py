@@ -372,15 +372,10 @@ def _method_for(kind: type) -> Callable[[Copy, Any], Any]:
 
 
 def _has_only_attributes(kind: type) -> bool:
-    has_slots = any("__slots__" in vars(base) for base in kind.__mro__)
-    is_special = has_slots or says_how_to_copy(kind) or hasattr(kind, "__setstate__")
-    is_pythons = kind.__basicsize__ == Copy.__basicsize__  # A native class has fields of its own.
-    return (
-        is_pythons
-        and kind.__new__ is object.__new__
-        and bool(kind.__dictoffset__)
-        and not is_special
-    )
+    members = {name for base in kind.__mro__[:-1] for name in vars(base)}
+    is_special = says_how_to_copy(kind) or members & {"__new__", "__slots__", "__setstate__"}
+    is_native = kind.__basicsize__ != Copy.__basicsize__  # It has fields of its own.
+    return "__dict__" in members and not (is_special or is_native)
 
 
 def contents_of(value: Any, left_out: Iterable[Any] = ()) -> list[Any]:

@@ -14,9 +14,10 @@ import numpy as np
 from pymcts.errors import GameError
 from pymcts.games.adapters.environments.drivers import Driver, TimeStep
 from pymcts.games.adapters.environments.instances import Instance
+from pymcts.games.adapters.environments.origins import might_hide, why_of_unknown_origin
 from pymcts.games.adapters.environments.sources import Copies, Source
 from pymcts.games.adapters.environments.spaces import Floats
-from pymcts.games.adapters.environments.trial import KEPT_ELSEWHERE, Findings
+from pymcts.games.adapters.environments.trial import KEPT_ELSEWHERE, Findings, Trial
 from pymcts.games.answers import MAX_DRAWN_OUTCOME
 from pymcts.games.environment import Environment
 from pymcts.games.game import CHANCE, State
@@ -137,8 +138,10 @@ class CopiedEnvironment(_Adapter):
         self.is_random = findings.drawing_share > 0
         self.is_single = source.is_single
         self._steps = 0
-        self.if_random: str | None = None
-        """For a game that may be searched only because it draws nothing: why a draw is refused."""
+        self.undeclared_layer: str | None = None
+        """Its name, if the game is searched only for as long as nothing can be hidden."""
+        self.logs: frozenset[str] = frozenset()
+        """The attributes in which its episodes leave something."""
 
     def initial_state(self) -> State:
         return _Draw() if self._findings.starts_at_random else self.next_state(_Draw(), 0)
@@ -148,8 +151,7 @@ class CopiedEnvironment(_Adapter):
             if self._findings.drawing_share > 0.5:
                 return _Draw(state, action)
             after, has_drawn = self._step(state, action, 0, watch=True)
-            if has_drawn and self.if_random:
-                raise GameError(f"{self.name} cannot be searched: {self.if_random}")
+            self._refuse_doubt("a step draws random numbers" if has_drawn else None)
             return _Draw(state, action) if has_drawn else after
         if state.before is not None:
             return self._step(state.before, state.action, action)[0]
@@ -163,7 +165,11 @@ class CopiedEnvironment(_Adapter):
 
     def state_of(self, env: Any, observation: Any, info: Mapping[str, Any]) -> State:
         look = partial(self._driver.look, observation=observation, info=info)
-        return _Copied(*self._source.original.copy_of(env).advance(look, 0)[:2])
+        instance = self._source.original.copy_of(env)
+        if self.undeclared_layer:  # The user may have loaded data since the game was made.
+            stack = Trial(self._driver, instance).started_layers()
+            self._refuse_doubt(why_of_unknown_origin(stack, self.num_actions, self.logs))
+        return _Copied(*instance.advance(look, 0)[:2])
 
     def without_copies(self) -> Environment:
         why = "this view of it only steps forward"
@@ -184,6 +190,11 @@ class CopiedEnvironment(_Adapter):
         if step.is_over:
             self._source.finish(instance, step)
         return _Copied(instance, step), has_drawn
+
+    def _refuse_doubt(self, doubt: str | None) -> None:
+        if doubt and self.undeclared_layer:
+            why = might_hide(doubt, self.undeclared_layer)
+            raise GameError(f"{self.name} cannot be searched: {why}")
 
     def _is_check_due(self) -> bool:
         """The user's code may roll dice that no seed reaches, in steps that the trial never met."""

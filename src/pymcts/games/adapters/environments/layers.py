@@ -124,8 +124,7 @@ def _is_open(layer: Any) -> bool:
         if issubclass(kind, base) and (kind.step, kind.reset) == (base.step, base.reset):
             return True
     # Taxi draws at the reset whether its passenger will be fickle.
-    is_listed = _full_name(layer).startswith(_OPEN) and not vars(layer).get("fickle_passenger")
-    return is_listed or (is_recorder(kind) and library_of(kind) in LIBRARIES)
+    return _full_name(layer).startswith(_OPEN) and not vars(layer).get("fickle_passenger")
 
 
 def refuse_secrets(name: str) -> None:

@@ -6,10 +6,11 @@ known to draw and load nothing, and each table must be one that this code builds
 """
 
 import dis
+import functools
 import gc
 import inspect
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -17,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from pymcts.games.adapters.environments.copies import Copy, contents_of
-from pymcts.games.adapters.environments.layers import LIBRARIES, layers, library_of
+from pymcts.games.adapters.environments.layers import LIBRARIES, declaration, layers, library_of
 from pymcts.games.adapters.environments.references import is_library, references
 
 # Libraries that neither draw nor load, except through _DICE_AND_FILES.
@@ -49,14 +50,19 @@ _ROWS = list, tuple, set, frozenset, deque, bytes, bytearray
 _NUMBERS_IN_A_SETTING = 4  # as in a place, a size or a colour
 
 
-def why_of_unknown_origin(stack: list[Any], num_actions: int) -> str | None:
-    """For layers of a copy that has just been reset with the seed 0, from the outermost in."""
+def why_of_unknown_origin(
+    stack: list[Any], num_actions: int, logs: Collection[str] = ()
+) -> str | None:
+    """For layers of a copy that has just been reset with the seed 0, from the outermost in.
+
+    `logs` names attributes that play itself fills, as in `Class.attribute`.
+    """
     longest = max(num_actions, _NUMBERS_IN_A_SETTING)
     held: list[set[str]] = [set() for _ in stack]  # the names of each layer's tables
     for layer, tables in zip(stack, held, strict=True):
         for name, value, is_held in _members(layer):
             label = f"{type(layer).__name__}.{name}"
-            for each in _parts(value, layers(stack[0])):
+            for each in () if label in logs else _parts(value, layers(stack[0])):
                 if source := _outside_source(each):
                     return f"{label} uses {source}, which may draw random numbers or load data"
                 if not _is_table(each, longest):
@@ -72,6 +78,13 @@ def why_of_unknown_origin(stack: list[Any], num_actions: int) -> str | None:
         if given := tables and tables - _built_again(layer, tables):
             return f"{type(layer).__name__}.{min(given)} holds a table that it was given"
     return None
+
+
+def might_hide(doubt: str, layer_name: str) -> str:
+    return (
+        f"{doubt}, so a copy could reveal what {layer_name} keeps hidden from a player. "
+        f"If its observations show all of its state, {declaration('perfect_information')}"
+    )
 
 
 def _members(layer: Any) -> Iterator[tuple[str, Any, bool]]:
@@ -101,7 +114,7 @@ def _parts(root: Any, stack: list[Any]) -> Iterator[Any]:
     """All that `root` leads to, short of the layers and the insides of libraries."""
     seen, pending = {id(each) for layer in stack for each in (layer, type(layer))}, [root]
     while pending:
-        if id(value := pending.pop()) in seen:
+        if id(value := pending.pop()) in seen or type(value) in (int, float, str):
             continue
         seen.add(id(value))
         yield value
@@ -117,7 +130,7 @@ def _parts(root: Any, stack: list[Any]) -> Iterator[Any]:
 
 def _outside_source(value: Any) -> str | None:
     if isinstance(value, FunctionType) and not is_library(value.__module__ or ""):
-        return next(_outside_names(value.__code__), None)
+        return _outside_name(value.__code__)
     if value is np.load:
         return "numpy.load"
     if isinstance(value, ModuleType):
@@ -126,13 +139,15 @@ def _outside_source(value: Any) -> str | None:
     return _unknown_library(getattr(owner, "__module__", None) or "")
 
 
-def _outside_names(code: CodeType) -> Iterator[str]:
+@functools.lru_cache(maxsize=1024)
+def _outside_name(code: CodeType) -> str | None:
     for each in dis.get_instructions(code):
         kind, name = each.opname, each.argval
-        if isinstance(name, CodeType):
-            yield from _outside_names(name)
-        elif name in _DOUBTFUL.get(kind, ()) or (kind == "IMPORT_NAME" and not _is_plain(name)):
-            yield name
+        if isinstance(name, CodeType) and (inner := _outside_name(name)):
+            return inner
+        if name in _DOUBTFUL.get(kind, ()) or (kind == "IMPORT_NAME" and not _is_plain(name)):
+            return str(name)
+    return None
 
 
 def _unknown_library(module: str) -> str | None:
