@@ -13,9 +13,13 @@ def main() -> None:
     parser.add_argument("--simulations", type=int, default=50)
     parser.add_argument("--games", type=int, default=100)
     options = parser.parse_args()
-    game = pymcts.make_game(f"go:size=9,komi={options.komi}")
+    name = f"go:size=9,komi={options.komi}"
+    game = pymcts.make_game(name)
     corrected = make_player(f"go9:{options.simulations}", game)
-    plain = Player("the net as it is", pymcts.load_model("go9"), corrected.config)
+    model = pymcts.load_model("go9")
+    # A model that claims to have been trained with this komi is not corrected.
+    model.spec = model.spec.model_copy(update={"game": name})
+    plain = Player("the net as it is", model, corrected.config)
     for player in (corrected, plain):
         mcts = pymcts.MCTS(game, player.evaluator, threads=1, seed=0)
         began = time.process_time()

@@ -22,20 +22,6 @@ namespace {
 // process id instead would be a system call, several times a batch.
 int forks = 0;
 
-template <class Real>
-bool in_range(const Game& game, std::span<const Real> values, size_t values_per_row) {
-  if (!game.spec.value_range) return true;
-  const auto [low, high] = *game.spec.value_range;
-  const float slack = (high - low) / 100;  // for half precision and int8
-  const float least = low - slack, most = high + slack;
-  const auto fits = [&](Real value) { return least <= value && value <= most; };
-  if (std::cmp_equal(values_per_row, game.value_size)) return std::ranges::all_of(values, fits);
-  for (size_t at = 0; at < values.size(); at += values_per_row) {
-    if (!std::ranges::all_of(values.subspan(at, game.value_size), fits)) return false;
-  }
-  return true;
-}
-
 using TaskList = std::vector<std::shared_ptr<Task>>;
 using Tasks = std::variant<const GameRange*, TaskList>;
 
@@ -135,9 +121,9 @@ class PythonScheduler {
     });
   }
 
-  // Returns whether the values lie in the game's range. Nobody may write to `lent` arrays again.
+  // Nobody may write to `lent` arrays again.
   template <Reply::Policy kPolicy, class Real>
-  bool give(const Array<Real>& policies, const Array<Real>& values, bool lent) {
+  void give(const Array<Real>& policies, const Array<Real>& values, bool lent) {
     const py::ssize_t rows = taken().rows;
     const int width = backend_->traits.values_per_row;
     const auto numbers = [](const Array<Real>& array) {
@@ -153,7 +139,6 @@ class PythonScheduler {
       if (checks_at_once_) scheduler().check(reply);
       scheduler().give(reply, lent);
     });
-    return in_range(*game_, numbers(values), width);
   }
 
   // From now on a reply that is not finite is refused by `give`, and its batch still waits.

@@ -1,12 +1,11 @@
-import pickle
-
 import numpy as np
 import pytest
 
 import pymcts
 from pymcts.arena import Player, default_player, make_player, play_match
-from pymcts.arena.komi import OtherKomi
 from pymcts.games import Playthrough, default_max_moves, go_position, go_turn
+from pymcts.nn import TorchEvaluator
+from pymcts.search.komi import OtherKomi
 
 
 def blacks_value(komi, seat=0, spec=None):
@@ -22,10 +21,25 @@ def test_a_net_knows_who_wins_under_a_lopsided_komi(seat, spec):
     assert blacks_value(-60.5, seat, spec) > 0.5
 
 
-@pytest.mark.parametrize(("komi", "is_corrected"), [(7.5, False), (7.25, False), (7, True)])
+@pytest.mark.parametrize("wrap", [lambda model: model, TorchEvaluator], ids=["bare", "evaluator"])
+@pytest.mark.parametrize(("komi", "sign"), [(60.5, -1), (-60.5, 1)])
+def test_a_model_is_corrected_without_a_player_too(wrap, komi, sign):
+    game, net = pymcts.make_game(f"go:size=9,komi={komi}"), wrap(pymcts.load_model("go9"))
+    config, play = pymcts.SearchConfig(20), pymcts.PlayConfig(max_moves=1)
+    assert sign * pymcts.MCTS(game, net, config, seed=0).search(game.initial_state()).value > 0.5
+    with pytest.warns(RuntimeWarning, match="max_moves"):
+        (episode,) = pymcts.self_play(game, net, config, play=play, seed=0)
+    assert sign * episode.search_values[0] > 0.5
+
+
+def test_a_model_for_another_board_is_refused_under_any_komi():
+    with pytest.raises(ValueError, match="the model is for go"):
+        pymcts.MCTS(pymcts.make_game("go:size=7,komi=0"), TorchEvaluator(pymcts.load_model("go9")))
+
+
+@pytest.mark.parametrize(("komi", "is_corrected"), [(7.25, False), (7, True)])
 def test_a_komi_with_the_same_winners_leaves_the_net_alone(komi, is_corrected):
-    evaluator = make_player("go9", pymcts.make_game(f"go:size=9,komi={komi}")).evaluator
-    assert isinstance(pickle.loads(pickle.dumps(evaluator)), OtherKomi) == is_corrected
+    assert (blacks_value(komi) != blacks_value(7.5)) == is_corrected
 
 
 @pytest.mark.parametrize("seat", [0, 1])

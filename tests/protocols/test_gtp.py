@@ -213,6 +213,12 @@ def test_moves_are_avoided_for_as_many_plies_as_asked(gtp, new_engine):
     assert all(len(line) > 3 for line in lines)
 
 
+def test_an_analysis_that_avoids_moves_still_knows_the_komi(gtp, new_engine):
+    lines = "komi 60.5", "lz-genmove_analyze b 0 avoid b E5 3"
+    words = gtp(new_engine("go:size=9", "go9:20"), *lines)[1].split()
+    assert int(words[words.index("winrate") + 1]) < 2500
+
+
 def test_a_fault_in_an_analysis_ends_its_reply_and_not_the_engine(gtp, monkeypatch, caplog):
     def fail(*_, **__):
         raise EvaluatorError("the net gave NaN")

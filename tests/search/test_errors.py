@@ -1,6 +1,7 @@
 """Bad input names its cause, and leaves the object usable."""
 
 import threading
+from functools import reduce
 
 import numpy as np
 import pytest
@@ -133,18 +134,30 @@ def valued(value):
 
 @pytest.mark.parametrize("audit", [False, True])
 @pytest.mark.parametrize("value", [1.5, -1.5])
-def test_values_outside_the_range_are_used_with_one_warning(value, audit):
+def test_values_outside_the_range_are_clipped_with_one_warning(value, audit):
     with pytest.warns(RuntimeWarning, match=r"value_range \(-1, 1\)") as caught:
         (episode,) = pymcts.self_play(Nim(), valued(value), SearchConfig(0), audit=audit)
     assert len(caught) == 1
-    assert (episode.search_values == value).all()
+    assert (episode.search_values == np.sign(value)).all()
+
+
+@pytest.mark.filterwarnings("ignore:the evaluator gave a value outside")
+def test_a_value_outside_the_range_never_outweighs_a_win():
+    game = pymcts.make_game("tictactoe")
+    state = reduce(game.next_state, (0, 3, 1, 4), game.initial_state())
+
+    def boastful(rows):  # X has five times a win, whoever is to move.
+        return np.zeros((len(rows), 9)), np.where(rows[:, :2].sum((1, 2, 3)) % 2, -5, 5)
+
+    result = MCTS(game, boastful, SearchConfig(10, solver=False), seed=0).search(state)
+    assert result.q[2] == result.q.max() == 1
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize(("game", "value"), [(Nim(), 1.01), (Treasure(), 1e9)])
-def test_rounded_and_unbounded_values_pass_in_silence(game, value):
+@pytest.mark.parametrize(("game", "value", "used"), [(Nim(), 1.01, 1), (Treasure(), 1e9, 1e9)])
+def test_rounded_and_unbounded_values_pass_in_silence(game, value, used):
     result = MCTS(game, valued(value), SearchConfig(0)).search(game.initial_state())
-    assert result.value == pytest.approx(value)
+    assert result.value == pytest.approx(used)
 
 
 def test_bad_positions_and_actions_are_refused():

@@ -3,8 +3,7 @@
 players.py says who plays, and live.py gets their moves in many games at once. referee.py plays a
 match, match.py holds its result, and sgf.py writes that for Go programs. scorebook.py keeps the
 games however play ends. tournament.py plays a round robin, and solo.py a game for one. ratings.py
-has the statistics. agent.py lends a player to the user's own loop, and komi.py fits a Go net to
-another komi.
+has the statistics. agent.py lends a player to the user's own loop.
 """
 
 from pymcts.arena.agent import Agent

@@ -3,19 +3,16 @@
 import copy
 import os
 import re
-import signal
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import KW_ONLY, dataclass, field, replace
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
 from pymcts import _core
 from pymcts._support.code import load_callable
 from pymcts._support.files import BUNDLED
-from pymcts._support.signals import caught_once
-from pymcts.arena.komi import for_komi
+from pymcts._support.signals import ending_as_sigterm
 from pymcts.errors import FileError
 from pymcts.games import Environment, Game, NativeGame, State, as_seen_by, spec_of, with_channels
 from pymcts.protocols import OPPONENTS, Opponent, make_opponent
@@ -197,7 +194,7 @@ def _load_evaluator(name: str, options: dict[str, str], game: Game, device: str 
         model = nn.make_evaluator(runtime, model, seen, nn.choose_device(device))
     elif runtime:
         model = nn.make_evaluator(runtime, model, seen)
-    return for_komi(model, spec.game, game) if spec else model
+    return model
 
 
 def default_player(game: Game, device: str | None = None) -> Player:
@@ -231,9 +228,8 @@ def dismissing(*players: Player) -> Iterator[None]:
     programs = [player.program for player in players if isinstance(player, OutsidePlayer)]
     with ExitStack() as stack:
         # A program has a session of its own, so it does not learn that the terminal has closed.
-        hang_up = getattr(signal, "SIGHUP", None)
-        if programs and hang_up and signal.getsignal(hang_up) == signal.SIG_DFL:
-            stack.enter_context(caught_once(hang_up, partial(signal.raise_signal, signal.SIGTERM)))
+        if programs:
+            stack.enter_context(ending_as_sigterm())
         for program in programs:
             stack.callback(program.close)
         yield
@@ -248,7 +244,7 @@ def _bundled_name(game: Game) -> str | None:
     spec = spec_of(game)
     if spec is None or spec.kind != "builtin":
         return None
-    # Go's net serves for any komi, since `for_komi` corrects its values.
+    # Go's net serves for any komi, since the search corrects its values.
     options = {name: value for name, value in spec.options.items() if name not in ("size", "komi")}
     if options not in ({}, {"connect": "5"}):
         return None

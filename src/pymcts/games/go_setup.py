@@ -1,8 +1,7 @@
 """Go as a GTP controller or an SGF file sets it up, which is freer than the built-in rules.
 
-A colour may move twice, play may go on after the game's end, and only the simple ko is barred. The
-`actions` of such a position may hold one that hands the turn over, so `replay_go` has to repeat
-them, and not `after_all`.
+A colour may move twice, play may go on after the game's end, and only the simple ko is barred.
+Such a position's `actions` may include illegal ones, so replay them with `replay_go`.
 """
 
 from collections.abc import Iterable, Sequence
@@ -68,9 +67,10 @@ def go_avoiding(game: Game, moves: Sequence[Avoided]) -> Game:
     """The game without those moves. It takes the states of `game`, and its rollouts ignore them."""
     name = describe_game(game)
     options = parse_spec(name).options | {"avoid": " ".join(str(n) for m in moves for n in m)}
-    return NativeGame(
-        name, _core.builtin_table("go", options), options, (go_avoiding, (game, moves))
-    )
+    table = _core.builtin_table("go", options)
+    avoiding = NativeGame(name, table, options, (go_avoiding, (game, moves)))
+    vars(avoiding)["_origin"] = vars(game)["_origin"]  # so that `is_go` and `komi_of` know it
+    return avoiding
 
 
 def _reopened(line: Playthrough) -> Playthrough:

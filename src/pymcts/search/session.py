@@ -36,8 +36,9 @@ from pymcts.search.evaluators import (
     gets_bytes,
 )
 from pymcts.search.interrupts import raise_if_interrupted
+from pymcts.search.komi import for_komi
 from pymcts.search.learned import COLUMNS, Latents, LearnedEvaluator, Requests, require_one_value
-from pymcts.search.replies import ProbabilityWatch, read_batch, split_reply
+from pymcts.search.replies import Floats, ProbabilityWatch, read_batch, split_reply
 from pymcts.search.settings import (
     Resources,
     in_bytes,
@@ -52,6 +53,7 @@ Answer = Callable[[_core.Scheduler], tuple[NDArray[Any], NDArray[Any]]]
 # Results are collected this often, in seconds. An accelerator idles meanwhile, and collecting many
 # at once takes a third of the time for each.
 _COLLECTION_PERIOD = 0.05
+_ROUNDING_SHARE = 0.01  # of the value range: what half precision or int8 may add to a value
 
 
 class Session:
@@ -75,6 +77,7 @@ class Session:
         self.core = core_game(game)
         self.evaluator = evaluator
         self._actions, self._values = game.num_actions, value_size(game)
+        self._value_range = game.value_range
         self.settings = _core.Settings()
         """The settings of each new tree."""
         self.scheduling = _core.SchedulerSettings()
@@ -130,6 +133,7 @@ class Session:
         canonical = is_canonical(config, evaluator)
         if isinstance(evaluator, NetworkEvaluator) and (spec := getattr(evaluator, "_spec", None)):
             game = with_channels(game, spec.channels_last)
+            evaluator = for_komi(evaluator, spec.game, game)
         if isinstance(evaluator, LearnedEvaluator):
             _check_for_learned_model(game, config, audit)
         else:
@@ -290,7 +294,8 @@ class Session:
         if self._on_finished is not None:
             for index in (finished := self._scheduler.drain_finished()):
                 self._on_finished(index)
-        if self.may_change_function:  # Always at once, or the clock would decide what is cached.
+        if self.may_change_function:
+            # Collection is never put off here, or the clock would decide what is cached.
             if finished:
                 self._scheduler.fill_ahead()  # so that no worker is using the cache
                 self.refresh()
@@ -306,15 +311,26 @@ class Session:
         watch, may_refuse = self._probabilities, self.config is not None
         if not watch.settled and (warning := watch.see(logits, may_refuse=may_refuse)):
             self._warn(warning)
-        in_range = self._scheduler.give_logits(logits, values, lent)
+        if self._value_range is not None:
+            values = self._within_range(values, *self._value_range)
+        self._scheduler.give_logits(logits, values, lent)
         if self._audit is not None:
             self._audit.given(logits, values)
-        if not in_range:  # Only a warning, since a sound net's linear head overshoots too.
+
+    def _within_range(self, values: Floats, low: float, high: float) -> Floats:
+        """Clips them, since a sound net's linear head overshoots, and must not outweigh a win."""
+        own = values if self._latents is None else values[:, 0]  # without a reward and a discount
+        least, most = float(own.min()), float(own.max())
+        if (low <= least and most <= high) or not math.isfinite(most - least):
+            return values  # The engine refuses NaN and infinity, and names their position.
+        if max(low - least, most - high) > _ROUNDING_SHARE * (high - low):
             self._warn(
                 "the evaluator gave a value outside the game's value_range "
-                f"{self.game.value_range}. It is used as it is, so it can outweigh a win; squash "
-                "or rescale the values"
+                f"{self.game.value_range}. It counts as the nearer end of that range; squash or "
+                "rescale the values"
             )
+        clipped = own.clip(np.float32(low), np.float32(high))
+        return clipped if own is values else np.column_stack([clipped, values[:, 1:]])
 
     @property
     def is_running(self) -> bool:

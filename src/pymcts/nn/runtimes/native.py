@@ -93,7 +93,7 @@ class NativeEvaluator(ModuleEvaluator):
         """None where Python has to see each batch. The answers are the same either way.
 
         A game in Python keeps the engine to one thread, SLAP's preprocessing runs in torch, the
-        session warns of values that leave the game's range, and a subclass may change the answers.
+        session clips values that leave the game's range, and a subclass may change the answers.
         """
         assert self._net is not None
         ours, theirs = self._net.lowered.value_range, game.value_range

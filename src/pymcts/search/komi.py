@@ -8,31 +8,31 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pymcts.games import Game, is_go, komi_named, komi_of, movers_sign, playout_owners
-from pymcts.search import NetworkEvaluator, Observations, as_evaluator, is_learned, numbers
+from pymcts.search.evaluators import NetworkEvaluator, Observations
+from pymcts.search.learned import is_learned
+from pymcts.search.replies import numbers
 
 _PLAYOUTS = 8  # for each position
 
 
-def for_komi(evaluator: Any, trained_on: str, game: Game) -> Any:
-    """The evaluator itself, unless some count of `game` has another winner than in its training."""
+def for_komi(network: NetworkEvaluator, trained_on: str, game: Game) -> NetworkEvaluator:
+    """Corrects its values, unless the two komis give every board the same winner."""
     trained = komi_named(trained_on)
     if trained is None or not is_go(game):
-        return evaluator
+        return network
     komi = komi_of(game)
     if (math.floor(komi), math.ceil(komi)) == (math.floor(trained), math.ceil(trained)):
-        return evaluator
-    if is_learned(evaluator):
+        return network
+    if is_learned(network):
         raise ValueError(f"this MuZero model plays only with its own komi of {trained:g}")
-    network = as_evaluator(evaluator, game)
-    assert isinstance(network, NetworkEvaluator)
     return OtherKomi(network, trained, komi)
 
 
 class OtherKomi(NetworkEvaluator):
     """Keeps the net's priors, and corrects its values.
 
-    The side that the new komi hurts wins only games that it would have won with the old one. The
-    net gives the chance of those, and playouts the share of them that it still wins.
+    The new komi hurts one side. That side's chance to win is its chance under the old komi, which
+    the net gives, times the share of those wins that survive the change, which playouts estimate.
     """
 
     def __init__(self, network: NetworkEvaluator, trained: float, komi: float) -> None:
@@ -50,10 +50,12 @@ class OtherKomi(NetworkEvaluator):
     def using(self, threads: int) -> AbstractContextManager[None]:
         return self._network.using(threads)
 
+    def _mismatch(self, game: Game) -> str | None:
+        return self._network._mismatch(game)
+
     def _corrected(self, planes: Observations, value: float) -> float:
-        # Each sign is 1 for Black, and `flip` turns the mover's figures into the hurt side's.
-        hurt = 1 if self._komi > self._trained else -1
-        flip = hurt * movers_sign(planes)
+        hurt = 1 if self._komi > self._trained else -1  # 1 for Black, and -1 for White
+        flip = hurt * movers_sign(planes)  # from the mover's view to the hurt side's
         margins = flip * playout_owners(planes, _PLAYOUTS).sum(1) - hurt * self._trained
         chance = (1 + flip * value) / 2 * _share_kept(margins, abs(self._komi - self._trained))
         return flip * (2 * chance - 1)
@@ -64,6 +66,6 @@ def _share_kept(margins: NDArray[Any], cost: float) -> float:
     before, after = (float(np.heaviside(margins - points, 0.5).sum()) for points in (0, cost))
     if before:
         return after / before
-    # With no win to go by, winning margins are taken to spread as widely as the losing ones.
+    # No playout was won. Assume that winning margins would vary as much as these losing ones.
     spread = float(margins.std())
     return math.exp(-cost / spread) if spread else 0
