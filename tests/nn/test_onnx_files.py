@@ -9,6 +9,7 @@ from torch import nn
 
 import pymcts
 from pymcts.arena import make_player, play_match
+from pymcts.nn.storage import container
 
 pytest.importorskip("onnxruntime")
 pytestmark = pytest.mark.filterwarnings("ignore")  # the exporters' own
@@ -21,6 +22,7 @@ class Net(nn.Module):
     def __init__(self, finish=lambda logits, values: (logits, values)):
         super().__init__()
         tower = nn.Conv2d(2, 4, 3), nn.BatchNorm2d(4), nn.Dropout2d(0.3), nn.ReLU(), nn.Flatten()
+        tower += nn.AlphaDropout(), nn.FeatureAlphaDropout()
         self.layers, self.finish = nn.Sequential(*tower, nn.Dropout(), nn.Linear(80, 8)), finish
         self.layers[1].running_mean.normal_()
 
@@ -83,6 +85,12 @@ def test_the_newer_exporters_pair_of_files_plays_in_eval_mode_wherever_it_lies(
     for name in (path, "latest.onnx", cache / "net.onnx"):
         assert_same(evaluator_of(name), net)
 
+    for limit in (1, path.stat().st_size):  # The second file counts too.
+        with monkeypatch.context() as patch:
+            patch.setattr(container, "MAX_BYTES", limit)
+            with pytest.raises(pymcts.FileError, match="larger than the limit"):
+                evaluator_of(path)
+
     loaded = evaluator_of(path)
     weights.write_bytes(bytes(weights.stat().st_size))  # as the next export would
     assert_same(loaded, net)
@@ -95,8 +103,9 @@ def test_the_newer_exporters_pair_of_files_plays_in_eval_mode_wherever_it_lies(
         evaluator_of(path)
 
 
-def test_a_final_softmax_gives_the_priors(tmp_path):
-    net = Net(lambda logits, values: (logits.softmax(1), values)).eval()
+@pytest.mark.parametrize("shape", [lambda x: x, lambda x: x.squeeze().double().view(1, 7)])
+def test_a_final_softmax_gives_the_priors(tmp_path, shape):
+    net = Net(lambda logits, values: (shape(logits.softmax(1)), values)).eval()
     path = export(net, tmp_path / "net.onnx", (torch.zeros(1, 2, 6, 7),))
     result = pymcts.MCTS(GAME, evaluator_of(path), pymcts.SearchConfig(0)).search(
         GAME.initial_state()

@@ -1,4 +1,4 @@
-"""Runs ONNX graphs, whoever wrote them. Needs the `onnx` extra, and makes no use of torch."""
+"""Runs ONNX graphs, whoever wrote them. Needs the `onnx` extra."""
 
 import os
 from contextlib import suppress
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from onnx import external_data_helper as external_data
 
 from pymcts.errors import EvaluatorError, FileError
+from pymcts.nn.storage.container import check_size
 
 # Its official builds report usage to Microsoft, unless they find this when they load.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -18,6 +19,7 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 import onnxruntime
 
 _MOST_COPIED = 2**30  # bytes of weights; a graph that holds its own must stay below 2 GB
+_RESHAPING = "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Cast", "Identity"
 
 Floats = NDArray[np.float32]
 
@@ -44,7 +46,10 @@ class OnnxNet:
     def __init__(self, path: Path) -> None:
         self._path = path
         try:
+            check_size(path)
             model = onnx.load(path, format="protobuf", load_external_data=False)
+        except FileError:
+            raise
         except OSError as error:
             raise FileError(f"cannot read {path}: {error.strerror}") from error
         except Exception as error:  # The kind of error depends on where the damage is.
@@ -70,10 +75,7 @@ class OnnxNet:
         self._dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type)
         self._shape = [size if isinstance(size, int) else None for size in inputs[0].shape]
         """None for a size that is free. Empty if the file states no shape."""
-        last_step = next(
-            (node for node in model.graph.node if self._outputs[0] in node.output), None
-        )
-        self._gives_probabilities = last_step is not None and last_step.op_type == "Softmax"
+        self._gives_probabilities = _is_softmax(model.graph, self._outputs[0])
 
     def mismatch(self, observation_shape: tuple[int, ...]) -> str | None:
         """Why it cannot take such observations, if its input says so."""
@@ -119,39 +121,63 @@ class OnnxNet:
 def _bring_in_weights(model: onnx.ModelProto, path: Path) -> Path | None:
     """Reads the weights that lie in other files, and returns the folder of those.
 
-    ONNX Runtime would map the files, so that the next export to the same place changed the net.
+    Left to itself, ONNX Runtime maps them, and a later export to that place would change the net.
     """
     outside = filter(external_data.uses_external_data, model.graph.initializer)
     names = {external_data.ExternalDataInfo(tensor).location for tensor in outside}
-    # They lie beside the real file, unless a cache has made a link of each.
+    # If `path` is a link, the weights may lie beside its target or, in a download cache, beside it.
     folders = path.resolve().parent, path.absolute().parent
     folder = next((f for f in folders if all((f / name).is_file() for name in names)), None)
     if folder is None:
         raise FileError(
             f"{path} keeps its weights in {', '.join(sorted(names))}, which must lie beside it"
         )
-    if sum((folder / name).stat().st_size for name in names) < _MOST_COPIED:
+    size = sum((folder / name).stat().st_size for name in names)
+    check_size(path, size)
+    if size < _MOST_COPIED:
         # onnx refuses links and damaged files. ONNX Runtime then reads them, or gives the reason.
         with suppress(onnx.checker.ValidationError, ValueError, OSError):
             external_data.load_external_data_for_model(model, str(folder))
     return folder
 
 
+def _makers(graph: onnx.GraphProto) -> dict[str, onnx.NodeProto]:
+    return {output: node for node in graph.node for output in node.output}
+
+
+def _is_softmax(graph: onnx.GraphProto, output: str) -> bool:
+    makers = _makers(graph)
+    while (node := makers.pop(output, None)) and node.op_type in _RESHAPING and node.input:
+        output = node.input[0]
+    return node is not None and node.op_type == "Softmax"
+
+
 def _switch_dropout_off(graph: onnx.GraphProto) -> None:
-    """As eval mode does for a module."""
-    maker = {output: node for node in graph.node for output in node.output}
+    """As eval mode does. Only plain dropout is an operator; torch writes the other kinds out."""
+    makers = _makers(graph)
 
-    def made_by(name: str, operator: str) -> Any:
-        return maker[name] if name in maker and maker[name].op_type == operator else None
+    def comes_from(name: str, *operators: str) -> bool:
+        """Whether those operators made it, going backwards by the first input of each."""
+        for operator in operators:
+            if name not in makers or makers[name].op_type != operator:
+                return False
+            name = next(iter(makers[name].input), "")
+        return True
 
+    mask = "Cast", "Less", "RandomUniformLike"
     for node in graph.node:
         if node.op_type == "Dropout":
             del node.input[2:]  # training_mode, which is off by default
-        elif node.op_type == "Div" and (cast := made_by(node.input[0], "Cast")):
-            # The dropout of whole channels is written out, as a factor of (random < keep) / keep.
-            less, keep = made_by(cast.input[0], "Less"), node.input[1]
-            if less and less.input[1] == keep and made_by(less.input[0], "RandomUniformLike"):
+        elif node.op_type == "Div" and comes_from(node.input[0], *mask):
+            # Dropout of whole channels multiplies by (random < keep) / keep.
+            less, keep = makers[makers[node.input[0]].input[0]], node.input[1]
+            if less.input[1] == keep:
                 node.input[0] = keep
+        elif node.op_type == "Add" and len(node.input) == 2:
+            # Alpha dropout gives x * factor + shift, and makes both of those from one mask.
+            product, shift = node.input
+            if comes_from(product, "Mul") and comes_from(shift, "Add", "Mul", "Add", *mask):
+                node.op_type, node.input[:] = "Identity", makers[product].input[:1]
 
 
 def _flat(error: Exception) -> str:

@@ -65,7 +65,7 @@ class TensorFile:
     def read(cls, path: Path, *kinds: str) -> "TensorFile":
         """Raises FileError unless the file is whole and of one of `kinds`."""
         try:
-            _check_size(path)
+            check_size(path)
             content = path.read_bytes()
         except OSError as error:
             raise FileError(f"cannot read {path}: {error.strerror}") from error
@@ -98,7 +98,7 @@ class TensorFile:
 def read_plain(path: Path) -> dict[str, Tensor] | None:
     """The tensors of a safetensors file that another program wrote. None for any other file."""
     try:
-        _check_size(path)
+        check_size(path)
         with safetensors.safe_open(path, "pt") as file:
             if {"pymcts", "sha256"} & (file.metadata() or {}).keys():
                 return None
@@ -107,8 +107,9 @@ def read_plain(path: Path) -> dict[str, Tensor] | None:
         return None  # `TensorFile.read` says what is wrong with it.
 
 
-def _check_size(path: Path) -> None:
-    if path.stat().st_size > MAX_BYTES:
+def check_size(path: Path, more_bytes: int = 0) -> None:
+    """`more_bytes` are in other files that belong to it."""
+    if path.stat().st_size + more_bytes > MAX_BYTES:
         raise FileError(f"{path} is larger than the limit of {MAX_BYTES >> 30} GB")
 
 
