@@ -1,5 +1,7 @@
 """No search uses evaluations from before its evaluator changed."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -28,10 +30,13 @@ class Module(torch.nn.Module):
     def __init__(self):
         super().__init__()
         self.column, self.options, self.shift = 0, {"column": 0}, torch.tensor(0)
-        self.last = torch.nn.Identity()
+        self.settings, self.table = SimpleNamespace(column=0), torch.zeros(1000, dtype=torch.int64)
+        self.last = torch.nn.LeakyReLU(0.0)
 
     def forward(self, x):
-        row = 9 * torch.eye(7)[self.column + self.options["column"] + self.shift]
+        column = self.column + self.options["column"] + self.shift
+        row = 9 * torch.eye(7)[column + self.settings.column + self.table[0]]
+        row = row - torch.eye(7)[6]  # It wins with a negative slope.
         return self.last(row.repeat(x.size(0), 1)), torch.zeros(x.size(0))
 
 
@@ -97,8 +102,11 @@ def test_the_moves_of_a_match_share_a_cache():
         lambda net: net.options.update(column=6),
         lambda net: net.shift.fill_(6),
         lambda net: net.last.register_forward_hook(lambda _, __, logits: logits.flip(1)),
+        lambda net: setattr(net.settings, "column", 6),
+        lambda net: net.table.fill_(6),
+        lambda net: setattr(net.last, "negative_slope", -20.0),
     ],
-    ids=["number", "dict", "tensor", "hook"],
+    ids=["number", "dict", "tensor", "hook", "object", "large tensor", "layer"],
 )
 def test_a_module_is_followed_in_more_than_its_weights(change):
     net = Module()

@@ -1,12 +1,13 @@
 """Private copies of a user's module, for searches and for the trainer's snapshots."""
 
 import copy
-import math
 import operator
-from collections.abc import Iterable, Iterator
+import zlib
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from enum import Enum
 from itertools import chain
+from logging import Logger
 from types import BuiltinFunctionType, CellType, FunctionType, MethodType, ModuleType, NoneType
 from typing import Any, TypeVar
 
@@ -16,6 +17,7 @@ from torch import Tensor, nn
 
 from pymcts._support.settings import Settings
 from pymcts.errors import EvaluatorError
+from pymcts.games import Game
 
 _Module = TypeVar("_Module", bound=nn.Module)
 
@@ -24,7 +26,9 @@ _COMPARABLE = (
     *(type, FunctionType, BuiltinFunctionType, ModuleType, torch.dtype, torch.device),
 )
 _TORCH_FIELDS = frozenset(vars(nn.Module()))
-_MOST_ITEMS = 256
+_MOST_ITEMS, _DEEPEST = 256, 4
+# A module may refer to these, which change by themselves and are none of its settings.
+_NO_SETTINGS = ModuleType, Logger, Game, Tensor, torch.optim.Optimizer
 
 
 def inference_copy(module: nn.Module) -> nn.Module:
@@ -76,31 +80,53 @@ def all_but_weights(module: nn.Module, *others: object) -> list[object]:
 
 
 def attributes_of(module: nn.Module) -> list[object]:
-    """Differs from an earlier result once a layer, a hook or a plain attribute has been changed.
+    """Differs from an earlier result once a layer, a hook or an attribute has been changed.
 
-    It is asked before every search, so it skips torch's own layers' settings, and knows whatever is
-    large or unfamiliar only by its identity.
+    It runs before every search. To be quick, it reads only the numbers of torch's own layers, and
+    compares a long or deeply nested container by its identity.
     """
 
     def describe(value: object, depth: int = 0) -> object:
         if isinstance(value, NoneType | int | float | str):
             return repr(value)  # NaN would differ from itself.
-        if isinstance(value, Tensor) and value.layout != torch.strided:
-            return id(value)
-        if isinstance(value, Tensor | np.ndarray) and math.prod(value.shape) <= _MOST_ITEMS:
-            return repr(value.tolist())
-        if isinstance(value, dict | list | tuple) and len(value) <= _MOST_ITEMS and depth < 3:
-            items = dict.items(value) if isinstance(value, dict) else value
-            return [describe(item, depth + 1) for item in items]
-        return id(value)
+        if isinstance(value, Tensor):
+            with suppress(TypeError, RuntimeError):  # NumPy has no sparse or meta tensors.
+                is_bfloat = value.dtype == torch.bfloat16
+                value = (value.float() if is_bfloat else value).numpy(force=True)
+        if isinstance(value, np.ndarray):
+            return value.shape, value.dtype.str, zlib.crc32(value.tobytes())
+        if depth < _DEEPEST and (items := _items_of(value)) is not None:
+            return type(value), [describe(item, depth + 1) for item in items]
+        return _Identity(value)
 
     described: list[object] = []
     for part in module.modules():
         fields = vars(part)
         described += type(part), *fields["_forward_hooks"], *fields["_forward_pre_hooks"]
-        if not type(part).__module__.startswith(("torch.", "pymcts.")):
+        if type(part).__module__.startswith(("torch.", "pymcts.")):
+            described += (value for value in fields.values() if type(value) in (int, float))
+        else:
             described += (describe(fields[name]) for name in fields if name not in _TORCH_FIELDS)
     return described
+
+
+def _items_of(value: Any) -> Collection[object] | None:
+    """What a short container or an object of settings holds. None for anything else."""
+    if isinstance(value, dict | list | tuple | set):
+        items = dict.items(value) if isinstance(value, dict) else value
+        return items if len(value) <= _MOST_ITEMS else None
+    is_settings = not callable(value) and not isinstance(value, _NO_SETTINGS)
+    return _items_of(vars(value)) if is_settings and hasattr(value, "__dict__") else None
+
+
+class _Identity:
+    """Holds the object, since a later one could otherwise be given the same `id`."""
+
+    def __init__(self, value: object) -> None:
+        self._value = value
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Identity) and other._value is self._value
 
 
 def holdings(module: nn.Module) -> list[object]:
