@@ -95,3 +95,24 @@ def test_a_signal_or_a_crash_leaves_the_commands_games_saved(tmp_path, name):
     if name != "SIGSEGV":
         assert (done.returncode, done.stderr) == (143, "")
         assert "Interrupted after 10 of 30 games" in done.stdout
+
+
+PROGRAM = """
+import itertools, signal, pymcts
+from pymcts.arena import Player, play_match, scorebook
+scorebook._PLAY_PER_SAVE = 1e9  # Only the first games are saved during play.
+count = itertools.count(1)
+def on_game(_):
+    if next(count) == 10:
+        signal.raise_signal(signal.SIGTERM)
+game = pymcts.make_game("tictactoe")
+player = Player("first move", choose=lambda state: game.legal_actions(state)[0])
+play_match(game, "random", player, save="games.json", on_game=on_game)
+"""
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no such signals")
+def test_a_signal_that_ends_a_users_program_leaves_its_games_saved(tmp_path):
+    done = subprocess.run([sys.executable, "-c", PROGRAM], cwd=tmp_path)
+    assert done.returncode == -signal.SIGTERM
+    assert load_matches(tmp_path / "games.json")[0].games >= 10

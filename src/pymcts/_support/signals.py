@@ -43,6 +43,23 @@ def ending_as_sigterm() -> Iterator[None]:
 
 
 @contextmanager
+def before_ending(action: Callable[[], None]) -> Iterator[None]:
+    """If a signal that nobody handles is about to end the process, `action` runs first."""
+
+    def end(number: signal.Signals) -> None:
+        try:
+            action()
+        finally:
+            signal.raise_signal(number)
+
+    with ExitStack() as stack:
+        for number in (signal.SIGTERM, *_OTHER_ENDINGS):
+            if signal.getsignal(number) == signal.SIG_DFL:
+                stack.enter_context(caught_once(number, partial(end, number)))
+        yield
+
+
+@contextmanager
 def held_back() -> Iterator[None]:
     """A signal that would end the process waits until the block is over."""
     arrived: list[int] = []

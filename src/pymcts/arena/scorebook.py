@@ -5,12 +5,13 @@ import secrets
 import tempfile
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 from types import TracebackType
 from typing import Self
 
-from pymcts._support.signals import held_back
+from pymcts._support.signals import before_ending, held_back
 from pymcts.arena.match import Match, save_matches
 from pymcts.arena.sgf import save_sgf
 from pymcts.errors import FileError
@@ -46,7 +47,7 @@ class Scorebook:
         if self._path is not None and self._path.is_dir():
             raise ValueError(f"cannot save the games to {self._path}, which is a folder")
         self._readers: list[Callable[[], Match | None]] = []
-        self._depth = 0
+        self._depth, self._signals = 0, ExitStack()
         self._has_news = False
         self._save_seconds = self._next_save = 0.0
 
@@ -78,6 +79,8 @@ class Scorebook:
             self._next_save = time.monotonic() + _PLAY_PER_SAVE * self._save_seconds
 
     def __enter__(self) -> Self:
+        if self._path and self._depth == 0:
+            self._signals.enter_context(before_ending(partial(self._write_somewhere, self._path)))
         self._depth += 1
         return self
 
@@ -88,9 +91,10 @@ class Scorebook:
         traceback: TracebackType | None,
     ) -> None:
         self._depth -= 1
-        if self._path and self._depth == 0 and (self._has_news or error is not None):
-            with held_back():
-                self._write_somewhere(self._path)
+        if self._path and self._depth == 0:
+            with self._signals, held_back():
+                if self._has_news or error is not None:
+                    self._write_somewhere(self._path)
         if isinstance(error, KeyboardInterrupt):
             raise Interrupted(self.matches) from None
         if error is not None:
