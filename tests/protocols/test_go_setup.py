@@ -166,6 +166,7 @@ def test_loadsgf_sets_the_rules_and_the_history(load):
     *_, last, score = load(HANDICAP_GAME, *["undo"] * 5, "final_score")
     assert (last, score) == ("? cannot undo", "= B+78.5")
     assert load(b"(;SZ[7]KM[])", "final_score") == ["= black", "= W+3"]
+    assert load(b"(;SZ[7:7]KM[6,5]PL[2])", "final_score") == ["= white", "= W+6.5"]
 
 
 @pytest.mark.parametrize(

@@ -41,7 +41,7 @@ def read_record(path: Path, before_move: int | None = None) -> Record:
     from sgfmill import sgf
 
     try:
-        content = _text(path).encode(errors="replace")
+        content = _respelled(_text(path)).encode(errors="replace")
         tree = sgf.Sgf_game.from_bytes(content, override_encoding="UTF-8")
         if (kind := _property(tree.root, "GM")) not in (None, 1):
             raise ValueError(f"GM[{kind}] is not Go")
@@ -59,9 +59,16 @@ def _text(path: Path) -> str:
     """In the encoding that CA names. In Shift JIS or GBK, half a character can be a bracket."""
     content = read_bytes(path, _MAX_MB)
     if named := re.search(rb"\bCA\s*\[([\w-]+)\]", content):
-        with suppress(LookupError):
+        with suppress(LookupError, UnicodeError):  # It names no encoding of text.
             return content.decode(named[1].decode(), errors="replace")
     return read_text(path, _MAX_MB)
+
+
+def _respelled(text: str) -> str:
+    """sgfmill refuses three spellings that GNU Go reads: `SZ[9:9]`, `KM[6,5]` and `PL[2]`."""
+    text = re.sub(r"\bSZ\[([0-9]+):\1\]", r"SZ[\1]", text)
+    text = re.sub(r"\bKM\[(-?[0-9]+),([0-9]+)\]", r"KM[\1.\2]", text)
+    return text.replace("PL[1]", "PL[B]").replace("PL[2]", "PL[W]")
 
 
 def _start(tree: Any, game: Game, handicap: int) -> Playthrough:
