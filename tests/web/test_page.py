@@ -156,8 +156,14 @@ def test_analysis_grows_on_the_board_and_its_tree_unfolds(page, served):
     assert page.all("#values path.curve")
     assert len(page.all("#lines tr")) == 5
     page.click("#tree-panel > summary")
-    page.wait(lambda: page.all("#tree > li:not(.leaf) > details > summary"))[0].click()
-    page.wait(lambda: page.all("#tree details[open] li") and page.text("#tree details[open] li"))
+
+    def shows_replies():
+        # The branches move and go while the search runs, so one script finds and clicks one.
+        closed = "#tree > li:not(.leaf) > details:not([open]) > summary"
+        page.driver.execute_script("document.querySelector(arguments[0])?.click()", closed)
+        return any(reply.text for reply in page.all("#tree details[open] li")[:1])
+
+    page.wait(shows_replies)
 
 
 def test_the_strength_is_sent_with_the_request(page, served):

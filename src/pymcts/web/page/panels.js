@@ -95,6 +95,7 @@ export function showTraining({ summary, rows, snapshots }) {
   const chosen = menu.value || "latest";
   const values = [...new Set(["latest", ...snapshots.map(String).reverse(), chosen])];
   if (document.activeElement === menu) return; // It may be open.
+  if (String(values) === String([...menu.options].map((option) => option.value))) return;
   const name = (value) => (value === "latest" ? "Latest" : `Iteration ${value}`);
   menu.replaceChildren(...values.map((value) => new Option(name(value), value)));
   menu.value = chosen;
