@@ -34,7 +34,7 @@ def komi_of(game: Game) -> float:
 
 
 def komi_named(name: str) -> float | None:
-    """That of a game's name, such as a model records. None unless it is the built-in Go."""
+    """The komi in a game's name, as a model records it. None unless it names the built-in Go."""
     try:
         spec = parse_spec(name)
         return _komi(spec) if (spec.kind, spec.name) == ("builtin", "go") else None

@@ -70,7 +70,7 @@ class Request:
         return Limits(root, tuple(move for move in avoided if move.until > line.plies + 1))
 
     def _barred(self, seat: int, vertices: Vertices, actions: range) -> dict[int, int]:
-        """For how many plies each action is. Several lists of allowed moves add up."""
+        """For how many plies each action is barred. Several lists of allowed moves add up."""
         barred, allowed, allowed_for = dict.fromkeys(actions, 0), set[int](), 0
         for rule in (each for each in self.restrictions if each.seat == seat):
             named = {action for word in rule.vertices for action in _named(word, vertices)}

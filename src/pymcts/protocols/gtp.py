@@ -110,7 +110,7 @@ class _Commands:
         return self._table[name](*arguments)
 
     def _obstacle(self, name: str) -> str | None:
-        """Why a command cannot work. Controllers use whatever is listed, so such a one is not."""
+        """Why a command cannot work. It is then not listed, since controllers use all that are."""
         if name in _ONLY_GO and not self._board.is_go:
             return f"only Go has {name}"
         if name == "lz-analyze" and not self._engine.searches:

@@ -132,7 +132,7 @@ def gets_bytes(evaluator: Evaluator | None, game: Game) -> bool:
     """Whether it accepts observations as bytes, and those of a short random game all fit them.
 
     The engine checks every observation too, but is slower to hand out one that does not fit.
-    Beside a game in Python that hardly counts, and its steps may be costly, so a few will do.
+    A game in Python gets only a few steps: they may be costly, and that slowdown is small for it.
     """
     if getattr(evaluator, "accepts_bytes", False) is not True:
         return False

@@ -51,7 +51,7 @@ class MCTS:
         self._resources = Resources(batch_size, threads, pipeline)
         self._seed = resolve_seed(seed)
         self._streams_used = 0
-        self._trusts_evaluator = False  # not to change, though it is a plain function
+        self._trusts_evaluator = False  # If set, a plain function is assumed never to change.
         self._exclusive = Exclusive("MCTS")
         self._tree: _core.Search | None = None
         self._last_mover = 0  # the seat whose move led to that tree's root

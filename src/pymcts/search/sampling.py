@@ -59,12 +59,11 @@ class SamplingWatch:
         first, spent = _replay(game, state, line), len(line)
         is_sound = not is_root or len(first.states) == len(line)
         while is_sound:
-            # It may have been the evaluator that drew, or a game that seeds itself from its state.
+            # The search's draws may have been the evaluator's, so see whether the replay drew.
             before, generators = generators, generators and _generator_states(game)
             has_drawn = before != generators
-            most = self._steps if has_drawn else min(self._steps, allowance) if proven else 0
-            is_second = spent == len(line) and (has_drawn or proven)
-            if not line or not (is_second or spent + len(line) <= most):
+            most = max(self._steps if has_drawn else min(self._steps, allowance), 2 * len(line))
+            if not line or not (has_drawn or proven) or spent + len(line) > most:
                 self._steps = 0
                 return
             other, spent = _replay(game, state, line), spent + len(line)
