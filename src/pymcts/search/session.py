@@ -97,6 +97,7 @@ class Session:
         backend = None
         if isinstance(evaluator, LearnedEvaluator):
             self.core, self._values = _core.LearnedGame(self.core), COLUMNS
+            self._value_range = None  # A learned model's own support bounds its values.
             backend = _core.backends.Learned(self.core, evaluator.max_depth)
             self._kept_latents = evaluator.new_latents()
         elif isinstance(evaluator, NativeBackend):
@@ -319,8 +320,7 @@ class Session:
 
     def _within_range(self, values: Floats, low: float, high: float) -> Floats:
         """Clips them, since a sound net's linear head overshoots, and must not outweigh a win."""
-        own = values if self._latents is None else values[:, 0]  # without a reward and a discount
-        least, most = float(own.min()), float(own.max())
+        least, most = float(values.min()), float(values.max())
         if (low <= least and most <= high) or not math.isfinite(most - least):
             return values  # The engine refuses NaN and infinity, and names their position.
         if max(low - least, most - high) > _ROUNDING_SHARE * (high - low):
@@ -329,8 +329,7 @@ class Session:
                 f"{self.game.value_range}. It counts as the nearer end of that range; squash or "
                 "rescale the values"
             )
-        clipped = own.clip(np.float32(low), np.float32(high))
-        return clipped if own is values else np.column_stack([clipped, values[:, 1:]])
+        return values.clip(np.float32(low), np.float32(high))
 
     @property
     def is_running(self) -> bool:
