@@ -12,7 +12,7 @@ import pymcts
 from pymcts.arena import SPRT, Match, Player, play_match, save_matches
 from pymcts.cli.app import main
 from pymcts.cli.replay import show_replay
-from pymcts.games import Playthrough, default_max_moves, play_moves
+from pymcts.games import Playthrough, move_limit, play_moves
 
 pytestmark = pytest.mark.filterwarnings("ignore:a tenth or more")
 
@@ -179,7 +179,7 @@ def test_sprt_does_not_go_over_the_whole_match_at_every_look(monkeypatch):
     ],
 )
 def test_the_default_limit_is_never_below_the_games_own(name, moves):
-    assert default_max_moves(pymcts.make_game(name)) == moves
+    assert move_limit(pymcts.make_game(name)) == moves
 
 
 def test_self_play_reaches_an_environments_own_limit():

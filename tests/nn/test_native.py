@@ -179,8 +179,8 @@ def test_a_built_in_net_runs_in_the_engine_by_default(monkeypatch):
     evaluator = NativeEvaluator(model, CONNECT4)
     through_python = moves(lambda observations: evaluator(observations))
     assert moves(model, audit=True) == through_python
-    monkeypatch.setattr(NativeEvaluator, "__call__", None)
-    monkeypatch.setattr(TorchEvaluator, "__call__", None)
+    monkeypatch.setattr(NativeEvaluator, "_evaluate", None)
+    monkeypatch.setattr(TorchEvaluator, "_evaluate", None)
     assert moves(model, threads=1) == moves(model, threads=3, batch_size=4) == through_python
     with pytest.raises(TypeError, match="not callable"):
         moves(model, audit=True)  # which has to see the batches

@@ -24,11 +24,11 @@ from pymcts.arena.scorebook import Scorebook
 from pymcts.games import (
     MOST_MOVES,
     Game,
-    default_max_moves,
     default_opening_moves,
     describe_game,
     draw_opening,
     is_duel,
+    move_limit,
 )
 
 MOST_GAMES = 1_000_000
@@ -68,9 +68,7 @@ def play_match(
     count = -(-whole("games", games, 1, MOST_GAMES) // per_opening)
     openings = range(whole("first_opening", first_opening), first_opening + count)
     seed = whole("seed", seed, high=2**64 - 1)
-    if max_moves is None:
-        max_moves = default_max_moves(game)
-    max_moves = whole("max_moves", max_moves, 1, MOST_MOVES)
+    max_moves = whole("max_moves", move_limit(game, max_moves), 1, MOST_MOVES)
     if opening_moves is None:
         opening_moves = default_opening_moves(game, max_moves)
     opening_moves = whole("opening_moves", opening_moves, high=max_moves - 1)

@@ -9,7 +9,7 @@ from pymcts._support.text import printable
 from pymcts.arena import mean_return
 from pymcts.cli.placement import Device, placed_player
 from pymcts.cli.shared import PLAYER_HELP, AsJson, GameName, Seed, Threads, print_json
-from pymcts.games import default_max_moves, describe_game, make_game
+from pymcts.games import describe_game, make_game, move_limit
 
 
 def evaluate(
@@ -35,7 +35,7 @@ def evaluate(
             game,
             player,
             games=games,
-            max_moves=max_moves or default_max_moves(game),
+            max_moves=move_limit(game, max_moves),
             seed=seed,
             threads=threads,
             on_games=bar.advance,

@@ -62,7 +62,7 @@ from pymcts.games.go_setup import (
 )
 from pymcts.games.grid import EMPTY, UNUSED, TextPosition, cell_name, draw_grid, text_position
 from pymcts.games.hidden import refuse_hidden
-from pymcts.games.length import MOST_MOVES, default_max_moves
+from pymcts.games.length import MOST_MOVES, move_limit
 from pymcts.games.native import BUILTIN, NativeGame, core_game, core_root, user_state
 from pymcts.games.notation import list_moves, move_name, move_names, play_moves, read_move, spell
 from pymcts.games.playthrough import Playthrough, default_opening_moves, draw_opening

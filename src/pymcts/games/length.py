@@ -10,8 +10,10 @@ _USUAL_MOVES = 1000
 _GO_PLIES_PER_POINT = 3
 
 
-def default_max_moves(game: Game) -> int:
-    """Enough for the longest game that the rules allow, where pymcts knows it."""
+def move_limit(game: Game, max_moves: int | None = None) -> int:
+    """By default, enough for the longest game that the rules allow, where pymcts knows it."""
+    if max_moves is not None:
+        return max_moves
     longest = 0
     if is_go(game):
         longest = _GO_PLIES_PER_POINT * (game.num_actions - 1)

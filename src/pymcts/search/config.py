@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pymcts._support.arguments import check_subclass, flag, real, whole
-from pymcts.games import Game, default_max_moves
 
 _PerMove: TypeAlias = NDArray[np.float64]
 
@@ -209,9 +208,6 @@ class PlayConfig:
         whole("fast_simulations", self.fast_simulations)
         real("value_trace", self.value_trace, high=1)
         whole("proof_simulations", self.proof_simulations, 0, 100_000)
-
-    def move_limit(self, game: Game) -> int:
-        return self.max_moves or default_max_moves(game)
 
 
 class QuietPlay(PlayConfig):

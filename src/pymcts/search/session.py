@@ -320,7 +320,8 @@ class Session:
 
     def _within_range(self, values: Floats, low: float, high: float) -> Floats:
         """Clips them, since a sound net's linear head overshoots, and must not outweigh a win."""
-        least, most = float(values.min()), float(values.max())
+        # On a batch this small, min and max take several times as long.
+        least, most = values.item(values.argmin()), values.item(values.argmax())
         if (low <= least and most <= high) or not math.isfinite(most - least):
             return values  # The engine refuses NaN and infinity, and names their position.
         if max(low - least, most - high) > _ROUNDING_SHARE * (high - low):

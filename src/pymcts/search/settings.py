@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 from pymcts import _core
 from pymcts._support.arguments import flag, real, whole
-from pymcts.games import CHANCE, Game, is_single, legal_action
+from pymcts.games import CHANCE, Game, is_single, legal_action, move_limit
 from pymcts.search.config import PUCT, UCT, CustomRule, Dirichlet, Gumbel, PlayConfig, SearchConfig
 from pymcts.search.evaluators import Evaluator, NativeBackend, NetworkEvaluator, Rollout, Uniform
 from pymcts.search.learned import LearnedEvaluator
@@ -114,7 +114,7 @@ def play_settings(
         )
     settings = _core.PlaySettings()
     settings.search = search
-    settings.max_moves = play.move_limit(game)
+    settings.max_moves = move_limit(game, play.max_moves)
     settings.temperature_moves = play.temperature_moves
     if play.move_noise is not None:
         settings.move_noise = fill(_core.Dirichlet(), play.move_noise)

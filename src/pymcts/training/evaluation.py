@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from pymcts.arena import Player, games_per_opening, make_player
-from pymcts.games import MOST_MOVES, Game, draw_opening
+from pymcts.games import MOST_MOVES, Game, draw_opening, move_limit
 from pymcts.nn import Model, copy_module, load_model
 from pymcts.runs import Row
 from pymcts.search import PUCT, SearchConfig
@@ -27,7 +27,7 @@ class Evaluation:
         self, game: Game, config: TrainConfig, folder: TrainingFolder, lanes: Lanes
     ) -> None:
         self._config = config.evaluation
-        self._max_moves = min(config.play.move_limit(game), MOST_MOVES)
+        self._max_moves = min(move_limit(game, config.play.max_moves), MOST_MOVES)
         self._openings = range(-(-self._config.games // games_per_opening(game)))
         self._search = match_search(config)
         self._folder = folder

@@ -172,7 +172,10 @@ def train(
             done, logs = state.counters.iteration, chosen.log
             run.begin(chosen, done, tensorboard=logs.tensorboard, wandb=logs.wandb)
             trainer.start(run, Budget(iterations, minutes, spent))
-            log.info("%s", _describe_runtimes(machine, learner, opening, chosen))
+            graph = _try_graph(learner, opening, chosen)  # while the first games are being played
+            playing = machine.runtime_for(learner.model)
+            line = "runtime: %s for self-play, %s for learning%s, on %s"
+            log.info(line, playing, learner.passes, graph, machine.device)
             try:
                 trainer.loop(on_iteration or (lambda _: None))
             except DivergenceError:
@@ -231,18 +234,14 @@ def _try_stages(game: Game, algorithm: Algorithm, evaluator: Any) -> PackedSampl
     return opening
 
 
-def _describe_runtimes(
-    machine: Lane, learner: Learner, opening: PackedSamples, config: TrainConfig
-) -> str:
-    """Also tries the learner's graph, by which time the first games have started."""
-    learning = f"{learner.passes} for learning"
-    if learner.uses_graphs and config.optimizer.graph and opening.size:
-        window = Window(opening, learner.device)
-        window.add(opening, opening.size)
-        failure = learner.try_graph(window, config.optimizer)
-        learning += f" (without a graph: {failure})" if failure else " (a step is one graph)"
-    playing = machine.runtime_for(learner.model)
-    return f"runtime: {playing} for self-play, {learning}, on {machine.device}"
+def _try_graph(learner: Learner, opening: PackedSamples, config: TrainConfig) -> str:
+    """Decides whether the steps are a graph. Returns what the run's first line says of that."""
+    if not (learner.uses_graphs and config.optimizer.graph and opening.size):
+        return ""
+    window = Window(opening, learner.device)
+    window.add(opening, opening.size)
+    failure = learner.try_graph(window, config.optimizer)
+    return f" (without a graph: {failure})" if failure else " (a step is one graph)"
 
 
 def _checked_minutes(minutes: float | None, iterations: int | None) -> float | None:

@@ -27,7 +27,7 @@ from pymcts.arena import (
     return_interval,
     score_interval,
 )
-from pymcts.games import MOST_MOVES, default_opening_moves
+from pymcts.games import MOST_MOVES, default_opening_moves, move_limit
 from pymcts.nn import Model
 from pymcts.runs import Budget, Row
 from pymcts.search import cancelled_by
@@ -98,7 +98,7 @@ class Rater:
         # An export to ONNX would take longer than the games.
         self._lane = replace(lane, runtime="torch" if lane.runtime == "torch" else None)
         self._share = config.evaluation.rating_share
-        self._max_moves = min(config.play.move_limit(lane.game), MOST_MOVES)
+        self._max_moves = min(move_limit(lane.game, config.play.max_moves), MOST_MOVES)
         self._search = match_search(config)
         if config.evaluation.simulations is None:
             simulations = min(config.search.simulations or SIMULATIONS, SIMULATIONS)

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor, nn
 
-from pymcts.games import Game, value_size
+from pymcts.games import Game, move_limit, value_size
 from pymcts.nn import Model, ModelSpec, all_but_weights, tensor_pair, value_layer
 from pymcts.search import Evaluator, Uniform
 from pymcts.training.algorithms.base import Algorithm, Forward
@@ -53,7 +53,7 @@ class AlphaZero(Algorithm):
         is_own, is_bounded = self.own_net is not None, game.value_range is not None
         if (is_own and self.own_loss) or (is_bounded and not is_own):
             return
-        observations, returns = random_returns(game, self.config.play.move_limit(game))
+        observations, returns = random_returns(game, move_limit(game, self.config.play.max_moves))
         if is_own:
             fit_own_net(model, observations, returns)
         elif len(returns):

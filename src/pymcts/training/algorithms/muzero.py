@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from pymcts.games import Environment, Game
+from pymcts.games import Environment, Game, move_limit
 from pymcts.nn import LearnedModel, Model, ModelSpec, make_evaluator
 from pymcts.search import Evaluator, QuietPlay, SearchConfig, self_play
 from pymcts.training.algorithms.base import Algorithm, Forward
@@ -81,7 +81,7 @@ class MuZero(Algorithm):
         return game.without_copies() if isinstance(game, Environment) else game
 
     def model_spec(self, game: Game) -> ModelSpec:
-        steps = min(1 / max(1 - game.discount, 1e-9), self.config.play.move_limit(game))
+        steps = min(1 / max(1 - game.discount, 1e-9), move_limit(game, self.config.play.max_moves))
         self._horizon = steps if game.step_rewards else 5
         return self.config.model_spec(game, own_net=False, discount=float(game.discount))
 
@@ -94,7 +94,7 @@ class MuZero(Algorithm):
         if game.value_range:
             largest = max(map(abs, game.value_range))
             return support.span(largest, largest)
-        play = QuietPlay(max_moves=min(self.config.play.move_limit(game), _RANDOM_MOVES))
+        play = QuietPlay(max_moves=min(move_limit(game, self.config.play.max_moves), _RANDOM_MOVES))
         episodes = self_play(game, model, SearchConfig(0), games=RANDOM_GAMES, play=play, seed=0)
         unit = max(float(np.abs(episode.rewards).max()) for episode in episodes)
         return support.span(unit, 2 * unit * self._horizon)
