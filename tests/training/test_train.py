@@ -155,10 +155,10 @@ def test_a_later_stage_changes_the_window_and_the_steps(tmp_path):
 
 
 def test_the_net_that_plays_and_is_saved_is_an_average_of_the_learners(tmp_path):
-    run(tmp_path, 1, {"optimizer.average": 0.02})
+    run(tmp_path, 1, {"optimizer.average": 0.005})
     checkpoint = TrainingFolder(tmp_path).checkpoints.load(1)
     first = load_model(tmp_path / "untrained.safetensors").state_dict()
-    mixed = {key: x.lerp(first[key], 0.02) for key, x in checkpoint.group("learner").items()}
+    mixed = {key: x.lerp(first[key], 0.005) for key, x in checkpoint.group("learner").items()}
     torch.testing.assert_close(load_model(tmp_path).state_dict(), mixed, rtol=0, atol=0)
     assert same_weights(tmp_path, tmp_path / "checkpoints/000001.safetensors")
 

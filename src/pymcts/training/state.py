@@ -32,7 +32,7 @@ from pymcts.training.window import Window
 
 log = logging.getLogger("pymcts")
 
-_AVERAGE_WARM_UP = 30  # Iterations. In the first ones, each net is far better than the last.
+_AVERAGE_WARM_UP = 100  # Iterations. In the first ones, each net is far better than the last.
 
 
 class _Checkpoint(NamedTuple):
