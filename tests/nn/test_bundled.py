@@ -1,9 +1,12 @@
+import numpy as np
 import pytest
 import solved_positions
+import torch
 
 import pymcts
 from pymcts.arena import make_player, play_match
 from pymcts.arena.players import default_player
+from pymcts.nn import value_layer
 from pymcts.nn.storage.models import BUNDLED
 
 
@@ -22,6 +25,17 @@ def test_a_bundled_model_is_small_and_beats_a_far_longer_rollout_search(model, s
     assert default_player(game).name == model
     players = (make_player(name, game) for name in (f"{model}:32", "uct:500"))
     assert play_match(game, *players, games=games, seed=0).score_interval[0] > 0.5
+
+
+@pytest.mark.parametrize("name", [path.stem for path in sorted(BUNDLED.glob("*.safetensors"))])
+def test_a_bundled_model_uses_its_value_head(name):
+    model, seen = pymcts.load_model(name), []
+    game = pymcts.make_game(model.spec.game)
+    episodes = pymcts.self_play(game, model, pymcts.SearchConfig(0), games=20, seed=0)
+    value_layer(model.net).register_forward_pre_hook(lambda _, given: seen.append(given[0]))
+    with torch.no_grad():
+        model(torch.tensor(np.concatenate([each.observations for each in episodes])))
+    assert (seen[0].amax(0) > 0).float().mean() > 0.8
 
 
 def test_the_connect_four_model_seldom_errs_without_search(shared_data):
