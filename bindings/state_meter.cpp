@@ -62,7 +62,8 @@ class Ownership {
   // The caller holds the only reference to a new state.
   explicit Ownership(py::handle state) {
     meet(state.ptr());
-    for (size_t next = 0; next < owned_.size(); ++next) enter(owned_[next]);
+    size_t next = 0;
+    while (next < owned_.size()) enter(owned_[next++]);  // which adds to `owned_`
     // What is left is shared or in a cycle. A tuple is in one only through a mutable object.
     has_hidden_parts |= std::ranges::any_of(missing_, [](const auto& entry) {
       PyObject* object = entry.first;
@@ -130,7 +131,7 @@ double trimmed_mean(const std::deque<double>& samples, double share) {
 bool StateMeter::begin_sample() {
   // At random, since a game's steps may come in a rhythm: a move, then its outcome.
   const bool is_early = samples_ < kFirstSamples;
-  countdown_ = 1 + static_cast<int>(is_early ? 0 : random_.below(std::min(++gaps_, kMostSkipped)));
+  countdown_ = 1 + (is_early ? 0 : random_.below(std::min(++gaps_, kMostSkipped)));
   const Clock::time_point start = Clock::now();
   if (!is_early && start < due_) return false;
   reads_heap_ = has_hidden_parts_;
