@@ -2,8 +2,8 @@
 
 import signal
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
 
 # Beside SIGINT and SIGTERM: a closed terminal, Ctrl-\ and Ctrl-Break, and job schedulers' warnings.
@@ -31,19 +31,22 @@ def caught_once(number: signal.Signals, action: Callable[[], None]) -> Iterator[
 
 
 @contextmanager
-def ending_as_sigterm() -> Iterator[None]:
-    """Another signal that would end the process does what SIGTERM does."""
+def _caught_if_unhandled(
+    numbers: Iterable[signal.Signals], action: Callable[[signal.Signals], None]
+) -> Iterator[None]:
     with ExitStack() as stack:
-        for number in _OTHER_ENDINGS:
+        for number in numbers:
             if signal.getsignal(number) == signal.SIG_DFL:
-                stack.enter_context(
-                    caught_once(number, partial(signal.raise_signal, signal.SIGTERM))
-                )
+                stack.enter_context(caught_once(number, partial(action, number)))
         yield
 
 
-@contextmanager
-def before_ending(action: Callable[[], None]) -> Iterator[None]:
+def ending_as_sigterm() -> AbstractContextManager[None]:
+    """Another signal that would end the process does what SIGTERM does."""
+    return _caught_if_unhandled(_OTHER_ENDINGS, lambda _: signal.raise_signal(signal.SIGTERM))
+
+
+def before_ending(action: Callable[[], None]) -> AbstractContextManager[None]:
     """If a signal that nobody handles is about to end the process, `action` runs first."""
 
     def end(number: signal.Signals) -> None:
@@ -52,11 +55,7 @@ def before_ending(action: Callable[[], None]) -> Iterator[None]:
         finally:
             signal.raise_signal(number)
 
-    with ExitStack() as stack:
-        for number in (signal.SIGTERM, *_OTHER_ENDINGS):
-            if signal.getsignal(number) == signal.SIG_DFL:
-                stack.enter_context(caught_once(number, partial(end, number)))
-        yield
+    return _caught_if_unhandled((signal.SIGTERM, *_OTHER_ENDINGS), end)
 
 
 @contextmanager

@@ -191,10 +191,8 @@ def _load_evaluator(name: str, options: dict[str, str], game: Game, device: str 
         raise ValueError(f"the runtime {runtime} is for the CPU alone, so it takes no device")
     device = None if is_for_cpu else options.get("device", device)
     if device is not None or runtime == "half":
-        model = nn.make_evaluator(runtime, model, seen, nn.choose_device(device))
-    elif runtime:
-        model = nn.make_evaluator(runtime, model, seen)
-    return model
+        return nn.make_evaluator(runtime, model, seen, nn.choose_device(device))
+    return nn.make_evaluator(runtime, model, seen) if runtime else model
 
 
 def default_player(game: Game, device: str | None = None) -> Player:

@@ -8,7 +8,7 @@ from pymcts._support.terminal import console, progress
 from pymcts._support.text import printable
 from pymcts.arena import mean_return
 from pymcts.cli.placement import Device, placed_player
-from pymcts.cli.shared import PLAYER_HELP, AsJson, GameName, Seed, Threads, print_json
+from pymcts.cli.shared import PLAYER_HELP, AsJson, GameName, MaxMoves, Seed, Threads, print_json
 from pymcts.games import describe_game, make_game, move_limit
 
 
@@ -16,12 +16,7 @@ def evaluate(
     name: GameName,
     spec: Annotated[str, typer.Argument(metavar="PLAYER", help=PLAYER_HELP)],
     games: Annotated[int, typer.Option(metavar="N", min=2, help="How many to play.")] = 100,
-    max_moves: Annotated[
-        int | None,
-        typer.Option(
-            metavar="N", min=1, help="Cut a game off here; 1,000, or an environment's own limit."
-        ),
-    ] = None,
+    max_moves: MaxMoves = None,
     seed: Seed = 0,
     threads: Threads = None,
     device: Device = None,
