@@ -158,6 +158,45 @@ def test_a_rollout_that_is_cut_off_is_worse_than_any_ending(bounded, zero):
     assert result.q[0] < result.q[1] == zero - 1
 
 
+class Lake(pymcts.Game):
+    """Each step costs 0.1. A hole, two steps away, costs 1 more. The goal, six away, pays 1."""
+
+    num_actions, num_players, observation_shape = 4, 1, (1,)
+    step_rewards, zero_sum, value_range = True, False, None
+    cells = "S....H.H...HH..G"
+
+    def initial_state(self):
+        return 0, 0
+
+    def player(self, state):
+        return 0
+
+    def legal_actions(self, state):
+        return range(4)
+
+    def next_state(self, state, action):
+        place = np.add(divmod(state[0], 4), [(0, -1), (1, 0), (0, 1), (-1, 0)][action])
+        return int(place.clip(0, 3) @ (4, 1)), state[1] + 1
+
+    def is_terminal(self, state):
+        return self.cells[state[0]] in "HG" or state[1] == 30
+
+    def rewards(self, state):
+        return [{"H": -1.1, "G": 1}.get(self.cells[state[0]], -0.1)]
+
+    def observe(self, state):
+        return [state[0]]
+
+
+@pytest.mark.parametrize("transpositions", [False, True])
+def test_a_near_and_bad_ending_does_not_hide_a_far_and_good_one(transpositions):
+    game, config = Lake(), SearchConfig(5000, transpositions=transpositions)
+    mcts, state = MCTS(game, Uniform(), config, seed=0), game.initial_state()
+    while not game.is_terminal(state):
+        state = game.next_state(state, mcts.search(state).action)
+    assert state == (game.cells.index("G"), 6)
+
+
 def stalling_net(observations):
     return np.tile([0, -np.inf], (len(observations), 1)), np.full(len(observations), -50)
 

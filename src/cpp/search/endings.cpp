@@ -14,6 +14,7 @@ void Search::note_ending(const Leaf& leaf) {
   } else if (leaf.unfinished && leaf.unfinished_share < 1) {
     endings_.include([&](int seat) { return leaf.returns[seat] / (1 - leaf.unfinished_share); });
   } else {
+    if (spec.step_rewards && !leaf.path.empty()) endings_.include_step(leaf.payoff);
     return;
   }
   const std::optional<Unfinished> why = std::exchange(awaiting_endings_, std::nullopt);

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstdint>
 #include <limits>
+#include <span>
 
 #include "pymcts/game.h"
 
@@ -45,6 +46,11 @@ class Endings {
     for (int seat = 0; seat < spec_.num_players; ++seat) seen_[seat].include(reward_of_seat(seat));
   }
 
+  // The rewards of a step that did not end the game.
+  void include_step(std::span<const float> rewards) {
+    for (int seat = 0; seat < spec_.num_players; ++seat) pays_[seat] |= rewards[seat] < 0;
+  }
+
   double stand_in(Unfinished why, int seat) const {
     if (!are_known()) return 0;
     return why == Unfinished::kEven ? even(seat) : cut_off(seat);
@@ -55,7 +61,11 @@ class Endings {
     if (spec_.zero_sum && spec_.num_players == 2) return 0;
     if (spec_.value_range) return (spec_.value_range->low + spec_.value_range->high) / 2;
     // Under a discount, an ending that is far away is worth nothing.
-    return spec_.zero_sum || spec_.discount < 1 ? 0 : (seen_[seat].low + seen_[seat].high) / 2;
+    if (spec_.zero_sum || spec_.discount < 1) return 0;
+    // A seat that pays for its steps must hope for more than the bad endings met so far. Otherwise
+    // it would take the nearest of them, and never look for a better one further away.
+    const double middle = (seen_[seat].low + seen_[seat].high) / 2;
+    return pays_[seat] ? std::max(middle, 0.) : middle;
   }
 
   double cut_off(int seat) const {
@@ -69,6 +79,7 @@ class Endings {
 
   const Spec& spec_;
   std::array<Extent, kMaxPlayers> seen_;
+  std::array<bool, kMaxPlayers> pays_{};  // whether a step has cost the seat something
 };
 
 }  // namespace pymcts
