@@ -29,11 +29,12 @@ from pymcts.nn import (
 )
 from pymcts.runs import Row, optimizer_tensors, restore_optimizer
 from pymcts.training.algorithms.base import Algorithm
+from pymcts.training.batches import Batches
 from pymcts.training.config import OptimizerConfig
 from pymcts.training.graphs import EagerSteps, GraphedSteps
 from pymcts.training.losses import LOSS_NAMES, Prediction, change, losses
 from pymcts.training.optimizers import Halving, QuantileClip, decay, new_optimizer, set_rates
-from pymcts.training.samples import Samples, turned
+from pymcts.training.samples import Samples
 from pymcts.training.window import Window
 
 log = logging.getLogger("pymcts")
@@ -72,6 +73,7 @@ class Learner:
             model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._native = NativeTraining(model, lambda: self.threads()) if passes == "native" else None
         self._augmentation = augmentation and copy.deepcopy(augmentation).to(device)
+        self._batches = Batches(algorithm.rows_per_sample, self._augmentation, device)
         self._parameters = [p for p in model.parameters() if p.requires_grad]
         self._ties = weight_ties(model.net, model.spec.net)
         self._optimizer = new_optimizer(optimizer, model, self._parameters, passes == "half")
@@ -138,7 +140,7 @@ class Learner:
             is_graph = self.uses_graphs and config.graph
             steps = GraphedSteps(step, self.device, state) if is_graph else EagerSteps(step)
             self._steps = fixed, steps
-        window.shuffle()
+        self._batches.begin(window, count)
         self._steps[1].run(count, advance)
         row: Row = {}
         for names, totals in self._totals.items():
@@ -153,12 +155,9 @@ class Learner:
 
     def _step(self, net: Model, window: Window, config: OptimizerConfig) -> None:
         """Nothing here waits for the device, or sends it anything."""
-        length = self.algorithm.rows_per_sample
-        batch = window.draw(config.batch_size, length)
-        if symmetries := self._augmentation:
-            which = torch.randint(symmetries.count, [config.batch_size, 1], device=self.device)
-            batch = turned(batch, symmetries, which.expand(-1, length).flatten())
-        self._optimizer.zero_grad()
+        batch = self._batches.next(window, config.batch_size)
+        for parameter in self._parameters:
+            parameter.grad = None
         with self._precision():
             prediction, samples, terms = self.algorithm.forward(net, batch)
         figures = losses(prediction, samples, config.value_weight, self._scale)

@@ -1,7 +1,7 @@
 """Runs the built-in nets in pymcts's own C++: forwards for the search, and both ways to learn."""
 
 from collections.abc import Callable
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -186,8 +186,11 @@ class NativeTraining(_Net):
             self._for_each_chunk(some := chunks[first : first + at_once], run)
             for gradient in gradients[: len(some)]:
                 total += gradient
-        parts = torch.split(torch.from_numpy(total), sizes)
-        return [part.view(each.shape) for part, each in zip(parts, parameters, strict=True)]
+        ends = pairwise(accumulate(sizes, initial=0))
+        return [
+            torch.from_numpy(total[start:stop].reshape(each.shape))
+            for (start, stop), each in zip(ends, parameters, strict=True)
+        ]
 
     def _for_each_chunk(self, chunks: range, run: Callable[[int, slice], None]) -> None:
         def run_all(share: range) -> None:
