@@ -10,7 +10,7 @@ import random
 
 import pymcts
 from pymcts.arena.ratings import score_interval
-from pymcts.games import default_opening_moves, draw_opening
+from pymcts.games.playthrough import default_opening_moves, draw_opening
 from pymcts.nn import TorchEvaluator
 
 MAX_MOVES = 1000

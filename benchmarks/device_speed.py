@@ -18,11 +18,12 @@ from pathlib import Path
 
 import pymcts
 from pymcts._support.settings import Table, parse_assignments
-from pymcts.games import Game, describe_game
-from pymcts.nn import CPU, choose_device, torch_threads
-from pymcts.runs import RunFolder
-from pymcts.search import available_cores
-from pymcts.training import resolve_config
+from pymcts.games import Game
+from pymcts.games.registry import describe_game
+from pymcts.nn.devices import CPU, choose_device
+from pymcts.nn.runtimes.threads import torch_threads
+from pymcts.runs.run import RunFolder
+from pymcts.search.settings import available_cores
 from pymcts.training.algorithms import ALGORITHMS
 from pymcts.training.config import TrainConfig
 from pymcts.training.lanes import open_lanes
@@ -30,6 +31,7 @@ from pymcts.training.lanes.jobs import Lane, SelfPlayJob
 from pymcts.training.lanes.pool import Lanes, Pending, Pool
 from pymcts.training.launch import DEFAULT_MINUTES, new_learner
 from pymcts.training.learner import Learner
+from pymcts.training.resolving import resolve_config
 
 WORK = {
     "net.blocks": 6,

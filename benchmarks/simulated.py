@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 import torch
 
-from pymcts.nn import CPU
+from pymcts.nn.devices import CPU
 from pymcts.nn.runtimes import cuda, pytorch
 from pymcts.nn.runtimes.accelerator import FixedSizes
 from pymcts.training import learner, resolving

@@ -14,12 +14,15 @@ from workloads import trivial
 
 import pymcts
 from pymcts import _core
-from pymcts.nn import Model, torch_threads
-from pymcts.runs import RunFolder
-from pymcts.search import Resources, Session, play_range
-from pymcts.training import resolve_config
+from pymcts.nn.model import Model
+from pymcts.nn.runtimes.threads import torch_threads
+from pymcts.runs.run import RunFolder
+from pymcts.search.play import play_range
+from pymcts.search.session import Session
+from pymcts.search.settings import Resources
 from pymcts.training.lanes import open_lanes
 from pymcts.training.lanes.jobs import Lane, SelfPlayJob
+from pymcts.training.resolving import resolve_config
 
 HEX = f"{Path(__file__).parents[1]}/examples/hex.py:Hex"
 MINUTES = 0.25

@@ -7,8 +7,8 @@ import reference
 import torch
 
 import pymcts
-from pymcts.nn import make_evaluator
 from pymcts.nn.model import Model, ModelSpec
+from pymcts.nn.runtimes import make_evaluator
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 HEX = {

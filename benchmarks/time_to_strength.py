@@ -18,7 +18,7 @@ from matplotlib.figure import Figure
 
 import pymcts
 from pymcts.arena import play_match
-from pymcts.runs import read_metrics
+from pymcts.runs.metrics import read_metrics
 from pymcts.training.folder import default_folder
 
 

@@ -4,12 +4,13 @@ import re
 import shlex
 import subprocess
 import sys
-from importlib import import_module
+from importlib import import_module, metadata
 from pathlib import Path
 
 import pytest
 import typer.main
 
+import pymcts
 from pymcts.cli.app import build_app
 
 ROOT = Path(__file__).parents[1]
@@ -69,10 +70,15 @@ def test_one_page_lists_every_public_name_and_no_other():
         names = re.findall(r"`(\w+)`", " ".join(re.findall(r"\[(.*?)\]\(", section)))
         assert set(names) <= set(package.__all__)
         listed |= {id(getattr(package, name)) for name in names}
-    promises = (ROOT / "tests" / "public_api.txt").read_text()
-    for path in set(re.findall(r"^(?:class )?(pymcts[.a-z_]*)\.\w+", promises, re.M)):
-        package = import_module(path)
-        assert not [name for name in package.__all__ if id(getattr(package, name)) not in listed]
+    source = Path(pymcts.__file__).parent
+    for file in source.rglob("__init__.py"):
+        package = import_module(".".join(file.parent.relative_to(source.parent).parts))
+        exported = getattr(package, "__all__", ())
+        assert not [name for name in exported if id(getattr(package, name)) not in listed]
+
+
+def test_the_version_is_the_installed_one():
+    assert pymcts.__version__ == metadata.version("pymcts")
 
 
 def test_the_tutorial_writes_the_game_of_its_example():

@@ -4,6 +4,7 @@ import ast
 import re
 import subprocess
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -33,9 +34,8 @@ def test_an_example_runs(name, output):
 
 @pytest.mark.parametrize("path", sorted((ROOT / "examples").glob("*.py")), ids=lambda p: p.name)
 def test_an_example_opens_no_private_name(path):
-    public = set(re.findall(r"^[\w.]+", (ROOT / "tests" / "public_api.txt").read_text(), re.M))
     for node in ast.walk(ast.parse(path.read_text())):
         if isinstance(node, ast.ImportFrom) and node.module.startswith("pymcts"):
-            assert {f"{node.module}.{each.name}" for each in node.names} <= public
+            assert {each.name for each in node.names} <= {*import_module(node.module).__all__}
         if isinstance(node, ast.Attribute) and ast.unparse(node.value) != "self":
             assert not re.match("_[a-z]", node.attr)

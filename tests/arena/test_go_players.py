@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 
 import pymcts
-from pymcts.arena import Player, default_player, make_player, play_match
-from pymcts.games import Playthrough, go_position, go_turn
+from pymcts.arena import Player, make_player, play_match
+from pymcts.arena.players import default_player
+from pymcts.games.go_setup import go_position, go_turn
+from pymcts.games.playthrough import Playthrough
 from pymcts.nn import TorchEvaluator
 from pymcts.search.komi import OtherKomi
 

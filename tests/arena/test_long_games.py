@@ -12,7 +12,9 @@ import pymcts
 from pymcts.arena import SPRT, Match, Player, play_match, save_matches
 from pymcts.cli.app import main
 from pymcts.cli.replay import show_replay
-from pymcts.games import Playthrough, move_limit, play_moves
+from pymcts.games.length import move_limit
+from pymcts.games.notation import play_moves
+from pymcts.games.playthrough import Playthrough
 
 pytestmark = pytest.mark.filterwarnings("ignore:a tenth or more")
 

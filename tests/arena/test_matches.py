@@ -18,7 +18,7 @@ from pymcts.arena import (
 )
 from pymcts.arena.players import pure_config
 from pymcts.errors import FileError, GameError
-from pymcts.games import default_opening_moves
+from pymcts.games.playthrough import default_opening_moves
 
 CONNECT4 = pymcts.make_game("connect4")
 TICTACTOE = pymcts.make_game("tictactoe")

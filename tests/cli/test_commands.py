@@ -16,7 +16,8 @@ from pymcts.cli import arena
 from pymcts.cli.app import main
 from pymcts.cli.board import Board
 from pymcts.cli.shared import join_moves
-from pymcts.games import Playthrough, play_moves, spell
+from pymcts.games.notation import play_moves, spell
+from pymcts.games.playthrough import Playthrough
 
 
 def position(name, moves=""):

@@ -3,7 +3,7 @@ from compat.gomoku import Board, SlapBoard
 
 from pymcts.compat.alphazero_gomoku import standard
 from pymcts.compat.shortcuts import fingerprint
-from pymcts.nn import torch_threads
+from pymcts.nn.runtimes.threads import torch_threads
 
 
 @pytest.fixture(autouse=True)

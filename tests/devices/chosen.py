@@ -9,7 +9,8 @@ import pytest
 import torch
 
 from pymcts import make_game
-from pymcts.nn import Model, ModelSpec, devices
+from pymcts.nn import devices
+from pymcts.nn.model import Model, ModelSpec
 
 NAME = os.environ.get("PYMCTS_TEST_DEVICE", "standin")
 IS_STANDIN = NAME == "standin"

@@ -14,9 +14,10 @@ from training.tiny import learn, learner_of, played, run
 from pymcts import PlayConfig, SearchConfig, Uniform, _core, make_game
 from pymcts._support import files
 from pymcts.games.adapters.plugin import compiled
-from pymcts.nn import CPU, Model, ModelSpec, send
-from pymcts.runs import RunFolder, read_metrics
-from pymcts.runs.metrics import MetricsFile
+from pymcts.nn.devices import CPU, send
+from pymcts.nn.model import Model, ModelSpec
+from pymcts.runs.metrics import MetricsFile, read_metrics
+from pymcts.runs.run import RunFolder
 from pymcts.training.lanes.jobs import Lane, SelfPlayJob
 from pymcts.training.lanes.processes import Processes
 

@@ -30,12 +30,14 @@ import pymcts
 from pymcts import PlayConfig, SearchConfig, make_game
 from pymcts._support.settings import read_toml
 from pymcts.errors import Error
-from pymcts.nn import Model, ModelSpec, Symmetries, devices, make_net
-from pymcts.runs import RunFolder
-from pymcts.training import resolve_config
+from pymcts.nn import devices
+from pymcts.nn.model import Model, ModelSpec, make_net
+from pymcts.nn.symmetry import Symmetries
+from pymcts.runs.run import RunFolder
 from pymcts.training.config import DataConfig, WorkersConfig
 from pymcts.training.lanes import open_lanes
 from pymcts.training.lanes.jobs import Lane, SelfPlayJob
+from pymcts.training.resolving import resolve_config
 from pymcts.training.window import Window
 
 pytestmark = needs_graphs

@@ -7,7 +7,7 @@ import torch
 from devices.chosen import DEVICE, NAME, needs_graphs, only_standin, standin
 
 from pymcts import tsp
-from pymcts.runs import RunFolder
+from pymcts.runs.run import RunFolder
 
 pytestmark = needs_graphs
 

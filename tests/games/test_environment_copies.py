@@ -20,7 +20,7 @@ import pymcts
 from pymcts import MCTS, Agent, GameError, SearchConfig, Uniform, make_game
 from pymcts.arena import Player
 from pymcts.arena.solo import play_alone
-from pymcts.games import Playthrough
+from pymcts.games.playthrough import Playthrough
 
 MUZERO = {"search.simulations": 2}
 

@@ -7,7 +7,9 @@ import pytest
 
 import pymcts
 from pymcts import check_game, make_game
-from pymcts.games import Playthrough, black_lead, move_names, play_moves
+from pymcts.games.go import black_lead
+from pymcts.games.notation import move_names, play_moves
+from pymcts.games.playthrough import Playthrough
 
 OWN, ENEMY, EMPTY, ATARI, TWO, THREE, BARRED, LAST, EARLIER, OURS, THEIRS, PASSED, WHITE = range(13)
 

@@ -11,7 +11,7 @@ from gymnasium import spaces
 from pettingzoo.utils.conversions import aec_to_parallel, parallel_to_aec_wrapper
 
 from pymcts import MCTS, Agent, GameError, make_game
-from pymcts.games import Playthrough
+from pymcts.games.playthrough import Playthrough
 
 
 class Wages(Pile):

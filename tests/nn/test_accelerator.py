@@ -15,7 +15,8 @@ import torch
 from torch import nn
 
 import pymcts
-from pymcts.nn import CPU, TorchEvaluator
+from pymcts.nn import TorchEvaluator
+from pymcts.nn.devices import CPU
 from pymcts.nn.model import Model, ModelSpec
 from pymcts.nn.runtimes.accelerator import FixedSizes, padded_rows
 from pymcts.nn.runtimes.copying import all_but_weights, inference_copy

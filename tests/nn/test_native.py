@@ -11,17 +11,12 @@ from torch import nn
 
 import pymcts
 from pymcts import _core
-from pymcts.nn import (
-    Model,
-    ModelSpec,
-    NativeEvaluator,
-    NativeTraining,
-    Symmetries,
-    TorchEvaluator,
-    make_evaluator,
-    random_positions,
-)
-from pymcts.nn.runtimes import native
+from pymcts.nn import NativeEvaluator, TorchEvaluator
+from pymcts.nn.model import Model, ModelSpec
+from pymcts.nn.runtimes import make_evaluator, native
+from pymcts.nn.runtimes.native import NativeTraining
+from pymcts.nn.runtimes.onnx import random_positions
+from pymcts.nn.symmetry import Symmetries
 
 CONNECT4 = pymcts.make_game("connect4")
 INSTRUCTION_SETS = _core.instruction_sets()

@@ -5,7 +5,10 @@ from functools import partial
 import pytest
 
 from pymcts.cli.engine import contestant
-from pymcts.protocols import Engine, Lines, serve_gomocup, serve_gtp
+from pymcts.protocols.engine import Engine
+from pymcts.protocols.gomocup import serve_gomocup
+from pymcts.protocols.gtp import serve_gtp
+from pymcts.protocols.lines import Lines
 
 
 @pytest.fixture(scope="session")

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from pymcts.games import komi_of
+from pymcts.games.go import komi_of
 
 GO = "go:size=5"
 WALLS = [f"play b E{row}" for row in range(1, 10)] + [f"play w F{row}" for row in range(1, 10)]

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pymcts import MCTS, EvaluatorError, make_game
-from pymcts.games import Playthrough
+from pymcts.games.playthrough import Playthrough
 from pymcts.protocols.clock import Clock
 from pymcts.protocols.notation import Vertices
 

@@ -16,8 +16,10 @@ from sgfmill import sgf, sgf_grammar, sgf_moves
 import pymcts
 from pymcts.arena import Player, PlayerError, load_matches, make_player, play_match, save_matches
 from pymcts.cli.app import main
-from pymcts.games import Playthrough, play_moves
-from pymcts.protocols import Lines, OpponentError
+from pymcts.games.notation import play_moves
+from pymcts.games.playthrough import Playthrough
+from pymcts.protocols.lines import Lines
+from pymcts.protocols.process import OpponentError
 
 GO, GOMOKU = pymcts.make_game("go:size=5,komi=0.5"), pymcts.make_game("gomoku:size=6")
 ENGINE = shlex.join([sys.executable, "-m", "pymcts", "engine"])

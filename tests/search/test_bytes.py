@@ -8,7 +8,7 @@ from toys import Stub
 
 import pymcts
 from pymcts import SearchConfig, make_game, self_play
-from pymcts.search import NewReply
+from pymcts.search.evaluators import NewReply
 
 
 class Counting(pymcts.Game):

@@ -8,7 +8,7 @@ import pytest
 import pymcts
 from pymcts import CHANCE, MCTS, PUCT, GameError, SearchConfig, Uniform
 from pymcts.arena import play_match
-from pymcts.games import Rules
+from pymcts.games.rules import Rules
 
 
 class Bet(pymcts.Game):

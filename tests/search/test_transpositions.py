@@ -11,6 +11,7 @@ from toys import Dice, ExtraTurns, Nim, Stub, ThreeWay, Walk, after, random_stat
 
 import pymcts
 from pymcts import MCTS, PUCT, UCT, Gumbel, Rollout, SearchConfig, StateEvaluator, Uniform
+from pymcts.games.native import user_state
 
 LAKE = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "frozen_lake.py"))
 FrozenLake = LAKE["FrozenLake"]
@@ -32,7 +33,7 @@ def check_graph(mcts):
         own = 0 if node["player"] == pymcts.CHANCE else 1
         assert node["visits"] == own + sum(edge["visits"] for edge in edges)
         if index != tree.root() and (edges or node["outcome"] is None):
-            keys.append(game.key(pymcts.games.user_state(game, node["state"])))
+            keys.append(game.key(user_state(game, node["state"])))
         reached += {edge["child"] for edge in edges} - {None, *reached}
     assert len(reached) == len(tree)
     assert len(set(keys)) == len(keys)

@@ -6,7 +6,7 @@ from training.tiny import learn, played, run
 from pymcts import make_game
 from pymcts.nn.model import Model, ModelSpec
 from pymcts.nn.symmetry import Symmetries
-from pymcts.runs import Budget
+from pymcts.runs.run import Budget
 from pymcts.training.config import OptimizerConfig
 from pymcts.training.learner import DivergenceError
 from pymcts.training.losses import Prediction, losses

@@ -5,7 +5,7 @@ import torch
 from training.tiny import learn, learner_of, played
 
 from pymcts import make_game
-from pymcts.nn import Model, ModelSpec
+from pymcts.nn.model import Model, ModelSpec
 from pymcts.nn.networks import Residual
 from pymcts.training.optimizers import Muon
 

@@ -13,8 +13,10 @@ import pymcts
 from pymcts import MCTS, Gumbel, SearchConfig, make_game
 from pymcts.arena import make_player, play_match
 from pymcts.cli.app import main
-from pymcts.nn import Model, ModelSpec, Symmetries, make_evaluator
 from pymcts.nn.dynamics import Support
+from pymcts.nn.model import Model, ModelSpec
+from pymcts.nn.runtimes import make_evaluator
+from pymcts.nn.symmetry import Symmetries
 from pymcts.training.algorithms.muzero import Unrolled
 from pymcts.training.reanalysis import centred_returns, n_step_returns
 from pymcts.training.samples import Steps, turned

@@ -7,7 +7,7 @@ from toys import Dice
 from training.tiny import played, run, same_weights, samples
 
 import pymcts
-from pymcts.nn import Symmetries
+from pymcts.nn.symmetry import Symmetries
 from pymcts.runs.report import draw
 from pymcts.training.samples import turned
 

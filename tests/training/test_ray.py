@@ -13,7 +13,7 @@ import pytest
 from training.loopback import isolated
 from training.tiny import arguments
 
-from pymcts.runs import read_metrics
+from pymcts.runs.metrics import read_metrics
 
 RAY_SETTINGS = {
     "RAY_USAGE_STATS_ENABLED": "0",

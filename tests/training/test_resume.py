@@ -13,8 +13,8 @@ from training.tiny import command, flip_a_bit, run, same_weights
 
 from pymcts.errors import FileError
 from pymcts.nn.storage import container
-from pymcts.runs import Run
 from pymcts.runs.metrics import read_metrics
+from pymcts.runs.run import Run
 from pymcts.training.folder import TrainingFolder
 from pymcts.training.learner import DivergenceError
 

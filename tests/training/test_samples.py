@@ -9,7 +9,8 @@ from toys import Dice, Nim, ThreeWay
 from training.tiny import are_equal, played, run, same_weights, window_of
 
 from pymcts import SearchConfig, Uniform, make_game, self_play
-from pymcts.nn import CPU, TensorFile
+from pymcts.nn.devices import CPU
+from pymcts.nn.storage.container import TensorFile
 from pymcts.nn.symmetry import Symmetries
 from pymcts.training import replay
 from pymcts.training.config import DataConfig

@@ -7,9 +7,10 @@ import torch
 
 from pymcts import load_model, make_game, train
 from pymcts._support.settings import read_toml
-from pymcts.runs import Budget, RunFolder
-from pymcts.training import recipes, resolve_config
+from pymcts.runs.run import Budget, RunFolder
+from pymcts.training import recipes
 from pymcts.training.config import TrainConfig
+from pymcts.training.resolving import resolve_config
 from pymcts.training.sizes import Compute, sizes_for
 
 QUICK = {"threads": 2, "device": "cpu", "self_play.games": 4, "search.simulations": 2}

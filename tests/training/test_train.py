@@ -11,8 +11,8 @@ from pymcts import MCTS, SearchConfig, load_model, make_game
 from pymcts.arena import Player, play_match
 from pymcts.cli.app import main
 from pymcts.errors import Error, FileError
-from pymcts.nn import save_model, value_layer
-from pymcts.nn.networks import layers_of
+from pymcts.nn import save_model
+from pymcts.nn.networks import layers_of, value_layer
 from pymcts.nn.symmetry import Symmetries
 from pymcts.training import train
 from pymcts.training.evaluation import Evaluation

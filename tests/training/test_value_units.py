@@ -7,7 +7,7 @@ from toys import Walk
 from training.tiny import played, window_of
 
 import pymcts
-from pymcts.nn import Model, ModelSpec
+from pymcts.nn.model import Model, ModelSpec
 from pymcts.nn.networks import NetConfig, Sizes, build_net, value_layer
 from pymcts.training import value_units
 from pymcts.training.algorithms import muzero

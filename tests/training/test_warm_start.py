@@ -5,7 +5,9 @@ import torch
 from training.tiny import run, same_weights
 
 from pymcts import FileError, load_model, make_game
-from pymcts.nn import Model, ModelSpec, NetConfig, can_grow, grow
+from pymcts.nn.growth import can_grow, grow
+from pymcts.nn.model import Model, ModelSpec
+from pymcts.nn.networks import NetConfig
 
 OTHER_STEM = {"net.stem": 1}
 

@@ -5,7 +5,7 @@ import sys
 import torch
 
 from pymcts import PlayConfig, SearchConfig, Uniform, load_model
-from pymcts.nn import CPU
+from pymcts.nn.devices import CPU
 from pymcts.runs.metrics import read_metrics
 from pymcts.training import train
 from pymcts.training.algorithms import AlphaZero

@@ -15,8 +15,8 @@ import pymcts
 from pymcts.arena import make_player
 from pymcts.cli.app import main
 from pymcts.runs import metrics
-from pymcts.web import Host
 from pymcts.web.guard import Guard
+from pymcts.web.host import Host
 from pymcts.web.server import MOST_BYTES, MOST_SEARCHES
 
 EXAMPLES = Path(__file__).parents[2] / "examples"

@@ -1,1 +1,1 @@
-"""What every package may use. All its modules are part of its inside interface."""
+"""What every package may use."""

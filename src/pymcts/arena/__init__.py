@@ -14,27 +14,6 @@ from pymcts.arena.referee import play_match
 from pymcts.arena.scorebook import Interrupted
 from pymcts.arena.tournament import Standing, Tournament, round_robin
 
-# isort: split
-# The inside interface: for the other packages of pymcts, and not public.
-from pymcts.arena.live import CUT_OFF_WARNING, is_forfeit, move_without_search
-from pymcts.arena.match import opening_scores
-from pymcts.arena.players import (
-    OutsidePlayer,
-    default_player,
-    dismissing,
-    game_for,
-    may_rescale,
-    model_source,
-    names_code,
-    states_budget,
-    with_model,
-)
-from pymcts.arena.ratings import elo, score_interval
-from pymcts.arena.referee import games_per_opening
-from pymcts.arena.scorebook import Scorebook
-from pymcts.arena.sgf import save_sgf
-from pymcts.arena.solo import mean_return, play_alone, return_interval
-
 __all__ = [
     "SPRT",
     "Agent",

@@ -5,8 +5,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from pymcts.arena.players import Player, as_player, game_for
-from pymcts.games import Environment, make_game
-from pymcts.search import MCTS, is_learned
+from pymcts.games import make_game
+from pymcts.games.environment import Environment
+from pymcts.search import MCTS
+from pymcts.search.learned import is_learned
 
 
 class Agent:

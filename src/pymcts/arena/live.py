@@ -11,8 +11,10 @@ from pymcts._support.advice import advice
 from pymcts.arena.match import GameRecord, Lineup, Match
 from pymcts.arena.players import OutsidePlayer, Player, game_for
 from pymcts.errors import Error
-from pymcts.games import CHANCE, Game, Playthrough, legal_action
-from pymcts.protocols import OpponentError
+from pymcts.games import CHANCE, Game
+from pymcts.games.game import legal_action
+from pymcts.games.playthrough import Playthrough
+from pymcts.protocols.process import OpponentError
 from pymcts.search import MCTS
 
 GAMES_AT_ONCE = 512

@@ -14,19 +14,17 @@ from pymcts._support.code import load_callable
 from pymcts._support.files import BUNDLED
 from pymcts._support.signals import ending_as_sigterm
 from pymcts.errors import FileError
-from pymcts.games import Environment, Game, NativeGame, State, as_seen_by, spec_of, with_channels
-from pymcts.protocols import OPPONENTS, Opponent, make_opponent
-from pymcts.search import (
-    PUCT,
-    RULES,
-    UCT,
-    Gumbel,
-    NetworkEvaluator,
-    Rollout,
-    SearchConfig,
-    core_rule,
-    is_learned,
-)
+from pymcts.games import Game
+from pymcts.games.environment import Environment, with_channels
+from pymcts.games.game import State
+from pymcts.games.native import NativeGame
+from pymcts.games.registry import as_seen_by, spec_of
+from pymcts.protocols.opponents import OPPONENTS, Opponent, make_opponent
+from pymcts.search import PUCT, UCT, Gumbel, Rollout, SearchConfig
+from pymcts.search.config import RULES
+from pymcts.search.evaluators import NetworkEvaluator
+from pymcts.search.learned import is_learned
+from pymcts.search.settings import core_rule
 
 _PLAYOUTS = 1000
 _MODEL_SIMULATIONS = 400
@@ -162,13 +160,17 @@ def names_code(spec: str) -> bool:
 
 
 def _load_evaluator(name: str, options: dict[str, str], game: Game, device: str | None) -> Any:
-    from pymcts import nn
+    from pymcts.nn.devices import choose_device
+    from pymcts.nn.model import make_net
+    from pymcts.nn.runtimes import Runtime, make_evaluator
+    from pymcts.nn.storage.exported import OnnxFile
+    from pymcts.nn.storage.models import find_model, load_model
 
     runtime: Any = options.get("runtime")
-    if runtime not in (None, *get_args(nn.Runtime)):
-        raise ValueError(f"runtime must be one of {', '.join(get_args(nn.Runtime))}: {runtime!r}")
+    if runtime not in (None, *get_args(Runtime)):
+        raise ValueError(f"runtime must be one of {', '.join(get_args(Runtime))}: {runtime!r}")
     try:
-        path = nn.find_model(name)
+        path = find_model(name)
     except FileError as error:
         if re.search(r":[0-9.]+\w*$", name):
             raise FileError(f"{error}; a budget is a whole number or a time, as in 0.5s") from None
@@ -178,11 +180,11 @@ def _load_evaluator(name: str, options: dict[str, str], game: Game, device: str 
     if path.suffix.lower() == ".onnx":
         if unusable := options.keys() - _SEARCH_OPTIONS:
             raise ValueError(f"an ONNX file runs as it is, so it takes no {min(unusable)}")
-        model = nn.OnnxFile(path)
+        model = OnnxFile(path)
     elif "net" in options:
-        model = nn.load_model(name, module=nn.make_net(options["net"], game), game=game)
+        model = load_model(name, module=make_net(options["net"], game), game=game)
     else:
-        model = nn.load_model(name)
+        model = load_model(name)
     spec, seen = _spec_of(model), game_for(Player(name, model), game)
     if reason := spec and spec.mismatch(seen):
         raise FileError(f"{name}: {reason}")
@@ -191,8 +193,8 @@ def _load_evaluator(name: str, options: dict[str, str], game: Game, device: str 
         raise ValueError(f"the runtime {runtime} is for the CPU alone, so it takes no device")
     device = None if is_for_cpu else options.get("device", device)
     if device is not None or runtime == "half":
-        return nn.make_evaluator(runtime, model, seen, nn.choose_device(device))
-    return nn.make_evaluator(runtime, model, seen) if runtime else model
+        return make_evaluator(runtime, model, seen, choose_device(device))
+    return make_evaluator(runtime, model, seen) if runtime else model
 
 
 def default_player(game: Game, device: str | None = None) -> Player:

@@ -21,15 +21,11 @@ from pymcts.arena.live import (
 from pymcts.arena.match import SPRT, GameRecord, Lineup, Match, opening_scores, sprt_verdict
 from pymcts.arena.players import OutsidePlayer, Player, as_player, dismissing
 from pymcts.arena.scorebook import Scorebook
-from pymcts.games import (
-    MOST_MOVES,
-    Game,
-    default_opening_moves,
-    describe_game,
-    draw_opening,
-    is_duel,
-    move_limit,
-)
+from pymcts.games import Game
+from pymcts.games.game import is_duel
+from pymcts.games.length import MOST_MOVES, move_limit
+from pymcts.games.playthrough import default_opening_moves, draw_opening
+from pymcts.games.registry import describe_game
 
 MOST_GAMES = 1_000_000
 _GAMES_BETWEEN_TESTS = 32

@@ -15,7 +15,8 @@ from pymcts._support.signals import before_ending, held_back
 from pymcts.arena.match import Match, save_matches
 from pymcts.arena.sgf import save_sgf
 from pymcts.errors import FileError
-from pymcts.games import Game, is_go
+from pymcts.games import Game
+from pymcts.games.go import is_go
 
 _PLAY_PER_SAVE = 20  # Play goes on for this many times as long as the last save took.
 _QUICK_SAVE = 0.1  # Seconds. A file that takes less is also written whenever a match ends.

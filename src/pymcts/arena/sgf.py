@@ -7,8 +7,10 @@ from pathlib import Path
 
 from pymcts._support.files import write_atomically
 from pymcts.arena.match import GameRecord, Match
-from pymcts.games import Game, Playthrough, komi_of
-from pymcts.protocols import result_text
+from pymcts.games import Game
+from pymcts.games.go import komi_of
+from pymcts.games.playthrough import Playthrough
+from pymcts.protocols.notation import result_text
 
 
 def save_sgf(game: Game, matches: Iterable[Match], path: Path) -> None:

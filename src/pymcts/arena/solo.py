@@ -11,7 +11,10 @@ from pymcts.arena.live import GAMES_AT_ONCE, LiveGame, make_chooser, play_turn, 
 from pymcts.arena.players import Player
 from pymcts.arena.ratings import score_interval
 from pymcts.arena.referee import MOST_GAMES
-from pymcts.games import MOST_MOVES, Game, Playthrough, is_single
+from pymcts.games import Game
+from pymcts.games.environment import is_single
+from pymcts.games.length import MOST_MOVES
+from pymcts.games.playthrough import Playthrough
 
 
 class MeanReturn(NamedTuple):

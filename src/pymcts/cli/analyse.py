@@ -10,7 +10,7 @@ from rich.text import Text
 
 from pymcts._support.files import write_atomically
 from pymcts._support.terminal import console
-from pymcts.arena import game_for
+from pymcts.arena.players import game_for
 from pymcts.cli.board import Board
 from pymcts.cli.placement import Device, placed_player
 from pymcts.cli.shared import (
@@ -25,18 +25,12 @@ from pymcts.cli.shared import (
     print_json,
     table,
 )
-from pymcts.games import (
-    CHANCE,
-    Playthrough,
-    TextPosition,
-    describe_game,
-    is_duel,
-    list_moves,
-    make_game,
-    move_names,
-    play_moves,
-    spell,
-)
+from pymcts.games import CHANCE, make_game
+from pymcts.games.game import is_duel
+from pymcts.games.grid import TextPosition
+from pymcts.games.notation import list_moves, move_names, play_moves, spell
+from pymcts.games.playthrough import Playthrough
+from pymcts.games.registry import describe_game
 from pymcts.search import MCTS
 
 _MAIN_LINE_SHOWN = 16

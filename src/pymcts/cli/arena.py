@@ -11,16 +11,9 @@ import typer
 from pymcts._support.signals import ending_as_sigterm
 from pymcts._support.terminal import console, progress
 from pymcts._support.text import printable
-from pymcts.arena import (
-    SPRT,
-    Match,
-    PlayerError,
-    Scorebook,
-    Tournament,
-    games_per_opening,
-    play_match,
-    round_robin,
-)
+from pymcts.arena import SPRT, Match, PlayerError, Tournament, play_match, round_robin
+from pymcts.arena.referee import games_per_opening
+from pymcts.arena.scorebook import Scorebook
 from pymcts.cli.placement import Device, placed_player
 from pymcts.cli.shared import (
     PLAYER_HELP,
@@ -33,7 +26,8 @@ from pymcts.cli.shared import (
     print_json,
     table,
 )
-from pymcts.games import Game, is_duel, make_game
+from pymcts.games import Game, make_game
+from pymcts.games.game import is_duel
 
 _GAMES = 100
 _SPRT_GAMES = 10_000

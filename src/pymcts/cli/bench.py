@@ -14,19 +14,18 @@ import typer
 from pymcts._support.arguments import real
 from pymcts._support.terminal import console, progress
 from pymcts._support.text import printable
-from pymcts.arena import Player, game_for, make_player
+from pymcts.arena import Player, make_player
+from pymcts.arena.players import game_for
 from pymcts.cli.shared import AsJson, GameName, Seed, print_json, table
 from pymcts.errors import GameError
-from pymcts.games import CHANCE, Game, Playthrough, State, describe_game, make_game
-from pymcts.search import (
-    MCTS,
-    Evaluator,
-    NetworkEvaluator,
-    Rollout,
-    SearchConfig,
-    available_cores,
-    is_learned,
-)
+from pymcts.games import CHANCE, Game, make_game
+from pymcts.games.game import State
+from pymcts.games.playthrough import Playthrough
+from pymcts.games.registry import describe_game
+from pymcts.search import MCTS, Rollout, SearchConfig
+from pymcts.search.evaluators import Evaluator, NetworkEvaluator
+from pymcts.search.learned import is_learned
+from pymcts.search.settings import available_cores
 
 Use = Literal["self_play", "one_position"]
 
@@ -139,8 +138,8 @@ def bench(
 
 
 def _untrained(game: Game, device: str | None) -> Player:
-    from pymcts.nn import Model
-    from pymcts.training import default_config
+    from pymcts.nn.model import Model
+    from pymcts.training.resolving import default_config
 
     spec = default_config(game, describe_game(game), device).model_spec(game)
     return Player("the untrained net", Model(spec), SearchConfig(400))
@@ -149,7 +148,9 @@ def _untrained(game: Game, device: str | None) -> Player:
 def _evaluators(
     player: Player, game: Game, chosen: list[Runtime] | None, device: str | None
 ) -> dict[str, Any]:
-    from pymcts.nn import choose_device, choose_runtime, has_onnx, make_evaluator
+    from pymcts.nn.devices import choose_device
+    from pymcts.nn.runtimes import choose_runtime, make_evaluator
+    from pymcts.nn.runtimes.onnx import has_onnx
 
     if isinstance(player.evaluator, NetworkEvaluator):
         if chosen or device:

@@ -8,20 +8,11 @@ from typing import TypeAlias
 from rich.text import Text
 
 from pymcts._support.text import printable
-from pymcts.games import (
-    CHANCE,
-    EMPTY,
-    UNUSED,
-    Game,
-    GridSpec,
-    Playthrough,
-    TextPosition,
-    draw_grid,
-    read_action_cells,
-    read_cells,
-    stated_grid,
-    text_position,
-)
+from pymcts.games import CHANCE, Game, GridSpec
+from pymcts.games.answers import read_action_cells, read_cells
+from pymcts.games.game import stated_grid
+from pymcts.games.grid import EMPTY, UNUSED, TextPosition, draw_grid, text_position
+from pymcts.games.playthrough import Playthrough
 
 _STYLES = {"dark": "bold red", "light": "bold yellow", None: "bold"}
 _USUAL_SHADES = {"x": "dark", "b": "dark", "o": "light", "w": "light"}

@@ -7,8 +7,10 @@ import typer
 from pymcts._support.terminal import console, progress
 from pymcts._support.text import printable
 from pymcts.cli.shared import GameName, Seed
-from pymcts.games import Game, check_game, describe_game, has_observe, make_game, symmetry_group
-from pymcts.search import audit_trial
+from pymcts.games import Game, check_game, make_game
+from pymcts.games.game import has_observe, symmetry_group
+from pymcts.games.registry import describe_game
+from pymcts.search.play import audit_trial
 
 
 def check(

@@ -13,12 +13,17 @@ from typing import Annotated, Literal
 
 import typer
 
-from pymcts.arena import OutsidePlayer, game_for, move_without_search, states_budget
+from pymcts.arena.live import move_without_search
+from pymcts.arena.players import OutsidePlayer, game_for, states_budget
 from pymcts.cli.placement import Device, placed_player
 from pymcts.cli.shared import GameName, OptionalPlayer, Threads
 from pymcts.errors import FileError
-from pymcts.games import make_game, parse_spec
-from pymcts.protocols import Contestant, Engine, Lines, serve_gomocup, serve_gtp
+from pymcts.games import make_game
+from pymcts.games.spec import parse_spec
+from pymcts.protocols.engine import Contestant, Engine
+from pymcts.protocols.gomocup import serve_gomocup
+from pymcts.protocols.gtp import serve_gtp
+from pymcts.protocols.lines import Lines
 
 
 def engine(

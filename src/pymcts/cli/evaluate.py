@@ -6,10 +6,12 @@ import typer
 
 from pymcts._support.terminal import console, progress
 from pymcts._support.text import printable
-from pymcts.arena import mean_return
+from pymcts.arena.solo import mean_return
 from pymcts.cli.placement import Device, placed_player
 from pymcts.cli.shared import PLAYER_HELP, AsJson, GameName, MaxMoves, Seed, Threads, print_json
-from pymcts.games import describe_game, make_game, move_limit
+from pymcts.games import make_game
+from pymcts.games.length import move_limit
+from pymcts.games.registry import describe_game
 
 
 def evaluate(

@@ -22,7 +22,9 @@ def export(
     ] = None,
 ) -> None:
     """Write a model as an ONNX file that takes batches of any size, and that is a player too."""
-    from pymcts.nn import Model, export_onnx, load_model, make_net
+    from pymcts.nn import load_model
+    from pymcts.nn.model import Model, make_net
+    from pymcts.nn.storage.exported import export_onnx
 
     if path.suffix.lower() != ".onnx":
         raise ValueError(f"the file's name must end in .onnx, not {path.name}")

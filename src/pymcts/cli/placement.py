@@ -11,8 +11,10 @@ from typing import Annotated, Any
 import typer
 
 from pymcts._support.text import printable
-from pymcts.arena import Player, default_player, game_for, make_player, with_model
-from pymcts.games import CHANCE, Game, Playthrough
+from pymcts.arena import Player, make_player
+from pymcts.arena.players import default_player, game_for, with_model
+from pymcts.games import CHANCE, Game
+from pymcts.games.playthrough import Playthrough
 from pymcts.search import MCTS
 
 Device = Annotated[
@@ -48,7 +50,8 @@ def placed_player(
     torch = sys.modules.get("torch")
     if torch is None or not isinstance(player.evaluator, torch.nn.Module):
         return player  # It has no net, or has been told where to run.
-    from pymcts.nn import faster_device, make_evaluator
+    from pymcts.nn.devices import faster_device
+    from pymcts.nn.runtimes import make_evaluator
 
     seen, evaluators = game_for(player, game), {}
 

@@ -15,28 +15,17 @@ from rich.text import Text
 from pymcts._support.arguments import whole
 from pymcts._support.terminal import console
 from pymcts._support.text import printable
-from pymcts.arena import (
-    Player,
-    default_player,
-    dismissing,
-    game_for,
-    move_without_search,
-)
+from pymcts.arena import Player
+from pymcts.arena.live import move_without_search
+from pymcts.arena.players import default_player, dismissing, game_for
 from pymcts.cli.analyse import Analysis
 from pymcts.cli.board import Board
 from pymcts.cli.placement import Device, placed_player
 from pymcts.cli.replay import show_replay
 from pymcts.cli.shared import GameName, Moves, OptionalPlayer, Threads
-from pymcts.games import (
-    CHANCE,
-    Playthrough,
-    list_moves,
-    make_game,
-    move_name,
-    play_moves,
-    read_move,
-    spell,
-)
+from pymcts.games import CHANCE, make_game
+from pymcts.games.notation import list_moves, move_name, play_moves, read_move, spell
+from pymcts.games.playthrough import Playthrough
 from pymcts.search import MCTS, SearchResult
 
 _HELP = "Type a move, or: hint, undo, moves, new, quit (or their first letters)."

@@ -11,7 +11,7 @@ from matplotlib.patches import Circle
 from pymcts._support.files import save_figure
 from pymcts.cli.analyse import Analysis, Candidate
 from pymcts.cli.board import Board
-from pymcts.games import EMPTY, TextPosition
+from pymcts.games.grid import EMPTY, TextPosition
 
 _STONES = {"dark": "#222222", "light": "white"}
 _WOOD = "#e6c78a"

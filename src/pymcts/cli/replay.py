@@ -6,19 +6,14 @@ from pathlib import Path
 from pymcts._support.arguments import whole
 from pymcts._support.terminal import console
 from pymcts._support.text import printable
-from pymcts.arena import (
-    is_forfeit,
-    load_matches,
-)
+from pymcts.arena import load_matches
+from pymcts.arena.live import is_forfeit
 from pymcts.cli.board import Board
 from pymcts.errors import FileError
-from pymcts.games import (
-    CHANCE,
-    Game,
-    Playthrough,
-    describe_game,
-    move_name,
-)
+from pymcts.games import CHANCE, Game
+from pymcts.games.notation import move_name
+from pymcts.games.playthrough import Playthrough
+from pymcts.games.registry import describe_game
 
 
 def show_replay(game: Game, path: Path, number: int) -> None:

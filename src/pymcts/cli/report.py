@@ -8,7 +8,8 @@ import typer
 from pymcts._support.files import save_figure
 from pymcts._support.text import printable
 from pymcts.cli.shared import picture_file
-from pymcts.runs import draw, run_metrics, summary
+from pymcts.runs.metrics import run_metrics
+from pymcts.runs.report import draw, summary
 
 
 def report(

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from pymcts._support.optional import require
-from pymcts.arena import dismissing, model_source
+from pymcts.arena.players import dismissing, model_source
 from pymcts.cli.placement import Device, placed_player
 from pymcts.cli.shared import GameName, OptionalPlayer, Threads
 from pymcts.games import make_game
@@ -28,7 +28,8 @@ def serve(
 ) -> None:
     """Play and analyse in a browser."""
     require("the page", "starlette", "uvicorn")
-    from pymcts.web import Host, run_server
+    from pymcts.web.host import Host
+    from pymcts.web.server import run_server
 
     game = make_game(name)
     make = partial(placed_player, spec, game, device, threads)

@@ -10,7 +10,8 @@ import typer
 from pymcts._support.terminal import training_display
 from pymcts._support.text import printable
 from pymcts.cli.shared import GameName, OwnNet, Threads
-from pymcts.games import describe_game, make_game
+from pymcts.games import make_game
+from pymcts.games.registry import describe_game
 
 # Heading, metric, width, format.
 COLUMNS = [
@@ -78,19 +79,20 @@ def train(
     from pymcts import training
     from pymcts._support.code import load_callable
     from pymcts._support.settings import parse_assignments
-    from pymcts.nn import make_net
-    from pymcts.runs import RunFolder, summary, why_not_learned
+    from pymcts.nn.model import make_net
+    from pymcts.runs.report import summary, why_not_learned
+    from pymcts.runs.run import RunFolder
+    from pymcts.training.folder import default_folder
+    from pymcts.training.resolving import resolve_config
 
     settings = parse_assignments(assignments or [])
     settings |= {key: value for key, value in (("threads", threads), ("device", device)) if value}
     made = make_game(game)
-    out = out or training.default_folder(describe_game(made))
+    out = out or default_folder(describe_game(made))
     module = None
     if net is not None:  # Its first weights follow the run's seed, wherever that is set.
         changes = settings, {} if seed is None else {"seed": seed}
-        chosen = training.resolve_config(
-            made, describe_game(made), RunFolder(out), config, *changes
-        )
+        chosen = resolve_config(made, describe_game(made), RunFolder(out), config, *changes)
         torch.manual_seed(chosen.seed)
         module = make_net(net, made)
     function = None if loss is None else load_callable(loss, "net.py:loss")
@@ -127,7 +129,7 @@ def train(
 
 
 def _line(row: dict[str, float]) -> str:
-    from pymcts.runs import opponents, rating_text
+    from pymcts.runs.report import opponents, rating_text
 
     row = row | {"minutes": row["seconds"] / 60}
     cells = [

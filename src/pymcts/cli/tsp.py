@@ -54,7 +54,7 @@ def train(
     """Train a policy on random instances with POMO."""
     import pymcts.tsp as api
     from pymcts._support.settings import merge, parse_assignments, read_toml
-    from pymcts.runs import RunFolder
+    from pymcts.runs.run import RunFolder
 
     sets = validation and api.read_sets(validation)
     options = {"epochs": epochs, "seed": seed, "validation": sets}
@@ -127,7 +127,7 @@ def solve(
     paths = [path.resolve() for path in (file, out, plot) if path]
     if len(set(paths)) < len(paths):
         raise ValueError("FILE, --out and --plot must be different files")
-    from pymcts.nn import choose_device
+    from pymcts.nn.devices import choose_device
 
     policy = api.load_policy(model)
     if device is not None:

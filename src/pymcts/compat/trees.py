@@ -10,7 +10,8 @@ import numpy as np
 from pymcts import _core
 from pymcts._support.arguments import whole
 from pymcts.games import Game
-from pymcts.search import Answer, Evaluator, NetworkEvaluator, Session
+from pymcts.search.evaluators import Evaluator, NetworkEvaluator
+from pymcts.search.session import Answer, Session
 
 CACHE_MB = 32
 

@@ -10,7 +10,8 @@ from itertools import pairwise
 import torch
 from torch import Tensor
 
-from pymcts.games import Game, as_seen_by, describe_game
+from pymcts.games import Game
+from pymcts.games.registry import as_seen_by, describe_game
 from pymcts.nn.model import Model, ModelSpec
 from pymcts.nn.networks import NetConfig, Pooled, Residual, layers_of
 from pymcts.nn.ties import GROUP

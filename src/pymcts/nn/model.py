@@ -11,11 +11,14 @@ from torch import Tensor, nn
 from pymcts._support.code import load_callable
 from pymcts._support.settings import Settings
 from pymcts.errors import EvaluatorError
-from pymcts.games import Environment, Game, as_seen_by, value_size, with_channels
+from pymcts.games import Game
+from pymcts.games.environment import Environment, with_channels
+from pymcts.games.game import value_size
+from pymcts.games.registry import as_seen_by
 from pymcts.nn.dynamics import LearnedModel
 from pymcts.nn.networks import NetConfig, Sizes, build_net
 from pymcts.nn.symmetry import Symmetries
-from pymcts.search import split_reply
+from pymcts.search.replies import split_reply
 
 Size = Annotated[int, Field(ge=1, le=1 << 24)]
 Algorithm = Literal["alphazero", "muzero"]

@@ -4,7 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pymcts.games import Game, symmetry_group
+from pymcts.games import Game
+from pymcts.games.game import symmetry_group
 
 
 class Symmetries(nn.Module):

@@ -13,11 +13,3 @@ gomocup.py    that engine under a Gomocup manager
 opponents.py  other programs, with pymcts as their controller
 process.py    such a program's process
 """
-
-from pymcts.protocols.engine import Contestant, Engine
-from pymcts.protocols.gomocup import serve_gomocup
-from pymcts.protocols.gtp import serve_gtp
-from pymcts.protocols.lines import Lines
-from pymcts.protocols.notation import result_text
-from pymcts.protocols.opponents import OPPONENTS, Opponent, make_opponent
-from pymcts.protocols.process import OpponentError

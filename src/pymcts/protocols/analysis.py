@@ -6,7 +6,9 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
-from pymcts.games import Avoided, Playthrough, is_go
+from pymcts.games.go import is_go
+from pymcts.games.go_setup import Avoided
+from pymcts.games.playthrough import Playthrough
 from pymcts.protocols.engine import Limits
 from pymcts.protocols.notation import PASS, Vertices, read_seat, read_whole
 from pymcts.search import MCTS, SearchResult

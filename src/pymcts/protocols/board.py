@@ -2,18 +2,10 @@
 
 from collections.abc import Sequence
 
-from pymcts.games import (
-    EMPTY,
-    LARGEST_KOMI,
-    Playthrough,
-    area_lead,
-    dead_stones,
-    go_move,
-    go_turn,
-    is_go,
-    komi_of,
-    replay_go,
-)
+from pymcts.games.go import LARGEST_KOMI, area_lead, dead_stones, is_go, komi_of
+from pymcts.games.go_setup import go_move, go_turn, replay_go
+from pymcts.games.grid import EMPTY
+from pymcts.games.playthrough import Playthrough
 from pymcts.protocols.engine import Engine
 from pymcts.protocols.handicap import with_handicap
 from pymcts.protocols.notation import PASS, Vertices, lead_text, result_text

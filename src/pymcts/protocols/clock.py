@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from pymcts.games import Playthrough
+from pymcts.games.playthrough import Playthrough
 from pymcts.protocols.engine import share_of
 
 

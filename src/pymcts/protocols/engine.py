@@ -6,7 +6,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from pymcts.games import EMPTY, Avoided, Game, Playthrough, go_avoiding
+from pymcts.games import Game
+from pymcts.games.go_setup import Avoided, go_avoiding
+from pymcts.games.grid import EMPTY
+from pymcts.games.playthrough import Playthrough
 from pymcts.search import MCTS, SearchConfig, SearchResult
 
 # What is kept back from a move's time: for the last batch, the pipe, and a busy machine.

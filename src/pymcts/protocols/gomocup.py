@@ -9,7 +9,8 @@ from itertools import chain, zip_longest
 
 from pymcts._support.text import printable
 from pymcts.errors import Error
-from pymcts.games import GridSpec, Playthrough
+from pymcts.games import GridSpec
+from pymcts.games.playthrough import Playthrough
 from pymcts.protocols.engine import Engine, share_of
 from pymcts.protocols.lines import Lines
 from pymcts.protocols.notation import gomoku_grid, point_name, read_point

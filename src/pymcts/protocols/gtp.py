@@ -13,16 +13,12 @@ from typing import TypeAlias
 
 from pymcts._support.text import printable
 from pymcts.errors import Error
-from pymcts.games import (
-    EMPTY,
-    GO_STONES,
-    Playthrough,
-    cell_name,
-    cleanup_moves,
-    describe_game,
-    draw_grid,
-    read_cells,
-)
+from pymcts.games.answers import read_cells
+from pymcts.games.go import cleanup_moves
+from pymcts.games.go_setup import GO_STONES
+from pymcts.games.grid import EMPTY, cell_name, draw_grid
+from pymcts.games.playthrough import Playthrough
+from pymcts.games.registry import describe_game
 from pymcts.protocols.analysis import Request, info_lines, paced
 from pymcts.protocols.board import Board
 from pymcts.protocols.clock import Clocks

@@ -3,7 +3,10 @@
 import math
 from collections.abc import Container
 
-from pymcts.games import EMPTY, GO_STONES, Game, Playthrough, go_position
+from pymcts.games import Game
+from pymcts.games.go_setup import GO_STONES, go_position
+from pymcts.games.grid import EMPTY
+from pymcts.games.playthrough import Playthrough
 
 _MOST_SHARE = 1 / 3  # of the board. GTP lets an engine stop where more stones would not help.
 

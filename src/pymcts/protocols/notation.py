@@ -6,21 +6,14 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
 
-from pymcts.games import (
-    CHANCE,
-    Game,
-    GridSpec,
-    Playthrough,
-    black_lead,
-    cell_name,
-    describe_game,
-    is_builtin,
-    is_duel,
-    is_go,
-    move_names,
-    read_action_cells,
-    stated_grid,
-)
+from pymcts.games import CHANCE, Game, GridSpec
+from pymcts.games.answers import read_action_cells
+from pymcts.games.game import is_duel, stated_grid
+from pymcts.games.go import black_lead, is_go
+from pymcts.games.grid import cell_name
+from pymcts.games.notation import move_names
+from pymcts.games.playthrough import Playthrough
+from pymcts.games.registry import describe_game, is_builtin
 
 COLOURS = "black", "white"
 PASS = "pass"

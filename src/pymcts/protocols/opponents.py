@@ -8,7 +8,11 @@ import time
 from abc import ABC, abstractmethod
 
 from pymcts._support.text import printable
-from pymcts.games import Game, Playthrough, area_lead, go_move, is_go, komi_of, spec_of
+from pymcts.games import Game
+from pymcts.games.go import area_lead, is_go, komi_of
+from pymcts.games.go_setup import go_move
+from pymcts.games.playthrough import Playthrough
+from pymcts.games.registry import spec_of
 from pymcts.protocols.lines import LONGEST_LINE
 from pymcts.protocols.notation import COLOURS, PASS, Vertices, gomoku_grid, point_name, read_point
 from pymcts.protocols.process import OpponentError, Process

@@ -10,16 +10,10 @@ from typing import Any
 from pymcts._support.optional import require
 from pymcts._support.text import first_line, read_bytes, read_text
 from pymcts.errors import FileError
-from pymcts.games import (
-    EMPTY,
-    GO_STONES,
-    Game,
-    Playthrough,
-    go_move,
-    go_position,
-    go_turn,
-    make_game,
-)
+from pymcts.games import Game, make_game
+from pymcts.games.go_setup import GO_STONES, go_move, go_position, go_turn
+from pymcts.games.grid import EMPTY
+from pymcts.games.playthrough import Playthrough
 from pymcts.protocols.handicap import fixed_points, with_handicap
 
 _MAX_MB = 64

@@ -9,7 +9,7 @@ import numpy as np
 
 from pymcts._support.text import read_json
 from pymcts.errors import FileError, GameError
-from pymcts.games import load_openspiel
+from pymcts.games.adapters.openspiel import load_openspiel
 from pymcts.regret.extensive import Chance, Decision, ExtensiveGame, Node, Terminal
 from pymcts.regret.game import Game, NormalGame
 

@@ -10,7 +10,7 @@ from torch.optim import Optimizer
 
 from pymcts._support.files import NewerFormatError
 from pymcts.errors import FileError
-from pymcts.nn import TensorFile
+from pymcts.nn.storage.container import TensorFile
 
 log = logging.getLogger("pymcts")
 

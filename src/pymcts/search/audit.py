@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from pymcts import _core
 from pymcts.errors import AuditError
-from pymcts.games import Game, is_truncated
+from pymcts.games import Game
+from pymcts.games.environment import is_truncated
 from pymcts.search.evaluators import Observations
 from pymcts.search.results import Episode
 

@@ -14,7 +14,9 @@ from numpy.typing import NDArray
 
 from pymcts import _core
 from pymcts._support.arguments import check_subclass, whole
-from pymcts.games import CHANCE, Game, NativeGame, State, drawn_outcome, samples_chance
+from pymcts.games import CHANCE, Game
+from pymcts.games.game import State, drawn_outcome, samples_chance
+from pymcts.games.native import NativeGame
 
 Observations: TypeAlias = NDArray[np.float32]
 
@@ -158,7 +160,8 @@ def as_evaluator(evaluator: Evaluator, game: Game | None = None) -> Evaluator:
     """Wraps an `nn.Module`, and refuses what is no evaluator. Without `game`, torch runs it."""
     torch = sys.modules.get("torch")  # without torch loaded, there is no module
     if torch is not None and isinstance(evaluator, torch.nn.Module):
-        from pymcts.nn import TorchEvaluator, make_evaluator
+        from pymcts.nn.runtimes import make_evaluator
+        from pymcts.nn.runtimes.pytorch import TorchEvaluator
 
         if isinstance(game, Game):
             return make_evaluator(None, evaluator, game)

@@ -6,7 +6,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from pymcts import _core
 from pymcts._support.arguments import flag, whole
-from pymcts.games import State
+from pymcts.games.game import State
 from pymcts.search.audit import BatchAudit
 from pymcts.search.config import PlayConfig, QuietPlay
 from pymcts.search.evaluators import NetworkEvaluator

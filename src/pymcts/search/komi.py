@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pymcts.games import Game, is_go, komi_named, komi_of, movers_sign, playout_owners
+from pymcts.games import Game
+from pymcts.games.go import is_go, komi_named, komi_of, movers_sign, playout_owners
 from pymcts.search.evaluators import NetworkEvaluator, Observations
 from pymcts.search.learned import is_learned
 from pymcts.search.replies import numbers

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pymcts import _core
-from pymcts.games import Game, value_size
+from pymcts.games import Game
+from pymcts.games.game import value_size
 from pymcts.search.evaluators import NetworkEvaluator, NewReply, Observations
 
 COLUMNS = 3

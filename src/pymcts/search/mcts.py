@@ -7,7 +7,9 @@ from typing import Final
 from pymcts import _core
 from pymcts._core import Exclusive
 from pymcts._support.arguments import real, whole
-from pymcts.games import CHANCE, Game, State, core_root, legal_action, user_state
+from pymcts.games import CHANCE, Game
+from pymcts.games.game import State, legal_action
+from pymcts.games.native import core_root, user_state
 from pymcts.search.config import SearchConfig
 from pymcts.search.evaluators import Evaluator, NotCoveredError, Rollout, as_evaluator
 from pymcts.search.jobs import Searches, read_result

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pymcts._core import Exclusive, GameRange
-from pymcts.games import Game, value_size
+from pymcts.games import Game
+from pymcts.games.game import value_size
 from pymcts.search.config import PlayConfig, QuietPlay, SearchConfig
 from pymcts.search.evaluators import Evaluator, Observations, Rollout, as_evaluator
 from pymcts.search.jobs import Games

@@ -14,7 +14,10 @@ from typing import NamedTuple
 import numpy as np
 
 from pymcts.errors import GameError
-from pymcts.games import CHANCE, Environment, Game, NativeGame, State, samples_chance
+from pymcts.games import CHANCE, Game
+from pymcts.games.environment import Environment
+from pymcts.games.game import State, samples_chance
+from pymcts.games.native import NativeGame
 
 # How many moves the first check replays. If 5% of moves differ, only 1 check in 700 misses that.
 _FIRST_STEPS = 128

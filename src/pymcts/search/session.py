@@ -12,17 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pymcts import _core
-from pymcts.games import (
-    Game,
-    State,
-    core_game,
-    core_root,
-    require_observe,
-    require_searchable,
-    user_state,
-    value_size,
-    with_channels,
-)
+from pymcts.games import Game
+from pymcts.games.environment import require_searchable, with_channels
+from pymcts.games.game import State, require_observe, value_size
+from pymcts.games.native import core_game, core_root, user_state
 from pymcts.search.audit import BatchAudit
 from pymcts.search.config import SearchConfig
 from pymcts.search.evaluators import (

@@ -8,7 +8,10 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 from pymcts import _core
 from pymcts._support.arguments import flag, real, whole
-from pymcts.games import CHANCE, Game, is_single, legal_action, move_limit
+from pymcts.games import CHANCE, Game
+from pymcts.games.environment import is_single
+from pymcts.games.game import legal_action
+from pymcts.games.length import move_limit
 from pymcts.search.config import PUCT, UCT, CustomRule, Dirichlet, Gumbel, PlayConfig, SearchConfig
 from pymcts.search.evaluators import Evaluator, NativeBackend, NetworkEvaluator, Rollout, Uniform
 from pymcts.search.learned import LearnedEvaluator

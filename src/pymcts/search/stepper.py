@@ -5,7 +5,8 @@ from typing import Any, Generic, TypeVar
 
 from pymcts._core import Exclusive
 from pymcts.errors import EvaluatorError
-from pymcts.games import Game, State
+from pymcts.games import Game
+from pymcts.games.game import State
 from pymcts.search.config import PlayConfig, SearchConfig
 from pymcts.search.evaluators import Observations
 from pymcts.search.jobs import Games, Job, Searches

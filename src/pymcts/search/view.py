@@ -9,7 +9,9 @@ from typing import Any
 from pymcts import _core
 from pymcts._support.arguments import whole
 from pymcts._support.text import printable
-from pymcts.games import CHANCE, Game, State, user_state
+from pymcts.games import CHANCE, Game
+from pymcts.games.game import State
+from pymcts.games.native import user_state
 from pymcts.search.display import Move, MoveTable, assessment
 
 

@@ -23,21 +23,8 @@ if TYPE_CHECKING:
     from pymcts.training.own_loss import Batch
     from pymcts.training.trainer import Status
 
-    # isort: split
-    # The inside interface: for the other packages of pymcts, and not public.
-    from pymcts.training.folder import default_folder
-    from pymcts.training.resolving import default_config, resolve_config
-
 __all__ = ["Batch", "Status", "train"]
 
 __getattr__, __dir__ = lazy_names(
-    __name__,
-    {
-        "Batch": "own_loss",
-        "Status": "trainer",
-        "train": "launch",
-        "resolve_config": "resolving",
-        "default_folder": "folder",
-        "default_config": "resolving",
-    },
+    __name__, {"Batch": "own_loss", "Status": "trainer", "train": "launch"}
 )

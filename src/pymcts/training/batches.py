@@ -2,7 +2,8 @@
 
 import torch
 
-from pymcts.nn import CPU, Symmetries
+from pymcts.nn.devices import CPU
+from pymcts.nn.symmetry import Symmetries
 from pymcts.training.samples import Samples, turned
 from pymcts.training.window import Window
 

@@ -11,17 +11,14 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, ValidationInfo, field_serializer, field_validator, model_validator
 
 from pymcts._support.settings import Settings, Table, check_keys, is_none, merge
-from pymcts.arena import names_code
+from pymcts.arena.players import names_code
 from pymcts.games import Game
-from pymcts.nn import Algorithm, ExtraPlanes, ModelSpec, NetConfig, Runtime
-from pymcts.search import (
-    MAX_GAMES,
-    RULES,
-    CustomRule,
-    Dirichlet,
-    PlayConfig,
-    SearchConfig,
-)
+from pymcts.nn.model import Algorithm, ExtraPlanes, ModelSpec
+from pymcts.nn.networks import NetConfig
+from pymcts.nn.runtimes import Runtime
+from pymcts.search import CustomRule, Dirichlet, PlayConfig, SearchConfig
+from pymcts.search.config import RULES
+from pymcts.search.jobs import MAX_GAMES
 
 Count = Annotated[int, Field(ge=1, lt=2**31)]
 Games = Annotated[int, Field(ge=1, le=MAX_GAMES)]

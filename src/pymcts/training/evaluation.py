@@ -8,10 +8,15 @@ import statistics
 from collections.abc import Callable
 from dataclasses import replace
 
-from pymcts.arena import Player, games_per_opening, make_player
-from pymcts.games import MOST_MOVES, Game, draw_opening, move_limit
-from pymcts.nn import Model, copy_module, load_model
-from pymcts.runs import Row
+from pymcts.arena import Player, make_player
+from pymcts.arena.referee import games_per_opening
+from pymcts.games import Game
+from pymcts.games.length import MOST_MOVES, move_limit
+from pymcts.games.playthrough import draw_opening
+from pymcts.nn import load_model
+from pymcts.nn.model import Model
+from pymcts.nn.runtimes.copying import copy_module
+from pymcts.runs.metrics import Row
 from pymcts.search import PUCT, SearchConfig
 from pymcts.training.config import TrainConfig
 from pymcts.training.folder import TrainingFolder

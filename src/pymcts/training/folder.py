@@ -8,9 +8,16 @@ from pathlib import Path
 from pymcts._support.advice import advice
 from pymcts._support.files import NewerFormatError
 from pymcts.errors import FileError
-from pymcts.games import BUILTIN, Game, Rules
-from pymcts.nn import ModelSpec, Symmetries, TensorFile, can_grow
-from pymcts.runs import Checkpoints, Row, RunFolder
+from pymcts.games import Game
+from pymcts.games.native import BUILTIN
+from pymcts.games.rules import Rules
+from pymcts.nn.growth import can_grow
+from pymcts.nn.model import ModelSpec
+from pymcts.nn.storage.container import TensorFile
+from pymcts.nn.symmetry import Symmetries
+from pymcts.runs.checkpoints import Checkpoints
+from pymcts.runs.metrics import Row
+from pymcts.runs.run import RunFolder
 from pymcts.training.replay import replay_file, replay_samples
 from pymcts.training.samples import EXTRAS, PackedSamples, Targets
 

@@ -12,7 +12,8 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
-from pymcts.nn import WARM_UP_RUNS, CaptureError, CudaStream, Watch, launches
+from pymcts.nn.runtimes.checks import Watch
+from pymcts.nn.runtimes.cuda import WARM_UP_RUNS, CaptureError, CudaStream, launches
 
 _LIBRARIES = "torch", "numpy", "pymcts"
 

@@ -13,35 +13,30 @@ from torch import nn
 
 from pymcts._support.arguments import real, whole
 from pymcts.errors import FileError
-from pymcts.games import (
+from pymcts.games import Game, make_game
+from pymcts.games.checker import check_rules
+from pymcts.games.environment import (
     Environment,
-    Game,
-    check_rules,
-    describe_game,
-    make_game,
-    refuse_hidden,
-    require_observe,
     require_searchable,
-    value_size,
     why_unsearchable,
     with_channels,
 )
-from pymcts.nn import (
-    CPU,
-    Model,
-    Symmetries,
-    choose_device,
-    choose_runtime,
-    has_bfloat16,
-    load_model,
-    make_evaluator,
-    require_onnx,
-    seeded,
-    torch_threads,
-    weight_ties,
-)
-from pymcts.runs import Budget, Row, Run, why_not_learned
-from pymcts.search import PlayConfig, SearchConfig, available_cores
+from pymcts.games.game import require_observe, value_size
+from pymcts.games.hidden import refuse_hidden
+from pymcts.games.registry import describe_game
+from pymcts.nn import load_model
+from pymcts.nn.devices import CPU, choose_device, has_bfloat16, seeded
+from pymcts.nn.model import Model
+from pymcts.nn.networks import weight_ties
+from pymcts.nn.runtimes import choose_runtime, make_evaluator
+from pymcts.nn.runtimes.onnx import require_onnx
+from pymcts.nn.runtimes.threads import torch_threads
+from pymcts.nn.symmetry import Symmetries
+from pymcts.runs.metrics import Row
+from pymcts.runs.report import why_not_learned
+from pymcts.runs.run import Budget, Run
+from pymcts.search import PlayConfig, SearchConfig
+from pymcts.search.settings import available_cores
 from pymcts.training.algorithms import ALGORITHMS
 from pymcts.training.algorithms.base import Algorithm
 from pymcts.training.config import TrainConfig

@@ -14,20 +14,17 @@ from torch import Tensor
 
 from pymcts._support.advice import advice
 from pymcts.errors import Error
-from pymcts.nn import (
-    Model,
-    NativeTraining,
-    Symmetries,
-    TensorFile,
-    copy_module,
-    has_graphs,
-    launches,
-    prefixed,
-    revive_value_units,
-    seeded,
-    weight_ties,
-)
-from pymcts.runs import Row, optimizer_tensors, restore_optimizer
+from pymcts.nn.devices import has_graphs, seeded
+from pymcts.nn.model import Model
+from pymcts.nn.networks import weight_ties
+from pymcts.nn.revival import revive_value_units
+from pymcts.nn.runtimes.copying import copy_module
+from pymcts.nn.runtimes.cuda import launches
+from pymcts.nn.runtimes.native import NativeTraining
+from pymcts.nn.storage.container import TensorFile, prefixed
+from pymcts.nn.symmetry import Symmetries
+from pymcts.runs.checkpoints import optimizer_tensors, restore_optimizer
+from pymcts.runs.metrics import Row
 from pymcts.training.algorithms.base import Algorithm
 from pymcts.training.batches import Batches
 from pymcts.training.config import OptimizerConfig

@@ -12,7 +12,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from pymcts.nn import Model, has_graphs, unnormalised_block_ends
+from pymcts.nn.devices import has_graphs
+from pymcts.nn.model import Model
+from pymcts.nn.networks import unnormalised_block_ends
 from pymcts.training.config import OptimizerConfig
 
 _NARROWEST = 8  # Input and output layers are thinner, and do better under AdamW than under Muon.

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 from torch import Tensor
 
-from pymcts.nn import Model
+from pymcts.nn.model import Model
 from pymcts.training.samples import Samples
 
 

@@ -4,8 +4,13 @@ import torch
 from torch import Tensor, nn
 
 from pymcts.errors import EvaluatorError
-from pymcts.nn import Model, TensorFile, copy_module, random_positions, require_weights, seeded
-from pymcts.search import QuietPlay, SearchConfig, self_play
+from pymcts.nn.devices import seeded
+from pymcts.nn.model import Model
+from pymcts.nn.runtimes.copying import copy_module
+from pymcts.nn.runtimes.onnx import random_positions
+from pymcts.nn.storage.container import TensorFile, require_weights
+from pymcts.search import SearchConfig, self_play
+from pymcts.search.config import QuietPlay
 from pymcts.training.lanes.jobs import Lane
 from pymcts.training.own_loss import Loss, loss_terms, outputs_for_loss
 from pymcts.training.samples import PackedSamples

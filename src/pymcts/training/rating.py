@@ -17,20 +17,18 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
-from pymcts.arena import (
-    CUT_OFF_WARNING,
-    Player,
-    elo,
-    games_per_opening,
-    opening_scores,
-    play_alone,
-    return_interval,
-    score_interval,
-)
-from pymcts.games import MOST_MOVES, default_opening_moves, move_limit
-from pymcts.nn import Model
-from pymcts.runs import Budget, Row
-from pymcts.search import cancelled_by
+from pymcts.arena import Player
+from pymcts.arena.live import CUT_OFF_WARNING
+from pymcts.arena.match import opening_scores
+from pymcts.arena.ratings import elo, score_interval
+from pymcts.arena.referee import games_per_opening
+from pymcts.arena.solo import play_alone, return_interval
+from pymcts.games.length import MOST_MOVES, move_limit
+from pymcts.games.playthrough import default_opening_moves
+from pymcts.nn.model import Model
+from pymcts.runs.metrics import Row
+from pymcts.runs.run import Budget
+from pymcts.search.interrupts import cancelled_by
 from pymcts.training.config import TrainConfig
 from pymcts.training.evaluation import Progress, match_search
 from pymcts.training.lanes.jobs import Advance, Lane, MatchJob

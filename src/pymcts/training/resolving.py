@@ -10,10 +10,16 @@ import numpy as np
 
 from pymcts._support.settings import Table, flattened, merge, read_toml
 from pymcts.errors import FileError
-from pymcts.games import Game, is_builtin, why_unsearchable
-from pymcts.nn import ModelSpec, NetSymmetry, can_grow, choose_device, uses_device
-from pymcts.runs import RunFolder
-from pymcts.search import available_cores
+from pymcts.games import Game
+from pymcts.games.environment import why_unsearchable
+from pymcts.games.registry import is_builtin
+from pymcts.nn.devices import choose_device
+from pymcts.nn.growth import can_grow
+from pymcts.nn.model import ModelSpec
+from pymcts.nn.runtimes import uses_device
+from pymcts.nn.ties import NetSymmetry
+from pymcts.runs.run import RunFolder
+from pymcts.search.settings import available_cores
 from pymcts.training.algorithms import ALGORITHMS
 from pymcts.training.config import STAGED, TrainConfig
 from pymcts.training.recipes import PUBLISHED, RECIPES, names_recipe

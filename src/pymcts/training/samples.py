@@ -16,7 +16,8 @@ from torch import Tensor
 
 from pymcts import _core
 from pymcts.games import Game
-from pymcts.nn import CPU, Symmetries, send
+from pymcts.nn.devices import CPU, send
+from pymcts.nn.symmetry import Symmetries
 
 Samples: TypeAlias = dict[str, Tensor]
 """Columns with a row for each of N positions.

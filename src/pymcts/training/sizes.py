@@ -7,8 +7,9 @@ it has, allowing for the size of the board.
 import math
 from typing import Any, NamedTuple
 
-from pymcts.games import Game, NativeGame
-from pymcts.search import MAX_GAMES
+from pymcts.games import Game
+from pymcts.games.native import NativeGame
+from pymcts.search.jobs import MAX_GAMES
 from pymcts.training.config import TrainConfig
 
 USUAL_MINUTES = 2  # for a run to a number of iterations, whose sizes must not depend on that number

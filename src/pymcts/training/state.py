@@ -11,17 +11,12 @@ from torch import Tensor
 
 from pymcts.errors import FileError
 from pymcts.games import Game
-from pymcts.nn import (
-    CPU,
-    Model,
-    ModelSpec,
-    TensorFile,
-    copy_module,
-    grow,
-    load_weights,
-    prefixed,
-    save_model,
-)
+from pymcts.nn import save_model
+from pymcts.nn.devices import CPU
+from pymcts.nn.growth import grow
+from pymcts.nn.model import Model, ModelSpec
+from pymcts.nn.runtimes.copying import copy_module
+from pymcts.nn.storage.container import TensorFile, load_weights, prefixed
 from pymcts.training.config import TrainConfig
 from pymcts.training.folder import Counters, TrainingFolder
 from pymcts.training.learner import Learner

@@ -3,7 +3,7 @@
     lanes --packed samples--> window --batches--> learner --weights--> lanes
 
 Which weights play which games is fixed by the games' numbers, and never by the clock. So a resumed
-run equals an unbroken one. The lock, the signals and metrics.csv are in `pymcts.runs.Run`.
+run equals an unbroken one. The lock, the signals and metrics.csv are in runs/run.py.
 """
 
 import time
@@ -16,9 +16,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pymcts.nn import CPU, Model, canonical_openings, save_model, seeded
-from pymcts.runs import Budget, Row, Run
-from pymcts.search import warn_if_cut_off
+from pymcts.nn import save_model
+from pymcts.nn.devices import CPU, seeded
+from pymcts.nn.model import Model
+from pymcts.nn.symmetry import canonical_openings
+from pymcts.runs.metrics import Row
+from pymcts.runs.run import Budget, Run
+from pymcts.search.results import warn_if_cut_off
 from pymcts.training.config import OptimizerConfig, TrainConfig
 from pymcts.training.evaluation import Evaluation
 from pymcts.training.folder import TrainingFolder

@@ -11,8 +11,11 @@ import torch
 from torch import Tensor, nn
 
 from pymcts.games import Game
-from pymcts.nn import Model, copy_module, seeded
-from pymcts.search import QuietPlay, SearchConfig, Uniform, self_play
+from pymcts.nn.devices import seeded
+from pymcts.nn.model import Model
+from pymcts.nn.runtimes.copying import copy_module
+from pymcts.search import SearchConfig, Uniform, self_play
+from pymcts.search.config import QuietPlay
 
 log = logging.getLogger("pymcts")
 

@@ -12,18 +12,10 @@ from torch import nn
 
 from pymcts.errors import FileError
 from pymcts.games import Game
-from pymcts.nn import (
-    MisfitError,
-    Model,
-    ModelSpec,
-    TensorFile,
-    can_grow,
-    grow,
-    keeps_ties,
-    load_model,
-    load_weights,
-    on_board_of,
-)
+from pymcts.nn import load_model
+from pymcts.nn.growth import can_grow, grow, keeps_ties, on_board_of
+from pymcts.nn.model import Model, ModelSpec
+from pymcts.nn.storage.container import MisfitError, TensorFile, load_weights
 from pymcts.training.folder import TrainingFolder
 from pymcts.training.samples import PackedSamples, Targets
 

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pymcts.nn import CPU, free_memory, send
+from pymcts.nn.devices import CPU, free_memory, send
 from pymcts.training.config import DataConfig
 from pymcts.training.samples import PackedSamples, Samples
 

@@ -21,17 +21,10 @@ if TYPE_CHECKING:
     from pymcts.tsp.solver import Solution, solve, solve_many
     from pymcts.tsp.trainer import train
 
-    # isort: split
-    # The inside interface: for the other packages of pymcts, and not public.
-    from pymcts.tsp.config import read_sets
-    from pymcts.tsp.solver import faster_device_for
-
 # Imported on first use, so that a faulty file is refused without waiting for torch.
 _LAZY = {
     "Solution": "solver",
-    "faster_device_for": "solver",
     "load_policy": "network",
-    "read_sets": "config",
     "solve": "solver",
     "solve_many": "solver",
     "train": "trainer",

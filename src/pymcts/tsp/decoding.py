@@ -13,8 +13,9 @@ import torch
 from torch import Tensor
 
 from pymcts._support.arguments import whole
-from pymcts.nn import send, torch_threads
-from pymcts.search import available_cores
+from pymcts.nn.devices import send
+from pymcts.nn.runtimes.threads import torch_threads
+from pymcts.search.settings import available_cores
 from pymcts.tsp.network import Encoding, Policy, pick
 from pymcts.tsp.problem import Problem, on_plane
 

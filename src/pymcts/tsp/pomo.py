@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from pymcts.errors import EvaluatorError
-from pymcts.nn import send
+from pymcts.nn.devices import send
 from pymcts.tsp.config import TrainConfig, ValidationSet
 from pymcts.tsp.decoding import roll_out
 from pymcts.tsp.network import Policy, euclidean

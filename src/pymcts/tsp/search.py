@@ -13,9 +13,10 @@ import torch
 from torch import Tensor
 
 from pymcts import _core
-from pymcts.games import NativeGame
-from pymcts.nn import send
-from pymcts.search import MCTS, PUCT, SearchConfig, core_rule
+from pymcts.games.native import NativeGame
+from pymcts.nn.devices import send
+from pymcts.search import MCTS, PUCT, SearchConfig
+from pymcts.search.settings import core_rule
 from pymcts.tsp.decoding import NEVER, Batch, Deadline
 from pymcts.tsp.network import Encoding, pick
 

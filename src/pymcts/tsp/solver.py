@@ -14,7 +14,7 @@ import torch
 from numpy.typing import ArrayLike
 
 from pymcts._support.arguments import real, whole
-from pymcts.nn import faster_device
+from pymcts.nn.devices import faster_device
 from pymcts.tsp.decoding import (
     Batch,
     Deadline,

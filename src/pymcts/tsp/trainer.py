@@ -15,8 +15,11 @@ import torch
 from pymcts._support.arguments import real
 from pymcts._support.settings import read_toml
 from pymcts.errors import FileError
-from pymcts.nn import choose_device, load_weights, prefixed, seeded
-from pymcts.runs import Budget, Row, Run, RunFolder, optimizer_tensors, restore_optimizer
+from pymcts.nn.devices import choose_device, seeded
+from pymcts.nn.storage.container import load_weights, prefixed
+from pymcts.runs.checkpoints import optimizer_tensors, restore_optimizer
+from pymcts.runs.metrics import Row
+from pymcts.runs.run import Budget, Run, RunFolder
 from pymcts.tsp.config import TrainConfig, read_recipe
 from pymcts.tsp.decoding import torch_pool
 from pymcts.tsp.network import CHECKPOINT, Policy, load_policy, pack_policy

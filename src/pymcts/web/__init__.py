@@ -9,6 +9,3 @@ connection.py  how long a client may keep the server waiting
 guard.py       who may ask
 page/          what runs in the browser
 """
-
-from pymcts.web.host import Host
-from pymcts.web.server import run_server

@@ -10,9 +10,13 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import Literal, TypeAlias
 
-from pymcts import runs
-from pymcts.arena import OutsidePlayer, Player, default_player, game_for, move_without_search
-from pymcts.games import CHANCE, Game, Playthrough
+from pymcts.arena import Player
+from pymcts.arena.live import move_without_search
+from pymcts.arena.players import OutsidePlayer, default_player, game_for
+from pymcts.games import CHANCE, Game
+from pymcts.games.playthrough import Playthrough
+from pymcts.runs.metrics import MetricsFollower, Row
+from pymcts.runs.report import summary
 from pymcts.search import MCTS
 from pymcts.web.views import View, game_view, position_view, replayed, search_view
 
@@ -29,12 +33,12 @@ _CURVES = {"seconds", "policy_loss", "value_loss", *_RATINGS}
 Snapshot: TypeAlias = int | Literal["latest"]
 
 
-def _curves_view(rows: list[runs.Row]) -> View:
+def _curves_view(rows: list[Row]) -> View:
     """The curves have every rating, but of a long run's other rows only some."""
     step = max(-(-len(rows) // _MOST_ROWS), 1)
     shown = (row for n, row in enumerate(rows) if n % step == 0 or row.keys() & _RATINGS)
     return {
-        "summary": runs.summary(rows),
+        "summary": summary(rows),
         "rows": [
             {name: row[name] for name in row.keys() & _CURVES if math.isfinite(row[name])}
             for row in shown
@@ -59,8 +63,12 @@ class Host:
     ) -> None:
         """`run` is the player's folder, and `load` makes that player of one of its files."""
         self._game, self._player, self._threads = game, player, threads
-        self._run, self._load = None if run is None else runs.RunFolder(run), load
-        self._metrics = None if self._run is None else runs.MetricsFollower(self._run.metrics)
+        self._run, self._load = None, load
+        if run is not None:
+            from pymcts.runs.run import RunFolder  # which loads torch
+
+            self._run = RunFolder(run)
+        self._metrics = None if self._run is None else MetricsFollower(self._run.metrics)
         self._curves = _curves_view([])
         self._adviser = default_player(game) if player.evaluator is None else player
         self._rng, self._messenger = random.Random(), ThreadPoolExecutor(1, "pymcts-opponent")

@@ -10,21 +10,12 @@ from typing import Any, TypeAlias
 
 from rich.text import Text
 
-from pymcts.games import (
-    CHANCE,
-    Game,
-    Playthrough,
-    describe_game,
-    is_builtin,
-    is_duel,
-    legal_action,
-    read_action_cells,
-    read_cells,
-    read_outcomes,
-    spec_of,
-    stated_grid,
-)
-from pymcts.protocols import result_text
+from pymcts.games import CHANCE, Game
+from pymcts.games.answers import read_action_cells, read_cells, read_outcomes
+from pymcts.games.game import is_duel, legal_action, stated_grid
+from pymcts.games.playthrough import Playthrough
+from pymcts.games.registry import describe_game, is_builtin, spec_of
+from pymcts.protocols.notation import result_text
 from pymcts.search import MCTS, Node, SearchResult
 
 View: TypeAlias = dict[str, Any]

@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 
 from pymcts.compat.alpha_zero_general.boards import canonical, copied, exchanges_sides
 from pymcts.errors import GameError
-from pymcts.games import CHANCE, Game, State, Symmetry
+from pymcts.games import CHANCE, Game, Symmetry
+from pymcts.games.game import State
 
 log = logging.getLogger(__name__)
 _START_DRAWS = 256

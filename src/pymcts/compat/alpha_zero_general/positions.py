@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from pymcts.compat.alpha_zero_general.boards import copied
 from pymcts.errors import EvaluatorError, GameError
 from pymcts.games import Game
-from pymcts.search import check_priors, numbers, one_value
+from pymcts.search.replies import check_priors, numbers, one_value
 
 log = logging.getLogger(__name__)
 

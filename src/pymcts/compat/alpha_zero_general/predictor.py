@@ -13,7 +13,7 @@ from pymcts.compat.shortcuts import agree, is_module, softmax
 from pymcts.compat.special_cases import WrapperReview
 from pymcts.compat.trees import torch_thread_count
 from pymcts.errors import EvaluatorError
-from pymcts.search import numbers, one_value, split_reply
+from pymcts.search.replies import numbers, one_value, split_reply
 
 Answer: TypeAlias = tuple[Any, Any]
 

@@ -14,8 +14,10 @@ from pymcts.compat.alphazero_gomoku.weights import PLANES
 from pymcts.compat.shortcuts import agree, is_module, softmax
 from pymcts.compat.special_cases import WrapperReview
 from pymcts.compat.trees import open_session, search_trees
-from pymcts.games import builtin_game
-from pymcts.search import Evaluator, NetworkEvaluator, Observations, Session, as_evaluator, numbers
+from pymcts.games.registry import builtin_game
+from pymcts.search.evaluators import Evaluator, NetworkEvaluator, Observations, as_evaluator
+from pymcts.search.replies import numbers
+from pymcts.search.session import Session
 
 _TRIAL_BOARDS = 4
 
@@ -98,7 +100,8 @@ def _from_module(owner: Any, board: Board) -> Any:
         raise ValueError("it is no torch module")
     slap, planes = getattr(owner, "use_slap", None), getattr(owner, "cc_fn", None)
     if slap or planes:
-        from pymcts.nn import Model, ModelSpec, Symmetries
+        from pymcts.nn.model import Model, ModelSpec
+        from pymcts.nn.symmetry import Symmetries
 
         size = {"width": str(board.width), "height": str(board.height)}
         game = builtin_game("gomoku", size | {"connect": "1", "planes": "slap"})
@@ -111,7 +114,7 @@ def _from_arrays(owner: Any, board: Board) -> Any:
     """The NumPy class, which runs the shipped Theano weights."""
     if not (arrays := _arrays(owner)):
         raise ValueError("it has no arrays")
-    from pymcts.nn import model_from_theano
+    from pymcts.nn.storage.legacy import model_from_theano
 
     return model_from_theano(arrays, "the net's params")
 

@@ -17,7 +17,8 @@ from pymcts.compat.alphazero_gomoku.standard import report_own_rules
 from pymcts.compat.alphazero_gomoku.tree import BoardTree, NodeView, Reply
 from pymcts.compat.shortcuts import softmax
 from pymcts.compat.trees import Batching, global_seed, open_session, refuse_override, search_trees
-from pymcts.search import Evaluator, Rollout
+from pymcts.search import Rollout
+from pymcts.search.evaluators import Evaluator
 
 _ROLLOUT_MOVES = 1000
 _MOVE_NOISE_ALPHA = 0.3

@@ -7,7 +7,8 @@ from typing import Final
 
 from pymcts.compat.alphazero_gomoku.boards import Board
 from pymcts.compat.shortcuts import fingerprint, own_method
-from pymcts.games import NativeGame, builtin_game
+from pymcts.games.native import NativeGame
+from pymcts.games.registry import builtin_game
 
 log = logging.getLogger(__name__)
 

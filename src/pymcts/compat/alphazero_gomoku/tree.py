@@ -12,7 +12,7 @@ from pymcts.compat.alphazero_gomoku.boards import Board, OwnRules, after, same_p
 from pymcts.compat.alphazero_gomoku.standard import find_standard, report_own_rules
 from pymcts.compat.trees import Batching, open_session, search_trees
 from pymcts.errors import EvaluatorError
-from pymcts.search import check_priors, numbers, one_value, split_reply
+from pymcts.search.replies import check_priors, numbers, one_value, split_reply
 
 _SOURCE = "policy_value_fn"
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Final
 from pymcts._support.arguments import whole
 
 if TYPE_CHECKING:
-    from pymcts.nn import Model
+    from pymcts.nn.model import Model
 
 PLANES: Final = {"cc_state": "centred", "stone_pos": "position", "cc_pos": "centred_position"}
 
@@ -24,7 +24,7 @@ def load_slap_model(
 
     What is left at None is inferred, as by `load_model`.
     """
-    from pymcts.nn import SlapSettings, load_legacy
+    from pymcts.nn.storage.legacy import SlapSettings, load_legacy
 
     if use_slap not in (None, False, True, "replace"):
         raise ValueError(f"use_slap must be 'replace' or False, not {use_slap!r}")

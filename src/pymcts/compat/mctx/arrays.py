@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pymcts.errors import EvaluatorError
-from pymcts.search import numbers
+from pymcts.search.replies import numbers
 
 Array: TypeAlias = Any
 """Results are of the kind, and on the device, of the root's logits."""

@@ -21,7 +21,9 @@ from pymcts.compat.mctx.records import (
 )
 from pymcts.errors import EvaluatorError
 from pymcts.games import Game
-from pymcts.search import Latents, LearnedEvaluator, NewReply, Requests, Session
+from pymcts.search.evaluators import NewReply
+from pymcts.search.learned import Latents, LearnedEvaluator, Requests
+from pymcts.search.session import Session
 
 _MOST_ROWS = 65_536
 

@@ -16,8 +16,11 @@ from pymcts._support.arguments import real, whole
 from pymcts.compat.openspiel.rules import Evaluation, ObservedRules, Position, Rules
 from pymcts.compat.trees import Batching, open_session, refuse_override, search_trees
 from pymcts.errors import GameError
-from pymcts.games import refuse_unsearchable
-from pymcts.search import Dirichlet, Session, as_evaluator, fill
+from pymcts.games.adapters.openspiel import refuse_unsearchable
+from pymcts.search import Dirichlet
+from pymcts.search.evaluators import as_evaluator
+from pymcts.search.session import Session
+from pymcts.search.settings import fill
 
 
 class MCTSBot(pyspiel.Bot):  # type: ignore[misc]

@@ -10,8 +10,9 @@ from open_spiel.python.algorithms.mcts import RandomRolloutEvaluator
 
 from pymcts import _core
 from pymcts.errors import EvaluatorError
-from pymcts.games import CHANCE, Game, OpenSpielGame
-from pymcts.search import check_priors, numbers
+from pymcts.games import CHANCE, Game
+from pymcts.games.adapters.openspiel import OpenSpielGame
+from pymcts.search.replies import check_priors, numbers
 
 PLACEHOLDER: Final = 0
 """The one action before chance. It also stands for a node's actions until they are asked for."""

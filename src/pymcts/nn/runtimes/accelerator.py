@@ -16,7 +16,7 @@ from torch import Tensor
 
 from pymcts.nn.model import Pair
 from pymcts.nn.runtimes.cuda import open_stream
-from pymcts.search import MANY_ACTIONS, NewReply, Observations
+from pymcts.search.evaluators import MANY_ACTIONS, NewReply, Observations
 
 _FEWEST_ROWS = 16
 _FINEST_STEP = 128  # Up to about this many rows, a call takes as long as one of a single row.

@@ -18,7 +18,7 @@ from pymcts.nn.model import Model
 from pymcts.nn.runtimes.copying import attributes_of
 from pymcts.nn.runtimes.threads import pool, torch_threads
 from pymcts.nn.storage.container import require_weights
-from pymcts.search import NetworkEvaluator, Observations
+from pymcts.search.evaluators import NetworkEvaluator, Observations
 
 Reply = tuple[NDArray[np.float32], NDArray[np.float32]]
 

@@ -18,7 +18,7 @@ from pymcts.nn.quiet import no_root_logging, no_warnings
 from pymcts.nn.runtimes.base import Reply
 from pymcts.nn.runtimes.checks import Watch
 from pymcts.nn.runtimes.onnx_session import open_session
-from pymcts.search import Observations
+from pymcts.search.evaluators import Observations
 
 # isort: split
 # After `onnx_session`, which turns its telemetry off.

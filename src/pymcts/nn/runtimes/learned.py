@@ -12,7 +12,8 @@ from pymcts.nn.dynamics import LearnedModel
 from pymcts.nn.model import Model
 from pymcts.nn.runtimes.base import ModuleEvaluator, Reply, to_rows
 from pymcts.nn.runtimes.copying import copy_module
-from pymcts.search import COLUMNS, Latents, LearnedEvaluator, NewReply, Observations, Requests
+from pymcts.search.evaluators import NewReply, Observations
+from pymcts.search.learned import COLUMNS, Latents, LearnedEvaluator, Requests
 
 
 class MuZeroEvaluator(ModuleEvaluator, LearnedEvaluator):

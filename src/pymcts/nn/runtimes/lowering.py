@@ -22,7 +22,7 @@ from pymcts.nn.networks import (
     ResidualNet,
     SpatialPolicy,
 )
-from pymcts.search import NotCoveredError
+from pymcts.search.evaluators import NotCoveredError
 
 
 @dataclass

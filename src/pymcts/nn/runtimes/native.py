@@ -10,12 +10,15 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from pymcts import _core
-from pymcts.games import Game, NativeGame, describe_game, value_size
+from pymcts.games import Game
+from pymcts.games.game import value_size
+from pymcts.games.native import NativeGame
+from pymcts.games.registry import describe_game
 from pymcts.nn.model import Model, Pair
 from pymcts.nn.runtimes.base import ModuleEvaluator, Reply, to_rows
 from pymcts.nn.runtimes.lowering import Lowered, lower
 from pymcts.nn.runtimes.threads import pool
-from pymcts.search import NotCoveredError, Observations
+from pymcts.search.evaluators import NotCoveredError, Observations
 
 _CHUNK = 32
 """The rows of a batch that one thread takes through a training pass. It is fixed, so that gradients

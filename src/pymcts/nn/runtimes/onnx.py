@@ -10,12 +10,15 @@ from pymcts._support.arguments import flag
 from pymcts._support.optional import is_installed, require
 from pymcts._support.text import first_line
 from pymcts.errors import EvaluatorError
-from pymcts.games import Game, describe_game
+from pymcts.games import Game
+from pymcts.games.registry import describe_game
 from pymcts.nn.model import tensor_pair
 from pymcts.nn.runtimes.base import ModuleEvaluator, Reply, to_rows
 from pymcts.nn.runtimes.checks import agree
 from pymcts.nn.runtimes.copying import inference_copy
-from pymcts.search import Observations, QuietPlay, SearchConfig, Uniform, self_play
+from pymcts.search import SearchConfig, Uniform, self_play
+from pymcts.search.config import QuietPlay
+from pymcts.search.evaluators import Observations
 
 _POSITIONS = 256  # what int8's ranges are measured on
 _CHECKED = 64

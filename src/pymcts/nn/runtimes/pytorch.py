@@ -20,7 +20,7 @@ from pymcts.nn.runtimes.cuda import launches
 from pymcts.nn.runtimes.fused import FusedForm
 from pymcts.nn.runtimes.lowering import can_lower
 from pymcts.nn.runtimes.rewrites import FastestForm
-from pymcts.search import Observations
+from pymcts.search.evaluators import Observations
 
 
 class TorchEvaluator(ModuleEvaluator):

@@ -16,7 +16,7 @@ from pymcts.nn.runtimes.base import ModuleEvaluator, Reply
 from pymcts.nn.runtimes.checks import Watch, agree
 from pymcts.nn.runtimes.copying import inference_copy
 from pymcts.nn.runtimes.onnx import random_positions, require_onnx
-from pymcts.search import Observations
+from pymcts.search.evaluators import Observations
 
 VERSION = 1
 _CHECKED_ROWS = 64, 1, 3, 17

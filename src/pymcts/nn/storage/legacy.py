@@ -14,7 +14,8 @@ from torch import Tensor
 
 from pymcts._support.advice import advice
 from pymcts.errors import Error, FileError
-from pymcts.games import describe_game, make_game
+from pymcts.games import make_game
+from pymcts.games.registry import describe_game
 from pymcts.nn.model import Model, ModelSpec
 from pymcts.nn.storage.container import load_weights, unwrapped
 from pymcts.nn.storage.pickles import read_legacy

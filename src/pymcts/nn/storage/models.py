@@ -12,7 +12,8 @@ from torch import Tensor, nn
 from pymcts._support.advice import advice
 from pymcts._support.files import BUNDLED
 from pymcts.errors import FileError
-from pymcts.games import Game, describe_game
+from pymcts.games import Game
+from pymcts.games.registry import describe_game
 from pymcts.nn.model import Model, ModelSpec
 from pymcts.nn.storage.container import MisfitError, TensorFile, load_weights, prefixed, read_plain
 from pymcts.nn.storage.legacy import is_legacy_net, legacy_model

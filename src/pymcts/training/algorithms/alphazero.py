@@ -6,9 +6,14 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor, nn
 
-from pymcts.games import Game, move_limit, value_size
-from pymcts.nn import Model, ModelSpec, all_but_weights, tensor_pair, value_layer
-from pymcts.search import Evaluator, Uniform
+from pymcts.games import Game
+from pymcts.games.game import value_size
+from pymcts.games.length import move_limit
+from pymcts.nn.model import Model, ModelSpec, tensor_pair
+from pymcts.nn.networks import value_layer
+from pymcts.nn.runtimes.copying import all_but_weights
+from pymcts.search import Uniform
+from pymcts.search.evaluators import Evaluator
 from pymcts.training.algorithms.base import Algorithm, Forward
 from pymcts.training.config import TrainConfig
 from pymcts.training.graphs import held_by, host_generators

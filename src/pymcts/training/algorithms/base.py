@@ -8,8 +8,8 @@ from typing import NamedTuple
 from torch import Tensor, nn
 
 from pymcts.games import Game
-from pymcts.nn import Model, ModelSpec
-from pymcts.search import Evaluator
+from pymcts.nn.model import Model, ModelSpec
+from pymcts.search.evaluators import Evaluator
 from pymcts.training.config import TrainConfig
 from pymcts.training.losses import Prediction
 from pymcts.training.own_loss import Loss

@@ -7,9 +7,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from pymcts.games import Environment, Game, move_limit
-from pymcts.nn import LearnedModel, Model, ModelSpec, make_evaluator
-from pymcts.search import Evaluator, QuietPlay, SearchConfig, self_play
+from pymcts.games import Game
+from pymcts.games.environment import Environment
+from pymcts.games.length import move_limit
+from pymcts.nn.dynamics import LearnedModel
+from pymcts.nn.model import Model, ModelSpec
+from pymcts.nn.runtimes import make_evaluator
+from pymcts.search import SearchConfig, self_play
+from pymcts.search.config import QuietPlay
+from pymcts.search.evaluators import Evaluator
 from pymcts.training.algorithms.base import Algorithm, Forward
 from pymcts.training.config import TrainConfig
 from pymcts.training.losses import Prediction

@@ -13,8 +13,9 @@ cluster.py    lanes on Ray, from the trainer's side; actor.py is a node's side
 from dataclasses import replace
 
 from pymcts._support.optional import require
-from pymcts.games import NativeGame, is_single
-from pymcts.nn import allows_threads
+from pymcts.games.environment import is_single
+from pymcts.games.native import NativeGame
+from pymcts.nn.devices import allows_threads
 from pymcts.training.config import WorkersConfig
 from pymcts.training.lanes.jobs import Lane
 from pymcts.training.lanes.pool import Lanes, OwnThread, Threads

@@ -8,10 +8,18 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from torch import nn
 
-from pymcts.arena import Match, Player, games_per_opening, play_match
-from pymcts.games import Game, as_seen_by
-from pymcts.nn import Model, Runtime, choose_runtime, make_evaluator, random_positions, uses_device
-from pymcts.search import PlayConfig, Resources, SearchConfig, Session, gets_bytes, play_range
+from pymcts.arena import Match, Player, play_match
+from pymcts.arena.referee import games_per_opening
+from pymcts.games import Game
+from pymcts.games.registry import as_seen_by
+from pymcts.nn.model import Model
+from pymcts.nn.runtimes import Runtime, choose_runtime, make_evaluator, uses_device
+from pymcts.nn.runtimes.onnx import random_positions
+from pymcts.search import PlayConfig, SearchConfig
+from pymcts.search.evaluators import gets_bytes
+from pymcts.search.play import play_range
+from pymcts.search.session import Session
+from pymcts.search.settings import Resources
 from pymcts.training.samples import PackedSamples, Targets
 
 Advance: TypeAlias = Callable[[float], None]

@@ -11,8 +11,9 @@ from itertools import pairwise
 from queue import SimpleQueue
 from typing import Any, TypeAlias
 
-from pymcts.nn import Model
-from pymcts.search import SearchConfig, cancelled_by
+from pymcts.nn.model import Model
+from pymcts.search import SearchConfig
+from pymcts.search.interrupts import cancelled_by
 from pymcts.training.lanes.jobs import Advance, Job, Lane, SelfPlayJob
 
 Pending: TypeAlias = Callable[[Advance], Any]

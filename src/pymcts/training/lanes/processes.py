@@ -21,8 +21,8 @@ from loky.backend import get_context
 from numpy.typing import NDArray
 
 from pymcts.errors import Error
-from pymcts.nn import allows_threads
-from pymcts.search import NetworkEvaluator, NewReply, Observations
+from pymcts.nn.devices import allows_threads
+from pymcts.search.evaluators import NetworkEvaluator, NewReply, Observations
 from pymcts.training.lanes.jobs import Advance, Job, Lane
 from pymcts.training.lanes.pool import Threads
 from pymcts.training.lanes.remote import Failure, PackedLane, pack, run_part

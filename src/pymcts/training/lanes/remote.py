@@ -10,8 +10,10 @@ from typing import Any, Self
 import cloudpickle
 
 from pymcts.errors import Error, GameError
-from pymcts.games import Environment, Game, Rules
-from pymcts.nn import Runtime
+from pymcts.games import Game
+from pymcts.games.environment import Environment
+from pymcts.games.rules import Rules
+from pymcts.nn.runtimes import Runtime
 from pymcts.search import SearchConfig
 from pymcts.training.lanes.jobs import Job, Lane
 

@@ -7,8 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from pymcts.arena import may_rescale
-from pymcts.games import BUILTIN, CHANCE, Environment, Game, Playthrough, is_duel, value_size
+from pymcts.arena.players import may_rescale
+from pymcts.games import CHANCE, Game
+from pymcts.games.environment import Environment
+from pymcts.games.game import is_duel, value_size
+from pymcts.games.native import BUILTIN
+from pymcts.games.playthrough import Playthrough
 
 RECIPES = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml"))}
 PUBLISHED = "slap", "nagibator"
