@@ -3,7 +3,7 @@ import pytest
 
 import pymcts
 from pymcts.arena import Player, make_player, play_match
-from pymcts.arena.players import default_player
+from pymcts.arena.parser import default_player
 from pymcts.games.go_setup import go_position, go_turn
 from pymcts.games.playthrough import Playthrough
 from pymcts.nn import TorchEvaluator

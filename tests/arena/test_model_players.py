@@ -3,7 +3,7 @@ import torch
 
 import pymcts
 from pymcts.arena import Player, make_player, play_match, players
-from pymcts.arena.players import default_player
+from pymcts.arena.parser import default_player
 from pymcts.errors import FileError
 from pymcts.nn.model import Model, ModelSpec
 from pymcts.nn.storage import models

@@ -24,7 +24,7 @@ from pymcts.nn.runtimes import fused, make_evaluator
 from pymcts.nn.runtimes.accelerator import FixedSizes
 from pymcts.nn.runtimes.onnx import random_positions
 from pymcts.nn.symmetry import Symmetries
-from pymcts.search.config import QuietPlay
+from pymcts.search.config import TrialPlay
 
 pytestmark = needs_graphs
 
@@ -186,7 +186,7 @@ def test_a_game_with_many_actions_gets_back_only_its_legal_logits(monkeypatch):
     torch.manual_seed(0)
     model = Model(ModelSpec.of(game, "checkers", net={"blocks": 0, "channels": 8}))
     evaluator, options = TorchEvaluator(model, DEVICE), {"games": 6, "batch_size": 4, "seed": 0}
-    options["play"] = QuietPlay(max_moves=6)
+    options["play"] = TrialPlay(max_moves=6)
     gathered = pymcts.self_play(game, evaluator, SearchConfig(4), **options)
     assert max(sizes[1:]) < 20 < sizes[0] == game.num_actions
     whole = pymcts.self_play(game, evaluator, SearchConfig(4), audit=True, **options)

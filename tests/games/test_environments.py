@@ -33,7 +33,7 @@ from pymcts.arena.solo import play_alone
 from pymcts.cli.app import main
 from pymcts.games.playthrough import Playthrough
 from pymcts.games.registry import describe_game
-from pymcts.search.config import QuietPlay
+from pymcts.search.config import TrialPlay
 
 
 def test_cartpole_steps_as_the_real_one_does_and_never_asks_chance():
@@ -62,7 +62,7 @@ def test_they_pass_the_checker_and_the_audit_and_can_be_sent(name):
     game = cloudpickle.loads(cloudpickle.dumps(make_game(name)))
     assert describe_game(game) == name
     assert pymcts.check_game(game, games=1).plies > 2
-    play = QuietPlay(max_moves=30)
+    play = TrialPlay(max_moves=30)
     pymcts.self_play(game, constant(game), SearchConfig(3), games=2, play=play, audit=True)
 
 

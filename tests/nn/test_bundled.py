@@ -5,7 +5,7 @@ import torch
 
 import pymcts
 from pymcts.arena import make_player, play_match
-from pymcts.arena.players import default_player
+from pymcts.arena.parser import default_player
 from pymcts.nn.networks import value_layer
 from pymcts.nn.storage.models import BUNDLED
 

@@ -4,7 +4,8 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from pymcts.arena.players import Player, as_player, game_for
+from pymcts.arena.parser import as_player
+from pymcts.arena.players import Player, game_for
 from pymcts.games import make_game
 from pymcts.games.environment import Environment
 from pymcts.search import MCTS

@@ -19,7 +19,8 @@ from pymcts.arena.live import (
     warn_if_cut_off,
 )
 from pymcts.arena.match import SPRT, GameRecord, Lineup, Match, opening_scores, sprt_verdict
-from pymcts.arena.players import OutsidePlayer, Player, as_player, dismissing
+from pymcts.arena.parser import as_player
+from pymcts.arena.players import OutsidePlayer, Player, dismissing
 from pymcts.arena.scorebook import Scorebook
 from pymcts.games import Game
 from pymcts.games.game import is_duel

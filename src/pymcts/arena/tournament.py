@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from pymcts import regret
 from pymcts._support.arguments import whole
 from pymcts.arena.match import Match, opening_scores
-from pymcts.arena.players import Player, as_player
+from pymcts.arena.parser import as_player
+from pymcts.arena.players import Player
 from pymcts.arena.ratings import ratings
 from pymcts.arena.referee import play_match
 from pymcts.arena.scorebook import Scorebook

@@ -14,7 +14,8 @@ from typing import Annotated, Literal
 import typer
 
 from pymcts.arena.live import move_without_search
-from pymcts.arena.players import OutsidePlayer, game_for, states_budget
+from pymcts.arena.parser import states_budget
+from pymcts.arena.players import OutsidePlayer, game_for
 from pymcts.cli.placement import Device, placed_player
 from pymcts.cli.shared import GameName, OptionalPlayer, Threads
 from pymcts.errors import FileError

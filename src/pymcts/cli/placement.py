@@ -12,7 +12,8 @@ import typer
 
 from pymcts._support.text import printable
 from pymcts.arena import Player, make_player
-from pymcts.arena.players import default_player, game_for, with_model
+from pymcts.arena.parser import default_player, with_model
+from pymcts.arena.players import game_for
 from pymcts.games import CHANCE, Game
 from pymcts.games.playthrough import Playthrough
 from pymcts.search import MCTS

@@ -17,7 +17,8 @@ from pymcts._support.terminal import console
 from pymcts._support.text import printable
 from pymcts.arena import Player
 from pymcts.arena.live import move_without_search
-from pymcts.arena.players import default_player, dismissing, game_for
+from pymcts.arena.parser import default_player
+from pymcts.arena.players import dismissing, game_for
 from pymcts.cli.analyse import Analysis
 from pymcts.cli.board import Board
 from pymcts.cli.placement import Device, placed_player

@@ -7,7 +7,8 @@ from typing import Annotated
 import typer
 
 from pymcts._support.optional import require
-from pymcts.arena.players import dismissing, model_source
+from pymcts.arena.parser import model_source
+from pymcts.arena.players import dismissing
 from pymcts.cli.placement import Device, placed_player
 from pymcts.cli.shared import GameName, OptionalPlayer, Threads
 from pymcts.games import make_game

@@ -11,7 +11,8 @@ import torch
 from torch import Tensor
 
 from pymcts.games import Game
-from pymcts.games.registry import as_seen_by, describe_game
+from pymcts.games.gomoku import as_seen_by
+from pymcts.games.registry import describe_game
 from pymcts.nn.model import Model, ModelSpec
 from pymcts.nn.networks import NetConfig, Pooled, Residual, layers_of
 from pymcts.nn.ties import GROUP

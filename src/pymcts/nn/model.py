@@ -14,7 +14,7 @@ from pymcts.errors import EvaluatorError
 from pymcts.games import Game
 from pymcts.games.environment import Environment, with_channels
 from pymcts.games.game import value_size
-from pymcts.games.registry import as_seen_by
+from pymcts.games.gomoku import as_seen_by
 from pymcts.nn.dynamics import LearnedModel
 from pymcts.nn.networks import NetConfig, Sizes, build_net
 from pymcts.nn.symmetry import Symmetries

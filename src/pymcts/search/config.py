@@ -210,7 +210,7 @@ class PlayConfig:
         whole("proof_simulations", self.proof_simulations, 0, 100_000)
 
 
-class QuietPlay(PlayConfig):
+class TrialPlay(PlayConfig):
     """Gives no warning when games are cut off, for a caller that expects that or reports it."""
 
     @classmethod

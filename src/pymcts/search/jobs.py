@@ -8,7 +8,7 @@ from pymcts import _core
 from pymcts._support.arguments import flag, whole
 from pymcts.games.game import State
 from pymcts.search.audit import BatchAudit
-from pymcts.search.config import PlayConfig, QuietPlay
+from pymcts.search.config import PlayConfig, TrialPlay
 from pymcts.search.evaluators import NetworkEvaluator
 from pymcts.search.results import Episode, SearchResult, SearchStats, warn_if_cut_off
 from pymcts.search.sampling import SamplingWatch, spare_steps
@@ -114,7 +114,7 @@ class Games(Job[Episode]):
         is_network = isinstance(session.evaluator, NetworkEvaluator)  # which runs a private copy
         session.may_change_function = on_episode is not None and not is_network
         self._sampling = SamplingWatch(session.game)
-        self._warns = not isinstance(play, QuietPlay)
+        self._warns = not isinstance(play, TrialPlay)
         self._cut_off = 0
         session.scheduling.audit = flag("audit", audit)
 

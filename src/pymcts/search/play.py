@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from pymcts._core import Exclusive, GameRange
 from pymcts.games import Game
 from pymcts.games.game import value_size
-from pymcts.search.config import PlayConfig, QuietPlay, SearchConfig
+from pymcts.search.config import PlayConfig, SearchConfig, TrialPlay
 from pymcts.search.evaluators import Evaluator, Observations, Rollout, as_evaluator
 from pymcts.search.jobs import Games
 from pymcts.search.results import Episode
@@ -106,7 +106,7 @@ def audit_trial(game: Game, seed: int = 0) -> Audited:
         evaluate,
         SearchConfig(simulations=8, leaves=2),
         games=12,
-        play=QuietPlay(max_moves=100),
+        play=TrialPlay(max_moves=100),
         batch_size=8,
         pipeline=True,
         seed=seed,

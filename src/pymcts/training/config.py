@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, ValidationInfo, field_serializer, field_validator, model_validator
 
 from pymcts._support.settings import Settings, Table, check_keys, is_none, merge
-from pymcts.arena.players import names_code
+from pymcts.arena.parser import names_code
 from pymcts.games import Game
 from pymcts.nn.model import Algorithm, ExtraPlanes, ModelSpec
 from pymcts.nn.networks import NetConfig

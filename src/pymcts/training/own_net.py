@@ -10,7 +10,7 @@ from pymcts.nn.runtimes.copying import copy_module
 from pymcts.nn.runtimes.onnx import random_positions
 from pymcts.nn.storage.container import TensorFile, require_weights
 from pymcts.search import SearchConfig, self_play
-from pymcts.search.config import QuietPlay
+from pymcts.search.config import TrialPlay
 from pymcts.training.lanes.jobs import Lane
 from pymcts.training.own_loss import Loss, loss_terms, outputs_for_loss
 from pymcts.training.samples import PackedSamples
@@ -50,7 +50,7 @@ def try_net(model: Model, lane: Lane) -> None:
     with seeded(0, torch.device(lane.device)):
         search = SearchConfig(0)
         evaluator = lane.evaluator(model, search)
-        self_play(lane.game, evaluator, search, games=1, play=QuietPlay(max_moves=1), threads=1)
+        self_play(lane.game, evaluator, search, games=1, play=TrialPlay(max_moves=1), threads=1)
         positions = torch.from_numpy(random_positions(lane.game, 4)).to(lane.device)
         logits, values = model.to(lane.device).train()(positions)
     if not (logits.requires_grad or values.requires_grad):

@@ -15,7 +15,7 @@ from pymcts.nn.devices import seeded
 from pymcts.nn.model import Model
 from pymcts.nn.runtimes.copying import copy_module
 from pymcts.search import SearchConfig, Uniform, self_play
-from pymcts.search.config import QuietPlay
+from pymcts.search.config import TrialPlay
 
 log = logging.getLogger("pymcts")
 
@@ -27,7 +27,7 @@ _NEAR_ENOUGH = 0.2  # likewise
 
 def random_returns(game: Game, max_moves: int) -> tuple[Tensor, Tensor]:
     """Some observations of random play, and [N, values]: the returns of all its positions."""
-    search, play = SearchConfig(0, noise=False), QuietPlay(max_moves=max_moves)
+    search, play = SearchConfig(0, noise=False), TrialPlay(max_moves=max_moves)
     episodes = self_play(game, Uniform(), search, games=RANDOM_GAMES, play=play, threads=1, seed=0)
     whole = [each for each in episodes if game.step_rewards or not each.truncated] or episodes[:1]
     returns = torch.from_numpy(np.concatenate([each.values for each in whole]))

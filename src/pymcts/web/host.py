@@ -12,7 +12,8 @@ from typing import Literal, TypeAlias
 
 from pymcts.arena import Player
 from pymcts.arena.live import move_without_search
-from pymcts.arena.players import OutsidePlayer, default_player, game_for
+from pymcts.arena.parser import default_player
+from pymcts.arena.players import OutsidePlayer, game_for
 from pymcts.games import CHANCE, Game
 from pymcts.games.playthrough import Playthrough
 from pymcts.runs.metrics import MetricsFollower, Row

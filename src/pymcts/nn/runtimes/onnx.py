@@ -17,7 +17,7 @@ from pymcts.nn.runtimes.base import ModuleEvaluator, Reply, to_rows
 from pymcts.nn.runtimes.checks import agree
 from pymcts.nn.runtimes.copying import inference_copy
 from pymcts.search import SearchConfig, Uniform, self_play
-from pymcts.search.config import QuietPlay
+from pymcts.search.config import TrialPlay
 from pymcts.search.evaluators import Observations
 
 _POSITIONS = 256  # what int8's ranges are measured on
@@ -102,7 +102,7 @@ def random_positions(game: Game, count: int) -> Observations:
         Uniform(),
         SearchConfig(0, noise=False, solver=False),
         games=max(count // 8, 1),
-        play=QuietPlay(max_moves=200),
+        play=TrialPlay(max_moves=200),
         threads=1,
         seed=0,
     )

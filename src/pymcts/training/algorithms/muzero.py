@@ -14,7 +14,7 @@ from pymcts.nn.dynamics import LearnedModel
 from pymcts.nn.model import Model, ModelSpec
 from pymcts.nn.runtimes import make_evaluator
 from pymcts.search import SearchConfig, self_play
-from pymcts.search.config import QuietPlay
+from pymcts.search.config import TrialPlay
 from pymcts.search.evaluators import Evaluator
 from pymcts.training.algorithms.base import Algorithm, Forward
 from pymcts.training.config import TrainConfig
@@ -100,7 +100,7 @@ class MuZero(Algorithm):
         if game.value_range:
             largest = max(map(abs, game.value_range))
             return support.span(largest, largest)
-        play = QuietPlay(max_moves=min(move_limit(game, self.config.play.max_moves), _RANDOM_MOVES))
+        play = TrialPlay(max_moves=min(move_limit(game, self.config.play.max_moves), _RANDOM_MOVES))
         episodes = self_play(game, model, SearchConfig(0), games=RANDOM_GAMES, play=play, seed=0)
         unit = max(float(np.abs(episode.rewards).max()) for episode in episodes)
         return support.span(unit, 2 * unit * self._horizon)

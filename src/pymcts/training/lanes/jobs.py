@@ -11,7 +11,7 @@ from torch import nn
 from pymcts.arena import Match, Player, play_match
 from pymcts.arena.referee import games_per_opening
 from pymcts.games import Game
-from pymcts.games.registry import as_seen_by
+from pymcts.games.gomoku import as_seen_by
 from pymcts.nn.model import Model
 from pymcts.nn.runtimes import Runtime, choose_runtime, make_evaluator, uses_device
 from pymcts.nn.runtimes.onnx import random_positions
