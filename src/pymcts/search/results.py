@@ -1,7 +1,7 @@
 """What a search and a self-play game return."""
 
 import warnings
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -42,7 +42,7 @@ class SearchResult:
     proven: float | None
     principal_variation: list[int]
     stats: SearchStats
-    priors: NDArray[np.float64] = field(default_factory=lambda: np.zeros(0))
+    priors: NDArray[np.float64]
     """[actions]: the evaluator's, without noise."""
 
     def __repr__(self) -> str:
@@ -55,8 +55,9 @@ class SearchResult:
         return self._table().html()
 
     def _table(self) -> MoveTable:
-        visits, priors = self.visits, self.priors if self.priors.size else np.zeros_like(self.q)
-        best = (self.principal_variation or [self.action])[0]  # which need not be the policy's peak
+        visits, priors = self.visits, self.priors
+        # The best move is listed first, though it need not be the peak of the policy.
+        best = (self.principal_variation or [self.action])[0]
         moves = [
             Move(str(a), int(visits[a]), priors[a], self.q[a] if visits[a] or self.q[a] else None)
             for a in np.lexsort((-priors, -visits, -self.policy, np.arange(len(visits)) != best))
@@ -103,9 +104,9 @@ class Episode:
     """The discounted return that followed: [T] or [T, players], laid out as an evaluator's."""
     search_values: NDArray[np.float32]
     """The search's estimate of `values`."""
-    movers: NDArray[np.int32] = field(default_factory=lambda: np.zeros(0, np.int32))
+    movers: NDArray[np.int32]
     """[T]: the seat to move."""
-    rewards: NDArray[np.float32] = field(default_factory=lambda: np.zeros(0, np.float32))
+    rewards: NDArray[np.float32]
     """[len(actions), players]: what each action or outcome paid."""
 
 
