@@ -15,14 +15,16 @@ from numpy.typing import NDArray
 from pymcts import _core
 from pymcts._support.arguments import check_subclass, whole
 from pymcts.games import CHANCE, Game
-from pymcts.games.game import State, drawn_outcome, samples_chance
+from pymcts.games.game import State
 from pymcts.games.native import NativeGame
+from pymcts.games.playthrough import Playthrough
 
 Observations: TypeAlias = NDArray[np.float32]
 
 # With this many actions, listing a batch's legal moves costs less than fetching all its logits.
 MANY_ACTIONS = 512
-_PLIES_PROBED, _PYTHON_PLIES_PROBED = 40, 3
+# The length of the random game in `gets_bytes`. A step of a Python game may be costly.
+_MOVES_TRIED, _PYTHON_MOVES_TRIED = 40, 3
 
 
 class NewReply(NamedTuple):
@@ -131,29 +133,17 @@ class NetworkEvaluator(ABC):
 
 
 def gets_bytes(evaluator: Evaluator | None, game: Game) -> bool:
-    """Whether it accepts observations as bytes, and those of a short random game all fit them.
+    """Whether `evaluator` accepts bytes, and the observations of a short random game fit in them.
 
-    The engine checks every observation too, but is slower to hand out one that does not fit.
-    A game in Python gets only a few steps: they may be costly, and that slowdown is small for it.
+    This decides only the speed. The engine checks every observation too, and hands out a batch
+    that does not fit as floats, but more slowly than if it had used floats from the start.
     """
     if getattr(evaluator, "accepts_bytes", False) is not True:
         return False
-    state, rng = game.initial_state(), random.Random(0)
-    for _ in range(_PLIES_PROBED if isinstance(game, NativeGame) else _PYTHON_PLIES_PROBED):
-        if game.is_terminal(state):
-            break
-        if game.player(state) == CHANCE and samples_chance(game):
-            moves = [drawn_outcome(game, state, rng.getrandbits(63))]
-        elif game.player(state) == CHANCE:
-            moves = [outcome for outcome, _ in game.chance_outcomes(state)]
-        else:
-            numbers, moves = np.asarray(game.observe(state)), list(game.legal_actions(state))
-            if not np.array_equal(numbers, numbers.astype(float).clip(0, 255).round()):
-                return False
-        if not moves:  # The engine reports that fault.
-            break
-        state = game.next_state(state, int(rng.choice(moves)))
-    return True
+    moves = _MOVES_TRIED if isinstance(game, NativeGame) else _PYTHON_MOVES_TRIED
+    lines = Playthrough.start(game).at_random(random.Random(0), moves)
+    observations = (np.asarray(game.observe(line.state)) for line in lines if line.mover != CHANCE)
+    return all(np.array_equal(x, x.astype(float).clip(0, 255).round()) for x in observations)
 
 
 def as_evaluator(evaluator: Evaluator, game: Game | None = None) -> Evaluator:
