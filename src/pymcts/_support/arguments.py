@@ -18,6 +18,10 @@ def whole(name: str, value: Any, low: int = 0, high: int = 2**31 - 1) -> int:
     return number
 
 
+def checked_seed(value: Any, name: str = "seed") -> int:
+    return whole(name, value, 0, 2**64 - 1)
+
+
 def real(
     name: str, value: Any, low: float = 0, high: float = 1e30, *, exclusive: bool = False
 ) -> float:
@@ -32,9 +36,11 @@ def real(
 
 
 def check_subclass(settings: object) -> None:
-    """For a user's subclass of a settings class, of which only the fields are ever read.
+    """Objects to the parts of a user's subclass of a settings class that would have no effect.
 
-    What is surely meant to change the search is refused. Any other method may be the user's helper.
+    The search reads only the fields. `__call__` and a new default outside a dataclass are refused,
+    since they can only be meant to change the search. Any other method just gets a warning, since
+    the user may call it themselves.
     """
     for kind in type(settings).__mro__:
         if kind.__module__.startswith("pymcts.") or kind in (object, bool, type(None)):

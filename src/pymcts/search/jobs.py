@@ -6,6 +6,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from pymcts import _core
 from pymcts._support.arguments import flag, whole
+from pymcts._support.dice import resolve_seed
 from pymcts.games.game import State
 from pymcts.search.audit import BatchAudit
 from pymcts.search.config import PlayConfig, TrialPlay
@@ -13,7 +14,7 @@ from pymcts.search.evaluators import NetworkEvaluator
 from pymcts.search.results import Episode, SearchResult, SearchStats, warn_if_cut_off
 from pymcts.search.sampling import SamplingWatch, spare_steps
 from pymcts.search.session import Session
-from pymcts.search.settings import Budget, play_settings, resolve_seed
+from pymcts.search.settings import Budget, play_settings
 
 MAX_GAMES = 1_000_000
 

@@ -6,7 +6,8 @@ from typing import Final
 
 from pymcts import _core
 from pymcts._core import Exclusive
-from pymcts._support.arguments import real, whole
+from pymcts._support.arguments import checked_seed, real, whole
+from pymcts._support.dice import resolve_seed
 from pymcts.games import CHANCE, Game
 from pymcts.games.game import State, legal_action
 from pymcts.games.native import core_root, user_state
@@ -16,7 +17,7 @@ from pymcts.search.jobs import Searches, read_result
 from pymcts.search.results import Line, SearchResult
 from pymcts.search.sampling import SamplingWatch
 from pymcts.search.session import Session
-from pymcts.search.settings import Budget, Resources, resolve_seed
+from pymcts.search.settings import Budget, Resources
 from pymcts.search.view import Lease, Node
 
 
@@ -160,7 +161,7 @@ class MCTS:
         with self._exclusive:
             states, budget = list(states), self._budget(simulations, seconds)
             streams = self._new_streams(len(states)) if streams is None else streams
-            numbers = [whole("each stream", stream, 0, 2**64 - 1) for stream in streams]
+            numbers = [checked_seed(stream, "each stream") for stream in streams]
             if len(numbers) != len(states):
                 raise ValueError(f"there are {len(states)} states but {len(numbers)} streams")
             self._prepare()

@@ -6,13 +6,12 @@ line is only played again if a proof rests on it, or if a random generator was u
 search. Only a game that is then seen to draw is stepped more than its search's budget allows.
 """
 
-import pickle
-import random
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from pymcts._support.dice import generator_states
 from pymcts.errors import GameError
 from pymcts.games import CHANCE, Game
 from pymcts.games.environment import Environment
@@ -35,7 +34,7 @@ class SamplingWatch:
         self._game = game
         self._steps = _FIRST_STEPS
         is_trusted = isinstance(game, NativeGame | Environment)  # An adapter has its own trial.
-        self._generators = None if is_trusted else _generator_states(game)
+        self._generators = None if is_trusted else generator_states(game)
 
     def check(
         self,
@@ -54,7 +53,7 @@ class SamplingWatch:
         game = self._game
         if self._generators is None or not (proven or self._steps):
             return
-        generators = _generator_states(game) if self._steps else None
+        generators = generator_states(game) if self._steps else None
         if not proven and generators == self._generators:
             return
         allowance = 2 * len(line) if allowance is None else allowance
@@ -63,7 +62,7 @@ class SamplingWatch:
         is_sound = not is_root or len(first.states) == len(line)
         while is_sound:
             # The search's draws may have been the evaluator's, so see whether the replay drew.
-            before, generators = generators, generators and _generator_states(game)
+            before, generators = generators, generators and generator_states(game)
             has_drawn = before != generators
             most = max(self._steps if has_drawn else min(self._steps, allowance), 2 * len(line))
             if not line or not (has_drawn or proven) or spent + len(line) > most:
@@ -114,16 +113,3 @@ def _is_plain(state: State) -> bool:
     if isinstance(state, tuple):
         return all(map(_is_plain, state))
     return isinstance(state, int | str | bytes | np.integer)
-
-
-def _generator_states(game: Game) -> list[object]:
-    """Of the two global generators, and of those that the game holds."""
-    states: list[object] = []
-    for source in (random, np.random, *vars(game).values()):
-        if source is random or type(source) is random.Random:
-            states.append(source.getstate())
-        elif source is np.random or isinstance(source, np.random.RandomState):
-            states.append(pickle.dumps(source.get_state(legacy=False)))
-        elif isinstance(source, np.random.Generator):
-            states.append(pickle.dumps(source.bit_generator.state))
-    return states

@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-import secrets
 from functools import singledispatch
 from typing import Any, NamedTuple, Self, TypeVar
 
@@ -197,10 +196,6 @@ def is_canonical(config: SearchConfig, evaluator: Evaluator | None) -> bool:
 
 def in_bytes(megabytes: float) -> int:
     return int(float(megabytes) * 2**20)  # a NumPy scalar would overflow
-
-
-def resolve_seed(seed: int | None) -> int:
-    return secrets.randbits(64) if seed is None else whole("seed", seed, 0, 2**64 - 1)
 
 
 def available_cores() -> int:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any, Generic, TypeVar
 
 from pymcts._core import Exclusive
+from pymcts._support.dice import resolve_seed
 from pymcts.errors import EvaluatorError
 from pymcts.games import Game
 from pymcts.games.game import State
@@ -13,7 +14,7 @@ from pymcts.search.jobs import Games, Job, Searches
 from pymcts.search.results import Episode, SearchResult
 from pymcts.search.sampling import SamplingWatch
 from pymcts.search.session import Session
-from pymcts.search.settings import Resources, resolve_seed
+from pymcts.search.settings import Resources
 
 _Result = TypeVar("_Result")
 
