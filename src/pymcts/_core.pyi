@@ -244,7 +244,10 @@ class Backend:
     def cacheable(self) -> bool: ...
     def take_warning(self) -> str | None: ...
 
-backends: Any  # a module, with a subclass of Backend for each line in bindings/backends.cpp
+class _Backends:  # a module, with a subclass of Backend for each line in bindings/backends.cpp
+    def __getattr__(self, name: str) -> Callable[..., Backend]: ...
+
+backends: _Backends
 
 class SchedulerSettings:
     batch_size: int

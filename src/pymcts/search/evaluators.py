@@ -5,7 +5,7 @@ import random
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
@@ -15,9 +15,12 @@ from numpy.typing import NDArray
 from pymcts import _core
 from pymcts._support.arguments import check_subclass, whole
 from pymcts.games import CHANCE, Game
-from pymcts.games.game import State
-from pymcts.games.native import NativeGame
+from pymcts.games.environment import require_searchable
+from pymcts.games.game import State, value_size
+from pymcts.games.native import NativeGame, user_state
 from pymcts.games.playthrough import Playthrough
+from pymcts.search.config import SearchConfig
+from pymcts.search.replies import ReplyReader
 
 Observations: TypeAlias = NDArray[np.float32]
 
@@ -27,86 +30,168 @@ MANY_ACTIONS = 512
 _MOVES_TRIED, _PYTHON_MOVES_TRIED = 40, 3
 
 
+BatchFunction: TypeAlias = Callable[[Observations, NDArray[np.int32] | None, _core.Scheduler], Any]
+"""Returns the reply to a batch. The second argument is the `legal` of `_answer_batch`."""
+
+
 class NewReply(NamedTuple):
-    """Arrays that nobody writes to again, so that the engine need not copy them."""
+    """A reply in arrays that nobody writes to again, so that the engine need not copy them."""
 
     logits: NDArray[np.float32]
     values: NDArray[np.float32]
 
 
-class NativeBackend(ABC):
-    """An evaluator that runs inside the engine, as one of src/cpp/backends/."""
+class BaseEvaluator:
+    """All that a session needs from an evaluator, so that it never asks which kind it has.
 
-    @abstractmethod
-    def _backend(self, game: _core.Game) -> _core.Backend: ...
+    The defaults suit an evaluator that answers batches of observations in Python.
+    """
 
-    def _usual_batch(self, game: Game) -> int:
+    accelerated: bool = False
+    """Whether it leaves the CPU free while it works."""
+    _reads_observations = True
+    _steps_game = True
+    """False for a learned model, whose tree has no real positions below the root."""
+    _is_cacheable = True
+    _shares_batches = True
+    """Whether leaves of different trees gain from being in one batch."""
+    _shuffles_moves = False
+    _gathers_legal = False
+    """Whether it can leave the illegal moves' logits out of a reply."""
+    _copies_weights = False
+    """Whether it runs a private copy, which no change by the user reaches until `refresh`."""
+    _is_caller = False
+    """Whether it only stands for a caller that answers the batches itself."""
+    _latent_bytes = 0
+    """The memory that it holds for each node, outside the engine."""
+
+    def refresh(self) -> int | None:
+        """Catches up with its source's weights, and returns a number that changes with them."""
+        return None
+
+    def using(self, threads: int) -> AbstractContextManager[None]:
+        """Lasts for one search, during which calls may use this many threads."""
+        return nullcontext()
+
+    def _refresh_sees_every_change(self) -> bool:
+        return False
+
+    def _for_game(self, game: Game) -> tuple[Game, "BaseEvaluator"]:
+        """The game and the evaluator to search with, where one has to be adapted to the other."""
+        return game, self
+
+    def _check_search(self, game: Game, config: SearchConfig, audit: bool) -> None:
+        """Raises an error if it cannot serve such a search."""
+        require_searchable(game)
+
+    def _mismatch(self, game: Game) -> str | None:
+        """Why it cannot play `game`, if it knows that it cannot."""
+        return None
+
+    def _usual_batch(self, game: Game, self_play: bool) -> int:
+        return (128 if self_play else 32) * (4 if self.accelerated else 1)
+
+    def _searched_game(self, core: _core.Game) -> _core.Game:
+        """The game whose states the trees hold."""
+        return core
+
+    def _backend(self, game: Game, core: _core.Game, canonical: bool, audit: bool) -> _core.Backend:
+        """Its side in the engine, for that `core`. An audit needs the observations as floats."""
+        return _core.backends.Callback(core, canonical, not audit and gets_bytes(self, game))
+
+    def _reply_reader(self, game: Game) -> ReplyReader:
+        return ReplyReader(game.num_actions, value_size(game), game.value_range)
+
+    def _batch_function(self, game: Game) -> BatchFunction | None:
+        """Answers the batches of one set of trees. None if it is never given a batch."""
+        return None
+
+
+Evaluator: TypeAlias = BaseEvaluator | Callable[[Any], Any]
+
+
+class EngineEvaluator(BaseEvaluator):
+    """Judges one state at a time inside the engine, so no batch reaches Python."""
+
+    _reads_observations = _shares_batches = False
+
+    def _usual_batch(self, game: Game, self_play: bool) -> int:
         return 1
 
 
 @dataclass(frozen=True)
-class Uniform(NativeBackend):
+class Uniform(EngineEvaluator):
     """Equal priors and an even value for every unfinished position."""
 
-    def _backend(self, game: _core.Game) -> _core.Backend:
-        backend: _core.Backend = _core.backends.Uniform(game)
-        return backend
+    def _backend(self, game: Game, core: _core.Game, canonical: bool, audit: bool) -> _core.Backend:
+        return _core.backends.Uniform(core)
 
 
 @dataclass(frozen=True)
-class Rollout(NativeBackend):
+class Rollout(EngineEvaluator):
     """Equal priors, and the mean return of `count` random games."""
 
     count: int = 1
+    _shuffles_moves = True  # With equal priors, a fixed order would favour the low actions.
 
     def __post_init__(self) -> None:
         whole("count", self.count, 1, 1000)
 
-    def _backend(self, game: _core.Game) -> _core.Backend:
-        backend: _core.Backend = _core.backends.Rollout(game, self.count)
-        return backend
-
-    def _usual_batch(self, game: Game) -> int:
+    def _usual_batch(self, game: Game, self_play: bool) -> int:
         """Batching helps only where a rollout costs more than handing it to another thread."""
         return 64 if isinstance(game, NativeGame) and game.num_actions * self.count >= 100 else 1
 
+    def _backend(self, game: Game, core: _core.Game, canonical: bool, audit: bool) -> _core.Backend:
+        return _core.backends.Rollout(core, self.count)
+
 
 @dataclass(frozen=True)
-class StateEvaluator:
+class StateEvaluator(BaseEvaluator):
     """`fn(list of states) -> (logits, values)`, laid out as a network's. It needs no `observe`."""
 
     fn: Callable[[list[State]], Any]
+    _reads_observations = False
+    _is_cacheable = False  # The cache goes by the observation, which may not tell states apart.
 
     def __post_init__(self) -> None:
         if not callable(self.fn):
             raise TypeError(f"a StateEvaluator needs a function of a list of states: {self.fn!r}")
 
+    def _check_search(self, game: Game, config: SearchConfig, audit: bool) -> None:
+        super()._check_search(game, config, audit)
+        if config.canonical:
+            raise ValueError("canonical evaluation is for observations, not for a StateEvaluator")
 
-Evaluator: TypeAlias = NativeBackend | StateEvaluator | Callable[[Any], Any]
+    def _backend(self, game: Game, core: _core.Game, canonical: bool, audit: bool) -> _core.Backend:
+        if audit:
+            return super()._backend(game, core, canonical, audit)
+        return _core.backends.State(core)
+
+    def _batch_function(self, game: Game) -> BatchFunction:
+        return lambda _, __, scheduler: self.fn([user_state(game, s) for s in scheduler.states()])
 
 
 class NotCoveredError(ValueError):
     """A runtime cannot run a module. The message says why."""
 
 
-class NetworkEvaluator(ABC):
+class NetworkEvaluator(BaseEvaluator, ABC):
     """A callable evaluator that owns weights and inference threads."""
 
-    accelerated: bool = False
-    """Whether it leaves the CPU free while it works."""
-    _gathers_legal: bool = False
-    """Whether `_answer_batch` can leave out the illegal moves' logits."""
+    _copies_weights = True
 
     @abstractmethod
     def __call__(self, observations: Observations) -> tuple[Any, Any]: ...
 
     @abstractmethod
-    def refresh(self) -> int:
-        """Catches up with its source's weights, and returns a number that changes with them."""
+    def refresh(self) -> int: ...
 
-    @abstractmethod
-    def using(self, threads: int) -> AbstractContextManager[None]:
-        """Lasts for one search, during which calls may use this many threads."""
+    def _refresh_sees_every_change(self) -> bool:
+        """Not in a user's subclass with its own `__call__`, which may depend on anything."""
+        return type(self).__call__.__module__.startswith("pymcts.")
+
+    def _batch_function(self, game: Game) -> BatchFunction:
+        return lambda rows, legal, scheduler: self._answer_batch(rows, legal, scheduler.fill_ahead)
 
     def _answer_batch(
         self,
@@ -114,25 +199,43 @@ class NetworkEvaluator(ABC):
         legal: NDArray[np.int32] | None,
         meanwhile: Callable[[], None],
     ) -> tuple[Any, Any]:
-        """How a search calls it. One that only waits for its reply may call `meanwhile` first.
+        """How a search calls it. While it waits for a device, it may call `meanwhile`.
 
         With `legal`, it returns the logits at those places of the flattened batch, in one row.
         """
         return self(observations)
 
-    def _prepare(self, full_batch: Observations) -> None:  # noqa: B027
+    def _prepare(self, full_batch: Observations) -> None:
         """Does now whatever would delay its first batches of up to this size."""
 
-    def _mismatch(self, game: Game) -> str | None:
-        """Why it cannot play `game`, if it knows that it cannot."""
-        return None
 
-    def _backend(self, game: Game, core: _core.Game, canonical: bool) -> _core.Backend | None:
-        """A backend that gives its answers inside the engine, if it has one for this game."""
-        return None
+class _Function(BaseEvaluator):
+    """A user's plain callable, with the attributes that it may declare."""
+
+    def __init__(self, function: Callable[[Any], Any]) -> None:
+        self._function = function
+        self.accepts_bytes = getattr(function, "accepts_bytes", False)
+
+    @property
+    def weights_version(self) -> object:
+        return getattr(self._function, "weights_version", None)
+
+    def _batch_function(self, game: Game) -> BatchFunction:
+        return lambda observations, _, __: self._function(observations)
 
 
-def gets_bytes(evaluator: Evaluator | None, game: Game) -> bool:
+class _Caller(BaseEvaluator):
+    _is_caller = True
+
+
+def as_base_evaluator(evaluator: Evaluator | None) -> BaseEvaluator:
+    """None stands for a caller that answers the batches itself, as a Stepper's does."""
+    if evaluator is None:
+        return _Caller()
+    return evaluator if isinstance(evaluator, BaseEvaluator) else _Function(evaluator)
+
+
+def gets_bytes(evaluator: Evaluator, game: Game) -> bool:
     """Whether `evaluator` accepts bytes, and the observations of a short random game fit in them.
 
     This decides only the speed. The engine checks every observation too, and hands out a batch
@@ -148,7 +251,7 @@ def gets_bytes(evaluator: Evaluator | None, game: Game) -> bool:
 
 def as_evaluator(evaluator: Evaluator, game: Game | None = None) -> Evaluator:
     """Wraps an `nn.Module`, and refuses what is no evaluator. Without `game`, torch runs it."""
-    torch = sys.modules.get("torch")  # without torch loaded, there is no module
+    torch = sys.modules.get("torch")  # Unless torch is loaded, nothing can be a module.
     if torch is not None and isinstance(evaluator, torch.nn.Module):
         from pymcts.nn.runtimes import make_evaluator
         from pymcts.nn.runtimes.pytorch import TorchEvaluator
@@ -160,7 +263,7 @@ def as_evaluator(evaluator: Evaluator, game: Game | None = None) -> Evaluator:
         raise TypeError(f"the evaluator is a class; pass an instance, {evaluator.__name__}()")
     if isinstance(evaluator, str | os.PathLike):
         raise TypeError(f"the evaluator is a name; pass load_model({os.fspath(evaluator)!r})")
-    if isinstance(evaluator, NativeBackend | StateEvaluator):
+    if isinstance(evaluator, EngineEvaluator | StateEvaluator):
         check_subclass(evaluator)
     elif not callable(evaluator):
         raise TypeError(

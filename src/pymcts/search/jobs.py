@@ -10,11 +10,10 @@ from pymcts._support.dice import resolve_seed
 from pymcts.games.game import State
 from pymcts.search.audit import BatchAudit
 from pymcts.search.config import PlayConfig, TrialPlay
-from pymcts.search.evaluators import NetworkEvaluator
 from pymcts.search.results import Episode, SearchResult, SearchStats, warn_if_cut_off
 from pymcts.search.sampling import SamplingWatch, spare_steps
 from pymcts.search.session import Session
-from pymcts.search.settings import Budget, play_settings
+from pymcts.search.settings import Budget
 
 MAX_GAMES = 1_000_000
 
@@ -30,7 +29,7 @@ class Work(NamedTuple):
 
 
 class Job(ABC, Generic[_Result]):
-    """Numbered tasks, and the results of those that have ended. They are kept after an error."""
+    """Numbered tasks, and the results of those that have ended, which outlast an error."""
 
     def __init__(self, session: Session, count: int) -> None:
         self.session = session
@@ -110,10 +109,9 @@ class Games(Job[Episode]):
             raise TypeError(f"on_episode must be a function or None, not {on_episode!r}")
         self._first = whole("first_game", first_game, 0, 2**63 - MAX_GAMES)
         self._seed = resolve_seed(seed)
-        self._settings = play_settings(session.game, play, session.evaluator, session.settings)
+        self._settings = session.play_settings(play)
         self._on_episode = on_episode
-        is_network = isinstance(session.evaluator, NetworkEvaluator)  # which runs a private copy
-        session.may_change_function = on_episode is not None and not is_network
+        session.reports_to_user = on_episode is not None
         self._sampling = SamplingWatch(session.game)
         self._warns = not isinstance(play, TrialPlay)
         self._cut_off = 0
@@ -138,7 +136,7 @@ class Games(Job[Episode]):
             episode = Episode(**task.fields())
             if auditor is not None:
                 auditor.finished(episode)
-            if not self._results:
+            if not self._results:  # The first game to end is enough for this check.
                 self._sampling.check(session.game.initial_state(), episode.actions, is_root=False)
             self._results[episode.id - self._first] = episode
             self._cut_off += task.is_cut_off

@@ -1,4 +1,4 @@
-"""The search's side of a learned model: what it asks, and what it wants back."""
+"""The interface between the search and a learned model, such as MuZero's."""
 
 from abc import abstractmethod
 from collections.abc import Callable
@@ -10,7 +10,9 @@ from numpy.typing import NDArray
 from pymcts import _core
 from pymcts.games import Game
 from pymcts.games.game import value_size
-from pymcts.search.evaluators import NetworkEvaluator, NewReply, Observations
+from pymcts.search.config import SearchConfig
+from pymcts.search.evaluators import BatchFunction, NetworkEvaluator, NewReply, Observations
+from pymcts.search.replies import ReplyReader
 
 COLUMNS = 3
 """A reply's values have, for each row, its value, its step's reward and that step's discount."""
@@ -41,24 +43,43 @@ Latents: TypeAlias = Callable[[Requests], NewReply]
 
 
 class LearnedEvaluator(NetworkEvaluator):
-    """Imagines the steps below the root, so that the search never steps the game."""
+    """Predicts the steps below the root, so that the search never steps the game."""
 
     max_depth: int = _core.ENDLESS
-    latent_bytes = 0
+    _steps_game = False
 
     @abstractmethod
     def new_latents(self) -> Latents: ...
 
+    def _check_search(self, game: Game, config: SearchConfig, audit: bool) -> None:
+        if value_size(game) > 1:
+            raise ValueError(
+                "a learned model predicts one reward, so it needs a game for one, or a zero-sum "
+                "game for two. If this is one, set its zero_sum to True"
+            )
+        wanted = {name: getattr(config, name) for name in ("solver", "transpositions", "canonical")}
+        for name, is_wanted in (wanted | {"audit": audit}).items():
+            if is_wanted:
+                raise ValueError(
+                    f"{name} needs real positions, which a learned model does not have"
+                )
+
+    def _searched_game(self, core: _core.Game) -> _core.Game:
+        return _core.LearnedGame(core)
+
+    def _backend(self, game: Game, core: _core.Game, canonical: bool, audit: bool) -> _core.Backend:
+        return _core.backends.Learned(core, self.max_depth)
+
+    def _reply_reader(self, game: Game) -> ReplyReader:
+        """Nothing is clipped, since the model bounds its own values."""
+        return ReplyReader(game.num_actions, COLUMNS, value_range=None)
+
+    def _batch_function(self, game: Game) -> BatchFunction:
+        latents = self.new_latents()
+        return lambda rows, _, __: latents(Requests.of(rows))
+
 
 def is_learned(evaluator: object) -> bool:
-    """Whether it is such an evaluator, or a model that gets one."""
+    """Whether it is a `LearnedEvaluator`, or a MuZero model, which a search would wrap in one."""
     algorithm = getattr(getattr(evaluator, "spec", None), "algorithm", None)
     return isinstance(evaluator, LearnedEvaluator) or algorithm == "muzero"
-
-
-def require_one_value(game: Game) -> None:
-    if value_size(game) > 1:
-        raise ValueError(
-            "a learned model predicts one reward, so it needs a game for one, or a zero-sum game "
-            "for two. If this is one, set its zero_sum to True"
-        )

@@ -1,7 +1,7 @@
 """Searching positions."""
 
 import time
-from collections.abc import Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Sequence
 from typing import Final
 
 from pymcts import _core
@@ -14,6 +14,7 @@ from pymcts.games.native import core_root, user_state
 from pymcts.search.config import SearchConfig
 from pymcts.search.evaluators import Evaluator, NotCoveredError, Rollout, as_evaluator
 from pymcts.search.jobs import Searches, read_result
+from pymcts.search.loop import BatchLoop
 from pymcts.search.results import Line, SearchResult
 from pymcts.search.sampling import SamplingWatch
 from pymcts.search.session import Session
@@ -26,7 +27,7 @@ class _KeptTree:
         return "<the kept tree>"
 
 
-_KEPT_TREE: Final = _KeptTree()  # None could be a game's state
+_KEPT_TREE: Final = _KeptTree()  # a default argument, since None could be a game's state
 
 
 class MCTS:
@@ -57,9 +58,10 @@ class MCTS:
         self._trusts_evaluator = False  # If set, a plain function is assumed never to change.
         self._exclusive = Exclusive("MCTS")
         self._tree: _core.Search | None = None
-        self._last_mover = 0  # the seat whose move led to that tree's root
-        self._lease: Lease | None = None  # of the views into that tree
-        self._analysis: _core.SearchTask | None = None  # that waits for its next snapshot
+        self._last_mover = 0  # the seat whose move led to the kept tree's root
+        self._lease: Lease | None = None  # shared by all the Nodes that read the kept tree
+        self._loop: BatchLoop | None = None  # of a search, or of an analysis until it ends
+        self._is_stopping = False  # for a `stop` that comes just before the loop exists
         self.set_evaluator(evaluator)
         self._sampling = SamplingWatch(game)
 
@@ -83,7 +85,7 @@ class MCTS:
     def lines(self, k: int = 1) -> list[Line]:
         """The kept tree's `k` best moves, of those that were tried, each with its main line."""
         with self._exclusive:
-            core_root(self._game, self._root_state("lines()"))
+            core_root(self._game, self._root_state("lines()"))  # refuses a root without moves
             return [Line(*line) for line in self._kept_tree("lines()").lines(whole("k", k))]
 
     def search(
@@ -100,7 +102,7 @@ class MCTS:
         with self._exclusive:
             budget = self._budget(simulations, seconds)
             task = self._new_task("search()", state, budget)
-            self._session.run([task])
+            self._run([task])
             return read_result(
                 task.fields(), self._root_state("search()"), self._sampling, budget.simulations
             )
@@ -123,23 +125,24 @@ class MCTS:
         with self._exclusive:
             budget = Budget.of(simulations, seconds)
             task = self._new_task("analyse()", state, budget)
-            self._session.start([task])
-            self._analysis = task
-        return self._snapshots(task, every, budget)
+            loop = self._start([task])
+        return self._snapshots(loop, task, every, budget)
 
     def stop(self) -> None:
         """Ends the search or analysis that is under way, within a batch. Any thread may call it.
 
         `search_many` still evaluates each of its states once, so that each has a result.
         """
-        self._session.stop()
+        self._is_stopping = True
+        if (loop := self._loop) is not None:
+            loop.scheduler.stop()
 
     def advance(self, action: int) -> None:
         """Moves the kept tree's root on by an action or chance outcome, keeping that subtree."""
         with self._exclusive:
             state = self._root_state("advance()")
             action = legal_action(self._game, state, action)
-            self._end_analysis()
+            self._end_loop()
             self._end_lease()
             self._kept_tree("advance()").advance(action)
             if (mover := self._game.player(state)) != CHANCE:
@@ -166,13 +169,14 @@ class MCTS:
                 raise ValueError(f"there are {len(states)} states but {len(numbers)} streams")
             self._prepare()
             searches = Searches(self._session, self._sampling, states, self._seed, numbers, budget)
-            self._session.run(*searches.remaining())
+            work = searches.remaining()
+            self._run(work.tasks, work.on_finished)
             return searches.results()
 
     def set_evaluator(self, evaluator: Evaluator) -> None:
         """Drops the cache and the tree, but keeps the root's position."""
         with self._exclusive:
-            self._end_analysis()
+            self._end_loop()
             self._use(evaluator)
 
     def _limit_roots(self, actions: list[int]) -> None:
@@ -187,7 +191,7 @@ class MCTS:
     def _new_task(self, caller: str, state: State, budget: Budget) -> _core.SearchTask:
         self._prepare()
         if state is _KEPT_TREE:
-            core_root(self._game, self._root_state(caller))
+            core_root(self._game, self._root_state(caller))  # refuses a root without moves
         else:
             self._tree = self._session.tree_at(state, self._seed, *self._new_streams(1))
             self._end_lease()
@@ -195,31 +199,55 @@ class MCTS:
         tree.set_budget(*budget)
         return _core.SearchTask(tree, keep_tree=True)
 
+    def _start(
+        self, tasks: Sequence[_core.Task], on_finished: Callable[[int], None] | None = None
+    ) -> BatchLoop:
+        self._loop = loop = self._session.start(tasks, on_finished)
+        if self._is_stopping:
+            loop.scheduler.stop()
+        return loop
+
+    def _run(
+        self, tasks: Sequence[_core.Task], on_finished: Callable[[int], None] | None = None
+    ) -> None:
+        try:
+            self._start(tasks, on_finished).go_on()
+        finally:
+            self._end_loop()
+
     def _snapshots(
-        self, task: _core.SearchTask, every: float, budget: Budget
+        self, loop: BatchLoop, task: _core.SearchTask, every: float, budget: Budget
     ) -> Generator[SearchResult, None, None]:
         try:
-            while self._analysis is task:
+            while self._loop is loop:
                 with self._exclusive:
-                    if self._session.go_on(until=time.monotonic() + every):
-                        self._end_analysis()
-                    fields = self._session.snapshot(0) if self._analysis else task.fields()
+                    if is_over := loop.go_on(until=time.monotonic() + every):
+                        self._end_loop()
+                    fields = task.fields() if is_over else loop.scheduler.snapshot(0)
                     root = self._root_state("analyse()")
-                if fields is not None:
+                if fields is not None:  # There is no snapshot until the root is evaluated.
                     yield read_result(fields, root, self._sampling, budget.simulations)
         finally:
-            if self._analysis is task:
-                self._end_analysis()
+            if self._loop is loop:
+                self._end_loop()
 
     def _prepare(self) -> None:
-        self._end_analysis()
-        self._session.stopping = False
-        self._notice_new_weights()
+        """Begins a search: ends any analysis, and catches up with the evaluator's weights."""
+        self._end_loop()
+        self._is_stopping = False
+        try:
+            changed = self._session.refresh(trust_functions=self._trusts_evaluator)
+        except NotCoveredError:  # The module has new layers, which need another runtime.
+            self._use(self._given_evaluator)
+            changed = self._session.refresh()
+        if changed and self._tree is not None:
+            self._end_lease()
+            self._tree.discard_tree()
 
-    def _end_analysis(self) -> None:
-        if self._analysis is not None:
-            self._analysis = None
-            self._session.close()
+    def _end_loop(self) -> None:
+        loop, self._loop = self._loop, None
+        if loop is not None:
+            loop.close()
 
     def _end_lease(self) -> None:
         if self._lease is not None:
@@ -231,24 +259,15 @@ class MCTS:
             self._game, as_evaluator(evaluator, self._game), self._config, self._resources
         )
         if self._tree is not None and type(session.core) is not type(self._session.core):
-            root = self._tree.root_state()  # A learned model's tree has states of its own kind.
+            # A tree cannot change between real states and a learned model's, so make a new one.
+            root = self._tree.root_state()
             self._tree = session.new_tree(self._seed, *self._new_streams(1))
             self._tree.set_root(root)
-        self._session, self._given = session, evaluator
+        self._session, self._given_evaluator = session, evaluator
         if self._tree is not None:
             self._end_lease()
             self._tree.discard_tree()
             self._tree.configure(self._session.settings)
-
-    def _notice_new_weights(self) -> None:
-        try:
-            changed = self._session.refresh(trust_functions=self._trusts_evaluator)
-        except NotCoveredError:  # A bare module has changed its layers, and needs another runtime.
-            self._use(self._given)
-            changed = self._session.refresh()
-        if changed and self._tree is not None:
-            self._end_lease()
-            self._tree.discard_tree()
 
     def _kept_tree(self, caller: str) -> _core.Search:
         if self._tree is None:

@@ -3,6 +3,7 @@
 import time
 import zlib
 from collections.abc import Callable
+from contextlib import closing
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from pymcts.search.jobs import Games
 from pymcts.search.results import Episode
 from pymcts.search.sampling import SamplingWatch
 from pymcts.search.session import Session
-from pymcts.search.settings import Resources, play_settings
+from pymcts.search.settings import Resources
 from pymcts.search.windows import training_windows
 
 _REPORT_PERIOD = 0.25  # seconds
@@ -66,19 +67,17 @@ def play_range(
 ) -> dict[str, Any]:
     """The games of `self_play`, as the packed arrays of src/cpp/engine/samples.h.
 
-    No game becomes a Python object. `advance` hears now and then how many more have ended.
+    No game becomes a Python object. `advance` gets the number of games that have ended since
+    it was last called.
     """
     game, sampling = session.game, SamplingWatch(session.game)
-    settings = play_settings(game, play, session.evaluator, session.settings)
-    games = GameRange(session.core, settings, seed, ids.start, len(ids))
+    games = GameRange(session.core, session.play_settings(play), seed, ids.start, len(ids))
     with Exclusive("self_play"):
-        try:
-            scheduler, is_over = session.start(games), False
+        with closing(session.start(games)) as loop:
+            is_over = False
             while not is_over:
-                is_over = session.go_on(until=time.monotonic() + _REPORT_PERIOD)
-                advance(len(scheduler.drain_finished()))
-        finally:
-            session.close()
+                is_over = loop.go_on(until=time.monotonic() + _REPORT_PERIOD)
+                advance(len(loop.scheduler.drain_finished()))
         arrays = games.samples()
     sampling.check(game.initial_state(), arrays.pop("first_actions"), is_root=False)
     return arrays

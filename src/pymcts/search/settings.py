@@ -12,12 +12,11 @@ from pymcts.games.environment import is_single
 from pymcts.games.game import legal_action
 from pymcts.games.length import move_limit
 from pymcts.search.config import PUCT, UCT, CustomRule, Dirichlet, Gumbel, PlayConfig, SearchConfig
-from pymcts.search.evaluators import Evaluator, NativeBackend, NetworkEvaluator, Rollout, Uniform
-from pymcts.search.learned import LearnedEvaluator
+from pymcts.search.evaluators import BaseEvaluator
 
 _MAX_BATCH_BYTES = 2**31
-_CAUTION_IN_PLAY = 0.5  # see docs/benchmarks.md
-_NODE_BYTES = 100  # at least, with its edge and its moves
+_DEFAULT_CAUTION = 0.5  # outside self-play; measured in docs/benchmarks.md
+_NODE_BYTES = 100  # the least that a node takes, with its edge and its moves
 
 _Record = TypeVar("_Record")
 
@@ -62,48 +61,44 @@ class Budget(NamedTuple):
 
 
 def search_settings(
-    game: Game, config: SearchConfig, evaluator: Evaluator | None, *, self_play: bool = False
+    game: Game, config: SearchConfig, evaluator: BaseEvaluator, self_play: bool
 ) -> _core.Settings:
     solvable = _is_solvable(game, evaluator)
     if config.solver and not solvable:
         raise ValueError("the solver needs a game with a value_range and without step_rewards")
     noise = self_play if config.noise is None else config.noise
-    samples = self_play and not (isinstance(config.rule, Gumbel) and noise)
+    # Gumbel noise already makes the move a sample, so it needs no temperature.
+    samples_move = self_play and not (isinstance(config.rule, Gumbel) and noise)
 
     settings = _core.Settings()
     rule = core_rule(config.rule)
-    if (
-        isinstance(rule, _core.Puct)
-        and not self_play
-        and getattr(config.rule, "caution", 0) is None
-    ):
-        rule.caution = _CAUTION_IN_PLAY
+    has_default_caution = isinstance(config.rule, PUCT) and config.rule.caution is None
+    if isinstance(rule, _core.Puct) and has_default_caution and not self_play:
+        rule.caution = _DEFAULT_CAUTION
     settings.rule = rule
     settings.simulations, settings.seconds = Budget.of(config.simulations, config.seconds)
     settings.transpositions = config.transpositions
-    settings.memory_bytes = in_bytes(config.memory_mb)
-    if isinstance(evaluator, LearnedEvaluator):  # The engine does not see the latent states.
-        settings.memory_bytes //= 1 + 2 * evaluator.latent_bytes // _NODE_BYTES
+    # The engine counts only its own memory. The table of latent states may be half empty.
+    growth = 1 + 2 * evaluator._latent_bytes // _NODE_BYTES
+    settings.memory_bytes = in_bytes(config.memory_mb) // growth
     settings.leaves = config.leaves or (1 if self_play else None)
     settings.virtual_loss = config.virtual_loss
     settings.solver = solvable if config.solver is None else config.solver
     if noise:
         settings.noise = fill(_core.Dirichlet(), Dirichlet() if noise is True else noise)
-    settings.temperature = float(samples) if config.temperature is None else config.temperature
-    # Rollouts give equal priors, so a fixed order would favour the low actions.
-    # The other packages' rules keep the game's order.
-    is_own_rule = isinstance(settings.rule, _core.Puct | _core.Uct | _core.Gumbel | _core.Custom)
-    settings.shuffle = isinstance(evaluator, Rollout) and is_own_rule
+    settings.temperature = float(samples_move) if config.temperature is None else config.temperature
+    # A rule that imitates another project's must try the moves in the game's order, as that does.
+    is_own_rule = isinstance(rule, _core.Puct | _core.Uct | _core.Gumbel | _core.Custom)
+    settings.shuffle = evaluator._shuffles_moves and is_own_rule
     return settings
 
 
-def _is_solvable(game: Game, evaluator: Evaluator | None) -> bool:
-    imagines = isinstance(evaluator, LearnedEvaluator)
-    return game.value_range is not None and not game.step_rewards and not imagines
+def _is_solvable(game: Game, evaluator: BaseEvaluator) -> bool:
+    return game.value_range is not None and not game.step_rewards and evaluator._steps_game
 
 
 def play_settings(
-    game: Game, play: PlayConfig, evaluator: Evaluator | None, search: _core.Settings
+    game: Game, play: PlayConfig, evaluator: BaseEvaluator, search: _core.Settings
 ) -> _core.PlaySettings:
     if not isinstance(play, PlayConfig):
         raise TypeError(f"play must be a PlayConfig, not {play!r}")
@@ -152,36 +147,33 @@ class Resources:
 def scheduler_settings(
     game: Game,
     config: SearchConfig,
-    evaluator: Evaluator | None,
+    evaluator: BaseEvaluator,
     resources: Resources,
     self_play: bool,
 ) -> _core.SchedulerSettings:
-    """`evaluator` is None when the caller answers the batches itself."""
     settings = _core.SchedulerSettings()
-    accelerated = isinstance(evaluator, NetworkEvaluator) and evaluator.accelerated
+    accelerated = evaluator.accelerated
     settings.threads = resources.threads or available_cores()
     settings.leaves = config.leaves or 1
     settings.calls_back = isinstance(config.rule, CustomRule)
-    if isinstance(evaluator, NativeBackend):
-        usual_batch = evaluator._usual_batch(game)
-    else:
-        usual_batch = (128 if self_play else 32) * (4 if accelerated else 1)
+    usual_batch = evaluator._usual_batch(game, self_play)
     row_bytes = 4 * (math.prod(map(int, game.observation_shape)) + 3 * int(game.num_actions))
     most_rows = _MAX_BATCH_BYTES // row_bytes
     settings.batch_size = resources.batch_size or min(usual_batch, most_rows)
-    if isinstance(evaluator, Uniform | Rollout) and (config.leaves or self_play):
-        # No batch is shared between trees, so one tree's leaves are all that it need hold.
+    if not evaluator._shares_batches and (config.leaves or self_play):
+        # A batch need only hold the leaves of one tree.
         settings.batch_size = min(resources.batch_size or most_rows, settings.leaves)
     if self_play and is_single(game):
         settings.batch_size = 1
     pipeline = accelerated if resources.pipeline is None else resources.pipeline
-    # A second batch would give one tree a second pending leaf.
+    # A batch size of 1 promises the sequential search, and a second batch would break that.
     settings.pipeline = pipeline and settings.batch_size > 1
-    # Without a count of threads, whoever asks for a pipeline is taken to have an accelerator too.
+    # In a pipeline, the caller is not counted among `threads` if it only waits for a device,
+    # or if the user set no limit.
     settings.caller_sleeps = accelerated or resources.threads is None
-    # Evening out pauses tasks, and starts more at once. A timed search would lose time by that, and
-    # a Stepper would restart more games after an error.
-    settings.evens_out = self_play and config.seconds is None and evaluator is not None
+    # Evening out makes the last games end together, by starting them early and pausing some. A
+    # timed search would lose time by that, and a Stepper would restart more games after an error.
+    settings.evens_out = self_play and config.seconds is None and not evaluator._is_caller
     if (needed := settings.batch_size * row_bytes) > _MAX_BATCH_BYTES:
         raise ValueError(
             f"batch_size={settings.batch_size} needs {needed >> 20:,} MB; the limit is 2,048"
@@ -189,17 +181,12 @@ def scheduler_settings(
     return settings
 
 
-def is_canonical(config: SearchConfig, evaluator: Evaluator | None) -> bool:
-    wanted = getattr(evaluator, "canonical", False) is True
-    return wanted if config.canonical is None else config.canonical
-
-
 def in_bytes(megabytes: float) -> int:
     return int(float(megabytes) * 2**20)  # a NumPy scalar would overflow
 
 
 def available_cores() -> int:
-    """Those that this process may run on, within its container's CPU quota."""
+    """The cores that this process may run on, within its container's CPU quota."""
     import loky
 
     return int(loky.cpu_count())

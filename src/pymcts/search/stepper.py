@@ -11,6 +11,7 @@ from pymcts.games.game import State
 from pymcts.search.config import PlayConfig, SearchConfig
 from pymcts.search.evaluators import Observations
 from pymcts.search.jobs import Games, Job, Searches
+from pymcts.search.loop import BatchLoop
 from pymcts.search.results import Episode, SearchResult
 from pymcts.search.sampling import SamplingWatch
 from pymcts.search.session import Session
@@ -35,8 +36,7 @@ class Stepper(Generic[_Result]):
         if not isinstance(job, Job):
             raise TypeError("make a Stepper with Stepper.search(...) or Stepper.self_play(...)")
         self._job = job
-        self._session = job.session
-        self._start()
+        self._loop: BatchLoop | None = self._start()
         self._exclusive = Exclusive("Stepper")
         self._waiting: Observations | None = None
         self._done = False
@@ -83,28 +83,27 @@ class Stepper(Generic[_Result]):
         with self._exclusive:
             if self._waiting is None and not self._done:
                 try:
-                    if not self._session.is_running:
-                        self._start()
-                    self._waiting = self._session.take()
+                    self._loop = self._loop or self._start()
+                    self._waiting = self._loop.take()
                 except BaseException:
-                    self._end_run()
+                    self._end_loop()
                     raise
                 if self._waiting is None:
                     self._done = True
-                    self._end_run()
+                    self._end_loop()
             return self._waiting
 
     def give(self, logits: Any, values: Any) -> None:
         """Answers that batch. After a wrong shape or NaN it still waits, so try again."""
         with self._exclusive:
-            if self._waiting is None:
+            if self._waiting is None or (loop := self._loop) is None:
                 raise ValueError("no batch awaits an answer: call take() first")
             try:
-                self._session.give(logits, values)
+                loop.give(logits, values)
                 self._waiting = None
             except BaseException as error:
-                if not (isinstance(error, EvaluatorError) and self._session.awaits_reply):
-                    self._end_run()
+                if not (isinstance(error, EvaluatorError) and loop.scheduler.awaits_reply()):
+                    self._end_loop()
                 raise
 
     def results(self) -> list[_Result]:
@@ -113,9 +112,12 @@ class Stepper(Generic[_Result]):
             raise ValueError("the work is not done until take() returns None")
         return self._job.results()
 
-    def _start(self) -> None:
-        self._session.start(*self._job.remaining()).check_at_once()
+    def _start(self) -> BatchLoop:
+        loop = self._job.session.start(*self._job.remaining())
+        loop.scheduler.check_at_once()  # so that `give` itself refuses NaN, even in a pipeline
+        return loop
 
-    def _end_run(self) -> None:
-        self._waiting = None
-        self._session.close()
+    def _end_loop(self) -> None:
+        loop, self._loop, self._waiting = self._loop, None, None
+        if loop is not None:
+            loop.close()

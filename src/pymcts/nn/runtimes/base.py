@@ -14,11 +14,13 @@ from torch import Tensor, nn
 
 from pymcts._support.arguments import whole
 from pymcts.games import Game
+from pymcts.games.environment import with_channels
 from pymcts.nn.model import Model
 from pymcts.nn.runtimes.copying import attributes_of
 from pymcts.nn.runtimes.threads import pool, torch_threads
 from pymcts.nn.storage.container import require_weights
 from pymcts.search.evaluators import NetworkEvaluator, Observations
+from pymcts.search.komi import for_komi
 
 Reply = tuple[NDArray[np.float32], NDArray[np.float32]]
 
@@ -118,6 +120,13 @@ class ModuleEvaluator(NetworkEvaluator):
         casting = torch.amp.is_autocast_available(kind) and torch.is_autocast_enabled(kind)
         with torch_threads(1), torch.autocast(kind, enabled=False) if casting else nullcontext():
             yield
+
+    def _for_game(self, game: Game) -> tuple[Game, NetworkEvaluator]:
+        """An environment takes the model's order of axes, and a Go model the game's komi."""
+        if self._spec is None:
+            return game, self
+        game = with_channels(game, self._spec.channels_last)
+        return game, for_komi(self, self._spec.game, game)
 
     def _mismatch(self, game: Game) -> str | None:
         return self._spec.mismatch(game) if self._spec else None

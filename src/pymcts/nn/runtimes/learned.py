@@ -28,7 +28,7 @@ class MuZeroEvaluator(ModuleEvaluator, LearnedEvaluator):
         self._net, self._shape = net.to(self._device).eval(), model.spec.observation_shape
         # The expected discount of a step, from the probabilities of its turn.
         self._discounts = np.array([-1, 0, 1], np.float32) * (model.spec.discount or 1)
-        self.latent_bytes = 4 * int(np.prod(net.latent_shape))
+        self._latent_bytes = 4 * int(np.prod(net.latent_shape))
 
     def _evaluate(self, observations: Observations) -> Reply:
         with torch.inference_mode():

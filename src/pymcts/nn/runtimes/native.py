@@ -92,20 +92,20 @@ class NativeEvaluator(ModuleEvaluator):
             f"those of {describe_game(game)} are {theirs}"
         )
 
-    def _backend(self, game: Game, core: _core.Game, canonical: bool) -> _core.Backend | None:
-        """None where Python has to see each batch. The answers are the same either way.
+    def _backend(self, game: Game, core: _core.Game, canonical: bool, audit: bool) -> _core.Backend:
+        """The net runs inside the engine, unless Python has to see each batch.
 
-        A game in Python keeps the engine to one thread, SLAP's preprocessing runs in torch, the
-        session clips values that leave the game's range, and a subclass may change the answers.
+        That is so for an audit; for a Python game, which keeps the engine to one thread; for SLAP's
+        preprocessing, which runs in torch; for values that may need clipping to the game's range;
+        and for a subclass, which may change the answers. The answers are the same either way.
         """
         assert self._net is not None
         ours, theirs = self._net.lowered.value_range, game.value_range
         is_in_range = theirs is None or (ours and theirs[0] <= ours[0] and ours[1] <= theirs[1])
         is_bare = type(self).__call__ is NativeEvaluator.__call__ and not self._preprocessed
-        if not (isinstance(game, NativeGame) and is_bare and is_in_range):
-            return None
-        backend: _core.Backend = _core.backends.NativeNet(core, canonical, self._net.core)
-        return backend
+        if isinstance(game, NativeGame) and is_bare and is_in_range and not audit:
+            return _core.backends.NativeNet(core, canonical, self._net.core)
+        return super()._backend(game, core, canonical, audit)
 
 
 class _Net(nn.Module):
