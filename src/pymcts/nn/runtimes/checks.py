@@ -3,11 +3,13 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from pymcts.nn.model import Pair
+from pymcts.search.replies import numbers
 
 _READ_NUMBERS = {"__bool__", "__float__", "__index__", "__int__", "is_nonzero", "item"}
 _READ_NUMBERS |= {"__array__", "numpy", "tolist"}
@@ -24,29 +26,28 @@ _COMPARISONS: dict[str, Callable[..., Tensor]] = {
 _READ_LAYOUT = {"as_strided", "as_strided_", "is_contiguous", "stride", "untyped_storage"}
 
 
-def agree(given: Pair, expected: Pair, usual_values: Tensor, tolerance: float = 1e-3) -> bool:
-    """Whether two answers differ only by rounding, whatever the unit of their values.
+def agree(
+    given: tuple[Any, Any], expected: tuple[Any, Any], usual_values: Any, tolerance: float = 1e-3
+) -> bool:
+    """Whether two pairs of a policy and values, as arrays or tensors, differ only by rounding.
 
-    Values are judged by the spread and the size of `usual_values`, a sample of the module's own.
-    Logits are judged one by one, so that a large number that masks a move hides nothing.
+    Values may have any unit, so they are judged by the spread and the size of `usual_values`, a
+    sample of the module's own. Logits are judged one by one, so that a huge number that masks a
+    move does not widen the tolerance for the others.
     """
-    logits, values = (_exact(part).nan_to_num(0, 0, 0) for part in (expected[0], usual_values))
-    units = logits.abs().max().clamp(max=1), values.max() - values.min() + values.abs().max() / 10
+    logits, values = (
+        np.nan_to_num(_flat(part), posinf=0, neginf=0) for part in (expected[0], usual_values)
+    )
+    units = min(np.abs(logits).max(), 1), np.ptp(values) + np.abs(values).max() / 10
     return all(
-        ours.numel() == theirs.numel()
-        and torch.allclose(
-            _exact(ours).flatten(),
-            _exact(theirs).flatten(),
-            rtol=tolerance / 10,
-            atol=tolerance * float(unit),
-            equal_nan=True,
-        )
-        for ours, theirs, unit in zip(given, expected, units, strict=True)
+        len(ours) == len(theirs)
+        and np.allclose(ours, theirs, rtol=tolerance / 10, atol=tolerance * unit, equal_nan=True)
+        for ours, theirs, unit in zip(map(_flat, given), map(_flat, expected), units, strict=True)
     )
 
 
-def _exact(numbers: Tensor) -> Tensor:
-    return numbers.cpu().double()  # MPS has no float64.
+def _flat(given: Any) -> NDArray[np.float64]:
+    return numbers("the module", given).astype(np.float64).ravel()
 
 
 class Watch(TorchFunctionMode):

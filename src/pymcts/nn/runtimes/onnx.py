@@ -20,9 +20,9 @@ from pymcts.search import SearchConfig, Uniform, self_play
 from pymcts.search.config import TrialPlay
 from pymcts.search.evaluators import Observations
 
-_POSITIONS = 256  # what int8's ranges are measured on
-_CHECKED = 64
-_BATCHES = slice(None), slice(-1, None), slice(2, 5), slice(5, 22)  # of those, in several sizes
+_CALIBRATION_POSITIONS = 256  # for the ranges of int8
+_CHECKED_POSITIONS = 64
+_CHECKED_BATCHES = slice(None), slice(-1, None), slice(2, 5), slice(5, 22)  # of four sizes
 
 
 class OnnxEvaluator(ModuleEvaluator):
@@ -40,15 +40,17 @@ class OnnxEvaluator(ModuleEvaluator):
         require_onnx()
         self._game = game
         self._int8 = int8
-        self._positions = random_positions(game, _POSITIONS if int8 else _CHECKED)
+        self._positions = random_positions(
+            game, _CALIBRATION_POSITIONS if int8 else _CHECKED_POSITIONS
+        )
         self.refresh()
 
     def _load(self) -> None:
         from pymcts.nn.runtimes import export
 
         net = inference_copy(self._module).cpu().float()
-        net = getattr(net, "_orig_mod", net)  # What torch.compile made cannot be traced.
-        batches = [self._positions[:_CHECKED][rows] for rows in _BATCHES]
+        net = getattr(net, "_orig_mod", net)  # The wrapper of torch.compile cannot be traced.
+        batches = [self._positions[:_CHECKED_POSITIONS][rows] for rows in _CHECKED_BATCHES]
         try:
             with torch.no_grad():
                 expected = [tensor_pair(net(torch.tensor(batch))) for batch in batches]
@@ -58,17 +60,16 @@ class OnnxEvaluator(ModuleEvaluator):
         try:
             graph = export.trace(net, self._positions[:2])
             run = export.runner(graph)
-            replies = (map(torch.from_numpy, run(batch)[0]) for batch in batches)
             is_sound = all(
-                agree((logits, values), answer, usual_values=expected[0][1])
-                for (logits, values), answer in zip(replies, expected, strict=True)
+                agree(run(batch)[0], answer, usual_values=expected[0][1])
+                for batch, answer in zip(batches, expected, strict=True)
             )
             if is_sound and self._int8:
                 run = export.runner(export.quantize(graph, self._positions))
         except Exception as error:
-            raise _unfit(first_line(error)) from error
+            raise _cannot_run(first_line(error)) from error
         if not is_sound:
-            raise _unfit("its export gives other outputs")
+            raise _cannot_run("its export gives other outputs")
         self._run, self._net = run, net
 
     def _evaluate(self, observations: Observations) -> Reply:
@@ -110,5 +111,5 @@ def random_positions(game: Game, count: int) -> Observations:
     return seen[np.random.default_rng(0).choice(len(seen), count, replace=len(seen) < count)]
 
 
-def _unfit(cause: str) -> EvaluatorError:
+def _cannot_run(cause: str) -> EvaluatorError:
     return EvaluatorError(f"ONNX Runtime cannot run this module, though torch can: {cause}")
