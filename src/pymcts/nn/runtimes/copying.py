@@ -1,4 +1,4 @@
-"""Private copies of a user's module, for searches and for the trainer's snapshots."""
+"""Private copies of a user's module, and descriptions that tell when a copy is out of date."""
 
 import copy
 import operator
@@ -21,14 +21,15 @@ from pymcts.games import Game
 
 _Module = TypeVar("_Module", bound=nn.Module)
 
+# `==` tells whether two of these are alike, even in two copies of a module.
 _COMPARABLE = (
     *(NoneType, int, float, str, bytes, np.number, set, Enum, Settings),
     *(type, FunctionType, BuiltinFunctionType, ModuleType, torch.dtype, torch.device),
 )
 _TORCH_FIELDS = frozenset(vars(nn.Module()))
-_MOST_ITEMS, _DEEPEST = 256, 4
-# A module may refer to these, which change by themselves and are none of its settings.
-_NO_SETTINGS = ModuleType, Logger, Game, Tensor, torch.optim.Optimizer
+_MOST_ITEMS, _DEEPEST = 256, 4  # how far `attributes_of` reads into an attribute
+# A module may refer to these. They change by themselves, and that is no change of the module.
+_NOT_SETTINGS = ModuleType, Logger, Game, Tensor, torch.optim.Optimizer
 
 
 def inference_copy(module: nn.Module) -> nn.Module:
@@ -51,14 +52,15 @@ def inference_copy(module: nn.Module) -> nn.Module:
 
 
 def all_but_weights(module: nn.Module, *others: object) -> list[object]:
-    """Equal for two copies only if nothing sets them apart but the numbers in their weights.
+    """A description that is equal for two copies only if just the numbers in their weights differ.
 
-    An attribute that cannot be compared makes them differ. `others` count as attributes too.
+    It decides whether a CUDA graph may be kept. So it reads everything, and whatever it cannot read
+    counts as different. `others` count as further attributes.
     """
     weights = {id(weight) for weight in chain(module.parameters(), module.buffers())}
-    numbers: dict[int, int] = {}  # Each part in order of appearance, so that a new tie shows.
+    numbers: dict[int, int] = {}  # Objects are numbered as they appear, so that a new tie shows.
 
-    def describe(value: object) -> object:
+    def describe(value: Any) -> object:
         if isinstance(value, _COMPARABLE):
             return type(value), value
         if id(value) in numbers:
@@ -70,31 +72,26 @@ def all_but_weights(module: nn.Module, *others: object) -> list[object]:
             return [(key, describe(item)) for key, item in dict.items(value)]
         if isinstance(value, list | tuple):
             return type(value), [describe(item) for item in value]
-        if isinstance(value, np.ndarray) or (
-            isinstance(value, Tensor) and value.layout == torch.strided
-        ):
-            return value.shape, value.dtype, None if id(value) in weights else value.tolist()
-        return object()
+        if id(value) in weights:
+            return value.shape, value.dtype
+        return _checksum(value) or object()
 
     return list(map(describe, (module, *others)))
 
 
 def attributes_of(module: nn.Module) -> list[object]:
-    """Differs from an earlier result once a layer, a hook or an attribute has been changed.
+    """A description that differs from an earlier one once a layer, hook or attribute has changed.
 
-    It runs before every search. To be quick, it reads only the numbers of torch's own layers, and
-    compares a long or deeply nested container by its identity.
+    It decides before every search whether the cache and the tree may be kept, so it must be quick,
+    and must stay equal for a module that has not changed. Of torch's own layers it reads only the
+    numbers. A function, a game, or a long or deeply nested container is compared by its identity.
     """
 
     def describe(value: object, depth: int = 0) -> object:
         if isinstance(value, NoneType | int | float | str):
             return repr(value)  # NaN would differ from itself.
-        if isinstance(value, Tensor):
-            with suppress(TypeError, RuntimeError):  # NumPy has no sparse or meta tensors.
-                is_bfloat = value.dtype == torch.bfloat16
-                value = (value.float() if is_bfloat else value).numpy(force=True)
-        if isinstance(value, np.ndarray):
-            return value.shape, value.dtype.str, zlib.crc32(value.tobytes())
+        if checksum := _checksum(value):
+            return checksum
         if depth < _DEEPEST and (items := _items_of(value)) is not None:
             return type(value), [describe(item, depth + 1) for item in items]
         return _Identity(value)
@@ -110,17 +107,28 @@ def attributes_of(module: nn.Module) -> list[object]:
     return described
 
 
+def _checksum(value: object) -> object:
+    """Of an array or a dense tensor. None for anything else."""
+    if isinstance(value, Tensor):
+        with suppress(TypeError, RuntimeError):  # NumPy has no sparse or meta tensors.
+            tensor = value.detach().cpu()
+            value = (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy(force=True)
+    if isinstance(value, np.ndarray):
+        return value.shape, value.dtype.str, zlib.crc32(value.tobytes())
+    return None
+
+
 def _items_of(value: Any) -> Collection[object] | None:
     """What a short container or an object of settings holds. None for anything else."""
     if isinstance(value, dict | list | tuple | set):
         items = dict.items(value) if isinstance(value, dict) else value
         return items if len(value) <= _MOST_ITEMS else None
-    is_settings = not callable(value) and not isinstance(value, _NO_SETTINGS)
+    is_settings = not callable(value) and not isinstance(value, _NOT_SETTINGS)
     return _items_of(vars(value)) if is_settings and hasattr(value, "__dict__") else None
 
 
 class _Identity:
-    """Holds the object, since a later one could otherwise be given the same `id`."""
+    """Compares by `is`. An `id` would not do, since a later object may be given the same one."""
 
     def __init__(self, value: object) -> None:
         self._value = value
@@ -130,7 +138,7 @@ class _Identity:
 
 
 def holdings(module: nn.Module) -> list[object]:
-    """All that its parts hold now."""
+    """Every object that its layers hold as an attribute, or in a container that is one."""
     return list(_contents(map(vars, module.modules()), set()))
 
 
@@ -154,6 +162,7 @@ def copy_module(module: _Module) -> _Module:
             functions.append(value)
     clone = copy.deepcopy(module, memo)
 
+    # Now that the parts have their copies, the new functions can be pointed at those.
     def in_the_copy(value: object) -> object:
         return copy.deepcopy(value, memo) if _holds_a_part(value, parts) else value
 
