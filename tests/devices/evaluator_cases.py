@@ -19,6 +19,7 @@ from torch import nn
 import pymcts
 from pymcts import SearchConfig
 from pymcts.nn import TorchEvaluator
+from pymcts.nn.devices import CPU, device_for
 from pymcts.nn.model import Model, ModelSpec
 from pymcts.nn.runtimes import fused, make_evaluator
 from pymcts.nn.runtimes.accelerator import FixedSizes
@@ -86,6 +87,19 @@ def test_what_a_forward_has_cached_does_not_outlive_its_weights():
     net.layer.bias.data.add_(1)
     evaluator.refresh()
     assert_answers_as_on_the_cpu(evaluator, net)
+
+
+@pytest.mark.parametrize(
+    ("layer", "shape", "least_rows"),
+    [
+        (nn.Conv2d(100, 100, 1, bias=False), (100, 10, 10), 50),
+        (nn.Conv2d(100, 100, 1, bias=False), (100, 5, 5), 200),
+        (nn.Linear(100, 100, bias=False), (1, 10, 10), 5000),
+    ],
+)
+def test_only_a_batch_that_is_much_work_goes_to_the_device(layer, shape, least_rows):
+    assert device_for(layer, shape, least_rows - 1) == CPU
+    assert device_for(layer, shape, least_rows).type == DEVICE.type
 
 
 def test_padding_is_a_real_position():

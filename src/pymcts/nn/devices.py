@@ -1,18 +1,21 @@
 """Choosing a device, and the few things that differ between the CPU, CUDA, MPS and the others."""
 
+import math
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from pymcts._support.text import first_line
 
 CPU = torch.device("cpu")
 
 _ONE_THREAD = {"mps"}  # Two threads that use it at once abort the process.
+# About a millisecond of one core. Any call of an accelerator costs a good part of that.
+_MULTIPLICATIONS_WORTH_A_CALL = 50e6
 _TRIALS = 5
 _CLEARLY_FASTER = 1.25  # Short timings do not tell closer speeds apart.
 
@@ -51,6 +54,18 @@ def _probe(name: str | torch.device) -> torch.device:
     tensor = torch.zeros(1, device=name)
     (tensor + 1).item()
     return tensor.device
+
+
+def device_for(
+    module: nn.Module, observation_shape: Sequence[int], batch_size: int
+) -> torch.device:
+    """The CPU if a batch is little work for `module`, and otherwise the accelerator, if any.
+
+    A convolution's weights count once for each cell of the board, and any others once.
+    """
+    cells = math.prod(observation_shape[1:])
+    per_row = sum(w.numel() * (cells if w.dim() > 2 else 1) for w in module.parameters())
+    return CPU if per_row * batch_size < _MULTIPLICATIONS_WORTH_A_CALL else choose_device(None)
 
 
 def faster_device(trial: Callable[[torch.device], Callable[[], float]]) -> torch.device | None:
