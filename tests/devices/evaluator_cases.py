@@ -117,7 +117,7 @@ def test_batch_norm_is_folded_though_convolutions_round_to_ten_bits(monkeypatch)
     for seed in range(8):
         evaluator = TorchEvaluator(small_model(seed, blocks=3, channels=32), DEVICE)
         evaluator(BOARDS)
-        assert nn.BatchNorm2d not in map(type, evaluator._net.modules())
+        assert nn.BatchNorm2d not in map(type, evaluator._runner.form.net.modules())
 
 
 def test_self_play_sends_bytes_in_a_few_sizes(calls):

@@ -56,8 +56,8 @@ def test_outputs_equal_the_modules_own_in_eval_mode(threads, device):
 def test_batch_norm_is_folded_and_channels_go_last():
     evaluator = TorchEvaluator(Net())
     evaluator(ROWS)
-    assert isinstance(evaluator._net.norm, nn.Identity)
-    assert evaluator._net.conv.weight.is_contiguous(memory_format=torch.channels_last)
+    assert isinstance(evaluator._runner.form.net.norm, nn.Identity)
+    assert evaluator._runner.form.net.conv.weight.is_contiguous(memory_format=torch.channels_last)
 
 
 @pytest.mark.parametrize(
@@ -110,7 +110,7 @@ def test_other_precisions_work(dtype):
 def test_denormal_weights_are_zeroed_in_the_copy_only():
     net = Net()
     net.head.weight.data.fill_(1e-40)
-    assert not TorchEvaluator(net)._net.head.weight.any()
+    assert not TorchEvaluator(net)._runner.form.net.head.weight.any()
     assert net.head.weight.all()
 
 

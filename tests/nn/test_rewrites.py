@@ -93,7 +93,7 @@ def assert_exact(net, unit=1):
             expected = net.eval()(batch.clone())
         for ours, theirs in zip(evaluator(batch.numpy().copy()), expected, strict=True):
             np.testing.assert_allclose(ours / unit, theirs / unit, atol=1e-5)
-    return evaluator._net
+    return evaluator._runner.form.net
 
 
 @pytest.mark.parametrize("unit", [1e-9, 1, 1e9])
@@ -126,7 +126,7 @@ def test_a_bundled_model_keeps_both_rewrites_through_self_play():
     evaluator = TorchEvaluator(pymcts.load_model("gomoku8"))
     game = pymcts.make_game("gomoku:size=8")
     pymcts.self_play(game, evaluator, pymcts.SearchConfig(2), games=16, threads=1, seed=0)
-    layers = list(evaluator._net.modules())
+    layers = list(evaluator._runner.form.net.modules())
     assert {isinstance(x, nn.Identity) for x in layers if isinstance(x, nn.BatchNorm2d)} == {True}
     first = next(layer for layer in layers if isinstance(layer, nn.Conv2d))
     assert first.folded_weight.is_contiguous(memory_format=torch.channels_last)

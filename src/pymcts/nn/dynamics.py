@@ -13,7 +13,7 @@ from pymcts.nn.networks import NetConfig, Residual, Sizes
 
 BINS = 41
 TURNS = 3
-"""After a step the other seat moves, or the game has ended, or the same seat moves: -1, 0 or 1."""
+"""What may follow a step: the other seat moves, the game is over, or the same seat moves again."""
 
 _FEWEST_CELLS = 17  # A smaller board is faster as a vector.
 _LONGEST_SIDE = 19  # A picture is halved until it is no larger.
@@ -53,7 +53,7 @@ class Support(nn.Module):
         return place * (place.abs() + 2) * self.unit
 
     def loss(self, logits: Tensor, targets: Tensor) -> Tensor:
-        """For each target."""
+        """The cross-entropy for each target, against the two bins that it lies between."""
         squashed = ((targets.abs() / self.unit.clamp(min=1e-30) + 1).sqrt() - 1).copysign(targets)
         place = (((squashed / self.places[-1]).clamp(-1, 1) + 1) * (BINS // 2)).unsqueeze(-1)
         below = place.floor().clamp(max=BINS - 2)
@@ -85,7 +85,7 @@ class LearnedModel(nn.Module):
 
     @torch.no_grad()
     def respan(self, unit: float, largest: float) -> None:
-        """Gives the support other bins, and forgets the weights that chose among the old ones."""
+        """Gives the support other bins, and zeroes the weights that predicted the old ones."""
         self.support.span(unit, largest)
         for head, rows in (self.outcome, slice(BINS)), (self.prediction, slice(-BINS, None)):
             *_, last = head.children()
@@ -134,7 +134,7 @@ class _Vectors:
 
     def head(self, outputs: int, is_deep: bool) -> nn.Module:
         hidden = [self.square(), nn.ReLU(inplace=True)] if is_deep else []
-        return nn.Sequential(*hidden, _silent(self.shape[0], outputs))
+        return nn.Sequential(*hidden, _zeroed_linear(self.shape[0], outputs))
 
 
 class _Planes(_Vectors):
@@ -166,7 +166,7 @@ class _Planes(_Vectors):
             nn.Flatten(),
             nn.Linear(planes * math.prod(self.shape[1:]), hidden),
             nn.ReLU(inplace=True),
-            _silent(hidden, outputs),
+            _zeroed_linear(hidden, outputs),
         )
 
 
@@ -200,8 +200,8 @@ class _WithActionPlane(nn.Module):
         return features
 
 
-def _silent(inputs: int, outputs: int) -> nn.Linear:
-    """So that an untrained model expects nothing, and favours no action."""
+def _zeroed_linear(inputs: int, outputs: int) -> nn.Linear:
+    """A head's last layer. With zeros, an untrained model predicts 0 and favours no action."""
     layer = nn.Linear(inputs, outputs)
     nn.init.zeros_(layer.weight)
     nn.init.zeros_(layer.bias)

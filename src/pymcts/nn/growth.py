@@ -70,7 +70,7 @@ def can_grow(old: ModelSpec, new: ModelSpec) -> bool:
 
 
 def keeps_ties(old: NetConfig | None, new: NetConfig | None) -> bool:
-    """Whether the weights of `old` are equal wherever `new` ties them."""
+    """Whether the weights of `old`, grown into `new`, are equal wherever `new` ties them."""
     if new is None or new.symmetry is None:
         return True
     if old is None or old.symmetry not in (new.symmetry, "square"):
@@ -101,7 +101,7 @@ def grow(old: Model, new: Model) -> None:
 
 
 def _embed(small: Tensor, large: Tensor) -> None:
-    """The first axis is a layer's outputs. Those of `small` get no weight from any new input."""
+    """Copies `small` into a corner of `large`. The old outputs (axis 0) ignore the new inputs."""
     corner = tuple(slice(size) for size in small.shape)
     large[corner[:1]] = 0
     large[corner] = small

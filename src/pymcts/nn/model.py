@@ -44,11 +44,11 @@ class ModelSpec(Settings):
     planes: ExtraPlanes | None = None
     algorithm: Algorithm = "alphazero"
     discount: float | None = Field(default=None, gt=0, le=1)
-    """Of its values, for MuZero and for an environment. Any other game states its own."""
+    """The discount that it was trained with, for MuZero or an environment. Other games fix it."""
     value_units: list[float] | None = Field(default=None, min_length=2, max_length=2)
-    """For a user's net that does not give the game's units: the scale and the shift that do."""
+    """For a user's net: the scale and the shift that turn its values into the game's units."""
     channels_last: list[bool] | None = None
-    """How an environment's observations were arranged for it; see `Environment.channels_last`."""
+    """The order of axes in an environment's observations; see `Environment.channels_last`."""
 
     @model_validator(mode="after")
     def _check_muzero(self) -> Self:
@@ -147,21 +147,25 @@ class Model(nn.Module):
         return views[0] if len(views) == 1 else torch.stack(views).logsumexp(0), values
 
     def views(self, observations: Tensor) -> tuple[list[Tensor], Tensor]:
-        """The logits of each form that the net sees (two with 'add'), turned back, and values."""
+        """A list of logits for the position as it was given, and the values.
+
+        The list has two entries with SLAP's 'add': one from the position itself, and one from its
+        canonical form, turned back.
+        """
         if self.symmetries is None:
             logits, values = self._infer(observations)
             return [logits], values
-        canonical, giving = self.symmetries.canonical(observations)
+        canonical, turns = self.symmetries.canonical(observations)
         if self.spec.slap == "replace":
             logits, values = self._infer(canonical)
-            return [self.symmetries.restore(logits, giving)], values
+            return [self.symmetries.restore(logits, turns)], values
         axis, actions = self.spec.stack_axis + 1, self.spec.num_actions
         gap = torch.zeros_like(observations.narrow(axis, 0, 1))
         logits, values = self._infer(torch.cat([observations, gap, canonical], axis))
-        return [logits[:, :actions], self.symmetries.restore(logits[:, actions:], giving)], values
+        return [logits[:, :actions], self.symmetries.restore(logits[:, actions:], turns)], values
 
     def for_canonical_input(self) -> "Model":
-        """The same net without SLAP's 'replace' step, for a caller that has already taken it."""
+        """The same net without SLAP's 'replace' step, for observations that are canonical."""
         if not self.canonical:
             return self
         bare = Model(self.spec.model_copy(update={"slap": None}), self.net)

@@ -65,7 +65,7 @@ def unnormalised_block_ends(net: nn.Module) -> list[Tensor]:
 
 
 def weight_ties(net: nn.Module, config: NetConfig | None) -> list[Tie]:
-    """Those of the built-in tower, and of its heads unless they are dense."""
+    """The ties that make a built-in residual net symmetric. A dense head has none."""
     if config is None or config.symmetry is None or not isinstance(net, ResidualNet):
         return []
     stem, *tower = layers_of(net.tower)
@@ -80,13 +80,13 @@ def weight_ties(net: nn.Module, config: NetConfig | None) -> list[Tie]:
 
 
 def layers_of(module: nn.Module) -> list[nn.Module]:
-    """Those that have weights, in order."""
+    """The layers of a built-in net that have weights, in order."""
     kinds = nn.Conv2d, nn.BatchNorm2d, nn.Linear
     return [each for each in module.modules() if isinstance(each, kinds)]
 
 
 class ResidualNet(nn.Module):
-    """AlphaZero's tower. Its heads are small, since on a CPU they rival a short tower's cost."""
+    """AlphaZero's tower. Its heads are small, or on a CPU they would cost as much as it does."""
 
     def __init__(self, config: NetConfig, sizes: Sizes) -> None:
         super().__init__()

@@ -9,9 +9,10 @@ from contextlib import contextmanager, suppress
 
 @contextmanager
 def no_warnings() -> Iterator[None]:
-    """`warnings.catch_warnings` would replace the filters of the whole process."""
+    """Drops this thread's warnings. `warnings.catch_warnings` would drop every thread's."""
     thread: int | None = threading.get_ident()
 
+    # A filter applies to the subclasses of its category. On this thread, everything passes for one.
     class OnThisThread(type):
         def __subclasscheck__(cls, category: type) -> bool:
             return threading.get_ident() == thread
@@ -36,7 +37,8 @@ def no_root_logging() -> Iterator[None]:
     def is_from_elsewhere(record: logging.LogRecord) -> bool:
         return threading.get_ident() != thread
 
-    # Those functions would configure a root that has no handler. This one prints what it would.
+    # `logging.warning` would add a handler for good if the root has none, so lend it one. That
+    # prints other threads' records as Python does by default.
     placeholder = logging.NullHandler() if root.handlers else logging.lastResort
     placeholder = placeholder or logging.NullHandler()
     root.addFilter(is_from_elsewhere)

@@ -42,16 +42,16 @@ class Symmetries(nn.Module):
         return rows.gather(1, self.actions[which])
 
     def canonical(self, observations: Tensor) -> tuple[Tensor, Tensor]:
-        """Each row's lexicographically largest form, and [batch, S]: which symmetries give it."""
+        """Each row's lexicographically largest form, and a mask [batch, S] of the turns to it."""
         return largest_form(observations, self.observations)
 
-    def restore(self, logits: Tensor, giving: Tensor) -> Tensor:
-        """Logits of the canonical form, as those of the position itself.
+    def restore(self, logits: Tensor, turns: Tensor) -> Tensor:
+        """Turns the logits of the canonical form back into those of the position itself.
 
         Several symmetries give the form when the position is itself symmetric. Their mean gives
         equivalent moves equal logits, which choosing one of them would not.
         """
-        weights = giving.to(logits.dtype).unsqueeze(2)
+        weights = turns.to(logits.dtype).unsqueeze(2)
         return (logits[:, self.inverse_actions] * weights).sum(1) / weights.sum(1)
 
 
@@ -59,15 +59,16 @@ class Symmetries(nn.Module):
 def largest_form(observations: Tensor, orders: Tensor) -> tuple[Tensor, Tensor]:
     flat = observations.flatten(1)
     forms = [flat.gather(1, order.expand_as(flat)) for order in orders]
-    # Weighted by these, the first difference has the greatest size. (argmax is far slower.)
+    # Two forms are ordered by their first difference. With these weights on the differences' signs,
+    # that one has the greatest size. Finding it with argmax is far slower.
     earliness = torch.arange(flat.shape[1], 0, -1, dtype=torch.float32, device=flat.device)
     best = forms[0]
     for form in forms[1:]:
         difference = (form - best).sign() * earliness
         larger = difference.amax(1, keepdim=True) > -difference.amin(1, keepdim=True)
         best = torch.where(larger, form, best)
-    giving = torch.stack([(form - best).abs().amax(1) == 0 for form in forms], 1)
-    return best.view(observations.shape), giving
+    turns = torch.stack([(form - best).abs().amax(1) == 0 for form in forms], 1)
+    return best.view(observations.shape), turns
 
 
 def canonical_openings(game: Game) -> list[int]:

@@ -59,7 +59,7 @@ class Tie(NamedTuple):
     first: Tensor
     """For each number of the flattened `weights`, the place of the first that it is tied to."""
     sizes: Tensor
-    """Likewise, how many are tied together."""
+    """For each of those numbers, how many are tied together with it."""
 
     @torch.no_grad()
     def make_equal(self) -> None:
@@ -74,7 +74,7 @@ class Tie(NamedTuple):
 class TiedLayer(NamedTuple):
     layer: nn.Module
     inputs: int = 0
-    """How many times its inputs run through the channels; 0 if no turn moves them."""
+    """How many sets of channels it takes: 2 after pooling, or 0 if no turn moves its inputs."""
     outputs: bool = False
     """Whether a turn moves its outputs."""
 

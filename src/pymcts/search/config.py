@@ -211,7 +211,7 @@ class PlayConfig:
 
 
 class TrialPlay(PlayConfig):
-    """Gives no warning when games are cut off, for a caller that expects that or reports it."""
+    """A PlayConfig without the warning about games that are cut off, for pymcts's own trials."""
 
     @classmethod
     def like(cls, play: PlayConfig, **changes: Any) -> Self:

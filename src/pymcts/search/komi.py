@@ -1,4 +1,4 @@
-"""A Go net under another komi than it was trained with. Its planes do not show the komi."""
+"""Lets a Go net play with another komi than it was trained with, which its input never shows."""
 
 import math
 from contextlib import AbstractContextManager
@@ -17,7 +17,7 @@ _PLAYOUTS = 8  # for each position
 
 
 def for_komi(network: NetworkEvaluator, trained_on: str, game: Game) -> NetworkEvaluator:
-    """Corrects its values, unless the two komis give every board the same winner."""
+    """`network` with corrected values, unless the two komis give every board the same winner."""
     trained = komi_named(trained_on)
     if trained is None or not is_go(game):
         return network

@@ -1,9 +1,9 @@
 """Notices a Python game whose `next_state` samples, as an environment's `step` does.
 
 The tree keeps the first sample of each move, so it would take a lucky result for a certain one.
-Playing every move twice would halve the speed of a sound game, and a step may cost seconds. So a
-line is only played again if a proof rests on it, or if a random generator was used during the
-search. Only a game that is then seen to draw is stepped more than its search's budget allows.
+The check is to play the search's main line again. That costs steps, and a step may take seconds, so
+it is only done if a proof rests on the line, or if a random generator was used during the search.
+The replays keep within `spare_steps`, unless `next_state` is then seen to use a generator.
 """
 
 from collections.abc import Sequence
@@ -28,12 +28,12 @@ def spare_steps(limit: int, simulations: int) -> int:
 
 
 class SamplingWatch:
-    """Watches the searches of one game. The first line gets many repeats, and later ones two."""
+    """Watches the searches of one game. Its first check is long, and later ones replay twice."""
 
     def __init__(self, game: Game) -> None:
         self._game = game
         self._steps = _FIRST_STEPS
-        is_trusted = isinstance(game, NativeGame | Environment)  # An adapter has its own trial.
+        is_trusted = isinstance(game, NativeGame | Environment)  # These are checked elsewhere.
         self._generators = None if is_trusted else generator_states(game)
 
     def check(
@@ -47,8 +47,9 @@ class SamplingWatch:
     ) -> None:
         """Plays `line` again if it is proven or may be random. Raises GameError if it differs.
 
-        `allowance` limits the steps of a game that draws nothing. Unless `is_root`, the line may
-        begin elsewhere, so a move that is not open is no fault.
+        `allowance` limits the steps of a game that uses no generator. With `is_root`, the line is
+        known to start at `state`, so an illegal move in it is a fault. A game of self-play may have
+        started elsewhere, if `initial_state` samples.
         """
         game = self._game
         if self._generators is None or not (proven or self._steps):
@@ -88,7 +89,7 @@ class _Replay(NamedTuple):
 
 
 def _replay(game: Game, state: State, line: Sequence[int]) -> _Replay:
-    """It ends early where one of the line's moves is not open."""
+    """Plays `line` from `state`, as far as its moves are legal."""
     replay = _Replay([], [])
     for action in line:
         if game.is_terminal(state):

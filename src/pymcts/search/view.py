@@ -16,7 +16,7 @@ from pymcts.search.display import Move, MoveTable, assessment
 
 
 class Lease:
-    """The right to read a tree. It ends when the tree's nodes are dropped or numbered anew."""
+    """The Nodes' access to a tree. The MCTS ends it when their indices lose their meaning."""
 
     def __init__(
         self, game: Game, tree: _core.Search, exclusive: _core.Exclusive, is_learned: bool
@@ -62,8 +62,8 @@ class Node:
 
     @property
     def state(self) -> State:
-        """None where a learned model only imagines it."""
-        if self._is_imagined:
+        """None below the root of a learned model's tree, where there are only latent states."""
+        if self._is_latent:
             return None
         with self._lease.reading() as tree:
             state = tree.root_state() if self._index is None else tree.state(self._index)
@@ -71,8 +71,8 @@ class Node:
 
     @property
     def player(self) -> int | None:
-        """The seat to move, `CHANCE`, or None if the game is over or only imagined."""
-        if self._is_imagined:
+        """The seat to move, `CHANCE`, or None if the game is over or the state is latent."""
+        if self._is_latent:
             return None
         game, state = self._lease.game, self.state
         return None if game.is_terminal(state) else int(game.player(state))
@@ -156,7 +156,7 @@ class Node:
         return None if self._lease.has_ended else self._table().html()
 
     @property
-    def _is_imagined(self) -> bool:
+    def _is_latent(self) -> bool:
         return self._lease.is_learned and self._index is not None
 
     @property
@@ -181,7 +181,7 @@ class Node:
     def _moves(self) -> list[tuple[Move, "Node"]]:
         """The most visited first."""
         state = self.state
-        name = str if self._is_imagined else partial(self._lease.game.action_name, state)
+        name = str if self._is_latent else partial(self._lease.game.action_name, state)
         moves = [
             (Move(name(action), child.visits, child.prior or 0, child.q), child)
             for action, child in self.children.items()
@@ -191,7 +191,7 @@ class Node:
     def _description(self) -> list[str]:
         player, value = self.player, self.value
         turn = {None: "game over", CHANCE: "chance"}.get(player, f"seat {player} to move")
-        turn = "imagined" if self._is_imagined else turn
+        turn = "imagined" if self._is_latent else turn
         return [turn] if value is None else [turn, assessment(value, self.proven)]
 
     def _title(self) -> str:

@@ -1,9 +1,12 @@
 """The ways to run a module, by the names that settings and commands give them.
 
-`native`, `pytorch` and `onnx` hold the three evaluators, which share `base` and `threads`. The
-first gets its layers from `lowering`. The other two run a module's copy (`copying`, `checks`), and
-gain speed from `rewrites`, `fused`, `accelerator` and `cuda`, or from `export`. `onnx_session`
-runs an ONNX graph or file, and `learned` MuZero.
+base.py, threads.py       what all share: following a module's weights, and splitting a batch
+native.py, lowering.py    `native`: a built-in net as a list of layers, run in C++
+pytorch.py, copying.py    `torch` and `half`: a private copy of any module
+rewrites.py, fused.py     faster forms of that copy, which checks.py compares with it
+accelerator.py, cuda.py   batches of fixed sizes, streams and graphs
+onnx.py, export.py        `onnx` and `int8`: an export of a module, run by onnx_session.py
+learned.py                a MuZero model
 """
 
 from typing import Literal
@@ -42,7 +45,7 @@ def make_evaluator(
 
 
 def uses_device(runtime: Runtime | None) -> bool:
-    """The others run on the CPU, whatever the device. None leaves it to `choose_runtime`."""
+    """Whether that runtime can run off the CPU. None may become one that can."""
     return runtime in (None, "torch", "half")
 
 
@@ -51,7 +54,7 @@ def choose_runtime(
 ) -> Runtime:
     """For a float32 net that can be lowered, `native` on the CPU and `half` elsewhere.
 
-    Any other module gets `torch`, and so does one whose values are unbounded, off the CPU.
+    Any other module gets `torch`. Off the CPU, so does a net whose values are unbounded.
     """
     weights = list(module.parameters())
     is_plain = all(weight.dtype == torch.float32 for weight in weights)

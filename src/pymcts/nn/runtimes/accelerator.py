@@ -1,7 +1,7 @@
 """Feeds an accelerator with batches of a few fixed sizes.
 
-CUDA replays a graph for each size, and MPS compiles and keeps one, so there must not be many. A
-graph has both copies in it, so a batch costs one launch and no call of a torch operator.
+CUDA keeps a graph for each size, and MPS a compiled program, so there must not be many sizes. A
+graph includes the copies to and from the device, so a batch costs one launch and no torch call.
 """
 
 import threading
@@ -20,7 +20,7 @@ from pymcts.search.evaluators import MANY_ACTIONS, NewReply, Observations
 
 _FEWEST_ROWS = 16
 _FINEST_STEP = 128  # Up to about this many rows, a call takes as long as one of a single row.
-_PREPARED_EIGHTHS = 1, 2, 4, 6  # of a full batch
+_PREPARED_EIGHTHS = 1, 2, 4, 6  # the sizes that `prepare` captures, in eighths of a full batch
 _FEWEST_LEGAL = 64  # The room for each row's legal moves. It doubles where a batch needs more.
 
 
@@ -35,17 +35,17 @@ class _Size(NamedTuple):
     """`work` reads the first two arrays and writes the other two. All are on the host."""
 
     inputs: NDArray[Any]
-    """Its padding holds earlier positions, since a net may fail on anything but a real one."""
+    """Rows beyond the batch hold earlier positions, since a net may fail on made-up ones."""
     legal: NDArray[np.int32]
     logits: NDArray[np.float32]
     values: NDArray[np.float32]
     work: Callable[[], None]
     held: object
-    """What the module held at the capture. A graph reads it, though the module may let it go."""
+    """Keeps alive the tensors that the graph reads, in case the module lets go of them."""
 
 
 class FixedSizes:
-    """Runs `forward` on padded batches. They travel as they come, as bytes or as floats."""
+    """Runs `forward` on padded batches. Bytes are sent as bytes, and converted on the device."""
 
     def __init__(
         self,
@@ -59,9 +59,10 @@ class FixedSizes:
         self._stream = open_stream(device, graphs)
         self._stream.catch_up()
         self._sizes: dict[tuple[object, ...], _Size] = {}
-        self._padded: list[int] = []  # for each number of rows, once some sizes are prepared
+        self._padded: list[int] = []  # after `prepare`, the size that serves each number of rows
         self._lock = threading.RLock()  # Two searches may share an evaluator, and so its buffers.
-        self._depth = 0  # A game may itself search, during `meanwhile`.
+        # A game may itself search during `meanwhile`. Such a nested call gets buffers of its own.
+        self._depth = 0
 
     def __call__(
         self,
@@ -75,6 +76,7 @@ class FixedSizes:
         room = 0
         if legal is not None:
             count = len(legal)
+            # How many legal moves the buffer holds: a power of two for each row.
             room = padded * max(1 << (count // padded).bit_length(), _FEWEST_LEGAL)
         with self._lock:
             key = padded, room, observations.shape[1:], observations.dtype, self._depth

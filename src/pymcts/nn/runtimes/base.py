@@ -28,14 +28,14 @@ _ROWS_PER_THREAD = 8  # enough to repay handing them to another thread, even wit
 
 
 class ModuleEvaluator(NetworkEvaluator):
-    """Runs a private form of `module`, made again before a search if the module has changed.
+    """Runs a private copy or export of `module`, renewed before a search if that has changed.
 
     A subclass calls `refresh` once it is ready to `_load`.
     """
 
     _device = torch.device("cpu")
     _work_per_thread = 48e6
-    """The number of multiplications that is worth handing to a thread, even in a few rows."""
+    """So many multiplications are worth handing to another thread, however few rows they are."""
 
     def __init__(self, module: nn.Module) -> None:
         if not isinstance(module, nn.Module):
@@ -55,12 +55,12 @@ class ModuleEvaluator(NetworkEvaluator):
         self._attributes: list[object] = []
 
     def _switch_to(self, module: nn.Module) -> None:
-        """From now on it runs this module, which must never change."""
+        """From now on it runs this module. The caller promises that it will not change."""
         self._follow(module)
         self.refresh()
 
     def refresh(self) -> int:
-        # Only the contents can tell: a write through `.data` moves no version counter.
+        # Compare the numbers, since torch's version counters miss a write through `.data`.
         weights, known = self._weights(), self._snapshot
         is_built_in = self._spec is not None and self._spec.net is not None
         attributes = [] if is_built_in else attributes_of(self._module)
@@ -71,7 +71,7 @@ class ModuleEvaluator(NetworkEvaluator):
                 or len(weights) != len(known)
                 or not all(map(_same, weights, known))
             ):
-                # The copy comes first, so that another thread's write meanwhile shows next time.
+                # Take the snapshot first, so that the next call notices a write during `_load`.
                 snapshot = [weight.detach().clone() for weight in weights]
                 self._load()
                 self._snapshot, self._attributes = snapshot, attributes
@@ -104,7 +104,7 @@ class ModuleEvaluator(NetworkEvaluator):
 
     @abstractmethod
     def _load(self) -> None:
-        """Makes the private form from the module as it is now."""
+        """Makes the private copy or export from the module as it is now."""
 
     @abstractmethod
     def _evaluate(self, observations: Observations) -> Reply:
@@ -132,7 +132,7 @@ class ModuleEvaluator(NetworkEvaluator):
         return self._spec.mismatch(game) if self._spec else None
 
     def _rows_per_thread(self, observations: Observations) -> int:
-        """An estimate. A timing would change the split, and so the last bits, from run to run."""
+        """From the net's size. A timing would split batches, and so round, differently each run."""
         multiplications = self._kernel_weights * math.prod(observations.shape[2:])
         return min(_ROWS_PER_THREAD, math.ceil(self._work_per_thread / max(multiplications, 1)))
 

@@ -72,7 +72,7 @@ def all_but_weights(module: nn.Module, *others: object) -> list[object]:
             return [(key, describe(item)) for key, item in dict.items(value)]
         if isinstance(value, list | tuple):
             return type(value), [describe(item) for item in value]
-        if id(value) in weights:
+        if id(value) in weights and value.layout == torch.strided:
             return value.shape, value.dtype
         return _checksum(value) or object()
 

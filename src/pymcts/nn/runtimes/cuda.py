@@ -23,9 +23,9 @@ Work = Callable[[], None]
 
 WARM_UP_RUNS = 3  # cuDNN picks its algorithms and allocates in these, which no graph may do.
 _STREAMS = 32  # torch hands out this many of one priority, and then the same ones again.
-_UNWRITTEN = -12345.678  # No net gives this.
+_UNWRITTEN = -12345.678  # marks a result until a graph overwrites it; no net gives this number
 _ROWS_WORTH_TUNING = 256  # A smaller batch takes as long as its launches, whatever their kernels.
-_ROWS_WORTH_SLEEP = 512  # Waking takes tens of microseconds, so a smaller batch is spun for.
+_ROWS_WORTH_SLEEP = 512  # Waking takes tens of microseconds, so for a smaller batch, busy-wait.
 
 
 class CaptureError(RuntimeError):
@@ -35,7 +35,8 @@ class CaptureError(RuntimeError):
 class CaptureLock:
     """Keeps a capture apart from other threads' replays and gradient steps.
 
-    In torch 2.10 and 2.11 a capture marks the device's one generator, and those then fail on it.
+    In torch 2.10 and 2.11 a capture puts the device's one random generator into a special mode, in
+    which other threads' use of it fails.
     """
 
     def __init__(self) -> None:
@@ -80,10 +81,10 @@ launches = CaptureLock()
 
 
 class Stream:
-    """The one queue of a device that has neither streams nor graphs."""
+    """For a device without streams or graphs, on which work simply runs when it is called."""
 
     is_async = False
-    """Whether work may leave its copies to and from the host under way."""
+    """Whether work may return before its copies to and from the host are complete."""
 
     def record(self, work: Work, results: Sequence[Tensor], rows: int) -> Work:
         """Runs `work`, which writes `results` on the host. Returns the best way to repeat it."""
@@ -102,9 +103,9 @@ _owners: "WeakValueDictionary[torch.cuda.Stream, CudaStream]" = WeakValueDiction
 
 
 class CudaStream(Stream):
-    """Destroying a graph frees its stream's cuBLAS workspace, which other graphs may still use.
+    """A stream that nobody else captures on, and whose graphs are all destroyed together.
 
-    So nobody else captures on this stream, and its graphs all die together.
+    Destroying a graph frees its stream's cuBLAS workspace, which other graphs may still be using.
     """
 
     is_async = True
@@ -114,7 +115,7 @@ class CudaStream(Stream):
         self._device = device
         self._cuda = cuda = torch.get_device_module(device)
         self._graphs: list[torch.cuda.CUDAGraph] = []
-        self._pool = cuda.graph_pool_handle()  # One memory serves all: they never overlap.
+        self._pool = cuda.graph_pool_handle()  # The graphs share memory, since they run in turn.
         self._sleep, self._spin = cuda.Event(blocking=True), cuda.Event(blocking=False)
         self._has_failed = threading.Event()
         if not graphs:
@@ -133,7 +134,7 @@ class CudaStream(Stream):
     def record(self, work: Work, results: Sequence[Tensor], rows: int) -> Work:
         with self.tuning(is_worthwhile=rows >= _ROWS_WORTH_TUNING):
             with Watch() as watch:
-                self.run(work, tuple, 0)  # An error of the module's own leaves here.
+                self.run(work, tuple, 0)  # If the module itself is faulty, its error arises here.
             if self._has_failed.is_set():
                 return work
             try:
@@ -164,9 +165,10 @@ class CudaStream(Stream):
 
     @contextmanager
     def tuning(self, is_worthwhile: bool = True) -> Iterator[None]:
-        """For warming up and capturing. cuDNN times its algorithms, unless it must repeat.
+        """The block in which to warm up and capture. cuDNN picks its algorithms by timing them.
 
-        That waits for the whole device, which would spoil a capture on another thread.
+        It does not if the user wants deterministic results. A timing waits for the whole device,
+        which would spoil another thread's capture, so the block holds the capture lock.
         """
         cudnn = torch.backends.cudnn
         with launches.capturing():
@@ -182,8 +184,10 @@ class CudaStream(Stream):
         try:
             with (
                 _without_collection(),
-                torch.inference_mode(False),  # torch 2.10 would put the generator's state in it.
-                self._cuda.stream(self._stream),  # A failed capture would not leave it.
+                torch.inference_mode(False),  # or torch 2.10 would freeze the generator's state
+                self._cuda.stream(
+                    self._stream
+                ),  # restores the stream, as a failed capture does not
                 self._cuda.graph(graph, self._pool, self._stream, "thread_local"),
             ):
                 work()
@@ -195,7 +199,7 @@ class CudaStream(Stream):
 
         def replay() -> None:
             """Call it while holding `launches`."""
-            if has_failed.is_set():  # The graph still holds the generator that the failure spoiled.
+            if has_failed.is_set():  # A failed capture spoils the generator that this graph holds.
                 work()
             else:
                 graph.replay()
@@ -203,7 +207,7 @@ class CudaStream(Stream):
         return replay
 
     def drop_graphs(self) -> None:
-        """Their replays must have been dropped too."""
+        """The caller must no longer use the replays that `capture` returned."""
         self.finish()
         with launches:
             self._graphs, self._pool = [], self._cuda.graph_pool_handle()

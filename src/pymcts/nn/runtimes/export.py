@@ -40,7 +40,7 @@ class _Guarded(nn.Module):
         self.net = net
 
     def forward(self, rows: Tensor) -> tuple[Tensor, ...]:
-        # Under a watch, torch's attention layers also avoid their fused kernels, which ONNX lacks.
+        # A Watch also keeps torch's attention layers from their fused kernels, which ONNX lacks.
         with Watch() as watch:
             logits, values = tensor_pair(self.net(rows))
         lengths = [torch.as_tensor(tensor.size(0)) for tensor in watch.measured]
@@ -57,11 +57,11 @@ def trace(net: nn.Module, example: Observations) -> onnx.ModelProto:
     `net` must be a private copy.
     """
     file, rows = io.BytesIO(), torch.tensor(example)
-    _fix_parametrizations(net)
+    _freeze_parametrizations(net)
     guarded = _Guarded(net).eval()
     with _one_at_a_time, no_warnings():
         if any(isinstance(layer, torch.jit.ScriptModule) for layer in net.modules()):
-            # The exporter's own tracing cannot enter those.
+            # The exporter's own tracing cannot enter a ScriptModule.
             guarded = torch.jit.trace(guarded, rows, check_trace=False)  # type: ignore[no-untyped-call]
         torch.onnx.export(
             guarded,
@@ -79,7 +79,7 @@ def trace(net: nn.Module, example: Observations) -> onnx.ModelProto:
     return model
 
 
-def _fix_parametrizations(net: nn.Module) -> None:
+def _freeze_parametrizations(net: nn.Module) -> None:
     """Computes each parametrized weight once, since ONNX lacks some operators that they use.
 
     torch's own way to remove them edits a class that a copy shares with its original.
@@ -117,9 +117,9 @@ def quantize(model: onnx.ModelProto, positions: Observations) -> onnx.ModelProto
 
 
 def runner(model: onnx.ModelProto) -> Callable[[Observations], tuple[Reply, bool]]:
-    """Works on the calling thread alone, without the GIL. Several threads may call it at once.
+    """A function from a batch to its reply, and to whether the batch took the traced path.
 
-    With each reply it says whether the batch takes the path that was traced.
+    It works on the calling thread alone, without the GIL. Several threads may call it at once.
     """
     session = open_session(model)
 

@@ -46,7 +46,7 @@ class FusedNet(nn.Module):
 
 
 def _converted(lowered: Lowered) -> list[Tensor]:
-    """The parameters as `FusedNet` holds them. The first kernel gets the planes' padding."""
+    """The parameters as `FusedNet` holds them. The first kernel is padded, as the input is."""
     converted: list[Tensor] = []
     for weight, bias in zip(lowered.parameters[::2], lowered.parameters[1::2], strict=True):
         if weight.dim() == 4:
@@ -97,7 +97,7 @@ def _unweighted(layer: Layer, x: Tensor) -> Tensor:
 
 
 class FusedForm:
-    """Runs `plain` fused, for as long as that gives its answers. It is used as `FastestForm` is.
+    """Runs `plain` fused, unless that changes its answers. It has the methods of `FastestForm`.
 
     The two are compared on the first batch of the 1st, 2nd, 4th, 8th... set of weights, since an
     untrained net is full of zeros, which hide mistakes.

@@ -36,7 +36,7 @@ class MuZeroEvaluator(ModuleEvaluator, LearnedEvaluator):
         return to_rows(logits), to_rows(values)
 
     def new_latents(self) -> Latents:
-        table = _Table(self._net.latent_shape, self._device)
+        table = _LatentTable(self._net.latent_shape, self._device)
 
         @torch.inference_mode()
         def answer(requests: Requests) -> NewReply:
@@ -44,8 +44,12 @@ class MuZeroEvaluator(ModuleEvaluator, LearnedEvaluator):
 
         return answer
 
-    def _answer(self, table: "_Table", requests: Requests) -> NewReply:
-        """Self-play keeps its searches in step, so a batch seldom mixes roots with other leaves."""
+    def _answer(self, table: "_LatentTable", requests: Requests) -> NewReply:
+        """Roots go through the representation, and other leaves through the dynamics.
+
+        In a batch that has both, the roots go through the dynamics too, in vain. That is rare,
+        since self-play keeps its searches in step.
+        """
         net, roots = self._net, np.flatnonzero(requests.actions < 0)
         table.make_room(requests)
         places = table.places(requests.trees, np.stack([requests.parents, requests.handles]))
@@ -69,8 +73,8 @@ class MuZeroEvaluator(ModuleEvaluator, LearnedEvaluator):
         return send(torch.from_numpy(array), self._device)
 
 
-class _Table:
-    """A row for each handle of each tree."""
+class _LatentTable:
+    """The latent states of some trees: a row for each handle of each tree."""
 
     def __init__(self, shape: tuple[int, ...], device: torch.device) -> None:
         self.rows = torch.zeros(0, *shape, device=device)

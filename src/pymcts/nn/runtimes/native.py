@@ -1,4 +1,4 @@
-"""Runs the built-in nets in pymcts's own C++: forwards for the search, and both ways to learn."""
+"""Runs the built-in nets in pymcts's own C++, for the search and for the learner's two passes."""
 
 from collections.abc import Callable
 from itertools import accumulate, pairwise
@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from pymcts import _core
 from pymcts.games import Game
 from pymcts.games.game import value_size
-from pymcts.games.native import NativeGame
+from pymcts.games.native import NativeGame, core_game
 from pymcts.games.registry import describe_game
 from pymcts.nn.model import Model, Pair
 from pymcts.nn.runtimes.base import ModuleEvaluator, Reply, to_rows
@@ -23,7 +23,8 @@ from pymcts.search.evaluators import NotCoveredError, Observations
 _CHUNK = 32
 """The rows of a batch that one thread takes through a training pass. It is fixed, so that gradients
 are summed in the same order on any number of threads."""
-_MOST_GRADIENTS = 2**24  # Numbers that wait to be summed, unless each thread's one chunk is more.
+_MOST_GRADIENTS = 2**24
+"""How many numbers may wait to be summed. Each thread still gets at least one chunk."""
 
 
 class NativeEvaluator(ModuleEvaluator):
@@ -37,8 +38,7 @@ class NativeEvaluator(ModuleEvaluator):
 
     def __init__(self, module: nn.Module, game: Game) -> None:
         super().__init__(module)
-        if not isinstance(game, Game):
-            raise TypeError(f"game must be an instance of pymcts.Game, not {game!r}")
+        core_game(game)  # refuses what is no sound game
         if reason := super()._mismatch(game):
             raise ValueError(reason)
         self._game, self._shape = game, tuple(map(int, game.observation_shape))
@@ -63,7 +63,7 @@ class NativeEvaluator(ModuleEvaluator):
         preprocessed = None
         if isinstance(module, Model) and (module.spec.slap or module.spec.planes):
             preprocessed = module.with_net(net).cpu()
-        self._preprocessed = preprocessed  # in one step, since another thread may be searching
+        self._preprocessed = preprocessed  # Set only once, since another thread may be searching.
 
     def _evaluate(self, observations: Observations) -> Reply:
         assert self._net is not None
@@ -147,7 +147,7 @@ class NativeTraining(_Net):
     """Stands in for the net of `model`, and sends gradients to that net's own parameters.
 
     It covers the built-in nets without batch norm or dropout. Each backward pass must come before
-    the next forward one. `threads()` says how many it may use now, which changes no result.
+    the next forward one. `threads()` is its number of threads, which changes no result.
     """
 
     def __init__(self, model: Model, threads: Callable[[], int]) -> None:

@@ -13,7 +13,7 @@ from onnx import external_data_helper as external_data
 from pymcts.errors import EvaluatorError, FileError
 from pymcts.nn.storage.container import check_size
 
-# Its official builds report usage to Microsoft, unless they find this when they load.
+# ONNX Runtime's official builds report usage to Microsoft, unless this is set when they load.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 import onnxruntime
@@ -25,7 +25,7 @@ Floats = NDArray[np.float32]
 
 
 def open_session(model: onnx.ModelProto, folder: Path | None = None) -> Any:
-    """It works on the calling thread alone. `folder` has any weights that `model` lacks."""
+    """A session that uses only the calling thread. `folder` has any weights that `model` lacks."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.log_severity_level = 4  # its errors arrive as exceptions too
@@ -61,7 +61,7 @@ class OnnxNet:
             self._session = open_session(model, folder)
         except Exception as error:
             raise FileError(
-                f"{path} is damaged, or ONNX Runtime cannot run it: {_flat(error)}"
+                f"{path} is damaged, or ONNX Runtime cannot run it: {_one_line(error)}"
             ) from error
         inputs, outputs = self._session.get_inputs(), self._session.get_outputs()
         if len(inputs) != 1 or len(outputs) < 2:
@@ -114,14 +114,14 @@ class OnnxNet:
             return [output.astype(np.float32, copy=False).reshape(rows, -1) for output in outputs]
         except Exception as error:
             raise EvaluatorError(
-                f"{self._path} gives no logits and values for a batch of {rows}: {_flat(error)}"
+                f"{self._path} gives no logits and values for a batch of {rows}: {_one_line(error)}"
             ) from error
 
 
 def _bring_in_weights(model: onnx.ModelProto, path: Path) -> Path | None:
     """Reads the weights that lie in other files, and returns the folder of those.
 
-    Left to itself, ONNX Runtime maps them, and a later export to that place would change the net.
+    ONNX Runtime would memory-map them, and a later export to the same files would change the net.
     """
     outside = filter(external_data.uses_external_data, model.graph.initializer)
     names = {external_data.ExternalDataInfo(tensor).location for tensor in outside}
@@ -141,27 +141,27 @@ def _bring_in_weights(model: onnx.ModelProto, path: Path) -> Path | None:
     return folder
 
 
-def _makers(graph: onnx.GraphProto) -> dict[str, onnx.NodeProto]:
+def _producers(graph: onnx.GraphProto) -> dict[str, onnx.NodeProto]:
     return {output: node for node in graph.node for output in node.output}
 
 
 def _is_softmax(graph: onnx.GraphProto, output: str) -> bool:
-    makers = _makers(graph)
-    while (node := makers.pop(output, None)) and node.op_type in _RESHAPING and node.input:
+    producers = _producers(graph)
+    while (node := producers.pop(output, None)) and node.op_type in _RESHAPING and node.input:
         output = node.input[0]
     return node is not None and node.op_type == "Softmax"
 
 
 def _switch_dropout_off(graph: onnx.GraphProto) -> None:
-    """As eval mode does. Only plain dropout is an operator; torch writes the other kinds out."""
-    makers = _makers(graph)
+    """As eval mode does. ONNX has only plain dropout, so torch builds the others from operators."""
+    producers = _producers(graph)
 
     def comes_from(name: str, *operators: str) -> bool:
         """Whether those operators made it, going backwards by the first input of each."""
         for operator in operators:
-            if name not in makers or makers[name].op_type != operator:
+            if name not in producers or producers[name].op_type != operator:
                 return False
-            name = next(iter(makers[name].input), "")
+            name = next(iter(producers[name].input), "")
         return True
 
     mask = "Cast", "Less", "RandomUniformLike"
@@ -170,15 +170,15 @@ def _switch_dropout_off(graph: onnx.GraphProto) -> None:
             del node.input[2:]  # training_mode, which is off by default
         elif node.op_type == "Div" and comes_from(node.input[0], *mask):
             # Dropout of whole channels multiplies by (random < keep) / keep.
-            less, keep = makers[makers[node.input[0]].input[0]], node.input[1]
+            less, keep = producers[producers[node.input[0]].input[0]], node.input[1]
             if less.input[1] == keep:
                 node.input[0] = keep
         elif node.op_type == "Add" and len(node.input) == 2:
             # Alpha dropout gives x * factor + shift, and makes both of those from one mask.
             product, shift = node.input
             if comes_from(product, "Mul") and comes_from(shift, "Add", "Mul", "Add", *mask):
-                node.op_type, node.input[:] = "Identity", makers[product].input[:1]
+                node.op_type, node.input[:] = "Identity", producers[product].input[:1]
 
 
-def _flat(error: Exception) -> str:
+def _one_line(error: Exception) -> str:
     return " ".join(str(error).split())

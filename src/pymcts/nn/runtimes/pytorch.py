@@ -49,18 +49,16 @@ class TorchEvaluator(ModuleEvaluator):
         self._half = half
         self._graphs = graphs
         self.accelerated = self.accepts_bytes = self._device.type != "cpu"
-        # A subclass may change the replies, so it gets them whole.
+        # A subclass with its own `__call__` may change the replies, so it needs all the logits.
         self._gathers_legal = self.accelerated and type(self).__call__ is TorchEvaluator.__call__
-        self._structure: list[object] | None = None
+        self._structure: list[object] | None = None  # `all_but_weights` of the fresh copy
         self.refresh()
 
     def __call__(self, observations: Observations) -> Reply:
-        runner = self._runner
-        runner.compare_if_due(observations)
-        if runner.fixed_sizes is None:
+        if (fixed_sizes := self._runner.ready_for(observations)) is None:
             return super().__call__(observations)
         is_bytes = getattr(observations, "dtype", None) == np.uint8
-        return runner.fixed_sizes(np.asarray(observations, None if is_bytes else np.float32))
+        return fixed_sizes(np.asarray(observations, None if is_bytes else np.float32))
 
     def _answer_batch(
         self,
@@ -70,13 +68,12 @@ class TorchEvaluator(ModuleEvaluator):
     ) -> tuple[Any, Any]:
         if not self._gathers_legal:
             return self(observations)
-        runner = self._runner
-        runner.compare_if_due(observations)
-        assert runner.fixed_sizes is not None
-        return runner.fixed_sizes(observations, legal, meanwhile)
+        fixed_sizes = self._runner.ready_for(observations)
+        assert fixed_sizes is not None
+        return fixed_sizes(observations, legal, meanwhile)
 
     def _switch_to(self, module: nn.Module) -> None:
-        """A fused net takes the weights of another like it as they are, without a private copy."""
+        """If the module has the fused net's architecture, only its weights need to be copied."""
         form = self._runner.form
         if isinstance(form, FusedForm) and isinstance(module, Model) and form.is_like(module):
             self._runner.take_weights(module)
@@ -85,20 +82,15 @@ class TorchEvaluator(ModuleEvaluator):
             super()._switch_to(module)
 
     def _prepare(self, full_batch: Observations) -> None:
-        runner = self._runner
-        runner.compare_if_due(full_batch)
-        if runner.fixed_sizes is not None:
-            runner.fixed_sizes.prepare(full_batch)
-
-    @property
-    def _net(self) -> nn.Module:
-        return self._runner.form.net
+        if (fixed_sizes := self._runner.ready_for(full_batch)) is not None:
+            fixed_sizes.prepare(full_batch)
 
     def _load(self) -> None:
         """On an accelerator, new weights overwrite the old ones, so that graphs are kept."""
         net = inference_copy(self._module)
         structure = all_but_weights(net) if self.accelerated else None
-        # A forward that keeps something, such as a cache, may have made it from the old weights.
+        # The running copy must be unchanged too: its forward may have stored something, such as a
+        # cache, that it computed from the old weights.
         if structure and structure == self._structure == all_but_weights(self._runner.given):
             self._runner.take_weights(net)
         else:
@@ -112,7 +104,10 @@ class TorchEvaluator(ModuleEvaluator):
 
 
 class _Runner:
-    """All that is made from one copy of a module. Searches share it, so it is replaced whole."""
+    """A copy of a module, with its faster form and its graphs.
+
+    Other threads' searches may be using it, so a new copy gets a new runner.
+    """
 
     def __init__(self, net: nn.Module, device: torch.device, half: bool, graphs: bool) -> None:
         self.given, self._device = net, device
@@ -135,7 +130,11 @@ class _Runner:
         with self.fixed_sizes.paused():
             self.form.take_weights(net)
 
-    def compare_if_due(self, observations: Observations) -> None:
+    def ready_for(self, observations: Observations) -> FixedSizes | None:
+        """What feeds the accelerator, if there is one.
+
+        If it is due, the faster form is first compared with the plain net, which may replace it.
+        """
         if len(observations) and self.form.wants_to_compare(len(observations)):
             before = self.form.net
             rows = torch.from_numpy(np.array(observations, np.float32, order="C"))
@@ -143,6 +142,7 @@ class _Runner:
                 self.form.compare(rows.to(self._device, self._dtype))
             if self.form.net is not before:
                 self.fixed_sizes = self._new_sizes()
+        return self.fixed_sizes
 
     def _new_sizes(self) -> FixedSizes | None:
         if self._device.type == "cpu":

@@ -8,7 +8,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
@@ -32,7 +32,7 @@ def torch_threads(count: int) -> Iterator[None]:
 
 
 class _Pool:
-    """Threads that are kept, because each new thread that runs torch takes memory for good.
+    """Threads that are kept, because torch never frees the memory that it takes for a new thread.
 
     An Executor would not do: it refuses work as soon as the main thread has ended.
     """
@@ -56,27 +56,22 @@ class _Pool:
         try:
             first = function(items[0])
         finally:
-            self._work_off_queue()
+            with suppress(Empty):  # The caller does the jobs that no thread has started yet.
+                while True:
+                    self._work(*self._jobs.get_nowait())
             for future in futures:
-                future.exception()  # nothing may still be running when an error leaves
+                future.exception()  # waits, so that no job outlasts an error of the caller's
         return [first] + [future.result() for future in futures]
 
     def _serve(self, ready: threading.Event) -> None:
-        # At its first use of torch, a thread adopts the count that any thread set last. So this
-        # one uses torch before it sets its own, and the caller restores its count only after that.
+        # At its first use of torch, a thread adopts the thread count that any thread set last. So
+        # get that first use over with, and then set the count. The caller waits for `ready`, so
+        # that its own count, which it restores later, is the one that was set last.
         torch.get_num_threads()
         torch.set_num_threads(1)
         ready.set()
         while True:
             self._work(*self._jobs.get())
-
-    def _work_off_queue(self) -> None:
-        """Lets the caller do the jobs that no thread has started yet."""
-        try:
-            while True:
-                self._work(*self._jobs.get_nowait())
-        except Empty:
-            pass
 
     @staticmethod
     def _work(future: Future[Any], function: Callable[[Any], Any], item: Any) -> None:
