@@ -137,19 +137,38 @@ def test_an_odd_answer_of_a_game_ends_in_an_exception_or_a_legal_game(method):
             assert np.allclose(episode.policies.sum(axis=1, where=episode.legal), 1)
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        *("num_players", "num_actions", "observation_shape", "value_range"),
-        *("zero_sum", "step_rewards", "discount", "symmetries"),
-    ],
-)
+TRUTHS = [True, False, 0, 1, -0.0, np.True_]
+SOUND_ATTRIBUTES = {
+    "num_players": [True, 1, 3, np.int64(2), ZERO_DIMENSIONAL],
+    "num_actions": [3],
+    "observation_shape": [[1]],
+    "value_range": [None],
+    "zero_sum": TRUTHS,
+    "step_rewards": TRUTHS,
+    "discount": [True, Fraction(1, 2), 1, 0.5, np.float32(0.5), np.True_],
+    "symmetries": [[]],
+}
+
+
+@pytest.mark.parametrize("name", SOUND_ATTRIBUTES)
 def test_an_odd_attribute_of_a_game_is_blamed_on_it_or_works(name):
+    accepted = []
     for value in ODD_VALUES:
         game = type("Odd", (Nim,), {name: value})(4)
-        with suppress(pymcts.GameError):
-            pymcts.self_play(game, pymcts.Rollout(), SearchConfig(4), seed=0)
-            assert pymcts.check_game(game, games=1).games == 1
+        try:
+            pymcts.check_game(game, games=5)
+        except pymcts.GameError as error:
+            with pytest.raises(pymcts.GameError):
+                pymcts.self_play(game, Stub(Nim()), SearchConfig(4), seed=0)
+            # Too few actions show only when legal_actions gives one more.
+            assert name in str(error) or "legal_actions" in str(error), value  # noqa: PT017
+            continue
+        (episode,) = pymcts.self_play(game, pymcts.Rollout(), SearchConfig(4), seed=0)
+        end = after(game, episode.actions)
+        assert game.is_terminal(end), value
+        assert episode.returns.tolist() == game.rewards(end), value
+        accepted.append(value)
+    assert list(map(repr, accepted)) == list(map(repr, SOUND_ATTRIBUTES[name]))
 
 
 def odd_arrays(shape):
