@@ -33,7 +33,7 @@ class SamplingWatch:
     def __init__(self, game: Game) -> None:
         self._game = game
         self._steps = _FIRST_STEPS
-        is_trusted = isinstance(game, NativeGame | Environment)  # These are checked elsewhere.
+        is_trusted = isinstance(game, NativeGame | Environment)  # An adapter runs its own check.
         self._generators = None if is_trusted else generator_states(game)
 
     def check(

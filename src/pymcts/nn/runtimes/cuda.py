@@ -184,10 +184,10 @@ class CudaStream(Stream):
         try:
             with (
                 _without_collection(),
-                torch.inference_mode(False),  # or torch 2.10 would freeze the generator's state
-                self._cuda.stream(
-                    self._stream
-                ),  # restores the stream, as a failed capture does not
+                # In inference mode, torch 2.10 would make the generator's state unchangeable.
+                torch.inference_mode(False),
+                # This restores the thread's stream afterwards, which a failed capture does not.
+                self._cuda.stream(self._stream),
                 self._cuda.graph(graph, self._pool, self._stream, "thread_local"),
             ):
                 work()
