@@ -94,25 +94,6 @@ def test_prebuilt_libraries_load_and_keep_apart_games_of_one_name(examples, tmp_
     assert load_table(first) != load_table(second)
 
 
-def test_a_library_with_the_table_of_version_1_loads_and_plays(examples, tmp_path):
-    """Such a table ends before the grid's entries. Here they follow it, and must not be read."""
-    export = """
-    extern "C" const pymcts::GameTable* pymcts_game_table() {
-      static pymcts::GameTable table = pymcts::kGameTable<Hex>;
-      static_assert(offsetof(pymcts::GameTable, grid_spec) == 17 * sizeof(void*));
-      table.version = 1;
-      return &table;
-    }"""
-    source, library = tmp_path / "old.cpp", tmp_path / "old.so"
-    source.write_text((examples / "hex.cpp").read_text().replace("PYMCTS_EXPORT_GAME(Hex)", export))
-    command = ["c++", "-std=c++20", "-shared", "-fPIC", "-I", pymcts.get_include()]
-    subprocess.run([*command, source, "-o", library], check=True)
-    game = make_game(f"{library}:size=3")
-    assert game.grid_spec is None
-    pymcts.check_game(game, games=5)
-    assert pymcts.MCTS(game, pymcts.Rollout(), seed=0).search(game.initial_state()).value > 0
-
-
 PADDED = """
 #include <pymcts/plugin.h>
 struct Steps {
@@ -147,7 +128,7 @@ def test_padding_in_a_state_does_not_hide_a_transposition(tmp_path, cache):
 
 def test_another_table_version_is_refused_and_an_edited_include_recompiles(tmp_path, cache):
     (tmp_path / "game.cpp").write_text(OTHER_VERSION)
-    for version in (998, 999, 998):
+    for version in (1, 999, 1):
         (tmp_path / "version.h").write_text(f"#define VERSION {version}")
         with pytest.raises(GameError, match=f"table version {version}.* compile it again"):
             make_game(tmp_path / "game.cpp")

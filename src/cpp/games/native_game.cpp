@@ -1,27 +1,12 @@
 #include "games/native_game.h"
 
 #include <algorithm>
-#include <array>
 #include <cstddef>
-#include <cstring>
 #include <utility>
 #include <vector>
 
 namespace pymcts {
 namespace {
-
-// A copy in which the entries that an older table lacks are null.
-GameTable read_table(const GameTable& given) {
-  if (given.version < 1 || given.version > kTableVersion) {
-    throw GameError("the game was built for table version " + std::to_string(given.version) +
-                    ", but this pymcts has version " + std::to_string(kTableVersion));
-  }
-  constexpr std::array<size_t, kTableVersion> kSizes{
-      offsetof(GameTable, grid_spec), offsetof(GameTable, has_same_key), sizeof(GameTable)};
-  GameTable table{};
-  std::memcpy(&table, &given, kSizes[given.version - 1]);
-  return table;
-}
 
 Spec read_spec(const GameInfo& info) {
   return {.num_players = info.num_players,
@@ -53,9 +38,12 @@ void keep_text(void* target, const char* text) {
 
 }  // namespace
 
-std::shared_ptr<NativeGame> NativeGame::create(const GameTable& given,
+std::shared_ptr<NativeGame> NativeGame::create(const GameTable& table,
                                                const std::map<std::string, std::string>& options) {
-  const GameTable table = read_table(given);
+  if (table.version != kTableVersion) {
+    throw GameError("the game was built for table version " + std::to_string(table.version) +
+                    ", but this pymcts has version " + std::to_string(kTableVersion));
+  }
   std::vector<const char*> pairs;
   for (const auto& [name, value] : options)
     pairs.insert(pairs.end(), {name.c_str(), value.c_str()});

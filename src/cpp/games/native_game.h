@@ -22,7 +22,7 @@ class NativeGame final : public Game {
   void observe(const void* state, float* out) const override { table_.observe(self(), state, out); }
   uint64_t key(const void* state) const override { return table_.key(self(), state); }
   bool has_same_key(const void* state, const void* other) const override {
-    return table_.has_same_key == nullptr || table_.has_same_key(self(), state, other);
+    return table_.has_same_key(self(), state, other);
   }
   int winning_action(const void* state) const override {
     return traits.looks_ahead ? table_.winning_action(self(), state) : -1;

@@ -79,9 +79,9 @@ def load_table(library: Path) -> int:
     export.restype = ctypes.c_void_p
     address: int = export()
     version = ctypes.c_uint32.from_address(address).value
-    if not 1 <= version <= _core.TABLE_VERSION:
+    if version != _core.TABLE_VERSION:
         raise GameError(
-            f"{library} has game table version {version}, and this pymcts reads versions 1 to "
+            f"{library} has game table version {version}, and this pymcts reads version "
             f"{_core.TABLE_VERSION}; compile it again with the headers in {get_include()}"
         )
     return address
