@@ -258,7 +258,7 @@ class _CheckedGame:
         return len(self.probe.moves)
 
     def random_move(self, rng: random.Random) -> int:
-        return self.probe.random_move(self._state, self.view, rng)
+        return self.probe.random_move(self._state, rng)
 
     def play(self, move: int) -> None:
         probe, parent, view, key = self.probe, self._state, self.view, self._key

@@ -95,7 +95,7 @@ class _Sampler:
         for _ in range(_LONGEST_LINE):
             if line.view.is_terminal or self._is_spent():
                 return
-            line = self._after(line, self._probe.random_move(line.state, line.view, self._rng))
+            line = self._after(line, self._probe.random_move(line.state, self._rng))
             yield line
 
     def _is_spent(self) -> bool:

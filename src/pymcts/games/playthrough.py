@@ -2,10 +2,10 @@
 
 import random
 import statistics
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import reduce
-from typing import Any, Self, TypeAlias, TypeVar
+from typing import Any, Self, TypeAlias
 
 from pymcts.errors import GameError
 from pymcts.games.answers import read_actions, read_outcomes, read_rewards
@@ -18,7 +18,6 @@ _ENOUGH_OPENINGS = 1000
 _SAMPLED_GAMES = 15
 _SAMPLED_MOVES = 100
 
-_Answer = TypeVar("_Answer")
 _History: TypeAlias = "tuple[_History, int] | None"
 """The earlier actions and the last one. Positions share their past, so a move copies nothing."""
 
@@ -87,18 +86,18 @@ class Playthrough:
         """The legal actions, or chance's outcomes; none once the game is over, or to sample."""
         if self.mover is None or self.is_sampled:
             return []
-        if self.mover == CHANCE:
-            return [outcome for outcome, _ in self._outcomes()]
-        return self._read(read_actions, self.game.legal_actions(self.state), self.game.num_actions)
+        try:
+            if self.mover == CHANCE:
+                return [outcome for outcome, _ in _outcomes(self.game, self.state)]
+            return _actions(self.game, self.state)
+        except GameError as error:
+            raise self._located(error) from error.__cause__
 
     def random_action(self, rng: random.Random) -> int:
-        """Uniform over a seat's moves, and by their probabilities over chance's."""
-        if self.mover != CHANCE:
-            return rng.choice(self.options())
-        if self.is_sampled:
-            return drawn_outcome(self.game, self.state, rng.getrandbits(63))
-        outcomes, chances = zip(*self._outcomes(), strict=True)
-        return int(rng.choices(outcomes, chances)[0])
+        try:
+            return random_move(self.game, self.state, rng)
+        except GameError as error:
+            raise self._located(error) from error.__cause__
 
     def at_random(self, rng: random.Random, most_actions: int) -> Iterator["Playthrough"]:
         """The unfinished positions of a random game from here, up to that many moves in all."""
@@ -107,16 +106,29 @@ class Playthrough:
             yield line
             line = line.after(line.random_action(rng))
 
-    def _outcomes(self) -> list[tuple[int, float]]:
-        return self._read(read_outcomes, self.game.chance_outcomes(self.state))
+    def _located(self, error: GameError) -> GameError:
+        """The same error, with the moves that lead to this position."""
+        moves = list(self.actions) if self.plies <= _ACTIONS_SHOWN else f"{self.plies:,} moves"
+        place = f"after {moves}" if self.plies else "in the initial state"
+        return GameError(f"{error}. That was {place}")
 
-    def _read(self, reader: Callable[..., _Answer], given: Any, *details: Any) -> _Answer:
-        try:
-            return reader(_listed(given), *details)
-        except GameError as error:
-            moves = list(self.actions) if self.plies <= _ACTIONS_SHOWN else f"{self.plies:,} moves"
-            place = f"after {moves}" if self.plies else "in the initial state"
-            raise GameError(f"{error}. That was {place}") from None
+
+def random_move(game: Game, state: State, rng: random.Random) -> int:
+    """One of a seat's legal actions, all equally likely, or an outcome by its probability."""
+    if game.player(state) != CHANCE:
+        return rng.choice(_actions(game, state))
+    if samples_chance(game):
+        return drawn_outcome(game, state, rng.getrandbits(63))
+    outcomes, chances = zip(*_outcomes(game, state), strict=True)
+    return int(rng.choices(outcomes, chances)[0])
+
+
+def _actions(game: Game, state: State) -> list[int]:
+    return read_actions(_listed(game.legal_actions(state)), game.num_actions)
+
+
+def _outcomes(game: Game, state: State) -> list[tuple[int, float]]:
+    return read_outcomes(_listed(game.chance_outcomes(state)))
 
 
 def _listed(given: Any) -> Any:

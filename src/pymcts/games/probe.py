@@ -22,6 +22,7 @@ from pymcts.games.answers import (
 )
 from pymcts.games.game import CHANCE, Game, State, samples_chance
 from pymcts.games.grid import ActionCells, GridSpec
+from pymcts.games.playthrough import random_move
 
 _MAX_MOVES_SHOWN = 1000
 _DRAWS_COMPARED = 3
@@ -76,23 +77,18 @@ class Probe:
         given = self.call("player", state)
         (player,) = self._read(read_numbers, "player", [given], CHANCE, self.game.num_players - 1)
         if player == CHANCE and samples_chance(self.game):
-            drawn = tuple(self.draw(state, seed) for seed in range(_DRAWS_COMPARED))
+            drawn = tuple(self._draw(state, seed) for seed in range(_DRAWS_COMPARED))
             return View(False, rewards, player, sample_outcome=drawn)
         if player == CHANCE:
             return View(False, rewards, player, chance_outcomes=self._outcomes(state))
         return View(False, rewards, player, self._actions(state), observe=self._observation(state))
 
-    def draw(self, state: State, seed: int) -> int:
+    def _draw(self, state: State, seed: int) -> int:
         given = self.call("sample_outcome", state, new_generator(seed))
         return self._read(read_drawn, given)
 
-    def random_move(self, state: State, view: View, rng: random.Random) -> int:
-        if view.player != CHANCE:
-            return rng.choice(view.legal_actions)
-        if view.sample_outcome:
-            return self.draw(state, rng.getrandbits(63))
-        outcomes, chances = zip(*view.chance_outcomes, strict=True)
-        return int(rng.choices(outcomes, chances)[0])
+    def random_move(self, state: State, rng: random.Random) -> int:
+        return self._read(random_move, self.game, state, rng)
 
     def key(self, state: State) -> Hashable | None:
         """None when the game leaves `key` to the default and its states cannot be hashed."""
@@ -120,7 +116,7 @@ class Probe:
             state = self.call("next_state", state, move)
         for method in methods:
             before = _snapshot(state)
-            self.draw(state, 0) if method == "sample_outcome" else self.call(method, state)
+            self._draw(state, 0) if method == "sample_outcome" else self.call(method, state)
             if _snapshot(state) != before:
                 return method
         return None

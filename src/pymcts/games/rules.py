@@ -18,6 +18,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from pymcts.games.environment import Environment
 from pymcts.games.game import CHANCE, Game, State, drawn_outcome, samples_chance
+from pymcts.games.playthrough import random_move
 
 _MOST_GAMES = 100
 _ENOUGH_MOVES = 2000  # No game begins after these, nor after `_ENOUGH_SECONDS`.
@@ -89,13 +90,7 @@ def _play(game: Game, rng: random.Random, deadline: float) -> dict[str, list[Any
     moves: list[int] = []
     answers = [_answers(game, state)]
     while not answers[-1]["is_terminal"] and len(moves) < _LONGEST_GAME:
-        if "sample_outcome" in answers[-1]:
-            moves.append(drawn_outcome(game, state, rng.getrandbits(63)))
-        elif answers[-1]["player"] == CHANCE:
-            outcomes, chances = zip(*game.chance_outcomes(state), strict=True)
-            moves.append(int(rng.choices(outcomes, chances)[0]))
-        else:
-            moves.append(int(rng.choice(list(game.legal_actions(state)))))
+        moves.append(random_move(game, state, rng))
         state = game.next_state(state, moves[-1])
         answers.append(_answers(game, state))
         if monotonic() > deadline:

@@ -34,8 +34,8 @@ from pymcts.games.adapters.environments.sources import (
 )
 from pymcts.games.adapters.environments.trial import Carried, Findings, Trial, why_uncopyable
 from pymcts.games.environment import Environment
-from pymcts.games.game import CHANCE
 from pymcts.games.hidden import why_not_open
+from pymcts.games.playthrough import random_move
 
 _STEPS_FOR_SUMS = 300
 
@@ -168,9 +168,8 @@ def _refuse_playing(why: str, _seed: int) -> NoReturn:
 def _seems_zero_sum(game: Environment) -> bool:
     """In random play. The game refuses any later rewards that are not."""
     rng, state, paid = random.Random(0), game.initial_state(), []
-    for seed in range(_STEPS_FOR_SUMS):
-        if game.player(state) == CHANCE or game.is_terminal(state):
-            state = game.next_state(game.initial_state(), seed)
-        state = game.next_state(state, rng.choice(game.legal_actions(state)))
+    for _ in range(_STEPS_FOR_SUMS):
+        state = game.initial_state() if game.is_terminal(state) else state
+        state = game.next_state(state, random_move(game, state, rng))
         paid += [rewards] if any(rewards := game.rewards(state)) else []
     return bool(paid) and not any(map(sum, paid))
