@@ -1,14 +1,11 @@
-"""From a game's name to the game and back, and copies of a game in other processes."""
+"""From a game's name to the game, and back."""
 
 import difflib
-import io
 import os
-import pickle
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
-
-import cloudpickle
 
 from pymcts import _core
 from pymcts._support.code import module_name, run_file
@@ -19,6 +16,7 @@ from pymcts.games.adapters.openspiel import OpenSpielGame
 from pymcts.games.environment import Environment
 from pymcts.games.game import Game
 from pymcts.games.native import BUILTIN, NativeGame
+from pymcts.games.pickling import Origin
 from pymcts.games.spec import ENVIRONMENTS, GameSpec, parse_spec
 
 
@@ -35,7 +33,8 @@ def make_game(spec: str | os.PathLike[str] | Any) -> Game:
     An environment that cannot be copied may be given as a function that makes one.
     A copy or a pickle of the game keeps its attributes, and its file as it is now.
     """
-    make = spec if callable(spec) and not _is_environment(spec) and _makes_no_game(spec) else None
+    is_game_class = isinstance(spec, type) and issubclass(spec, Game)
+    make = spec if callable(spec) and not (is_game_class or _is_environment(spec)) else None
     if _is_environment(env := make() if make else spec):
         from pymcts.games.adapters.environments import given_environment
 
@@ -53,12 +52,8 @@ def make_game(spec: str | os.PathLike[str] | Any) -> Game:
     return _build(parsed.absolute())
 
 
-def _makes_no_game(given: object) -> bool:
-    return not (isinstance(given, type) and issubclass(given, Game))
-
-
 def _is_environment(given: object) -> bool:
-    """Without importing either library."""
+    """Goes by the names of its base classes, so that neither library has to be imported."""
     bases = {(base.__module__.partition(".")[0], base.__name__) for base in type(given).__mro__}
     kinds = "Env", "VectorEnv", "AECEnv", "ParallelEnv"
     return any(library in ENVIRONMENTS and name in kinds for library, name in bases)
@@ -77,7 +72,7 @@ def describe_game(game: Game) -> str:
 
 def spec_of(game: Game) -> GameSpec | None:
     """What `make_game` made the game from, without folders. None if it did not make the game."""
-    origin: _Origin | None = vars(game).get("_origin")
+    origin: Origin | None = vars(game).get("_origin")
     if origin is None:
         return None
     spec = origin.spec
@@ -148,76 +143,7 @@ def _construct(spec: GameSpec, code: _Code | None) -> Game:
     else:
         table = plugin.load_library(code.content, code.path)
         game = NativeGame(str(spec), table, spec.options, (_construct, (spec, code)))
-    if code is None:  # These are known to hide nothing.
+    if code is None:  # The built-in games and OpenSpiel's are known to hide nothing.
         game.may_hide = False
-    vars(game)["_origin"] = _Origin(game, spec, code)
+    vars(game)["_origin"] = Origin(game, spec, partial(_construct, spec, code))
     return game
-
-
-class _Origin:
-    """Pickles a game as its code, its options and its attributes.
-
-    The copy is constructed afresh before it gets the attributes, because a constructor may make
-    things that cannot be pickled, such as a lock or an open file.
-    """
-
-    def __init__(self, game: Game, spec: GameSpec, code: _Code | None) -> None:
-        self.spec = spec
-        self._code = code
-        self._constructed = dict(vars(game))
-
-    def reduce(self, game: Game) -> tuple[Any, ...]:
-        attributes = {name: value for name, value in vars(game).items() if name != "_origin"}
-        remade = [name for name in attributes if self._is_left_to_constructor(game, name)]
-        sent = {name: value for name, value in attributes.items() if name not in remade}
-        return _restore, (self.spec, self._code, remade, _dumps(sent, game))
-
-    def _is_left_to_constructor(self, game: Game, name: str) -> bool:
-        value = vars(game)[name]
-        if name not in self._constructed or value is not self._constructed[name]:
-            return False
-        if self.spec.kind != "python":
-            return True
-        # A user's constructor may draw random numbers, and its objects may have been changed in
-        # place since. So everything that can be pickled is sent.
-        try:
-            _dumps(value, game)
-        except Exception:  # Each type has its own way to refuse.
-            return True
-        return False
-
-
-def _restore(spec: GameSpec, code: _Code | None, remade: list[str], sent: bytes) -> Game:
-    game = _construct(spec, code)
-    attributes = vars(game)
-    for name in attributes.keys() - {"_origin", *remade}:
-        del attributes[name]
-    attributes.update(_Unpickler(sent, game).load())
-    return game
-
-
-def _dumps(value: object, game: Game) -> bytes:
-    _Pickler(file := io.BytesIO(), game).dump(value)
-    return file.getvalue()
-
-
-class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    """Writes a placeholder where an attribute refers to the game, as a bound method does."""
-
-    def __init__(self, file: io.BytesIO, game: Game) -> None:
-        super().__init__(file)
-        self._game = game
-
-    def persistent_id(self, value: object) -> str | None:
-        return "game" if value is self._game else None
-
-
-class _Unpickler(pickle.Unpickler):
-    """Puts the new game where the placeholders are."""
-
-    def __init__(self, content: bytes, game: Game) -> None:
-        super().__init__(io.BytesIO(content))
-        self._game = game
-
-    def persistent_load(self, _placeholder: object) -> Game:
-        return self._game
