@@ -8,9 +8,7 @@ better, but then takes several times as long as the step that the copy is for.
 import copy
 import copyreg
 import functools
-import pickle
 import random
-import sys
 import threading
 import weakref
 from collections import deque
@@ -18,14 +16,13 @@ from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from enum import Enum
 from types import CellType, FunctionType, MethodType, ModuleType
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import gymnasium
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.utils import EzPickle
 
-from pymcts._support.dice import new_generator
 from pymcts.games.adapters.environments.layers import (
     LIBRARIES,
     is_environment,
@@ -34,6 +31,7 @@ from pymcts.games.adapters.environments.layers import (
     takes_snapshots,
 )
 from pymcts.games.adapters.environments.references import leads_to, named_globals
+from pymcts.games.generators import GeneratorKind, generator_kind, seeded_state
 
 LOCKS = {type(threading.Lock()): threading.Lock, type(threading.RLock()): threading.RLock}
 
@@ -57,35 +55,6 @@ def _by_type(function: Callable[[type], _Answer]) -> Callable[[type], _Answer]:
     return functools.lru_cache(maxsize=1024)(function)
 
 
-class _Dice(NamedTuple):
-    """A kind of random generator."""
-
-    seeded: Callable[[int], Any]
-    state: Callable[[Any], object]
-
-
-def _flat(state: Any) -> object:
-    """PCG64's compares as it is, and the others' hold arrays."""
-    return state if state["bit_generator"] == "PCG64" else pickle.dumps(state)
-
-
-_NUMPY = _Dice(new_generator, lambda rng: _flat(rng.bit_generator.state))
-_LEGACY = _Dice(
-    lambda seed: np.random.RandomState(np.random.PCG64(seed)),
-    lambda rng: _flat(rng.get_state(legacy=False)),
-)
-_PYTHON = _Dice(random.Random, random.Random.getstate)
-_TORCH = _Dice(
-    lambda seed: sys.modules["torch"].Generator().manual_seed(seed),
-    lambda rng: rng.get_state().numpy().tobytes(),
-)
-
-
-@functools.lru_cache(maxsize=16)
-def _first_state(dice: _Dice, seed: int) -> object:
-    return dice.state(dice.seeded(seed))
-
-
 class Copy:
     """A copy of an environment, with generators made from `seed`. None copies the original's.
 
@@ -106,7 +75,7 @@ class Copy:
     ) -> None:
         self.contents: list[Any] = []
         """The type of each part. If the copy `describes`, they hold all of the state."""
-        self.generators: list[tuple[_Dice, Any, Callable[[], object]]] = []
+        self.generators: list[tuple[GeneratorKind, Any, Callable[[], object]]] = []
         """Each with a function that gives its first state."""
         self._seed, self._users_layers, self._class_data = seed, users_layers, class_data
         self._made: dict[int, tuple[Any, int, Any]] = {}  # The original keeps its id from reuse.
@@ -117,7 +86,7 @@ class Copy:
         self.env = self._copy(original)
 
     def has_drawn(self) -> bool:
-        return any(dice.state(rng) != first() for dice, rng, first in self.generators) or any(
+        return any(kind.state(rng) != first() for kind, rng, first in self.generators) or any(
             space._np_random is not None for space in self._unused_spaces
         )
 
@@ -251,15 +220,15 @@ class Copy:
             made.cell_contents = self._copy(value.cell_contents)
         return made
 
-    def _generator(self, value: Any, dice: _Dice) -> Any:
+    def _generator(self, value: Any, kind: GeneratorKind) -> Any:
         if self._describes:
             return self._note(value, value)
         if self._seed is None:
-            rng, first = copy.deepcopy(value), functools.partial(dice.state, value)
+            rng, first = copy.deepcopy(value), functools.partial(kind.state, value)
         else:
             seed = self._seed + (len(self.generators) << 32)
-            rng, first = dice.seeded(seed), functools.partial(_first_state, dice, seed)
-        self.generators.append((dice, rng, first))
+            rng, first = kind.seeded(seed), functools.partial(seeded_state, kind, seed)
+        self.generators.append((kind, rng, first))
         return self._note(value, rng)
 
     def _object(self, value: Any, left_out: tuple[str, ...] = ()) -> Any:
@@ -342,18 +311,11 @@ def _method_for(kind: type) -> Callable[[Copy, Any], Any]:
         MethodType: Copy._method,
         CellType: Copy._cell,
     }
-    generators = {
-        np.random.Generator: _NUMPY,
-        np.random.RandomState: _LEGACY,
-        random.Random: _PYTHON,
-    }
-    library = library_of(kind)
-    dice = next((dice for base, dice in generators.items() if issubclass(kind, base)), None)
-    if dice := _TORCH if (library, kind.__name__) == ("torch", "Generator") else dice:
-        return functools.partial(Copy._generator, dice=dice)
+    if generator := generator_kind(kind):
+        return functools.partial(Copy._generator, kind=generator)
     if kind in _ATOMS or issubclass(kind, _CONSTANTS):
         return Copy._share
-    if library == "pygame" and kind.__name__ in _FOR_DRAWING:
+    if library_of(kind) == "pygame" and kind.__name__ in _FOR_DRAWING:
         return Copy._drawing_tool
     if kind in LOCKS:
         return lambda made, lock: made._note(lock, LOCKS[kind]())

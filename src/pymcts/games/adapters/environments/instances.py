@@ -1,17 +1,14 @@
 """pymcts's own instances of an environment: how they are made, called and pickled."""
 
 import copy
-import functools
 import io
 import pickle
-import random
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import cloudpickle
-import numpy as np
 from gymnasium.utils import EzPickle
 
 from pymcts._support.dice import new_generator
@@ -24,6 +21,7 @@ from pymcts.games.adapters.environments.copies import (
 )
 from pymcts.games.adapters.environments.layers import board_size_of, layers, takes_snapshots
 from pymcts.games.adapters.environments.references import leads_to
+from pymcts.games.generators import seeded_globals
 
 _NO_CONTEXT = nullcontext(lambda: False)
 
@@ -82,7 +80,7 @@ class Instance:
             return [object()]
 
     def _call(self, call: Callable[[Any], Any], seed: int) -> tuple[Any, bool]:
-        with _seeded_globals(seed) if self.uses_globals else _NO_CONTEXT as has_drawn:
+        with seeded_globals(seed) if self.uses_globals else _NO_CONTEXT as has_drawn:
             result = call(self.env), has_drawn()
         if self.snapshots:
             self.snapshots = _snapshots(self.env)
@@ -212,32 +210,3 @@ def _constructed(kind: type, arguments: dict[str, Any]) -> Any:
 
 def _set_attributes(value: object, attributes: dict[str, Any]) -> None:
     vars(value).update(attributes)
-
-
-def _seed_globals(seed: int) -> None:
-    random.seed(seed)
-    np.random.seed(seed % 2**32)
-
-
-def _next_draws() -> tuple[float, float]:
-    """They tell whether a generator has moved, and much sooner than its state does."""
-    return random.random(), np.random.random()
-
-
-@functools.lru_cache(maxsize=1024)
-def _first_draws(seed: int) -> tuple[float, float]:
-    _seed_globals(seed)
-    return _next_draws()
-
-
-@contextmanager
-def _seeded_globals(seed: int) -> Iterator[Callable[[], bool]]:
-    """Yields a function that says whether `random` or `np.random` has been drawn from."""
-    python, numpy = random.getstate(), np.random.get_state(legacy=False)
-    try:
-        first = _first_draws(seed)
-        _seed_globals(seed)
-        yield lambda: _next_draws() != first
-    finally:
-        random.setstate(python)
-        np.random.set_state(numpy)
