@@ -63,6 +63,12 @@ def layers(env: Any) -> list[Any]:
     return found
 
 
+def users_attributes(layer: Any) -> dict[str, Any]:
+    """All those of the user's own class, and the functions that a library's layer was given."""
+    is_own = library_of(type(layer)) not in LIBRARIES
+    return {name: value for name, value in vars(layer).items() if is_own or callable(value)}
+
+
 def is_recorder(kind: type) -> bool:
     """Whether it is a wrapper that only shows or records the frames."""
     return any(

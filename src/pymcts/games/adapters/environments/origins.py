@@ -5,12 +5,9 @@ is the same in every episode, and a rare draw may never come up. So the code may
 known to draw and load nothing, and each table must be one that this code builds.
 """
 
-import dis
-import functools
-import gc
 import inspect
 from collections import deque
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -18,22 +15,25 @@ from typing import Any
 import numpy as np
 
 from pymcts.games.adapters.environments.copies import Copy, contents_of
-from pymcts.games.adapters.environments.layers import LIBRARIES, declaration, layers, library_of
-from pymcts.games.adapters.environments.references import is_library, references
+from pymcts.games.adapters.environments.layers import (
+    LIBRARIES,
+    declaration,
+    layers,
+    library_of,
+    users_attributes,
+)
+from pymcts.games.adapters.environments.references import (
+    is_library,
+    names_used,
+    reachable,
+    references,
+    users_members,
+)
 
-# Libraries that neither draw nor load, except through _DICE_AND_FILES.
-_HOLDERS = "builtins", "collections", "functools", "types"  # Their objects hold the user's.
+_CONTAINERS = "builtins", "collections", "functools", "types"  # Their objects may hold the user's.
+# The libraries that neither draw random numbers nor load data, except through _DICE_AND_FILES.
 _PLAIN = {
-    *(
-        *_HOLDERS,
-        *LIBRARIES,
-        "abc",
-        "bisect",
-        "chess",
-        "contextlib",
-        "copy",
-        "dataclasses",
-    ),
+    *(*_CONTAINERS, *LIBRARIES, "abc", "bisect", "chess", "contextlib", "copy", "dataclasses"),
     *("enum", "fractions", "heapq", "itertools", "logging", "math", "matplotlib", "numpy"),
     *("operator", "pygame", "re", "string", "thread", "threading", "typing", "warnings"),
 }
@@ -41,10 +41,7 @@ _DICE_AND_FILES = {
     *("random", "np_random", "_np_random", "seeding", "sample"),
     *("fromfile", "genfromtxt", "loadtxt", "memmap"),
 }
-_DOUBTFUL = {  # by the instruction that names them
-    **dict.fromkeys(("LOAD_ATTR", "LOAD_METHOD", "IMPORT_FROM"), _DICE_AND_FILES),
-    "LOAD_GLOBAL": {"open", "input", "eval", "exec", "__import__"},
-}
+_OPEN_ENDED_BUILTINS = {"open", "input", "eval", "exec", "__import__"}
 _NOT_IN_PLAY = "close", "seed", "metadata", "spec", "_cached_spec", "_np_random"
 _ROWS = list, tuple, set, frozenset, deque, bytes, bytearray
 _NUMBERS_IN_A_SETTING = 4  # as in a place, a size or a colour
@@ -60,9 +57,10 @@ def why_of_unknown_origin(
     longest = max(num_actions, _NUMBERS_IN_A_SETTING)
     held: list[set[str]] = [set() for _ in stack]  # the names of each layer's tables
     for layer, tables in zip(stack, held, strict=True):
+        skipped = [each for inner in layers(stack[0]) for each in (inner, type(inner))]
         for name, value, is_held in _members(layer):
             label = f"{type(layer).__name__}.{name}"
-            for each in () if label in logs else _parts(value, layers(stack[0])):
+            for each in () if label in logs else reachable(value, _parts, skipped):
                 if source := _outside_source(each):
                     return f"{label} uses {source}, which may draw random numbers or load data"
                 if not _is_table(each, longest):
@@ -89,43 +87,33 @@ def might_hide(doubt: str, layer_name: str) -> str:
 
 def _members(layer: Any) -> Iterator[tuple[str, Any, bool]]:
     """The user's code and data in a layer, and whether each is data that the object holds."""
-    is_own = library_of(type(layer)) not in LIBRARIES
     for name, value in _class_members(type(layer)):
         yield name, value, False
-    for name, value in vars(layer).items():
-        if _is_in_play(name) and (is_own or callable(value)):
+    for name, value in users_attributes(layer).items():
+        if _is_in_play(name):
             yield name, value, not callable(value)
 
 
 def _class_members(kind: type) -> Iterator[tuple[str, Any]]:
-    for base in kind.__mro__:
-        if not is_library(base.__module__):
-            for name, member in vars(base).items():
-                is_pythons = name.startswith("_abc_") or name[0] == name[-1] == "_"
-                if _is_in_play(name) and (inspect.isfunction(member) or not is_pythons):
-                    yield name, member
+    for name, member in users_members(kind):
+        is_bookkeeping = name.startswith("_abc_") or name[0] == name[-1] == "_"
+        if _is_in_play(name) and (inspect.isfunction(member) or not is_bookkeeping):
+            yield name, member
 
 
 def _is_in_play(name: str) -> bool:
     return name not in _NOT_IN_PLAY and "render" not in name
 
 
-def _parts(root: Any, stack: list[Any]) -> Iterator[Any]:
-    """All that `root` leads to, short of the layers and the insides of libraries."""
-    seen, pending = {id(each) for layer in stack for each in (layer, type(layer))}, [root]
-    while pending:
-        if id(value := pending.pop()) in seen or type(value) in (int, float, str):
-            continue
-        seen.add(id(value))
-        yield value
-        if isinstance(value, type):
-            pending += [member for _, member in _class_members(value)]
-        elif isinstance(value, FunctionType):
-            pending += references(value)
-        elif not isinstance(value, ModuleType | CodeType) and (
-            library_of(type(value)) in _HOLDERS or not is_library(type(value).__module__)
-        ):
-            pending += gc.get_referents(value)
+def _parts(value: Any) -> list[Any]:
+    """What `value` refers to, unless it is a library's object. Numbers and strings are left out."""
+    if isinstance(value, type):
+        parts: Iterable[Any] = [member for _, member in _class_members(value)]
+    elif library_of(type(value)) in _CONTAINERS or not is_library(type(value).__module__):
+        parts = references(value)
+    else:
+        return []
+    return [each for each in parts if type(each) not in (int, float, str)]
 
 
 def _outside_source(value: Any) -> str | None:
@@ -139,15 +127,13 @@ def _outside_source(value: Any) -> str | None:
     return _unknown_library(getattr(owner, "__module__", None) or "")
 
 
-@functools.lru_cache(maxsize=1024)
 def _outside_name(code: CodeType) -> str | None:
-    for each in dis.get_instructions(code):
-        kind, name = each.opname, each.argval
-        if isinstance(name, CodeType) and (inner := _outside_name(name)):
-            return inner
-        if name in _DOUBTFUL.get(kind, ()) or (kind == "IMPORT_NAME" and not _is_plain(name)):
-            return str(name)
-    return None
+    found = _DICE_AND_FILES.intersection(
+        names_used(code, "LOAD_ATTR", "LOAD_METHOD", "IMPORT_FROM")
+    )
+    found |= _OPEN_ENDED_BUILTINS.intersection(names_used(code, "LOAD_GLOBAL"))
+    found |= {module for module in names_used(code, "IMPORT_NAME") if not _is_plain(module)}
+    return min(found, default=None)
 
 
 def _unknown_library(module: str) -> str | None:

@@ -12,12 +12,7 @@ from typing import Any, NamedTuple
 from pymcts.games.adapters.environments.copies import Copy, contents_of, is_stock
 from pymcts.games.adapters.environments.drivers import Driver, TimeStep
 from pymcts.games.adapters.environments.instances import Instance, Outcome
-from pymcts.games.adapters.environments.layers import (
-    LIBRARIES,
-    layers,
-    library_of,
-    undeclared,
-)
+from pymcts.games.adapters.environments.layers import layers, undeclared, users_attributes
 
 _STEPS = 100
 _RESET_SEEDS = range(0, 2**31, 107_374_183)  # twenty, spread over all their digits
@@ -191,9 +186,8 @@ def _attributes(stack: list[Any], count: int | None = None) -> dict[str, list[An
     """The contents of each attribute of the user's layers, and of the functions in the others."""
     found = {}
     for layer in stack[:count]:
-        is_own = library_of(type(layer)) not in LIBRARIES
-        for name, value in vars(layer).items():
-            if (is_own or callable(value)) and not name.startswith(("_np_random", "_cached_spec")):
+        for name, value in users_attributes(layer).items():
+            if not name.startswith(("_np_random", "_cached_spec")):
                 with suppress(Exception):  # A simulator's own state is opaque.
                     found[f"{type(layer).__name__}.{name}"] = contents_of(value, stack)
     return found
