@@ -11,7 +11,7 @@ from pymcts.errors import GameError
 from pymcts.games.adapters.environments.copies import is_stock
 from pymcts.games.adapters.environments.drivers import Driver, GymnasiumDriver, PettingZooDriver
 from pymcts.games.adapters.environments.games import CopiedEnvironment, ForwardEnvironment
-from pymcts.games.adapters.environments.instances import Instance, Original, rebuilt, require_apart
+from pymcts.games.adapters.environments.instances import Instance
 from pymcts.games.adapters.environments.layers import (
     LIBRARIES,
     declaration,
@@ -23,6 +23,7 @@ from pymcts.games.adapters.environments.layers import (
     refuse_known_faults,
     undeclared,
 )
+from pymcts.games.adapters.environments.originals import Original, first_copy, rebuilt
 from pymcts.games.adapters.environments.origins import might_hide, why_of_unknown_origin
 from pymcts.games.adapters.environments.sources import (
     Copies,
@@ -45,14 +46,13 @@ def game_of(name: str, env: Any, make: Callable[[], Any] | None) -> Environment:
     driver = (GymnasiumDriver if isinstance(env, gymnasium.Env) else PettingZooDriver)(env)
     try:
         original = Original.of(env, make)
-        require_apart(original.instance.env, env)
     except Exception as error:  # Each type has its own way to refuse.
         why = why_uncopyable(error)
         game = sample = _pooled_game(name, driver, env, _instance_maker(env, make, why), why)
     else:
         before = original.instance.contents()
         findings = Trial(driver, original.instance).copies()
-        if Instance.copy_of(env).contents() != before:  # It writes to its class's data by name.
+        if first_copy(env).contents() != before:  # It writes to its class's data by name.
             original = Original.of(env, make, class_data=False)
             findings = Trial(driver, original.instance).copies()
         original.instance.uses_globals = findings.uses_globals

@@ -8,15 +8,13 @@ better, but then takes several times as long as the step that the copy is for.
 import copy
 import copyreg
 import functools
-import random
 import threading
 import weakref
-from collections import deque
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from enum import Enum
 from types import CellType, FunctionType, MethodType, ModuleType
-from typing import Any, TypeVar
+from typing import Any
 
 import gymnasium
 import numpy as np
@@ -30,38 +28,30 @@ from pymcts.games.adapters.environments.layers import (
     library_of,
     takes_snapshots,
 )
-from pymcts.games.adapters.environments.references import leads_to, named_globals
 from pymcts.games.generators import GeneratorKind, generator_kind, seeded_state
 
 LOCKS = {type(threading.Lock()): threading.Lock, type(threading.RLock()): threading.RLock}
+STOCK = "builtins", "collections", "numpy", "chess", *LIBRARIES
+"""The libraries that Gymnasium's and PettingZoo's own environments are made of."""
 
 _ATOMS = frozenset(
     {str, int, float, bool, type(None), bytes, range, np.int64, np.float32, np.float64, np.bool_}
 )
 _CONSTANTS = type, ModuleType, Enum, EnvSpec, np.dtype, np.number
-_STOCK = "builtins", "collections", "numpy", "chess", *LIBRARIES
-_FOR_DRAWING = "Surface", "Clock", "Font"  # of pygame
 # A copy of these would wait for a thread that it does not have, or point back at the original.
 _OPAQUE = threading.Condition, threading.Thread, weakref.ref, *weakref.ProxyTypes
-_CLASS_DATA = list, dict, set, deque, np.ndarray, np.random.Generator, random.Random
 _SMALL_ARRAY = 1 << 16  # bytes
 _REBOUND = "_pymcts_globals"  # on a function: the names of the globals that are copied with it
 
 
-_Answer = TypeVar("_Answer")
-
-
-def _by_type(function: Callable[[type], _Answer]) -> Callable[[type], _Answer]:
-    return functools.lru_cache(maxsize=1024)(function)
-
-
 class Copy:
-    """A copy of an environment, with generators made from `seed`. None copies the original's.
+    """Copies `original` into `result`. If something in it cannot be copied, it raises as pickle does.
 
-    It raises whatever pickle would if the environment holds something opaque, such as a file.
-    `stand_ins` pairs objects with what replaces them. `users_layers` marks the first copy of the
-    user's object, which also takes in what their classes and their functions' globals hold.
+    The copy's generators start from `seed`, or with None from where the original's are.
+    `stand_ins` pairs objects with what takes their place in the copy.
     """
+
+    _shares_tables = True
 
     def __init__(
         self,
@@ -69,21 +59,20 @@ class Copy:
         seed: int | None,
         *,
         stand_ins: Iterable[tuple[Any, Any]] = (),
-        users_layers: Collection[int] = (),
-        class_data: bool = False,
         describes: bool = False,
     ) -> None:
         self.contents: list[Any] = []
-        """The type of each part. If the copy `describes`, they hold all of the state."""
+        """If the copy `describes`, the type and the values of each part. See `contents_of`."""
         self.generators: list[tuple[GeneratorKind, Any, Callable[[], object]]] = []
-        """Each with a function that gives its first state."""
-        self._seed, self._users_layers, self._class_data = seed, users_layers, class_data
-        self._made: dict[int, tuple[Any, int, Any]] = {}  # The original keeps its id from reuse.
+        """Each with a function that gives the state that it started in."""
+        self._seed, self._describes = seed, describes
+        # By an object's id: its copy, its number, and the object, so that its id is not reused.
+        self._made: dict[int, tuple[Any, int, Any]] = {}
         self._unused_spaces: list[Any] = []
-        self._in_simulator, self._describes = False, describes
+        self._in_simulator = False
         for value, stand_in in stand_ins:
             self._note(value, stand_in)
-        self.env = self._copy(original)
+        self.result = self._copy(original)
 
     def has_drawn(self) -> bool:
         return any(kind.state(rng) != first() for kind, rng, first in self.generators) or any(
@@ -153,7 +142,8 @@ class Copy:
         if value.dtype.hasobject:
             return self._rebuild(value)
         if (base := value.base) is None or not (value.size and self._keeps_views_of(base)):
-            self.contents += value.shape, value.tobytes()
+            if self._describes:
+                self.contents += value.shape, value.tobytes()
             return self._note(value, value.copy("K"))
         # A view stays one, since the environment may write through it.
         is_whole = value.nbytes == base.nbytes and value.flags.c_contiguous
@@ -171,29 +161,16 @@ class Copy:
         self.contents.append(value)
         return value
 
-    def _drawing_tool(self, value: Any) -> Any:
-        """It is no part of the state. Copies share one, but never draw on the user's surface."""
-        if self._users_layers:
-            with suppress(AttributeError, RuntimeError):  # It is no surface, or has been closed.
-                return self._note(value, value.copy())
-        return value
-
     def _space(self, value: Any) -> Any:
-        """It has no state until it is sampled, and the user may go on sampling theirs."""
-        if self._users_layers:
-            made = self._object(value, left_out=("_np_random",))
-            made._np_random = None
-            return made
+        """Copies share a space until it has been sampled, which gives it a generator."""
         if value._np_random is not None or hasattr(value, "spaces"):
             return self._object(value)
         self._unused_spaces.append(value)
         return value
 
     def _function(self, value: FunctionType) -> Any:
-        """A wrapper's function may read an environment, by a closure or through globals."""
-        code, scope, names = value.__code__, value.__globals__, vars(value).get(_REBOUND, [])
-        if targets := self._users_layers:
-            names = [name for name, each in named_globals(value).items() if leads_to(each, targets)]
+        """A wrapper's function may read the environment, through its closure or its globals."""
+        code, scope, names = value.__code__, value.__globals__, self._globals_to_copy(value)
         self.contents.append(code)
         if not (names or value.__closure__ or value.__defaults__ or value.__kwdefaults__):
             return value
@@ -205,6 +182,10 @@ class Copy:
             (value.__defaults__, value.__kwdefaults__)
         )
         return made
+
+    def _globals_to_copy(self, function: FunctionType) -> list[str]:
+        names: list[str] = vars(function).get(_REBOUND, [])
+        return names
 
     def _method(self, value: MethodType) -> Any:
         """pickle would look it up by name, and might find an attribute that wraps it."""
@@ -231,25 +212,26 @@ class Copy:
         self.generators.append((kind, rng, first))
         return self._note(value, rng)
 
-    def _object(self, value: Any, left_out: tuple[str, ...] = ()) -> Any:
-        """By its attributes, whatever it tells pickle."""
+    def _object(self, value: Any) -> Any:
+        """An environment or a space. Its attributes are copied, whatever it tells pickle."""
         kind, slots, tables = _plan_for(type(value))
         made = self._note(value, object.__new__(kind))
-        attributes, original = vars(made), vars(value)
-        if self._class_data and id(value) in self._users_layers:
-            original = _class_data(type(value)) | original
+        attributes, original = vars(made), self._attributes_to_copy(value)
         attributes.update(original)
-        # The tables are shared with the user's object only if no wrapper of theirs could write.
-        if tables and (not self._users_layers or _are_stock(self.contents)):
-            left_out = tables
-        items = (original | dict.fromkeys(left_out) if left_out else original).items()
-        self._fill(attributes, items, self._copy_or_share if self._in_simulator else None)
+        if tables and self._shares_tables:
+            original = original | dict.fromkeys(tables)  # so that `_fill` passes over them
+        self._fill(
+            attributes, original.items(), self._copy_or_share if self._in_simulator else None
+        )
         for name in slots:
             if hasattr(value, name):
                 setattr(made, name, self._copy(getattr(value, name)))
         if attributes.get("render_mode") == "human":
             attributes["render_mode"] = None
         return made
+
+    def _attributes_to_copy(self, value: Any) -> dict[str, Any]:
+        return vars(value)
 
     def _plain(self, value: Any) -> Any:
         """As `_rebuild` would copy it, but sooner."""
@@ -299,7 +281,7 @@ class Copy:
         return made
 
 
-@_by_type
+@functools.lru_cache(maxsize=1024)
 def _method_for(kind: type) -> Callable[[Copy, Any], Any]:
     plain: dict[type, Callable[[Copy, Any], Any]] = {
         dict: Copy._dict,
@@ -315,8 +297,8 @@ def _method_for(kind: type) -> Callable[[Copy, Any], Any]:
         return functools.partial(Copy._generator, kind=generator)
     if kind in _ATOMS or issubclass(kind, _CONSTANTS):
         return Copy._share
-    if library_of(kind) == "pygame" and kind.__name__ in _FOR_DRAWING:
-        return Copy._drawing_tool
+    if is_drawing_tool(kind):  # It is no part of the state, so copies share it.
+        return lambda _, tool: tool
     if kind in LOCKS:
         return lambda made, lock: made._note(lock, LOCKS[kind]())
     if issubclass(kind, gymnasium.Space):
@@ -347,12 +329,12 @@ def contents_of(value: Any, left_out: Iterable[Any] = ()) -> list[Any]:
 
 def is_stock(env: Any) -> bool:
     """Whether all its code is the libraries' own, which leaves the global generators alone."""
-    return _are_stock(contents_of(env))
+    kinds = {each for each in contents_of(env) if isinstance(each, type)}
+    return FunctionType not in kinds and set(map(library_of, kinds)).issubset(STOCK)
 
 
-def _are_stock(contents: list[Any]) -> bool:
-    kinds = {each for each in contents if isinstance(each, type)}
-    return FunctionType not in kinds and set(map(library_of, kinds)).issubset(_STOCK)
+def is_drawing_tool(kind: type) -> bool:
+    return library_of(kind) == "pygame" and kind.__name__ in ("Surface", "Clock", "Font")
 
 
 def says_how_to_copy(kind: type) -> bool:
@@ -367,7 +349,7 @@ def is_foreign_array(value: object) -> bool:
     return is_foreign_array(value.base) or not isinstance(value.base, np.ndarray | bytes | None)
 
 
-@_by_type
+@functools.lru_cache(maxsize=1024)
 def _plan_for(kind: type) -> tuple[type, list[str], tuple[str, ...]]:
     """The class of an environment's copies, its slots, and the large tables that never change."""
     slots = copyreg._slotnames(kind)  # type: ignore[attr-defined]
@@ -380,17 +362,6 @@ def _plan_for(kind: type) -> tuple[type, list[str], tuple[str, ...]]:
 
 def _do_nothing(_self: object) -> None:
     pass
-
-
-def _class_data(kind: type) -> dict[str, Any]:
-    """What a user's class holds that `self.name` could change in place."""
-    own = [base for base in reversed(kind.__mro__) if library_of(base) not in _STOCK]
-    members = {name: member for base in own for name, member in vars(base).items()}
-    return {
-        name: member
-        for name, member in members.items()
-        if isinstance(member, _CLASS_DATA) and name != "metadata" and not name.startswith("__")
-    }
 
 
 def _atoms_text(value: object) -> str:

@@ -172,7 +172,7 @@ def _built_again(layer: Any, tables: set[str]) -> set[str]:
     with suppress(Exception):  # The constructor needs a table, or something that was not kept.
         settings = inspect.signature(type(layer)).parameters.keys() - tables
         kept = {name: value for name, value in vars(layer).items() if name in settings}
-        new = type(layer)(**Copy(kept, 0).env)
+        new = type(layer)(**Copy(kept, 0).result)
         new.reset(seed=0)
         return {name for name in tables if contents(new, name) == contents(layer, name)}
     return set()

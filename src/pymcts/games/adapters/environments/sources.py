@@ -8,8 +8,9 @@ from typing import Any
 
 from pymcts.errors import GameError
 from pymcts.games.adapters.environments.drivers import Driver, TimeStep
-from pymcts.games.adapters.environments.instances import Instance, Original
+from pymcts.games.adapters.environments.instances import Instance
 from pymcts.games.adapters.environments.layers import declaration
+from pymcts.games.adapters.environments.originals import Original
 from pymcts.games.adapters.environments.trial import Trial
 
 _ENDINGS_BETWEEN_CHECKS = 256
