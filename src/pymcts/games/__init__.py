@@ -1,11 +1,14 @@
 """Games: the protocol, the ways to bring one, and the checker.
 
-game.py and grid.py are the protocol, and answers.py reads what a game returns. spec.py parses a
-game's name, and registry.py makes the game, with native.py or one of adapters/. checker.py plays
-random games through probe.py, and hidden.py looks for hidden information. rules.py records how a
-game behaves, to recognise it later. playthrough.py holds one game under way, and notation.py names
-its moves. go.py scores Go, and go_setup.py sets it up for GTP and SGF. length.py knows how long a
-game can last.
+game.py, grid.py     the protocol; environment.py adds to it, and answers.py reads what it returns
+registry.py          makes a game, with native.py or one of adapters/; spec.py parses its name
+pickling.py          copies such a game, here or into another process
+checker.py           checks random games, through probe.py; hidden.py looks for hidden information
+rules.py             records how a game behaves, to recognise it later
+playthrough.py       a game under way, and random play; notation.py names its moves
+length.py            how long a game may go on
+generators.py        seeds the random generators that a user's code may draw from
+go.py, go_setup.py   scores Go, and sets it up for GTP and SGF; gomoku.py chooses Gomoku's planes
 """
 
 from pymcts.games.adapters.plugin import get_include

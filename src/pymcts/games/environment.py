@@ -1,4 +1,4 @@
-"""What the rest of pymcts knows of a game that is a Gymnasium or PettingZoo environment."""
+"""What the rest of pymcts may ask of an environment, without importing Gymnasium."""
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
@@ -9,7 +9,7 @@ from pymcts.games.game import Game, State, value_size
 
 
 class Environment(Game):
-    """What adapters/environments/ makes of one.
+    """A Gymnasium or PettingZoo environment as a game. adapters/environments/ implements it.
 
     A move and the draw that finishes it are one step, which is discounted once.
     """
@@ -20,7 +20,7 @@ class Environment(Game):
     is_random = False
     """Whether its steps have been seen to draw random numbers."""
     why_unsearchable: str | None = None
-    """Set if it can only step forward."""
+    """If it can only step forward, the reason."""
     repeats = True
     """Whether the same seeds and actions are known to give the same episode."""
     is_single = False
@@ -28,7 +28,7 @@ class Environment(Game):
     channels_last: list[bool] | None = None
     """For each part of its observation with three axes, whether the last is moved to the front.
 
-    None where that is what a model which records nothing was trained on.
+    A model records this. None stands for the order of the models that record nothing.
     """
     _if_hidden = "Show it in the observation, or declare perfect_information False to train MuZero"
 
@@ -38,7 +38,7 @@ class Environment(Game):
 
     @abstractmethod
     def state_of(self, env: Any, observation: Any, info: Mapping[str, Any]) -> State:
-        """The state of the user's own instance, which has just given these."""
+        """The state of the user's own instance, which has just given that observation and info."""
 
     @abstractmethod
     def own_action(self, action: int) -> Any:
@@ -46,15 +46,15 @@ class Environment(Game):
 
     @abstractmethod
     def without_copies(self) -> "Environment":
-        """The same, for a player that never looks ahead in it."""
+        """The same game, for a player that never looks ahead in it, such as MuZero."""
 
     @abstractmethod
     def with_copies(self) -> "Environment":
-        """The same, for a player that only searches from `state_of`, and begins no episode."""
+        """The same game, for an Agent, which searches from `state_of` and begins no episode."""
 
     @abstractmethod
     def with_channels(self, channels_last: Sequence[bool] | None) -> "Environment":
-        """The same, with the observations of a model that records this. It takes these states."""
+        """The same game with the same states, but the order of axes that a model records."""
 
 
 def with_channels(game: Game, channels_last: Sequence[bool] | None) -> Game:

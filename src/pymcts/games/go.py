@@ -17,8 +17,8 @@ LARGEST_KOMI = 1e9
 _USUAL_KOMI = 7.5
 _OWN, _ENEMY, _IN_ATARI, _WHITE_MOVES = 0, 1, 3, 12  # planes
 _PLAYOUTS = 400
-_SAFER_BY = 0.2  # How much more often a wall must survive than the dead stones within it.
-_MOST_OPEN = 0.6  # With more of the board empty around them, stones are not enclosed.
+_SAFER_BY = 0.2  # Stones are dead only if the wall around them survives this much more often.
+_MOST_OPEN = 0.6  # Stones with a larger share of the board empty around them are not enclosed.
 
 _Points = NDArray[np.bool_]  # [size, size]
 

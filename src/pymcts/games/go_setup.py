@@ -18,7 +18,8 @@ from pymcts.games.registry import describe_game
 from pymcts.games.spec import parse_spec
 
 GO_STONES = "XO"  # by seat, in `grid_cells`
-_PLIES_KEPT = 8  # of a game that has outgrown a state. The ko rules need the last few.
+# A state has room for only so many plies. A longer game keeps its last few, for the ko rules.
+_PLIES_KEPT = 8
 
 
 class Avoided(NamedTuple):
@@ -74,7 +75,10 @@ def go_avoiding(game: Game, moves: Sequence[Avoided]) -> Game:
 
 
 def _reopened(line: Playthrough) -> Playthrough:
-    """Without the two passes that ended it or, at the limit of plies, without its early moves."""
+    """A finished game, made playable again.
+
+    It loses the two passes that ended it or, if it reached the limit of plies, its early moves.
+    """
     game, actions = line.game, line.actions
     if actions[-2:] == (game.num_actions - 1,) * 2:
         return replay_go(game, actions[:-2])

@@ -1,7 +1,8 @@
 """Looks for a chance outcome or a move that a seat's observations do not show.
 
-A search reads the whole state, so it would play as if it had seen them. Both ways of looking
-compare the lines that lead to a seat's next turn: those that look alike to it must go on alike.
+A search reads the whole state, so it would play as if it had seen them. `refuse_hidden` samples
+games, and `why_not_open` goes through all of a small one. Both compare the lines that lead from
+one state, a *fork*, to a seat's next turn: those that look alike to that seat must go on alike.
 """
 
 import random
@@ -16,7 +17,7 @@ from pymcts.games.probe import Probe, View
 _STEPS = 8000
 _CPU_SECONDS, _SECONDS = 2, 10
 _GAMES = 20
-_LINES = 8  # from one state
+_LINES = 8  # from one fork
 _STEPS_FOR_DEALS = 6000  # enough to deal a seat the same five cards of 52 twice
 _LONGEST_LINE = 200
 _STEPS_FOR_PROOF = 3000
@@ -118,9 +119,9 @@ class _Sampler:
 
 
 def why_not_open(game: Game) -> str | None:
-    """None if all the states of a small game without chance prove that every seat sees every move.
+    """Goes through all the states of a small game. None if every seat sees every move in them.
 
-    Its states must be their own keys, and chance may only begin it.
+    The states must be hashable, and chance may move only at the start.
     """
     start = game.initial_state()
     start = game.next_state(start, 0) if game.player(start) == CHANCE else start

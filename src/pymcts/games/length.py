@@ -5,7 +5,7 @@ from pymcts.games.environment import Environment
 from pymcts.games.game import Game
 from pymcts.games.go import is_go
 
-MOST_MOVES = 100_000  # of a match, and of a default
+MOST_MOVES = 100_000  # the highest limit that a match accepts, and the highest default
 _USUAL_MOVES = 1000
 _GO_PLIES_PER_POINT = 3
 

@@ -36,7 +36,7 @@ class Playthrough:
     """The number of `actions`."""
     _history: _History = field(default=None, repr=False)
     moves: int = 0
-    """What a limit counts: the plies, except that an environment's draws belong to its steps."""
+    """What `max_moves` counts: the plies, except that chance is part of an environment's step."""
 
     @classmethod
     def start(cls, game: Game) -> Self:
@@ -78,12 +78,12 @@ class Playthrough:
         return reduce(Playthrough.after, actions, self)
 
     def actions_since(self, earlier: "Playthrough") -> tuple[int, ...] | None:
-        """None unless this goes on from that position, or is the same."""
+        """The actions from `earlier` to here. None if this game did not pass that position."""
         actions = self.actions
         return actions[earlier.plies :] if actions[: earlier.plies] == earlier.actions else None
 
     def options(self) -> list[int]:
-        """The legal actions, or chance's outcomes; none once the game is over, or to sample."""
+        """The legal actions or chance's outcomes. Empty if the game is over, or samples them."""
         if self.mover is None or self.is_sampled:
             return []
         try:

@@ -21,9 +21,9 @@ from pymcts.games.game import CHANCE, Game, State, drawn_outcome, samples_chance
 from pymcts.games.playthrough import random_move
 
 _MOST_GAMES = 100
-_ENOUGH_MOVES = 2000  # No game begins after these, nor after `_ENOUGH_SECONDS`.
+_ENOUGH_MOVES = 2000  # No further game begins after this many moves, or `_ENOUGH_SECONDS`.
 _ENOUGH_SECONDS = 1
-_LONGEST_GAME = 10_000  # A game is given up after these, or after `_MOST_SECONDS`.
+_LONGEST_GAME = 10_000  # A game is cut short after this many moves, or `_MOST_SECONDS`.
 _MOST_SECONDS = 5
 _ROUNDING = 1e-5  # relative; well above what two processors differ by in float32
 _MOVES_SHOWN = 30
@@ -133,7 +133,7 @@ def _weights(count: int) -> NDArray[np.float64]:
 
 
 def _first_difference(found: Answers, expected: Answers) -> str | None:
-    """Both list the same methods, up to the first answer that differs."""
+    """In words. Until an answer differs, both hold the answers of the same methods."""
     for method, answer in found.items():
         if method not in expected or not _alike(method, answer, expected[method]):
             if method in ("is_terminal", "rewards", "player"):

@@ -60,7 +60,7 @@ def load_library(library: bytes, path: Path) -> int:
 
 @functools.cache
 def _load_copy(library: bytes, name: str) -> int:
-    """The copy goes at once, since a worker may be killed. Only Windows refuses to delete it."""
+    """The file is deleted once it is loaded, where the system allows, as a worker may be killed."""
     with tempfile.TemporaryDirectory(prefix="pymcts-", ignore_cleanup_errors=True) as folder:
         Path(folder, name).write_bytes(library)
         return load_table(Path(folder, name))

@@ -1,19 +1,22 @@
 """Gymnasium's and PettingZoo's environments as games. Importing this loads Gymnasium.
 
-layers.py     what an environment and its wrappers declare, and what is known of the libraries'
-drivers.py    resets and steps either kind; spaces.py reads their spaces
-copies.py     copies one; references.py finds what a copy still shares with the user's object
-instances.py  pymcts's own instances, with a simulator's snapshots
-trial.py      verifies the copies, and finds chance and what an episode leaves to the next
-origins.py    whether an environment that declares nothing could hold a secret
-sources.py    where each episode gets its instance
-games.py      the two games that may come of it
-choice.py     which of them an environment becomes
+An environment's *layers* are its wrappers, from the outside in, and then the environment itself.
+
+choice.py      decides which game an environment becomes; start reading there
+games.py       the two games: one is searched by copying, and the other only steps forward
+drivers.py     resets and steps either library's environments; spaces.py reads their spaces
+layers.py      what the layers declare, and what is known of the libraries' own
+trial.py       plays at random, to verify the copies and find what an episode leaves to the next
+origins.py     whether an environment that declares nothing could hold a secret
+originals.py   the first copy of the user's object; references.py follows what objects refer to
+instances.py   seeded calls to a copy; copies.py makes the copies
+sources.py     where each episode gets its instance
 """
 
 import ast
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -22,7 +25,7 @@ import gymnasium
 from pymcts._support.arguments import real
 from pymcts.errors import GameError
 from pymcts.games.adapters.environments.choice import game_of
-from pymcts.games.adapters.environments.layers import DECLARATIONS, board_size_of, refuse_secrets
+from pymcts.games.adapters.environments.layers import DECLARATIONS, go_board_size, refuse_secrets
 from pymcts.games.environment import Environment
 from pymcts.games.spec import GameSpec
 
@@ -33,14 +36,15 @@ def named_environment(spec: GameSpec) -> Environment:
     discount = options.pop("discount", None)
     declarations = {name: options.pop(name) for name in DECLARATIONS if name in options}
     # A declaration changes no rule, so a run or a model keeps its game's name when one is added.
-    name = str(GameSpec(spec.kind, spec.name, options=_without(spec.options, declarations)))
+    rules = {key: text for key, text in spec.options.items() if key not in DECLARATIONS}
+    name = str(replace(spec, options=rules))
     try:
         maker = _gymnasium_maker if spec.kind == "gymnasium" else _pettingzoo_maker
         make = partial(_made, maker(spec.name, options), declarations)
         env = make()
     except Exception as error:  # Each library, and each environment, has errors of its own.
         raise GameError(f"{spec} cannot be used: {error}") from error
-    with _blaming(name):
+    with _naming_errors(name):
         game = game_of(name, env, make)
     if discount is not None:
         game.discount = real("discount", discount, high=1, exclusive=True)
@@ -57,12 +61,12 @@ def given_environment(env: Any, make: Callable[[], Any] | None = None) -> Enviro
     else:
         metadata = getattr(env, "metadata", {})
         name = f"pettingzoo:{metadata.get('name', type(env.unwrapped).__name__)}"
-    with _blaming(name):
+    with _naming_errors(name):
         return game_of(name, env, make)
 
 
 @contextmanager
-def _blaming(name: str) -> Iterator[None]:
+def _naming_errors(name: str) -> Iterator[None]:
     try:
         yield
     except GameError as error:
@@ -72,19 +76,15 @@ def _blaming(name: str) -> Iterator[None]:
         raise
 
 
-def _without(options: Mapping[str, str], names: Mapping[str, Any]) -> dict[str, str]:
-    return {name: value for name, value in options.items() if name not in names}
-
-
 def _made(construct: Callable[[], Any], declarations: Mapping[str, Any]) -> Any:
-    with board_size_of():
+    with go_board_size():
         env = construct()
     vars(env).update(declarations)
     return env
 
 
 def _gymnasium_maker(name: str, options: Mapping[str, Any]) -> Callable[[], Any]:
-    """By its spec, since another process may lack the registration."""
+    """It goes by the spec and not the id, which another process may not have registered."""
     spec = gymnasium.make(name, disable_env_checker=True, **options).spec
     assert spec is not None
     return partial(gymnasium.make, spec)
@@ -95,7 +95,7 @@ def _pettingzoo_maker(name: str, options: Mapping[str, Any]) -> Callable[[], Any
 
     has_family = "/" in name or name.replace("_v", "-v") in pettingzoo.aec_registry
     spec = pettingzoo.spec("aec", name if has_family else f"classic/{name}")
-    refuse_secrets(str(spec.entry_point))  # before it asks for packages that would not help
+    refuse_secrets(str(spec.entry_point))  # Do so before it asks for a missing package.
     return partial(pettingzoo.make, "aec", spec, **options)
 
 

@@ -1,4 +1,8 @@
-"""Which game an environment becomes, from what is declared, known and verified."""
+"""Which game an environment becomes, from what is declared, known and verified.
+
+It is searched by copying if its copies are sound, it hides nothing, and its episodes are
+independent. Otherwise it only steps forward, which is enough for MuZero, and says why.
+"""
 
 import random
 from collections.abc import Callable
@@ -14,24 +18,24 @@ from pymcts.games.adapters.environments.games import CopiedEnvironment, ForwardE
 from pymcts.games.adapters.environments.instances import Instance
 from pymcts.games.adapters.environments.layers import (
     LIBRARIES,
-    declaration,
     declared,
     doubtful_layer,
+    how_to_declare,
     layers,
     library_of,
     own_declaration,
     refuse_known_faults,
-    undeclared,
+    undeclared_layers,
 )
 from pymcts.games.adapters.environments.originals import Original, first_copy, rebuilt
-from pymcts.games.adapters.environments.origins import might_hide, why_of_unknown_origin
+from pymcts.games.adapters.environments.origins import might_hide, why_not_self_contained
 from pymcts.games.adapters.environments.sources import (
     Copies,
     Pool,
     SoleInstance,
     Succession,
     WatchedCopies,
-    carrying,
+    why_not_independent,
 )
 from pymcts.games.adapters.environments.trial import Carried, Findings, Trial, why_uncopyable
 from pymcts.games.environment import Environment
@@ -52,7 +56,9 @@ def game_of(name: str, env: Any, make: Callable[[], Any] | None) -> Environment:
     else:
         before = original.instance.contents()
         findings = Trial(driver, original.instance).copies()
-        if first_copy(env).contents() != before:  # It writes to its class's data by name.
+        # If the trial changed the class's own data, its code writes there as `Class.name`. Copies
+        # then have to read that data too, and not copies of it.
+        if first_copy(env).contents() != before:
             original = Original.of(env, make, class_data=False)
             findings = Trial(driver, original.instance).copies()
         original.instance.uses_globals = findings.uses_globals
@@ -76,7 +82,7 @@ def _copyable_game(
 
     is_known, is_independent = is_stock(env), declared(env, "independent_episodes")
     carried = Carried() if is_known else trial.carried()
-    _refuse_carrying(carried, is_independent)
+    _refuse_carried_state(carried, is_independent)
     in_turn = is_independent is False or carried.matters or bool(carried.lasting)
     copies = Copies(original)
     if not (in_turn or is_known or is_independent):
@@ -88,23 +94,25 @@ def _copyable_game(
     if (layer := doubtful_layer(env)) is not None:
         if own_declaration(layer, "perfect_information") is False:
             return forward(source, f"{type(layer).__name__} declares perfect_information = False")
-        if doubt := _why_in_doubt(game, trial, original, carried):
+        if doubt := _why_it_might_hide(game, trial, original, carried):
             return forward(source, might_hide(doubt, type(layer).__name__))
         game.undeclared_layer, game.may_hide = type(layer).__name__, False
         game.logs = carried.lasting | carried.overwritten
-    elif not is_known:  # A wrapper of rewards or actions hides no state but its own.
-        wrappers = undeclared(trial.started_layers())
-        if doubt := why_of_unknown_origin(wrappers, game.num_actions):
+    elif not is_known:  # The user's wrapper of rewards or actions could hold a secret of its own.
+        wrappers = undeclared_layers(trial.started_layers())
+        if doubt := why_not_self_contained(wrappers, game.num_actions):
             return forward(source, might_hide(doubt, type(env).__name__))
     if not in_turn:
         return game
     why = "it declares independent_episodes = False"
-    chained = forward(source, why if is_independent is False else carrying(carried.lasting))
+    chained = forward(
+        source, why if is_independent is False else why_not_independent(carried.lasting)
+    )
     chained.searchable, chained.is_random = game, game.is_random
     return chained
 
 
-def _refuse_carrying(carried: Carried, is_independent: bool | None) -> None:
+def _refuse_carried_state(carried: Carried, is_independent: bool | None) -> None:
     cause = min(carried.lasting, default="something that it keeps")
     if is_independent and carried.matters:
         raise GameError("it declares independent_episodes, but one went differently after another")
@@ -112,11 +120,11 @@ def _refuse_carrying(carried: Carried, is_independent: bool | None) -> None:
         raise GameError(
             f"{cause} makes an episode depend on how the earlier ones were played, so a net would "
             "not be trained on what your own loop shows it. Reset or freeze that. To train on a "
-            f"copy that goes its own way, {declaration('independent_episodes', False)}"
+            f"copy that goes its own way, {how_to_declare('independent_episodes', False)}"
         )
 
 
-def _why_in_doubt(
+def _why_it_might_hide(
     game: CopiedEnvironment, trial: Trial, original: Original, carried: Carried
 ) -> str | None:
     """None if nothing can be hidden: the state follows from moves that every player has seen."""
@@ -128,7 +136,7 @@ def _why_in_doubt(
         return "an episode depends on the earlier ones"
     return (
         trial.why_random_start()
-        or why_of_unknown_origin(trial.started_layers(), game.num_actions)
+        or why_not_self_contained(trial.started_layers(), game.num_actions)
         or (why_not_open(game) if game.num_players > 1 else None)
     )
 
@@ -136,12 +144,15 @@ def _why_in_doubt(
 def _pooled_game(
     name: str, driver: Driver, env: Any, make: Callable[[int], Instance], fault: str
 ) -> Environment:
-    """Without sound copies, nothing shows what an episode leaves to the next."""
+    """For an environment without sound copies, whose episodes are played in new instances.
+
+    No trial can then show that its episodes are independent, so that must be known or declared.
+    """
     why = f"{fault}. A simulator can give its own copies, by snapshot() and restore(snapshot)"
     is_independent = declared(env, "independent_episodes")
     if is_independent is None:
         is_independent = all(library_of(type(each)) in LIBRARIES for each in layers(env))
-        advice = f". To play several episodes at once, {declaration('independent_episodes')}"
+        advice = f". To play several episodes at once, {how_to_declare('independent_episodes')}"
         why += "" if is_independent else advice
     return ForwardEnvironment(name, driver, Pool(make, is_single=not is_independent), why)
 
@@ -154,7 +165,8 @@ def _instance_maker(
         return lambda _seed: Instance(make())
     try:
         return Original(Instance(rebuilt(env, 0))).rebuilt
-    except Exception:  # Each type has its own way to refuse. An Agent may still need no instance.
+    except Exception:  # Each type has its own way to refuse.
+        # The error waits for the first episode, since an Agent with a learned model plays none.
         return partial(_refuse_playing, why)
 
 
@@ -166,7 +178,7 @@ def _refuse_playing(why: str, _seed: int) -> NoReturn:
 
 
 def _seems_zero_sum(game: Environment) -> bool:
-    """In random play. The game refuses any later rewards that are not."""
+    """Whether the rewards sum to 0 in random play. The game raises if later ones do not."""
     rng, state, paid = random.Random(0), game.initial_state(), []
     for _ in range(_STEPS_FOR_SUMS):
         state = game.initial_state() if game.is_terminal(state) else state

@@ -1,4 +1,4 @@
-"""Copies of an environment that have all of its state, and none of its luck.
+"""Copies of an environment that have all of its state, but new random generators.
 
 `copy.deepcopy` will not do. It gives a new environment for any class that inherits `EzPickle`, and
 for the others it copies the random generators, and with them the future. pickle can be taught
@@ -34,6 +34,7 @@ LOCKS = {type(threading.Lock()): threading.Lock, type(threading.RLock()): thread
 STOCK = "builtins", "collections", "numpy", "chess", *LIBRARIES
 """The libraries that Gymnasium's and PettingZoo's own environments are made of."""
 
+# An atom is a value that never changes and holds no other, so copies share it.
 _ATOMS = frozenset(
     {str, int, float, bool, type(None), bytes, range, np.int64, np.float32, np.float64, np.bool_}
 )
@@ -45,13 +46,14 @@ _REBOUND = "_pymcts_globals"  # on a function: the names of the globals that are
 
 
 class Copy:
-    """Copies `original` into `result`. If something in it cannot be copied, it raises as pickle does.
+    """Copies `original` into `result`, and raises as pickle would if a part cannot be copied.
 
     The copy's generators start from `seed`, or with None from where the original's are.
     `stand_ins` pairs objects with what takes their place in the copy.
     """
 
     _shares_tables = True
+    """Whether the constant tables of Gymnasium's toy games are shared and not copied."""
 
     def __init__(
         self,
@@ -75,6 +77,7 @@ class Copy:
         self.result = self._copy(original)
 
     def has_drawn(self) -> bool:
+        """Whether the copy has used one of its generators, or sampled a space."""
         return any(kind.state(rng) != first() for kind, rng, first in self.generators) or any(
             space._np_random is not None for space in self._unused_spaces
         )
@@ -87,7 +90,7 @@ class Copy:
         return _method_for(kind)(self, value)
 
     def _copy_or_share(self, value: Any) -> Any:
-        """For the attribute of a simulator, whose snapshots cover whatever is opaque."""
+        """A simulator's snapshots cover what cannot be copied, so such an attribute is shared."""
         sizes = len(self._made), len(self.contents), len(self.generators)
         if not is_foreign_array(value):
             with suppress(Exception):  # Each type has its own way to refuse.
@@ -102,7 +105,7 @@ class Copy:
         return made
 
     def _fill(self, made: Any, items: Any, copied: Callable[[Any], Any] | None = None) -> Any:
-        """`made` already holds the atoms."""
+        """Puts a copy of each item into `made`, a shallow copy that already has the atoms."""
         copied = copied or self._copy
         if self._describes:
             items = list(items)
@@ -122,7 +125,7 @@ class Copy:
         return made
 
     def _set(self, value: set[Any]) -> Any:
-        """Objects lie in the order of their addresses, which must not show in the contents."""
+        """Objects are sorted first, so that the contents do not depend on their addresses."""
         if _ATOMS.issuperset(map(type, value)):
             self.contents.append(frozenset(value))
             return self._note(value, value.copy())
@@ -145,7 +148,7 @@ class Copy:
             if self._describes:
                 self.contents += value.shape, value.tobytes()
             return self._note(value, value.copy("K"))
-        # A view stays one, since the environment may write through it.
+        # The copy of a view must be a view too, since the environment may write through it.
         is_whole = value.nbytes == base.nbytes and value.flags.c_contiguous
         offset = 0 if is_whole else value.ctypes.data - base.ctypes.data
         place = value.shape, value.dtype, offset, value.strides
@@ -153,7 +156,7 @@ class Copy:
         return self._note(value, np.ndarray(*place[:2], self._copy(base).ravel("K"), *place[2:]))
 
     def _keeps_views_of(self, base: Any) -> bool:
-        """A window on a large array that is not the environment's own must not bring all of it."""
+        """A view of a large array that the environment does not hold is copied without that."""
         is_plain = type(base) is np.ndarray and base.flags.forc and not base.dtype.hasobject
         return is_plain and (base.nbytes <= _SMALL_ARRAY or id(base) in self._made)
 
@@ -188,7 +191,7 @@ class Copy:
         return names
 
     def _method(self, value: MethodType) -> Any:
-        """pickle would look it up by name, and might find an attribute that wraps it."""
+        """pickle would look the method up by name, and might find an attribute that wraps it."""
         function, owner = value.__func__, value.__self__
         is_of_class = getattr(type(owner), getattr(function, "__name__", ""), None) is function
         return MethodType(
@@ -234,7 +237,7 @@ class Copy:
         return vars(value)
 
     def _plain(self, value: Any) -> Any:
-        """As `_rebuild` would copy it, but sooner."""
+        """A quicker way to the result of `_rebuild`, for an object that has only attributes."""
         made = self._note(value, object.__new__(type(value)))
         vars(made).update(vars(value))
         self._fill(vars(made), vars(value).items())
@@ -247,7 +250,7 @@ class Copy:
         return made
 
     def _deepcopy(self, value: Any) -> Any:
-        """Its state cannot be seen, so no other copy's contents will be equal."""
+        """Its state cannot be described, so the contents get a value that equals no other."""
         self.contents.append(object())
         return self._note(value, copy.deepcopy(value))
 
@@ -307,7 +310,7 @@ def _method_for(kind: type) -> Callable[[Copy, Any], Any]:
         return lambda made, wrapper: made._copy(wrapper.env)
     if is_environment(kind) or issubclass(kind, EzPickle):
         return Copy._simulator if takes_snapshots(kind) else Copy._object
-    # A finaliser would free the original's resource, of which a plain copy holds only the handle.
+    # A plain copy would share the original's resource, and its `__del__` would then free that.
     if issubclass(kind, _OPAQUE) or (hasattr(kind, "__del__") and not says_how_to_copy(kind)):
         return Copy._refuse
     if hasattr(kind, "__del__") and hasattr(kind, "__deepcopy__"):
@@ -323,12 +326,12 @@ def _has_only_attributes(kind: type) -> bool:
 
 
 def contents_of(value: Any, left_out: Iterable[Any] = ()) -> list[Any]:
-    """Equal only for values in the same state, whatever that of their generators."""
+    """A description that is equal only for values in the same state. It ignores generators."""
     return Copy(value, 0, stand_ins=[(each, each) for each in left_out], describes=True).contents
 
 
 def is_stock(env: Any) -> bool:
-    """Whether all its code is the libraries' own, which leaves the global generators alone."""
+    """Whether it is made only of the libraries' own classes, which use no global generator."""
     kinds = {each for each in contents_of(env) if isinstance(each, type)}
     return FunctionType not in kinds and set(map(library_of, kinds)).issubset(STOCK)
 
@@ -365,6 +368,7 @@ def _do_nothing(_self: object) -> None:
 
 
 def _atoms_text(value: object) -> str:
+    """A key to sort by, from the numbers and strings that `value` holds."""
     parts = value if isinstance(value, tuple) else getattr(value, "__dict__", {}).values()
     nested = (_atoms_text(each) if isinstance(each, tuple) else each for each in parts)
     return repr([each for each in (*nested, value) if type(each) in _ATOMS])

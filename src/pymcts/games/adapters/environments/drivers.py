@@ -11,8 +11,8 @@ import numpy as np
 
 from pymcts.errors import GameError
 from pymcts.games.adapters.environments.layers import (
-    board_size_of,
     declared,
+    go_board_size,
     is_board_game,
     layers,
     library_of,
@@ -52,8 +52,8 @@ class Driver(ABC):
     is_board_game = False
     """Whether two players get opposite rewards, from -1 to 1, and only at the end."""
     time_limit: int | None = None
-    guessed_channels_last: list[bool]
-    """For each of the observation's `stacks`, as models that record nothing were trained."""
+    unrecorded_channels_last: list[bool]
+    """For each of the observation's `stacks`: the order of axes for a model that records none."""
 
     def __init__(self, env: Any, observations: Any, actions: Any) -> None:
         self.actions, self.observations = Actions(actions), Observations(observations)
@@ -71,7 +71,7 @@ class Driver(ABC):
 
     @abstractmethod
     def look(self, env: Any, observation: Any, info: Mapping[str, Any]) -> TimeStep:
-        """The unfinished step in which `env` has just given these."""
+        """The step of an unfinished episode in which `env` has just given that observation."""
 
     def _is_channels_last(self, env: Any, space: Any) -> bool:
         return is_picture(space)
@@ -85,7 +85,7 @@ class Driver(ABC):
         if isinstance(observation, Mapping):
             mask = observation.get(MASK, mask)
         numbers = self.observations.read(observation)
-        return TimeStep(numbers, self.actions.open_by(mask), player, (0.0,) * self.seats)
+        return TimeStep(numbers, self.actions.allowed_by(mask), player, (0.0,) * self.seats)
 
     def _ending(self, observe: Callable[[], Any], rewards: tuple[float, ...]) -> TimeStep:
         """No net sees an ending, so its observation may be missing or out of range."""
@@ -113,7 +113,7 @@ class GymnasiumDriver(Driver):
             raise GameError(f"it must have its spaces before it is reset ({error})") from None
         super().__init__(env, *spaces)
         shapes = [space.shape for space in self.observations.stacks]
-        self.guessed_channels_last = [shape[0] >= min(shape[1:]) for shape in shapes]
+        self.unrecorded_channels_last = [shape[0] >= min(shape[1:]) for shape in shapes]
         limits = [each for each in layers(env) if isinstance(each, gymnasium.wrappers.TimeLimit)]
         self.time_limit = min((each._max_episode_steps for each in limits), default=None)
         self._has_masks = env.has_wrapper_attr("action_masks")  # as Stable-Baselines3 asks for
@@ -160,19 +160,19 @@ class PettingZooDriver(Driver):
                 raise GameError("its agents have different spaces, and one net plays them all")
         self.seats, self.is_board_game = len(self._agents), is_board_game(env)
         super().__init__(env, env.observation_space(first), env.action_space(first))
-        self.guessed_channels_last = [True] * len(self.observations.stacks)
+        self.unrecorded_channels_last = [True] * len(self.observations.stacks)
         self._is_go = hasattr(env.unwrapped, "_overwrite_go_global_variables")
         self._pays_by_last = False
         """Set once `rewards` has been seen to differ from what `last()` reports."""
 
     def reset(self, env: Any, seed: int) -> TimeStep:
-        with board_size_of(env) if self._is_go else nullcontext():
+        with go_board_size(env) if self._is_go else nullcontext():
             env.reset(seed=seed)
             return self._next_turn(env, (0.0,) * self.seats)
 
     def step(self, env: Any, action: int) -> TimeStep:
         mover, before = env.agent_selection, _totals(env)
-        with board_size_of(env) if self._is_go else nullcontext():
+        with go_board_size(env) if self._is_go else nullcontext():
             env.step(self.actions.for_environment(action))
             step = self._next_turn(env, self._rewards(env, mover, before))
         if self.is_board_game and (
@@ -194,7 +194,11 @@ class PettingZooDriver(Driver):
         return library_of(type(env.unwrapped)) == "pettingzoo" or is_picture(space)
 
     def _rewards(self, env: Any, mover: Any, before: dict[Any, float]) -> tuple[float, ...]:
-        """What the step adds to the rewards that `last()` reports. The mover's start again at 0."""
+        """Each seat's reward for this step, such that they add up to what `last()` reports.
+
+        That is usually `env.rewards`. Otherwise it is read from the totals behind `last()`, which
+        were `before` the step, and of which the mover's starts again from 0.
+        """
         after = before | _totals(env)
         given = env.rewards
         listed = tuple(_reward(given.get(agent, 0)) for agent in self._agents)

@@ -14,7 +14,7 @@ import numpy as np
 from pymcts.errors import GameError
 from pymcts.games.adapters.environments.drivers import Driver, TimeStep
 from pymcts.games.adapters.environments.instances import Instance
-from pymcts.games.adapters.environments.origins import might_hide, why_of_unknown_origin
+from pymcts.games.adapters.environments.origins import might_hide, why_not_self_contained
 from pymcts.games.adapters.environments.sources import Copies, Source
 from pymcts.games.adapters.environments.spaces import Floats
 from pymcts.games.adapters.environments.trial import KEPT_ELSEWHERE, Findings, Trial
@@ -27,15 +27,15 @@ _ROUNDING = 1e-6
 _STEPS_ALL_VERIFIED, _STEPS_BETWEEN_CHECKS = 1000, 16
 
 
-class _Draw(NamedTuple):
-    """Chance is to finish this action. Without a state before it, it is to reset."""
+class _Chance(NamedTuple):
+    """Chance is to draw the seed for `action` in the state `before`, or without one for a reset."""
 
-    before: "_Copied | None" = None
+    before: "_CopiedState | None" = None
     action: int = 0
 
 
 class _Adapter(Environment):
-    """The answers that are read from a state's `step`."""
+    """What both games have in common. Each of their states but `_Chance` holds a `TimeStep`."""
 
     def __init__(self, name: str, driver: Driver) -> None:
         self.name, self.time_limit = name, driver.time_limit
@@ -53,16 +53,16 @@ class _Adapter(Environment):
         return int(rng.integers(MAX_DRAWN_OUTCOME + 1))
 
     def player(self, state: State) -> int:
-        return CHANCE if type(state) is _Draw else int(state.step.player)
+        return CHANCE if type(state) is _Chance else int(state.step.player)
 
     def is_terminal(self, state: State) -> bool:
-        return type(state) is not _Draw and state.step.is_over
+        return type(state) is not _Chance and state.step.is_over
 
     def _is_truncated(self, state: State) -> bool:
-        return type(state) is not _Draw and state.step.is_truncated
+        return type(state) is not _Chance and state.step.is_truncated
 
     def rewards(self, state: State) -> Sequence[float]:
-        rewards = (0.0,) * self.num_players if type(state) is _Draw else state.step.rewards
+        rewards = (0.0,) * self.num_players if type(state) is _Chance else state.step.rewards
         if self.num_players > 1 and self.zero_sum and abs(sum(rewards)) > _ROUNDING * max(rewards):
             raise GameError(
                 f"{self.name} gave the rewards {rewards}, though in random play they summed to 0; "
@@ -71,14 +71,14 @@ class _Adapter(Environment):
         return rewards
 
     def legal_actions(self, state: State) -> Sequence[int]:
-        return () if type(state) is _Draw else state.step.legal
+        return () if type(state) is _Chance else state.step.legal
 
     def observe(self, state: State) -> Floats:
         observation: Floats = state.step.observation.take(self._layout)
         return observation
 
     def render(self, state: State) -> str:
-        if type(state) is _Draw:
+        if type(state) is _Chance:
             return "The environment draws a seed."
         return np.array2string(self.observe(state), precision=3, suppress_small=True)
 
@@ -86,28 +86,28 @@ class _Adapter(Environment):
         return self._driver.actions.for_environment(action)
 
     def with_channels(self, channels_last: Sequence[bool] | None) -> Environment:
-        guessed = self._driver.guessed_channels_last
-        wanted = guessed if channels_last is None else list(channels_last)
-        if len(wanted) != len(guessed) or wanted == (self.channels_last or guessed):
+        default = self._driver.unrecorded_channels_last
+        wanted = default if channels_last is None else list(channels_last)
+        if len(wanted) != len(default) or wanted == (self.channels_last or default):
             return self
         game = copy.copy(self)
         game._arrange(wanted)
         return game
 
     def _arrange(self, channels_last: list[bool]) -> None:
-        is_guessed = channels_last == self._driver.guessed_channels_last
-        self.channels_last = None if is_guessed else channels_last
+        needs_no_record = channels_last == self._driver.unrecorded_channels_last
+        self.channels_last = None if needs_no_record else channels_last
         self._layout = self._driver.observations.layout(channels_last)
         self.observation_shape = self._layout.shape
 
-    def _alike(self, other: "_Adapter") -> Environment:
-        """`other`, with what has been set on this game."""
+    def _pass_settings_to(self, other: "_Adapter") -> Environment:
+        """Gives `other` this game's discount, `zero_sum` and order of axes."""
         other.discount, other.zero_sum = self.discount, self.zero_sum
         return other.with_channels(self.channels_last)
 
 
-class _Copied:
-    """Owns its instance, and never steps it. It is its own key."""
+class _CopiedState:
+    """A state with an instance of its own, of which only copies are stepped. It is its own key."""
 
     __slots__ = "_contents", "_key", "instance", "step"
 
@@ -119,7 +119,7 @@ class _Copied:
         return hash(self._key)
 
     def __eq__(self, other: object) -> bool:
-        if not (isinstance(other, _Copied) and self._key == other._key):
+        if not (isinstance(other, _CopiedState) and self._key == other._key):
             return False
         for each in self, other:
             each._contents = each._contents or each.instance.contents()
@@ -139,27 +139,27 @@ class CopiedEnvironment(_Adapter):
         self.is_single = source.is_single
         self._steps = 0
         self.undeclared_layer: str | None = None
-        """Its name, if the game is searched only for as long as nothing can be hidden."""
+        """The name of a layer that declares nothing. Any sign of a secret then stops a search."""
         self.logs: frozenset[str] = frozenset()
-        """The attributes in which its episodes leave something."""
+        """The attributes that its episodes add to, which are not taken for loaded data."""
 
     def initial_state(self) -> State:
-        return _Draw() if self._findings.starts_at_random else self.next_state(_Draw(), 0)
+        return _Chance() if self._findings.starts_at_random else self.next_state(_Chance(), 0)
 
     def next_state(self, state: State, action: int) -> State:
-        if type(state) is not _Draw:
+        if type(state) is not _Chance:
             if self._findings.drawing_share > 0.5:
-                return _Draw(state, action)
+                return _Chance(state, action)
             after, has_drawn = self._step(state, action, 0, watch=True)
             self._refuse_doubt("a step draws random numbers" if has_drawn else None)
-            return _Draw(state, action) if has_drawn else after
+            return _Chance(state, action) if has_drawn else after
         if state.before is not None:
             return self._step(state.before, state.action, action)[0]
         reset = partial(self._driver.reset, seed=action)
-        return _Copied(*self._source.original.instance.branch(reset, action)[:2])
+        return _CopiedState(*self._source.original.instance.branch(reset, action)[:2])
 
     def render(self, state: State) -> str:
-        if type(state) is _Draw or getattr(state.instance.env, "render_mode", None) != "ansi":
+        if type(state) is _Chance or getattr(state.instance.env, "render_mode", None) != "ansi":
             return super().render(state)
         return str(state.instance.branch(lambda env: env.render(), 0).answer)
 
@@ -168,28 +168,32 @@ class CopiedEnvironment(_Adapter):
         instance = self._source.original.copy_of(env)
         if self.undeclared_layer:  # The user may have loaded data since the game was made.
             stack = Trial(self._driver, instance).started_layers()
-            self._refuse_doubt(why_of_unknown_origin(stack, self.num_actions, self.logs))
-        return _Copied(*instance.advance(look, 0)[:2])
+            self._refuse_doubt(why_not_self_contained(stack, self.num_actions, self.logs))
+        return _CopiedState(*instance.advance(look, 0)[:2])
 
     def without_copies(self) -> Environment:
         why = "this view of it only steps forward"
-        return self._alike(ForwardEnvironment(self.name, self._driver, self._source, why))
+        return self._pass_settings_to(
+            ForwardEnvironment(self.name, self._driver, self._source, why)
+        )
 
     def with_copies(self) -> Environment:
         game = copy.copy(self)
-        game._source = Copies(self._source.original)  # The user's loop begins the episodes.
+        game._source = Copies(
+            self._source.original
+        )  # An Agent begins no episode, so none is watched.
         return game
 
     def _step(
-        self, state: _Copied, action: int, seed: int, watch: bool = False
-    ) -> tuple[_Copied, bool]:
+        self, state: _CopiedState, action: int, seed: int, watch: bool = False
+    ) -> tuple[_CopiedState, bool]:
         move = partial(self._driver.step, action=action)
         instance, step, has_drawn = state.instance.branch(move, seed, watch=watch)
         if self._is_check_due() and state.instance.branch(move, seed).answer.key != step.key:
             raise GameError(f"{self.name} cannot be searched: {KEPT_ELSEWHERE}")
         if step.is_over:
             self._source.finish(instance, step)
-        return _Copied(instance, step), has_drawn
+        return _CopiedState(instance, step), has_drawn
 
     def _refuse_doubt(self, doubt: str | None) -> None:
         if doubt and self.undeclared_layer:
@@ -197,7 +201,10 @@ class CopiedEnvironment(_Adapter):
             raise GameError(f"{self.name} cannot be searched: {why}")
 
     def _is_check_due(self) -> bool:
-        """The user's code may roll dice that no seed reaches, in steps that the trial never met."""
+        """Whether to repeat this step, and compare the results.
+
+        The user's code may use a generator that pymcts cannot seed, in a step the trial missed.
+        """
         self._steps += 1
         is_due = self._steps <= _STEPS_ALL_VERIFIED or self._steps % _STEPS_BETWEEN_CHECKS == 0
         return is_due and self._findings.uses_globals
@@ -213,10 +220,10 @@ class _Episode:
 
 
 @dataclass(eq=False, slots=True)
-class _Reached:
+class _ForwardState:
     step: TimeStep
     episode: _Episode | None
-    """The one that reached it, and has perhaps gone on since."""
+    """The episode that reached this state, and has perhaps gone on since. None for an Agent's."""
     length: int
     """Of the episode's history at this state."""
 
@@ -229,13 +236,13 @@ class ForwardEnvironment(_Adapter):
         self._source, self.why_unsearchable = source, why_unsearchable
         self.repeats, self.is_single = source.repeats, source.is_single
         self.searchable: CopiedEnvironment | None = None
-        """If only the start of an episode keeps it from being searched: the game for an Agent."""
+        """What an Agent searches, if the only obstacle is that episodes depend on each other."""
 
     def initial_state(self) -> State:
-        return _Draw()
+        return _Chance()
 
     def next_state(self, state: State, action: int) -> State:
-        if type(state) is _Draw:
+        if type(state) is _Chance:
             return self._begin(*self._source.take(action), action)
         if state.episode is None or state.episode.instance.state is not state:
             state = self._replay(state)
@@ -246,28 +253,28 @@ class ForwardEnvironment(_Adapter):
         return self._enter(episode, step)
 
     def state_of(self, env: Any, observation: Any, info: Mapping[str, Any]) -> State:
-        return _Reached(self._driver.look(env, observation, info), None, 0)
+        return _ForwardState(self._driver.look(env, observation, info), None, 0)
 
     def without_copies(self) -> Environment:
         return self
 
     def with_copies(self) -> Environment:
-        return self._alike(self.searchable) if self.searchable else self
+        return self._pass_settings_to(self.searchable) if self.searchable else self
 
-    def _begin(self, instance: Instance, again: Callable[[], Instance], seed: int) -> _Reached:
+    def _begin(self, instance: Instance, again: Callable[[], Instance], seed: int) -> _ForwardState:
         instance.state = None
         step = instance.advance(partial(self._driver.reset, seed=seed), seed).answer
         return self._enter(_Episode(instance, again, [seed]), step)
 
-    def _enter(self, episode: _Episode, step: TimeStep) -> _Reached:
-        state = _Reached(step, episode, len(episode.history))
+    def _enter(self, episode: _Episode, step: TimeStep) -> _ForwardState:
+        state = _ForwardState(step, episode, len(episode.history))
         if step.is_over:
             self._source.finish(episode.instance, step)
         else:
             episode.instance.state = state
         return state
 
-    def _replay(self, state: _Reached) -> State:
+    def _replay(self, state: _ForwardState) -> State:
         if episode := state.episode:
             seed, *actions = episode.history[: state.length]
             again = self._begin(episode.again(), episode.again, seed)

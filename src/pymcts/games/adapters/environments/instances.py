@@ -16,6 +16,8 @@ _NO_CONTEXT = nullcontext(lambda: False)
 
 
 class Outcome(NamedTuple):
+    """Of a call: the instance after it, what it returned, and whether it drew a random number."""
+
     instance: "Instance"
     answer: Any
     has_drawn: bool = False
@@ -31,14 +33,22 @@ class Instance:
     uses_globals: bool = True
     """Whether it may draw from `random` or `np.random`, which are then seeded for each call."""
     state: object = None
-    """The game's state that it is in, while it is stepped through an episode."""
+    """While it is being stepped through an episode: the game's state that it has reached."""
 
     def branch(
-        self, call: Callable[[Any], Any], seed: int, *, same_dice: bool = False, watch: bool = False
+        self,
+        call: Callable[[Any], Any],
+        seed: int,
+        *,
+        same_generators: bool = False,
+        watch: bool = False,
     ) -> Outcome:
-        """Calls a copy, whose generators start from `seed`. Their draws are noticed if `watch`."""
+        """Makes the call on a new copy, whose generators start from `seed`.
+
+        Draws from the global generators are always noticed, and from the copy's own if `watch`.
+        """
         with self._restored() if self.snapshots else _NO_CONTEXT:
-            made = Copy(self.env, None if same_dice else seed)
+            made = Copy(self.env, None if same_generators else seed)
             child = Instance(made.result, self.snapshots, self.uses_globals)
             answer, has_drawn = child._call(call, seed)
             return Outcome(child, answer, has_drawn or (watch and made.has_drawn()))

@@ -85,7 +85,7 @@ def is_board_game(env: Any) -> bool:
 
 
 def own_declaration(layer: Any, name: str) -> bool | None:
-    """Never one that a wrapper forwards from the layer inside it."""
+    """What this layer itself declares, and not what it forwards from the layer inside it."""
     try:
         value = object.__getattribute__(layer, name)
     except AttributeError:
@@ -96,26 +96,25 @@ def own_declaration(layer: Any, name: str) -> bool | None:
 
 
 def declared(env: Any, name: str) -> bool | None:
-    """By the outermost layer that says."""
+    """The value that the outermost declaring layer gives, or None if no layer declares it."""
     said = (own_declaration(layer, name) for layer in layers(env))
     return next((value for value in said if value is not None), None)
 
 
-def declaration(name: str, value: bool = True) -> str:
-    """The line that declares it, for a message."""
+def how_to_declare(name: str, value: bool = True) -> str:
     return advice(
         python=f"set env.{name} = {value}", command=f"add the option {name}={str(value).lower()}"
     )
 
 
-def undeclared(stack: list[Any], name: str = "perfect_information") -> list[Any]:
+def undeclared_layers(stack: list[Any], name: str = "perfect_information") -> list[Any]:
     """The layers outside the outermost that declares it True."""
     return list(itertools.takewhile(lambda layer: not own_declaration(layer, name), stack))
 
 
 def doubtful_layer(env: Any) -> Any:
-    """The outermost that might hide something. A declaration covers the layers inside it too."""
-    for layer in undeclared(layers(env)):
+    """The outermost layer that is neither known nor declared to hide nothing, or else None."""
+    for layer in undeclared_layers(layers(env)):
         if own_declaration(layer, "perfect_information") is False or not _is_open(layer):
             return layer
     return None
@@ -134,7 +133,7 @@ def _is_open(layer: Any) -> bool:
 
 
 def refuse_secrets(name: str) -> None:
-    """Knows PettingZoo's own games of hidden information by a class's full name."""
+    """Refuses PettingZoo's own games of hidden information. `name` is a class with its module."""
     for word, reason in _SECRETS.items():
         if name.startswith("pettingzoo.") and word in name:
             raise GameError(
@@ -158,8 +157,11 @@ def refuse_known_faults(env: Any) -> None:
 
 
 @contextmanager
-def board_size_of(env: Any = None) -> Iterator[None]:
-    """PettingZoo's Go keeps its size in a module. This sets `env`'s, and then puts the old back."""
+def go_board_size(env: Any = None) -> Iterator[None]:
+    """PettingZoo's Go keeps its board size in a module's globals, which all its instances share.
+
+    This sets them for `env`, if one is given, and restores them afterwards.
+    """
     module = sys.modules.get("pettingzoo.classic.go.go_base")
     before = dict(vars(module)) if module else {}
     try:

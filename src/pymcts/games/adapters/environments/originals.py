@@ -27,7 +27,7 @@ from pymcts.games.adapters.environments.copies import (
 )
 from pymcts.games.adapters.environments.instances import Instance, snapshots_of
 from pymcts.games.adapters.environments.layers import (
-    board_size_of,
+    go_board_size,
     layers,
     library_of,
     users_attributes,
@@ -116,7 +116,7 @@ class _FirstCopy(Copy):
 
 
 def _class_data(kind: type) -> dict[str, Any]:
-    """What a user's class holds that `self.name` could change in place."""
+    """The members of a user's class that an instance could change in place, as `self.name`."""
     own = [base for base in reversed(kind.__mro__) if library_of(base) not in STOCK]
     members = {name: member for base in own for name, member in vars(base).items()}
     return {
@@ -135,9 +135,9 @@ def _require_apart(made: Any, env: Any) -> None:
 
 
 def rebuilt(env: Any, seed: int) -> Any:
-    """Another instance of one that cannot be copied, but whose class can make one to reset.
+    """A new instance of an environment that cannot be copied, made by its class's own hooks.
 
-    `EzPickle` calls the constructor again, so the attributes that were set later are added.
+    It has to be reset. `EzPickle` only calls the constructor again, so later attributes are added.
     """
     inner = layers(env)[-1]
     if not says_how_to_copy(type(inner)):
@@ -153,16 +153,17 @@ def rebuilt(env: Any, seed: int) -> Any:
 
 
 def _copyable_attributes(layer: Any) -> dict[str, Any]:
-    found: dict[str, Any] = {}
+    found = {}
     for name, value in vars(layer).items():
         with suppress(Exception):  # Each type has its own way to refuse.
             Copy(value, 0, stand_ins=[(layer, layer)])
-            found |= {} if is_foreign_array(value) else {name: value}
+            if not is_foreign_array(value):
+                found[name] = value
     return found
 
 
 def _received(make: Callable[[], Any] | None, content: bytes, uses_globals: bool) -> Original:
-    with board_size_of():
+    with go_board_size():
         made, env = make and make(), pickle.loads(content)
     instance = first_copy(made) if env is None else Instance(env)
     return Original(replace(instance, uses_globals=uses_globals), make)

@@ -1,8 +1,11 @@
-"""Whether all that an environment holds comes from its own code and a few plain settings.
+"""Whether an environment that declares nothing is self-contained, and so can hold no secret.
 
-Play cannot show this. A secret that the constructor drew, or a series of prices that it was given,
-is the same in every episode, and a rare draw may never come up. So the code may use only what is
-known to draw and load nothing, and each table must be one that this code builds.
+Self-contained means that all its state comes from its own code and a few plain settings. Play
+cannot show that: a secret that the constructor drew, or a series of prices that it was given, is
+the same in every episode. So nothing that it refers to may draw random numbers or load data, and
+each *table* (more numbers than a setting has) must be one that a new instance builds too.
+
+Any doubt only asks the user for the declaration.
 """
 
 import inspect
@@ -17,7 +20,7 @@ import numpy as np
 from pymcts.games.adapters.environments.copies import Copy, contents_of
 from pymcts.games.adapters.environments.layers import (
     LIBRARIES,
-    declaration,
+    how_to_declare,
     layers,
     library_of,
     users_attributes,
@@ -42,26 +45,26 @@ _DICE_AND_FILES = {
     *("fromfile", "genfromtxt", "loadtxt", "memmap"),
 }
 _OPEN_ENDED_BUILTINS = {"open", "input", "eval", "exec", "__import__"}
-_NOT_IN_PLAY = "close", "seed", "metadata", "spec", "_cached_spec", "_np_random"
+_NO_EFFECT_ON_PLAY = "close", "seed", "metadata", "spec", "_cached_spec", "_np_random"
 _ROWS = list, tuple, set, frozenset, deque, bytes, bytearray
 _NUMBERS_IN_A_SETTING = 4  # as in a place, a size or a colour
 
 
-def why_of_unknown_origin(
+def why_not_self_contained(
     stack: list[Any], num_actions: int, logs: Collection[str] = ()
 ) -> str | None:
-    """For layers of a copy that has just been reset with the seed 0, from the outermost in.
+    """`stack` holds layers of a copy that has just been reset with the seed 0.
 
-    `logs` names attributes that play itself fills, as in `Class.attribute`.
+    `logs` names the attributes that play itself fills, as in `Class.attribute`. They are no data.
     """
     longest = max(num_actions, _NUMBERS_IN_A_SETTING)
     held: list[set[str]] = [set() for _ in stack]  # the names of each layer's tables
     for layer, tables in zip(stack, held, strict=True):
-        skipped = [each for inner in layers(stack[0]) for each in (inner, type(inner))]
+        skipped = [each for other in layers(stack[0]) for each in (other, type(other))]
         for name, value, is_held in _members(layer):
             label = f"{type(layer).__name__}.{name}"
             for each in () if label in logs else reachable(value, _parts, skipped):
-                if source := _outside_source(each):
+                if source := _dice_or_data_in(each):
                     return f"{label} uses {source}, which may draw random numbers or load data"
                 if not _is_table(each, longest):
                     continue
@@ -71,7 +74,7 @@ def why_of_unknown_origin(
                     return f"{label} reads a table from outside the object"
         if library := _unknown_library(type(layer).__module__):
             return f"pymcts does not know the environments of {library}"
-    # Only now is it known that a constructor does no harm if it is called again.
+    # No constructor opens a file, as the loop above has shown, so calling one again does no harm.
     for layer, tables in zip(stack, held, strict=True):
         if given := tables and tables - _built_again(layer, tables):
             return f"{type(layer).__name__}.{min(given)} holds a table that it was given"
@@ -81,7 +84,7 @@ def why_of_unknown_origin(
 def might_hide(doubt: str, layer_name: str) -> str:
     return (
         f"{doubt}, so a copy could reveal what {layer_name} keeps hidden from a player. "
-        f"If its observations show all of its state, {declaration('perfect_information')}"
+        f"If its observations show all of its state, {how_to_declare('perfect_information')}"
     )
 
 
@@ -90,19 +93,19 @@ def _members(layer: Any) -> Iterator[tuple[str, Any, bool]]:
     for name, value in _class_members(type(layer)):
         yield name, value, False
     for name, value in users_attributes(layer).items():
-        if _is_in_play(name):
+        if _affects_play(name):
             yield name, value, not callable(value)
 
 
 def _class_members(kind: type) -> Iterator[tuple[str, Any]]:
     for name, member in users_members(kind):
         is_bookkeeping = name.startswith("_abc_") or name[0] == name[-1] == "_"
-        if _is_in_play(name) and (inspect.isfunction(member) or not is_bookkeeping):
+        if _affects_play(name) and (inspect.isfunction(member) or not is_bookkeeping):
             yield name, member
 
 
-def _is_in_play(name: str) -> bool:
-    return name not in _NOT_IN_PLAY and "render" not in name
+def _affects_play(name: str) -> bool:
+    return name not in _NO_EFFECT_ON_PLAY and "render" not in name
 
 
 def _parts(value: Any) -> list[Any]:
@@ -116,9 +119,10 @@ def _parts(value: Any) -> list[Any]:
     return [each for each in parts if type(each) not in (int, float, str)]
 
 
-def _outside_source(value: Any) -> str | None:
+def _dice_or_data_in(value: Any) -> str | None:
+    """The name of a library or a function in `value` that may draw random numbers or load data."""
     if isinstance(value, FunctionType) and not is_library(value.__module__ or ""):
-        return _outside_name(value.__code__)
+        return _dice_or_data_named_in(value.__code__)
     if value is np.load:
         return "numpy.load"
     if isinstance(value, ModuleType):
@@ -127,7 +131,7 @@ def _outside_source(value: Any) -> str | None:
     return _unknown_library(getattr(owner, "__module__", None) or "")
 
 
-def _outside_name(code: CodeType) -> str | None:
+def _dice_or_data_named_in(code: CodeType) -> str | None:
     found = _DICE_AND_FILES.intersection(
         names_used(code, "LOAD_ATTR", "LOAD_METHOD", "IMPORT_FROM")
     )
@@ -159,7 +163,7 @@ def _is_table(value: Any, longest: int) -> bool:
 
 
 def _is_text(table: Any) -> bool:
-    """On a class or in a module, such a table is a map or a list of names that the code spells."""
+    """Rows of text on a class or in a module are taken as rules, such as a maze's map."""
     return not isinstance(table, dict) and all(isinstance(row, str) for row in table)
 
 

@@ -1,4 +1,4 @@
-"""Follows what an object refers to, through the closures and globals of the user's functions too."""
+"""Follows what an object refers to, including the closures and globals of the user's functions."""
 
 import dis
 import functools
@@ -35,7 +35,7 @@ def leads_to(root: object, targets: Collection[int]) -> bool:
 
 
 def references(value: object) -> Iterable[Any]:
-    """Of a class, they are the methods that an existing instance may still call."""
+    """What `value` refers to. For a class, that is the methods which an instance may still call."""
     if isinstance(value, FunctionType):
         named = named_globals(value).values()
         modules = [vars(each) for each in named if isinstance(each, ModuleType)]
@@ -55,7 +55,7 @@ def users_members(kind: type) -> list[tuple[str, Any]]:
 
 
 def named_globals(function: FunctionType) -> dict[str, Any]:
-    """Those that a function of the user's reads. A library cannot name the user's objects."""
+    """The globals that a function reads, unless it is a library's, which cannot name the user's."""
     scope = function.__globals__
     if is_library(scope.get("__name__", "")):
         return {}

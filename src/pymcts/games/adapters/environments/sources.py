@@ -9,7 +9,7 @@ from typing import Any
 from pymcts.errors import GameError
 from pymcts.games.adapters.environments.drivers import Driver, TimeStep
 from pymcts.games.adapters.environments.instances import Instance
-from pymcts.games.adapters.environments.layers import declaration
+from pymcts.games.adapters.environments.layers import how_to_declare
 from pymcts.games.adapters.environments.originals import Original
 from pymcts.games.adapters.environments.trial import Trial
 
@@ -27,7 +27,7 @@ class Source(ABC):
         """An instance to reset, and a way to get another for playing the same episode again."""
 
     def finish(self, instance: Instance, ending: TimeStep) -> None:  # noqa: B027
-        pass
+        """Called when an episode has ended in `instance`."""
 
 
 class Copies(Source):
@@ -61,15 +61,15 @@ class WatchedCopies(Copies):
         if success > self._best or self._endings % _ENDINGS_BETWEEN_CHECKS == 0:
             trial = Trial(self._driver, self.original.instance)
             if left := trial.left_by(instance) - self._harmless:
-                raise GameError(carrying(left))
+                raise GameError(why_not_independent(left))
             self._best = max(success, self._best)
 
 
-def carrying(names: frozenset[str] | set[str]) -> str:
+def why_not_independent(names: frozenset[str] | set[str]) -> str:
     return (
         f"{min(names, default='something')} carries over from one episode to the next. If that "
-        f"changes no episode, {declaration('independent_episodes')}. To play the episodes one "
-        f"after another, {declaration('independent_episodes', False)}"
+        f"changes no episode, {how_to_declare('independent_episodes')}. To play the episodes one "
+        f"after another, {how_to_declare('independent_episodes', False)}"
     )
 
 
@@ -113,7 +113,7 @@ class Pool(Source):
 
 
 class SoleInstance(Pool):
-    """For an environment whose instances may disturb each other."""
+    """For an environment whose instances share state. Even a replay uses the same instance."""
 
     def take(self, seed: int) -> tuple[Instance, Callable[[], Instance]]:
         instance, _ = super().take(seed)

@@ -59,7 +59,8 @@ class Observations:
     def layout(self, channels_last: Sequence[bool]) -> NDArray[np.intp]:
         """For each number of the net's input, its place in what `read` gives.
 
-        A single part keeps its shape. Of `stacks`, those with `channels_last` get them first.
+        A single part keeps its shape. `channels_last` says, for each of `stacks`, whether to move
+        its last axis to the front.
         """
         turns, start, parts = iter(channels_last), 0, []
         for part in self._parts:
@@ -69,7 +70,7 @@ class Observations:
 
 
 def is_picture(space: Any) -> bool:
-    """As Gymnasium renders them, and its wrappers take them: bytes, by row, column and colour."""
+    """Whether it holds bytes by row, column and colour, as the frames that Gymnasium renders."""
     *sides, colours = space.shape
     is_bytes = space.dtype == np.uint8 and (space.low.max(), space.high.min()) == (0, 255)
     return bool(is_bytes and colours <= 4 and colours < min(sides))
@@ -154,7 +155,7 @@ class Actions:
         choices = np.unravel_index(action, space.nvec.ravel())
         return (np.reshape(choices, space.shape) + space.start).astype(space.dtype)
 
-    def open_by(self, mask: Any) -> tuple[int, ...] | range:
+    def allowed_by(self, mask: Any) -> tuple[int, ...] | range:
         """As in `Space.sample`, a choice whose mask is all zeros takes its first value."""
         if mask is None:
             return range(self.count)

@@ -1,7 +1,4 @@
-"""Plays an environment at random, to verify what pymcts is about to rely on.
-
-The same environment always gets the same findings.
-"""
+"""Plays an environment at random, with fixed seeds, to verify what pymcts is about to rely on."""
 
 import random
 from collections.abc import Iterator
@@ -12,7 +9,7 @@ from typing import Any, NamedTuple
 from pymcts.games.adapters.environments.copies import Copy, contents_of, is_stock
 from pymcts.games.adapters.environments.drivers import Driver, TimeStep
 from pymcts.games.adapters.environments.instances import Instance, Outcome
-from pymcts.games.adapters.environments.layers import layers, undeclared, users_attributes
+from pymcts.games.adapters.environments.layers import layers, undeclared_layers, users_attributes
 
 _STEPS = 100
 _RESET_SEEDS = range(0, 2**31, 107_374_183)  # twenty, spread over all their digits
@@ -36,7 +33,7 @@ class Findings(NamedTuple):
     starts_at_random: bool = True
     """Whether the reset's seed could matter, at once or in later steps."""
     drawing_share: float = 0
-    """Of the steps, those that used a random number."""
+    """The share of the steps that used a random number."""
 
 
 class Carried(NamedTuple):
@@ -62,10 +59,14 @@ class Trial:
         self._uses_globals = False
 
     def copies(self) -> Findings:
-        """First a plain loop, whose faults are the environment's own. Then the same with copies."""
+        """Plays a plain loop, and then the same steps with copies, which have to agree.
+
+        An error in the plain loop is the environment's own, so it is raised as it is.
+        """
         generators = len(Copy(self._original.env, 0).generators)
         plain = [step.key for *_, step in self._walk()]
-        if len(Copy(self._original.env, 0).generators) > generators:  # It samples a space.
+        # Sampling a shared space has given it a generator, which copies seed only from now on.
+        if len(Copy(self._original.env, 0).generators) > generators:
             plain = [step.key for *_, step in self._walk()]
         fault, draws = None, 0
         for expected, (twin, step) in zip(plain, self._walk(disturbed=True), strict=True):
@@ -130,9 +131,9 @@ class Trial:
         return _differing(new, self._after_reset(used)) & is_set
 
     def _after_reset(self, instance: Instance) -> dict[str, list[Any]]:
-        """Of the layers that no declaration covers."""
+        """The attributes of the layers that `independent_episodes` does not cover."""
         stack = layers(self._start(0, instance).instance.env)
-        return _attributes(stack, len(undeclared(stack, "independent_episodes")))
+        return _attributes(stack, len(undeclared_layers(stack, "independent_episodes")))
 
     def _start(self, seed: int, instance: Instance | None = None) -> Outcome:
         return (instance or self._original).branch(partial(self._driver.reset, seed=seed), seed)
@@ -144,6 +145,7 @@ class Trial:
         policy: int | None = None,
         longest: int = _LONGEST_EPISODE,
     ) -> tuple[Instance, list[Any]]:
+        """The instance after a random episode, and its steps. `policy` seeds the actions."""
         rng = random.Random(str(seed if policy is None else policy))
         instance, step, _ = self._start(seed, instance)
         keys = [step.key]
@@ -156,7 +158,10 @@ class Trial:
     def _walk(
         self, disturbed: bool = False
     ) -> Iterator[tuple[Outcome | Exception | None, TimeStep]]:
-        """Resets and steps. If `disturbed`, a copy steps first, and other episodes begin too."""
+        """Yields each reset and step, with what a copy made of the same step if `disturbed`.
+
+        Other instances are then reset on the way too, which shows state that they all share.
+        """
         rng, step = random.Random(0), None
         for number in range(_STEPS):
             if step is None or step.is_over:
@@ -169,7 +174,7 @@ class Trial:
                 if number % 4 == 1:
                     self._start(_STEPS + number)
                 try:
-                    twin = instance.branch(move, number, same_dice=True, watch=True)
+                    twin = instance.branch(move, number, same_generators=True, watch=True)
                 except Exception as error:  # Each type has its own way to refuse.
                     twin = error
             step = self._advance(instance, move, number)
