@@ -1,5 +1,6 @@
 """PettingZoo's own contract: turns, rewards, agents that leave, and what its games keep outside."""
 
+import random
 import subprocess
 import sys
 
@@ -10,7 +11,8 @@ from games.walks import Pile, declare, started
 from gymnasium import spaces
 from pettingzoo.utils.conversions import aec_to_parallel, parallel_to_aec_wrapper
 
-from pymcts import MCTS, Agent, GameError, make_game
+from pymcts import MCTS, Agent, GameError, SearchConfig, Uniform, make_game
+from pymcts.arena import Player
 from pymcts.games.playthrough import Playthrough
 
 
@@ -130,3 +132,30 @@ def test_boards_of_go_of_several_sizes_keep_apart_here_and_in_another_process():
         b"9",
         b"25",
     ]
+
+
+def test_pettingzoos_connect_four_is_the_built_in_one():
+    theirs, ours = make_game("pettingzoo:connect_four_v3"), make_game("connect4")
+    assert (theirs.zero_sum, theirs.value_range, theirs.step_rewards) == (True, (-1, 1), False)
+    rng = random.Random(0)
+    for _ in range(5):
+        first, second = Playthrough.start(theirs), Playthrough.start(ours)
+        while second.mover is not None:
+            assert (first.mover, first.options()) == (second.mover, second.options())
+            assert (
+                theirs.observe(first.state).sum(2).max(1).tolist()
+                == ours.observe(second.state).sum(2).max(1).tolist()
+            )
+            action = second.random_action(rng)
+            first, second = first.after(action), second.after(action)
+        assert (first.mover, first.returns) == (None, second.returns)
+
+
+def test_an_agent_finds_the_mate_in_the_users_own_game_of_chess():
+    env = pettingzoo.make("aec", "classic/chess-v6")
+    env.reset()
+    for file, rank, steps in (5, 1, 1), (4, 1, 2), (6, 1, 2):  # f3 e5 g4, each from its own side
+        env.step((8 * file + rank) * 73 + 8 * (steps - 1) + 4)
+    observation, *_, info = env.last()
+    env.step(Agent(Player("solver", Uniform(), SearchConfig(1)), env).act(observation, info))
+    assert env.rewards == {"player_0": -1, "player_1": 1}

@@ -1,11 +1,14 @@
 """Small environments and helpers for the tests of the adapters."""
 
+import cloudpickle
 import gymnasium as gym
 import numpy as np
 import pettingzoo
 from gymnasium import spaces
 
 from pymcts import CHANCE
+from pymcts.arena import Player
+from pymcts.arena.solo import play_alone
 
 
 def started(game, seed=0):
@@ -15,6 +18,22 @@ def started(game, seed=0):
 
 def constant(game, value=0.0):
     return lambda rows: (np.zeros((len(rows), game.num_actions)), np.full(len(rows), value))
+
+
+def sent(game):
+    return cloudpickle.loads(cloudpickle.dumps(game))
+
+
+def returns(game, episodes=1, action=0):
+    return play_alone(game, Player("", choose=lambda _: action), range(episodes), 99, 0, 1).returns
+
+
+def own_loop(env, act):
+    (observation, info), total, is_over = env.reset(seed=0), 0, False
+    while not is_over:
+        observation, reward, is_over, _, info = env.step(act(observation, info))
+        total += reward
+    return total
 
 
 def declare(env):
@@ -41,6 +60,10 @@ class Walk(gym.Env):
 
     def pay(self, action):
         return 1.0
+
+
+def stepping(*given):
+    return type("Odd", (Walk,), {"step": lambda self, action: given})()
 
 
 class Planes(gym.Env):
