@@ -1,5 +1,6 @@
 import importlib
 import random
+import re
 import sys
 
 import numpy as np
@@ -8,6 +9,8 @@ from toys import after
 
 import pymcts
 from pymcts import GameError, make_game
+from pymcts.games.grid import cell_name
+from pymcts.games.playthrough import Playthrough
 
 pyspiel = pytest.importorskip("pyspiel")
 importlib.import_module("open_spiel.python.games")
@@ -153,3 +156,48 @@ def test_a_jump_that_quoridor_lists_twice_is_one_action():
     state = after(game, [*walls, *steps, 18, 38, 22, 22, 18])
     assert state.state.legal_actions() == [18, 36, 40, 40]
     assert game.legal_actions(state) == [18, 36, 40]
+
+
+@pytest.mark.parametrize(
+    ("name", "drawn", "stated", "move"),
+    [
+        ("tic_tac_toe", "xo.", "xo.", r".\((?P<row>\d),(?P<column>\d)\)"),
+        ("mnk(m=4,n=3,k=3)", "xo.", "xo.", r".\((?P<row>\d),(?P<column>\d)\)"),
+        ("gomoku(size=6)", "bw.", "bw.", r"\D*(?P<row>\d),(?P<column>\d)\D*"),
+        ("connect_four", "xo.", "xo.", r".(?P<column>\d)"),
+        ("hex(num_rows=3,num_cols=4)", "xo.", "xo.", r"(?P<column>.)(?P<row>\d)"),
+        ("othello", "xo-", "xo.", r"(?P<column>.)(?P<row>\d)"),
+        (
+            "breakthrough(rows=6,columns=5)",
+            "bw.",
+            "bw.",
+            r"(?P<source>..)(?P<column>.)(?P<row>\d)\*?",
+        ),
+        ("clobber", "xo.", "xo.", r"(?P<source>..)(?P<column>.)(?P<row>\d)"),
+        ("checkers", "o8+*.", "wWbB.", r"(?P<source>..)(?P<column>.)(?P<row>\d)"),
+    ],
+)
+def test_a_grid_shows_what_openspiel_draws_and_the_cells_that_it_names(name, drawn, stated, move):
+    game = make_game(f"openspiel:{name}")
+    grid, rng = game.grid_spec, random.Random(0)
+    row = re.compile(rf"^(?: ?\d+ ?| *)((?:[{re.escape(drawn)}] ?){{{grid.columns}}})\d?$", re.M)
+    for line in Playthrough.start(game).at_random(rng, 100):
+        cells = "".join(row.findall(game.render(line.state))).replace(" ", "")
+        assert game.grid_cells(line.state) == cells.translate(str.maketrans(drawn, stated))
+
+        action = line.random_action(rng)
+        source, target = game.action_cells(line.state, action)
+        if (text := game.action_name(line.state, action)) == "pass":
+            assert (source, target) == (None, None)
+            continue
+        named, found = re.fullmatch(move, text).groupdict(), cell_name(grid, target)
+        assert found == named["column"] + named.get("row", found[1:])
+        assert (None if source is None else cell_name(grid, source)) == named.get("source")
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["nim", "gomoku(dims=3,size=3)", "hex(plain_obs_tensor=true)", "misere(game=tic_tac_toe())"],
+)
+def test_a_game_whose_planes_are_not_known_states_no_grid(name):
+    assert make_game(f"openspiel:{name}").grid_spec is None

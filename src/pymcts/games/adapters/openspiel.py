@@ -17,7 +17,9 @@ from numpy.typing import NDArray
 
 from pymcts._support.optional import require
 from pymcts.errors import GameError
+from pymcts.games.adapters.openspiel_boards import board_of
 from pymcts.games.game import CHANCE, Game, legal_action
+from pymcts.games.grid import ActionCells
 
 _USE_REGRET = "a tree search cannot play it; see `pymcts regret`"
 # Registered as games of perfect information, though the state holds what the player must guess.
@@ -90,6 +92,8 @@ class OpenSpielGame(Game):
         self.observation_shape = (first + seats, *rest)
         self._tensor_size = math.prod(shape)
         self._mover_offset = first if seats else None
+        self._board = board_of(game)
+        self.grid_spec = self._board.grid if self._board else None
 
     def initial_state(self) -> _Position:
         return _Position(self.name, self._game.new_initial_state(), self._no_rewards)
@@ -148,6 +152,17 @@ class OpenSpielGame(Game):
     def action_name(self, position: _Position, action: int) -> str:
         action = self._legal(position, action)
         return str(position.state.action_to_string(position.state.current_player(), action))
+
+    def grid_cells(self, position: _Position) -> str:
+        if self._board is None:
+            raise GameError(f"openspiel:{self.name} states no grid")
+        return self._board.cells(self._own(position).state)
+
+    def action_cells(self, position: _Position, action: int) -> ActionCells:
+        after = self.next_state(position, action)
+        return (
+            self._board.action_cells(position.state, after.state) if self._board else (None, None)
+        )
 
     def other_names(self, position: _Position) -> dict[str, int]:
         """Further ways to type the legal moves: in chess, e2e4 beside OpenSpiel's e4."""
