@@ -104,10 +104,10 @@ def _copyable_game(
             return forward(source, might_hide(doubt, type(env).__name__))
     if not in_turn:
         return game
-    why = "it declares independent_episodes = False"
-    chained = forward(
-        source, why if is_independent is False else why_not_independent(carried.lasting)
-    )
+    if is_independent is False:
+        chained = forward(source, "it declares independent_episodes = False")
+    else:
+        chained = forward(source, why_not_independent(carried.lasting))
     chained.searchable, chained.is_random = game, game.is_random
     return chained
 

@@ -5,10 +5,7 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from pymcts.games.adapters.environments.copies import (
-    Copy,
-    contents_of,
-)
+from pymcts.games.adapters.environments.copies import Copy, contents_of
 from pymcts.games.adapters.environments.layers import layers, takes_snapshots
 from pymcts.games.generators import seeded_globals
 
