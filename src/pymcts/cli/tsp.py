@@ -55,8 +55,9 @@ def train(
     import pymcts.tsp as api
     from pymcts._support.settings import merge, parse_assignments, read_toml
     from pymcts.runs.run import RunFolder
+    from pymcts.tsp.config import read_sets
 
-    sets = validation and api.read_sets(validation)
+    sets = validation and read_sets(validation)
     options = {"epochs": epochs, "seed": seed, "validation": sets}
     settings = merge(
         read_toml(config) if config else {},
@@ -128,11 +129,12 @@ def solve(
     if len(set(paths)) < len(paths):
         raise ValueError("FILE, --out and --plot must be different files")
     from pymcts.nn.devices import choose_device
+    from pymcts.tsp.solver import faster_device_for
 
     policy = api.load_policy(model)
     if device is not None:
         policy.to(choose_device(device))
-    elif chosen := api.faster_device_for(problem, policy):
+    elif chosen := faster_device_for(problem, policy):
         say_chosen("the model", chosen)
         policy.to(chosen)
     with progress(f"solving {problem.name}"):
