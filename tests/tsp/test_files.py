@@ -25,7 +25,6 @@ GERMAN = CSV.replace(",", ";").replace(".", ",")
 SAME = {
     "plain": CSV,
     "header": "x,y\n" + CSV,
-    "unknown header": "across,up\n" + CSV,
     "swapped header": "Y (km),X (km)\n1.25,0.5\n-2,30\n40.75,1234.5\n8,7\n",
     "title": "Depots, 2024\n\nname,x,y\n" + NAMED,
     "title without header": "My depots\n" + CSV,
@@ -38,7 +37,7 @@ SAME = {
     "comment that mentions the axes": "# for each city: y x\n" + CITIES,
     "title that mentions the axes": "X and Y coordinates\n" + CITIES,
     "title like a header": "Depots: lat, lon\nname,x,y\n" + NAMED,
-    "title above an unknown header": "Depots, 2024\nname,across,up\n" + NAMED,
+    "repeated header": "x,y\n" + CSV.replace("7,8", "x,y\n7,8"),
     "title with a number": "Top 4 cities\n" + CSV.replace(",", " "),
     "numbers inside names": "name,x,y,a,b,c\n"
     + "".join(f"Stop 1 of 20 north,{row},a,b,c\n" for row in CSV.split()),
@@ -56,7 +55,6 @@ SAME = {
     "thousands": "sep=;\n" + GERMAN.replace("1234", "1.234"),
     "quoted thousands": CSV.replace("1234.5", '"1,234.5"'),
     "axes with a prefix": "pos_y,pos_x,demand\n1.25,0.5,1\n-2,30,1\n40.75,1234.5,1\n8,7,1\n",
-    "ground plane of a game": "x,z\n" + CSV,
     "tsplib": TSPLIB,
     "lower case": TSPLIB.lower(),
     "no EOF": TSPLIB.replace("EOF\n", ""),
@@ -87,10 +85,11 @@ REFUSED = {
     "x,y,x\n1,2,3\n": "line 1: more than one column is x",
     "lat,lon\n1,2\n100,2\n": "line 3: latitude 100",
     "lat,lon\n1,2\n48.8566,23522\n": "line 3: longitude 23522",
-    "id,x\n1,1200\n2,12500\n": "line 1: 'id' is not a coordinate",
-    "name,population,area\nA,9,7\nB,5,3\n": "line 1: 'population' is not a coordinate",
-    "from,to,km\n0,1,7\n1,2,3\n2,0,4\n": "line 1: 'to' is not a coordinate",
-    "name,lat,people\nA,48,2100\nB,41,2800\n": "line 1: 'lat' is one axis, and the other is",
+    "id,x\n1,1200\n2,12500\n": "line 1: 'id,x' names no two axes.*--columns",
+    "name,population,area\nA,9,7\nB,5,3\n": "line 1: 'name,population,area' names no two",
+    "from,to,km\n0,1,7\n1,2,3\n2,0,4\n": "line 1: 'from,to,km' names no two axes",
+    "name,lat,people\nA,48,2100\nB,41,2800\n": "line 1: 'name,lat,people' names no two",
+    "1,2\nx,y\n3,4\n": "line 1: this may be a city, but it is above the header",
     "n,x,y_\u00e9,y_b\nA,1,2,3\n": "line 1: more than one column is y",
     "City name x y demand\nA 1 2 3\nB 4 5 6\n": "line 1: the header has more words",
     "x;y\n1.200;4.025\n12.500;3.105\n": "line 2: '1.200' may be a fraction or thousands",
@@ -139,6 +138,43 @@ def test_unusable_files_are_refused_with_the_cause(read, text, message):
         read(text)
 
 
+@pytest.mark.parametrize(
+    ("text", "columns"),
+    [
+        ("across,up\n" + CSV, ["across", "UP"]),
+        ("across,up\n" + CSV, [1, 2]),
+        ("Depots, 2024\nname,across,up\n" + NAMED, ["across", "up"]),
+        ("x,z\n" + CSV, ["x", "z"]),
+        ("x,y,z\n" + CSV.replace(",", ",0,"), ["x", "z"]),
+        (CSV.replace(",", ",9,"), [1, 3]),
+        ("1.25 9 0.5\n-2 9 30\n40.75 9 1234.5\n8 9 7\n", ["3", "1"]),
+    ],
+)
+def test_columns_that_are_in_doubt_have_to_be_named(read, text, columns):
+    with pytest.raises(FileError, match=r"--columns|names x and y"):
+        read(text)
+    assert read(text, columns=columns).coordinates.tolist() == POINTS
+
+
+def test_named_columns_of_degrees_stay_degrees(read):
+    problem = read("from_lat,from_lon,to_lat,to_lon\n1,2,3,4\n", columns=["to_lon", "to_lat"])
+    assert (problem.metric, problem.coordinates.tolist()) == ("great-circle", [[3, 4]])
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        (["a", "c"], "no header names both 'a' and 'c'"),
+        (["a", "b"], "two columns have that name"),
+        ([1, 9], "line 2: a coordinate is missing"),
+        *((each, "columns must be two names") for each in ("ab", ["a"], ["a", "A"], [0, 1])),
+    ],
+)
+def test_columns_that_do_not_fit_are_refused(read, columns, message):
+    with pytest.raises((FileError, ValueError), match=message):
+        read("a,b,b\n1,2,3\n", columns=columns)
+
+
 def test_a_long_run_of_carriage_returns_does_not_hang(read):
     assert read("\r" * 1_000_000 + CSV).coordinates.tolist() == POINTS
 
@@ -176,7 +212,7 @@ def test_degrees_with_three_decimals_are_no_thousands(read):
 
 def test_a_coordinate_that_counts_the_rows_needs_a_header(read):
     rows = "1,1200\n2,12500\n3,8302\n"
-    with pytest.raises(FileError, match=r"column 1 counts the rows.*name two columns x and y"):
+    with pytest.raises(FileError, match=r"column 1 counts the rows.*--columns"):
         read(rows)
     assert read("x,y\n" + rows).coordinates[:, 0].tolist() == [1, 2, 3]
 

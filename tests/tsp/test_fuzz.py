@@ -1,12 +1,12 @@
 """Damaged and odd files give the right cities or a FileError, and nothing else."""
 
-import contextlib
 import re
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from pymcts._support.text import read_text
 from pymcts.errors import FileError
 from pymcts.tsp import Problem, read_problem, read_tour
 
@@ -88,13 +88,37 @@ def test_harmless_changes_leave_the_cities_as_they_are(path, sample, data):
 
 @seeded
 @given(damaged() | st.binary(max_size=30))
-def test_any_file_is_read_or_refused(path, content):
+def test_a_damaged_file_gives_only_cities_that_it_holds_or_an_error_that_names_it(path, content):
     path.write_bytes(content)
-    with contextlib.suppress(FileError):
-        problem = read_problem(path)
-        assert problem.length(range(len(problem))) >= 0
-    with contextlib.suppress(FileError):
-        assert sorted(read_tour(path, Problem([[0, 0]] * 3))) == [0, 1, 2]
+    try:
+        cities = read_problem(path).coordinates.tolist()
+    except FileError as error:
+        assert re.fullmatch(rf"{re.escape(str(path))}(, line \d+:)? [^\n]+", str(error))  # noqa: PT017
+        return
+    # Each city needs a line of its own, and each coordinate's leading digits are in the file.
+    lines = [ascii_digits(line) for line in re.split("[\r\n]", read_text(path, 1))]
+    assert len(cities) <= len(list(filter(None, lines)))
+    for value in (value for city in cities for value in city):
+        assert ascii_digits(f"{value:.9e}".partition("e")[0]).rstrip("0")[:6] in " ".join(lines)
+
+
+def ascii_digits(text):
+    return "".join(str(int(each)) for each in text if each.isdecimal())
+
+
+@seeded
+@given(
+    st.permutations([1, 2, 3]) | st.lists(st.integers(0, 4), max_size=4),
+    st.sampled_from(["-1\nEOF\n", "-1", "EOF", ""]),
+)
+def test_a_tour_is_read_only_if_it_visits_each_city_once(path, numbers, end):
+    path.write_text("TYPE : TOUR\nTOUR_SECTION\n" + "".join(f"{n}\n" for n in numbers) + end)
+    problem = Problem([[0, 0]] * 3)
+    if sorted(numbers) == [1, 2, 3]:
+        assert read_tour(path, problem).tolist() == [number - 1 for number in numbers]
+    else:
+        with pytest.raises(FileError, match=r"is repeated, or is no city|ends without city"):
+            read_tour(path, problem)
 
 
 @seeded

@@ -234,14 +234,14 @@ def test_the_bundled_model_is_small_and_within_its_stated_gaps(bundled, shared_d
 
 def test_the_command_prints_json_and_writes_a_tour_and_a_plot(tmp_path, capsys):
     file, tour, plot = (tmp_path / name for name in ("in.csv", "out.tour", "out.png"))
-    file.write_text("name;x;y\n$a^$;0;0\nc;1,5;2\nb;1,5;0\nd;0;2\n")
+    file.write_text("name;u;v\n$a^$;0;0\nc;1,5;2\nb;1,5;0\nd;0;2\n")
     options = ["--simulations", "50", "--out", str(tour), "--plot", str(plot), "--json"]
-    assert main(["tsp", "solve", str(file), *options]) == 0
+    assert main(["tsp", "solve", str(file), "--columns", "u,v", *options]) == 0
     result = json.loads(capsys.readouterr().out)
     assert result["length"] == 7
     assert result["tour"] in ([0, 2, 1, 3], [0, 3, 1, 2])
-    assert read_tour(tour, read_problem(file)).tolist() == result["tour"]
+    assert read_tour(tour, read_problem(file, columns=[2, 3])).tolist() == result["tour"]
     assert plot.read_bytes().startswith(b"\x89PNG")
 
-    assert main(["tsp", "solve", str(file), "--out", str(file)]) == 2
+    assert main(["tsp", "solve", str(file), "--columns=2,3", "--out", str(file)]) == 2
     assert "must be different files" in capsys.readouterr().err

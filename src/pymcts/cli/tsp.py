@@ -116,6 +116,10 @@ def solve(
     decimal: Annotated[
         str | None, typer.Option(metavar="MARK", help="'.' or ',', where the file leaves a doubt.")
     ] = None,
+    columns: Annotated[
+        str | None,
+        typer.Option(metavar="X,Y", help="A table's coordinates: two names, or numbers from 1."),
+    ] = None,
     as_json: AsJson = False,
     seed: Seed = 0,
     threads: Threads = None,
@@ -124,7 +128,8 @@ def solve(
     """Find a short tour through the cities of a file."""
     import pymcts.tsp as api
 
-    problem = api.read_problem(file, decimal=decimal)
+    wanted = None if columns is None else columns.split(",")
+    problem = api.read_problem(file, decimal=decimal, columns=wanted)
     paths = [path.resolve() for path in (file, out, plot) if path]
     if len(set(paths)) < len(paths):
         raise ValueError("FILE, --out and --plot must be different files")

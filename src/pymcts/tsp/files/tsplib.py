@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pymcts._support.files import write_atomically
+from pymcts._support.table import Line
 from pymcts.errors import FileError
-from pymcts.tsp.files.text import Cell, Line, check_degrees, read_coordinates, read_lines
+from pymcts.tsp.files.coordinates import Cell, check_degrees, read_coordinates, read_lines
 from pymcts.tsp.problem import MAX_CITIES, TSPLIB_METRICS, Problem
 
 SECTION = re.compile(r"\s*([a-z_]+)_section[\s:]*", re.IGNORECASE)

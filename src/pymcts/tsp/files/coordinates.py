@@ -1,27 +1,18 @@
-"""The lines and coordinates of a file, each of which can name its place in an error."""
+"""What TSPLIB and CSV files share: their lines, and coordinates with either decimal mark."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from pymcts._support.table import Line, split_lines
 from pymcts._support.text import NOT_FINITE, NUMBERS, mark_shown, parse_number, read_text
 from pymcts.errors import FileError
 from pymcts.tsp.problem import MAX_CITIES, MAX_COORDINATE
 
 MAX_FILE_MB = 2
 MAX_NUMBER_LENGTH = 64
-
-
-class Line(NamedTuple):
-    path: Path
-    number: int
-    text: str
-
-    def error(self, cause: str) -> FileError:
-        return FileError(f"{self.path}, line {self.number}: {cause}")
 
 
 class Cell(NamedTuple):
@@ -34,10 +25,7 @@ def read_lines(path: Path) -> list[Line]:
     text = read_text(path, MAX_FILE_MB)
     if "\0" in text:
         raise FileError(f"{path} is not text; unpack it, or save it as CSV")
-    # splitlines() also breaks lines where editors do not, which would give wrong line numbers.
-    texts = re.split(r"\r{0,2}\n|\r", re.sub("[\ufeff\u200b\x1a]", "", text))
-    lines = [Line(path, number, text) for number, text in enumerate(texts, 1) if text.strip()]
-    if not lines:
+    if not (lines := split_lines(text, path)):
         raise FileError(f"{path} is empty")
     return lines
 
