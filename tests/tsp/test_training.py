@@ -12,7 +12,7 @@ import torch
 from pymcts._support.settings import read_toml
 from pymcts.cli.app import main
 from pymcts.errors import EvaluatorError, FileError
-from pymcts.runs.metrics import read_metrics
+from pymcts.runs.metrics import read_metrics, run_metrics
 from pymcts.tsp import load_policy, train, trainer
 from pymcts.tsp.config import (
     MAX_LENGTHS,
@@ -179,7 +179,8 @@ def test_the_command_resumes_whatever_became_of_the_log(tmp_path, capsys, log):
     for epochs in (2, 3):
         assert main(["tsp", "train", f"--out={tmp_path}", f"--epochs={epochs}"]) == 0
         assert f"trained to epoch {epochs}" in " ".join(capsys.readouterr().out.split())
-    assert read_metrics(tmp_path / "metrics.csv")[-1]["iteration"] == 3
+    assert [row["iteration"] for row in run_metrics(tmp_path / "metrics.csv")] == [1, 2, 3]
+    assert (tmp_path / "metrics.csv").read_text().startswith(log)
 
 
 def test_diverged_weights_are_never_saved(tmp_path):

@@ -16,7 +16,9 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 BUNDLED = Path(__file__).parents[1] / "models"  # here, so that finding one needs no torch
-_WAITS = 0.01, 0.05, 0.2, 0.5, 1, 2
+_WAITS = 0.01, 0.05, 0.2, 0.5, 1, 2  # seconds between attempts to replace a file that is in use
+
+Stamp = tuple[int, int] | None
 
 
 class NewerFormatError(FileError):
@@ -44,6 +46,14 @@ def write_atomically(path: Path, content: bytes) -> None:
             pass
     except OSError as error:
         raise FileError(f"cannot write {path}: {error.strerror}") from error
+
+
+def file_stamp(path: Path) -> Stamp:
+    """Changes whenever the file does. None if it is missing."""
+    if not path.exists():
+        return None
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns
 
 
 def save_figure(figure: "Figure", path: Path) -> None:

@@ -26,7 +26,7 @@ from pymcts._support.signals import caught_once
 from pymcts.errors import FileError
 from pymcts.nn.storage.models import RUN_MODEL
 from pymcts.runs.checkpoints import Checkpoints
-from pymcts.runs.metrics import MetricsFile, Row, run_metrics
+from pymcts.runs.metrics import MetricsFile, Row, has_metrics, run_metrics
 from pymcts.runs.trackers import Tracker, tensorboard_tracker, wandb_tracker
 
 log = logging.getLogger("pymcts")
@@ -44,7 +44,7 @@ class RunFolder:
 
     def rows(self) -> list[Row]:
         """The metrics of the finished iterations, if there are any."""
-        return run_metrics(self.metrics) if self.metrics.exists() else []
+        return run_metrics(self.metrics) if has_metrics(self.metrics) else []
 
 
 class Run:

@@ -17,6 +17,7 @@ from pymcts.nn.growth import grow
 from pymcts.nn.model import Model, ModelSpec
 from pymcts.nn.runtimes.copying import copy_module
 from pymcts.nn.storage.container import TensorFile, load_weights, prefixed
+from pymcts.runs.metrics import has_metrics
 from pymcts.training.config import TrainConfig
 from pymcts.training.folder import Counters, TrainingFolder
 from pymcts.training.learner import Learner
@@ -79,7 +80,7 @@ class RunState:
     def begin(self, game: Game, start: WarmStart) -> None:
         """The window of an earlier run becomes this one's replay file 0."""
         folder = self._folder
-        if folder.model.exists() or folder.metrics.exists():
+        if folder.model.exists() or has_metrics(folder.metrics):
             raise FileError(
                 f"{folder.path} holds a run without checkpoints; train into a new folder, with "
                 "this one's model as init"
