@@ -81,8 +81,21 @@ def test_it_resumes_with_its_replay_and_its_own_settings(run, monkeypatch, caplo
     added |= {"optimizer.average": 0.0, "optimizer.graph": True}
     added["sizing"] = {"recipe": "none", "chosen": {}}
     added["evaluation.rating_share"] = 0.05  # which only measures
-    assert read_toml(run / "config.toml") == merge(read_toml(RUN / "config.toml"), added)
+    expected = merge(read_toml(RUN / "config.toml"), added)
+    del expected["optimizer"]["clip_history"], expected["evaluation"]["gate_every"]
+    assert read_toml(run / "config.toml") == expected
+    assert (run / "metrics.csv").read_bytes().startswith((RUN / "metrics.csv").read_bytes())
     assert not caplog.text
+
+
+def test_a_setting_that_has_become_a_constant_is_named_if_it_had_another_value(run, caplog):
+    text = (run / "config.toml").read_text().replace("gate_every = 1", "gate_every = 4")
+    stages = "stages = [{iteration = 2, optimizer.clip_history = 9, optimizer.steps = 5}]"
+    (run / "config.toml").write_text(text.replace("stages = []", stages))
+    train("tictactoe", run, iterations=2)
+    assert read_metrics(run / "metrics.csv")[-1]["steps"] == 5
+    assert "sets evaluation.gate_every, which is now always 1" in caplog.text
+    assert "sets optimizer.clip_history, which is now always 1000" in caplog.text
 
 
 def test_its_config_begins_a_new_run_that_takes_nothing_from_the_present_recipe(run, tmp_path):

@@ -84,7 +84,6 @@ class OptimizerConfig(Settings):
     final_multiplier: Share = 0.05
     halving_period: int = Field(default=100, ge=2)
     clip_quantile: float | None = Field(default=None, gt=0, le=1)
-    clip_history: Count = 1000
     graph: bool = True
     divergence: float = Field(default=5.0, gt=1)
 
@@ -102,7 +101,6 @@ class EvaluationConfig(Settings):
     reference: int | str | None = 0
     ladder: list[Count] = Field(default_factory=list)
     gate: float | None = Field(default=None, gt=0.5, le=1)
-    gate_every: Count = 1
     rating_share: float = Field(default=0.05, ge=0, le=0.5)
 
     @field_validator("reference", mode="before")

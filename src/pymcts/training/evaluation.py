@@ -44,11 +44,11 @@ class Evaluation:
             draw_opening(game, moves, self._max_moves, random.Random(0))
 
     def gate(
-        self, candidate: Model, accepted: Model, iteration: int, seed: int, progress: Progress
+        self, candidate: Model, accepted: Model, seed: int, progress: Progress
     ) -> tuple[Row, bool]:
-        """The metrics of the gate's match, if one is due, and whether the candidate may pass."""
-        if self._config.gate is None or iteration % self._config.gate_every:
-            return {}, self._config.gate is None
+        """The metrics of the gate's match, if the run has one, and whether the candidate passes."""
+        if self._config.gate is None:
+            return {}, True
         row = self._match("gate", candidate, Player("best", accepted, self._search), seed, progress)
         return row, row["gate_score"] >= self._config.gate
 

@@ -30,7 +30,14 @@ from pymcts.training.batches import Batches
 from pymcts.training.config import OptimizerConfig
 from pymcts.training.graphs import EagerSteps, GraphedSteps
 from pymcts.training.losses import LOSS_NAMES, Prediction, change, losses
-from pymcts.training.optimizers import Halving, QuantileClip, decay, new_optimizer, set_rates
+from pymcts.training.optimizers import (
+    CLIP_HISTORY,
+    Halving,
+    QuantileClip,
+    decay,
+    new_optimizer,
+    set_rates,
+)
 from pymcts.training.samples import Samples
 from pymcts.training.window import Window
 
@@ -132,7 +139,7 @@ class Learner:
         fixed = id(window), window.rings_made, config, net.spec  # all that a graph holds on to
         if self._steps is None or self._steps[0] != fixed:
             step, self._steps = partial(self._step, net, window, config), None
-            self._clip.resize(config.clip_history)
+            self._clip.resize(CLIP_HISTORY)
             state = self.algorithm.python_state(self.model)
             is_graph = self.uses_graphs and config.graph
             steps = GraphedSteps(step, self.device, state) if is_graph else EagerSteps(step)

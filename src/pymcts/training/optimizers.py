@@ -17,6 +17,7 @@ from pymcts.nn.model import Model
 from pymcts.nn.networks import unnormalised_block_ends
 from pymcts.training.config import OptimizerConfig
 
+CLIP_HISTORY = 1000  # steps
 _NARROWEST = 8  # Input and output layers are thinner, and do better under AdamW than under Muon.
 _BLOCK_END_RATE = 0.2  # as a share of the other matrices' rate
 _UNNORMALISED_ADAM_RATE = 0.3  # likewise

@@ -21,13 +21,11 @@ from pymcts.nn.ties import NetSymmetry
 from pymcts.runs.run import RunFolder
 from pymcts.search.settings import available_cores
 from pymcts.training.algorithms import ALGORITHMS
-from pymcts.training.config import STAGED, TrainConfig
+from pymcts.training.config import TrainConfig
 from pymcts.training.recipes import PUBLISHED, RECIPES, names_recipe
 from pymcts.training.sizes import USUAL_MINUTES, Compute, sizes_for
+from pymcts.training.stored_settings import is_complete, read_settings
 
-# A file with all of these is a run's config.toml, of this release or an earlier one. A setting that
-# it lacks is younger than the file, and must not come from a recipe.
-_TABLES_OF_A_RUN = {*STAGED, "net", "workers", "symmetry", "evaluation", "log", "stages"}
 # A larger batch needs more games to fill it, and a window that holds it. So if the user sets any of
 # these, none of them is sized.
 _SIZED_TOGETHER = {"self_play.games", "optimizer.batch_size", "data.window_samples"}
@@ -49,7 +47,7 @@ def resolve_config(
     the file `source`, and `changes`. `source` may instead name a recipe.
     """
     reached = max(folder.checkpoints.iterations(), default=None)
-    stored = read_toml(folder.config) if reached is not None or folder.config.exists() else {}
+    stored = read_settings(folder.config) if reached is not None or folder.config.exists() else {}
     recipe = str(source) if names_recipe(source) else None
     given = {} if source is None or (recipe and recipe not in PUBLISHED) else _read(source)
     for owner, table in (folder.path, stored), (source, given), ("the setting", merge(*changes)):
@@ -62,7 +60,7 @@ def resolve_config(
         old, config = (TrainConfig.from_tables({"game": name}, each) for each in (stored, user))
         _check_unchanged(old, config, recipe, folder, reached)
         return _grown(config, game, asked, minutes, on_cluster)
-    if recipe in PUBLISHED or user.keys() >= _TABLES_OF_A_RUN:
+    if recipe in PUBLISHED or is_complete(user):
         return TrainConfig.from_tables(user)
     usual = "muzero" if why_unsearchable(game) else "alphazero"
     bare = TrainConfig.from_tables({"game": name, "algorithm": user.get("algorithm", usual)})
@@ -90,7 +88,7 @@ def default_config(game: Game, name: str, device: str | None) -> TrainConfig:
 def _read(source: str | os.PathLike[str]) -> Table:
     if not (names_recipe(source) or Path(source).exists()):
         raise FileError(f"{source} is neither a file nor a recipe ({', '.join(RECIPES)})")
-    return read_toml(RECIPES[str(source)] if names_recipe(source) else source)
+    return read_settings(RECIPES[str(source)] if names_recipe(source) else source)
 
 
 def _never_sized(asked: Table) -> set[str]:

@@ -199,9 +199,9 @@ class Trainer:
         """Plays the matches that are due, and accepts the new net if it passes the gate."""
         state, counters, budget = self._state, self._state.counters, self._budget
         iteration, settings = counters.iteration, self._config.evaluation
-        occasion = iteration, self._seed(), self._phase
+        seed, progress = self._seed(), self._phase
         with _timed(row, "evaluation_seconds"):
-            scores, passes = self._evaluation.gate(candidate, state.players[-1], *occasion)
+            scores, passes = self._evaluation.gate(candidate, state.players[-1], seed, progress)
             state.players.append(candidate if passes else state.players[-1])
             counters.accepted = iteration if passes else counters.accepted
             counters.best = counters.best if settings.gate is None else counters.accepted
@@ -210,7 +210,7 @@ class Trainer:
                 save_model(candidate, self._folder.reference)
             # All that follows only measures, so Ctrl-C from here on keeps the iteration.
             with self._run.optional():
-                scores, mean = self._evaluation.measure(candidate, *occasion)
+                scores, mean = self._evaluation.measure(candidate, iteration, seed, progress)
                 row |= scores
                 if settings.gate is None and mean is not None and mean >= counters.best_score:
                     counters.best, counters.best_score = iteration, mean
@@ -219,7 +219,9 @@ class Trainer:
             needed = self._durations[0] + self._rater.seconds_wanted(budget)
             self._is_over = self._run.should_stop() or not budget.allows(iteration + 1, needed)
             if not self._run.is_interrupted:
-                row |= self._rater.rate(state.players[-1], row, budget, self._is_over, *occasion)
+                row |= self._rater.rate(
+                    state.players[-1], row, budget, self._is_over, iteration, seed, progress
+                )
 
     def _seed(self) -> int:
         numbers = self._config.seed, self._state.counters.iteration
