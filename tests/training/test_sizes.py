@@ -37,7 +37,7 @@ def test_more_minutes_or_cores_get_a_larger_net_and_a_larger_board_a_smaller_one
 @pytest.mark.parametrize("name", ["connect4", "go:size=19", "examples/nim.py:Nim"])
 def test_the_net_and_the_search_never_shrink_as_the_minutes_rise(device, name):
     game = make_game(name)
-    table = read_toml(recipes.RECIPES[recipes.recipe_for(game, name)])
+    table = recipes.read_recipe(recipes.recipe_for(game, name))
     recipe = TrainConfig.from_tables({"game": name}, table)
     sizes = [sizes_for(recipe, game, Compute(device, 16, 3.0**n)) for n in range(-3, 12)]
     for less, more in pairwise(sizes):

@@ -31,7 +31,7 @@ STAGED = ("search", "play", "self_play", "data", "optimizer")  # The tables that
 
 
 class SelfPlayConfig(Settings):
-    games: Games = 128
+    games: Games = 64
     batch_size: Count | None = None
 
 
@@ -52,7 +52,7 @@ class WorkersConfig(Settings):
 
 
 class DataConfig(Settings):
-    window_iterations: Count | None = 20
+    window_iterations: Count | None = 10
     window_share: Share = 0.0
     window_samples: Count | None = None
     window_mb: Positive = 1024.0
@@ -73,7 +73,7 @@ class OptimizerConfig(Settings):
     rate: Positive = 3e-3
     weight_decay: float = Field(default=0.01, ge=0)
     momentum: float = Field(default=0.9, ge=0, lt=1)
-    batch_size: int = Field(default=256, ge=2, lt=2**31)
+    batch_size: int = Field(default=128, ge=2, lt=2**31)
     reuse: Positive = 4.0
     epochs: Positive | None = None
     steps: Count | None = None
@@ -135,8 +135,8 @@ class TrainConfig(Settings):
     threads: Threads | None = None
     device: str | None = None
     runtime: Runtime | None = None
-    net: NetConfig = NetConfig()
-    search: SearchConfig = SearchConfig(64)  # Self-play wants far fewer simulations than a match.
+    net: NetConfig = NetConfig(batch_norm=False)  # The native runtime cannot train batch norm.
+    search: SearchConfig = SearchConfig(32)  # Self-play wants far fewer simulations than a match.
     play: PlayConfig = PlayConfig()
     self_play: SelfPlayConfig = SelfPlayConfig()
     workers: WorkersConfig = WorkersConfig()
@@ -148,6 +148,13 @@ class TrainConfig(Settings):
     log: LogConfig = LogConfig()
     sizing: SizingConfig = SizingConfig()
     stages: list[dict[str, Any]] = Field(default_factory=list, max_length=100)
+
+    @field_validator("net", mode="before")
+    @classmethod
+    def _complete_net(cls, table: object) -> object:
+        """`NetConfig`'s own defaults are those of old model files, and not of a new run."""
+        default = cls.model_fields["net"].default
+        return {**dict(default), **table} if isinstance(table, Mapping) else table
 
     @field_validator("search", "play", mode="plain")
     @classmethod

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from pymcts._support.settings import Table, flattened, merge, read_toml
+from pymcts._support.settings import Table, flattened, merge
 from pymcts.errors import FileError
 from pymcts.games import Game
 from pymcts.games.environment import why_unsearchable
@@ -22,7 +22,7 @@ from pymcts.runs.run import RunFolder
 from pymcts.search.settings import available_cores
 from pymcts.training.algorithms import ALGORITHMS
 from pymcts.training.config import TrainConfig
-from pymcts.training.recipes import PUBLISHED, RECIPES, names_recipe
+from pymcts.training.recipes import PUBLISHED, RECIPES, names_recipe, read_recipe
 from pymcts.training.sizes import USUAL_MINUTES, Compute, sizes_for
 from pymcts.training.stored_settings import is_complete, read_settings
 
@@ -65,7 +65,7 @@ def resolve_config(
     usual = "muzero" if why_unsearchable(game) else "alphazero"
     bare = TrainConfig.from_tables({"game": name, "algorithm": user.get("algorithm", usual)})
     recipe = recipe or ALGORITHMS[bare.algorithm].recipe(game, name)
-    base = read_toml(RECIPES[recipe])
+    base = read_recipe(recipe)
     config, taken = TrainConfig.from_tables(base, user), _never_sized(flattened(user))
     sizes = _sizes(recipe, config, game, minutes or USUAL_MINUTES, on_cluster)
     sizes = {key: value for key, value in sizes.items() if key not in taken}
@@ -88,7 +88,7 @@ def default_config(game: Game, name: str, device: str | None) -> TrainConfig:
 def _read(source: str | os.PathLike[str]) -> Table:
     if not (names_recipe(source) or Path(source).exists()):
         raise FileError(f"{source} is neither a file nor a recipe ({', '.join(RECIPES)})")
-    return read_settings(RECIPES[str(source)] if names_recipe(source) else source)
+    return read_recipe(str(source)) if names_recipe(source) else read_settings(source)
 
 
 def _never_sized(asked: Table) -> set[str]:
@@ -101,7 +101,7 @@ def _sizes(recipe: str, config: TrainConfig, game: Game, minutes: float, on_clus
     if on_cluster:
         kind = "cuda" if config.workers.actor_gpus else "cpu"
     kind = kind if uses_device(config.runtime) else "cpu"
-    usual = TrainConfig.from_tables({"game": config.game}, read_toml(RECIPES[recipe]))
+    usual = TrainConfig.from_tables({"game": config.game}, read_recipe(recipe))
     return sizes_for(usual, game, Compute(kind, config.threads or available_cores(), minutes))
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from pymcts._support.settings import Table, merge, read_toml
 from pymcts.arena.players import may_rescale
 from pymcts.games import CHANCE, Game
 from pymcts.games.environment import Environment
@@ -17,6 +18,12 @@ from pymcts.games.playthrough import Playthrough
 RECIPES = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml"))}
 PUBLISHED = "slap", "nagibator"
 _OPENING = 12  # plies, in which most cells are still empty
+
+
+def read_recipe(name: str) -> Table:
+    """How it differs from the defaults. Its file may be `based_on` another recipe."""
+    table = read_toml(RECIPES[name])
+    return merge(read_recipe(table.pop("based_on")), table) if "based_on" in table else table
 
 
 def recipe_for(game: Game, name: str) -> str:
