@@ -233,15 +233,22 @@ class TransposedHex(type(make_game("examples/hex.py:Hex"))):
         return super().observe(state).transpose(0, 2, 1)
 
 
+class RareDice(Nim):
+    def chance_outcomes(self, state):
+        return [(0, 1.0)]
+
+
 def test_cells_share_the_policys_weights_only_if_they_are_the_actions(tmp_path):
     def head(game):
-        return read_toml(recipes.RECIPES[recipes.recipe_for(game, "own")])["net"].get(
-            "policy_head", "dense"
-        )
+        recipe = recipes.read_recipe(recipes.recipe_for(game, "own"))
+        return TrainConfig.from_tables({"game": "own"}, recipe).net.policy_head
 
-    for name in ("examples/hex.py:Hex", "examples/hex.py:Hex:size=2", "othello", "tictactoe"):
+    boards = "examples/hex.py:Hex", "examples/hex.py:Hex:size=2", "examples/capture_go.py"
+    for name in (*boards, "othello", "tictactoe"):
         assert head(make_game(name)) == "cells"
-    for game in (TransposedHex(), Nim(), make_game("connect4"), make_game("checkers")):
+    gridless = make_game("examples/hex.py:Hex")
+    gridless.grid_spec = None
+    for game in (TransposedHex(), gridless, Nim(), make_game("connect4"), make_game("checkers")):
         assert head(game) == "dense"
     added = resolve(tmp_path, "examples/hex.py:Hex", None, {"symmetry.mode": "add"})
     assert added.net.policy_head == "dense"  # SLAP's 'add' works with no other.
@@ -249,12 +256,19 @@ def test_cells_share_the_policys_weights_only_if_they_are_the_actions(tmp_path):
 
 def test_an_own_game_gets_gumbel_only_if_it_is_a_duel_without_chance():
     def rule(game):
-        return TrainConfig.from_tables(
-            {"game": "own"}, read_toml(recipes.RECIPES[recipes.recipe_for(game, "own")])
-        ).search.rule
+        recipe = recipes.read_recipe(recipes.recipe_for(game, "own"))
+        return TrainConfig.from_tables({"game": "own"}, recipe).search.rule
 
     assert rule(Nim()) == Gumbel(considered=8, rescale=False, c_scale=0.5)
-    assert rule(Treasure()) == rule(Dice()) == rule(ThreeWay()) == PUCT()
+    assert rule(Treasure()) == rule(Dice()) == rule(ThreeWay()) == rule(RareDice()) == PUCT()
+
+
+@pytest.mark.parametrize(
+    ("name", "recipe"), [("hex", "placing"), ("breakthrough", "duel"), ("pig", "other")]
+)
+def test_openspiels_games_get_the_recipe_of_their_kind(name, recipe):
+    pytest.importorskip("pyspiel")
+    assert recipes.recipe_for(make_game(f"openspiel:{name}"), f"openspiel:{name}") == recipe
 
 
 @pytest.mark.parametrize(

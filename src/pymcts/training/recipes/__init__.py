@@ -10,14 +10,15 @@ import numpy as np
 from pymcts._support.settings import Table, merge, read_toml
 from pymcts.arena.players import may_rescale
 from pymcts.games import CHANCE, Game
+from pymcts.games.adapters.openspiel import OpenSpielGame
 from pymcts.games.environment import Environment
-from pymcts.games.game import is_duel, value_size
-from pymcts.games.native import BUILTIN
+from pymcts.games.game import is_duel, samples_chance, value_size
+from pymcts.games.native import BUILTIN, NativeGame
 from pymcts.games.playthrough import Playthrough
 
 RECIPES = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml"))}
 PUBLISHED = "slap", "nagibator"
-_OPENING = 12  # plies, in which most cells are still empty
+_VERIFIED_MOVES = 3  # One would not do: the first cell stays where it is in a transposed board.
 
 
 def read_recipe(name: str) -> Table:
@@ -32,8 +33,13 @@ def recipe_for(game: Game, name: str) -> str:
         if not may_rescale(game, is_imagined=False):
             return "random_environment"
         return "environment" if value_size(game) == 1 else "shared_environment"
-    family = name.partition(":")[0]
-    return family if family in BUILTIN else _family_of(game)
+    if (family := name.partition(":")[0]) in BUILTIN:
+        return family
+    if not is_duel(game) or game.value_range is None or _has_chance(game):
+        return "other"
+    # A library's game has no way to state a grid, so the shape of its observation stands for one.
+    may_be_board = game.grid_spec or family == "openspiel" or isinstance(game, Environment)
+    return "placing" if may_be_board and _actions_are_cells(game) else "duel"
 
 
 def is_general_environment(game: Game) -> bool:
@@ -41,30 +47,36 @@ def is_general_environment(game: Game) -> bool:
     return isinstance(game, Environment) and game.step_rewards
 
 
-def _family_of(game: Game) -> str:
-    """Games declare neither chance nor the meaning of an action, so a few random ones are read."""
-    if not is_duel(game) or game.value_range is None:
-        return "other"
-    start = Playthrough.start(game)
-    games = [list(start.at_random(random.Random(seed), 200)) for seed in range(3)]
-    if any(line.mover == CHANCE for line in chain.from_iterable(games)):
-        return "other"
-    openings = chain.from_iterable(lines[1:_OPENING] for lines in games)
-    return "placing" if {_has_placed(line) for line in openings} == {True} else "duel"
+def _has_chance(game: Game) -> bool:
+    if isinstance(game, Environment):
+        return game.is_random
+    if not isinstance(game, NativeGame | OpenSpielGame):
+        return samples_chance(game) or type(game).chance_outcomes is not Game.chance_outcomes
+    if (stated := getattr(game, "has_chance", None)) is not None:
+        return bool(stated)
+    games = (Playthrough.start(game).at_random(random.Random(seed), 200) for seed in range(3))
+    return any(line.mover == CHANCE for line in chain.from_iterable(games))
 
 
-def _has_placed(line: Playthrough) -> bool:
-    """Whether the cells that are open to a move look alike, and the one just played does not.
+def _actions_are_cells(game: Game) -> bool:
+    """Whether action n puts a stone on cell n of the observation, with perhaps a pass after them.
 
-    The actions are taken to be the observation's cells in order, with perhaps a pass after them.
+    The shapes declare that. The first legal moves verify it, since the planes may lie otherwise
+    than the board: the open cells must look alike, and unlike the one that was just played.
     """
-    game, played = line.game, line.actions[-1]
     shape = game.observation_shape
     if len(shape) != 3 or game.num_actions - (area := shape[1] * shape[2]) not in (0, 1):
         return False
-    cells = np.reshape(game.observe(line.state), (-1, area)).T
-    looks = {cells[action].tobytes() for action in line.options() if action < area}
-    return len(looks) <= 1 and (played == area or cells[played].tobytes() not in looks)
+    line = Playthrough.start(game)
+    for _ in range(_VERIFIED_MOVES):
+        line = line.after(played := min(line.options()))
+        if line.mover is None:
+            break
+        cells = np.reshape(game.observe(line.state), (-1, area)).T
+        looks = {cells[action].tobytes() for action in line.options() if action < area}
+        if len(looks) > 1 or (played < area and cells[played].tobytes() in looks):
+            return False
+    return True
 
 
 def names_recipe(source: str | os.PathLike[str] | None) -> bool:
