@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pymcts._support.files import check_version
+from pymcts._support.numerals import mark_shown, parse_number
 from pymcts._support.table import Table, find_table, split_lines
-from pymcts._support.text import mark_shown, parse_number, read_text
+from pymcts._support.text import read_text
 from pymcts.errors import FileError
 
 VERSION = 1

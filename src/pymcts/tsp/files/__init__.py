@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from pymcts._support.text import NUMBERS
+from pymcts._support.numerals import NUMBERS
 from pymcts.tsp.files.coordinates import read_lines
 from pymcts.tsp.files.csv_file import parse_csv
 from pymcts.tsp.files.tsplib import is_tsplib, parse_tsplib

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pymcts._support.numerals import NOT_FINITE, NUMBERS, mark_shown, parse_number
 from pymcts._support.table import Line, split_lines
-from pymcts._support.text import NOT_FINITE, NUMBERS, mark_shown, parse_number, read_text
+from pymcts._support.text import read_text
 from pymcts.errors import FileError
 from pymcts.tsp.problem import MAX_CITIES, MAX_COORDINATE
 

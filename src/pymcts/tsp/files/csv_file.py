@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from itertools import islice
 from typing import NamedTuple
 
+from pymcts._support.numerals import mark_shown
 from pymcts._support.table import SEPARATORS, TOP_ROWS, Line, Row, Table, find_table, split_rows
-from pymcts._support.text import mark_shown
 from pymcts.tsp.files.coordinates import Cell, check_degrees, is_number, read_coordinates
 from pymcts.tsp.problem import Problem
 
