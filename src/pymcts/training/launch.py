@@ -2,16 +2,17 @@
 
 import logging
 import os
-from collections.abc import Callable, Mapping
-from contextlib import closing
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import nn
 
 from pymcts._support.arguments import real, whole
+from pymcts._support.settings import Table, merge
 from pymcts.errors import FileError
 from pymcts.games import Game, make_game
 from pymcts.games.checker import check_rules
@@ -26,11 +27,12 @@ from pymcts.games.hidden import refuse_hidden
 from pymcts.games.registry import describe_game
 from pymcts.nn import load_model
 from pymcts.nn.devices import CPU, choose_device, has_bfloat16, seeded
-from pymcts.nn.model import Model
+from pymcts.nn.model import Model, ModelSpec
 from pymcts.nn.networks import weight_ties
 from pymcts.nn.runtimes import choose_runtime, make_evaluator
 from pymcts.nn.runtimes.onnx import require_onnx
 from pymcts.nn.runtimes.threads import torch_threads
+from pymcts.nn.storage.container import TensorFile
 from pymcts.nn.symmetry import Symmetries
 from pymcts.runs.metrics import Row
 from pymcts.runs.report import why_not_learned
@@ -51,7 +53,7 @@ from pymcts.training.resolving import resolve_config
 from pymcts.training.samples import PackedSamples
 from pymcts.training.state import RunState
 from pymcts.training.trainer import Status, Trainer
-from pymcts.training.warm_start import WarmStart, load_origin, warm_start
+from pymcts.training.warm_start import Origin, WarmStart, load_origin, warm_start
 from pymcts.training.window import Window, most_samples
 
 log = logging.getLogger("pymcts")
@@ -90,105 +92,179 @@ def train(
     # Nothing is written until the run opens, so that a mistake leaves nothing behind.
     minutes = _checked_minutes(minutes, iterations)
     _check_type("net", net, nn.Module, "an nn.Module")
-    if net is not None:
-        check_net(net)
     _check_type("loss", loss, Callable, "a function of the outputs and the batch")
     _check_type("settings", settings, Mapping, "a dict such as {'net.blocks': 4}")
     _check_type("ray", ray, str, "an address such as 'host:6379'")
     _check_type("on_iteration", on_iteration, Callable, "a function")
     _check_type("on_status", on_status, Callable, "a function")
-    game = game if isinstance(game, Game) else make_game(game)
-    require_observe(game)
-    if not isinstance(game, Environment):  # Its adapter has tried it.
-        check_rules(game, games=10, seconds=2)
-    if net is not None or loss is not None or value_size(game) > 1:  # MuZero takes none of these.
-        require_searchable(game)
-
-    name = describe_game(game)
-    folder = TrainingFolder(default_folder(name) if out is None else Path(out))
-    given = {"seed": seed, "init": None if init is None else os.fspath(init)}
-    changes = [settings or {}, {key: value for key, value in given.items() if value is not None}]
-    known, checkpoint = folder.checkpoints.iterations(), folder.checkpoints.newest()
-    spent = checkpoint.info["counters"]["seconds"] if checkpoint else 0
-    sizing: dict[str, Any] = {"minutes": minutes and minutes + spent / 60, "on_cluster": bool(ray)}
-    if checkpoint:
-        game = with_channels(game, checkpoint.info["model"].get("channels_last"))
-    chosen, origin = resolve_config(game, name, folder, config, *changes, **sizing), None
-    if chosen.init is not None and checkpoint is None:
-        origin = load_origin(chosen.init, net, game)
-        game = with_channels(game, origin.spec.channels_last)
-        sizing["init"] = origin.settings_for(net)
-        chosen = resolve_config(game, name, folder, config, *changes, **sizing)
-
-    algorithm = ALGORITHMS[chosen.algorithm](chosen, net, loss)
-    if not algorithm.has_latent_states:  # It searches the game's own states.
-        require_searchable(game)
-        refuse_hidden(game)
-    elif (why := why_unsearchable(game)) and not checkpoint and "algorithm" not in (settings or {}):
-        log.warning("training with MuZero, since %s", why)
-    game, threads = algorithm.as_played(game), chosen.threads or available_cores()
-    machine = Lane(game, threads, str(choose_device(chosen.device)), chosen.runtime)
-    home = next((weight.device for weight in net.parameters()), CPU) if net is not None else CPU
-    learner, opening = new_learner(machine, algorithm)
     if net is not None:
-        processes = process_count(machine, chosen.workers, algorithm.has_latent_states)
-        if ray is not None or (processes > 1 and not machine.accelerated):
-            pack(learner.snapshot(CPU), "net")  # Refuses a net that cannot be sent to the lanes.
-        try_net(learner.snapshot(CPU), replace(machine))
-    if loss is not None:
-        try_loss(loss, learner.snapshot(CPU), opening, learner.device)
-    start = WarmStart()
-    if origin is not None:
-        start = warm_start(origin, learner.model, game, algorithm.targets(chosen))
-    if origin is not None and not start.rehearses:
-        algorithm.inherit_units(learner.model, origin.spec, game)
-    elif checkpoint is None:
-        algorithm.calibrate(learner.model, game)
-    nets_device = learner.device if machine.accelerated and ray is None else CPU
-    state = RunState(chosen, folder, learner, opening, nets_device)
+        check_net(net)
+    game = _checked_game(game)
+    folder = TrainingFolder(default_folder(describe_game(game)) if out is None else Path(out))
+    given = {"seed": seed, "init": None if init is None else os.fspath(init)}
+    changes = merge(settings or {}, {key: x for key, x in given.items() if x is not None})
+    plan = _plan(game, folder, config, changes, net, loss, minutes, ray)
 
-    with (
-        Run(folder) as run,
-        closing(open_lanes(machine, chosen.workers, algorithm.has_latent_states, ray)) as lanes,
-    ):
-        if folder.checkpoints.iterations() != known:
+    home = next((weight.device for weight in net.parameters()), CPU) if net is not None else CPU
+    learner, opening = new_learner(plan.machine, plan.algorithm)
+    _try_own_code(plan, learner, opening)
+    start = _initialise(plan, learner.model)
+    with Run(folder) as run:
+        if folder.checkpoints.iterations() != plan.checkpoints_seen:
             raise FileError(f"another trainer has just used {folder.path}; run this one again")
-        # The native runtime takes whatever cores are idle, since its results never depend on them.
-        # torch's do, so beside self-play it gets a fixed half.
-        is_shared = chosen.workers.overlap and ray is None and not lanes.takes_turns
-        learner.threads = lambda: max(threads - lanes.busy_cores(), 1)
-        uses_cores = learner.passes != "native" and learner.device == CPU
-        with torch_threads((threads // 2 if is_shared else threads) if uses_cores else 1):
-            state.resume(game, checkpoint) if checkpoint else state.begin(game, start)
-            own_lane = replace(machine, threads=1 if is_shared else threads)
-            on_status = on_status or (lambda _: None)
-            trainer = Trainer(chosen, folder, state, lanes, own_lane, on_status)
-            lanes.prepare(state.players[-1], chosen.search, chosen.self_play.batch_size)
-            done, logs = state.counters.iteration, chosen.log
-            run.begin(chosen, done, tensorboard=logs.tensorboard, wandb=logs.wandb)
-            trainer.start(run, Budget(iterations, minutes, spent))
-            graph = _try_graph(learner, opening, chosen)  # while the first games are being played
-            playing = machine.runtime_for(learner.model)
-            line = "runtime: %s for self-play, %s for learning%s, on %s"
-            log.info(line, playing, learner.passes, graph, machine.device)
-            try:
+        try:
+            with _open_trainer(plan, run, learner, opening, start, on_status) as trainer:
+                trainer.start(run, Budget(iterations, minutes, _seconds_spent(plan.checkpoint)))
+                _announce_runtimes(plan, learner, opening)  # while the first games are played
                 trainer.loop(on_iteration or (lambda _: None))
-            except DivergenceError:
-                # The user's module gets the last good weights.
-                load_model(folder.model, module=net)
-                raise
-            finally:
-                learner.drop_graph()
-                learner.model.to(home)
+        except DivergenceError:
+            load_model(folder.model, module=net)  # The user's module gets the last good weights.
+            raise
+        finally:
+            learner.drop_graph()
+            learner.model.to(home)
         if iterations != 0 and (reason := why_not_learned(folder.rows())):
             log.warning("%s %s", folder.path, reason)
-        return load_model(folder.model, module=net, game=game).to(home)
+        return load_model(folder.model, module=net, game=plan.machine.game).to(home)
+
+
+class _Plan(NamedTuple):
+    """What is to be trained, where, and from what."""
+
+    config: TrainConfig
+    algorithm: Algorithm
+    machine: Lane
+    """The game with all of the threads, which the lanes and the learner share out."""
+    ray: str | None
+    folder: TrainingFolder
+    checkpoints_seen: list[int]
+    checkpoint: TensorFile | None
+    """The one to resume from."""
+    origin: Origin | None
+    """The `init` of a new run."""
+
+
+def _plan(
+    game: Game,
+    folder: TrainingFolder,
+    source: str | os.PathLike[str] | None,
+    changes: Table,
+    net: nn.Module | None,
+    loss: Loss | None,
+    minutes: float | None,
+    ray: str | None,
+) -> _Plan:
+    seen, checkpoint = folder.checkpoints.iterations(), folder.checkpoints.newest()
+    name, in_all = describe_game(game), minutes and minutes + _seconds_spent(checkpoint) / 60
+
+    def resolve(game: Game, init: ModelSpec | None) -> TrainConfig:
+        return resolve_config(
+            game, name, folder, source, changes, minutes=in_all, init=init, on_cluster=bool(ray)
+        )
+
+    # An earlier model decides how the game is observed, and `init` also brings settings.
+    earlier = ModelSpec.from_tables({**checkpoint.info["model"]}) if checkpoint else None
+    origin = None
+    if checkpoint is None and (init := resolve(game, None).init) is not None:
+        origin = load_origin(init, net, game)
+        earlier = origin.spec
+    if earlier is not None:
+        game = with_channels(game, earlier.channels_last)
+    config = resolve(game, origin.settings_for(net) if origin else None)
+
+    kind = ALGORITHMS[config.algorithm]
+    # MuZero needs no copies of the game, but takes neither a net, a loss nor a value for each seat.
+    if not kind.has_latent_states or net is not None or loss is not None or value_size(game) > 1:
+        require_searchable(game)
+    if not kind.has_latent_states:
+        refuse_hidden(game)
+    elif (why := why_unsearchable(game)) and not checkpoint and "algorithm" not in changes:
+        log.warning("training with MuZero, since %s", why)
+    algorithm, threads = kind(config, net, loss), config.threads or available_cores()
+    device = str(choose_device(config.device))
+    machine = Lane(algorithm.as_played(game), threads, device, config.runtime)
+    return _Plan(config, algorithm, machine, ray, folder, seen, checkpoint, origin)
+
+
+def _seconds_spent(checkpoint: TensorFile | None) -> float:
+    return float(checkpoint.info["counters"]["seconds"]) if checkpoint else 0
+
+
+def _try_own_code(plan: _Plan, learner: Learner, opening: PackedSamples) -> None:
+    algorithm, machine = plan.algorithm, plan.machine
+    if algorithm.own_net is not None:
+        processes = process_count(machine, plan.config.workers, algorithm.has_latent_states)
+        if plan.ray is not None or (processes > 1 and not machine.accelerated):
+            pack(learner.snapshot(CPU), "net")  # Refuses a net that cannot be sent to the lanes.
+        try_net(learner.snapshot(CPU), replace(machine))
+    if algorithm.own_loss is not None:
+        try_loss(algorithm.own_loss, learner.snapshot(CPU), opening, learner.device)
+
+
+def _initialise(plan: _Plan, model: Model) -> WarmStart:
+    """Gives a new run's model the weights of `init` if it can take them, and its value units."""
+    algorithm, origin, game, start = plan.algorithm, plan.origin, plan.machine.game, WarmStart()
+    if origin is not None:
+        start = warm_start(origin, model, game, algorithm.targets(plan.config))
+    if origin is not None and not start.rehearses:
+        algorithm.inherit_units(model, origin.spec, game)
+    elif plan.checkpoint is None:
+        algorithm.calibrate(model, game)
+    return start
+
+
+@contextmanager
+def _open_trainer(
+    plan: _Plan,
+    run: Run,
+    learner: Learner,
+    opening: PackedSamples,
+    start: WarmStart,
+    on_status: Callable[[Status], None] | None,
+) -> Iterator[Trainer]:
+    """Opens the lanes, shares out the cores, and begins or resumes the run in its folder."""
+    config, machine, ray, threads = plan.config, plan.machine, plan.ray, plan.machine.threads
+    nets_device = learner.device if machine.accelerated and ray is None else CPU
+    state = RunState(config, plan.folder, learner, opening, nets_device)
+    lanes = open_lanes(machine, config.workers, plan.algorithm.has_latent_states, ray)
+    # The native runtime takes whatever cores are idle, since its results never depend on them.
+    # torch's results do, so beside self-play it gets a fixed half.
+    shares_cores = config.workers.overlap and ray is None and not lanes.takes_turns
+    learner.threads = lambda: max(threads - lanes.busy_cores(), 1)
+    for_torch = threads // 2 if shares_cores else threads
+    learns_in_torch = learner.passes != "native" and learner.device == CPU
+    with closing(lanes), torch_threads(for_torch if learns_in_torch else 1):
+        if plan.checkpoint:
+            state.resume(machine.game, plan.checkpoint)
+        else:
+            state.begin(machine.game, start)
+        own_lane = replace(machine, threads=1 if shares_cores else threads)
+        trainer = Trainer(
+            config, plan.folder, state, lanes, own_lane, on_status or (lambda _: None)
+        )
+        lanes.prepare(state.players[-1], config.search, config.self_play.batch_size)
+        done, logs = state.counters.iteration, config.log
+        run.begin(config, done, tensorboard=logs.tensorboard, wandb=logs.wandb)
+        yield trainer
+
+
+def _announce_runtimes(plan: _Plan, learner: Learner, opening: PackedSamples) -> None:
+    """Decides whether the steps are a graph, and logs the run's first line."""
+    graph, machine, settings = "", plan.machine, plan.config.optimizer
+    if learner.uses_graphs and settings.graph and opening.size:
+        window = Window(opening, learner.device)
+        window.add(opening, opening.size)
+        failure = learner.try_graph(window, settings)
+        graph = f" (without a graph: {failure})" if failure else " (a step is one graph)"
+    line = "runtime: %s for self-play, %s for learning%s, on %s"
+    log.info(line, machine.runtime_for(learner.model), learner.passes, graph, machine.device)
 
 
 def new_learner(machine: Lane, algorithm: Algorithm) -> tuple[Learner, PackedSamples]:
     """A learner with an untrained model, and the samples of a few openings.
 
-    The settings of every stage are tried first.
+    Those show the layout of this game's samples, and serve for trials. Settings that the game
+    cannot take, in any stage, are refused here.
     """
     game, config, device = machine.game, algorithm.config, torch.device(machine.device)
     if config.runtime in ("onnx", "int8"):
@@ -229,14 +305,12 @@ def _try_stages(game: Game, algorithm: Algorithm, evaluator: Any) -> PackedSampl
     return opening
 
 
-def _try_graph(learner: Learner, opening: PackedSamples, config: TrainConfig) -> str:
-    """Decides whether the steps are a graph. Returns what the run's first line says of that."""
-    if not (learner.uses_graphs and config.optimizer.graph and opening.size):
-        return ""
-    window = Window(opening, learner.device)
-    window.add(opening, opening.size)
-    failure = learner.try_graph(window, config.optimizer)
-    return f" (without a graph: {failure})" if failure else " (a step is one graph)"
+def _checked_game(given: Game | str | Any) -> Game:
+    game = given if isinstance(given, Game) else make_game(given)
+    require_observe(game)
+    if not isinstance(game, Environment):  # An environment's adapter has tested it already.
+        check_rules(game, games=10, seconds=2)
+    return game
 
 
 def _checked_minutes(minutes: float | None, iterations: int | None) -> float | None:
