@@ -5,13 +5,14 @@ launch.py       `train`, which checks its arguments and sets a run up
 state.py        what a run carries between iterations; folder.py and replay.py have its files
 lanes/          where the games are played
 window.py       the ring of recent samples; samples.py has their two forms
-learner.py      the gradient steps, with losses.py, optimizers.py and graphs.py
+learner.py      the gradient steps, with batches.py, losses.py, optimizers.py and graphs.py
 algorithms/     AlphaZero and MuZero; value_units.py frees both from the rewards' unit
 config.py       the settings. resolving.py lays the user's over recipes/, which sizes.py scales.
+                stored_settings.py reads the files of earlier releases.
 evaluation.py   matches and the gate; rating.py has the Elo curve
 
-A reader can skip warm_start.py, own_net.py, own_loss.py, merging.py and reanalysis.py, each of
-which serves one option.
+A reader can skip warm_start.py, merging.py and reanalysis.py, each of which serves one option, and
+the three own_*.py, which serve the user's own net and loss.
 """
 
 from typing import TYPE_CHECKING

@@ -1,26 +1,16 @@
 """Repeats the learner's step: as one graph where the device has them, and the step allows."""
 
-import inspect
-import pickle
-import random
-from collections.abc import Callable, Iterable, Sequence
-from numbers import Number
-from typing import Any
+from collections.abc import Callable
 
-import numpy as np
 import torch
-from torch import Tensor
-from torch.utils._pytree import tree_leaves
 
-from pymcts.nn.runtimes.checks import Watch
 from pymcts.nn.runtimes.cuda import WARM_UP_RUNS, CaptureError, CudaStream, launches
-
-_LIBRARIES = "torch", "numpy", "pymcts"
+from pymcts.training.own_code import OwnCode
 
 
 class EagerSteps:
     failure: str | None = None
-    """Why a step that was meant to be a graph is none."""
+    """Why the step is not a graph, if it was meant to be one."""
 
     def __init__(self, step: Callable[[], None]) -> None:
         self._step = step
@@ -35,18 +25,18 @@ class EagerSteps:
 class GraphedSteps(EagerSteps):
     """The first steps are eager, and warm the capture up. All of them count as steps.
 
-    A graph runs no Python. So if the step has a user's code in it, `python_state` describes what
-    that holds, and the first step of each `run` is eager, to see whether it still does the same.
+    If the step has the user's code in it, the first step of each `run` is eager too. That shows
+    whether the code still does what the graph does.
     """
 
     def __init__(
         self,
         step: Callable[[], None],
         device: torch.device,
-        python_state: Callable[[], object] | None,
+        own_code: OwnCode | None,
     ) -> None:
         super().__init__(step)
-        self._python_state = python_state
+        self._own_code = own_code
         self._stream = CudaStream(device, graphs=True, priority=0)  # Self-play's batches go first.
         self._replay: Callable[[], None] | None = None
         self._warm_ups = 0
@@ -64,10 +54,11 @@ class GraphedSteps(EagerSteps):
             self._stream.finish()
 
     def _take_step(self, is_first: bool) -> None:
-        if self._failed_captures != launches.failed_captures:  # Those spoil a graph's generator.
+        # A failed capture, on any thread, spoils the random generator that our graph uses.
+        if self._failed_captures != launches.failed_captures:
             self._failed_captures = launches.failed_captures
             self._drop_graph()
-        is_watched = is_first and self._python_state is not None
+        is_watched = is_first and self._own_code is not None
         if not (self._replay or self.failure or is_watched) and self._warm_ups >= WARM_UP_RUNS:
             self._capture()
         if self._replay and not is_watched:
@@ -81,7 +72,7 @@ class GraphedSteps(EagerSteps):
             self._warm_up(may_differ=is_first)
 
     def _warm_up(self, may_differ: bool) -> None:
-        """The second step differs from the first, which makes the optimiser's state."""
+        """Only from the third on must steps be alike: the first creates the optimiser's state."""
         with self._stream.tuning():
             differs = self._eager_step_differs()
         if differs and not may_differ and self._warm_ups >= 2:
@@ -101,53 +92,11 @@ class GraphedSteps(EagerSteps):
 
     def _eager_step_differs(self) -> bool:
         """Takes a step, and says whether it did anything other than the last eager one."""
-        if self._python_state is None or self.failure:
+        if self._own_code is None or self.failure:
             self._step()
             return False
-        with _Trace() as trace:
-            self._step()
-        if any(not tensor.is_cpu for tensor in trace.read):
+        before = self._behaviour
+        self._behaviour, reads_numbers = self._own_code.observe(self._step)
+        if reads_numbers:
             self.failure = "your code reads a tensor's numbers"
-        before, self._behaviour = self._behaviour, (trace.calls, self._python_state())
         return self._behaviour != before
-
-
-def held_by(code: Iterable[object]) -> list[object]:
-    """The variables from outside that these functions read, and those that their helpers do."""
-    held = list(code)
-    for each in held:  # which grows
-        if inspect.isfunction(each) and str(each.__module__).partition(".")[0] not in _LIBRARIES:
-            nonlocals, variables, *_ = inspect.getclosurevars(each)
-            read = *nonlocals.values(), *variables.values(), *(each.__defaults__ or ())
-            held += [x for x in read if not (inspect.isfunction(x) and any(x is y for y in held))]
-    return held
-
-
-def host_generators() -> object:
-    return random.getstate(), pickle.dumps(np.random.get_state())
-
-
-class _Trace(Watch):
-    """Also notes each torch call, with the arguments that a graph would fix for good."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.calls: list[object] = []
-
-    def __torch_function__(
-        self,
-        func: Callable[..., Any],
-        types: Any,
-        args: Sequence[Any] = (),
-        kwargs: dict[str, Any] | None = None,
-    ) -> Any:
-        fixed = list(map(_as_fixed, tree_leaves((args, kwargs))))
-        self.calls.append((getattr(func, "__name__", ""), fixed))
-        return super().__torch_function__(func, types, args, kwargs)
-
-
-def _as_fixed(argument: object) -> object:
-    """Its value, unless a graph would read that afresh from the device."""
-    if isinstance(argument, np.ndarray) or (isinstance(argument, Tensor) and argument.is_cpu):
-        return repr(argument.tolist())
-    return repr(argument) if isinstance(argument, Number | str | slice) else type(argument)

@@ -38,6 +38,7 @@ from pymcts.training.optimizers import (
     new_optimizer,
     set_rates,
 )
+from pymcts.training.own_code import OwnCode
 from pymcts.training.samples import Samples
 from pymcts.training.window import Window
 
@@ -83,6 +84,8 @@ class Learner:
         self._optimizer = new_optimizer(optimizer, model, self._parameters, passes == "half")
         self._clip = QuantileClip(self._parameters)
         self._halving, self._last_loss = Halving(), 0.0
+        has_own_code = algorithm.own_net is not None or algorithm.own_loss is not None
+        self._own_code = OwnCode(model.net, algorithm.own_loss) if has_own_code else None
         # A graph reads and writes these where they lie.
         self._scale = torch.ones((), device=device)
         self._totals: dict[tuple[str, ...], Tensor] = {}
@@ -140,9 +143,10 @@ class Learner:
         if self._steps is None or self._steps[0] != fixed:
             step, self._steps = partial(self._step, net, window, config), None
             self._clip.resize(CLIP_HISTORY)
-            state = self.algorithm.python_state(self.model)
             is_graph = self.uses_graphs and config.graph
-            steps = GraphedSteps(step, self.device, state) if is_graph else EagerSteps(step)
+            steps = (
+                GraphedSteps(step, self.device, self._own_code) if is_graph else EagerSteps(step)
+            )
             self._steps = fixed, steps
         self._batches.begin(window, count)
         self._steps[1].run(count, advance)

@@ -1,6 +1,6 @@
 """AlphaZero: the search steps the real game, and a net judges its leaves."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
@@ -11,12 +11,10 @@ from pymcts.games.game import value_size
 from pymcts.games.length import move_limit
 from pymcts.nn.model import Model, ModelSpec, tensor_pair
 from pymcts.nn.networks import value_layer
-from pymcts.nn.runtimes.copying import all_but_weights
 from pymcts.search import Uniform
 from pymcts.search.evaluators import Evaluator
 from pymcts.training.algorithms.base import Algorithm, Forward
 from pymcts.training.config import TrainConfig
-from pymcts.training.graphs import held_by, host_generators
 from pymcts.training.losses import Prediction
 from pymcts.training.own_loss import Loss, loss_terms, outputs_for_loss
 from pymcts.training.recipes import is_general_environment, recipe_for
@@ -106,10 +104,3 @@ class AlphaZero(Algorithm):
         logits, values = tensor_pair(outputs)
         prediction = Prediction.of([logits.detach()], values.detach(), batch)
         return Forward(prediction, batch, loss_terms(self.own_loss, outputs, batch))
-
-    def python_state(self, model: Model) -> Callable[[], object] | None:
-        if self.own_net is None and self.own_loss is None:
-            return None
-        forwards = {getattr(each.forward, "__func__", None) for each in model.net.modules()}
-        code = [self.own_loss, *forwards]
-        return lambda: (all_but_weights(model.net, held_by(code)), host_generators())

@@ -1,7 +1,6 @@
 """What the trainer needs of an algorithm: its model, its evaluator, its targets and its loss."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import NamedTuple
 
@@ -97,7 +96,3 @@ class Algorithm(ABC):
 
     @abstractmethod
     def forward(self, model: Model, batch: Samples) -> Forward: ...
-
-    def python_state(self, model: Model) -> Callable[[], object] | None:
-        """If `forward` runs a user's code: a function that describes what that code holds."""
-        return None
