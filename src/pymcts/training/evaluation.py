@@ -32,7 +32,7 @@ class Evaluation:
         self, game: Game, config: TrainConfig, folder: TrainingFolder, lanes: Lanes
     ) -> None:
         self._config = config.evaluation
-        self._max_moves = min(move_limit(game, config.play.max_moves), MOST_MOVES)
+        self._max_moves = match_max_moves(game, config)
         self._openings = range(-(-self._config.games // games_per_opening(game)))
         self._search = match_search(config)
         self._folder = folder
@@ -40,7 +40,7 @@ class Evaluation:
         self._opponents = {f"pure{n}": make_player(f"pure:{n}", game) for n in self._config.ladder}
         if isinstance(reference := self._config.reference, str):
             self._opponents["reference"] = make_player(reference, game)
-        if moves := self._config.opening_moves:  # Too many fail now, not at the first match.
+        if moves := self._config.opening_moves:  # If too many, fail now and not in a match.
             draw_opening(game, moves, self._max_moves, random.Random(0))
 
     def gate(
@@ -83,6 +83,10 @@ class Evaluation:
         match = pending(progress(f"{name} match", len(job.ids)))
         low, high = match.score_interval
         return {f"{name}_score": match.score, f"{name}_low": low, f"{name}_high": high}
+
+
+def match_max_moves(game: Game, config: TrainConfig) -> int:
+    return min(move_limit(game, config.play.max_moves), MOST_MOVES)
 
 
 def match_search(config: TrainConfig) -> SearchConfig:

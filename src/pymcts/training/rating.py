@@ -23,14 +23,13 @@ from pymcts.arena.match import opening_scores
 from pymcts.arena.ratings import elo, score_interval
 from pymcts.arena.referee import games_per_opening
 from pymcts.arena.solo import play_alone, return_interval
-from pymcts.games.length import MOST_MOVES, move_limit
 from pymcts.games.playthrough import default_opening_moves
 from pymcts.nn.model import Model
 from pymcts.runs.metrics import Row
 from pymcts.runs.run import Budget
 from pymcts.search.interrupts import cancelled_by
 from pymcts.training.config import TrainConfig
-from pymcts.training.evaluation import Progress, match_search
+from pymcts.training.evaluation import Progress, match_max_moves, match_search
 from pymcts.training.lanes.jobs import Advance, Lane, MatchJob
 
 SIMULATIONS = 8  # Many short searches tell two nets apart better than a few long ones.
@@ -96,7 +95,7 @@ class Rater:
         # An export to ONNX would take longer than the games.
         self._lane = replace(lane, runtime="torch" if lane.runtime == "torch" else None)
         self._share = config.evaluation.rating_share
-        self._max_moves = min(move_limit(lane.game, config.play.max_moves), MOST_MOVES)
+        self._max_moves = match_max_moves(lane.game, config)
         self._search = match_search(config)
         if config.evaluation.simulations is None:
             simulations = min(config.search.simulations or SIMULATIONS, SIMULATIONS)

@@ -54,28 +54,15 @@ def resolve_config(
         if table.get("game", name) != name:
             raise FileError(f"{owner} is for {table['game']}, not {name}")
     user = merge({"game": name}, _settings_of(init) if init else {}, stored, given, *changes)
-    asked = flattened(merge(given, *changes))
-
     if reached is not None:
         old, config = (TrainConfig.from_tables({"game": name}, each) for each in (stored, user))
         _check_unchanged(old, config, recipe, folder, reached)
-        return _grown(config, game, asked, minutes, on_cluster)
+        return _grown(config, game, flattened(merge(given, *changes)), minutes, on_cluster)
     if recipe in PUBLISHED or is_complete(user):
         return TrainConfig.from_tables(user)
-    usual = "muzero" if why_unsearchable(game) else "alphazero"
-    bare = TrainConfig.from_tables({"game": name, "algorithm": user.get("algorithm", usual)})
-    recipe = recipe or ALGORITHMS[bare.algorithm].recipe(game, name)
-    base = read_recipe(recipe)
-    config, taken = TrainConfig.from_tables(base, user), _never_sized(flattened(user))
-    sizes = _sizes(recipe, config, game, minutes or USUAL_MINUTES, on_cluster)
-    sizes = {key: value for key, value in sizes.items() if key not in taken}
-    if "data.window_iterations" in taken:  # That is then the whole of the window.
-        sizes.pop("data.window_share", None)
-    if config.symmetry.mode == "add":  # SLAP's 'add' cannot use the policy head of most recipes.
-        base = merge(base, {"net.policy_head": "dense"})
-    record = {"sizing": {"recipe": recipe, "chosen": sizes}}
-    config = TrainConfig.from_tables(base, sizes, record, user)
-    if "net.symmetry" in asked | flattened(stored):
+    recipe = recipe or _usual_recipe(game, name, user)
+    config = _over_recipe(recipe, user, game, minutes or USUAL_MINUTES, on_cluster)
+    if "net.symmetry" in flattened(merge(stored, given, *changes)):
         return config
     return TrainConfig.from_tables(config.stored(), {"net.symmetry": _fitted_ties(game, config)})
 
@@ -89,6 +76,28 @@ def _read(source: str | os.PathLike[str]) -> Table:
     if not (names_recipe(source) or Path(source).exists()):
         raise FileError(f"{source} is neither a file nor a recipe ({', '.join(RECIPES)})")
     return read_recipe(str(source)) if names_recipe(source) else read_settings(source)
+
+
+def _usual_recipe(game: Game, name: str, user: Table) -> str:
+    usual = "muzero" if why_unsearchable(game) else "alphazero"
+    checked = TrainConfig.from_tables({"game": name, "algorithm": user.get("algorithm", usual)})
+    return ALGORITHMS[checked.algorithm].recipe(game, name)
+
+
+def _over_recipe(
+    recipe: str, user: Table, game: Game, minutes: float, on_cluster: bool
+) -> TrainConfig:
+    """The user's settings over the recipe, which is sized for the compute."""
+    base = read_recipe(recipe)
+    unsized, taken = TrainConfig.from_tables(base, user), _never_sized(flattened(user))
+    if "data.window_iterations" in taken:  # The user's window is not to grow with the run either.
+        taken.add("data.window_share")
+    sizes = _sizes(recipe, unsized, game, minutes, on_cluster)
+    sizes = {key: value for key, value in sizes.items() if key not in taken}
+    if unsized.symmetry.mode == "add":  # SLAP's 'add' cannot use the policy head of most recipes.
+        base = merge(base, {"net.policy_head": "dense"})
+    record = {"sizing": {"recipe": recipe, "chosen": sizes}}
+    return TrainConfig.from_tables(base, sizes, record, user)
 
 
 def _never_sized(asked: Table) -> set[str]:
@@ -127,7 +136,7 @@ def _grown(
 def _fitted_ties(game: Game, config: TrainConfig) -> NetSymmetry | None:
     """As much of a recipe's or an earlier model's `net.symmetry` as holds for this run.
 
-    The other `symmetry` settings are ways to treat a board's forms too, which ties would defeat.
+    SLAP and the extra planes are other ways to use a board's symmetry, and do not work with ties.
     """
     wanted = config.net.symmetry
     if wanted is None or config.symmetry.planes or config.symmetry.mode != "augment":
@@ -137,6 +146,7 @@ def _fitted_ties(game: Game, config: TrainConfig) -> NetSymmetry | None:
         return wanted
     if len(shape := game.observation_shape) != 3:
         return None
+    # A mirror and a transposition generate all eight symmetries of a square.
     places = np.arange(math.prod(shape)).reshape(shape)
     actions = {tuple(each.observation): each.actions for each in game.symmetries}
     if tuple(places[..., ::-1].flat) not in actions:
@@ -174,7 +184,7 @@ def _check_unchanged(
     if algorithm.targets(old).steps != algorithm.targets(new).steps:
         fixed.append(("data.reanalyse", old.data.reanalyse, new.data.reanalyse))
     reference = new.evaluation.reference
-    if isinstance(reference, int) and 0 < reference <= reached:  # Too late to keep that net.
+    if isinstance(reference, int) and 0 < reference <= reached:  # That iteration's net is gone.
         fixed.append(("evaluation.reference", old.evaluation.reference, reference))
     for key, before, after in fixed:
         if before != after:
