@@ -88,7 +88,7 @@ class TrainingFolder(RunFolder):
         return window.canonical(Symmetries.of(game)) if targets.canonical else window
 
     def prune(self, counters: Counters, keep: int, replay_from: int) -> None:
-        # The highest numbers may be damaged files from before a resume, so the recent are named.
+        # Files with higher numbers may be damaged ones from before a resume, and must not count.
         recent = [n for n in self.checkpoints.iterations() if n <= counters.iteration][-keep:]
         self.checkpoints.prune(keep, spare={counters.best, *recent})
         for number in self.replay.iterations():
@@ -96,7 +96,7 @@ class TrainingFolder(RunFolder):
                 self.replay.delete(number)
 
     def require_same_model(self, old: ModelSpec, spec: ModelSpec) -> None:
-        """The net may have grown, which the settings allow only when they were sized for that."""
+        """Refuses a model that differs from the run's, except by a net that has grown."""
         stored = old.model_dump()
         if stored["net"] is None and spec.net is not None:
             how = advice(python="train(net=...)", command="--net FILE.py:CLASS")
@@ -111,7 +111,7 @@ class TrainingFolder(RunFolder):
                 raise ValueError(f"{self.path} has a model with {key} = {stored[key]}, not {value}")
 
     def require_same_rules(self, game: Game) -> None:
-        """Records the rules instead, if the run has no record or has yet to play any games."""
+        """Refuses a game with other rules. A run with no record, or no games, records them now."""
         has_played = any(self.checkpoints.iterations()) or self.replay.iterations()
         rules = self._recorded_rules() if has_played else None
         if rules is None:
@@ -141,7 +141,7 @@ class TrainingFolder(RunFolder):
             difference = rules.difference(game)
         elif name != stored_name:
             difference = f"the game is {name}, not {stored_name}"
-        elif name.partition(":")[0] not in (*BUILTIN, "openspiel"):  # Their names fix their rules.
+        elif name.partition(":")[0] not in (*BUILTIN, "openspiel"):  # These cannot be edited.
             log.warning(
                 "%s has no record of its rules; if they have changed, give its model file as "
                 "init, which brings no samples",

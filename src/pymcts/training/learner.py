@@ -86,7 +86,7 @@ class Learner:
         self._halving, self._last_loss = Halving(), 0.0
         has_own_code = algorithm.own_net is not None or algorithm.own_loss is not None
         self._own_code = OwnCode(model.net, algorithm.own_loss) if has_own_code else None
-        # A graph reads and writes these where they lie.
+        # A graph holds the addresses of these tensors, so they are only changed in place.
         self._scale = torch.ones((), device=device)
         self._totals: dict[tuple[str, ...], Tensor] = {}
         self._steps: tuple[object, EagerSteps] | None = None
@@ -139,7 +139,7 @@ class Learner:
         advance: Callable[[float], None],
     ) -> Row:
         """Returns the means of LOSS_NAMES, and of the terms of the algorithm's own loss."""
-        fixed = id(window), window.rings_made, config, net.spec  # all that a graph holds on to
+        fixed = id(window), window.rings_made, config, net.spec  # A change needs a new graph.
         if self._steps is None or self._steps[0] != fixed:
             step, self._steps = partial(self._step, net, window, config), None
             self._clip.resize(CLIP_HISTORY)
@@ -158,11 +158,11 @@ class Learner:
         return row
 
     def drop_graph(self) -> None:
-        """It holds the window, and the memory of a step."""
+        """Frees the window and the memory of a step, which a graph keeps alive."""
         self._steps = None
 
     def _step(self, net: Model, window: Window, config: OptimizerConfig) -> None:
-        """Nothing here waits for the device, or sends it anything."""
+        """It never waits for the device or sends it data, so that it can be captured as a graph."""
         batch = self._batches.next(window, config.batch_size)
         for parameter in self._parameters:
             parameter.grad = None
@@ -187,7 +187,7 @@ class Learner:
         return torch.autocast(self.device.type, torch.bfloat16, cache_enabled=False)
 
     def revive(self, window: Window) -> None:
-        """Brings dead units back. Of tied ones, the first decides for all."""
+        """Revives the value head's dead units. Tied units then all copy the first of them."""
         rows = window.spread_over_newest(window.size, _REVIVAL_ROWS)
         with launches:
             revive_value_units(self.model, rows["observations"])
@@ -195,7 +195,7 @@ class Learner:
             tie.make_equal()
 
     def try_graph(self, window: Window, config: OptimizerConfig) -> str | None:
-        """Why the steps cannot be a graph, if so. Spare copies take a few steps each way."""
+        """Trains copies with a graph and without. Returns why a graph cannot be used, or None."""
         config = config.model_copy(update={"rate": min(config.rate, 1e-2), "divergence": 1e30})
 
         def trial(uses_graphs: bool) -> tuple[float, float, str | None]:
@@ -297,4 +297,4 @@ def fresh_samples(window: Window, newest: int) -> Samples:
 def _predict(net: Model, samples: Samples) -> Prediction:
     with launches:  # A copy, since a user's net may write to its input.
         views, values = net.eval().views(samples["observations"].clone())
-    return Prediction.of(views, values.detach(), samples)  # A view of a weight asks for a gradient.
+    return Prediction.of(views, values.detach(), samples)  # They may be a view of a weight.

@@ -20,7 +20,7 @@ from pymcts.training.config import OptimizerConfig
 CLIP_HISTORY = 1000  # steps
 _NARROWEST = 8  # Input and output layers are thinner, and do better under AdamW than under Muon.
 _BLOCK_END_RATE = 0.2  # as a share of the other matrices' rate
-_UNNORMALISED_ADAM_RATE = 0.3  # likewise
+_UNNORMALISED_ADAM_RATE = 0.3  # AdamW's share of that rate, in a tower without batch norm
 
 
 def new_optimizer(

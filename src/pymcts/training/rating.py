@@ -39,7 +39,7 @@ GROWTH = 1.5  # The run's age grows by this factor between snapshots, so that ga
 _TRIALS_WANTED = 16  # A snapshot waits until this many are affordable, unless it is the last.
 _LEAST_TRIALS = 4
 _MOST_TRIALS = 1000
-_LEAST_SECONDS = 0.25  # Less would go into setting the searches up.
+_LEAST_SECONDS = 0.25  # A shorter rating would spend its time on setting the searches up.
 
 
 class Estimate(NamedTuple):
@@ -134,7 +134,8 @@ class Rater:
         # After a short restart, the newest snapshot is too near for a gain to show.
         earlier = self.snapshots[-1 if has_grown else 0]
         advance, row = progress("rating", 1), Row()
-        if self._is_solo and earlier.rating is None:  # Only this tells whether the run has learned.
+        # In a game for one the first net is rated too, to tell whether the run has learned.
+        if self._is_solo and earlier.rating is None:
             play = partial(self._play, earlier.model, earlier.model, seed)
             results = self._play_until(began + 0.4 * allowance, play, advance)
             if len(results) >= _LEAST_TRIALS:

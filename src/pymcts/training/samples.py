@@ -114,7 +114,7 @@ class PackedSamples:
         return is_long_enough and bool((self.widths >= other.widths).all())
 
     def widened_to(self, *others: Self) -> Self:
-        """In a layout that could also hold the rows of `others`. It is itself if its own could."""
+        """These rows, in a layout that could also hold those of `others`. Copies only if it must."""
         changes = {}
         for name in _PADDING.keys() & self.columns.keys():
             column, longest = self.columns[name], max(x.columns[name].shape[1] for x in others)
@@ -196,7 +196,8 @@ class Targets:
             columns["steps"] = given["steps"]
             columns["values"] = torch.where(gaps > 0, columns["values"], outcomes)
         if self.extras:
-            # A gap between samples is chance's, unless it may hide a move that gave no sample.
+            # Without fast moves, only chance acts between two samples of a game. With them, a
+            # longer gap may hide a move, and then the next sample is not the next policy.
             has_next = gaps == 1 if self.has_fast_moves else gaps > 0
             columns["outcomes"], columns["moves_left"] = outcomes, given["moves_left"]
             columns["next_moves"] = given["moves"].roll(-1, 0).masked_fill(~has_next, NO_MOVE)
@@ -217,7 +218,7 @@ def turned(samples: Samples, symmetries: Symmetries, which: Tensor) -> Samples:
 
 
 def padded(counts: Tensor, moves: Tensor, shares: Tensor) -> tuple[Tensor, Tensor]:
-    """From the moves and shares of all rows in one line, of which row i has `counts[i]`."""
+    """Padded tables, from flat lists of moves and shares of which row i has `counts[i]`."""
     is_listed = torch.arange(int(counts.numpy().max(initial=1))) < counts.unsqueeze(1)
     table = torch.full(is_listed.shape, NO_MOVE, dtype=torch.int16)
     table.masked_scatter_(is_listed, moves.to(torch.int16))

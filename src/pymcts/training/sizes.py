@@ -16,10 +16,10 @@ USUAL_MINUTES = 2  # for a run to a number of iterations, whose sizes must not d
 _USUAL_CORES = 2
 _USUAL_CELLS = 64
 _CORES_PER_BATCH = 4  # As many as a recipe's step of 128 rows can use, at 32 rows a thread.
-# Simulations. Learning from a sample costs about as much as that there.
+# On an accelerator, learning from a sample costs about as much as this many simulations.
 _FEWEST_ON_ACCELERATOR = 16
-# What an accelerator is worth in cores, for each core that feeds it and at most.
-_WORTH = {"cuda": (60, 1000), "mps": (4, 40)}
+# How many cores an accelerator counts as: for each core that feeds it, and in all at most.
+_CORE_EQUIVALENTS = {"cuda": (60, 1000), "mps": (4, 40)}
 
 
 class Compute(NamedTuple):
@@ -32,14 +32,14 @@ class Compute(NamedTuple):
 
 class _Tier(NamedTuple):
     effort: float
-    """The least that gets it."""
+    """The least effort that gets this tier."""
     blocks: int
     channels: int
     fewest_simulations: int
     search: int
-    """Times the recipe's simulations."""
+    """The factor on the recipe's simulations."""
     batch: int
-    """Times the recipe's games in an iteration, and its rows in a step."""
+    """The factor on the recipe's games in an iteration, and on its rows in a step."""
     window_share: float
 
 
@@ -60,12 +60,12 @@ def sizes_for(recipe: TrainConfig, game: Game, compute: Compute) -> dict[str, An
     """Settings to lay over the recipe."""
     shape, cores = game.observation_shape, compute.cores
     cells = shape[1] * shape[2] if len(shape) == 3 else _USUAL_CELLS
-    each, most = _WORTH.get(compute.device, _WORTH["cuda"])
+    each, most = _CORE_EQUIVALENTS.get(compute.device, _CORE_EQUIVALENTS["cuda"])
     power = cores if compute.device == "cpu" else min(each * cores, most)
     effort = power / _USUAL_CORES * compute.minutes / USUAL_MINUTES
     # A larger board costs more, but it also needs a deeper net to see across it.
     effort /= max(cells / _USUAL_CELLS, 1) ** 0.5
-    # Such a recipe is for environments or MuZero, where stepping the games is the cost.
+    # Only the recipes for environments and MuZero fix their steps. Their games are far slower.
     has_fixed_steps = recipe.optimizer.steps is not None
     tier = [each for each in _TIERS if each.effort <= effort / (10 if has_fixed_steps else 1)][-1]
 
@@ -96,7 +96,8 @@ def _for_accelerator(game: Game, compute: Compute, cells: int, simulations: int)
     if compute.device == "mps":  # The lane and the learner take turns there.
         ahead, games, rows = 1, 1024, 512
     elif isinstance(game, NativeGame):
-        # Connect Four's 2,048 games take that long. A larger board has more moves, and dearer ones.
+        # 2,048 games of Connect Four (42 cells) at 48 simulations take about a second. A larger
+        # board has more moves, and each costs more.
         fitting = 2048 * (42 / cells) ** 2.5 * 48 / simulations
         most = 11 if compute.cores >= 8 else 10
         games = rows = 2 ** min(max(round(math.log2(fitting)), 9), most)
@@ -107,7 +108,7 @@ def _for_accelerator(game: Game, compute: Compute, cells: int, simulations: int)
         "net.batch_norm": True,  # It costs an accelerator little, and self-play folds it away.
         "net.symmetry": None,
         "search.simulations": simulations,
-        "search.canonical": False,  # Turning a position takes the cores longer than judging it.
+        "search.canonical": False,  # Turning a position would take longer than evaluating it.
         "search.cache_mb": 16,
         "workers.overlap": ahead,
         "self_play.games": games,

@@ -28,7 +28,8 @@ from pymcts.training.window import Window
 
 log = logging.getLogger("pymcts")
 
-_AVERAGE_WARM_UP = 100  # Iterations. In the first ones, each net is far better than the last.
+# Averaging sets in over about this many iterations, in which each net is far better than the last.
+_AVERAGE_WARM_UP = 100
 
 
 class _Checkpoint(NamedTuple):
@@ -78,7 +79,7 @@ class RunState:
         self.players.extend([self.candidate(0)] * (self.players.maxlen or 1))
 
     def begin(self, game: Game, start: WarmStart) -> None:
-        """The window of an earlier run becomes this one's replay file 0."""
+        """Starts a new run. The samples that `init` brought become its replay file 0."""
         folder = self._folder
         if folder.model.exists() or has_metrics(folder.metrics):
             raise FileError(
@@ -129,6 +130,7 @@ class RunState:
             self.rated.append(Snapshot.restore(restored(name, checkpoint.group(name)), rated))
         if not self.rated:  # A run of pymcts 0.1 has no ratings, so its curve starts here.
             self.rated.append(Snapshot(self.players[-1], counters.iteration, counters.seconds))
+        # Release 0.2 marked such a start with `taught_until`.
         self.rehearses = counters.iteration == 0 and ("rehearses" in info or "taught_until" in info)
         if (samples := folder.load_window(counters)) is not None:
             if layout := checkpoint.group("window"):  # It decides how many samples fit the memory.
@@ -179,5 +181,5 @@ class RunState:
 
 
 def _player_names(count: int) -> list[str]:
-    """In a checkpoint, the newest first."""
+    """What a checkpoint calls the nets of `RunState.players`, the newest first."""
     return ["accepted", "earlier", *(f"earlier{age}" for age in range(2, count))][:count]

@@ -22,7 +22,7 @@ log = logging.getLogger("pymcts")
 RANDOM_GAMES = 16
 _TRIAL_ROWS, _TRIAL_STEPS, _TRIAL_RATE = 16, 40, 3e-3
 _TRIAL_TARGET = 0.7  # of the way from the middle of the values to each end
-_NEAR_ENOUGH = 0.2  # likewise
+_NEAR_ENOUGH = 0.2  # an error, as a share of that same way
 
 
 def random_returns(game: Game, max_moves: int) -> tuple[Tensor, Tensor]:
@@ -58,8 +58,9 @@ def transform(layer: nn.Linear, factor: float, offset: Tensor) -> None:
 def fit_own_net(model: Model, observations: Tensor, returns: Tensor) -> None:
     """Sets the model's `value_units`, unless its net can give the game's own.
 
-    Copies of the net are trained towards high and low values. If they come nearer as numbers from
-    -1 to 1, those become its units. While all returns are equal, no unit is known: the scale is 0.
+    Copies of the net are trained towards a high and a low value, once with its outputs read in the
+    game's units, and once read as numbers from -1 to 1. The reading that gets nearer is kept.
+    While all returns are equal no unit is known, which a scale of 0 records.
     """
     if not len(observations):
         return

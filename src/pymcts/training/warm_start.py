@@ -28,11 +28,11 @@ class Origin(NamedTuple):
     name: str
     spec: ModelSpec
     model: Model | MisfitError
-    """The error, for a user's earlier architecture, which nothing here can build."""
+    """An error if it was a module of the user's own that the new net does not match."""
     on_other_board: bool = False
 
     def settings_for(self, net: nn.Module | None) -> ModelSpec | None:
-        """What the new run inherits. A user's module expects no preprocessing of a built-in net."""
+        """What the new run inherits: nothing, if the user's module succeeds a built-in net."""
         is_another = isinstance(self.model, Model) and net is not None and self.model.net is not net
         return None if is_another else self.spec
 

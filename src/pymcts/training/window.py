@@ -16,7 +16,8 @@ from pymcts.training.samples import PackedSamples, Samples
 
 log = logging.getLogger("pymcts")
 
-_ROOM_TO_GROW = 4  # A new ring holds this many times its samples, since it also costs a new graph.
+# A new ring needs a new graph too, so it gets room for this many times its present samples.
+_ROOM_TO_GROW = 4
 _GOLDEN_SECTION = (5**0.5 - 1) / 2
 
 
@@ -41,7 +42,7 @@ class Window:
     def slide(self, new: PackedSamples, iteration: int, config: DataConfig) -> None:
         """Adds an iteration's samples, and drops those that are now too old.
 
-        It reaches further back rather than fall below `warm_up`, which would end training unseen.
+        It keeps older samples rather than fall below `warm_up`, where training would silently stop.
         """
         widest = new.last(0).widened_to(self.ring)
         size = most = most_samples(config, widest)

@@ -41,6 +41,7 @@ class Algorithm(ABC):
         """The name of the game's default recipe."""
 
     def as_played(self, game: Game) -> Game:
+        """The form of the game that self-play uses."""
         return game
 
     @abstractmethod
@@ -49,7 +50,7 @@ class Algorithm(ABC):
 
     @abstractmethod
     def cheapest_evaluator(self, model: Model, game: Game) -> Evaluator:
-        """One that the engine takes wherever it takes the model."""
+        """A stand-in for the model, in the trials of whether the engine takes the settings."""
 
     @abstractmethod
     def calibrate(self, model: Model, game: Game) -> None:
@@ -76,7 +77,7 @@ class Algorithm(ABC):
 
     @abstractmethod
     def fit_units(self, model: Model, window: Window) -> None:
-        """Follows rewards that `calibrate` did not meet."""
+        """Before an iteration's steps: adapts the units to rewards that `calibrate` did not see."""
 
     def value_scale(self, model: Model, window: Window, errors: Tensor) -> float:
         """The unit of the value loss: half of the game's range, or else the spread of its returns.
@@ -91,7 +92,7 @@ class Algorithm(ABC):
     def standard_units(
         self, model: Model, window: Window, scale: float
     ) -> AbstractContextManager[None]:
-        """Lasts for an iteration's steps."""
+        """Inside it, the model learns its values with a mean of 0 and a spread of 1, if it can."""
         return nullcontext()
 
     @abstractmethod

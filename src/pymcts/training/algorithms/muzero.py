@@ -158,7 +158,7 @@ class MuZero(Algorithm):
 
 
 def _distance(net: LearnedModel, latents: Tensor, observations: Tensor) -> Tensor:
-    """From imagined latent states to those of what was really seen (Ye et al., 2021)."""
+    """The distance of predicted latent states from those of the real ones (Ye et al., 2021)."""
     with torch.no_grad():
         seen = net.represent(observations).flatten(1)
     return 1 - F.cosine_similarity(net.projection(latents).flatten(1), seen)

@@ -20,9 +20,9 @@ from pymcts.training.config import WorkersConfig
 from pymcts.training.lanes.jobs import Lane
 from pymcts.training.lanes.pool import Lanes, OwnThread, Threads
 
-_THREADS_PER_LANE = 4  # on an accelerator. More would spend their time on meeting at each batch.
+_THREADS_PER_LANE = 4  # On an accelerator. More would mostly wait for each other at every batch.
 _MOST_THREAD_LANES = 8  # Each takes the GIL several times a batch.
-_MOST_STREAMS = 28  # Of a card's 32, since the trainer's own matches need some.
+_MOST_STREAMS = 28  # A card has 32 streams, and the trainer's own matches need some.
 
 
 def open_lanes(
@@ -45,10 +45,12 @@ def open_lanes(
         return Processes(machine, count, 1 if takes_turns else at_once, takes_turns)
     if takes_turns or not isinstance(machine.game, NativeGame) or has_latent_states:
         return OwnThread(machine)
+    count = cores
     if machine.accelerated:
-        cores = min(max(ahead, cores // _THREADS_PER_LANE, 1), _MOST_THREAD_LANES)
-    lane = replace(machine, threads=max(machine.threads // cores, 1))
-    return Threads([replace(lane) for _ in range(cores)], at_once)
+        count = min(max(ahead, cores // _THREADS_PER_LANE, 1), _MOST_THREAD_LANES)
+    return Threads(
+        [replace(machine, threads=max(cores // count, 1)) for _ in range(count)], at_once
+    )
 
 
 def process_count(machine: Lane, config: WorkersConfig, has_latent_states: bool) -> int:

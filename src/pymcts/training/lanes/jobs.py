@@ -54,7 +54,7 @@ class Lane:
             return given
         if isinstance(given, Model):
             if as_seen_by(self.game, given.spec.game) is not self.game:
-                return given  # It needs other planes, which the arena gives only to a bare model.
+                return given  # It was trained on other planes, which the arena will give it.
             if search.canonical is not False:
                 given = given.for_canonical_input()
         runtime = self.runtime_for(given)

@@ -61,7 +61,7 @@ class Pool(Lanes):
 
     count = 1
     jobs_at_once = 1
-    """Each job of self-play takes this share of the lanes."""
+    """So many jobs of self-play divide the lanes among them."""
 
     def __init__(self) -> None:
         self._unfinished: list[Future[Any]] = []
@@ -118,7 +118,8 @@ def split(ids: range, parts: int) -> list[range]:
 class Threads(Pool):
     """A thread for each lane, which takes the next part from one queue.
 
-    An Executor would not do: it refuses work as soon as the main thread has ended.
+    A ThreadPoolExecutor refuses work once the main thread has ended. That would stop a run that a
+    script has left to a thread of its own.
     """
 
     def __init__(self, lanes: Sequence[Lane], jobs_at_once: int) -> None:
