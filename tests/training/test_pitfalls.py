@@ -1,6 +1,7 @@
 """Ways in which other trainers have gone wrong without a word."""
 
 import gc
+import subprocess
 import sys
 import threading
 
@@ -81,6 +82,20 @@ def test_nets_samples_and_threads_do_not_pile_up(tmp_path):
     settings = {"data.window_samples": 20, "evaluation.every": 3, "self_play.games": 2}
     run(tmp_path, 12, settings, on_iteration=count)
     assert counts[0] == counts[1]
+
+
+@pytest.mark.slow
+def test_a_run_on_a_thread_of_its_own_outlives_the_main_thread(tmp_path):
+    script = f"""
+import threading, pymcts
+train = pymcts.train
+def later(_):
+    threading.main_thread().join()
+options = dict(iterations=4, settings={TINY | {"threads": 2}}, on_iteration=later)
+threading.Thread(target=train, args=("tictactoe", "run"), kwargs=options).start()
+"""
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    assert (tmp_path / "run/checkpoints/000004.safetensors").exists()
 
 
 def test_a_missing_runtime_is_refused_before_its_setting_is_saved(tmp_path, monkeypatch):
