@@ -114,7 +114,7 @@ class PackedSamples:
         return is_long_enough and bool((self.widths >= other.widths).all())
 
     def widened_to(self, *others: Self) -> Self:
-        """These rows, in a layout that could also hold those of `others`. Copies only if it must."""
+        """These rows, in a layout that could also hold those of `others`. It may be itself."""
         changes = {}
         for name in _PADDING.keys() & self.columns.keys():
             column, longest = self.columns[name], max(x.columns[name].shape[1] for x in others)
