@@ -8,7 +8,7 @@ from training.tiny import played, run, same_weights, samples
 
 import pymcts
 from pymcts.nn.symmetry import Symmetries
-from pymcts.runs.report import draw
+from pymcts.runs.picture import draw
 from pymcts.training.samples import turned
 
 

@@ -8,7 +8,8 @@ import pytest
 from training.tiny import TINY, run, same_weights
 
 from pymcts import CHANCE, Game, load_model, make_game
-from pymcts.runs.report import draw, summary, why_not_learned
+from pymcts.runs.picture import draw
+from pymcts.runs.report import summary, why_not_learned
 from pymcts.runs.run import Budget
 from pymcts.training import rating
 from pymcts.training.config import TrainConfig

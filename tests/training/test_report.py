@@ -11,7 +11,8 @@ from training.tiny import command, run
 from pymcts.cli.app import main
 from pymcts.errors import FileError
 from pymcts.runs.metrics import MetricsFile, read_metrics
-from pymcts.runs.report import draw, summary
+from pymcts.runs.picture import draw
+from pymcts.runs.report import summary
 
 
 def test_columns_may_join_later_and_a_resume_drops_later_rows(tmp_path):

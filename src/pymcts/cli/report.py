@@ -9,7 +9,7 @@ from pymcts._support.files import save_figure
 from pymcts._support.text import printable
 from pymcts.cli.shared import picture_file
 from pymcts.runs.metrics import run_metrics
-from pymcts.runs.report import draw, summary
+from pymcts.runs.report import summary
 
 
 def report(
@@ -24,6 +24,8 @@ def report(
     ] = None,
 ) -> None:
     """Draw the loss, strength and speed of one run or several."""
+    from pymcts.runs.picture import draw  # which loads matplotlib
+
     metrics = {printable(str(run)): run_metrics(run / "metrics.csv") for run in runs}
     for name, rows in metrics.items():
         print(printable(f"{name}: {summary(rows)}"))

@@ -6,5 +6,5 @@ metrics.py      the metrics: the run's own log, and its copy metrics.csv, which 
 history.py      that log's file
 sheet.py        the copy's text, in any spreadsheet's dialect; sheet_writer.py adds to it
 trackers.py     copies of the metrics for TensorBoard and Weights & Biases
-report.py       the metrics as a line of text and as a picture
+report.py       the metrics as a line of text; picture.py draws them
 """

@@ -1,20 +1,17 @@
-"""A run's metrics as a line of text, and as a picture. Only the picture loads matplotlib."""
+"""A run's metrics as a line of text."""
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from pymcts.runs.metrics import Row
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 
 class Rating(NamedTuple):
     label: str
-    form: str
+    number_format: str
     series: dict[str, str]
+    """The label of each metric in its panel of the picture."""
 
 
 RATINGS = {
@@ -23,9 +20,6 @@ RATINGS = {
         "mean return", "z.4g", {"mean_return": "best play", "first_seat_return": "self-play"}
     ),
 }
-LINE_STYLES = ("-", "--", ":", "-.")
-_SCORES = "Score, with 95% interval"
-_SPEED = "Self-play, per second"
 
 
 def summary(rows: Sequence[Row]) -> str:
@@ -64,7 +58,9 @@ def why_not_learned(rows: Sequence[Row]) -> str | None:
 def rating_text(row: Row) -> str | None:
     """The rating in this row, if it has one, with its interval."""
     name = next((name for name in RATINGS if name in row), None)
-    return name and f"{RATINGS[name].label} {_with_interval(row, name, RATINGS[name].form)}"
+    return (
+        name and f"{RATINGS[name].label} {_with_interval(row, name, RATINGS[name].number_format)}"
+    )
 
 
 def _last_rating(rows: Sequence[Row]) -> str:
@@ -93,93 +89,9 @@ def _with_interval(row: Row, name: str, form: str) -> str:
     return f"{row[name]:{form}} ({low:{form}} to {high:{form}})"
 
 
-def draw(runs: Mapping[str, Sequence[Row]]) -> "Figure":
-    """Loss, strength and speed against time, with a colour for each run."""
-    from matplotlib import rc_context
-    from matplotlib.figure import Figure
-    from matplotlib.lines import Line2D
-
-    panels = _panels([row for rows in runs.values() for row in rows])
-    height = -(-len(panels) // 2)
-    with rc_context({"text.parse_math": False}):  # A dollar sign in a name is only text.
-        figure = Figure(figsize=(11, 3.5 * height), layout="constrained")
-        grid = figure.subplots(height, 2, sharex=True)
-        named = dict(zip(panels, grid.flat, strict=False))
-        for title, axes in named.items():
-            _panel(axes, title, panels[title], list(runs.values()))
-        grid[-1, -1].set_visible(len(panels) % 2 == 0)
-        for axes in list(named.values())[-2:]:
-            axes.set_xlabel("minutes")
-            axes.tick_params(labelbottom=True)
-        if _SCORES in named:
-            named[_SCORES].set(ylim=(-0.02, 1.02))
-            named[_SCORES].axhline(0.5, color="0.6", linewidth=0.8)
-        named[_SPEED].set(ylim=(0, None), xlim=(0, None))
-        named[_SPEED].yaxis.set_major_formatter("{x:,.0f}")
-        swatches = [Line2D([], [], color=f"C{number}", linewidth=4) for number in range(len(runs))]
-        figure.legend(swatches, list(runs), loc="outside upper center", ncols=4, frameon=False)
-    return figure
-
-
-def _panels(rows: Sequence[Row]) -> dict[str, dict[str, str]]:
-    """The title of each, and the label of each metric in it."""
-    names = dict.fromkeys(name for row in rows for name in row)
-    strength = {
-        f"{rating.label.capitalize()}, with 95% interval": rating.series
-        for name, rating in RATINGS.items()
-        if name in names
-    }
-    if (rivals := opponents(rows)) or not strength:
-        strength[_SCORES] = {f"{name}_score": f"against {name}" for name in rivals}
-    own = [name for name in names if name.startswith("loss_")]
-    return {
-        "Policy loss": {"policy_loss": "training", "v_policy_loss": "fresh games"},
-        "Value loss": {"value_loss": "training", "v_value_loss": "fresh games"},
-        **strength,
-        _SPEED: {"simulations_per_second": "simulations", "evaluations_per_second": "evaluations"},
-        **{f"Loss term: {name.removeprefix('loss_')}": {name: "training"} for name in own},
-    }
-
-
-def _panel(axes: "Axes", title: str, series: dict[str, str], runs: list[Sequence[Row]]) -> None:
-    axes.set_title(title, loc="left", fontsize=11)
-    axes.grid(alpha=0.25)
-    axes.spines[["top", "right"]].set_visible(False)
-    for index, (name, label) in enumerate(series.items()):
-        style = LINE_STYLES[index % len(LINE_STYLES)]
-        axes.plot([], [], style, color="0.3", label=label)
-        for number, rows in enumerate(runs):
-            _curve(axes, rows, name, style, f"C{number}")
-    if series:
-        axes.legend(frameon=False, fontsize=9)
-    else:
-        axes.text(0.5, 0.6, "not rated yet", ha="center", color="0.4", transform=axes.transAxes)
-
-
-def _curve(axes: "Axes", rows: Sequence[Row], name: str, style: str, colour: str) -> None:
-    origin = _elo_origin(rows) if name == "elo" else []
-    rows = origin + [row for row in rows if name in row and "seconds" in row]
-    minutes, values = [row["seconds"] / 60 for row in rows], [row[name] for row in rows]
-    axes.plot(minutes, values, style, color=colour, marker="." if len(rows) <= 20 else "")
-    if _is_score(name) or name in RATINGS:
-        stem = name.removesuffix("_score")
-        low, high = (
-            [row.get(f"{stem}_{end}", row[name]) for row in rows] for end in ("low", "high")
-        )
-        axes.vlines(minutes, low, high, color=colour, alpha=0.35)
-
-
-def _elo_origin(rows: Sequence[Row]) -> list[Row]:
-    """The point of Elo 0: the net that the first rating was compared with."""
-    since = next((row.get("gain_since") for row in rows if "elo" in row), None)
-    seconds = {row["iteration"]: row.get("seconds") for row in rows} | {0: 0.0}
-    start = None if since is None else seconds.get(since)
-    return [] if start is None else [{"seconds": start, "elo": 0}]
-
-
 def opponents(rows: Sequence[Row]) -> list[str]:
-    """Those with a score. `loss_score` is a term of a user's loss."""
-    return [name.removesuffix("_score") for name in _latest(rows) if _is_score(name)]
+    """The names of those that the run has a score against."""
+    return [name.removesuffix("_score") for name in _latest(rows) if is_score(name)]
 
 
 def _latest(rows: Sequence[Row]) -> Row:
@@ -190,5 +102,6 @@ def _latest(rows: Sequence[Row]) -> Row:
     return latest
 
 
-def _is_score(name: str) -> bool:
+def is_score(name: str) -> bool:
+    """`loss_score` would be a term of a user's loss."""
     return name.endswith("_score") and not name.startswith("loss_")
