@@ -8,7 +8,7 @@ window.py       the ring of recent samples; samples.py has their two forms
 learner.py      the gradient steps, with batches.py, losses.py, optimizers.py and graphs.py
 algorithms/     AlphaZero and MuZero; value_units.py frees both from the rewards' unit
 config.py       the settings. resolving.py lays the user's over recipes/, which sizes.py scales.
-                stored_settings.py reads the files of earlier releases.
+old_files.py    all that differs in the settings and checkpoints of earlier releases
 evaluation.py   matches and the gate; rating.py has the Elo curve
 
 A reader can skip warm_start.py, merging.py and reanalysis.py, each of which serves one option, and

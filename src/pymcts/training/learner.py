@@ -1,7 +1,6 @@
 """An iteration's gradient steps on the replay window."""
 
 import copy
-import logging
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import asdict
@@ -41,8 +40,6 @@ from pymcts.training.optimizers import (
 from pymcts.training.own_code import OwnCode
 from pymcts.training.samples import Samples
 from pymcts.training.window import Window
-
-log = logging.getLogger("pymcts")
 
 Passes = Literal["native", "half", "torch"]
 """What runs the net. `half` is torch in bfloat16, with the weights and the loss in float32."""
@@ -280,10 +277,6 @@ class Learner:
                 f"{run} trains {before} of the net's tensors, and now {now} are not "
                 "frozen; freeze the same ones, or train into a new folder with this one as init"
             )
-        if self.model.spec.value_range is None and "scaled_values" not in info:
-            # Release 0.1 left this loss unscaled. Its moments would stall the optimiser for long.
-            log.warning("%s is from pymcts 0.1, whose loss differs; restarting its optimiser", run)
-            return
         restore_optimizer(self._optimizer, checkpoint.group("optimizer"))
         self._clip.norms = norms.to(self.device)
         self._halving, self._last_loss = Halving(**info["halving"]), info["last_loss"]

@@ -22,9 +22,9 @@ from pymcts.runs.run import RunFolder
 from pymcts.search.settings import available_cores
 from pymcts.training.algorithms import ALGORITHMS
 from pymcts.training.config import TrainConfig
+from pymcts.training.old_files import is_complete, read_settings
 from pymcts.training.recipes import PUBLISHED, RECIPES, names_recipe, read_recipe
 from pymcts.training.sizes import USUAL_MINUTES, Compute, sizes_for
-from pymcts.training.stored_settings import is_complete, read_settings
 
 # A larger batch needs more games to fill it, and a window that holds it. So if the user sets any of
 # these, none of them is sized.

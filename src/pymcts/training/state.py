@@ -21,6 +21,7 @@ from pymcts.runs.metrics import has_metrics
 from pymcts.training.config import TrainConfig
 from pymcts.training.folder import Counters, TrainingFolder
 from pymcts.training.learner import Learner
+from pymcts.training.old_files import current_checkpoint
 from pymcts.training.rating import Snapshot
 from pymcts.training.samples import PackedSamples
 from pymcts.training.warm_start import WarmStart
@@ -96,6 +97,7 @@ class RunState:
         folder.record_rules(game)
 
     def resume(self, game: Game, checkpoint: TensorFile) -> None:
+        checkpoint = current_checkpoint(checkpoint, self._folder.path)
         folder, model, info = self._folder, self.learner.model, checkpoint.info
         spec = ModelSpec.from_tables({**info["model"]})
         folder.require_same_model(spec, model.spec)
@@ -125,13 +127,10 @@ class RunState:
         for name in _player_names(self.players.maxlen or 1):
             newest = restored(name, weights) if (weights := checkpoint.group(name)) else newest
             self.players.appendleft(newest)
-        for number, rated in enumerate(info.get("rated", ())):
+        for number, rated in enumerate(info["rated"]):
             name = f"rated{number}"
             self.rated.append(Snapshot.restore(restored(name, checkpoint.group(name)), rated))
-        if not self.rated:  # A run of pymcts 0.1 has no ratings, so its curve starts here.
-            self.rated.append(Snapshot(self.players[-1], counters.iteration, counters.seconds))
-        # Release 0.2 marked such a start with `taught_until`.
-        self.rehearses = counters.iteration == 0 and ("rehearses" in info or "taught_until" in info)
+        self.rehearses = counters.iteration == 0 and "rehearses" in info
         if (samples := folder.load_window(counters)) is not None:
             if layout := checkpoint.group("window"):  # It decides how many samples fit the memory.
                 widths = layout.pop("widths").numpy()
