@@ -2,7 +2,7 @@ import pytest
 import torch
 
 import pymcts
-from pymcts.arena import Player, make_player, play_match, players
+from pymcts.arena import Player, make_player, play_match
 from pymcts.arena.parser import default_player
 from pymcts.errors import FileError
 from pymcts.nn.model import Model, ModelSpec
@@ -54,7 +54,7 @@ def test_default_player_is_the_bundled_model_if_there_is_one(
     monkeypatch, tmp_path, name, bundled, other
 ):
     game = pymcts.make_game(name)
-    monkeypatch.setattr(players, "BUNDLED", tmp_path)
+    monkeypatch.setattr("pymcts.arena.models.BUNDLED", tmp_path)
     assert default_player(game).name == "uct:20000"
     net = Model(ModelSpec.of(game, name, net={"blocks": 1, "channels": 4}))
     models.save_model(net, tmp_path / f"{bundled}.safetensors")
