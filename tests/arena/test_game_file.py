@@ -36,12 +36,13 @@ def test_version_2_file_has_resignations(tmp_path):
     assert load_matches(tmp_path / "games.json")[0].records[0].resigned == 1
 
 
-def test_version_1_file_stays_readable(tmp_path):
+def test_a_version_1_file_is_read_and_saved_as_version_2(tmp_path):
     (tmp_path / "games.json").write_text(VERSION_1, "utf-8-sig", newline="\r\n")
     (match,) = load_matches(tmp_path / "games.json")
     assert (match.losses, match.records[0].actions) == (1, (0, 3, 1, 4, 2))
     save_matches([match], tmp_path / "again.json")
-    assert json.loads((tmp_path / "again.json").read_text()) == json.loads(VERSION_1)
+    current = json.loads(VERSION_1.replace('"score"', '"resigned": null, "score"')) | {"version": 2}
+    assert json.loads((tmp_path / "again.json").read_text()) == current
 
 
 @pytest.mark.parametrize(

@@ -8,12 +8,14 @@ has the statistics. agent.py lends a player to the user's own loop.
 """
 
 from pymcts.arena.agent import Agent
+from pymcts.arena.files import load_matches, save_matches
 from pymcts.arena.live import PlayerError
-from pymcts.arena.match import SPRT, GameRecord, Match, load_matches, save_matches
+from pymcts.arena.match import GameRecord, Match
 from pymcts.arena.parser import make_player
 from pymcts.arena.players import Player
 from pymcts.arena.referee import play_match
 from pymcts.arena.scorebook import Interrupted
+from pymcts.arena.sprt import SPRT
 from pymcts.arena.tournament import Standing, Tournament, round_robin
 
 __all__ = [

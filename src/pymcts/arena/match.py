@@ -1,24 +1,13 @@
-"""The games of a match, what they show, and the file that keeps them."""
+"""The games of a match, and what they show."""
 
-import json
 import math
-import os
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import KW_ONLY, asdict, dataclass, field, fields, replace
-from pathlib import Path
+from dataclasses import dataclass, field, fields, replace
 from statistics import fmean, mean
-from typing import Any, Literal, TypeAlias
+from typing import Any, TypeAlias
 
-from pymcts._support.arguments import real
-from pymcts._support.files import check_version, write_atomically
-from pymcts._support.text import read_json
-from pymcts.arena.ratings import elo, evidence_against, expected_score, score_interval
-from pymcts.errors import FileError
-
-_FORMAT = "pymcts-games"
-_VERSION = 2  # which adds resignations; a file without any is written as version 1
-_MAX_MB = 1024
+from pymcts.arena.ratings import elo, score_interval
 
 Lineup: TypeAlias = tuple[int, ...]
 """For each seat, 0 if the match's first player sits there, and 1 if its second."""
@@ -27,6 +16,7 @@ Lineup: TypeAlias = tuple[int, ...]
 @dataclass(frozen=True, kw_only=True)
 class GameRecord:
     opening: int
+    """The number of its opening, which is played once with each lineup."""
     lineup: Lineup
     actions: tuple[int, ...]
     """From the initial state, with the opening and chance's outcomes, so that the game replays."""
@@ -152,77 +142,3 @@ def opening_scores(records: Iterable[GameRecord]) -> list[float]:
     for game in records:
         scores[game.opening].append(game.score)
     return [fmean(each) for each in scores.values()]
-
-
-@dataclass(frozen=True)
-class SPRT:
-    """A sequential probability ratio test: is the first player `elo0` stronger, or `elo1`?"""
-
-    elo0: float = 0
-    elo1: float = 35
-    _: KW_ONLY
-    alpha: float = 0.05
-    """The accepted risk of answering H1 when `elo0` is true."""
-    beta: float = 0.05
-    """The accepted risk of answering H0 when `elo1` is true."""
-
-    def __post_init__(self) -> None:
-        real("elo0", self.elo0, -2000, 2000)
-        real("elo1", self.elo1, self.elo0, 2000, exclusive=True)
-        real("alpha", self.alpha, high=0.49, exclusive=True)
-        real("beta", self.beta, high=0.49, exclusive=True)
-
-    @property
-    def bounds(self) -> tuple[float, float]:
-        return math.log(self.beta / (1 - self.alpha)), math.log((1 - self.beta) / self.alpha)
-
-    def log_likelihood_ratio(self, match: Match) -> float:
-        return _ratio(self, Counter(opening_scores(match.records)))
-
-    def verdict(self, match: Match) -> Literal["H0", "H1"] | None:
-        """H1 for `elo1` or more, H0 for `elo0` or less, and None while more games are needed."""
-        return sprt_verdict(self, Counter(opening_scores(match.records)))
-
-
-def sprt_verdict(test: SPRT, scores: Counter[float]) -> Literal["H0", "H1"] | None:
-    """`scores` counts the openings with each score. It is cheap to keep up during a match."""
-    ratio, (low, high) = _ratio(test, scores), test.bounds
-    return "H1" if ratio >= high else "H0" if ratio <= low else None
-
-
-def _ratio(test: SPRT, scores: Counter[float]) -> float:
-    h0, h1 = (evidence_against(expected_score(lead), scores) for lead in (test.elo0, test.elo1))
-    return h0 - h1
-
-
-def save_matches(matches: Iterable[Match], path: str | os.PathLike[str]) -> None:
-    """Writes the file of `pymcts arena --save`."""
-    if not isinstance(matches, Iterable):
-        raise TypeError(f"matches must be a list, such as [match], not a {type(matches).__name__}")
-    matches = list(matches)
-    if not all(isinstance(match, Match) for match in matches):
-        raise TypeError("matches must hold only Match objects, as from play_match")
-    tables = list(map(asdict, matches))
-    records = [record for table in tables for record in table["records"]]
-    version = _VERSION if any(record["resigned"] is not None for record in records) else 1
-    for record in records if version == 1 else ():
-        del record["resigned"]
-    content = {"format": _FORMAT, "version": version, "matches": tables}
-    write_atomically(Path(path), json.dumps(content).encode() + b"\n")
-
-
-def load_matches(path: str | os.PathLike[str]) -> list[Match]:
-    """Reads the file of `pymcts arena --save`."""
-    from pydantic import TypeAdapter, ValidationError
-
-    content = read_json(Path(path), _MAX_MB)
-    if not isinstance(content, dict) or content.get("format") != _FORMAT:
-        raise FileError(f"{path} is not a file of games from `pymcts arena --save`")
-    check_version(content.get("version"), _VERSION, path)
-    try:
-        return TypeAdapter(list[Match]).validate_python(content.get("matches"))
-    except ValidationError as error:
-        fault = error.errors()[0]
-        reason = fault["msg"].removeprefix("Value error, ")
-        place = ".".join(map(str, ("matches", *fault["loc"])))
-        raise FileError(f"{path} is damaged at {place}: {reason}") from None

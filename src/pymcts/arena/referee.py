@@ -18,10 +18,11 @@ from pymcts.arena.live import (
     play_turn,
     warn_if_cut_off,
 )
-from pymcts.arena.match import SPRT, GameRecord, Lineup, Match, opening_scores, sprt_verdict
+from pymcts.arena.match import GameRecord, Lineup, Match, opening_scores
 from pymcts.arena.parser import as_player
 from pymcts.arena.players import OutsidePlayer, Player, dismissing
 from pymcts.arena.scorebook import Scorebook
+from pymcts.arena.sprt import SPRT, sprt_verdict
 from pymcts.games import Game
 from pymcts.games.game import is_duel
 from pymcts.games.length import MOST_MOVES, move_limit

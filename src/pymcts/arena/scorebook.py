@@ -12,8 +12,8 @@ from types import TracebackType
 from typing import Self
 
 from pymcts._support.signals import before_ending, held_back
-from pymcts.arena.match import Match, save_matches
-from pymcts.arena.sgf import save_sgf
+from pymcts.arena.files import save_matches, save_sgf
+from pymcts.arena.match import Match
 from pymcts.errors import FileError
 from pymcts.games import Game
 from pymcts.games.go import is_go
