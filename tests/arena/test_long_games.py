@@ -79,6 +79,16 @@ def test_results_do_not_depend_on_the_unit_or_the_zero_of_the_rewards(bounded, u
     assert max(cut) <= min(game.returns for game in moved.records if not game.truncated)
 
 
+@pytest.mark.parametrize("game", [Errand(), Errand(shift=50), Corridor()])
+def test_a_match_and_self_play_value_a_game_that_is_cut_off_alike(game):
+    """One rule, which the arena has in Python and the engine in C++."""
+    match = play_match(game, "random", "random", games=2, opening_moves=0, max_moves=2)
+    play = pymcts.PlayConfig(max_moves=2)
+    (episode,) = pymcts.self_play(game, pymcts.Uniform(), pymcts.SearchConfig(2), play=play, seed=0)
+    assert (episode.truncated, match.truncated) == (True, 2)
+    assert match.records[0].returns == tuple(episode.returns)
+
+
 def test_step_rewards_count_as_far_as_they_came():
     game = Treasure()
     for record in play_match(game, "random", "random", games=4, max_moves=2).records:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from pymcts._support.advice import advice
-from pymcts.arena.match import GameRecord, Lineup, Match
+from pymcts.arena.match import Lineup, Match
 from pymcts.arena.players import OutsidePlayer, Player, game_for
 from pymcts.errors import Error
 from pymcts.games import CHANCE, Game
@@ -30,6 +30,8 @@ class PlayerError(Error):
 
 @dataclass
 class LiveGame:
+    """One game of a match, from its opening on. Chance moves as soon as it is its turn."""
+
     lineup: Lineup
     line: Playthrough
     dice: random.Random
@@ -40,14 +42,19 @@ class LiveGame:
     resigned: int | None = None
     """The seat that gave up."""
 
+    def __post_init__(self) -> None:
+        self._play_chance()
+
     @property
     def waiting_for(self) -> int | None:
         """The match's player who is to move, or None once the game is over or cut off."""
-        mover, has_time = self.line.mover, self.line.has_time(self.max_moves)
-        return self.lineup[mover] if mover is not None and self.is_open and has_time else None
+        mover = self.line.mover
+        if mover is None or self.resigned is not None or not self.line.has_time(self.max_moves):
+            return None
+        return self.lineup[mover]
 
     @property
-    def is_open(self) -> bool:
+    def is_unfinished(self) -> bool:
         """Whether neither the rules nor a resignation have ended it."""
         return self.line.mover is not None and self.resigned is None
 
@@ -57,34 +64,11 @@ class LiveGame:
             self.resigned = self.line.mover
         else:
             self.line = self.line.after(action)
-            self.play_chance()
+            self._play_chance()
 
-    def play_chance(self) -> None:
+    def _play_chance(self) -> None:
         while self.line.mover == CHANCE and self.line.has_time(self.max_moves):
             self.line = self.line.after(self.line.random_action(self.dice))
-
-    def final_returns(self) -> tuple[float, ...] | None:
-        """None for a game that was cut off and ranks below every finished game."""
-        game = self.line.game
-        if self.resigned is not None:
-            low, high = map(float, game.value_range or (-1, 1))
-            return (high, low) if self.resigned else (low, high)
-        if self.line.mover is None or not is_forfeit(game):
-            return self.line.returns
-        if game.value_range is None:
-            return None
-        return (float(game.value_range[0]),) * game.num_players
-
-    def record(self, opening: int, score: float) -> GameRecord:
-        return GameRecord(
-            opening=opening,
-            lineup=self.lineup,
-            actions=self.line.actions,
-            returns=self.final_returns() or self.line.returns,
-            truncated=self.is_open,
-            score=score,
-            resigned=self.resigned,
-        )
 
 
 Chooser: TypeAlias = Callable[[Sequence[LiveGame]], Sequence[int | None]]
@@ -105,7 +89,9 @@ def make_chooser(
         return lambda games: [move_without_search(player, g.line, g.choices) for g in games]
     config, timed = player.config, player.config.seconds is not None
     if config.leaves is None and not timed:
-        config = replace(config, leaves=1)  # Else a game would depend on how many run beside it.
+        # By default a tree takes more leaves when few share its batch. A game's moves would then
+        # depend on how many others are played beside it.
+        config = replace(config, leaves=1)
     seen = game_for(player, game)
     mcts = MCTS(seen, player.evaluator, config, batch_size=batch_size, threads=threads, seed=seed)
     mcts._trusts_evaluator = True  # A player is the same throughout, so its moves share a cache.
@@ -146,15 +132,6 @@ def _place(line: Playthrough) -> str:
     if line.plies > _MOVES_SHOWN:
         return f"after {line.plies:,} moves"
     return f"after the actions {list(line.actions)}" if line.plies else "in the initial state"
-
-
-def is_forfeit(game: Game) -> bool:
-    """Whether every seat loses a game that is cut off, so that stalling never pays.
-
-    Each seat then gets the low end of the value range. Without a range, the game ranks below every
-    finished one. But a zero-sum game is drawn, and with step rewards the total so far counts.
-    """
-    return not (game.zero_sum or game.step_rewards)
 
 
 def warn_if_cut_off(truncated: int, games: int) -> None:

@@ -92,7 +92,7 @@ def game_for(player: Player, game: Game) -> Game:
 
 
 @contextmanager
-def dismissing(*players: Player) -> Iterator[None]:
+def closing_programs(*players: Player) -> Iterator[None]:
     """Ends their programs afterwards. Each starts again if it is asked for another move."""
     programs = [player.program for player in players if isinstance(player, OutsidePlayer)]
     with ExitStack() as stack:

@@ -19,7 +19,7 @@ from pymcts.games import Game
 from pymcts.games.go import is_go
 
 _PLAY_PER_SAVE = 20  # Play goes on for this many times as long as the last save took.
-_QUICK_SAVE = 0.1  # Seconds. A file that takes less is also written whenever a match ends.
+_QUICK_SAVE = 0.1  # If a save takes fewer seconds than this, each match also ends with one.
 
 
 class Interrupted(KeyboardInterrupt):
@@ -36,8 +36,9 @@ class Interrupted(KeyboardInterrupt):
 class Scorebook:
     """The matches of one arena so far, and the file that keeps them.
 
-    Any exception that leaves its `with` block gets them as `matches`. Blocks may be nested, and the
-    outermost writes the file as it ends. The file is also written during play, in case of a crash.
+    Any exception that leaves its `with` block gets them as `matches`. A command, its round robin
+    and each match all enter the same scorebook, and the outermost block writes the file as it ends.
+    The file is also written during play, in case of a crash.
     """
 
     def __init__(self, game: Game, path: str | os.PathLike[str] | None) -> None:
@@ -47,9 +48,9 @@ class Scorebook:
             raise ValueError("only games of go can be saved as SGF; give the file another suffix")
         if self._path is not None and self._path.is_dir():
             raise ValueError(f"cannot save the games to {self._path}, which is a folder")
-        self._readers: list[Callable[[], Match | None]] = []
+        self._readers: list[Callable[[], Match | None]] = []  # Each gives one match so far.
         self._depth, self._signals = 0, ExitStack()
-        self._has_news = False
+        self._has_unsaved = False
         self._save_seconds = self._next_save = 0.0
 
     @classmethod
@@ -61,27 +62,28 @@ class Scorebook:
         return tuple(match for read in self._readers if (match := read()))
 
     def begin_match(self, so_far: Callable[[], Match | None]) -> None:
+        """`so_far` is called only to save or to report, since building a `Match` takes time."""
         self._readers.append(so_far)
 
     def end_match(self, match: Match) -> None:
         self._readers[-1] = lambda: match
         if self._save_seconds < _QUICK_SAVE:
             self._next_save = 0.0
-        self.note_turn(has_news=False)
+        self.save_if_due(has_new_games=False)
 
-    def note_turn(self, has_news: bool) -> None:
-        """Writes the file, if games have ended since the last time and it is due."""
-        self._has_news |= has_news
-        if self._path and self._has_news and (start := time.monotonic()) >= self._next_save:
+    def save_if_due(self, has_new_games: bool) -> None:
+        """Writes the file if games have ended, unless the last save was too recent."""
+        self._has_unsaved |= has_new_games
+        if self._path and self._has_unsaved and (start := time.monotonic()) >= self._next_save:
             with suppress(FileError):  # The disk may have room again by the end.
                 self._write(self._path)
-                self._has_news = False
+                self._has_unsaved = False
             self._save_seconds = time.monotonic() - start
             self._next_save = time.monotonic() + _PLAY_PER_SAVE * self._save_seconds
 
     def __enter__(self) -> Self:
         if self._path and self._depth == 0:
-            self._signals.enter_context(before_ending(partial(self._write_somewhere, self._path)))
+            self._signals.enter_context(before_ending(partial(self._write_or_rescue, self._path)))
         self._depth += 1
         return self
 
@@ -94,14 +96,15 @@ class Scorebook:
         self._depth -= 1
         if self._path and self._depth == 0:
             with self._signals, held_back():
-                if self._has_news or error is not None:
-                    self._write_somewhere(self._path)
+                if self._has_unsaved or error is not None:
+                    self._write_or_rescue(self._path)
         if isinstance(error, KeyboardInterrupt):
             raise Interrupted(self.matches) from None
         if error is not None:
             vars(error)["matches"] = self.matches  # An exception may forbid setattr.
 
-    def _write_somewhere(self, path: Path) -> None:
+    def _write_or_rescue(self, path: Path) -> None:
+        """If `path` cannot be written, the games go to a temporary file, which the error names."""
         try:
             self._write(path)
         except FileError as error:

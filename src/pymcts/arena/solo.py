@@ -11,6 +11,7 @@ from pymcts.arena.live import GAMES_AT_ONCE, LiveGame, make_chooser, play_turn, 
 from pymcts.arena.players import Player
 from pymcts.arena.ratings import score_interval
 from pymcts.arena.referee import MOST_GAMES
+from pymcts.arena.scoring import final_returns
 from pymcts.games import Game
 from pymcts.games.environment import is_single
 from pymcts.games.length import MOST_MOVES
@@ -25,7 +26,7 @@ class MeanReturn(NamedTuple):
     """At 95%."""
 
 
-class Played(NamedTuple):
+class SoloGames(NamedTuple):
     returns: list[float]
     """Empty if every game was cut off, and nothing says what that is worth."""
     truncated: int
@@ -41,7 +42,7 @@ def mean_return(
     threads: int | None,
     on_games: Callable[[int], None],
 ) -> MeanReturn:
-    """Of the sum of a game's rewards. A game that is cut off counts as it does in a match."""
+    """The mean of the games' summed rewards. One that is cut off counts as it does in a match."""
     if game.num_players != 1:
         raise ValueError(
             f"this game has {game.num_players} players, so a return depends on the opponent; "
@@ -67,10 +68,11 @@ def play_alone(
     seed: int,
     threads: int | None,
     on_games: Callable[[int], None] = lambda _: None,
-) -> Played:
-    """Each game's luck depends only on `seed` and its number."""
+) -> SoloGames:
+    """Plays a game for each of `numbers`. Its luck depends only on that number and `seed`."""
     choose = make_chooser(game, player, seed, None, threads)
-    finals, truncated = [], 0
+    finals: list[tuple[float, ...] | None] = []
+    truncated = 0
     at_once = 1 if is_single(game) else GAMES_AT_ONCE
     for start in range(0, len(numbers), at_once):
         together = numbers[start : start + at_once]
@@ -79,19 +81,18 @@ def play_alone(
             play_turn(playing, 0, choose)
             ended = [live for live in playing if live.waiting_for is None]
             playing = [live for live in playing if live.waiting_for is not None]
-            finals += [live.final_returns() for live in ended]
-            truncated += sum(live.line.mover is not None for live in ended)
+            finals += map(final_returns, ended)
+            truncated += sum(live.is_unfinished for live in ended)
             on_games(len(ended))
-    if not (known := [final[0] for final in finals if final]):
-        return Played([], truncated)
-    return Played(known + [min(known)] * (len(finals) - len(known)), truncated)
+    returns = [final[0] for final in finals if final]
+    if returns:  # As in a match, a forfeit without a value range counts as the lowest return.
+        returns += [min(returns)] * finals.count(None)
+    return SoloGames(returns, truncated)
 
 
 def _start_game(game: Game, seed: str, max_moves: int) -> LiveGame:
     dice, choices = random.Random(f"{seed}/dice"), random.Random(seed)
-    live = LiveGame((0,), Playthrough.start(game), dice, choices, max_moves)
-    live.play_chance()
-    return live
+    return LiveGame((0,), Playthrough.start(game), dice, choices, max_moves)
 
 
 def return_interval(game: Game, returns: list[float]) -> tuple[float, float]:

@@ -18,7 +18,7 @@ from pymcts._support.text import printable
 from pymcts.arena import Player
 from pymcts.arena.live import move_without_search
 from pymcts.arena.parser import default_player
-from pymcts.arena.players import dismissing, game_for
+from pymcts.arena.players import closing_programs, game_for
 from pymcts.cli.analyse import Analysis
 from pymcts.cli.board import Board
 from pymcts.cli.placement import Device, placed_player
@@ -64,7 +64,7 @@ def play(
     start = play_moves(Playthrough.start(game), moves)
     seed = secrets.randbits(63) if seed is None else seed
     opponent = placed_player(spec, game, device, threads)
-    with dismissing(opponent):
+    with closing_programs(opponent):
         _InteractiveGame(start, opponent, seat, seed, threads).run()
 
 

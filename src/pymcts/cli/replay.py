@@ -7,7 +7,7 @@ from pymcts._support.arguments import whole
 from pymcts._support.terminal import console
 from pymcts._support.text import printable
 from pymcts.arena import load_matches
-from pymcts.arena.live import is_forfeit
+from pymcts.arena.scoring import forfeits_when_cut_off
 from pymcts.cli.board import Board
 from pymcts.errors import FileError
 from pymcts.games import CHANCE, Game
@@ -46,7 +46,7 @@ def show_replay(game: Game, path: Path, number: int) -> None:
         out.print(f"\n{seated[record.resigned]} resigns")
     cut_off = line.mover is not None and record.resigned is None
     # The returns of a forfeit or a resignation are not the game's own.
-    earned = record.resigned is None and not (cut_off and is_forfeit(game))
+    earned = record.resigned is None and not (cut_off and forfeits_when_cut_off(game))
     if cut_off != record.truncated or (earned and line.returns != record.returns):
         raise FileError(f"{path}: game {number} does not end as recorded; have the rules changed?")
     ending = "Cut off with returns" if record.truncated else "Returns"

@@ -8,7 +8,7 @@ import typer
 
 from pymcts._support.optional import require
 from pymcts.arena.parser import model_source
-from pymcts.arena.players import dismissing
+from pymcts.arena.players import closing_programs
 from pymcts.cli.placement import Device, placed_player
 from pymcts.cli.shared import GameName, OptionalPlayer, Threads
 from pymcts.games import make_game
@@ -37,5 +37,5 @@ def serve(
     player, source = make(), spec and model_source(spec)
     run = Path(source) if source and Path(source).is_dir() else None
     host = Host(game, player, threads=threads, run=run, load=lambda path: make(weights=path))
-    with dismissing(player):
+    with closing_programs(player):
         run_server(host, address, port, lambda url: print(f"Open {url}", flush=True))
