@@ -14,7 +14,7 @@ import pymcts
 from pymcts.arena import load_matches
 from pymcts.cli import arena
 from pymcts.cli.app import main
-from pymcts.cli.board import Board
+from pymcts.cli.board import action_cells, needs_letter, position_text, shade
 from pymcts.cli.shared import join_moves
 from pymcts.games.notation import play_moves, spell
 from pymcts.games.playthrough import Playthrough
@@ -168,27 +168,26 @@ def test_analysis_finds_the_win_and_marks_it_on_the_board(pymcts_cli):
     assert Path("best.png").read_bytes().startswith(b"\x89PNG")
 
 
-def without_grid(game):
-    """The same game and the same `render`, as if it had been written before grids were stated."""
-    methods = [*pymcts.Game.__abstractmethods__, "render", "action_name"]
-    members = {name: staticmethod(getattr(game, name)) for name in methods}
-    return type("Unstated", (pymcts.Game,), members | {"num_actions": game.num_actions})()
-
-
-@pytest.mark.parametrize("stated", [True, False])
 @pytest.mark.parametrize(
     ("name", "move", "cells", "left"),
     [("connect4", "4", 42, None), ("othello", "d3", 64, None), ("checkers", "c3-d4", 32, "w")],
 )
-def test_board_is_stated_or_else_found_in_the_rendering(name, move, cells, left, stated):
-    game = pymcts.make_game(name)
-    before = Playthrough.start(game if stated else without_grid(game))
-    after = play_moves(before, move)
-    board = Board.of(before.game)
-    origin, target = board.trace(before, after.actions[-1])
-    assert len(board.cells) == cells
-    assert board.characters(before)[target] == "." != board.characters(after)[target]
-    assert board.characters(before).get(origin) == left
+def test_each_cell_of_a_grid_is_coloured_and_the_last_move_highlighted(name, move, cells, left):
+    before, after = position(name), position(name, move)
+    source, target = action_cells(before, after.actions[-1])
+    letters = before.game.grid_cells(before.state)
+    assert (letters[target], None if source is None else letters[source]) == (".", left)
+    text = position_text(after, last=target)
+    assert text.plain == after.game.render(after.state)
+    styled = [span for span in text.spans if span.style]
+    highlighted = [text.plain[span.start : span.end] for span in styled if "reverse" in span.style]
+    assert (len(styled), highlighted) == (cells, [after.game.grid_cells(after.state)[target]])
+
+
+def test_a_game_without_a_grid_is_shown_as_it_renders_itself(pymcts_cli):
+    pytest.importorskip("pyspiel")
+    shown = pymcts_cli("analyse openspiel:tic_tac_toe uct:50 --plot board.png --moves x(1,1)")
+    assert shown.startswith("...\n.x.\n...\n\n")
 
 
 @pytest.mark.parametrize(
@@ -266,8 +265,6 @@ def test_play_alone_or_among_three(pymcts_cli, toy, ending):
     ],
 )
 def test_a_stated_piece_is_coloured_by_its_seat(pieces, shades, marked):
-    game = pymcts.make_game(f"{Path(__file__).parents[2]}/examples/hex.py:size=2")
-    game.grid_spec = pymcts.GridSpec(2, 2, pieces=pieces)
-    board, letters = Board.of(game), "".join(pieces)
-    assert [board.shade(letter) for letter in letters] == shades
-    assert "".join(letter for letter in letters if not board.is_plain(letter)) == marked
+    grid, letters = pymcts.GridSpec(2, 2, pieces=pieces), "".join(pieces)
+    assert [shade(grid, letter) for letter in letters] == shades
+    assert "".join(letter for letter in letters if needs_letter(grid, letter)) == marked

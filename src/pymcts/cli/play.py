@@ -19,8 +19,8 @@ from pymcts.arena import Player
 from pymcts.arena.live import move_without_search
 from pymcts.arena.parser import default_player
 from pymcts.arena.players import closing_programs, game_for
-from pymcts.cli.analyse import Analysis
-from pymcts.cli.board import Board
+from pymcts.cli.best_moves import Analysis
+from pymcts.cli.board import action_cells, position_text
 from pymcts.cli.placement import Device, placed_player
 from pymcts.cli.replay import show_replay
 from pymcts.cli.shared import GameName, Moves, OptionalPlayer, Threads
@@ -83,7 +83,6 @@ class _InteractiveGame:
             self._mcts()
         self._opponent, self._seat = opponent, seat
         self._rng = random.Random(seed)
-        self._board = Board.of(game)
         self._out = console()
         self._history = [start]
 
@@ -170,12 +169,12 @@ class _InteractiveGame:
         line = self._line
         last = None
         if len(self._history) > 1:
-            _, last = self._board.trace(self._history[-2], line.actions[-1])
-        self._out.print("", self._board.text(line, last), "", sep="\n")
+            _, last = action_cells(self._history[-2], line.actions[-1])
+        self._out.print("", position_text(line, last), "", sep="\n")
         if line.mover is None:
             self._say(self._outcome(), "bold")
             self._say(f"Moves: {' '.join(spell(Playthrough.start(line.game), line.actions))}")
-        elif len(self._history) <= line.game.num_players or not self._board.cells:
+        elif len(self._history) <= line.game.num_players or line.game.grid_spec is None:
             self._say(f"Legal moves: {list_moves(line)}", "dim")
 
     def _outcome(self) -> str:
@@ -196,7 +195,7 @@ class _InteractiveGame:
         else:
             with console(stderr=True).status("Thinking"):
                 analysis = Analysis(self._line, self._mcts(), top=3)
-            self._out.print("", analysis.display(self._board))
+            self._out.print("", analysis.display())
 
     def _undo(self) -> None:
         turns = [n for n, line in enumerate(self._history[:-1]) if line.mover == self._seat]

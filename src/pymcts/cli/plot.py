@@ -9,24 +9,28 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Circle
 
 from pymcts._support.files import save_figure
-from pymcts.cli.analyse import Analysis, Candidate
-from pymcts.cli.board import Board
-from pymcts.games.grid import EMPTY, TextPosition
+from pymcts.cli.best_moves import Analysis, Candidate
+from pymcts.cli.board import action_cells, needs_letter, position_text, shade
+from pymcts.games import GridSpec
+from pymcts.games.answers import read_cells
+from pymcts.games.game import stated_grid
+from pymcts.games.grid import EMPTY, UNUSED
 
 _STONES = {"dark": "#222222", "light": "white"}
 _WOOD = "#e6c78a"
+_BLUE = "#1f5fa8"
 _BOARD_POINTS = 330  # About how wide the board comes out, in typographic points.
 
 
 @rc_context({"text.parse_math": False})
-def plot_analysis(analysis: Analysis, board: Board, title: str, path: Path) -> None:
+def plot_analysis(analysis: Analysis, title: str, path: Path) -> None:
     figure = Figure(figsize=(10, 5.8), layout="constrained")
     left, right = figure.subplots(1, 2, width_ratios=[3, 2])
     left.axis("off")
-    if board.cells:
-        _BoardDrawing(left, board).draw(analysis)
+    if grid := stated_grid(analysis.line.game):
+        _BoardDrawing(left, grid).draw(analysis)
     else:
-        position = board.text(analysis.line).plain
+        position = position_text(analysis.line).plain
         left.text(0.5, 0.5, position, family="monospace", ha="center", va="center", ma="left")
     _draw_bars(right, analysis.candidates)
     figure.suptitle(f"{title}\n{analysis.assessment}")
@@ -35,60 +39,63 @@ def plot_analysis(analysis: Analysis, board: Board, title: str, path: Path) -> N
 
 
 class _BoardDrawing:
-    def __init__(self, axes: Axes, board: Board) -> None:
-        self._axes, self._board = axes, board
-        spaced = not any((row, column + 1) in board.cells for row, column in board.cells)
-        self._stride = 2 if spaced else 1  # Characters from one cell to the next.
-        extent = max(max(self._at(cell)) for cell in board.cells) + 2
-        self._font = min(14, 0.33 * _BOARD_POINTS / extent)
+    """Cells are one unit apart, and y grows downwards."""
+
+    def __init__(self, axes: Axes, grid: GridSpec) -> None:
+        self._axes, self._grid = axes, grid
+        self._shift = 0.5 if grid.hexagonal else 0  # of each row against the one above
+        width = grid.columns + self._shift * (grid.rows - 1)
+        self._font = min(14, 0.33 * _BOARD_POINTS / (max(width, grid.rows) + 2))
+        axes.set(xlim=(-1.6, width - 0.4), ylim=(grid.rows - 0.4, -1.6), aspect="equal")
 
     def draw(self, analysis: Analysis) -> None:
-        shown = self._board.characters(analysis.line)
-        for place, char in shown.items():
-            if place not in self._board.cells:
-                self._write(place, char, "dimgray")
-                continue
-            self._disc(place, _WOOD, radius=0.5, edge="none")
-            if shade := self._board.shade(char):
-                self._disc(place, _STONES[shade])
-            if char != EMPTY and not self._board.is_plain(char):
-                self._write(place, char, "white" if shade == "dark" else "black")
-        self._mark(analysis)
-        xs, ys = zip(*map(self._at, shown), strict=True)
-        self._axes.set(xlim=(min(xs) - 0.6, max(xs) + 0.6), ylim=(max(ys) + 0.6, min(ys) - 0.6))
-        self._axes.set_aspect("equal")
+        grid, line = self._grid, analysis.line
+        for column, name in enumerate(grid.column_names):
+            self._write((column, -1), name, "dimgray")
+        for row, name in enumerate(grid.row_names):
+            self._write((self._shift * row - 1, row), name, "dimgray")
+        for cell, letter in enumerate(read_cells(line.game.grid_cells(line.state), grid)):
+            if letter != UNUSED:
+                self._draw_cell(cell, letter)
+        self._draw_moves(analysis)
 
-    def _mark(self, analysis: Analysis) -> None:
+    def _draw_cell(self, cell: int, letter: str) -> None:
+        self._disc(cell, _WOOD, radius=0.5, edge="none")
+        if colour := shade(self._grid, letter):
+            self._disc(cell, _STONES[colour])
+        if letter != EMPTY and needs_letter(self._grid, letter):
+            self._write(self._at(cell), letter, "white" if colour == "dark" else "black")
+
+    def _draw_moves(self, analysis: Analysis) -> None:
+        """A cell that several moves reach shows the policy of the best."""
         marked = set()
         for move in analysis.candidates:
-            origin, cell = self._board.trace(analysis.line, move.action)
+            source, cell = action_cells(analysis.line, move.action)
             if cell is None:
                 continue
-            if origin:
-                reach = {"shrinkA": self._font, "shrinkB": self._font * 1.4}
-                arrow = {"arrowstyle": "-|>", "color": "#1f5fa8", "linewidth": 1 + 3 * move.policy}
-                self._axes.annotate("", self._at(cell), self._at(origin), arrowprops=arrow | reach)
+            if source is not None:
+                gaps = {"shrinkA": self._font, "shrinkB": self._font * 1.4}
+                arrow = {"arrowstyle": "-|>", "color": _BLUE, "linewidth": 1 + 3 * move.policy}
+                self._axes.annotate("", self._at(cell), self._at(source), arrowprops=arrow | gaps)
             if cell not in marked:
                 marked.add(cell)
-                self._disc(cell, _shade(move), edge="#1f5fa8")
-                self._write(cell, f"{move.policy:.0%}", "black")
+                self._disc(cell, _colour(move), edge=_BLUE)
+                self._write(self._at(cell), f"{move.policy:.0%}", "black")
 
-    def _at(self, place: TextPosition) -> tuple[float, float]:
-        return place[1] / self._stride, place[0]
+    def _at(self, cell: int) -> tuple[float, float]:
+        row, column = divmod(cell, self._grid.columns)
+        return column + self._shift * row, row
 
-    def _disc(
-        self, place: TextPosition, colour: object, radius: float = 0.43, edge: str = "k"
-    ) -> None:
-        self._axes.add_patch(Circle(self._at(place), radius, facecolor=colour, edgecolor=edge))
+    def _disc(self, cell: int, colour: object, radius: float = 0.43, edge: str = "k") -> None:
+        self._axes.add_patch(Circle(self._at(cell), radius, facecolor=colour, edgecolor=edge))
 
-    def _write(self, place: TextPosition, text: str, colour: str) -> None:
-        x, y = self._at(place)
-        self._axes.text(x, y, text, color=colour, size=self._font, ha="center", va="center")
+    def _write(self, place: tuple[float, float], text: str, colour: str) -> None:
+        self._axes.text(*place, text, color=colour, size=self._font, ha="center", va="center")
 
 
 def _draw_bars(axes: Axes, moves: list[Candidate]) -> None:
-    shares, colours = [move.policy for move in moves], list(map(_shade, moves))
-    bars = axes.barh(range(len(moves)), shares, 0.6, color=colours, edgecolor="#1f5fa8")
+    shares, colours = [move.policy for move in moves], list(map(_colour, moves))
+    bars = axes.barh(range(len(moves)), shares, 0.6, color=colours, edgecolor=_BLUE)
     notes = [
         "not tried" if move.value is None else f"{move.visits:,} visits\nvalue {move.value:+z.2f}"
         for move in moves
@@ -101,5 +108,5 @@ def _draw_bars(axes: Axes, moves: list[Candidate]) -> None:
     axes.spines[["top", "right"]].set_visible(False)
 
 
-def _shade(move: Candidate) -> tuple[float, float, float, float]:
+def _colour(move: Candidate) -> tuple[float, float, float, float]:
     return colormaps["Blues"](0.2 + 0.4 * move.policy)
