@@ -1,11 +1,9 @@
 import json
 from pathlib import Path
-from typing import get_args
 
 import pytest
 
-from pymcts.cli.bench import Runtime, Speed, best
-from pymcts.nn import runtimes
+from pymcts.cli.timing import Speed, best
 
 QUICK = "--seconds 0.002 --batch-size 1 --batch-size 4"
 TOYS = Path(__file__).parents[1] / "toys.py"
@@ -39,10 +37,6 @@ def test_a_larger_batch_must_be_clearly_faster():
     speeds = [Speed("torch", 1, size, None, *rates[size]) for size in rates]
     assert best(speeds, "self_play").batch_size == 128
     assert best(speeds, "one_position").batch_size == 8
-
-
-def test_the_command_offers_every_runtime():
-    assert tuple(Runtime) == get_args(runtimes.Runtime)
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,19 @@
 """Players, matches and ratings.
 
-players.py says who plays, and parser.py reads the strings that name them. live.py gets their moves
-in many games at once. referee.py plays a
-match, match.py holds its result, and sgf.py writes that for Go programs. scorebook.py keeps the
-games however play ends. tournament.py plays a round robin, and solo.py a game for one. ratings.py
-has the statistics. agent.py lends a player to the user's own loop.
+players.py     who plays
+parser.py      the strings that name players
+models.py      finds and loads a player's model
+live.py        gets the players' moves in many games at once
+scoring.py     what a game is worth, and who has won it
+referee.py     plays a match
+tournament.py  plays a round robin
+solo.py        plays a game for one
+match.py       a match's games and result
+ratings.py     Elo and its intervals
+sprt.py        the test that ends a match early
+scorebook.py   keeps the finished games, however play ends
+files.py       writes and reads them
+agent.py       a player in the user's own loop
 """
 
 from pymcts.arena.agent import Agent

@@ -5,10 +5,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from pymcts.arena.parser import as_player
-from pymcts.arena.players import Player, game_for
+from pymcts.arena.players import Player, make_search
 from pymcts.games import make_game
 from pymcts.games.environment import Environment
-from pymcts.search import MCTS
 from pymcts.search.learned import is_learned
 
 
@@ -31,12 +30,10 @@ class Agent:
         if chosen.evaluator is None:
             raise ValueError(f"an Agent needs a player that searches, which {chosen.name} does not")
         self._game = game.without_copies() if is_learned(chosen.evaluator) else game.with_copies()
-        self._mcts = MCTS(
-            game_for(chosen, self._game), chosen.evaluator, chosen.config, threads=1, seed=seed
-        )
+        self._mcts = make_search(chosen, self._game, threads=1, seed=seed)
         self._env = env
 
     def act(self, observation: Any, info: Mapping[str, Any] | None = None) -> Any:
-        """For what the environment gave last. `info` matters if it holds an action mask."""
+        """The action for the latest observation. Pass `info` too if it holds an action mask."""
         state = self._game.state_of(self._env, observation, info or {})
         return self._game.own_action(self._mcts.search(state).action)

@@ -9,13 +9,12 @@ from typing import TypeAlias
 
 from pymcts._support.advice import advice
 from pymcts.arena.match import Lineup, Match
-from pymcts.arena.players import OutsidePlayer, Player, game_for
+from pymcts.arena.players import OutsidePlayer, Player, make_search
 from pymcts.errors import Error
 from pymcts.games import CHANCE, Game
 from pymcts.games.game import legal_action
 from pymcts.games.playthrough import Playthrough
 from pymcts.protocols.process import OpponentError
-from pymcts.search import MCTS
 
 GAMES_AT_ONCE = 512
 CUT_OFF_WARNING = "a tenth or more of the games were cut off before their end"
@@ -87,14 +86,13 @@ def make_chooser(
 ) -> Chooser:
     if player.evaluator is None:
         return lambda games: [move_without_search(player, g.line, g.choices) for g in games]
-    config, timed = player.config, player.config.seconds is not None
-    if config.leaves is None and not timed:
+    timed = player.config.seconds is not None
+    if player.config.leaves is None and not timed:
         # By default a tree takes more leaves when few share its batch. A game's moves would then
         # depend on how many others are played beside it.
-        config = replace(config, leaves=1)
-    seen = game_for(player, game)
-    mcts = MCTS(seen, player.evaluator, config, batch_size=batch_size, threads=threads, seed=seed)
-    mcts._trusts_evaluator = True  # A player is the same throughout, so its moves share a cache.
+        player = replace(player, config=replace(player.config, leaves=1))
+    mcts = make_search(player, game, batch_size=batch_size, threads=threads, seed=seed)
+    mcts._trusts_evaluator = True  # Its weights are fixed, so the cache can outlast a move.
 
     def search(games: Sequence[LiveGame]) -> list[int]:
         states = [live.line.state for live in games]

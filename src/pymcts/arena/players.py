@@ -13,7 +13,7 @@ from pymcts.games.environment import Environment, with_channels
 from pymcts.games.game import State
 from pymcts.games.gomoku import as_seen_by
 from pymcts.protocols.opponents import Opponent
-from pymcts.search import PUCT, SearchConfig
+from pymcts.search import MCTS, PUCT, SearchConfig
 from pymcts.search.evaluators import NetworkEvaluator
 from pymcts.search.settings import core_rule
 
@@ -26,7 +26,7 @@ class Player:
     config: SearchConfig = field(default_factory=SearchConfig)
     _: KW_ONLY
     choose: Callable[[State], int] | None = field(default=None, repr=False)
-    """From a state to an action. It is asked about several games in turn."""
+    """From a state to an action. Its calls alternate between several games."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str):
@@ -66,16 +66,22 @@ def pure_config(playouts: int) -> SearchConfig:
 
 
 def may_rescale(game: Game, is_imagined: bool) -> bool:
-    """Whether Gumbel may stretch an environment's Q values.
+    """Whether Gumbel may rescale Q values to the range of each node's moves.
 
-    From a few samples of chance, that would favour the move that is most often best over the one
-    that is best on average. A learned model predicts averages, and does not sample.
+    In a random environment, a move's Q comes from a few samples. Rescaling would then favour the
+    move that is most often best over the one that is best on average. A learned model
+    (`is_imagined`) predicts averages, so it does not have this problem.
     """
     return is_imagined or not (isinstance(game, Environment) and game.is_random)
 
 
+def model_spec(evaluator: Any) -> Any:
+    """The `ModelSpec` of a model, or of the model within an evaluator. Otherwise None."""
+    return getattr(evaluator, "_spec" if isinstance(evaluator, NetworkEvaluator) else "spec", None)
+
+
 def trained_discount(player: Player) -> float | None:
-    """Only a model of MuZero, or of an environment that is no board game, records one."""
+    """None unless the player is a model of MuZero, or of an environment that is no board game."""
     return getattr(model_spec(player.evaluator), "discount", None)
 
 
@@ -91,18 +97,20 @@ def game_for(player: Player, game: Game) -> Game:
     return as_seen_by(with_channels(game, spec.channels_last), spec.game)
 
 
+def make_search(player: Player, game: Game, **options: Any) -> MCTS:
+    """For a player that has an evaluator. `options` are the keywords of `MCTS`."""
+    return MCTS(game_for(player, game), player.evaluator, player.config, **options)
+
+
 @contextmanager
 def closing_programs(*players: Player) -> Iterator[None]:
-    """Ends their programs afterwards. Each starts again if it is asked for another move."""
+    """Ends the outside players' programs after the block. Each restarts if asked for a move."""
     programs = [player.program for player in players if isinstance(player, OutsidePlayer)]
     with ExitStack() as stack:
-        # A program has a session of its own, so it does not learn that the terminal has closed.
+        # A program runs in a session of its own, so a closed terminal sends it no SIGHUP. That
+        # signal must therefore leave this block as SIGTERM does.
         if programs:
             stack.enter_context(ending_as_sigterm())
         for program in programs:
             stack.callback(program.close)
         yield
-
-
-def model_spec(evaluator: Any) -> Any:
-    return getattr(evaluator, "_spec" if isinstance(evaluator, NetworkEvaluator) else "spec", None)

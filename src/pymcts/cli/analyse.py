@@ -8,7 +8,7 @@ import typer
 
 from pymcts._support.files import write_atomically
 from pymcts._support.terminal import console
-from pymcts.arena.players import game_for
+from pymcts.arena.players import make_search
 from pymcts.cli.best_moves import Analysis
 from pymcts.cli.placement import Device, placed_player
 from pymcts.cli.shared import (
@@ -26,7 +26,6 @@ from pymcts.games import CHANCE, make_game
 from pymcts.games.notation import list_moves, play_moves
 from pymcts.games.playthrough import Playthrough
 from pymcts.games.registry import describe_game
-from pymcts.search import MCTS
 
 
 def analyse(
@@ -58,7 +57,7 @@ def analyse(
     player = placed_player(spec, game, device, threads)
     if player.evaluator is None:
         raise ValueError(f"the player {player.name} does not search, so it has no analysis")
-    mcts = MCTS(game_for(player, game), player.evaluator, player.config, threads=threads, seed=seed)
+    mcts = make_search(player, game, threads=threads, seed=seed)
     analysis = Analysis(line, mcts, top)
     result = analysis.result
 

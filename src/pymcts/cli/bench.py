@@ -1,61 +1,30 @@
 """`pymcts bench`: the best batch size and threads for a game and a net, on this machine."""
 
 import itertools
-import random
-import time
-from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, replace
-from enum import StrEnum
-from typing import Annotated, Any, Literal
+from dataclasses import asdict
+from typing import Annotated, Any
 
-import numpy as np
 import typer
 
 from pymcts._support.arguments import real
 from pymcts._support.terminal import console, progress
 from pymcts._support.text import printable
 from pymcts.arena import Player, make_player
+from pymcts.arena.models import read_runtime
 from pymcts.arena.players import game_for
 from pymcts.cli.shared import AsJson, GameName, Seed, print_json, table
-from pymcts.errors import GameError
-from pymcts.games import CHANCE, Game, make_game
-from pymcts.games.game import State
-from pymcts.games.playthrough import Playthrough
+from pymcts.cli.timing import Speed, Stopwatch, Use, best
+from pymcts.games import Game, make_game
 from pymcts.games.registry import describe_game
-from pymcts.search import MCTS, Rollout, SearchConfig
-from pymcts.search.evaluators import Evaluator, NetworkEvaluator
+from pymcts.search import Rollout, SearchConfig
+from pymcts.search.evaluators import NetworkEvaluator
 from pymcts.search.learned import is_learned
 from pymcts.search.settings import available_cores
-
-Use = Literal["self_play", "one_position"]
 
 _BATCH_SIZES = [1, 8, 16, 32, 64, 128, 256]
 _GPU_BATCH_SIZES = [16, 64, 256, 1024, 4096]
 _ROLLOUT_BATCH_SIZES = [1, 16, 64]
 _USES: dict[Use, str] = {"self_play": "self-play", "one_position": "one position"}
-_POSITIONS = 1024
-_LONGEST_LINE = 40
-_AS_GOOD = 0.95  # timings do not tell closer rates apart
-
-
-@dataclass(frozen=True)
-class Speed:
-    """The rates are evaluations a second."""
-
-    runtime: str
-    threads: int
-    batch_size: int
-    bare_net: float | None
-    self_play: float
-    one_position: float
-
-
-class Runtime(StrEnum):
-    native = "native"
-    torch = "torch"
-    half = "half"
-    onnx = "onnx"
-    int8 = "int8"
 
 
 def bench(
@@ -69,7 +38,7 @@ def bench(
         ),
     ] = None,
     runtimes: Annotated[
-        list[Runtime] | None,
+        list[str] | None,
         typer.Option(
             "--runtime",
             metavar="NAME",
@@ -113,7 +82,7 @@ def bench(
     most = threads or available_cores()
     counts = sorted({most, *(2**power for power in range(most.bit_length()))})
     trials = list(itertools.product(evaluators, counts, sorted(set(batch_sizes or usual))))
-    stopwatch, speeds = _Stopwatch(seen, player.config, seconds, seed), []
+    stopwatch, speeds = Stopwatch(seen, player.config, seconds, seed), []
     with progress("Timing", len(trials)) as bar:
         for runtime, count, batch_size in trials:
             speeds.append(stopwatch.measure(runtime, evaluators[runtime], count, batch_size))
@@ -146,7 +115,7 @@ def _untrained(game: Game, device: str | None) -> Player:
 
 
 def _evaluators(
-    player: Player, game: Game, chosen: list[Runtime] | None, device: str | None
+    player: Player, game: Game, chosen: list[str] | None, device: str | None
 ) -> dict[str, Any]:
     from pymcts.nn.devices import choose_device
     from pymcts.nn.runtimes import choose_runtime, make_evaluator
@@ -159,92 +128,17 @@ def _evaluators(
             )
         return {"as named": player.evaluator}
     place = choose_device(device)
-    names: list[Any] = [runtime.value for runtime in chosen or ()]
-    if not names and is_learned(player.evaluator):
+    names: list[Any]
+    if chosen:
+        names = list(map(read_runtime, chosen))
+    elif is_learned(player.evaluator):
         names = ["torch"]
-    elif not names and place.type != "cpu":
+    elif place.type != "cpu":
         names = ["torch", "half"]
-    elif not names:
+    else:
         usual = choose_runtime(player.evaluator, game, place)
         names = [*dict.fromkeys([usual, "torch"]), *["onnx"] * has_onnx()]
     return {name: make_evaluator(name, player.evaluator, game, place) for name in names}
-
-
-class _Stopwatch:
-    """Times searches of positions from random play, for about `seconds` each."""
-
-    def __init__(self, game: Game, config: SearchConfig, seconds: float, seed: int) -> None:
-        self._game = game
-        # A proof would end a search early, and leave the batch short of its rows.
-        self._config = replace(config, seconds=seconds, solver=False)
-        self._seconds = seconds
-        self._seed = seed
-        self._states = _random_states(game, random.Random(seed))
-
-    def measure(self, runtime: str, evaluator: Evaluator, threads: int, batch_size: int) -> Speed:
-        def search(leaves: int | None, trees: int) -> float:
-            config = replace(self._config, leaves=leaves)
-            mcts = MCTS(
-                self._game,
-                evaluator,
-                config,
-                batch_size=batch_size,
-                threads=threads,
-                seed=self._seed,
-            )
-            states = itertools.cycle(self._states)
-
-            def work() -> int:
-                mcts.set_evaluator(evaluator)  # empties the cache
-                results = mcts.search_many(itertools.islice(states, trees))
-                return sum(result.stats.evaluations for result in results)
-
-            if trees == 1:
-                work()  # its batches come in many sizes, and torch sets each up on first sight
-            return self._rate(work)
-
-        if isinstance(evaluator, NetworkEvaluator):
-            bare = self._bare_net(evaluator, threads, batch_size)
-            trees = batch_size * (2 if evaluator.accelerated else 1)  # two batches are in flight
-        else:
-            bare, trees = None, 4 * threads
-        return Speed(runtime, threads, batch_size, bare, search(1, trees), search(None, 1))
-
-    def _bare_net(self, net: NetworkEvaluator, threads: int, batch_size: int) -> float:
-        states = itertools.islice(itertools.cycle(self._states), batch_size)
-        batch = np.array([self._game.observe(state) for state in states], np.float32)
-        with net.using(threads):
-            net(batch)  # the first call of a shape sets it up
-            return self._rate(lambda: len(net(batch)[0]))
-
-    def _rate(self, work: Callable[[], int]) -> float:
-        start, done = time.perf_counter(), work()
-        while (spent := time.perf_counter() - start) < self._seconds:
-            done += work()
-        return done / spent
-
-
-def best(speeds: Sequence[Speed], use: Use) -> Speed:
-    """Of the settings that are about the fastest, the smallest: large batches cost strength."""
-    top = max(getattr(speed, use) for speed in speeds)
-    fastest = (speed for speed in speeds if getattr(speed, use) >= _AS_GOOD * top)
-    return min(fastest, key=lambda speed: (speed.batch_size, speed.threads, -getattr(speed, use)))
-
-
-def _random_states(game: Game, rng: random.Random) -> list[State]:
-    """From the first half of each game, where a tree seldom meets the end."""
-    states: list[State] = []
-    for _ in range(_POSITIONS):
-        positions = Playthrough.start(game).at_random(rng, 10 * _LONGEST_LINE)  # chance's too
-        turns = (each.state for each in positions if each.mover != CHANCE)
-        line = list(itertools.islice(turns, _LONGEST_LINE))
-        states += line[len(line) // 8 : len(line) // 2 + 1]
-        if len(states) >= _POSITIONS:
-            break
-    if not states:
-        raise GameError("random play of this game met no position with a move to choose")
-    rng.shuffle(states)
-    return states
 
 
 def _show(title: str, speeds: list[Speed], winners: dict[Use, Speed]) -> None:
