@@ -4,17 +4,17 @@ from functools import partial
 
 import pytest
 
-from pymcts.cli.engine import contestant
+from pymcts.cli.engine import engine_player
 from pymcts.protocols.engine import Engine
-from pymcts.protocols.gomocup import serve_gomocup
-from pymcts.protocols.gtp import serve_gtp
+from pymcts.protocols.gomocup.brain import serve_gomocup
+from pymcts.protocols.gtp.server import serve_gtp
 from pymcts.protocols.lines import Lines
 
 
 @pytest.fixture(scope="session")
 def new_engine():
     def make(game, player="uct:20"):
-        return Engine(partial(contestant, game, player, None, 1, random.Random(0)), 1, seed=0)
+        return Engine(partial(engine_player, game, player, None, 1, random.Random(0)), 1, seed=0)
 
     return make
 
@@ -50,9 +50,9 @@ def budgets(monkeypatch):
     """Notes the seconds that the clock allows for each move. The moves are searched briefly."""
     allowed, best_move = [], Engine.best_move
 
-    def note(engine, seconds, limits=None):
+    def note(engine, line, seconds, *_):
         allowed.append(seconds)
-        return best_move(engine, 0)
+        return best_move(engine, line, 0)
 
     monkeypatch.setattr(Engine, "best_move", note)
     return allowed

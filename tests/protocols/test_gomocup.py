@@ -74,7 +74,9 @@ def test_a_bad_command_is_refused_and_changes_nothing(brain, lines, reply):
     ],
 )
 def test_a_move_keeps_within_both_clocks(brain, budgets, monkeypatch, info, seconds):
-    monkeypatch.setattr("pymcts.protocols.gomocup.time", type("Still", (), {"monotonic": float}))
+    monkeypatch.setattr(
+        "pymcts.protocols.gomocup.brain.time", type("Still", (), {"monotonic": float})
+    )
     brain("START 10", *(f"INFO {each}" for each in info), "BEGIN")
     assert budgets == [pytest.approx(seconds)]
 
@@ -82,7 +84,7 @@ def test_a_move_keeps_within_both_clocks(brain, budgets, monkeypatch, info, seco
 def test_the_tree_keeps_within_max_memory(brain, new_engine):
     engine = new_engine("gomoku", "uct:100000000")
     brain(f"INFO max_memory {20 * 2**20}", "BEGIN", engine=engine)
-    assert engine.require_search().config.memory_mb == 2
+    assert engine.mcts.config.memory_mb == 2
 
 
 WORDS = st.sampled_from(

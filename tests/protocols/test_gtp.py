@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from pymcts import MCTS, EvaluatorError, make_game
 from pymcts.games.playthrough import Playthrough
-from pymcts.protocols.clock import Clock
-from pymcts.protocols.notation import Vertices
+from pymcts.protocols.gtp.clock import Clock
+from pymcts.protocols.gtp.notation import Vertices
 
 GO = "go:size=5"
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -109,9 +109,9 @@ def test_othello_is_named_and_its_winner_gets_the_empty_cells(gtp):
 @pytest.mark.parametrize(("seconds", "is_kept"), [(1000, True), (0, False)])
 def test_a_tree_is_dropped_if_there_is_no_time_to_carry_it_over(new_engine, seconds, is_kept):
     engine = new_engine("connect4", "uct:5000")
-    engine.line = engine.line.after(engine.best_move(None))
-    engine.best_move(seconds)
-    assert (engine.require_search().root.visits > 5001) == is_kept
+    line = engine.line.after(engine.best_move(engine.line, None))
+    engine.best_move(line, seconds)
+    assert (engine.mcts.root.visits > 5001) == is_kept
 
 
 def test_undo_takes_back_one_command_with_its_implied_pass(gtp):
@@ -150,9 +150,9 @@ def test_othello_counts_rows_from_the_top_and_checkers_names_its_moves(gtp):
 def test_the_tree_is_kept_while_the_game_goes_on(gtp, new_engine):
     engine = new_engine("connect4", "uct:2000")
     gtp(engine, "genmove b", "genmove w")
-    assert engine.require_search().root.visits > 2100
+    assert engine.mcts.root.visits > 2100
     gtp(engine, "clear_board", "play b A1", "genmove w")
-    assert engine.require_search().root.visits == 2001
+    assert engine.mcts.root.visits == 2001
 
 
 def test_a_model_is_loaded_again_for_each_size_and_refuses_a_wrong_one(gtp, new_engine):

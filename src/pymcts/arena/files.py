@@ -15,7 +15,7 @@ from pymcts.errors import FileError
 from pymcts.games import Game
 from pymcts.games.go import komi_of
 from pymcts.games.playthrough import Playthrough
-from pymcts.protocols.notation import result_text
+from pymcts.protocols.gtp.notation import result_text
 
 _FORMAT = "pymcts-games"
 _VERSION = 2  # Version 1 lacks a record's `resigned`.

@@ -11,7 +11,7 @@ from pymcts.arena.models import SEARCH_OPTIONS, bundled_model, load_evaluator
 from pymcts.arena.players import OutsidePlayer, Player, may_rescale, pure_config, trained_discount
 from pymcts.games import Game
 from pymcts.games.native import NativeGame
-from pymcts.protocols.opponents import OPPONENTS, make_opponent
+from pymcts.protocols.programs import PROGRAM_PREFIXES, make_opponent
 from pymcts.search import PUCT, UCT, Gumbel, Rollout, SearchConfig
 from pymcts.search.config import RULES
 from pymcts.search.learned import is_learned
@@ -20,7 +20,7 @@ _PLAYOUTS = 1000
 _MODEL_SIMULATIONS = 400
 # An environment's episodes are long, and a learned model's errors add up along a deep line.
 _FEW_SIMULATIONS = 16
-_CODE_PREFIXES = "python:", *OPPONENTS
+_CODE_PREFIXES = "python:", *PROGRAM_PREFIXES
 _MODEL_OPTIONS = "net", *SEARCH_OPTIONS, "runtime", "device"
 _BEFORE_OPTION = re.compile(r",\s*(?=\w+=)")
 _NAME_AND_BUDGET = re.compile(r"(.+?)(?::(?:([0-9]{1,18})|([0-9]*\.?[0-9]+)s))?")
@@ -56,7 +56,7 @@ def make_player(spec: str, game: Game, *, device: str | None = None) -> Player:
     if spec.startswith("python:"):
         function = load_callable(spec.removeprefix("python:"), "python:bot.py:choose")
         return Player(spec, choose=function)
-    if spec.startswith(OPPONENTS):
+    if spec.startswith(PROGRAM_PREFIXES):
         return OutsidePlayer(spec, program=make_opponent(spec, game))
     match parts := _parse(spec):
         case _Parts("random"):

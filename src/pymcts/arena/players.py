@@ -12,7 +12,7 @@ from pymcts.games import Game
 from pymcts.games.environment import Environment, with_channels
 from pymcts.games.game import State
 from pymcts.games.gomoku import as_seen_by
-from pymcts.protocols.opponents import Opponent
+from pymcts.protocols.opponent import Opponent
 from pymcts.search import MCTS, PUCT, SearchConfig
 from pymcts.search.evaluators import NetworkEvaluator
 from pymcts.search.settings import core_rule

@@ -21,9 +21,9 @@ from pymcts.cli.shared import GameName, OptionalPlayer, Threads
 from pymcts.errors import FileError
 from pymcts.games import make_game
 from pymcts.games.spec import parse_spec
-from pymcts.protocols.engine import Contestant, Engine
-from pymcts.protocols.gomocup import serve_gomocup
-from pymcts.protocols.gtp import serve_gtp
+from pymcts.protocols.engine import Engine, EnginePlayer
+from pymcts.protocols.gomocup.brain import serve_gomocup
+from pymcts.protocols.gtp.server import serve_gtp
 from pymcts.protocols.lines import Lines
 
 
@@ -42,9 +42,9 @@ def engine(
 ) -> None:
     """Play for a GUI or a referee, over the standard input and output."""
     seed = secrets.randbits(63) if seed is None else seed
-    prepare = partial(contestant, name, spec, device, threads, random.Random(seed))
+    prepare = partial(engine_player, name, spec, device, threads, random.Random(seed))
     is_gomocup = protocol == "gomocup" if protocol else parse_spec(name).name == "gomoku"
-    with _own_output() as write:
+    with _protocol_output() as write:
         serve = serve_gomocup if is_gomocup else serve_gtp
         try:
             player = Engine(prepare, threads, seed)
@@ -54,15 +54,15 @@ def engine(
         serve(player, Lines(os.fdopen(os.dup(0), "rb")), write)
 
 
-def contestant(
+def engine_player(
     name: str,
     spec: str | None,
     device: str | None,
     threads: int | None,
     rng: random.Random,
     changes: Mapping[str, object],
-) -> Contestant:
-    """The player, for the game with those changes to its options."""
+) -> EnginePlayer:
+    """The player, for the game with those changes to its options. None removes an option."""
     given = parse_spec(name)
     options = {**given.options, **changes}
     kept = {key: str(value) for key, value in options.items() if value is not None}
@@ -70,7 +70,7 @@ def contestant(
     player = placed_player(spec, game, device, threads)
     if isinstance(player, OutsidePlayer):
         raise ValueError(f"{player.name} is an engine already; give its command to the GUI")
-    return Contestant(
+    return EnginePlayer(
         game=game,
         searched=game_for(player, game),
         evaluator=player.evaluator,
@@ -81,7 +81,7 @@ def contestant(
 
 
 @contextmanager
-def _own_output() -> Iterator[Callable[[str], None]]:
+def _protocol_output() -> Iterator[Callable[[str], None]]:
     """Keeps the standard output for the protocol. What a game or a net prints goes to stderr."""
     sys.stdout.flush()
     with os.fdopen(os.dup(1), "w", encoding="utf-8", newline="\n") as output:

@@ -1,15 +1,10 @@
 """GTP and Gomocup, spoken in both directions. Nothing here is public.
 
-lines.py      a stream's lines, with a time limit
-notation.py   moves and results as each protocol writes them
-engine.py     pymcts as an engine: a position, a kept tree and a share of the clock
-gtp.py        that engine under a GTP controller, with these:
-  board.py      the game as the controller sets it up and plays it
-  handicap.py   where handicap stones go
-  sgf.py        the games that `loadsgf` reads
-  clock.py      the time controls
-  analysis.py   Leela Zero's analysis
-gomocup.py    that engine under a Gomocup manager
-opponents.py  other programs, with pymcts as their controller
-process.py    such a program's process
+gtp/ and gomocup/ hold one protocol each, and share these:
+
+engine.py    pymcts as an engine: a search that keeps its tree, and its share of the clock
+opponent.py  another program as a player, with pymcts as its controller
+programs.py  the string that names such a program
+process.py   its process
+lines.py     a stream's lines, with a time limit
 """

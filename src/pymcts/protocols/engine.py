@@ -1,8 +1,7 @@
 """What pymcts does as an engine, whichever protocol gives the orders."""
 
 import time
-from collections.abc import Callable, Generator, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -16,13 +15,13 @@ from pymcts.search import MCTS, SearchConfig, SearchResult
 _USED_SHARE = 0.85
 _SPARE_SECONDS = 0.04
 _FEWEST_MOVES_LEFT = 12
-# A tree is copied as its root moves on, and freed when it is dropped, both on the mover's clock.
-_COPIED_VISITS_PER_SECOND = 500_000  # A slow core copies several times as many.
+# Copying a tree as its root advances, and freeing it, both use up the move's time.
+_COPIED_VISITS_PER_SECOND = 500_000  # a cautious figure: even a slow core is several times faster
 _MOST_MEMORY_MB = 1024
 
 
 @dataclass(frozen=True, kw_only=True)
-class Contestant:
+class EnginePlayer:
     """A player, set up for one board size and komi."""
 
     game: Game
@@ -36,7 +35,7 @@ class Contestant:
     """`game` as the evaluator sees it."""
 
 
-class Limits(NamedTuple):
+class AllowedMoves(NamedTuple):
     """What a search may try."""
 
     root: list[int]
@@ -45,14 +44,14 @@ class Limits(NamedTuple):
     """Moves of Go that are left out below the root too."""
 
 
-def share_of(seconds: float, line: Playthrough) -> float:
-    """What one move may take of the time for all the rest, which that way never runs out."""
+def time_for_move(seconds: float, line: Playthrough) -> float:
+    """One move's share of the `seconds` that are left for the game. It always leaves some."""
     empty = line.game.grid_cells(line.state).count(EMPTY)
     return seconds / max(empty / 2, _FEWEST_MOVES_LEFT)
 
 
 def _copying_time(mcts: MCTS, actions: tuple[int, ...]) -> float | None:
-    """At most, for moving the root on by those actions. None if the tree does not reach so far."""
+    """The most seconds that advancing by those actions takes. None if the tree ends before."""
     node, visits = mcts.root, 0
     for action in actions:
         if (child := node.children.get(action)) is None:
@@ -62,14 +61,18 @@ def _copying_time(mcts: MCTS, actions: tuple[int, ...]) -> float | None:
 
 
 class Engine:
-    """Plays from `line`, which the caller sets. The tree is kept while each continues the last."""
+    """The tree is kept for as long as each position that is searched follows from the last."""
 
     line: Playthrough
+    """The controller's game so far, which the protocol keeps up to date."""
 
     def __init__(
-        self, prepare: Callable[[Mapping[str, object]], Contestant], threads: int | None, seed: int
+        self,
+        prepare: Callable[[Mapping[str, object]], EnginePlayer],
+        threads: int | None,
+        seed: int,
     ) -> None:
-        """`prepare` gets the game's options that the controller has set, or removed with None."""
+        """`prepare` makes the player, given the game's options that the controller has changed."""
         self._prepare, self._threads, self._seed = prepare, threads, seed
         self._options: dict[str, object] = {}
         self._memory_mb: float | None = None
@@ -77,25 +80,22 @@ class Engine:
 
     @property
     def game(self) -> Game:
-        return self._contestant.game
+        return self._player.game
 
     @property
     def searches(self) -> bool:
         return self._mcts is not None
 
-    @contextmanager
-    def looking_at(self, line: Playthrough) -> Iterator[None]:
-        """For a search of another position than the game's."""
-        before, self.line = self.line, line
-        try:
-            yield
-        finally:
-            self.line = before
+    @property
+    def mcts(self) -> MCTS:
+        """Only if the player `searches`."""
+        assert self._mcts is not None
+        return self._mcts
 
     def change_rules(self, **options: object) -> None:
-        """Starts a new game. If the game or the player refuses the options, nothing changes."""
+        """Starts a new game. None removes an option. If they are refused, nothing changes."""
         changed = self._options | options
-        self._use(self._prepare(changed))
+        self._make_search(self._prepare(changed))
         self._options, self.line = changed, Playthrough.start(self.game)
 
     def resize(self, width: int, height: int) -> None:
@@ -107,63 +107,74 @@ class Engine:
     def limit_memory(self, megabytes: float | None) -> None:
         if megabytes != self._memory_mb:
             self._memory_mb = megabytes
-            self._use(self._contestant)
+            self._make_search(self._player)
 
-    def best_move(self, seconds: float | None, limits: Limits | None = None) -> int:
+    def best_move(
+        self, line: Playthrough, seconds: float | None, allowed: AllowedMoves | None = None
+    ) -> int:
         """Answers within `seconds`, or as soon as it can."""
-        if self._mcts is None:
-            action = self._contestant.choose(self.line)
+        if not self.searches:
+            action = self._player.choose(line)
             assert action is not None
-            return action if limits is None or action in limits.root else limits.root[0]
-        began, start = time.monotonic(), self._follow(seconds, limits)
-        return self.require_search().search(*start, **self._budget(seconds, began)).action
+            return action if allowed is None or action in allowed.root else allowed.root[0]
+        began = time.monotonic()
+        state = () if self._reuse_tree(line, seconds, allowed) else (line.state,)
+        return self.mcts.search(*state, **self._budget(seconds, began)).action
 
     def analyse(
-        self, every: float, seconds: float | None, limits: Limits | None, *, endless: bool
+        self,
+        line: Playthrough,
+        every: float,
+        seconds: float | None,
+        allowed: AllowedMoves | None,
+        *,
+        endless: bool,
     ) -> Generator[SearchResult, None, None]:
         """Snapshots of a search, which ends as that of `best_move` does unless it is `endless`."""
-        began, start = time.monotonic(), self._follow(seconds, limits)
+        began = time.monotonic()
+        state = () if self._reuse_tree(line, seconds, allowed) else (line.state,)
         budget = {} if endless else self._budget(seconds, began)
-        return self.require_search().analyse(*start, every=every, **budget)
+        return self.mcts.analyse(*state, every=every, **budget)
 
-    def require_search(self) -> MCTS:
-        assert self._mcts is not None
-        return self._mcts
-
-    def _use(self, contestant: Contestant, avoided: tuple[Avoided, ...] = ()) -> None:
-        mcts, config = None, contestant.config
-        if contestant.evaluator is not None:
+    def _make_search(self, player: EnginePlayer, avoided: tuple[Avoided, ...] = ()) -> None:
+        mcts, config = None, player.config
+        if player.evaluator is not None:
             memory = min(self._memory_mb or _MOST_MEMORY_MB, _MOST_MEMORY_MB)
             config = replace(config, memory_mb=memory, cache_mb=min(config.cache_mb, memory))
-            game = go_avoiding(contestant.searched, avoided) if avoided else contestant.searched
-            mcts = MCTS(game, contestant.evaluator, config, threads=self._threads, seed=self._seed)
+            game = go_avoiding(player.searched, avoided) if avoided else player.searched
+            mcts = MCTS(game, player.evaluator, config, threads=self._threads, seed=self._seed)
             # A first search is slow, so it is made before the clock runs.
             mcts.search(game.initial_state(), simulations=2)
-        self._contestant, self._mcts, self._avoided = contestant, mcts, avoided
+        self._player, self._mcts, self._avoided = player, mcts, avoided
         self._root: Playthrough | None = None
 
-    def _follow(self, seconds: float | None, limits: Limits | None) -> list[Any]:
-        """The arguments for `search`: none if the kept tree reaches `line`, and else its state."""
-        if (avoided := limits.avoided if limits else ()) != self._avoided:
-            self._use(self._contestant, avoided)
-        mcts, line = self.require_search(), self.line
-        mcts._limit_roots(limits.root if limits else [])
-        actions = line.actions_since(self._root) if self._root and not limits else None
-        self._root = None if limits else line
-        if actions is None or (cost := _copying_time(mcts, actions)) is None:
-            return [line.state]
+    def _reuse_tree(
+        self, line: Playthrough, seconds: float | None, allowed: AllowedMoves | None
+    ) -> bool:
+        """Prepares a search of `line`. True if the kept tree's root has been moved there.
+
+        A search with restricted moves neither inherits a tree nor passes its own on.
+        """
+        if (avoided := allowed.avoided if allowed else ()) != self._avoided:
+            self._make_search(self._player, avoided)
+        self.mcts._limit_roots(allowed.root if allowed else [])
+        actions = line.actions_since(self._root) if self._root and not allowed else None
+        self._root = None if allowed else line
+        if actions is None or (cost := _copying_time(self.mcts, actions)) is None:
+            return False
         if seconds is not None and cost > seconds:
-            return [line.state]
+            return False
         for action in actions:
-            mcts.advance(action)
-        return []
+            self.mcts.advance(action)
+        return True
 
     def _budget(self, seconds: float | None, began: float) -> dict[str, Any]:
-        own = self._contestant.config
+        """The limits of a search that must end within `seconds` of the time `began`."""
+        own = self._player.config
         if seconds is None:
             return {"simulations": own.simulations, "seconds": own.seconds}
         seconds = _USED_SHARE * min(seconds, 1e6) - _SPARE_SECONDS - (time.monotonic() - began)
         seconds = max(seconds, 1e-3)
-        if not self._contestant.has_budget:
+        if not self._player.has_budget:
             return {"seconds": seconds}
         return {"simulations": own.simulations, "seconds": min(seconds, own.seconds or seconds)}

@@ -15,7 +15,7 @@ _POLL = 0.1  # seconds; on Windows, Ctrl-C cannot end a longer wait
 
 
 def read_lines(stream: IO[bytes]) -> Iterator[str]:
-    """Without their ends. A line that is too long is cut, and marked so that it means nothing.
+    """Without their ends. A line that is too long is cut and gets a "…", which makes it invalid.
 
     A line ends with CR LF, LF or CR. A text stream would hold back one that ends with CR, to see
     whether LF follows, and its writer may be waiting for our answer.
@@ -67,7 +67,7 @@ class Lines:
         return not self._queue.empty()
 
     def abandon(self) -> None:
-        """Lets the thread end, though lines are left."""
+        """Nobody will take more lines, so the thread drops them rather than wait for room."""
         self._abandoned = True
 
     def _read(self, stream: IO[bytes]) -> None:

@@ -22,7 +22,7 @@ class OpponentError(Exception):
 class Process:
     """A running program. It and its children end with `close`, or at the latest with Python."""
 
-    def __init__(self, words: list[str], farewell: str) -> None:
+    def __init__(self, words: list[str], quit_command: str) -> None:
         pipe = subprocess.PIPE
         try:
             self._popen = popen = subprocess.Popen(
@@ -32,13 +32,13 @@ class Process:
             raise OpponentError(f"could not be started: {error.strerror}") from None
         assert popen.stdout is not None
         assert popen.stderr is not None
-        self._lines, self._complaints = Lines(popen.stdout), deque[str](maxlen=1)
-        complaints = filter(str.strip, read_lines(popen.stderr))
-        self._listener = threading.Thread(
-            target=self._complaints.extend, args=[complaints], daemon=True
+        self._lines, self._last_error_line = Lines(popen.stdout), deque[str](maxlen=1)
+        error_lines = filter(str.strip, read_lines(popen.stderr))
+        self._error_reader = threading.Thread(
+            target=self._last_error_line.extend, args=[error_lines], daemon=True
         )
-        self._listener.start()
-        self.close = weakref.finalize(self, _end, popen, self._lines, farewell)
+        self._error_reader.start()
+        self.close = weakref.finalize(self, _end, popen, self._lines, quit_command)
 
     def send(self, text: str) -> None:
         """A program that has ended is noticed when its reply is read."""
@@ -54,18 +54,19 @@ class Process:
         if (line := self._lines.next(seconds)) is not None:
             return line
         self.close()
-        self._listener.join(_GRACE)
-        said = "".join(f" and said {line.strip()!r:.200}" for line in list(self._complaints))
+        self._error_reader.join(_GRACE)
+        said = "".join(f" and said {line.strip()!r:.200}" for line in list(self._last_error_line))
         raise OpponentError(f"ended with status {self._popen.returncode}{said}")
 
 
-def _end(popen: subprocess.Popen[bytes], lines: Lines, farewell: str) -> None:
+def _end(popen: subprocess.Popen[bytes], lines: Lines, quit_command: str) -> None:
+    """Asks the program to quit, and then kills whatever is left of its process group."""
     assert popen.stdin is not None
     lines.abandon()
     try:
         with suppress(OSError, subprocess.TimeoutExpired):
             with popen.stdin:
-                popen.stdin.write(farewell.encode())
+                popen.stdin.write(quit_command.encode())
             popen.wait(_GRACE)
     finally:
         with suppress(OSError):

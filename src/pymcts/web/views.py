@@ -15,7 +15,7 @@ from pymcts.games.answers import read_action_cells, read_cells, read_outcomes
 from pymcts.games.game import is_duel, legal_action, stated_grid
 from pymcts.games.playthrough import Playthrough
 from pymcts.games.registry import describe_game, is_builtin, spec_of
-from pymcts.protocols.notation import result_text
+from pymcts.protocols.gtp.notation import result_text
 from pymcts.search import MCTS, Node, SearchResult
 
 View: TypeAlias = dict[str, Any]

@@ -11,12 +11,12 @@ from pymcts._support.text import printable
 from pymcts.errors import Error
 from pymcts.games import GridSpec
 from pymcts.games.playthrough import Playthrough
-from pymcts.protocols.engine import Engine, share_of
+from pymcts.protocols.engine import Engine, time_for_move
+from pymcts.protocols.gomocup.notation import gomoku_grid, point_name, read_point
 from pymcts.protocols.lines import Lines
-from pymcts.protocols.notation import gomoku_grid, point_name, read_point
 
 _UNLIMITED = 2**31 - 1
-_NUMBERS = "timeout_turn", "timeout_match", "time_left", "max_memory", "rule"
+_INFO_KEYS = "timeout_turn", "timeout_match", "time_left", "max_memory", "rule"
 _TREE_SHARE = 0.1  # of max_memory. A tree is copied as its root moves on, and Python needs room.
 
 
@@ -38,7 +38,7 @@ def serve_gomocup(engine: Engine, lines: Lines, write: Callable[[str], None]) ->
 
 class _Brain:
     def __init__(self, engine: Engine, commands: Iterator[str]) -> None:
-        gomoku_grid(engine.game)
+        gomoku_grid(engine.game)  # which refuses any other game
         self._engine, self._commands = engine, commands
         self._info: dict[str, str] = {}
         self._spent = 0.0  # seconds of this game, or since the manager last gave time_left
@@ -91,7 +91,7 @@ class _Brain:
 
     def _note(self, key: str, value: str) -> None:
         """INFO has no reply, so a value that cannot be used is reported with the next move."""
-        if (key := key.lower()) in _NUMBERS:
+        if (key := key.lower()) in _INFO_KEYS:
             self._info[key] = value
         if key == "time_left":
             self._spent = 0
@@ -106,7 +106,7 @@ class _Brain:
         seconds = math.inf if turn is None else turn / 1000
         left = match if left is None else left
         if match != 0 and left is not None and left < _UNLIMITED:
-            seconds = min(seconds, share_of(left / 1000 - self._spent, line))
+            seconds = min(seconds, time_for_move(left / 1000 - self._spent, line))
         return seconds if seconds < math.inf else None
 
     def _move(self, line: Playthrough) -> str:
@@ -118,7 +118,7 @@ class _Brain:
         seconds, memory = self._allowance(line), max(self._number("max_memory") or 0, 0)
         engine.limit_memory(max(_TREE_SHARE * memory / 2**20, 1) if memory else None)
         engine.line = line
-        action = engine.best_move(seconds and seconds - (time.monotonic() - began))
+        action = engine.best_move(line, seconds and seconds - (time.monotonic() - began))
         engine.line = line.after(action)
         self._spent += time.monotonic() - began
         return point_name(self._grid, action)

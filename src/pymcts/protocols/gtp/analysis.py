@@ -9,8 +9,8 @@ from typing import NamedTuple, Self
 from pymcts.games.go import is_go
 from pymcts.games.go_setup import Avoided
 from pymcts.games.playthrough import Playthrough
-from pymcts.protocols.engine import Limits
-from pymcts.protocols.notation import PASS, Vertices, read_seat, read_whole
+from pymcts.protocols.engine import AllowedMoves
+from pymcts.protocols.gtp.notation import PASS, Vertices, read_seat, read_whole
 from pymcts.search import MCTS, SearchResult
 
 _MOVES_SHOWN = 40
@@ -54,10 +54,8 @@ class Request:
                 request.seat = read_seat(word)
         return request
 
-    def limits(self, line: Playthrough, vertices: Vertices) -> Limits | None:
-        """What the restrictions leave of a search from `line`."""
-        if not self.restrictions:
-            return None
+    def allowed_moves(self, line: Playthrough, vertices: Vertices) -> AllowedMoves:
+        """What the restrictions leave open to a search from `line`."""
         if not is_go(line.game):
             raise ValueError("only Go has avoid and allow")
         passing, avoided = line.game.num_actions - 1, []
@@ -69,7 +67,7 @@ class Request:
         at_root = {move.action for move in avoided if move.seat == line.mover}
         # With every move barred, the analysis is of the pass.
         root = [action for action in line.options() if action not in at_root] or [passing]
-        return Limits(root, tuple(move for move in avoided if move.until > line.plies + 1))
+        return AllowedMoves(root, tuple(move for move in avoided if move.until > line.plies + 1))
 
     def _barred(self, seat: int, vertices: Vertices, actions: range) -> dict[int, int]:
         """For how many plies each action is barred. Several lists of allowed moves add up."""
@@ -87,7 +85,7 @@ class Request:
 
 
 def _named(word: str, vertices: Vertices) -> list[int]:
-    """The actions of a vertex, or of a rectangle such as `A1:C3`. pymcts never resigns anyway."""
+    """The actions of a vertex, or of a rectangle such as `A1:C3`. `resign` has none."""
     if word.lower() in (PASS, "resign"):
         return [action for action in [vertices.go_action(word)] if action is not None]
     corners = [vertices.cell(vertex) for vertex in word.split(":", 1)]
@@ -122,7 +120,7 @@ def info_lines(
 
 
 def paced(
-    snapshots: Iterator[SearchResult], interval: float, is_unwanted: Callable[[], bool]
+    snapshots: Iterator[SearchResult], interval: float, should_stop: Callable[[], bool]
 ) -> Iterator[SearchResult]:
     """One snapshot in each interval, and the last."""
     due = time.monotonic() + interval
@@ -130,5 +128,5 @@ def paced(
         if result.stats.stopped_by or time.monotonic() >= due:
             yield result
             due = time.monotonic() + interval
-        if is_unwanted():
+        if should_stop():
             return

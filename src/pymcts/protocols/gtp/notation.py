@@ -1,4 +1,4 @@
-"""Moves and results as the protocols write them."""
+"""Moves, numbers and results as GTP writes them."""
 
 import math
 import re
@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
 
-from pymcts.games import CHANCE, Game, GridSpec
+from pymcts.games import CHANCE, Game
 from pymcts.games.answers import read_action_cells
 from pymcts.games.game import is_duel, stated_grid
 from pymcts.games.go import black_lead, is_go
@@ -45,6 +45,7 @@ class Vertices:
         return self._name(line, action, partial(move_names, line))
 
     def _name(self, line: Playthrough, action: int, own_names: Callable[[], dict[int, str]]) -> str:
+        """`own_names` is called only if needed, since it names every legal move."""
         if line.mover == CHANCE:
             raise ValueError("GTP has no way to tell what chance does")
         source, target = read_action_cells(line.game.action_cells(line.state, action), self.grid)
@@ -104,21 +105,3 @@ def result_text(line: Playthrough) -> str:
 def lead_text(lead: float) -> str:
     """Of Black's lead in points."""
     return f"{'B' if lead > 0 else 'W'}+{abs(lead):.12g}" if lead else "0"
-
-
-def gomoku_grid(game: Game) -> GridSpec:
-    if not is_builtin(game, "gomoku") or game.grid_spec is None:
-        raise ValueError(f"the Gomocup protocol is for gomoku, not {describe_game(game)}")
-    return game.grid_spec
-
-
-def point_name(grid: GridSpec, cell: int) -> str:
-    return f"{cell % grid.columns},{cell // grid.columns}"
-
-
-def read_point(grid: GridSpec, text: str) -> int:
-    """The cell that Gomocup calls `x,y`."""
-    found = re.fullmatch(r" *([0-9]{1,9}) *, *([0-9]{1,9}) *", text)
-    if not found or int(found[1]) >= grid.columns or int(found[2]) >= grid.rows:
-        raise ValueError(f"{text!r:.60} is no point x,y of this board")
-    return int(found[2]) * grid.columns + int(found[1])

@@ -7,16 +7,16 @@ from pymcts.games.go_setup import go_move, go_turn, replay_go
 from pymcts.games.grid import EMPTY
 from pymcts.games.playthrough import Playthrough
 from pymcts.protocols.engine import Engine
-from pymcts.protocols.handicap import with_handicap
-from pymcts.protocols.notation import PASS, Vertices, lead_text, result_text
-from pymcts.protocols.sgf import Record
+from pymcts.protocols.gtp.handicap import with_handicap
+from pymcts.protocols.gtp.notation import PASS, Vertices, lead_text, result_text
+from pymcts.protocols.gtp.sgf import Record
 
 
 class Board:
-    """Keeps the engine's `line`. A method that raises has changed nothing.
+    """Keeps the engine's `line` up to date. A method that raises has changed nothing.
 
-    White gets a point for each handicap stone, as under Chinese rules. The engine's game has those
-    in its komi, so that the search plays for the true result.
+    White gets a point for each handicap stone, as under Chinese rules. Those points are
+    added to the komi of the engine's game, so that the search plays for the true result.
     """
 
     def __init__(self, engine: Engine) -> None:
@@ -24,7 +24,7 @@ class Board:
         self.vertices = Vertices(engine.game)
         self.is_go = is_go(engine.game)
         self._komi, self._handicap = komi_of(engine.game) if self.is_go else 0, 0
-        self._earlier: list[tuple[int, ...]] = []  # the actions before each move, for undo
+        self._undo_stack: list[tuple[int, ...]] = []  # the game's actions before each move
 
     @property
     def line(self) -> Playthrough:
@@ -71,7 +71,7 @@ class Board:
         self._begin([position.actions for position in record.positions])
 
     def _begin(self, history: list[tuple[int, ...]]) -> None:
-        *self._earlier, last = history
+        *self._undo_stack, last = history
         self._engine.line = self._replayed(last)
 
     # --- Playing
@@ -99,13 +99,13 @@ class Board:
         self.move_to(moved)
 
     def move_to(self, line: Playthrough) -> None:
-        self._earlier.append(self.line.actions)
+        self._undo_stack.append(self.line.actions)
         self._engine.line = line
 
     def undo(self) -> None:
-        if not self._earlier:
+        if not self._undo_stack:
             raise ValueError("cannot undo")
-        self._engine.line = self._replayed(self._earlier.pop())
+        self._engine.line = self._replayed(self._undo_stack.pop())
 
     def _after(self, seat: int, vertex: str) -> Playthrough | None:
         if self.is_go:

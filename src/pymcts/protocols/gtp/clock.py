@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from pymcts.games.playthrough import Playthrough
-from pymcts.protocols.engine import share_of
+from pymcts.protocols.engine import time_for_move
 
 
 @dataclass
@@ -19,7 +19,7 @@ class Clock:
     def allowance(self, line: Playthrough) -> float:
         if self.moves_left:
             return self.left / self.moves_left
-        return share_of(self.left, line) + (self.period / self.moves if self.moves else 0)
+        return time_for_move(self.left, line) + (self.period / self.moves if self.moves else 0)
 
     def spend(self, seconds: float) -> None:
         self.left -= seconds

@@ -14,7 +14,7 @@ from pymcts.games import Game, make_game
 from pymcts.games.go_setup import GO_STONES, go_move, go_position, go_turn
 from pymcts.games.grid import EMPTY
 from pymcts.games.playthrough import Playthrough
-from pymcts.protocols.handicap import fixed_points, with_handicap
+from pymcts.protocols.gtp.handicap import fixed_points, with_handicap
 
 _MAX_MB = 64
 _SEATS = {"b": 0, "w": 1}
