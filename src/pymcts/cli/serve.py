@@ -31,11 +31,14 @@ def serve(
     require("the page", "starlette", "uvicorn")
     from pymcts.web.host import Host
     from pymcts.web.server import run_server
+    from pymcts.web.watched_run import WatchedRun
 
     game = make_game(name)
     make = partial(placed_player, spec, game, device, threads)
     player, source = make(), spec and model_source(spec)
-    run = Path(source) if source and Path(source).is_dir() else None
-    host = Host(game, player, threads=threads, run=run, load=lambda path: make(weights=path))
+    run = None
+    if source and Path(source).is_dir():
+        run = WatchedRun(Path(source), lambda path: make(weights=path))
+    host = Host(game, player, threads=threads, run=run)
     with closing_programs(player):
         run_server(host, address, port, lambda url: print(f"Open {url}", flush=True))

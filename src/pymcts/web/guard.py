@@ -17,10 +17,10 @@ _SAFETY = {
 
 
 class Guard:
-    """A request must name this server as its Host, and come from this server's page if from any.
+    """A request's Host must name this server, and its Origin, if it has one, must be this server.
 
-    A server that is open to the network may be called by any of its addresses. Only a name can be
-    made to point at it by another site.
+    A server that is open to the network accepts any IP address as its Host. That is safe, since
+    another site can point only a name of its own at this machine (DNS rebinding).
     """
 
     def __init__(self, app: ASGIApp, names: Collection[str], is_open: bool) -> None:

@@ -1,25 +1,20 @@
-"""What a server offers: one game, one player, and the snapshots of that player's run."""
+"""What a server offers: the positions of one game, and one player's moves and analysis."""
 
-import math
 import random
 import time
-from collections.abc import Callable, Generator
+from collections.abc import Generator
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
-from functools import lru_cache, partial
-from pathlib import Path
-from typing import Literal, TypeAlias
 
 from pymcts.arena import Player
 from pymcts.arena.live import move_without_search
 from pymcts.arena.parser import default_player
-from pymcts.arena.players import OutsidePlayer, game_for
+from pymcts.arena.players import OutsidePlayer, make_search
 from pymcts.games import CHANCE, Game
 from pymcts.games.playthrough import Playthrough
-from pymcts.runs.metrics import MetricsFollower, Row
-from pymcts.runs.report import summary
 from pymcts.search import MCTS
 from pymcts.web.views import View, game_view, position_view, replayed, search_view
+from pymcts.web.watched_run import Snapshot, WatchedRun
 
 MOST_SIMULATIONS = 1_000_000
 MOST_SECONDS = 60.0
@@ -27,24 +22,6 @@ MOST_MEMORY_MB = 512
 
 _SLICE = 0.12  # seconds for which a search runs before it reports, and lets another have a turn
 _TREE_PERIOD = 1.5  # seconds; a tree takes longer to describe
-_MOST_ROWS = 400
-_RATINGS = {"elo", "elo_low", "elo_high", "mean_return"}
-_CURVES = {"seconds", "policy_loss", "value_loss", *_RATINGS}
-
-Snapshot: TypeAlias = int | Literal["latest"]
-
-
-def _curves_view(rows: list[Row]) -> View:
-    """The curves have every rating, but of a long run's other rows only some."""
-    step = max(-(-len(rows) // _MOST_ROWS), 1)
-    shown = (row for n, row in enumerate(rows) if n % step == 0 or row.keys() & _RATINGS)
-    return {
-        "summary": summary(rows),
-        "rows": [
-            {name: row[name] for name in row.keys() & _CURVES if math.isfinite(row[name])}
-            for row in shown
-        ],
-    }
 
 
 class Host:
@@ -59,21 +36,12 @@ class Host:
         player: Player,
         *,
         threads: int | None = None,
-        run: Path | None = None,
-        load: Callable[[Path], Player] | None = None,
+        run: WatchedRun | None = None,
     ) -> None:
-        """`run` is the player's folder, and `load` makes that player of one of its files."""
-        self._game, self._player, self._threads = game, player, threads
-        self._run, self._load = None, load
-        if run is not None:
-            from pymcts.runs.run import RunFolder  # which loads torch
-
-            self._run = RunFolder(run)
-        self._metrics = None if self._run is None else MetricsFollower(self._run.metrics)
-        self._curves = _curves_view([])
-        self._adviser = default_player(game) if player.evaluator is None else player
-        self._rng, self._messenger = random.Random(), ThreadPoolExecutor(1, "pymcts-opponent")
-        self._loaded = lru_cache(4)(self._read)
+        self._game, self._player, self._threads, self._run = game, player, threads, run
+        self._adviser = default_player(game) if player.evaluator is None else player  # analyses
+        self._rng = random.Random()
+        self._program_thread = ThreadPoolExecutor(1, "pymcts-opponent")
         self._new_search(self._adviser)  # What cannot be searched is refused before serving.
 
     def describe(self) -> View:
@@ -89,44 +57,45 @@ class Host:
         return position_view(replayed(self._game, actions), self._rng)
 
     def training(self) -> View:
-        if self._run is None or self._metrics is None:
+        if self._run is None:
             raise LookupError("this server's player is not a run folder")
-        if self._metrics.has_changed and self._run.metrics.exists():
-            self._curves = _curves_view(self._metrics.rows())
-        return self._curves | {"snapshots": self._run.checkpoints.iterations()}
+        return self._run.view()
 
     def search(
         self, actions: list[int], is_move: bool, simulations: int | None, snapshot: Snapshot
     ) -> Generator[View, None, None]:
-        """Checks the request at once. An analysis goes on to the limits, unless it is closed."""
+        """The views of a search as it goes on. A bad request raises before the first view.
+
+        An analysis runs to the server's limits, unless the generator is closed.
+        """
         line = replayed(self._game, actions)[-1]
         if line.mover in (None, CHANCE):
             raise ValueError("no seat is to move after those moves")
         if is_move and self._player.evaluator is None:
-            return self._unsearched(line)
+            return self._move_without_search(line)
         player = self._player_of(snapshot)
         seconds: float | None = MOST_SECONDS
         if not is_move:
             simulations = MOST_SIMULATIONS
         elif simulations is None:  # Whoever started the server chose this budget.
             simulations, seconds = player.config.simulations, player.config.seconds
-        return self._views(line, self._new_search(player), simulations, seconds, not is_move)
+        return self._search_views(line, self._new_search(player), simulations, seconds, not is_move)
 
-    def _unsearched(self, line: Playthrough) -> Generator[View, None, None]:
+    def _move_without_search(self, line: Playthrough) -> Generator[View, None, None]:
         """An outside program may think for long, so another thread waits for it."""
-        choose = partial(move_without_search, self._player, line, self._rng)
         if isinstance(self._player, OutsidePlayer):
-            asked = self._messenger.submit(choose)
+            asked = self._program_thread.submit(move_without_search, self._player, line, self._rng)
             try:
                 while wait([asked], _SLICE).not_done:
-                    yield {"action": None}
+                    yield {"action": None}  # This lets other requests have a turn.
             finally:
                 asked.cancel()
-            choose = partial(asked.result)
-        action = choose()
+            action = asked.result()
+        else:
+            action = move_without_search(self._player, line, self._rng)
         yield {"action": action, "resigns": action is None}
 
-    def _views(
+    def _search_views(
         self,
         line: Playthrough,
         mcts: MCTS,
@@ -145,16 +114,11 @@ class Host:
 
     def _new_search(self, player: Player) -> MCTS:
         config = replace(player.config, memory_mb=MOST_MEMORY_MB)
-        return MCTS(game_for(player, self._game), player.evaluator, config, threads=self._threads)
+        return make_search(replace(player, config=config), self._game, threads=self._threads)
 
     def _player_of(self, snapshot: Snapshot) -> Player:
-        if self._run is None and snapshot == "latest":
-            return self._adviser
-        if self._run is None or snapshot not in ("latest", *self._run.checkpoints.iterations()):
-            raise LookupError(f"there is no snapshot {snapshot}; a run keeps only its latest few")
-        path = self._run.model if snapshot == "latest" else self._run.checkpoints.path(snapshot)
-        return self._loaded(path, path.stat().st_mtime_ns)
-
-    def _read(self, path: Path, _changed_at: int) -> Player:
-        assert self._load is not None
-        return self._load(path)
+        if self._run is not None:
+            return self._run.player(snapshot)
+        if snapshot != "latest":
+            raise LookupError(f"there is no snapshot {snapshot}, since the player is not a run")
+        return self._adviser

@@ -123,7 +123,8 @@ class _Api:
     def __init__(self, host: Host, is_closing: Callable[[], bool]) -> None:
         self._host, self._is_closing = host, is_closing
         self._worker = ThreadPoolExecutor(1, "pymcts-serve")
-        self._reader = ThreadPoolExecutor(1, "pymcts-metrics")  # A long run takes seconds at first.
+        # Reading a long run's metrics first takes seconds, which must not hold up the game.
+        self._reader = ThreadPoolExecutor(1, "pymcts-metrics")
         self._searches = 0
 
     async def game(self, _: Request) -> Response:
@@ -180,7 +181,7 @@ class _Api:
         except ValueError as error:
             raise HTTPException(400, str(error)) from None
         except Exception as error:
-            if type(error) is LookupError:
+            if type(error) is LookupError:  # A KeyError or an IndexError is a fault in the game.
                 raise HTTPException(404, str(error)) from None
             log.exception("the game or its player failed")
             raise HTTPException(500, f"the game or its player raised {error!r}") from None
