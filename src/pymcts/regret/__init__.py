@@ -4,7 +4,9 @@ sequence_form.py   one player's decisions as a flat array
 game.py            payoffs and exploitability; normal-form games
 extensive.py       games that are enumerated from their rules
 catalogue.py       games by name
-players.py         the learners, which trainer.py runs and log.py records
+players.py         the learners
+trainer.py         runs them
+log.py             records their strategies, which plot.py draws
 """
 
 from pymcts.regret.catalogue import make_game

@@ -10,7 +10,7 @@ import numpy as np
 from pymcts._support.arguments import whole
 from pymcts.errors import GameError
 from pymcts.regret.game import MAX_NODES, Game, distribution, numbers
-from pymcts.regret.sequence_form import EMPTY, Floats, Infostate, Seat, SequenceForm
+from pymcts.regret.sequence_form import EMPTY, Floats, Infostate, Seat
 
 _MAX_DEPTH = 1000
 _SAMPLE = 1000  # states at each depth
@@ -53,7 +53,7 @@ class ExtensiveGame(Game):
         terminals = _enumerate(rules, initial_state, seats)
         self._histories, chances, sequences, payoffs = zip(*terminals, strict=True)
         self._tabulate(
-            [SequenceForm([infostate for infostate, _ in seat.known.values()]) for seat in seats],
+            [Seat([infostate for infostate, _ in seat.known.values()]) for seat in seats],
             np.array(chances),
             np.array(sequences, np.intp).T,
             numbers("the payoff array", payoffs).T,

@@ -12,7 +12,7 @@ from typing import Any, Final, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pymcts.regret.sequence_form import Floats, Indices, Infostate, Seat, SequenceForm
+from pymcts.regret.sequence_form import Floats, Indices, Infostate, Seat
 
 MAX_NODES: Final = 1_000_000
 MAX_PAYOFF: Final = 1e30
@@ -38,10 +38,10 @@ class Game(ABC):
     num_players: int
 
     def _tabulate(
-        self, forms: Sequence[SequenceForm], chances: Floats, sequences: Indices, payoffs: Floats
+        self, seats: Sequence[Seat], chances: Floats, sequences: Indices, payoffs: Floats
     ) -> None:
-        self.seats = self._forms = tuple(forms)
-        self.num_players = len(forms)
+        self.seats = tuple(seats)
+        self.num_players = len(seats)
         self._chances = chances  # [terminals]: the product of chance's probabilities
         self._sequences = np.ascontiguousarray(sequences)  # [players, terminals]: their last moves
         self._payoffs = np.ascontiguousarray(payoffs)  # [players, terminals]
@@ -62,11 +62,11 @@ class Game(ABC):
     def _unflatten(self, seat: Seat, strategy: Floats) -> Strategy: ...
 
     def _solution(self, strategies: Sequence[Floats]) -> Solution:
-        plans = list(map(SequenceForm.plan, self._forms, strategies))
+        plans = list(map(Seat.plan, self.seats, strategies))
         payoffs = self._payoffs @ self._reach(plans)
         best = [
-            form.best_response_value(self._gains(player, plans))
-            for player, form in enumerate(self._forms)
+            seat.best_response_value(self._gains(player, plans))
+            for player, seat in enumerate(self.seats)
         ]
         exploitability = max(0.0, float(np.mean(best - payoffs)))
         return Solution(list(map(self._unflatten, self.seats, strategies)), payoffs, exploitability)
@@ -109,7 +109,7 @@ class NormalGame(Game):
             raise ValueError(f"the game is too large: {cells:,} endings, of {MAX_NODES:,} at most")
         self.actions = _action_names(actions, self._shape)
         self._tabulate(
-            [SequenceForm([Infostate(f"P{n}", names)]) for n, names in enumerate(self.actions)],
+            [Seat([Infostate(f"P{n}", names)]) for n, names in enumerate(self.actions)],
             chances=np.ones(cells),
             sequences=np.indices(self._shape, np.intp).reshape(-1, cells),
             payoffs=table.reshape(cells, -1).T,

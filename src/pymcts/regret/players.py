@@ -57,7 +57,7 @@ class RegretMatching(Player):
 
 
 class RegretMatchingPlus(RegretMatching):
-    """Never lets a sum of regrets fall below zero, so that a neglected action returns at once."""
+    """Keeps each sum of regrets at zero or above, so an action that turns good is soon played."""
 
     def update(self, regrets: Floats) -> None:
         super().update(regrets)

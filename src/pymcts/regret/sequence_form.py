@@ -29,7 +29,10 @@ class Infostate:
 
 
 class Seat:
-    """The `size` sequences are numbered in the order of `infostates`, and of their actions."""
+    """The `size` sequences are numbered in the order of `infostates`, and of their actions.
+
+    Each infostate must come after the one that holds its parent.
+    """
 
     def __init__(self, infostates: Sequence[Infostate]) -> None:
         self.infostates = tuple(infostates)
@@ -37,6 +40,8 @@ class Seat:
         self._starts = np.cumsum(self._widths) - self._widths
         self.size = int(self._widths.sum())
         self._owners = np.repeat(np.arange(len(infostates)), self._widths)  # [sequences]
+        self._parents = np.array([each.parent for each in infostates], np.intp)
+        self._levels = self._group_by_depth()
 
     def split(self, values: Floats) -> list[Floats]:
         """A copy of `values`, as one array for each infostate."""
@@ -52,14 +57,7 @@ class Seat:
         strategy: Floats = 1 / self._widths[self._owners]
         return np.divide(weights, totals, out=strategy, where=totals > 0)
 
-
-class SequenceForm(Seat):
-    """Passes over a seat's decisions, a depth at a time. Each infostate must follow its parent."""
-
-    def __init__(self, infostates: Sequence[Infostate]) -> None:
-        super().__init__(infostates)
-        self._parents = np.array([each.parent for each in infostates], np.intp)
-        self._levels = self._group_by_depth()
+    # --- The solver's passes, which take the sequences a depth at a time
 
     def _group_by_depth(self) -> list[tuple[Indices, Indices, Indices]]:
         """For each depth: its sequences, their parents, and where each infostate starts."""

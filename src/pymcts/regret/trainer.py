@@ -10,7 +10,7 @@ from pymcts.errors import Error
 from pymcts.regret.game import Game, Solution
 from pymcts.regret.log import Entry, Log
 from pymcts.regret.players import CFRPlus, Player
-from pymcts.regret.sequence_form import Floats, Seat, SequenceForm
+from pymcts.regret.sequence_form import Floats, Seat
 
 
 class Trainer:
@@ -73,12 +73,13 @@ class Trainer:
 
     def _iterate(self, learners: list[int]) -> Floats:
         game, strategies = self.game, self._strategies()
-        plans = list(map(SequenceForm.plan, game._forms, strategies))
+        plans = list(map(Seat.plan, game.seats, strategies))
         for player, total, plan in zip(self.players, self._plan_sums, plans, strict=True):
             total += player.weight(self.iterations + 1) * plan[:-1]
         if self._sampled:
-            pairs = zip(game._forms, strategies, strict=True)
-            plans = [form.plan(form.sample(strategy, self._rng)) for form, strategy in pairs]
+            pairs = zip(game.seats, strategies, strict=True)
+            plans = [seat.plan(seat.sample(strategy, self._rng)) for seat, strategy in pairs]
+        # One ending is drawn by its probability. It counts only for the payoffs and the log.
         reach = np.cumsum(game._reach(plans))
         terminal = int(np.searchsorted(reach, self._rng.random() * reach[-1], side="right"))
         if self.log._wants(self.iterations):
@@ -87,10 +88,10 @@ class Trainer:
         self.iterations += 1
 
         for number in learners:
-            player, form = self.players[number], game._forms[number]
-            player.update(form.regrets(strategies[number], game._gains(number, plans)))
+            player, seat = self.players[number], game.seats[number]
+            player.update(seat.regrets(strategies[number], game._gains(number, plans)))
             if not self._sampled:  # Alternating updates converge much sooner than joint ones.
-                plans[number] = form.plan(self._strategy(number))
+                plans[number] = seat.plan(self._strategy(number))
         return game._payoffs[:, terminal]
 
     def _strategies(self) -> list[Floats]:
