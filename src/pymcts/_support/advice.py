@@ -1,4 +1,4 @@
-"""Advice in a message, in the terms of whoever reads it: Python's, or the command line's."""
+"""Lets a message name a Python argument or a command's option, whichever its reader is using."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,7 +12,7 @@ def advice(*, python: str, command: str) -> str:
 
 @contextmanager
 def command_line_advice() -> Iterator[None]:
-    """Holds for every thread, since a command's workers speak to the same person."""
+    """Within the block, advice is for the command line. That holds in every thread."""
     global _on_command_line
     before, _on_command_line = _on_command_line, True
     try:

@@ -8,12 +8,15 @@ from functools import partial
 
 # Beside SIGINT and SIGTERM: a closed terminal, Ctrl-\ and Ctrl-Break, and job schedulers' warnings.
 _NAMES = "SIGHUP", "SIGQUIT", "SIGBREAK", "SIGXCPU", "SIGUSR1", "SIGUSR2", "SIGALRM"
-_OTHER_ENDINGS = [signal.Signals[name] for name in _NAMES if hasattr(signal, name)]
+_OTHER_FATAL = [signal.Signals[name] for name in _NAMES if hasattr(signal, name)]
 
 
 @contextmanager
 def caught_once(number: signal.Signals, action: Callable[[], None]) -> Iterator[None]:
-    """A second signal acts as usual. Off the main thread, no signal can be caught."""
+    """Within the block, the first such signal calls `action`, and a second acts as it did before.
+
+    Off the main thread this does nothing, since Python lets only that thread set a handler.
+    """
     if threading.current_thread() is not threading.main_thread():
         yield
         return
@@ -41,12 +44,12 @@ def _caught_if_unhandled(
         yield
 
 
-def ending_as_sigterm() -> AbstractContextManager[None]:
-    """Another signal that would end the process does what SIGTERM does."""
-    return _caught_if_unhandled(_OTHER_ENDINGS, lambda _: signal.raise_signal(signal.SIGTERM))
+def fatal_signals_as_sigterm() -> AbstractContextManager[None]:
+    """Within the block, SIGHUP and its like raise SIGTERM, unless they have a handler."""
+    return _caught_if_unhandled(_OTHER_FATAL, lambda _: signal.raise_signal(signal.SIGTERM))
 
 
-def before_ending(action: Callable[[], None]) -> AbstractContextManager[None]:
+def before_fatal_signal(action: Callable[[], None]) -> AbstractContextManager[None]:
     """If a signal that nobody handles is about to end the process, `action` runs first."""
 
     def end(number: signal.Signals) -> None:
@@ -55,17 +58,17 @@ def before_ending(action: Callable[[], None]) -> AbstractContextManager[None]:
         finally:
             signal.raise_signal(number)
 
-    return _caught_if_unhandled((signal.SIGTERM, *_OTHER_ENDINGS), end)
+    return _caught_if_unhandled((signal.SIGTERM, *_OTHER_FATAL), end)
 
 
 @contextmanager
-def held_back() -> Iterator[None]:
+def signals_deferred() -> Iterator[None]:
     """A signal that would end the process waits until the block is over."""
     arrived: list[int] = []
     try:
         with ExitStack() as stack:
             if threading.current_thread() is threading.main_thread():
-                for number in (signal.SIGINT, signal.SIGTERM, *_OTHER_ENDINGS):
+                for number in (signal.SIGINT, signal.SIGTERM, *_OTHER_FATAL):
                     previous = signal.signal(number, lambda caught, _: arrived.append(caught))
                     stack.callback(signal.signal, number, previous or signal.SIG_DFL)
             yield

@@ -24,7 +24,7 @@ _PIPED_PERIOD = 5  # The seconds between lines of progress in a log.
 def console(*, stderr: bool = False) -> Console:
     """Prints strings as they are, never as markup: style a `rich.text.Text` instead."""
     stream = sys.stderr if stderr else sys.stdout
-    width = None if stream.isatty() else 1000  # A pipe has no edge to wrap at.
+    width = None if stream.isatty() else 1000  # Lines are not wrapped in a pipe or a file.
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=width)
 
 

@@ -41,7 +41,7 @@ class GameRecord:
 
 @dataclass(frozen=True, kw_only=True)
 class Match:
-    """Results are the first player's, and intervals are at 95%."""
+    """Wins, scores and Elo are from the first player's side. Intervals are at 95%."""
 
     game: str
     players: tuple[str, str]
@@ -137,7 +137,7 @@ class Match:
 
 
 def opening_scores(records: Iterable[GameRecord]) -> list[float]:
-    """The mean score of each opening. These are independent, and an opening's games are not."""
+    """The mean score of each opening. Openings are independent, unlike the games within one."""
     scores = defaultdict(list)
     for game in records:
         scores[game.opening].append(game.score)

@@ -7,7 +7,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 from pymcts import _core
-from pymcts._support.signals import ending_as_sigterm
+from pymcts._support.signals import fatal_signals_as_sigterm
 from pymcts.games import Game
 from pymcts.games.environment import Environment, with_channels
 from pymcts.games.game import State
@@ -110,7 +110,7 @@ def closing_programs(*players: Player) -> Iterator[None]:
         # A program runs in a session of its own, so a closed terminal sends it no SIGHUP. That
         # signal must therefore leave this block as SIGTERM does.
         if programs:
-            stack.enter_context(ending_as_sigterm())
+            stack.enter_context(fatal_signals_as_sigterm())
         for program in programs:
             stack.callback(program.close)
         yield

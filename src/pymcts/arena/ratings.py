@@ -18,7 +18,7 @@ _CHI_SQUARED_95 = 3.841459
 _ELO_PER_LOGIT = 400 / math.log(10)
 _RESAMPLES = 1000
 _PRIOR = 0.25
-"""Each pairing gets this much of a won opening and of a lost one, so that ratings stay finite."""
+"""Each pairing gets a won and a lost opening of this weight, so that ratings stay finite."""
 
 
 def elo(score: float) -> float:
@@ -32,33 +32,33 @@ def expected_score(elo: float) -> float:
 
 
 def evidence_against(mean: float, scores: Counter[float]) -> float:
-    """The log-likelihood that is lost by insisting that `scores` have this true mean."""
+    """The log-likelihood of `scores` under their own mean, less that under this true mean."""
     gaps = [(score - mean, count) for score, count in scores.items()]
 
     # The dual problem: the likeliest distribution weighs a score by 1 / (1 + tilt * gap).
     def rising(tilt: float) -> bool:
         return sum(count * gap / (1 + tilt * gap) for gap, count in gaps) > 0
 
-    tilt = _last(rising, -1 / (1 - mean), 1 / mean)
+    tilt = _bisect(rising, -1 / (1 - mean), 1 / mean)
     return sum(count * math.log1p(tilt * gap) for gap, count in gaps)
 
 
 def score_interval(scores: Sequence[float]) -> tuple[float, float]:
     """The true means that a likelihood-ratio test at 95% does not reject."""
     counts, mean = Counter(scores), sum(scores) / len(scores)
-    # Bartlett's correction, at its value for normal data, since short matches need more room.
+    # Bartlett's correction, at its value for normal data, widens the interval of a short match.
     limit = _CHI_SQUARED_95 / 2 * (1 + 1.5 / len(scores))
 
     def plausible(candidate: float) -> bool:
         return evidence_against(candidate, counts) < limit
 
-    low = _last(plausible, mean, 0) if mean > 0 else 0.0
-    high = _last(plausible, mean, 1) if mean < 1 else 1.0
+    low = _bisect(plausible, mean, 0) if mean > 0 else 0.0
+    high = _bisect(plausible, mean, 1) if mean < 1 else 1.0
     return low, high
 
 
-def _last(holds: Callable[[float], bool], start: float, end: float) -> float:
-    """Bisects for the point between `start` and `end` up to which `holds` is true."""
+def _bisect(holds: Callable[[float], bool], start: float, end: float) -> float:
+    """The point between `start` and `end` up to which `holds` is true."""
     for _ in range(30):
         middle = (start + end) / 2
         start, end = (middle, end) if holds(middle) else (start, middle)

@@ -11,7 +11,7 @@ from pathlib import Path
 from types import TracebackType
 from typing import Self
 
-from pymcts._support.signals import before_ending, held_back
+from pymcts._support.signals import before_fatal_signal, signals_deferred
 from pymcts.arena.files import save_matches, save_sgf
 from pymcts.arena.match import Match
 from pymcts.errors import FileError
@@ -83,7 +83,9 @@ class Scorebook:
 
     def __enter__(self) -> Self:
         if self._path and self._depth == 0:
-            self._signals.enter_context(before_ending(partial(self._write_or_rescue, self._path)))
+            self._signals.enter_context(
+                before_fatal_signal(partial(self._write_or_rescue, self._path))
+            )
         self._depth += 1
         return self
 
@@ -95,7 +97,7 @@ class Scorebook:
     ) -> None:
         self._depth -= 1
         if self._path and self._depth == 0:
-            with self._signals, held_back():
+            with self._signals, signals_deferred():
                 if self._has_unsaved or error is not None:
                     self._write_or_rescue(self._path)
         if isinstance(error, KeyboardInterrupt):

@@ -80,7 +80,7 @@ def round_robin(game: Game, players: Sequence[Player | str], **options: Any) -> 
     whole("the number of players", len(players), 2, 64)
     if options.get("sprt") is not None:
         raise ValueError("SPRT stops a match between two players, not a round robin")
-    entrants = _named_apart([as_player(player, game) for player in players])
+    entrants = _with_unique_names([as_player(player, game) for player in players])
     with Scorebook.of(game, options.pop("save", None)) as book:
         matches = [
             play_match(game, *pair, save=book, **options) for pair in combinations(entrants, 2)
@@ -88,7 +88,7 @@ def round_robin(game: Game, players: Sequence[Player | str], **options: Any) -> 
     return Tournament(players=tuple(player.name for player in entrants), matches=tuple(matches))
 
 
-def _named_apart(players: list[Player]) -> list[Player]:
+def _with_unique_names(players: list[Player]) -> list[Player]:
     names = [player.name for player in players]
     return [
         replace(player, name=f"{player.name} #{number}") if names.count(player.name) > 1 else player

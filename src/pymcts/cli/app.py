@@ -41,7 +41,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         raise KeyboardInterrupt
 
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # A narrow encoding loses no result.
+        # Otherwise, a character that the output's encoding lacks would cost the whole result.
+        sys.stdout.reconfigure(errors="backslashreplace")
     with caught_once(signal.SIGTERM, terminate), _plain_warnings(), command_line_advice():
         status = _run(join_moves(list(sys.argv[1:] if arguments is None else arguments)))
     return 128 + signal.SIGTERM if terminated else status
@@ -71,7 +72,7 @@ def _run(words: list[str]) -> int:
     except typer.TyperException as error:
         message = " ".join(error.format_message().split())
     except (Error, ValueError, TypeError, OSError) as error:
-        # A worker process sends its traceback as a note.
+        # The user needs the traceback of their own bug. One from a worker process is in a note.
         if _passed_through_user_code(error) or hasattr(error, "__notes__"):
             raise
         message = str(error)

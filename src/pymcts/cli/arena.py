@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from pymcts._support.signals import ending_as_sigterm
+from pymcts._support.signals import fatal_signals_as_sigterm
 from pymcts._support.terminal import progress
 from pymcts.arena import SPRT, PlayerError, play_match, round_robin
 from pymcts.arena.referee import games_per_opening
@@ -86,7 +86,7 @@ def arena(
         "save": book,
     }
     entrants = [placed_player(spec, game, device, threads, games) for spec in players]
-    with ending_as_sigterm(), book:
+    with fatal_signals_as_sigterm(), book:
         try:
             with progress("Games", total) as bar:
                 options["on_game"] = lambda _: bar.advance(1)
