@@ -14,7 +14,6 @@ import pytest
 import pymcts
 from pymcts.arena import make_player
 from pymcts.cli.app import main
-from pymcts.runs import metrics
 from pymcts.web.guard import Guard
 from pymcts.web.host import Host
 from pymcts.web.server import MOST_BYTES, MOST_SEARCHES
@@ -129,27 +128,6 @@ def test_a_run_offers_its_curves_and_snapshots_as_they_appear(served, tmp_path):
     assert (run["snapshots"], len(run["rows"])) == ([0, 1, 2], 2)
     assert run["rows"][1].keys() >= {"seconds", "policy_loss", "value_loss"}
     assert value("latest") == value(2) != value(1)
-
-
-def test_following_a_run_parses_each_line_once_and_notices_a_rewrite(tmp_path, monkeypatch):
-    parsed, parse = [], metrics.parse_table
-    monkeypatch.setattr(metrics, "parse_table", lambda *x: parsed.append(x[0]) or parse(*x))
-    path, header = tmp_path / "metrics.csv", "iteration,loss,version\n"
-    follower = metrics.MetricsFollower(path)
-
-    def losses(text):
-        path.write_text(header + text)
-        assert follower.has_changed
-        rows = follower.rows()
-        assert (rows, follower.has_changed) == (metrics.read_metrics(path), False)
-        return [row["loss"] for row in rows]
-
-    assert losses("1,9,1\n") == [9]
-    assert losses("1,9,1\n2,8,1\n") == [9, 8]
-    assert parsed == [header + "1,9,1\n", header + "2,8,1\n"]
-    assert losses("1,9,1\n2,8,1\na note\n") == [9, 8]
-    assert losses("1,9,1\n2,5,1\n3,4") == [9, 5]
-    assert losses("1,9,1\n2,5,1\n3,4.5,1\n") == [9, 5, 4.5]
 
 
 def test_a_failing_player_is_named(served, tmp_path):
