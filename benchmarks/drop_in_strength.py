@@ -57,9 +57,10 @@ def main() -> None:
     options = parser.parse_args()
     sys.path.insert(0, str(options.checkout))
     board = importlib.import_module("game").Board()
-    callback = Net(options.checkout / "best_policy_8_8_5.model").policy_value_fn
-    batched = MCTSPlayer(callback, n_playout=options.playouts, batched=options.leaves or True)
-    exact = MCTSPlayer(callback, n_playout=options.exact_playouts)
+    net = Net(options.checkout / "best_policy_8_8_5.model")
+    batching = {"batched": options.leaves or True, "net": net.policy_value}
+    batched = MCTSPlayer(net.policy_value_fn, n_playout=options.playouts, **batching)
+    exact = MCTSPlayer(net.policy_value_fn, n_playout=options.exact_playouts)
 
     np.random.seed(0)
     pairs = []

@@ -1,8 +1,9 @@
 import pytest
-from compat.gomoku import Board, SlapBoard
+from compat import general, gomoku
 
-from pymcts.compat.alphazero_gomoku import standard
-from pymcts.compat.shortcuts import fingerprint
+from pymcts.compat.alpha_zero_general import predictor
+from pymcts.compat.alphazero_gomoku import batches, standard
+from pymcts.compat.fingerprints import fingerprint
 from pymcts.nn.runtimes.threads import torch_threads
 
 
@@ -14,12 +15,20 @@ def _one_torch_thread():
 
 
 @pytest.fixture(autouse=True, scope="package")
-def _stand_in_boards():
-    """The originals' code is not in this repository, so the tests' own boards take its place."""
-    board = Board()
+def _stand_in_originals():
+    """The originals' code is not in this repository, so the tests' own takes its place."""
+    board, slap_board = gomoku.Board(), gomoku.SlapBoard()
     rules = fingerprint(*(getattr(board, name) for name in standard.RULE_METHODS))
+    predict = fingerprint(general.TorchNet(general.TicTacToe()).predict)
+    callbacks = {
+        fingerprint(gomoku.ArrayNet().policy_value_fn): "policy_value",
+        fingerprint(gomoku.TorchNet().policy_value_fn): "policy_value_net",
+    }
+    assert None not in (rules, predict, *callbacks)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(standard, "KNOWN_RULES", {rules})
         patch.setitem(standard.KNOWN_PLANES, fingerprint(board.current_state), "flipped")
-        patch.setitem(standard.KNOWN_PLANES, fingerprint(SlapBoard().current_state), "slap")
+        patch.setitem(standard.KNOWN_PLANES, fingerprint(slap_board.current_state), "slap")
+        patch.setattr(predictor, "KNOWN_PREDICT", predict)
+        patch.setattr(batches, "KNOWN_CALLBACKS", callbacks)
         yield

@@ -106,6 +106,10 @@ class TorchNet(ArrayNet):
         super().__init__(size)
         self.policy_value_net = self.module
 
+    def policy_value_fn(self, board):
+        (priors,), (value,) = self.policy_value([board.current_state()])
+        return zip(board.availables, priors[board.availables], strict=True), value[0]
+
 
 class PlainNode:
     def __init__(self, prior=1.0):

@@ -72,11 +72,15 @@ def test_batches_go_through_the_module_once_it_agrees_with_predict():
 
 
 class Mirrored(TorchNet):
+    predict_module = "nnet"
+
     def answer(self, board):
         return super().answer(board[:, ::-1])
 
 
 class OtherInput(TorchNet):
+    predict_module = "nnet"
+
     def __init__(self, game):
         super().__init__(game)
         self.nnet = self.nnet.layers
@@ -87,7 +91,7 @@ class OtherInput(TorchNet):
 @pytest.mark.parametrize(
     ("net", "reason"),
     [
-        (Net, "no torch module"),
+        (Net, "not the original's"),
         (Mirrored, "answers differ"),
         (OtherInput, "does not take a stack"),
     ],

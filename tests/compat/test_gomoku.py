@@ -282,10 +282,18 @@ class Pruning(TorchNet):
         return list(pairs)[:5], value
 
 
-@pytest.mark.parametrize("callback", [policy, Pruning().policy_value_fn])
-def test_batched_mode_warns_once_and_stays_exact_without_a_matching_net(callback):
-    mcts = MCTS(callback, n_playout=20, batched=True)
-    with pytest.warns(UserWarning, match="policy_value") as caught:
+@pytest.mark.parametrize(
+    ("callback", "net", "reason"),
+    [
+        (policy, None, "not the unchanged one"),
+        (policy, TorchNet().module, "answers differ"),
+        (policy, TorchNet(5).module, "fails on a stack"),
+        (Pruning().policy_value_fn, TorchNet().module, "answers differ"),
+    ],
+)
+def test_batched_mode_warns_once_and_stays_exact_without_a_matching_net(callback, net, reason):
+    mcts = MCTS(callback, n_playout=20, batched=True, net=net)
+    with pytest.warns(UserWarning, match=f"{reason}.*net=") as caught:
         [mcts.get_move_probs(Board()) for _ in range(2)]
     assert len(caught) == 1
     assert root_visits(mcts) == PlainNode().search(Board(), callback, 40)

@@ -13,7 +13,8 @@ from compat.gomoku import ArrayNet, played
 
 import pymcts
 from pymcts.cli.app import main
-from pymcts.compat.alphazero_gomoku import MCTS, load_slap_model
+from pymcts.compat.alphazero_gomoku import MCTS, batches, load_slap_model
+from pymcts.compat.fingerprints import fingerprint
 from pymcts.nn import save_model
 
 PLANES = torch.tensor(played([7, 8, 14]).current_state().copy()).float()[None]
@@ -124,16 +125,19 @@ def test_models_with_different_planes_meet_in_the_arena(net, tmp_path, capsys):
     assert main(["arena", "gomoku:size=8", *players]) == 2
 
 
-def test_batched_mode_runs_the_numpy_classs_weights_in_torch():
+def test_batched_mode_runs_the_numpy_classs_weights_in_torch(monkeypatch):
     class NumpyNet:
-        inner = ArrayNet()
-        params = theano_arrays(inner.module)
+        def __init__(self):
+            self.inner = ArrayNet()
+            self.params = theano_arrays(self.inner.module)
 
         def policy_value_fn(self, board):
             return self.inner.policy_value_fn(board)
 
-    MCTS(NumpyNet().policy_value_fn, n_playout=50, batched=True).get_move_probs(played([7]))
-    assert len(NumpyNet.inner.batches) < 10
+    net = NumpyNet()
+    monkeypatch.setitem(batches.KNOWN_CALLBACKS, fingerprint(net.policy_value_fn), "params")
+    MCTS(net.policy_value_fn, n_playout=50, batched=True).get_move_probs(played([7]))
+    assert len(net.inner.batches) < 10
 
 
 def test_slaps_unrecorded_settings_are_inferred_aloud_or_stated(load, net, caplog):

@@ -1,4 +1,4 @@
-"""A shortcut is taken only where the user's code has no rule or special case that it would miss."""
+"""A shortcut is taken only for an original's own code, or with a net that the user names."""
 
 import importlib.util
 import logging
@@ -11,9 +11,9 @@ from compat import general
 from compat.gomoku import ArrayNet, Board, PlainNode, TorchNet, played, policy, root_visits
 
 from pymcts.compat import alpha_zero_general
-from pymcts.compat.alphazero_gomoku import MCTS, PureMCTSPlayer
+from pymcts.compat.alphazero_gomoku import MCTS, MCTSPlayer, PureMCTSPlayer
 from pymcts.compat.alphazero_gomoku.standard import find_standard
-from pymcts.compat.shortcuts import fingerprint
+from pymcts.compat.fingerprints import fingerprint
 
 OPENING = [7, 30, 8, 31, 20, 24]
 FORBIDDEN = 9
@@ -31,7 +31,7 @@ class Rules:
 
 
 def rules_in(path, source):
-    path.write_text(source)
+    path.write_text(source, newline="")
     spec = importlib.util.spec_from_file_location(path.stem, path)
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
@@ -43,6 +43,9 @@ def rules_in(path, source):
     [
         ("return x > 4", '"""Said otherwise."""\n        return (x>4)  # too', True),
         ("class Rules:", "class Rules:\n    def show(self): print(self)\n", True),
+        ("\n", "\r\n", True),
+        ("    ", "\t", True),
+        ("x > 4", "x > 4.0", False),
         ("x > 4", "x > 4 and x != 1234", False),
         ("2 * x", "3 * x", False),
         ("    def wins", "    @staticmethod\n    def wins", False),
@@ -56,13 +59,21 @@ def test_fingerprint_follows_the_code_that_runs_and_nothing_else(tmp_path, old, 
 
 
 def test_fingerprint_is_the_same_in_every_version_of_python(tmp_path):
-    assert fingerprint(rules_in(tmp_path / "rules.py", SOURCE).ends) == "33e3fe548451f8ad"
+    assert fingerprint(rules_in(tmp_path / "rules.py", SOURCE).ends) == "TEST_HASH"
 
 
 def test_a_file_that_changed_after_its_import_vouches_for_nothing(tmp_path):
     rules = rules_in(tmp_path / "rules.py", SOURCE.replace("x > 4", "x > 1234"))
     (tmp_path / "rules.py").write_text(SOURCE)
     assert fingerprint(rules.ends) is None
+
+
+def test_code_without_source_has_no_fingerprint():
+    scope = {}
+    exec(
+        "\n" * 50 + SOURCE, scope
+    )  # On other lines, so that no cached source applies.
+    assert fingerprint(scope["Rules"]().ends) is None
 
 
 def end_with_a_forbidden_move(board):
@@ -157,7 +168,7 @@ class Booked(TorchNet):
 def test_a_callback_with_one_special_case_is_not_replaced_by_its_net():
     callback, board = Booked().policy_value_fn, played(OPENING)
     batched, exact = MCTS(callback, n_playout=60, batched=True), MCTS(callback, n_playout=60)
-    with pytest.warns(UserWarning, match=r"specially.*board.states.*test_shortcuts.py, line"):
+    with pytest.warns(UserWarning, match="not the unchanged one"):
         batched.get_move_probs(board)
     exact.get_move_probs(board)
     assert root_visits(batched) == root_visits(exact)
@@ -169,10 +180,42 @@ def test_batches_that_differ_from_the_callback_are_not_used():
             priors, values = self.policy_value([board.current_state()[..., ::-1]])
             return zip(board.availables, priors[0, board.availables], strict=True), values[0, 0]
 
-    mcts = MCTS(Mirrored().policy_value_fn, n_playout=20, batched=True)
-    with pytest.warns(UserWarning, match="gives the callback's answers"):
+    net = Mirrored()
+    mcts = MCTS(net.policy_value_fn, n_playout=20, batched=True, net=net.policy_value)
+    with pytest.warns(UserWarning, match="answers differ"):
         mcts.get_move_probs(Board())
-    assert max(mcts._policy.__self__.batches[-20:]) == 1
+    assert max(net.batches[-20:]) == 1
+
+
+@pytest.mark.filterwarnings("error:batched mode is off")
+@pytest.mark.parametrize("attribute", ["module", "policy_value"])
+def test_any_callback_is_batched_with_a_named_net(attribute):
+    def visits(callback, **options):
+        player = MCTSPlayer(callback, n_playout=120, batched=True, **options)
+        return player.get_action(played(OPENING), temp=1, return_prob=1)[1]
+
+    net = TorchNet()
+    named = visits(lambda board: net.policy_value_fn(board), net=getattr(net, attribute))
+    assert net.batches.count(1) < 30
+    assert named == pytest.approx(visits(net.policy_value_fn))
+
+
+def test_a_cc_fn_of_the_users_own_is_not_replaced():
+    net = TorchNet()
+    net.cc_fn = np.negative
+    with pytest.warns(UserWarning, match="its cc_fn"):
+        MCTS(net.policy_value_fn, n_playout=5, batched=True).get_move_probs(Board())
+
+
+def test_a_net_that_is_named_wrongly_is_refused():
+    with pytest.raises(TypeError, match="net must be a torch module"):
+        MCTS(policy, net=TorchNet())
+    game = general.TicTacToe()
+    net = general.TorchNet(game)
+    for name in "model", net.nnet:
+        net.predict_module = name
+        with pytest.raises(TypeError, match="predict_module must be the name"):
+            alpha_zero_general.MCTS(game, net, general.args()).getActionProb(game.getInitBoard())
 
 
 def test_batched_mode_follows_a_module_that_replaces_the_old_one():
@@ -203,6 +246,25 @@ def test_a_predict_with_special_cases_is_asked_about_every_position(on_the_insta
     mcts = alpha_zero_general.MCTS(game, net, general.args(100))
     mcts.getActionProb(game.getInitBoard())
     assert known.asked == list(mcts.Ps)
+
+
+@pytest.mark.filterwarnings("error:.*one board at a time")
+@pytest.mark.parametrize("batched", [False, True])
+def test_a_named_module_replaces_an_edited_predict(batched):
+    class Edited(general.TorchNet):
+        predict_module = "nnet"
+
+        def predict(self, board):
+            return super().predict(board.copy())
+
+    game = general.TicTacToe()
+    counts, board = [], game.getInitBoard()
+    for net in Edited(game), general.TorchNet(game):
+        mcts = alpha_zero_general.MCTS(game, net, general.args(100, batched=batched))
+        mcts.getActionProb(board)
+        counts.append(general.root_counts(mcts, board))
+        assert 8 <= len(net.asked) < 15
+    assert counts[0] == counts[1]
 
 
 def test_an_override_that_cannot_be_honoured_is_refused():

@@ -72,7 +72,7 @@ def play_side_by_side(
     options = SearchOptions.read(args)
     usual = min(max(_SIMULATIONS_AT_ONCE // max(options.simulations, 1), 16), 256)
     width = whole("args.parallelGames", optional(args, "parallelGames", usual), 1, 4096)
-    if not predictor.begin(batches=True, exact=options.batching.most == 1):
+    if not predictor.prepare(wants_batches=True):
         options = replace(options, batching=Batching())
     # Weak, so that a position goes with the last graph that holds it.
     graphs = Graphs(Positions(game, WeakValueDictionary(), options.always_flip))
@@ -87,7 +87,7 @@ def play_side_by_side(
             (graph, graphs.positions.locate(episode.canonical_board))
             for episode, graph in playing.items()
         ]
-        searched = graphs.search(roots, options, predictor.in_a_batch)
+        searched = graphs.search(roots, options, predictor)
         for episode, visits in zip(list(playing), searched, strict=True):
             episode.play(action_probabilities(visits, episode.temperature))
             if episode.examples is not None:

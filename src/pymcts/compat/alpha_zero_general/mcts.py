@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -11,7 +11,7 @@ from pymcts._core import Exclusive
 from pymcts._support.arguments import real
 from pymcts.compat.alpha_zero_general.graphs import Graphs, SearchOptions, action_probabilities
 from pymcts.compat.alpha_zero_general.positions import Positions
-from pymcts.compat.alpha_zero_general.predictor import Predictor
+from pymcts.compat.alpha_zero_general.predictor import Predictor, predict_each
 from pymcts.compat.trees import Batching, refuse_override
 
 
@@ -119,14 +119,12 @@ class MCTS:
         temperature = real("temp", temp, high=1e300)
         options, state = SearchOptions.read(self.args), self._state
         with state.exclusive:
-            predictor = self._predictor()
-            batched = options.batching.most > 1
-            if predictor.begin(batches=batched, exact=not batched):
-                predict = predictor.in_a_batch
-            else:
-                predict, options = predictor.one_by_one, replace(options, batching=Batching())
+            if state.predictor.nnet is not self.nnet:
+                state.predictor = Predictor(self.nnet)
+            if not state.predictor.prepare(wants_batches=options.batching.most > 1):
+                options = replace(options, batching=Batching())
             root = state.graphs.positions.locate(canonicalBoard)
-            (visits,) = state.graphs.search([(state.graph, root)], options, predict)
+            (visits,) = state.graphs.search([(state.graph, root)], options, state.predictor)
         self.numActionProbs += 1
         return action_probabilities(visits, temperature)
 
@@ -141,7 +139,7 @@ class MCTS:
             if root.result != 0:
                 return -root.result
             graph = state.graph
-            state.graphs.search([(graph, root)], options, self._predictor().by_predict)
+            state.graphs.search([(graph, root)], options, partial(predict_each, self.nnet))
             index = graph.root()
             assert index is not None
             return -graph.root_returns()[graph.node(index)["player"]]
@@ -162,11 +160,6 @@ class MCTS:
         options = SearchOptions.read(self.args)
         graphs = Graphs(Positions(self.game, {}, options.always_flip))
         return _SearchState(graphs, graphs.new(options), Predictor(self.nnet), Exclusive("MCTS"))
-
-    def _predictor(self) -> Predictor:
-        if self._state.predictor.nnet is not self.nnet:
-            self._state.predictor = Predictor(self.nnet)
-        return self._state.predictor
 
 
 _SEARCH = MCTS.search

@@ -18,7 +18,6 @@ from pymcts.compat.alphazero_gomoku.tree import BoardTree, NodeView, Reply
 from pymcts.compat.shortcuts import softmax
 from pymcts.compat.trees import Batching, global_seed, open_session, refuse_override, search_trees
 from pymcts.search import Rollout
-from pymcts.search.evaluators import Evaluator
 
 _ROLLOUT_MOVES = 1000
 _MOVE_NOISE_ALPHA = 0.3
@@ -78,7 +77,9 @@ class _TreeSearch:
 class MCTS(_TreeSearch):
     """AlphaZero_Gomoku's search; or slap's, if the callback takes `noise` or `slap` is true.
 
-    `batched=True` sends several leaves to the net at once, which changes the counts.
+    `batched=True` sends several leaves to the net at once, which changes the counts. Unless the
+    callback is an original's own, that needs `net`: the torch module that the callback calls, or a
+    function from a stack of planes to (probabilities, values).
     """
 
     def __init__(
@@ -91,10 +92,13 @@ class MCTS(_TreeSearch):
         *,
         slap: bool | None = None,
         batched: bool | int = False,
+        net: Callable[..., Any] | None = None,
     ) -> None:
         super().__init__(c_puct, n_playout)
         if not callable(policy_value_fn):
             raise TypeError(f"the policy-value function must be callable, not {policy_value_fn!r}")
+        if not (net is None or callable(net)):
+            raise TypeError(f"net must be a torch module or a method like policy_value: {net!r}")
         names, takes_any = _parameters(policy_value_fn)
         self._slap = ("noise" in names or bool(noise)) if slap is None else flag("slap", slap)
         self._passes_noise = self._slap and ("noise" in names or takes_any)
@@ -104,6 +108,7 @@ class MCTS(_TreeSearch):
         self._is_selfplay = is_selfplay
         self.noise = noise
         self._batching = Batching.of(batched)
+        self._net = net
 
     def get_move_probs(
         self, state: Board, temp: float = 1e-3
@@ -111,40 +116,41 @@ class MCTS(_TreeSearch):
         """Searches, and returns the root's moves with their visits ** (1 / temp), normalised."""
         temperature = max(real("temp", temp, high=1e300), 1e-300)
         with self._exclusive:
-            net = self._net(state)
-            if self._tree is not None and self._tree.observed != (net is not None):
+            is_batched = self._prepare_batches(state)
+            if self._tree is not None and self._tree.observed != is_batched:
                 self._tree = None
             visits = self._visits(
                 state,
-                lambda: BoardTree(state, observed=net is not None),
-                lambda tree: self._search(tree, net),
+                lambda: BoardTree(state, observed=is_batched),
+                lambda tree: self._search(tree, is_batched),
             )
         counts = np.array(list(visits.values()))
         return tuple(visits), softmax(1 / temperature * np.log(counts + 1e-10))
 
     @cached_property
     def _batches(self) -> Batches:
-        return Batches(self._policy)
+        return Batches(self._policy, self._net)
 
-    def _net(self, board: Board) -> Evaluator | None:
+    def _prepare_batches(self, board: Board) -> bool:
+        """Whether this search can be batched."""
         if self._batching.most == 1:
-            return None
+            return False
         if self._batches.callback is not self._policy:
             del self._batches
-        return self._batches.net(board, self._evaluate)
+        return self._batches.prepare(board, self._evaluate)
 
-    def _search(self, tree: BoardTree, net: Evaluator | None) -> dict[str, Any]:
+    def _search(self, tree: BoardTree, is_batched: bool) -> dict[str, Any]:
         playouts = whole("n_playout", self._n_playout) - self._slap
         if self._slap and self._is_selfplay:
             tree.evaluate_root(self._evaluate(after(tree.board), self.noise))
         elif tree.root() is None:
             tree.evaluate_root(self._evaluate(after(tree.board)))
             playouts -= 1
-        batching = Batching() if net is None else self._batching
+        batching = self._batching if is_batched else Batching()
         tree.configure(real("c_puct", self._c_puct), playouts, batching)
-        if net is None:
-            return tree.run(self._evaluate)
-        return self._batches.search(tree, batching.most)
+        if is_batched:
+            return self._batches.search(tree, batching.most)
+        return tree.run(self._evaluate)
 
     def _evaluate(self, board: Board, noise: Any = 0) -> Reply:
         if not self._passes_noise:
@@ -222,10 +228,10 @@ class MCTSPlayer(_Player):
         *,
         slap: bool | None = None,
         batched: bool | int = False,
+        net: Callable[..., Any] | None = None,
     ) -> None:
-        self.mcts = MCTS(
-            policy_value_function, c_puct, n_playout, is_selfplay, noise, slap=slap, batched=batched
-        )
+        arguments = policy_value_function, c_puct, n_playout, is_selfplay, noise
+        self.mcts = MCTS(*arguments, slap=slap, batched=batched, net=net)
         self._is_selfplay = is_selfplay
         self.e = real("explore", explore, high=1)
 

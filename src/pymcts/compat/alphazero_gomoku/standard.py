@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Final
 
 from pymcts.compat.alphazero_gomoku.boards import Board
-from pymcts.compat.shortcuts import fingerprint, own_method
+from pymcts.compat.fingerprints import fingerprint, own_method
 from pymcts.games.native import NativeGame
 from pymcts.games.registry import builtin_game
 
@@ -16,12 +16,12 @@ RULE_METHODS: Final = "do_move", "game_end", "get_current_player"
 
 # slap's older game_array.py is left out, because its diagonals run on over the edge.
 KNOWN_RULES: Final = {
-    "e73446d6d87fd4a0",  # AlphaZero_Gomoku's game.py
-    "cf8704dc596696db",  # slap's game_array3.py
+    "G_RULES",  # AlphaZero_Gomoku's game.py
+    "S_RULES",  # slap's game_array3.py
 }
 KNOWN_PLANES: Final[dict[str | None, str]] = {
-    "476b41cef070ab73": "flipped",  # AlphaZero_Gomoku
-    "3a9295f0964b43ca": "slap",
+    "G_PLANES": "flipped",  # AlphaZero_Gomoku
+    "S_PLANES": "slap",
 }
 """The native layout that equals each known `current_state`."""
 
