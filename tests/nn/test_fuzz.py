@@ -144,7 +144,7 @@ PICKLES = {
 @pytest.mark.parametrize("kind", PICKLES)
 @settings(FUZZ, max_examples=60)
 @given(st.data())
-def test_any_rearrangement_of_a_legacy_pickle(load, kind, data):
+def test_any_rearrangement_of_a_pickle(load, kind, data):
     """Whole opcodes, which get further into the unpickler than changed bytes do."""
     whole, pack = PICKLES[kind]
     steps = opcodes(whole)

@@ -106,7 +106,7 @@ class Batches:
 def _batch_form(net: Any, board: Board, use_slap: Any, cc_fn: Any) -> Any:
     """A module or a function from a stack of planes to (logits, values)."""
     if isinstance(net, list | tuple):
-        from pymcts.nn.storage.legacy import model_from_theano
+        from pymcts.nn.storage.foreign import model_from_theano
 
         return model_from_theano(net, "the net's params")
     if not is_module(net):

@@ -24,7 +24,8 @@ def load_slap_model(
 
     What is left at None is inferred, as by `load_model`.
     """
-    from pymcts.nn.storage.legacy import SlapSettings, load_legacy
+    from pymcts.nn.storage.foreign import SlapSettings, foreign_model
+    from pymcts.nn.storage.pickles import read_pickle
 
     if use_slap not in (None, False, True, "replace"):
         raise ValueError(f"use_slap must be 'replace' or False, not {use_slap!r}")
@@ -37,4 +38,4 @@ def load_slap_model(
         None if num_ResBlock is None else whole("num_ResBlock", num_ResBlock, 0, 128),
         None if extra_act_fc is None else bool(extra_act_fc),
     )
-    return load_legacy(Path(path), settings)
+    return foreign_model(read_pickle(Path(path)), Path(path), settings)

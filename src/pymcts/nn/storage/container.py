@@ -1,4 +1,4 @@
-"""The container of every stored array, and the way from it into a module.
+"""The file that holds every stored array, and the loading of weights into a module.
 
 A file is in the safetensors format, with a kind, a version and a checksum in its metadata.
 """
@@ -21,7 +21,7 @@ from pymcts._support.files import NewerFormatError, check_version, write_atomica
 from pymcts.errors import FileError
 
 VERSION = 1
-_LATER_VERSIONS = {"replay": 2}  # the newest of each kind that has more than one
+_LATER_VERSIONS = {"replay": 2}  # the current version of each kind that is past VERSION
 MAX_BYTES = 8 << 30
 
 _Value = TypeVar("_Value")
@@ -77,7 +77,7 @@ class TensorFile:
             length = int.from_bytes(content[:8], "little")
             metadata = json.loads(content[8 : 8 + length])["__metadata__"]
             header = json.loads(metadata["pymcts"])
-            # First, since a newer file may differ in all else.
+            # The version is checked first, since a newer file may differ in all else.
             check_version(
                 header["version"], _LATER_VERSIONS.get(str(header.get("kind")), VERSION), name
             )
@@ -147,7 +147,7 @@ def load_weights(
 
 
 def unwrapped(weights: Mapping[str, _Value]) -> dict[str, _Value]:
-    """Under the names that they have without wrappers, unless two would then share one."""
+    """Strips the wrappers' prefixes from the names, unless two names would then be equal."""
     renamed = {_WRAPPER.sub("", key): value for key, value in weights.items()}
     return renamed if len(renamed) == len(weights) else dict(weights)
 

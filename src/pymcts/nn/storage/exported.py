@@ -61,7 +61,7 @@ def export_onnx(model: Model, path: Path, game: Game | None = None) -> None:
 
 
 def _positions(spec: ModelSpec, game: Game | None, rows: int) -> Observations:
-    """A file names no game that could be played, so without one these are stones at random."""
+    """Without `game`, these are random planes: the game that a file names is never loaded."""
     if game is not None:
         return random_positions(game, rows)
     shape = rows, *spec.observation_shape

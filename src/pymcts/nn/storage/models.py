@@ -16,8 +16,8 @@ from pymcts.games import Game
 from pymcts.games.registry import describe_game
 from pymcts.nn.model import Model, ModelSpec
 from pymcts.nn.storage.container import MisfitError, TensorFile, load_weights, prefixed, read_plain
-from pymcts.nn.storage.legacy import is_legacy_net, legacy_model
-from pymcts.nn.storage.pickles import is_legacy, read_legacy
+from pymcts.nn.storage.foreign import foreign_model, is_foreign_net
+from pymcts.nn.storage.pickles import is_pickle, read_pickle
 from pymcts.nn.symmetry import Symmetries
 
 RUN_MODEL = "model.safetensors"
@@ -51,7 +51,7 @@ def load_model(
     path = find_model(source)
     if path.suffix.lower() == ".onnx":
         raise FileError(f"{source} is an ONNX file, which can only be a player; give its model")
-    weights = read_legacy(path) if is_legacy(path) else read_plain(path)
+    weights = read_pickle(path) if is_pickle(path) else read_plain(path)
     if weights is None:
         model = unpack_model(TensorFile.read(path, "model", "checkpoint"), str(path), module)
     elif module is not None:
@@ -59,8 +59,8 @@ def load_model(
             raise FileError(f"{path} holds no state dict, so it cannot fill a module")
         load_weights(module, weights, str(path))
         return (module if game is None else _own_model(module, game)).eval()
-    elif is_legacy_net(weights):
-        model = legacy_model(weights, path)
+    elif is_foreign_net(weights):
+        model = foreign_model(weights, path)
     else:
         raise _needs_module(str(path))
     if game is not None and (reason := model.spec.mismatch(game)):
@@ -122,7 +122,7 @@ def unpack_model(file: TensorFile, name: str, module: nn.Module | None = None) -
         symmetries = _stored_symmetries(spec, weights) if spec.slap else None
         if module is None and spec.net is None:
             raise _needs_module(name)
-        # Without storage, so that a file cannot ask for more memory than its own weights take.
+        # The meta device allocates nothing, so a false spec cannot exhaust the memory.
         with torch.device("meta"):
             model = Model(spec, module, symmetries)
     except (KeyError, TypeError, ValueError, RuntimeError) as error:
@@ -136,7 +136,7 @@ def _stored_symmetries(spec: ModelSpec, weights: Mapping[str, Tensor]) -> Symmet
     for table, size in zip(
         tables, (math.prod(spec.observation_shape), spec.num_actions), strict=True
     ):
-        # An empty table fits any size, which `arange` would then allocate.
+        # An empty table could claim any width, which `arange` would then allocate.
         fits = table.numel() and table.shape == (len(tables[0]), size)
         if not (
             fits

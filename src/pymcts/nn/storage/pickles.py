@@ -23,8 +23,8 @@ _ZIP = b"PK\x03\x04"
 _PICKLES = tuple(bytes([0x80, protocol]) for protocol in range(2, 6))
 _OLD_TORCH = b"\x80\x02\x8a\x0al\xfc\x9cF\xf9 j\xa8P\x19"
 
-# Sixteen arrays take some 500, and a state dict about 30 for each tensor. The limit bounds the
-# unpickler's memo table, and nesting: hashing a deep enough tuple overflows the stack.
+# Theano's sixteen arrays take some 500 opcodes, and a state dict about 30 for each tensor. The
+# limit bounds the unpickler's memo table, and nesting: hashing a deep tuple overflows the stack.
 _MAX_OPCODES = 30_000
 _OPCODES = frozenset(
     """PROTO FRAME STOP MARK GLOBAL STACK_GLOBAL REDUCE BUILD MEMOIZE BINPUT LONG_BINPUT BINGET
@@ -34,23 +34,24 @@ _OPCODES = frozenset(
 )
 
 
-def is_legacy(path: Path) -> bool:
+def is_pickle(path: Path) -> bool:
+    """Whether it starts as a pickle or a file of `torch.save` does."""
     try:
         with path.open("rb") as file:
             start = file.read(10)
     except OSError as error:
         raise FileError(f"cannot read {path}: {error.strerror}") from error
-    # A file of ours starts with its header's length, whose low bytes can be anything.
+    # A safetensors file starts with its header's length, whose low bytes can look like those.
     return start.startswith((_ZIP, *_PICKLES)) and not start[4:].startswith(b"\0\0\0\0{")
 
 
-def read_legacy(path: Path) -> list[NDArray[Any]] | dict[str, Tensor]:
+def read_pickle(path: Path) -> list[NDArray[Any]] | dict[str, Tensor]:
     """Theano's list of arrays, or a torch state dict."""
     try:
         if path.stat().st_size > MAX_BYTES:
             raise ValueError(f"it is larger than the limit of {MAX_BYTES >> 20} MB")
         content = path.read_bytes()
-        with no_warnings():  # torch has several for a damaged file
+        with no_warnings():  # torch warns of a damaged file before it raises
             if content.startswith((_ZIP, _OLD_TORCH)):
                 return _state_dict(content)
             return _arrays(content)
@@ -64,7 +65,7 @@ def _state_dict(content: bytes) -> dict[str, Tensor]:
         _opcodes(stream)
     try:
         weights = torch.load(io.BytesIO(content), map_location="cpu", weights_only=True)
-    except pickle.UnpicklingError as error:  # whose text suggests loading it unsafely
+    except pickle.UnpicklingError as error:  # Its text would suggest loading the file unsafely.
         raise ValueError("it holds more than tensors") from error
     if not isinstance(weights, dict) or not all(
         isinstance(name, str) and isinstance(tensor, Tensor) and tensor.layout == torch.strided
@@ -80,7 +81,8 @@ def _state_dict(content: bytes) -> dict[str, Tensor]:
 
 def _torch_pickles(content: bytes) -> list[IO[bytes]]:
     if not content.startswith(_ZIP):
-        return [io.BytesIO(content)] * 5  # one after another, with the tensors' bytes behind them
+        # The old format is five pickles in a row, so one stream is read five times.
+        return [io.BytesIO(content)] * 5
     archive = zipfile.ZipFile(io.BytesIO(content))
     entries = archive.infolist()
     if sum(entry.file_size for entry in entries) > MAX_BYTES:
@@ -111,8 +113,8 @@ def _arrays(content: bytes) -> list[NDArray[Any]]:
     return [each.to_numpy() for each in found]
 
 
-# NumPy trusts the state that a pickle gives it, and can crash on a false one. So these two take
-# its place, and only write down what they are given.
+# NumPy trusts the state that a pickle gives it, and can crash on a false one. So these two stand in
+# for its dtype and its array. They only record that state, and `to_numpy` checks it.
 class _Type:
     def __init__(self, code: Any, *_: Any) -> None:
         self.code, self.byte_order = code, "<"

@@ -18,7 +18,6 @@ from pymcts.games import make_game
 from pymcts.games.registry import describe_game
 from pymcts.nn.model import Model, ModelSpec
 from pymcts.nn.storage.container import load_weights, unwrapped
-from pymcts.nn.storage.pickles import read_legacy
 from pymcts.nn.symmetry import Symmetries
 
 log = logging.getLogger(__name__)
@@ -48,18 +47,15 @@ class SlapSettings:
     extra_act_fc: bool | None = None
 
 
-def load_legacy(path: Path, settings: SlapSettings | None = None) -> Model:
-    return legacy_model(read_legacy(path), path, settings)
-
-
-def is_legacy_net(content: Weights | list[Any]) -> bool:
-    """Whether a file's content has the marks of theirs: Theano's list, or their layers' names."""
+def is_foreign_net(content: Weights | list[Any]) -> bool:
+    """Whether a file holds Theano's list of arrays, or tensors under the two projects' names."""
     return isinstance(content, list) or any(re.search(r"(act|val)_fc1\.", key) for key in content)
 
 
-def legacy_model(
+def foreign_model(
     content: Weights | list[Any], path: Path, settings: SlapSettings | None = None
 ) -> Model:
+    """`content` was read from `path`. With `settings`, only a net of slap's is accepted."""
     if isinstance(content, dict):
         content = _without_prefix(unwrapped(content))
     try:
