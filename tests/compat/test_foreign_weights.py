@@ -1,3 +1,5 @@
+import functools
+import hashlib
 import io
 import json
 import pickle
@@ -16,6 +18,7 @@ from pymcts.cli.app import main
 from pymcts.compat.alphazero_gomoku import MCTS, batches, load_slap_model
 from pymcts.compat.fingerprints import fingerprint
 from pymcts.nn import save_model
+from pymcts.nn.storage import foreign
 
 PLANES = torch.tensor(played([7, 8, 14]).current_state().copy()).float()[None]
 
@@ -76,8 +79,15 @@ FORMATS = {
     "protocol 5": lambda net: pickle.dumps(theano_arrays(net), 5),
     "torch": lambda net: torch_file(net.state_dict()),
     "old torch": lambda net: torch_file(net.state_dict(), _use_new_zipfile_serialization=False),
-    "slap": lambda net: torch_file(slap_weights(net)),
+    "slap": functools.cache(lambda net: torch_file(slap_weights(net))),
 }
+load_without_slap = functools.partial(load_slap_model, use_slap=False)
+
+
+@pytest.fixture(autouse=True)
+def _stand_in_for_a_shipped_file(monkeypatch, net):
+    digest = hashlib.sha256(FORMATS["slap"](net)).hexdigest()[:16]
+    monkeypatch.setitem(foreign.SHIPPED_BY_SLAP, digest, foreign.SlapSettings(use_slap=False))
 
 
 @pytest.mark.parametrize("kind", FORMATS)
@@ -104,7 +114,8 @@ def test_each_format_is_told_by_its_content_and_becomes_an_ordinary_model(
 )
 def test_weights_saved_from_a_wrapper_load(load, net, kind, rename):
     weights = slap_weights(net) if kind == "slap" else net.state_dict()
-    model = load(torch_file({rename(key): tensor for key, tensor in weights.items()}))
+    content = torch_file({rename(key): tensor for key, tensor in weights.items()})
+    model = load(content, reader=load_without_slap) if kind == "slap" else load(content)
     assert model.spec == load(FORMATS[kind](net)).spec
     torch.testing.assert_close(model(PLANES), net(PLANES))
 
@@ -140,22 +151,27 @@ def test_batched_mode_runs_the_numpy_classs_weights_in_torch(monkeypatch):
     assert len(net.inner.batches) < 10
 
 
-def test_slaps_unrecorded_settings_are_inferred_aloud_or_stated(load, net, caplog):
-    content = FORMATS["slap"](net)
-    assert load(content, "v12_n0(2)_Adam.model").spec.slap is None
-    assert load(content, "v12_s0(4)_Adam.model").spec.slap == "replace"
-    assert caplog.text.count("load_slap_model") == 2
-    assert load(content, reader=load_slap_model, use_slap="replace").spec.slap == "replace"
-    assert len(caplog.records) == 2
+def test_slaps_preprocessing_is_stated_and_never_taken_from_a_name(load, net):
+    assert load(FORMATS["slap"](net), "v12_s0(4)_Adam.model").spec.slap is None
+    own = torch_file(slap_weights(net) | {"conv1.bias": torch.zeros(32)})
+    for reader in pymcts.load_model, load_slap_model:
+        with pytest.raises(pymcts.FileError, match=r"load_slap_model\(path, use_slap=\.\.\.\)"):
+            load(own, "v12_s0(4)_Adam.model", reader)
+    assert load(own, reader=load_slap_model, use_slap="replace").spec.slap == "replace"
 
     wide = torch_file(slap_weights(net) | {"conv1.weight": torch.zeros(32, 8, 3, 3)})
-    assert load(wide).spec.planes == "centred"
-    assert load(wide, reader=load_slap_model, cc_fn="stone_pos").spec.planes == "position"
+    with pytest.raises(pymcts.FileError, match="cc_fn="):
+        load(wide, reader=load_without_slap)
+    assert load(wide, reader=load_without_slap, cc_fn="stone_pos").spec.planes == "position"
 
+
+def test_slaps_extra_layer_is_used_if_it_has_been_trained(load, net):
     trained = slap_weights(net)
     trained["act_fc2.weight"] *= 1.1
     logits = F.linear(net(PLANES)[0].relu(), trained["act_fc2.weight"], trained["act_fc2.bias"])
-    torch.testing.assert_close(load(torch_file(trained))(PLANES)[0], logits)
+    torch.testing.assert_close(
+        load(torch_file(trained), reader=load_without_slap)(PLANES)[0], logits
+    )
 
 
 def test_slaps_repeated_block_is_unrolled_to_the_depth_that_its_counters_show(load):
@@ -180,10 +196,11 @@ def test_slaps_repeated_block_is_unrolled_to_the_depth_that_its_counters_show(lo
         return logits, net.val_fc2(hidden).tanh()
 
     with pytest.raises(pymcts.FileError, match="num_ResBlock"):
-        load(torch_file(net.state_dict()))
+        load(torch_file(net.state_dict()), reader=load_without_slap)
     forward(torch.rand(2, 4, 6, 6))
     net.eval()
-    torch.testing.assert_close(load(torch_file(net.state_dict()))(PLANES), forward(PLANES))
+    model = load(torch_file(net.state_dict()), reader=load_without_slap)
+    torch.testing.assert_close(model(PLANES), forward(PLANES))
 
 
 class Touch:

@@ -9,7 +9,7 @@ from pymcts._support.arguments import whole
 if TYPE_CHECKING:
     from pymcts.nn.model import Model
 
-PLANES: Final = {"cc_state": "centred", "stone_pos": "position", "cc_pos": "centred_position"}
+_PLANES: Final = {"cc_state": "centred", "stone_pos": "position", "cc_pos": "centred_position"}
 
 
 def load_slap_model(
@@ -22,7 +22,8 @@ def load_slap_model(
 ) -> "Model":
     """The arguments are those of slap's `PolicyValueNet`; `cc_fn` may also be the function's name.
 
-    What is left at None is inferred, as by `load_model`.
+    `use_slap` must be stated, and so must `cc_fn` for a net with eight input planes, except for
+    the files that slap ships. The other two are read from the weights if left at None.
     """
     from pymcts.nn.storage.foreign import SlapSettings, foreign_model
     from pymcts.nn.storage.pickles import read_pickle
@@ -30,11 +31,11 @@ def load_slap_model(
     if use_slap not in (None, False, True, "replace"):
         raise ValueError(f"use_slap must be 'replace' or False, not {use_slap!r}")
     name = getattr(cc_fn, "__name__", cc_fn)
-    if name not in (None, *PLANES):
-        raise ValueError(f"cc_fn must be one of {', '.join(PLANES)}, not {cc_fn!r}")
+    if name not in (None, *_PLANES):
+        raise ValueError(f"cc_fn must be one of {', '.join(_PLANES)}, not {cc_fn!r}")
     settings = SlapSettings(
         None if use_slap is None else bool(use_slap),
-        PLANES.get(name),
+        _PLANES.get(name),
         None if num_ResBlock is None else whole("num_ResBlock", num_ResBlock, 0, 128),
         None if extra_act_fc is None else bool(extra_act_fc),
     )

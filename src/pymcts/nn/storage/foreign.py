@@ -1,10 +1,10 @@
 """Turns the weights of AlphaZero_Gomoku and slap into ordinary models."""
 
-import logging
+import hashlib
 import math
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,15 +12,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pymcts._support.advice import advice
 from pymcts.errors import Error, FileError
 from pymcts.games import make_game
 from pymcts.games.registry import describe_game
 from pymcts.nn.model import Model, ModelSpec
 from pymcts.nn.storage.container import load_weights, unwrapped
 from pymcts.nn.symmetry import Symmetries
-
-log = logging.getLogger(__name__)
 
 Weights = dict[str, Tensor]
 
@@ -39,12 +36,20 @@ _NORM = "weight", "bias", "running_mean", "running_var", "num_batches_tracked"
 
 @dataclass(frozen=True)
 class SlapSettings:
-    """What a file of slap's does not record, under slap's names. None leaves it to be inferred."""
+    """What a file of slap's does not record. None means that the user has not stated it."""
 
     use_slap: bool | None = None
     planes: str | None = None
-    num_ResBlock: int | None = None  # noqa: N815
-    extra_act_fc: bool | None = None
+    blocks: int | None = None
+    extra_layer: bool | None = None
+
+
+# The three files in slap's weights/ folder, by the start of their SHA-256.
+SHIPPED_BY_SLAP = {
+    "40a350232044aa12": SlapSettings(use_slap=False),  # n0
+    "3ce61e7b7076d9e9": SlapSettings(use_slap=False, planes="centred"),  # nc0
+    "b1d3356bfb62f122": SlapSettings(use_slap=True),  # s0
+}
 
 
 def is_foreign_net(content: Weights | list[Any]) -> bool:
@@ -60,7 +65,7 @@ def foreign_model(
         content = _without_prefix(unwrapped(content))
     try:
         if isinstance(content, dict) and "act_fc2.weight" in content:
-            return _from_slap(content, path, settings)
+            return _from_slap(content, path, settings or SlapSettings())
         if settings is not None:
             raise FileError(f"{path} is not one of slap's files")
         if isinstance(content, list):
@@ -93,58 +98,48 @@ def _without_prefix(weights: Weights) -> Weights:
     return {key.removeprefix(prefix): tensor for key, tensor in weights.items()}
 
 
-def _from_slap(weights: Weights, path: Path, given: SlapSettings | None) -> Model:
-    inferred = _infer(weights, path)
-    stated = {each.name: getattr(given, each.name, None) for each in fields(SlapSettings)}
-    settings = replace(inferred, **{k: v for k, v in stated.items() if v is not None})
-    net: dict[str, Any] = {"kind": "plain", "extra_layer": bool(settings.extra_act_fc)}
-    if not settings.extra_act_fc:
+def _from_slap(weights: Weights, path: Path, stated: SlapSettings) -> Model:
+    digest = hashlib.sha256(path.read_bytes()).hexdigest()[:16]
+    shipped = SHIPPED_BY_SLAP.get(digest, SlapSettings())
+    use_slap = shipped.use_slap if stated.use_slap is None else stated.use_slap
+    planes = stated.planes or shipped.planes
+    lacks_planes = planes is None and weights["conv1.weight"].shape[1] == 8
+    if use_slap is None or lacks_planes:
+        arguments = "use_slap=..., cc_fn=..." if lacks_planes else "use_slap=..."
+        raise FileError(
+            f"{path} is a net of slap's, whose files do not record how a board is preprocessed. "
+            f"State that in pymcts.compat.alphazero_gomoku.load_slap_model(path, {arguments}), as "
+            "in training; pymcts.nn.save_model then writes a file that any command can use"
+        )
+    extra_layer = stated.extra_layer
+    if extra_layer is None:
+        extra_layer = _has_been_trained(weights["act_fc2.weight"])
+    if not extra_layer:
         weights = {key: value for key, value in weights.items() if not key.startswith("act_fc2.")}
+    net: dict[str, Any] = {"kind": "plain", "extra_layer": extra_layer}
     if "ResBlock.bn.weight" in weights:
-        if settings.extra_act_fc:
+        if extra_layer:
             raise ValueError("a residual net with extra_act_fc has no counterpart here")
-        if not 1 <= (blocks := settings.num_ResBlock or 0) <= 128:
-            how = advice(
-                python="give load_slap_model its num_ResBlock",
-                command="docs/migration.md shows how to convert it",
-            )
-            raise ValueError(f"its depth is unknown: {how}")
+        blocks = _counted_blocks(weights) if stated.blocks is None else stated.blocks
+        if not 1 <= blocks <= 128:
+            raise ValueError("its depth is unknown: give load_slap_model its num_ResBlock")
         net = {"blocks": blocks, "channels": 256, "head_channels": 2, "hidden": 256}
         weights = _as_residual_net(weights, blocks)
-    slap = "replace" if settings.use_slap else None
-    model = _model(weights, str(path), "slap", net=net, slap=slap, planes=settings.planes)
-    if given is None:
-        log.warning(
-            "slap's files do not record their settings. %s is taken to have use_slap=%r, "
-            "cc_fn=%s, num_ResBlock=%d and extra_act_fc=%s; %s.",
-            path.name,
-            slap or False,
-            "cc_state" if settings.planes else None,
-            net.get("blocks", 0),
-            settings.extra_act_fc,
-            advice(
-                python="pymcts.compat.alphazero_gomoku.load_slap_model takes others",
-                command="docs/migration.md shows how to convert it with others",
-            ),
-        )
-    return model
+    slap = "replace" if use_slap else None
+    return _model(weights, str(path), "slap", net=net, slap=slap, planes=planes)
 
 
-def _infer(weights: Weights, path: Path) -> SlapSettings:
-    # The layer is always saved. If it was not used, it is still uniform, as torch made it.
-    extra = weights["act_fc2.weight"].float()
-    bound = 1 / math.sqrt(extra.shape[1])
-    untouched = extra.abs().max() <= bound * 1.0001 and extra.std() > 0.8 * bound / math.sqrt(3)
-    # One block is repeated, and its one batch norm has counted two batches for each repetition.
+def _has_been_trained(dense: Tensor) -> bool:
+    """slap saves its extra layer even when unused. It is then still uniform, as torch made it."""
+    dense, bound = dense.float(), 1 / math.sqrt(dense.shape[1])
+    return not (dense.abs().max() <= bound * 1.0001 and dense.std() > 0.8 * bound / math.sqrt(3))
+
+
+def _counted_blocks(weights: Weights) -> int:
+    """slap repeats one block, whose batch norm counts two batches each time. 0 if unknown."""
     steps = int(weights.get("bn1.num_batches_tracked", 0))
     passes = int(weights.get("ResBlock.bn.num_batches_tracked", 0))
-    return SlapSettings(
-        # The weights show no sign of it, but slap's files are named s0 with it and n0 without.
-        use_slap=re.search(r"(^|_)sc?\d+(\(|_|$)", path.stem) is not None,
-        planes="centred" if weights["conv1.weight"].shape[1] == 8 else None,
-        num_ResBlock=passes // (2 * steps) if steps and passes % (2 * steps) == 0 else None,
-        extra_act_fc=not untouched,
-    )
+    return passes // (2 * steps) if steps and passes % (2 * steps) == 0 else 0
 
 
 def _as_residual_net(weights: Weights, blocks: int) -> Weights:
