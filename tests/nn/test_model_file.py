@@ -63,6 +63,7 @@ def test_a_file_records_its_preprocessing(path, options):
     assert all(map(torch.equal, loaded(planes), model(planes)))
     assert loaded.canonical == (options.get("slap") == "replace")
     assert not loaded.training
+    assert TensorFile.read(path, "model").info["model"].keys() == ModelSpec.model_fields.keys()
 
 
 def test_an_own_architecture_needs_its_module(path):

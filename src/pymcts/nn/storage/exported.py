@@ -55,7 +55,7 @@ def export_onnx(model: Model, path: Path, game: Game | None = None) -> None:
             raise _unfit(f"its export gives other outputs for a batch of {len(logits)}")
 
     del graph.graph.output[2:]  # whether a batch is on the traced path
-    header = {"version": VERSION, "model": model.spec.stored()}
+    header = {"version": VERSION, "model": model.spec.model_dump()}
     onnx.helper.set_model_props(graph, {"pymcts": json.dumps(header)})
     write_atomically(path, graph.SerializeToString())
 

@@ -110,9 +110,8 @@ def find_model(source: str | os.PathLike[str]) -> Path:
 
 
 def pack_model(model: Model) -> TensorFile:
-    return TensorFile(
-        "model", prefixed("model", model.state_dict()), {"model": model.spec.stored()}
-    )
+    tensors = prefixed("model", model.state_dict())
+    return TensorFile("model", tensors, {"model": model.spec.model_dump()})
 
 
 def unpack_model(file: TensorFile, name: str, module: nn.Module | None = None) -> Model:
