@@ -70,9 +70,7 @@ def test_a_file_that_changed_after_its_import_vouches_for_nothing(tmp_path):
 
 def test_code_without_source_has_no_fingerprint():
     scope = {}
-    exec(
-        "\n" * 50 + SOURCE, scope
-    )  # On other lines, so that no cached source applies.
+    exec("\n" * 50 + SOURCE, scope)  # On other lines, so that no cached source applies.
     assert fingerprint(scope["Rules"]().ends) is None
 
 

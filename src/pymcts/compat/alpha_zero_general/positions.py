@@ -2,15 +2,15 @@
 
 import itertools
 import logging
-import random
 from collections.abc import Hashable, MutableMapping
 from dataclasses import dataclass
-from typing import Any, TypeAlias, cast
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pymcts.compat.alpha_zero_general.boards import copied
+from pymcts.compat.alpha_zero_general.generators import generator_states
 from pymcts.errors import EvaluatorError, GameError
 from pymcts.games import Game
 from pymcts.search.replies import check_priors, numbers, one_value
@@ -130,9 +130,9 @@ class Positions(Game):
 
     def _checked_step(self, board: Any, action: int) -> Any:
         """Refuses a random step. The original samples it on every visit; here it is taken once."""
-        before = _generator_states(self.game)
+        before = generator_states(self.game)
         step = self._step(board, action)
-        if _generator_states(self.game) != before:
+        if generator_states(self.game) != before:
             describe = self.game.stringRepresentation
             if len({describe(self._step(board, action)[0]) for _ in range(20)}) > 1:
                 raise GameError(
@@ -140,17 +140,3 @@ class Positions(Game):
                     "pymcts.Game, whose chance_outcomes the search can weigh"
                 )
         return step
-
-
-def _generator_states(game: Any) -> list[object]:
-    """Those of Python's and NumPy's global generators, and of any that the game holds."""
-    states: list[object] = []
-    for each in (random, np.random, *getattr(game, "__dict__", {}).values()):
-        if each is random or type(each) is random.Random:
-            states.append(each.getstate())
-        elif each is np.random or isinstance(each, np.random.RandomState):
-            _, words, position, *_ = cast(tuple[Any, ...], each.get_state())
-            states.append((words[0], position))
-        elif isinstance(each, np.random.Generator):
-            states.append(repr(each.bit_generator.state))
-    return states

@@ -1,9 +1,7 @@
-"""The stand-in for the class `MCTSBot`, and the nodes that its search returns."""
+"""The stand-in for the class `MCTSBot`."""
 
-import math
 import time
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,7 +11,9 @@ from open_spiel.python.algorithms.mcts import SearchNode
 from pymcts import _core
 from pymcts._core import Exclusive
 from pymcts._support.arguments import real, whole
-from pymcts.compat.openspiel.rules import Evaluation, ObservedRules, Position, Rules
+from pymcts.compat.openspiel.evaluation import Evaluation
+from pymcts.compat.openspiel.nodes import Node
+from pymcts.compat.openspiel.rules import ObservedRules, Position, Rules
 from pymcts.compat.trees import Batching, open_session, refuse_override, search_trees
 from pymcts.errors import GameError
 from pymcts.games.adapters.openspiel import refuse_unsearchable
@@ -175,55 +175,3 @@ def _describe(state: Any, root: Any, best: Any, seconds: float) -> None:
     print(f"Moves:\n{root.children_str(state)}")
     if best.children:
         print(f"Replies to the best:\n{best.children_str(state.child(best.action))}")
-
-
-class Node(SearchNode):  # type: ignore[misc]
-    """A `SearchNode` that is filled from the engine's tree as it is read."""
-
-    def __init__(
-        self, tree: _core.Search, index: int | None, action: int | None, player: int, prior: float
-    ) -> None:
-        self._tree = tree
-        self._node = None if index is None else tree.node(index)
-        self.action = action
-        self.player = player
-        self.prior = prior
-        self.explore_count = self._node["visits"] if self._node else 0
-        self.outcome = self._node["outcome"] if self._node else None
-        self.total_reward = 0.0
-
-    @classmethod
-    def root(cls, tree: _core.Search) -> "Node":
-        root = cls(tree, tree.root(), None, tree.root_state().seat, 1)
-        assert root._node is not None
-        root.total_reward = root._node["value_sum"]
-        return root
-
-    @cached_property
-    def children(self) -> list["Node"]:
-        node = self._node
-        if node and node["edges"] and node["state"].kind == "before chance":
-            (only,) = node["edges"].values()
-            node = self._tree.node(only["child"])
-        if not node or not node["edges"]:
-            return []
-        return [self._child(node, action, prior) for action, prior in node["priors"].items()]
-
-    def _child(self, node: dict[str, Any], action: int, prior: float) -> "Node":
-        position, edge = node["state"], node["edges"].get(action)
-        by_chance = position.kind == "chance"
-        player = int(pyspiel.PlayerId.CHANCE) if by_chance else position.seat
-        child = Node(self._tree, edge["child"] if edge else None, action, player, prior)
-        if edge:
-            mean = _for_seat(position, edge["q"]) if by_chance else edge["q"]
-            child.total_reward = mean * edge["visits"]
-        return child
-
-
-def _for_seat(position: Any, mean: float) -> float:
-    """Below chance the engine keeps only the first seat's mean, which may imply the second's."""
-    if position.seat == 0:
-        return mean
-    game = position.state.get_game()
-    total = game.utility_sum() if game.num_players() == 2 else None
-    return math.nan if total is None else float(total - mean)
