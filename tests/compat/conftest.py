@@ -2,7 +2,7 @@ import pytest
 from compat import general, gomoku
 
 from pymcts.compat.alpha_zero_general import predictor
-from pymcts.compat.alphazero_gomoku import batches, standard
+from pymcts.compat.alphazero_gomoku import batches, native
 from pymcts.compat.fingerprints import fingerprint
 from pymcts.nn.runtimes.threads import torch_threads
 
@@ -18,7 +18,7 @@ def _one_torch_thread():
 def _stand_in_originals():
     """The originals' code is not in this repository, so the tests' own takes its place."""
     board, slap_board = gomoku.Board(), gomoku.SlapBoard()
-    rules = fingerprint(*(getattr(board, name) for name in standard.RULE_METHODS))
+    rules = fingerprint(*(getattr(board, name) for name in native.RULE_METHODS))
     predict = fingerprint(general.TorchNet(general.TicTacToe()).predict)
     callbacks = {
         fingerprint(gomoku.ArrayNet().policy_value_fn): "policy_value",
@@ -26,9 +26,9 @@ def _stand_in_originals():
     }
     assert None not in (rules, predict, *callbacks)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(standard, "KNOWN_RULES", {rules})
-        patch.setitem(standard.KNOWN_PLANES, fingerprint(board.current_state), "flipped")
-        patch.setitem(standard.KNOWN_PLANES, fingerprint(slap_board.current_state), "slap")
+        patch.setattr(native, "KNOWN_RULES", {rules})
+        patch.setitem(native.KNOWN_PLANES, fingerprint(board.current_state), "flipped")
+        patch.setitem(native.KNOWN_PLANES, fingerprint(slap_board.current_state), "slap")
         patch.setattr(predictor, "KNOWN_PREDICT", predict)
         patch.setattr(batches, "KNOWN_CALLBACKS", callbacks)
         yield

@@ -17,7 +17,7 @@ from compat.gomoku import (
 
 import pymcts
 from pymcts.compat.alphazero_gomoku import MCTS, MCTSPlayer, PureMCTSPlayer
-from pymcts.compat.alphazero_gomoku.standard import find_standard
+from pymcts.compat.alphazero_gomoku.native import find_native_rules
 from pymcts.games.native import NativeGame
 
 THREAT = [7, 30, 8, 31, 9, 24]  # The first player wins at 6 or 10.
@@ -89,12 +89,12 @@ class Captures(Board):
 
 @pytest.mark.parametrize("board", [Board(), SlapBoard(), Board(7, 5, 3), Board(15, 15, 5)])
 def test_standard_boards_get_the_native_rules(board):
-    assert find_standard(board) is not None
+    assert find_native_rules(board) is not None
 
 
 @pytest.mark.parametrize("kind", [ExactLines, FirstPlayerExact, Misere, Gravity, Captures])
 def test_changed_rules_are_noticed(kind):
-    assert find_standard(kind(9, 9, 5)) is None
+    assert find_native_rules(kind(9, 9, 5)) is None
 
 
 def test_standard_boards_are_searched_by_the_native_game():

@@ -12,7 +12,7 @@ from compat.gomoku import ArrayNet, Board, PlainNode, TorchNet, played, policy, 
 
 from pymcts.compat import alpha_zero_general
 from pymcts.compat.alphazero_gomoku import MCTS, MCTSPlayer, PureMCTSPlayer
-from pymcts.compat.alphazero_gomoku.standard import find_standard
+from pymcts.compat.alphazero_gomoku.native import find_native_rules
 from pymcts.compat.fingerprints import fingerprint
 
 OPENING = [7, 30, 8, 31, 20, 24]
@@ -121,7 +121,7 @@ def test_a_rule_that_applies_in_one_position_is_followed(make):
 
     board, mcts = played(OPENING, make()), MCTS(wide, n_playout=60)
     mcts.get_move_probs(board)
-    assert find_standard(board) is None
+    assert find_native_rules(board) is None
     assert root_visits(mcts) == PlainNode().search(board, wide, 60)
     assert root_visits(mcts) != PlainNode().search(played(OPENING), wide, 60)
 
@@ -143,9 +143,9 @@ def test_a_subclass_that_leaves_the_rules_alone_keeps_the_native_game():
         def current_state(self):
             return super().current_state() * (self.last_move != 35)
 
-    assert find_standard(Named()).has_planes
-    assert not find_standard(OtherPlanes()).has_planes
-    assert not find_standard(Board(7, 5, 3)).has_planes
+    assert find_native_rules(Named()).has_planes
+    assert not find_native_rules(OtherPlanes()).has_planes
+    assert not find_native_rules(Board(7, 5, 3)).has_planes
 
 
 def test_pure_player_says_once_that_it_lacks_the_native_game(caplog):

@@ -20,12 +20,13 @@ CACHE_MB = 32
 class Batching:
     """How many leaves of one tree may wait for the net."""
 
-    most: int = 1
+    max_leaves: int = 1
     grows: bool = False
-    """Whether the number grows with the tree, since many waiting leaves distort a small one."""
+    """Whether the limit starts low and grows with the tree: many leaves distort a small one."""
 
     @classmethod
     def of(cls, batched: bool | int) -> "Batching":
+        """From a drop-in's option `batched`."""
         if isinstance(batched, bool):
             return cls(64, grows=True) if batched else cls()
         return cls(max(whole("batched", batched, 0, 4096), 1))
@@ -34,7 +35,7 @@ class Batching:
         settings = _core.Settings()
         settings.rule = rule
         settings.simulations = max(simulations, 0)
-        settings.leaves = None if self.grows else self.most
+        settings.leaves = None if self.grows else self.max_leaves
         return settings
 
 
@@ -70,7 +71,10 @@ def torch_thread_count() -> int:
 
 
 def refuse_override(search: object, name: str, ours: object = None) -> None:
-    """For a step of the original's search that runs in C++ here. `ours` is the drop-in's own."""
+    """Refuses a subclass's method `name`, which the engine would never call.
+
+    `ours` is the drop-in's own function of that name, if it has one.
+    """
     method = getattr(search, name, None)
     if getattr(method, "__func__", method) is not ours:
         raise TypeError(

@@ -109,13 +109,14 @@ class GameAdapter(Game):
     def _result(self, board: Any, seat: int) -> float:
         """For the mover. In the original, 0 means unfinished, so a draw is some other number."""
         game, opposite = self.game, canonical(self.game, board, -1)
-        sided = exchanges_sides(game, board)
-        player = -1 if seat and not sided else 1
+        # Where the canonical form keeps the sides, as in Tafl, seat 1 is still player -1.
+        is_exchanged = exchanges_sides(game, board)
+        player = -1 if seat and not is_exchanged else 1
         result: float = np.asarray(game.getGameEnded(copied(board), player), float).item()
         if abs(result) == 1:
             return result
         # One side's margin is the other's loss, whereas a draw is the same for both.
-        theirs = game.getGameEnded(opposite, 1 if sided else -player)
+        theirs = game.getGameEnded(opposite, 1 if is_exchanged else -player)
         return result if abs(result) >= _TINY and theirs == -result else 0
 
 
@@ -128,7 +129,7 @@ def _initial_boards(game: Any) -> list[tuple[Any, float]]:
     if len(boards) > 1:
         actions = game.getActionSize()
         images = game.getSymmetries(copied(draws[0]), [1 / actions] * actions)
-        # Santorini's two are mirror images, so they are one game.
+        # Boards that are all images of the first, as Santorini's two are, count as one start.
         if boards.keys() <= {keys[0], *(game.stringRepresentation(each) for each, _ in images)}:
             return [(draws[0], 1.0)]
         log.warning(

@@ -1,4 +1,4 @@
-"""Keeping boards safe from games and nets that write into them.
+"""Calls to the user's game, which keep boards safe from code that writes into them.
 
 The original replays every line from the root and keeps no board, so a method that changes its
 argument, or returns one buffer every time, often does no harm there. Here boards are kept. So the
@@ -34,16 +34,18 @@ def played(game: Any, board: Any, player: int, action: int) -> tuple[Any, int]:
 
 
 def exchanges_sides(game: Any, board: Any) -> bool:
-    """Whether the canonical form shows whose the board is. Tafl's leaves the sides as they are."""
+    """Whether the board's canonical form differs between the players. Tafl's does not."""
     first, second = (game.stringRepresentation(canonical(game, board, each)) for each in (1, -1))
     return bool(first != second)
 
 
 def outcome(game: Any, board: Any, player: int, *, is_for_training: bool = False) -> Any:
-    """The result for `player`, even in a game that names another winner for the canonical form.
+    """The result for `player`, even if the board and its canonical form have different winners.
 
-    If that form exchanges the sides, then `getGameEnded` has ignored the player, and the form's
-    answer is right. If not, the form's answer is wrong, and the search has gone by it.
+    Some of the original's games have that fault. If the canonical form exchanges the sides, then
+    `getGameEnded` has ignored its player, and the canonical form's winner is the right one. If it
+    does not, the board's winner is right, and the search, which sees only canonical forms, was
+    misled. Its policies are then unfit for training.
     """
     result = game.getGameEnded(copied(board), player)
     if abs(result) != 1 or game.getGameEnded(canonical(game, board, player), 1) != -result:

@@ -118,7 +118,7 @@ class Coach:
         return lambda board: np.argmax(mcts.getActionProb(board, temp=0))
 
 
-_EXECUTE_EPISODE = Coach.executeEpisode
+_EXECUTE_EPISODE = Coach.executeEpisode  # Kept apart, so that a patch of the class is noticed too.
 
 
 def _confirmed(question: str) -> bool:

@@ -68,13 +68,13 @@ class Episode:
 def play_side_by_side(
     game: Any, predictor: Predictor, args: Any, count: int, on_episode: Callable[[], None]
 ) -> list[list[Example]]:
-    """Every episode has a graph of its own, so its searches are those that it would get alone."""
+    """The examples of `count` episodes. Each has its own graph, so its searches stay exact."""
     options = SearchOptions.read(args)
     usual = min(max(_SIMULATIONS_AT_ONCE // max(options.simulations, 1), 16), 256)
     width = whole("args.parallelGames", optional(args, "parallelGames", usual), 1, 4096)
     if not predictor.prepare(wants_batches=True):
         options = replace(options, batching=Batching())
-    # Weak, so that a position goes with the last graph that holds it.
+    # Weak, so that a position is freed with the last graph that holds it.
     graphs = Graphs(Positions(game, WeakValueDictionary(), options.always_flip))
 
     episodes: list[Episode] = []

@@ -42,12 +42,14 @@ class _ExampleReader(pickle.Unpickler):
 
 
 class _DryRun(_ExampleReader):
-    """NumPy trusts a pickled dtype, and crashes on a damaged one. So this checks them all first."""
+    """A first pass that builds nothing, and checks each dtype: NumPy crashes on a damaged one."""
 
     def find_class(self, module: str, name: str) -> Any:
         found = super().find_class(module, name)
         if found is np.ndarray:
-            return None  # NumPy's pickles only mention it. Called, it could make pointers of bytes.
+            # NumPy's pickles pass this class on, and never call it. None refuses a call, which
+            # could turn raw bytes into pointers.
+            return None
         return _CheckedDtype if found is np.dtype else _Inert
 
 
@@ -63,6 +65,8 @@ class _CheckedDtype:
 
 
 class _Inert:
+    """Accepts whatever a pickle does to an object, and keeps nothing."""
+
     def __init__(self, *_: Any, **__: Any) -> None: ...
 
     __setstate__ = __setitem__ = extend = __init__

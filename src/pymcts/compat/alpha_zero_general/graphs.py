@@ -19,7 +19,7 @@ Predict = Callable[[Sequence[Any]], list[Answer]]
 
 
 def optional(args: Any, name: str, default: Any) -> Any:
-    """The usual `args` is a dict whose missing attributes raise KeyError."""
+    """`getattr` with a default. The usual `args` raises KeyError for a missing attribute."""
     try:
         return getattr(args, name)
     except (AttributeError, KeyError):
@@ -66,7 +66,7 @@ class SearchOptions:
 
 
 class Graphs:
-    """Makes and searches graphs that share what the game and the net have said, and no more."""
+    """Makes and searches graphs. They share the game's and the net's answers, but no visits."""
 
     def __init__(self, positions: Positions) -> None:
         self.positions = positions
@@ -91,11 +91,11 @@ class Graphs:
             graph.configure(options.batching.settings(options.rule(), simulations))
             graph.set_root((position, 0))
         graphs, answer = [graph for graph, _ in roots], partial(self._reply, predict)
-        results = search_trees(self._session, graphs, options.batching.most, answer)
+        results = search_trees(self._session, graphs, options.batching.max_leaves, answer)
         return [
             result["visits"].astype(float)
             if result["visits"].any()
-            else self.positions.spread(position, position.priors).astype(float)
+            else self.positions.over_all_actions(position, position.priors).astype(float)
             for result, (_, position) in zip(results, roots, strict=True)
         ]
 
@@ -106,7 +106,7 @@ class Graphs:
         if new := [position for position in dict.fromkeys(rows) if position.priors is None]:
             answers = predict([position.board for position in new])
             for position, (policy, value) in zip(new, answers, strict=True):
-                position.learn(policy, value)
+                position.set_evaluation(policy, value)
         priors = np.zeros((len(rows), self.positions.num_actions))
         for row, position in zip(priors, rows, strict=True):
             row[position.actions] = position.priors
@@ -114,13 +114,13 @@ class Graphs:
 
 
 def action_probabilities(visits: NDArray[np.float64], temperature: float) -> list[Any]:
-    """At temperature 0 it is one-hot, and NumPy's global generator breaks a tie."""
+    """Normalised visits ** (1 / temperature). At 0, one-hot: `np.random` breaks a tie."""
     most = visits.max()
     if temperature == 0:
         chosen = [0] * len(visits)
         chosen[np.random.choice(np.flatnonzero(visits == most))] = 1
         return chosen
-    # Scaled only where the power would overflow, so that elsewhere no digit differs.
+    # Scaled only where the power would overflow, so that elsewhere it equals the original's.
     extreme = abs(math.log(most)) > 600 * temperature
     weights = (visits / most if extreme else visits) ** (1 / temperature)
     probabilities: list[float] = (weights / weights.sum()).tolist()

@@ -63,7 +63,7 @@ class MCTS:
         with state.exclusive:
             if state.predictor.nnet is not self.nnet:
                 state.predictor = Predictor(self.nnet)
-            if not state.predictor.prepare(wants_batches=options.batching.most > 1):
+            if not state.predictor.prepare(wants_batches=options.batching.max_leaves > 1):
                 options = replace(options, batching=Batching())
             root = state.graphs.positions.locate(canonicalBoard)
             (visits,) = state.graphs.search([(state.graph, root)], options, state.predictor)
@@ -98,10 +98,10 @@ class MCTS:
 
     @cached_property
     def _state(self) -> _SearchState:
-        """Made at first use: until then the game is not called."""
+        """Made at first use, since the original's constructor does not call the game either."""
         options = SearchOptions.read(self.args)
         graphs = Graphs(Positions(self.game, {}, options.always_flip))
         return _SearchState(graphs, graphs.new(options), Predictor(self.nnet), Exclusive("MCTS"))
 
 
-_SEARCH = MCTS.search
+_SEARCH = MCTS.search  # Kept apart, so that a patch of the class is noticed too.

@@ -1,4 +1,4 @@
-"""A `Game` of alpha-zero-general as the engine sees it, asked each question once."""
+"""A `Game` of alpha-zero-general for the drop-in search, with its answers cached by position."""
 
 import itertools
 import logging
@@ -34,11 +34,11 @@ class Position:
     """Kept only until the priors are known."""
     actions: NDArray[np.intp] | None = None
     priors: NDArray[np.floating[Any]] | None = None
-    """Of `actions`."""
+    """One for each of `actions`, the legal ones."""
     value: float = 0
 
-    def learn(self, policy: Any, value: Any) -> None:
-        """Masks and normalises in the precision that the original would have."""
+    def set_evaluation(self, policy: Any, value: Any) -> None:
+        """Stores the net's answer, masked and normalised in the precision of the original."""
         assert self.mask is not None
         policy, self.value = numbers("the net", policy), one_value("the net", value)
         if policy.shape != self.mask.shape:
@@ -54,7 +54,7 @@ class Position:
 
 
 _State: TypeAlias = tuple[Position, int]
-"""A canonical board does not say whose it is, so a state adds the seat."""
+"""A position and the seat to move, which a canonical board does not show."""
 
 
 class Positions(Game):
@@ -70,7 +70,7 @@ class Positions(Game):
         self._numbers, self._steps = itertools.count(), itertools.count()
 
     def locate(self, board: Any) -> Position:
-        """A new position keeps a copy of `board`."""
+        """The position of a canonical board. If it is new, it is added, with a copy of `board`."""
         key = self.game.stringRepresentation(board)
         position = self.table.get(key)
         if position is None:
@@ -79,7 +79,7 @@ class Positions(Game):
             position = self.table[key] = Position(next(self._numbers), board, result)
         return position
 
-    def spread(self, position: Position, values: Any) -> NDArray[Any]:
+    def over_all_actions(self, position: Position, values: Any) -> NDArray[Any]:
         """Turns one number for each legal action into one for each action, with 0 for the rest."""
         spread = np.zeros(self.num_actions, np.asarray(values).dtype)
         spread[position.actions] = values

@@ -13,13 +13,13 @@ from pymcts.games.game import State
 log = logging.getLogger(__name__)
 
 _TRIAL_MOVES = 120
-_LARGEST_GROUP = 384  # that of a hypercube
+_LARGEST_GROUP = 384  # the symmetries of a four-dimensional cube
 
 
 def find_symmetries(
     game: Any, adapted: Game, starts: list[State], shape: tuple[int, ...]
 ) -> list[Symmetry]:
-    """Those that `game` lists, and all that they give together. `shape` is that of its boards.
+    """The symmetries that `game` lists, and their combinations. `shape` is that of its boards.
 
     pymcts needs each to keep the initial board, and to commute with moves. The original only
     makes more examples with them, so it never notices one that does not.
@@ -57,7 +57,7 @@ def find_symmetries(
 
 
 def _commuting(game: Game, start: State, symmetries: list[Symmetry]) -> list[Symmetry]:
-    """Plays random games, and beside each its image under every symmetry that has held so far."""
+    """The symmetries that map each position of some random games to that of the image game."""
     if all(np.all(np.diff(order) > 0) for s in symmetries for order in (s.observation, s.actions)):
         return symmetries  # The identity needs no trial.
     rng = random.Random(0)
@@ -82,6 +82,7 @@ def _commuting(game: Game, start: State, symmetries: list[Symmetry]) -> list[Sym
 
 
 def _summary(game: Game, state: State) -> tuple[Any, ...]:
+    """The cells and the legal mask, which a symmetry permutes, and then what it must keep."""
     legal = np.zeros(game.num_actions, bool)
     legal[game.legal_actions(state)] = True
     return np.ravel(game.observe(state)), legal, (game.player(state), game.rewards(state))

@@ -50,7 +50,9 @@ class NodeView(_View):
             raise KeyError(key)
         if self._field == "visits":
             return sum(edge["visits"] for edge in self._visited_edges(key).values())
-        return self._positions.spread(position, position.priors if self._field == "priors" else 1)
+        return self._positions.over_all_actions(
+            position, position.priors if self._field == "priors" else 1
+        )
 
 
 class EdgeView(_View):

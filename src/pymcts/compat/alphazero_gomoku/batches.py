@@ -8,7 +8,7 @@ from typing import Any, Final
 
 import numpy as np
 
-from pymcts.compat.alphazero_gomoku.boards import Board, after, emptied
+from pymcts.compat.alphazero_gomoku.boards import Board, copy_board
 from pymcts.compat.alphazero_gomoku.tree import BoardTree, Reply
 from pymcts.compat.fingerprints import fingerprint
 from pymcts.compat.shortcuts import agree, is_module, softmax
@@ -63,12 +63,12 @@ class Batches:
             )
         return not self._has_given_up
 
-    def search(self, tree: BoardTree, leaves: int) -> dict[str, Any]:
+    def search(self, tree: BoardTree, leaves: int) -> None:
         """The session is kept between searches, so that its cache outlives the tree."""
         session, evaluator = self._session, self._evaluator
         if session is None or session.game is not tree.game or session.evaluator is not evaluator:
             session = self._session = open_session(tree.game, evaluator)
-        return search_trees(session, [tree.search], leaves)[0]
+        search_trees(session, [tree.search], leaves)
 
     def _update(self, board: Board, evaluate: Callable[[Board], Reply]) -> str | None:
         """Makes the evaluator match the callback as it is now, or returns why it cannot."""
@@ -89,7 +89,7 @@ class Batches:
         if is_new:
             self._trials = _trial_boards(board)
         trials = self._trials if is_new else self._trials[:1]
-        replies = [evaluate(after(trial)) for trial in trials]
+        replies = [evaluate(copy_board(trial)) for trial in trials]
         try:
             if is_new:
                 self._evaluator = as_evaluator(_batch_form(net, board, use_slap, cc_fn))
@@ -133,9 +133,10 @@ def _trial_boards(board: Board) -> list[Board]:
     """Unfinished games of a few moves."""
     rng, boards = random.Random(0), []
     for number in range(_TRIAL_BOARDS):
-        trial = emptied(board)
+        trial = copy_board(board)
+        trial.init_board(0)
         for _ in range(5 + number):
-            following = after(trial, [rng.choice(trial.availables)])
+            following = copy_board(trial, [rng.choice(trial.availables)])
             trial = trial if following.game_end()[0] else following
         boards.append(trial)
     return boards

@@ -1,4 +1,4 @@
-"""The original's `Board`, and a game that follows whatever rules one has."""
+"""The original's `Board`, and a `Game` that runs a board's own methods."""
 
 import copy
 from collections.abc import Iterable
@@ -12,19 +12,13 @@ from pymcts.games import Game
 Board: TypeAlias = Any
 
 
-def after(board: Board, moves: Iterable[int] = ()) -> Board:
+def copy_board(board: Board, moves: Iterable[int] = ()) -> Board:
     """A copy of `board`, with the moves played."""
-    # These two hold only numbers, and copying them one by one is most of a deep copy's cost.
+    # These two hold only numbers, so shallow copies will do, and save most of a deep copy's cost.
     flat = {id(part): copy.copy(part) for part in (board.states, board.availables)}
     board = copy.deepcopy(board, flat)
     for move in moves:
         board.do_move(move)
-    return board
-
-
-def emptied(board: Board, start_player: int = 0) -> Board:
-    board = after(board)
-    board.init_board(start_player)
     return board
 
 
@@ -50,17 +44,19 @@ class BoardState:
     """For the mover, once the game is over."""
 
 
-class OwnRules(Game):
-    def __init__(self, board: Board, *, observed: bool) -> None:
-        self._start = BoardState(after(board), 0)
+class PythonRules(Game):
+    """For a board that the native Gomoku cannot replace. Each state holds a copy of it."""
+
+    def __init__(self, board: Board, *, with_planes: bool) -> None:
+        self._start = BoardState(copy_board(board), 0)
         self.num_actions = board.width * board.height
-        self.observation_shape = np.shape(board.current_state()) if observed else (0,)
+        self.observation_shape = np.shape(board.current_state()) if with_planes else (0,)
 
     def initial_state(self) -> BoardState:
         return self._start
 
     def next_state(self, state: BoardState, action: int) -> BoardState:
-        board = after(state.board, [action])
+        board = copy_board(state.board, [action])
         ended, winner = board.game_end()
         result = result_for(board.get_current_player(), winner) if ended else None
         return BoardState(board, 1 - state.seat, result)

@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 from pymcts._core import Exclusive
 from pymcts._support.arguments import flag, real, whole
 from pymcts.compat.alphazero_gomoku.batches import Batches
-from pymcts.compat.alphazero_gomoku.boards import Board, after, result_for
-from pymcts.compat.alphazero_gomoku.standard import report_own_rules
+from pymcts.compat.alphazero_gomoku.boards import Board, copy_board, result_for
+from pymcts.compat.alphazero_gomoku.native import warn_of_python_rules
 from pymcts.compat.alphazero_gomoku.tree import BoardTree, NodeView, Reply
 from pymcts.compat.shortcuts import softmax
 from pymcts.compat.trees import Batching, global_seed, open_session, refuse_override, search_trees
-from pymcts.search import Rollout
+from pymcts.search.evaluators import Rollout
 
 _ROLLOUT_MOVES = 1000
 _MOVE_NOISE_ALPHA = 0.3
@@ -59,19 +59,13 @@ class _TreeSearch:
     def _exclusive(self) -> Exclusive:
         return Exclusive("MCTS")
 
-    def _visits(
-        self,
-        board: Board,
-        new_tree: Callable[[], BoardTree],
-        search: Callable[[BoardTree], dict[str, Any]],
-    ) -> dict[int, int]:
-        """Searches on in the kept tree if its root is this board, and otherwise in a new tree."""
+    def _tree_at(self, board: Board, new_tree: Callable[[], BoardTree]) -> BoardTree:
+        """The kept tree if its root is this board, and otherwise a new one."""
         if board.game_end()[0] or len(board.availables) == 0:
             raise ValueError("the game is over on this board, so there is nothing to search")
         if self._tree is None or not self._tree.fits(board):
             self._tree = new_tree()
-        search(self._tree)
-        return self._tree.visits()
+        return self._tree
 
 
 class MCTS(_TreeSearch):
@@ -117,13 +111,11 @@ class MCTS(_TreeSearch):
         temperature = max(real("temp", temp, high=1e300), 1e-300)
         with self._exclusive:
             is_batched = self._prepare_batches(state)
-            if self._tree is not None and self._tree.observed != is_batched:
+            if self._tree is not None and self._tree.with_planes != is_batched:
                 self._tree = None
-            visits = self._visits(
-                state,
-                lambda: BoardTree(state, observed=is_batched),
-                lambda tree: self._search(tree, is_batched),
-            )
+            tree = self._tree_at(state, lambda: BoardTree(state, with_planes=is_batched))
+            self._search(tree, is_batched)
+            visits = tree.visits()
         counts = np.array(list(visits.values()))
         return tuple(visits), softmax(1 / temperature * np.log(counts + 1e-10))
 
@@ -133,24 +125,26 @@ class MCTS(_TreeSearch):
 
     def _prepare_batches(self, board: Board) -> bool:
         """Whether this search can be batched."""
-        if self._batching.most == 1:
+        if self._batching.max_leaves == 1:
             return False
         if self._batches.callback is not self._policy:
             del self._batches
         return self._batches.prepare(board, self._evaluate)
 
-    def _search(self, tree: BoardTree, is_batched: bool) -> dict[str, Any]:
+    def _search(self, tree: BoardTree, is_batched: bool) -> None:
+        # slap runs one playout fewer, and in self-play evaluates the root anew, with noise.
         playouts = whole("n_playout", self._n_playout) - self._slap
         if self._slap and self._is_selfplay:
-            tree.evaluate_root(self._evaluate(after(tree.board), self.noise))
+            tree.evaluate_root(self._evaluate(copy_board(tree.board), self.noise))
         elif tree.root() is None:
-            tree.evaluate_root(self._evaluate(after(tree.board)))
+            tree.evaluate_root(self._evaluate(copy_board(tree.board)))
             playouts -= 1
         batching = self._batching if is_batched else Batching()
         tree.configure(real("c_puct", self._c_puct), playouts, batching)
         if is_batched:
-            return self._batches.search(tree, batching.most)
-        return tree.run(self._evaluate)
+            self._batches.search(tree, batching.max_leaves)
+        else:
+            tree.run(self._evaluate)
 
     def _evaluate(self, board: Board, noise: Any = 0) -> Reply:
         if not self._passes_noise:
@@ -160,7 +154,7 @@ class MCTS(_TreeSearch):
 
 
 def _parameters(function: Callable[..., Any]) -> tuple[set[str], bool]:
-    """Their names, and whether it takes any keyword."""
+    """The names of its parameters, and whether it takes `**kwargs`."""
     try:
         parameters = inspect.signature(function).parameters
     except ValueError:  # A function of an extension may have no signature.
@@ -169,21 +163,24 @@ def _parameters(function: Callable[..., Any]) -> tuple[set[str], bool]:
 
 
 class PureMCTS(_TreeSearch):
-    """The same formula, with equal priors and one random game at each leaf."""
+    """The search of `mcts_pure`: PUCT with equal priors, and one random game at each leaf."""
 
     def get_move(self, state: Board) -> int:
         """The first of the most visited moves."""
         with self._exclusive:
-            visits = self._visits(state, lambda: BoardTree(state, seed=global_seed()), self._search)
+            tree = self._tree_at(state, lambda: BoardTree(state, seed=global_seed()))
+            self._search(tree)
+            visits = tree.visits()
         return max(visits, key=visits.__getitem__)
 
-    def _search(self, tree: BoardTree) -> dict[str, Any]:
+    def _search(self, tree: BoardTree) -> None:
         playouts = whole("n_playout", self._n_playout) - (tree.root() is None)
         tree.configure(real("c_puct", self._c_puct), playouts, Batching())
-        if tree.standard:
-            return search_trees(open_session(tree.game, Rollout()), [tree.search])[0]
-        report_own_rules(type(tree.board).__name__)
-        return tree.run(partial(_roll_out, random.Random(global_seed())))
+        if tree.native:
+            search_trees(open_session(tree.game, Rollout()), [tree.search])
+        else:
+            warn_of_python_rules(type(tree.board).__name__)
+            tree.run(partial(_roll_out, random.Random(global_seed())))
 
 
 def _roll_out(rng: random.Random, board: Board) -> Reply:

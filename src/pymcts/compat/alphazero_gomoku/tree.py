@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pymcts import _core
-from pymcts.compat.alphazero_gomoku.boards import Board, OwnRules, after, same_position
-from pymcts.compat.alphazero_gomoku.standard import find_standard, report_own_rules
+from pymcts.compat.alphazero_gomoku.boards import Board, PythonRules, copy_board, same_position
+from pymcts.compat.alphazero_gomoku.native import find_native_rules, warn_of_python_rules
 from pymcts.compat.trees import Batching, open_session, search_trees
 from pymcts.errors import EvaluatorError
 from pymcts.search.replies import check_priors, numbers, one_value, split_reply
@@ -43,42 +43,43 @@ class Reply:
         spread[cells] = given
         return cls(cells.tolist(), spread, one_value(_SOURCE, value))
 
-    def give(self, scheduler: _core.Scheduler) -> tuple[NDArray[Any], NDArray[Any]]:
+    def to_engine(self, scheduler: _core.Scheduler) -> tuple[NDArray[Any], NDArray[Any]]:
+        """Answers the one waiting leaf, whose moves become the callback's, in its order."""
         scheduler.set_moves(0, self.moves)
         return self.priors, np.array([self.value])
 
 
 class BoardTree:
-    def __init__(self, board: Board, *, observed: bool = False, seed: int = 0) -> None:
-        """`observed`: whether the engine is to make the board's planes, for a net."""
-        self.board = after(board)
-        """At the root."""
-        self.observed = observed
-        standard = find_standard(board)
-        usable = standard is not None and (standard.has_planes or not observed)
-        state = standard.state_of(board) if standard and usable else None
-        self.standard = None if state is None else standard
-        if observed and not self.standard:
-            report_own_rules(type(board).__name__)
-        game = self.standard.game if self.standard else OwnRules(board, observed=observed)
+    def __init__(self, board: Board, *, with_planes: bool = False, seed: int = 0) -> None:
+        """`with_planes`: whether the engine is to make the board's planes, for a net."""
+        self.board = copy_board(board)
+        """A copy of the root's board."""
+        self.with_planes = with_planes
+        native = find_native_rules(board)
+        usable = native is not None and (native.has_planes or not with_planes)
+        state = native.state_of(board) if native and usable else None
+        self.native = None if state is None else native
+        if with_planes and not self.native:
+            warn_of_python_rules(type(board).__name__)
+        game = self.native.game if self.native else PythonRules(board, with_planes=with_planes)
         self.game = game
         self._session = open_session(game)
         self.search = self._session.new_tree(seed)
         self.search.set_root(game.initial_state() if state is None else state)
 
     def root(self) -> dict[str, Any] | None:
-        """None until it has been evaluated."""
+        """The root's statistics, or None until it has been evaluated."""
         index = self.search.root()
         return None if index is None else self.search.node(index)
 
     def visits(self) -> dict[int, int]:
-        """Of every move at the root, in the callback's order."""
+        """The visits of every move at the root, in the callback's order."""
         root = self.root() or {"priors": {}, "edges": {}}
         edges = root["edges"]
         return {move: edges[move]["visits"] if move in edges else 0 for move in root["priors"]}
 
     def advance(self, move: int) -> None:
-        self.board = after(self.board, [move])
+        self.board = copy_board(self.board, [move])
         self.search.advance(move)
 
     def configure(self, c: float, simulations: int, batching: Batching) -> None:
@@ -93,23 +94,23 @@ class BoardTree:
             return
         self.search.discard_tree()
         self.configure(0, 0, Batching())
-        search_trees(self._session, [self.search], answer=reply.give)
+        search_trees(self._session, [self.search], answer=reply.to_engine)
 
-    def run(self, evaluate: Callable[[Board], Reply]) -> dict[str, Any]:
-        """One leaf at a time. `evaluate` gets a board that it may change."""
+    def run(self, evaluate: Callable[[Board], Reply]) -> None:
+        """Searches one leaf at a time. `evaluate` gets a board that it may change."""
 
         def reply(scheduler: _core.Scheduler) -> tuple[NDArray[Any], NDArray[Any]]:
-            if self.standard:
-                board = after(self.board, scheduler.paths()[0])
+            if self.native:
+                board = copy_board(self.board, scheduler.paths()[0])
             else:
-                board = after(scheduler.states()[0].board)
-            return evaluate(board).give(scheduler)
+                board = copy_board(scheduler.states()[0].board)
+            return evaluate(board).to_engine(scheduler)
 
-        return search_trees(self._session, [self.search], answer=reply)[0]
+        search_trees(self._session, [self.search], answer=reply)
 
     def fits(self, board: Board) -> bool:
         """Whether the root is this position, and the native rules, if in use, still apply."""
-        return same_position(self.board, board) and self.standard in (None, find_standard(board))
+        return same_position(self.board, board) and self.native in (None, find_native_rules(board))
 
 
 class NodeView:

@@ -15,7 +15,8 @@ Array: TypeAlias = Any
 """Results are of the kind, and on the device, of the root's logits."""
 
 
-def like(example: Array, array: NDArray[Any]) -> Array:
+def same_kind_as(example: Array, array: NDArray[Any]) -> Array:
+    """`array` as it is, or as a tensor on the device of `example` if that is one."""
     if not hasattr(example, "new_empty"):
         return array
     tensor = sys.modules["torch"].from_numpy(array)
@@ -30,10 +31,14 @@ def floats(name: str, given: Array, shape: tuple[int, ...]) -> NDArray[np.float3
 
 
 class Embeddings:
-    """A table for each array of the root's embedding, on its device. Rows are only appended."""
+    """The embedding of every node, by tree and handle: a tree's number for one of its nodes.
+
+    Each array of the root's embedding gets a table on its own device. Rows are only appended.
+    """
 
     def __init__(self, root: Any, roots: int, handles: int) -> None:
         self.spare_handle = handles
+        """Takes the embeddings that no node will read."""
         self._rows = np.empty((roots, handles + 1), np.int64)
         self._rows[:, 0], self._used = np.arange(roots), roots
 
@@ -56,8 +61,9 @@ class Embeddings:
         rows = self._rows[trees, handles]
 
         def gather(table: Array) -> Array:
-            is_numpy = isinstance(table, np.ndarray)
-            return table.take(rows, 0) if is_numpy else table.index_select(0, like(table, rows))
+            if isinstance(table, np.ndarray):
+                return table.take(rows, 0)
+            return table.index_select(0, same_kind_as(table, rows))
 
         return _map(gather, self._tables)
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from pymcts import _core
 from pymcts._support.arguments import whole
-from pymcts.compat.mctx.arrays import Array, Embeddings, floats, like
+from pymcts.compat.mctx.arrays import Array, Embeddings, floats, same_kind_as
 from pymcts.compat.mctx.records import (
     GumbelMuZeroExtraData,
     PolicyOutput,
@@ -28,8 +28,8 @@ from pymcts.search.session import Session
 _MOST_ROWS = 65_536
 
 
-class Model(LearnedEvaluator):
-    """Serves one call of a policy. All trees start at once, so tree b is that of root b."""
+class RecurrentModel(LearnedEvaluator):
+    """Runs one call of a policy. All trees start at once, so tree b is that of root b."""
 
     def __init__(
         self,
@@ -60,14 +60,14 @@ class Model(LearnedEvaluator):
         self._rng, self._key = _generators(rng_key, root.prior_logits)
 
     def add_noise(self, share: float, alpha: float) -> None:
-        """Over all the actions, as in mctx, before the invalid ones are left out."""
+        """Mixes Dirichlet noise into the roots' priors. As in mctx, invalid actions get some."""
         priors = np.exp(self._logits - self._logits.max(1, keepdims=True))
         noise = self._rng.dirichlet(np.full(self._actions, alpha), self._roots)
         noisy = (1 - share) * priors / priors.sum(1, keepdims=True) + share * noise
         self._logits = np.log(np.maximum(noisy, np.finfo(np.float32).tiny), dtype=np.float32)
 
     def draw_gumbel(self, scale: float) -> None:
-        """For Gumbel's rule, each tree of which gets its row."""
+        """Draws the noise that Gumbel's rule adds to the roots' logits."""
         self._gumbel = (scale * self._rng.gumbel(size=self._logits.shape)).astype(np.float32)
 
     def search(self, rule: Any, simulations: int, leaves: int, temperature: float) -> PolicyOutput:
@@ -98,7 +98,7 @@ class Model(LearnedEvaluator):
         def array(name: str, *shape: int) -> Array:
             numbers = found[name].reshape(self._roots, *shape)
             kind = np.int64 if name == "action" else np.float32
-            return like(self._root.prior_logits, numbers.astype(kind))
+            return same_kind_as(self._root.prior_logits, numbers.astype(kind))
 
         width = self._actions
         found["shares"] = (found["visits"] + (simulations == 0)) / (simulations or width)
@@ -107,7 +107,7 @@ class Model(LearnedEvaluator):
         )
         extra_data = None
         if self._gumbel is not None:
-            extra_data = GumbelMuZeroExtraData(like(self._root.prior_logits, self._gumbel))
+            extra_data = GumbelMuZeroExtraData(same_kind_as(self._root.prior_logits, self._gumbel))
             found["policy"] = np.where(
                 self._has_ended[:, None], 1 / width, found["policy"].reshape(-1, width)
             )
@@ -119,7 +119,7 @@ class Model(LearnedEvaluator):
 
     def _answer(self, requests: Requests) -> NewReply:
         trees, handles, parents, actions = requests[:4]
-        if actions[0] < 0:
+        if actions[0] < 0:  # The first batch holds the roots, whose outputs were given.
             columns = np.zeros((len(trees), 3), np.float32)
             columns[:, 0] = floats("root.value", self._root.value, (self._roots,))[trees]
             return NewReply(self._logits[trees], columns)
@@ -131,7 +131,7 @@ class Model(LearnedEvaluator):
             handles, parents, actions = padded = np.zeros((3, self._roots), np.int32)
             handles[:] = self._embeddings.spare_handle
             padded[:, rows] = requests[1:4]
-        action = like(self._root.prior_logits, actions.astype(np.int64))
+        action = same_kind_as(self._root.prior_logits, actions.astype(np.int64))
         embedding = self._embeddings.read(trees, parents)
         reply = self._recurrent_fn(self._params, self._key, action, embedding)
         if not (isinstance(reply, tuple | list) and len(reply) == 2):
@@ -161,7 +161,10 @@ class Model(LearnedEvaluator):
 
 
 def _generators(rng_key: Any, example: Array) -> tuple[np.random.Generator, Any]:
-    """The search's own, and the one for `recurrent_fn`: the user's, or one of the arrays' kind."""
+    """The search's generator, and the one that `recurrent_fn` gets as its `rng_key`.
+
+    The second is the user's own. From an integer, it is NumPy's or torch's, as `example` is.
+    """
     if isinstance(rng_key, np.random.Generator):
         return rng_key, rng_key
     torch = sys.modules.get("torch")

@@ -8,8 +8,8 @@ import numpy as np
 
 from pymcts import _core
 from pymcts._support.arguments import real, whole
-from pymcts.compat.mctx.arrays import Array, like
-from pymcts.compat.mctx.model import Model
+from pymcts.compat.mctx.arrays import Array, same_kind_as
+from pymcts.compat.mctx.model import RecurrentModel
 from pymcts.compat.mctx.records import PolicyOutput, RecurrentFn, RootFnOutput, Tree
 
 # --- The Q transforms. Each gives [B, A]. Set their options with functools.partial.
@@ -19,14 +19,15 @@ def qtransform_by_min_max(
     tree: Tree, node_index: int, *, min_value: float, max_value: float
 ) -> Array:
     """Scales Q from those bounds to 0 .. 1. An unvisited action gets 0."""
-    return _apply(tree, node_index, _transform(0, min_value=min_value, max_value=max_value))
+    transform = _transform(qtransform_by_min_max, min_value=min_value, max_value=max_value)
+    return _apply(tree, node_index, transform)
 
 
 def qtransform_by_parent_and_siblings(
     tree: Tree, node_index: int, *, epsilon: float = 1e-8
 ) -> Array:
     """Likewise, with the node's value and its visited actions' Q as the bounds."""
-    return _apply(tree, node_index, _transform(1, epsilon=epsilon))
+    return _apply(tree, node_index, _transform(qtransform_by_parent_and_siblings, epsilon=epsilon))
 
 
 def qtransform_completed_by_mix_value(
@@ -41,7 +42,7 @@ def qtransform_completed_by_mix_value(
 ) -> Array:
     """Gumbel MuZero's sigma of the completed Q values."""
     transform = _transform(
-        2,
+        qtransform_completed_by_mix_value,
         value_scale=value_scale,
         maxvisit_init=maxvisit_init,
         rescale_values=rescale_values,
@@ -59,8 +60,8 @@ _TRANSFORMS: list[Any] = [
 ]
 
 
-def _transform(kind: int, **options: float) -> _core.QTransform:
-    transform = _core.QTransform(kind)
+def _transform(function: Any, **options: float) -> _core.QTransform:
+    transform = _core.QTransform(_TRANSFORMS.index(function))
     for name, value in options.items():
         is_flag = isinstance(getattr(transform, name), bool)
         setattr(transform, name, bool(value) if is_flag else real(name, value, -1e30, 1e30))
@@ -77,14 +78,14 @@ def _recognised(qtransform: Any) -> _core.QTransform:
             "the search runs in C++, so qtransform must be one of this module's three, or a "
             f"functools.partial of one, not {qtransform!r:.100}"
         )
-    inspect.signature(function).bind(None, 0, **options)
-    return _transform(_TRANSFORMS.index(function), **options)
+    inspect.signature(function).bind(None, 0, **options)  # Refuses missing and unknown options.
+    return _transform(function, **options)
 
 
 def _apply(tree: Tree, node_index: int, transform: _core.QTransform) -> Array:
     index = whole("node_index", node_index)
     rows = [transform.apply(search, index) for search in tree._searches]
-    return like(tree._summary.value, np.array(rows, np.float32))
+    return same_kind_as(tree._summary.value, np.array(rows, np.float32))
 
 
 # --- The policies
@@ -113,7 +114,7 @@ def muzero_policy(
     rule.transform = _recognised(qtransform)
     rule.pb_c_init = real("pb_c_init", pb_c_init, high=1e6)
     rule.pb_c_base = real("pb_c_base", pb_c_base, high=1e30, exclusive=True)
-    model = Model(params, rng_key, root, recurrent_fn, invalid_actions, max_depth)
+    model = RecurrentModel(params, rng_key, root, recurrent_fn, invalid_actions, max_depth)
     if share := real("dirichlet_fraction", dirichlet_fraction, high=1):
         model.add_noise(share, real("dirichlet_alpha", dirichlet_alpha, high=1e6, exclusive=True))
     temperature = real("temperature", temperature)
@@ -139,6 +140,6 @@ def gumbel_muzero_policy(
     rule = _core.MctxGumbel()
     rule.transform = _recognised(qtransform)
     rule.considered = whole("max_num_considered_actions", max_num_considered_actions, 1)
-    model = Model(params, rng_key, root, recurrent_fn, invalid_actions, max_depth)
+    model = RecurrentModel(params, rng_key, root, recurrent_fn, invalid_actions, max_depth)
     model.draw_gumbel(real("gumbel_scale", gumbel_scale, high=1e6))
     return model.search(rule, num_simulations, leaves, temperature=0)

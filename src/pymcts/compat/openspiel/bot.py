@@ -75,14 +75,14 @@ class MCTSBot(pyspiel.Bot):  # type: ignore[misc]
         return self.step_with_policy(state)[1]
 
     def step_with_policy(self, state: Any) -> tuple[list[tuple[int, float]], int]:
-        """The action, after a policy that gives it the probability 1."""
+        """A one-hot policy and its action, as in the original."""
         if state.is_chance_node():
             return [(pyspiel.INVALID_ACTION, 1.0)], pyspiel.INVALID_ACTION
         start = time.perf_counter()
         root = self.mcts_search(state)
         best = root.best_child()
         if self.verbose:
-            _describe(state, root, best, time.perf_counter() - start)
+            _print_search(state, root, best, time.perf_counter() - start)
         policy = [(action, float(action == best.action)) for action in state.legal_actions()]
         return policy, best.action
 
@@ -90,7 +90,7 @@ class MCTSBot(pyspiel.Bot):  # type: ignore[misc]
         """The root, a `SearchNode`, of a new search."""
         if state.is_terminal() or state.is_chance_node():
             raise ValueError("no player is to move in this state, so there is nothing to search")
-        if _outline(state.get_game()) != _outline(self._game):
+        if _name_and_sizes(state.get_game()) != _name_and_sizes(self._game):
             raise ValueError(f"this bot plays {self._game}, not {state.get_game()}")
         with self._exclusive:
             if self.evaluator is not self._prepared_for:
@@ -100,7 +100,7 @@ class MCTSBot(pyspiel.Bot):  # type: ignore[misc]
     def _prepare(self, evaluator: Any) -> None:
         self._net: Session | None = None
         if hasattr(evaluator, "evaluate") and hasattr(evaluator, "prior"):
-            if self._batching.most > 1:
+            if self._batching.max_leaves > 1:
                 raise ValueError("batched needs a net: OpenSpiel's evaluators take one state")
         elif callable(evaluator):
             self._observed = ObservedRules(self._game, evaluator)
@@ -117,7 +117,7 @@ class MCTSBot(pyspiel.Bot):  # type: ignore[misc]
         if self._noise:
             settings.noise = fill(_core.Dirichlet(), Dirichlet(*self._noise))
         tree = self._new_tree(self._net, settings, self._observed.wrap(state.clone()), seeded=True)
-        search_trees(self._net, [tree], self._batching.most)
+        search_trees(self._net, [tree], self._batching.max_leaves)
         return tree
 
     def _ask_evaluator(self, state: Any) -> _core.Search:
@@ -162,7 +162,7 @@ def _check_game(game: Any) -> None:
         raise ValueError(f"{kind.short_name} has rewards before its end; pymcts.MCTS can search it")
 
 
-def _outline(game: Any) -> tuple[str, int, int]:
+def _name_and_sizes(game: Any) -> tuple[str, int, int]:
     return game.get_type().short_name, game.num_players(), game.num_distinct_actions()
 
 
@@ -170,7 +170,7 @@ def _checked_noise(epsilon: float, alpha: float) -> tuple[float, float]:
     return real("the noise's epsilon", epsilon, high=1), real("its alpha", alpha, 1e-6, 1e6)
 
 
-def _describe(state: Any, root: Any, best: Any, seconds: float) -> None:
+def _print_search(state: Any, root: Any, best: Any, seconds: float) -> None:
     print(f"{root.explore_count} simulations in {seconds:.3f} s\n{root.to_str(state)}")
     print(f"Moves:\n{root.children_str(state)}")
     if best.children:

@@ -67,7 +67,7 @@ class Evaluation:
 
 
 def _plays_plain_rollouts(evaluator: Any) -> bool:
-    """Not if a subclass, an attribute or a patch has changed how it plays them."""
+    """Whether it is a `RandomRolloutEvaluator` that no subclass, option or patch has changed."""
     return (
         type(evaluator) is RandomRolloutEvaluator
         and getattr(evaluator.evaluate, "__func__", None) is _ROLL_OUT

@@ -54,7 +54,10 @@ class Node(SearchNode):  # type: ignore[misc]
 
 
 def _for_seat(position: Any, mean: float) -> float:
-    """Below chance the engine keeps only the first seat's mean, which may imply the second's."""
+    """A chance outcome's mean return for whoever chose before it, from that of seat 0.
+
+    The engine keeps only seat 0's. Seat 1's follows in a constant-sum game, and any other is NaN.
+    """
     if position.seat == 0:
         return mean
     game = position.state.get_game()

@@ -9,7 +9,7 @@ from pymcts.games import CHANCE, Game
 from pymcts.games.adapters.openspiel import OpenSpielGame
 
 PLACEHOLDER: Final = 0
-"""The one action before chance. It also stands for a node's actions until they are asked for."""
+"""The only action "before chance", and of any node until the evaluator has listed its actions."""
 
 
 @dataclass(eq=False, slots=True)

@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 
 RULE_METHODS: Final = "do_move", "game_end", "get_current_player"
 
-# slap's older game_array.py is left out, because its diagonals run on over the edge.
+# Fingerprints of RULE_METHODS. slap's older game_array.py is left out: its diagonals wrap round.
 KNOWN_RULES: Final = {
     "G_RULES",  # AlphaZero_Gomoku's game.py
     "S_RULES",  # slap's game_array3.py
@@ -23,14 +23,14 @@ KNOWN_PLANES: Final[dict[str | None, str]] = {
     "G_PLANES": "flipped",  # AlphaZero_Gomoku
     "S_PLANES": "slap",
 }
-"""The native layout that equals each known `current_state`."""
+"""By the fingerprint of a `current_state`: the native game's `planes` option that equals it."""
 
 _LARGEST_SIDE = 20
 _HOOKS = "__getattribute__", "__setattr__", "__deepcopy__", "__reduce__", "__reduce_ex__"
 
 
 @dataclass(frozen=True)
-class Standard:
+class NativeRules:
     """The native game for one board."""
 
     game: NativeGame
@@ -38,7 +38,7 @@ class Standard:
     """Whether the game's observation is the board's `current_state`."""
 
     def state_of(self, board: Board) -> bytes | None:
-        """None for stones that no game could have put there."""
+        """The board as a native state, or None if no legal game leads to it."""
         core = self.game.core
         state, player = core.initial_state(), None
         for move, owner in board.states.items():
@@ -50,7 +50,7 @@ class Standard:
         return state if in_turn and board.availables == core.legal_actions(state) else None
 
 
-def find_standard(board: Board) -> Standard | None:
+def find_native_rules(board: Board) -> NativeRules | None:
     """None unless the board's rules are an original's own code, working on plain data."""
     rules = fingerprint(*(own_method(board, name) for name in RULE_METHODS))
     if rules not in KNOWN_RULES or not _is_plain(board):
@@ -63,12 +63,12 @@ def find_standard(board: Board) -> Standard | None:
     if layout == "flipped" and board.width != board.height:
         layout = None  # The original's planes put two moves in one cell.
     game = _native(board.width, board.height, board.n_in_row, layout or "slap")
-    return Standard(game, has_planes=layout is not None)
+    return NativeRules(game, has_planes=layout is not None)
 
 
 @lru_cache(maxsize=16)
-def report_own_rules(class_name: str) -> None:
-    """Once for each class, in the searches that are much slower without the native game."""
+def warn_of_python_rules(class_name: str) -> None:
+    """For the searches that are much slower without the native game. Warns once for each class."""
     log.warning(
         "This %s is searched by its own Python methods, which is slower. The native Gomoku "
         "stands in only for the unchanged Board of AlphaZero_Gomoku or slap, up to 20x20, in a "
@@ -78,7 +78,7 @@ def report_own_rules(class_name: str) -> None:
 
 
 def _is_plain(board: Board) -> bool:
-    """Known methods could still follow other rules, through a special container or a hook."""
+    """Whether it has no special container or hook, which could change what known methods do."""
     kind = type(board)
     return (
         all(getattr(kind, hook, None) is getattr(object, hook, None) for hook in _HOOKS)
