@@ -155,16 +155,18 @@ def test_loadsgf_stops_before_the_numbered_move_of_the_main_line(load, move, mov
     assert replies == [f"= {mover}", f"= {alive}"]
 
 
-def test_a_handicap_may_be_played_as_moves(load):
-    content = b"(;SZ[9]HA[2];B[cc];B[gg];W[ee])"
-    assert load(content, "final_status_list alive") == ["= black", "= C7 E5 G3"]
+@pytest.mark.parametrize(
+    ("moves", "alive"), [(b";W[ee]", "= G7 E5 C3"), (b";B[cc];B[gg];W[ee]", "= C7 E5 G3")]
+)
+def test_a_handicap_without_set_up_stones_is_the_fixed_one_or_played_as_moves(load, moves, alive):
+    assert load(b"(;SZ[9]HA[2]%b)" % moves, "final_status_list alive") == ["= black", alive]
 
 
 def test_loadsgf_sets_the_rules_and_the_history(load):
     *_, last, score = load(HANDICAP_GAME, *["undo"] * 5, "final_score")
     assert (last, score) == ("? cannot undo", "= B+78.5")
     assert load(b"(;SZ[7]KM[])", "final_score") == ["= black", "= W+3"]
-    assert load(b"(;SZ[7]KM[6.5]PL[W])", "final_score") == ["= white", "= W+6.5"]
+    assert load(b"(;SZ[7:7]KM[6,5]PL[2])", "final_score") == ["= white", "= W+6.5"]
 
 
 @pytest.mark.parametrize(
@@ -195,10 +197,6 @@ def test_loadsgf_reads_what_real_files_hold(load, content, mover, row):
         (b"(;GM[2]SZ[8])", "GM[2] is not Go"),
         (b"(;SZ[25])", "size must be a whole number from 5 to 19"),
         (b"(;SZ[9]KM[six])", "KM[six] is not valid"),
-        (b"(;SZ[9]KM[6,5])", "KM[6,5] is not valid"),
-        (b"(;SZ[9]PL[2])", "PL[2] is not valid"),
-        (b"(;SZ[9:9])", "bad SZ property"),
-        (b"(;SZ[9]HA[2];W[ee])", "HA[2], but no AB"),
         (b"(;SZ[9];B[jj])", "B[jj] is not valid"),
         (b"(;SZ[9];B[aa];W[aa])", "move 2, W[aa], is illegal"),
         (b"(;SZ[9]AB[aa]AW[ab][ba])", "no liberty"),

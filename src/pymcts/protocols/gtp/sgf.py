@@ -10,10 +10,11 @@ from typing import Any
 from pymcts._support.optional import require
 from pymcts._support.text import first_line, read_bytes, read_text
 from pymcts.errors import FileError
-from pymcts.games import make_game
+from pymcts.games import Game, make_game
 from pymcts.games.go_setup import GO_STONES, go_move, go_position, go_turn
 from pymcts.games.grid import EMPTY
 from pymcts.games.playthrough import Playthrough
+from pymcts.protocols.gtp.handicap import fixed_points, with_handicap
 
 _MAX_MB = 64
 _SEATS = {"b": 0, "w": 1}
@@ -25,7 +26,7 @@ class Record:
     komi: float | None
     handicap: int
     positions: list[Playthrough]
-    """The position of the last node that sets up stones, and then the one after each move."""
+    """The last set-up, and the position after each move since. The last has its player to move."""
 
 
 def read_record(path: Path, before_move: int | None = None) -> Record:
@@ -34,16 +35,14 @@ def read_record(path: Path, before_move: int | None = None) -> Record:
     from sgfmill import sgf
 
     try:
-        content = _text(path).encode(errors="replace")
+        content = _respelled(_text(path)).encode(errors="replace")
         tree = sgf.Sgf_game.from_bytes(content, override_encoding="UTF-8")
         if (kind := _property(tree.root, "GM")) not in (None, 1):
             raise ValueError(f"GM[{kind}] is not Go")
         size, komi = tree.get_size(), _property(tree.root, "KM")
         stones = _property(tree.root, "HA") or 0
         handicap = stones if stones > 1 else 0
-        if handicap:
-            _require_handicap_stones(tree, handicap)
-        start = Playthrough.start(make_game(f"go:size={size}"))
+        start = _start(tree, make_game(f"go:size={size}"), handicap)
         positions = _positions(tree, start, int(handicap > 0), before_move or math.inf)
     except ValueError as error:
         raise FileError(f"cannot read {path} as a game of Go: {first_line(error)}") from None
@@ -51,8 +50,7 @@ def read_record(path: Path, before_move: int | None = None) -> Record:
 
 
 def _text(path: Path) -> str:
-    """Decoded as the file's CA says, and before it is parsed: in Shift JIS or GBK, the second byte
-    of a character can be that of a bracket or a backslash."""
+    """In the encoding that CA names. In Shift JIS or GBK, half a character can be a bracket."""
     content = read_bytes(path, _MAX_MB)
     if named := re.search(rb"\bCA\s*\[([\w-]+)\]", content):
         with suppress(LookupError, UnicodeError):  # It names no encoding of text.
@@ -60,12 +58,20 @@ def _text(path: Path) -> str:
     return read_text(path, _MAX_MB)
 
 
-def _require_handicap_stones(tree: Any, handicap: int) -> None:
-    """HA only counts the stones. The file must also set them up, or play them as Black's moves."""
+def _respelled(text: str) -> str:
+    """sgfmill refuses three spellings that GNU Go reads: `SZ[9:9]`, `KM[6,5]` and `PL[2]`."""
+    text = re.sub(r"\bSZ\[([0-9]+):\1\]", r"SZ[\1]", text)
+    text = re.sub(r"\bKM\[(-?[0-9]+),([0-9]+)\]", r"KM[\1.\2]", text)
+    return text.replace("PL[1]", "PL[B]").replace("PL[2]", "PL[W]")
+
+
+def _start(tree: Any, game: Game, handicap: int) -> Playthrough:
+    """A file may leave its handicap stones out. Like GNU Go, this then takes the fixed ones."""
     nodes = tree.main_sequence_iter()
     first = next((n for n in nodes if n.has_setup_stones() or n.get_raw_move()[0]), None)
-    if first is None or not (first.has_setup_stones() or first.has_property("B")):
-        raise ValueError(f"it has HA[{handicap}], but no AB that says where those stones are")
+    if not handicap or (first and (first.has_setup_stones() or first.has_property("B"))):
+        return Playthrough.start(game)
+    return with_handicap(game, fixed_points(tree.get_size(), handicap))
 
 
 def _positions(tree: Any, start: Playthrough, seat: int, before_move: float) -> list[Playthrough]:
