@@ -2,7 +2,8 @@
 
     pytest benchmarks/test_drop_in.py --alpha-zero-general CHECKOUT --alphazero-gomoku CHECKOUT
 
-Each original runs with one torch thread and with all of them, and the better counts.
+Each original runs with one torch thread and with all of them, and the better counts. The tests
+named `test_real_` check what only the real code can show: equal counts, and known fingerprints.
 """
 
 import functools
@@ -16,6 +17,7 @@ import torch
 
 import pymcts
 from pymcts.compat import alpha_zero_general, alphazero_gomoku
+from pymcts.compat.alphazero_gomoku.native import find_native_rules
 from pymcts.nn.networks import NetConfig, ResidualNet, Sizes
 
 THREADS = torch.get_num_threads()
@@ -97,6 +99,20 @@ def connect4(checkout, monkeypatch):
     return Game(), Wrapper(Game()), importlib.import_module("utils").dotdict
 
 
+@pytest.mark.filterwarnings("error:.*one board at a time")
+def test_real_alpha_zero_general_gives_equal_counts_and_is_recognised(connect4):
+    game, nnet, dotdict = connect4
+    kinds = importlib.import_module("MCTS").MCTS, alpha_zero_general.MCTS
+    theirs, ours = (kind(game, nnet, dotdict(numMCTSSims=100, cpuct=1)) for kind in kinds)
+    board = game.getInitBoard()
+    for _ in range(6):
+        shares = theirs.getActionProb(board)
+        assert ours.getActionProb(board) == pytest.approx(shares)
+        board = game.getCanonicalForm(*game.getNextState(board, 1, np.argmax(shares)))
+    batched = dotdict(numMCTSSims=100, cpuct=1, batched=True)
+    alpha_zero_general.MCTS(game, nnet, batched).getActionProb(board)
+
+
 def test_alpha_zero_general_search(connect4, speed_up):
     game, nnet, dotdict = connect4
 
@@ -148,6 +164,20 @@ def gomoku(checkout):
     player = alphazero_gomoku.MCTSPlayer(net.policy_value_fn, n_playout=50)
     game.start_play(player, alphazero_gomoku.MCTSPlayer(net.policy_value_fn, n_playout=50), 0, 0)
     return game.board, list(game.board.states), net
+
+
+@pytest.mark.filterwarnings("error:batched mode is off")
+def test_real_alphazero_gomoku_gives_equal_counts_and_is_recognised(gomoku):
+    board, moves, net = gomoku
+    kinds = importlib.import_module("mcts_alphaZero").MCTSPlayer, alphazero_gomoku.MCTSPlayer
+    players = [kind(net.policy_value_fn, n_playout=100) for kind in kinds]
+    board.init_board()
+    for move in moves[:6]:
+        theirs, ours = (each.get_action(board, temp=1, return_prob=1)[1] for each in players)
+        assert ours == pytest.approx(theirs)
+        board.do_move(move)
+    assert find_native_rules(board).has_planes
+    alphazero_gomoku.MCTSPlayer(net.policy_value_fn, n_playout=100, batched=True).get_action(board)
 
 
 def one_sides_moves(gomoku, player, playouts, most):

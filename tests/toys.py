@@ -35,7 +35,7 @@ class Nim(pymcts.Game):
 
     def rewards(self, state):
         if state[0] > 0:
-            return [0] * self.num_players
+            return [0 for _ in range(self.num_players)]
         winner = (state[1] - 1) % self.num_players
         return [1 if seat == winner else -1 for seat in range(self.num_players)]
 

@@ -186,8 +186,8 @@ def test_each_cell_of_a_grid_is_coloured_and_the_last_move_highlighted(name, mov
 
 def test_a_game_without_a_grid_is_shown_as_it_renders_itself(pymcts_cli):
     pytest.importorskip("pyspiel")
-    shown = pymcts_cli("analyse openspiel:tic_tac_toe uct:50 --plot board.png --moves x(1,1)")
-    assert shown.startswith("...\n.x.\n...\n\n")
+    shown = pymcts_cli("analyse openspiel:nim uct:50 --plot board.png")
+    assert shown.startswith("(0): 1 3 5 7\n\n")
 
 
 @pytest.mark.parametrize(

@@ -59,7 +59,7 @@ def test_fingerprint_follows_the_code_that_runs_and_nothing_else(tmp_path, old, 
 
 
 def test_fingerprint_is_the_same_in_every_version_of_python(tmp_path):
-    assert fingerprint(rules_in(tmp_path / "rules.py", SOURCE).ends) == "TEST_HASH"
+    assert fingerprint(rules_in(tmp_path / "rules.py", SOURCE).ends) == "acc222aac54731e6"
 
 
 def test_a_file_that_changed_after_its_import_vouches_for_nothing(tmp_path):

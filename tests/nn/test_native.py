@@ -27,7 +27,8 @@ class Shaped(pymcts.Game):
 
     def __init__(self, shape, actions, players, value_range):
         self.observation_shape, self.num_actions = shape, actions
-        self.num_players, self.value_range, self.zero_sum = players, value_range, players == 2
+        self.num_players, self.value_range = players, value_range
+        self.zero_sum = players == 2 and (value_range is None or value_range[0] < 0)
 
     initial_state = next_state = legal_actions = player = is_terminal = rewards = observe = None
 

@@ -139,15 +139,17 @@ def test_an_odd_answer_of_a_game_ends_in_an_exception_or_a_legal_game(method):
 
 TRUTHS = [True, False, 0, 1, -0.0, np.True_]
 SOUND_ATTRIBUTES = {
-    "num_players": [True, 1, 3, np.int64(2), ZERO_DIMENSIONAL],
+    "num_players": [True, 1, 3, np.int64(2)],
     "num_actions": [3],
     "observation_shape": [[1]],
     "value_range": [None],
     "zero_sum": TRUTHS,
     "step_rewards": TRUTHS,
-    "discount": [True, Fraction(1, 2), 1, 0.5, np.float32(0.5), np.True_],
+    "discount": [True, Fraction(1, 2), 1, 0.5, 5e-324, np.float32(0.5), np.True_],
     "symmetries": [[]],
 }
+SHOWS_IN = {"num_actions": "legal_actions", "observation_shape": "observe"}
+"""A size that is possible but wrong shows only in the answer of this method."""
 
 
 @pytest.mark.parametrize("name", SOUND_ATTRIBUTES)
@@ -160,8 +162,7 @@ def test_an_odd_attribute_of_a_game_is_blamed_on_it_or_works(name):
         except pymcts.GameError as error:
             with pytest.raises(pymcts.GameError):
                 pymcts.self_play(game, Stub(Nim()), SearchConfig(4), seed=0)
-            # Too few actions show only when legal_actions gives one more.
-            assert name in str(error) or "legal_actions" in str(error), value  # noqa: PT017
+            assert name in str(error) or SHOWS_IN[name] in str(error), value  # noqa: PT017
             continue
         (episode,) = pymcts.self_play(game, pymcts.Rollout(), SearchConfig(4), seed=0)
         end = after(game, episode.actions)

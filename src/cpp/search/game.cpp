@@ -49,7 +49,8 @@ void check_spec(const Spec& spec) {
     fault("value_range must be a finite (low, high), or None, not (", low, ", ", high, ")");
   }
   if (spec.num_players == 2 && spec.zero_sum && (low >= 0 || high <= 0)) {
-    fault("returns from ", low, " to ", high, " cannot sum to zero: set zero_sum to false");
+    fault("returns in the value_range (", low, ", ", high,
+          ") cannot sum to zero: set zero_sum to false");
   }
 }
 

@@ -1,5 +1,6 @@
 """What the search needs to know about a game."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
@@ -222,7 +223,7 @@ def value_size(game: Game) -> int:
 
 def symmetry_group(game: Game) -> list[Symmetry]:
     """The game's symmetries with the identity first, whether or not it was listed."""
-    identity = Symmetry(np.arange(np.prod(game.observation_shape)), np.arange(game.num_actions))
+    identity = Symmetry(np.arange(math.prod(game.observation_shape)), np.arange(game.num_actions))
     return [identity] + [
         symmetry
         for symmetry in game.symmetries

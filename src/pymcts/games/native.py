@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from numbers import Integral
 from typing import Any, Final
 
 import numpy as np
@@ -180,6 +181,12 @@ def _hint(given: object) -> str:
     return f"; make_game({given!r}) makes one" if isinstance(given, str) else ""
 
 
+def _count(given: Any) -> int:
+    if not isinstance(given, Integral):  # An array of one number would not repeat a list.
+        raise TypeError
+    return int(given)
+
+
 def _truth(given: Any) -> bool:
     if given not in (False, True):  # bool("no") would be True
         raise ValueError
@@ -188,8 +195,8 @@ def _truth(given: Any) -> bool:
 
 def _read_spec(game: Game) -> _core.Spec:
     readers: dict[str, Any] = {
-        "num_players": operator.index,
-        "num_actions": operator.index,
+        "num_players": _count,
+        "num_actions": _count,
         # An extent that fits no C++ int is past the limit too, and should be told so.
         "observation_shape": lambda shape: [min(operator.index(n), 2**31 - 1) for n in shape],
         "value_range": lambda bounds: None if bounds is None else _core.Range(*bounds),

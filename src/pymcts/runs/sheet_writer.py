@@ -2,6 +2,7 @@
 
 import csv
 import logging
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -32,7 +33,7 @@ class SheetWriter:
         """Brings the copy up to iteration `last`. That usually takes only a line for `new`."""
         try:
             # On Windows this fails at once if a spreadsheet has the file open.
-            with self._path.open("ab") as file:
+            with self._path.open("a+b") as file:
                 is_done = new is not None and self._add_line(file, new)
             if not is_done:
                 self._layout = self._catch_up(self._history.rows(), last)
@@ -51,7 +52,7 @@ class SheetWriter:
             if not self._is_edited:
                 return False
             self._warn_of_missing_column(min(missing))
-        file.write(self._layout.lines([row]))
+        _append(file, self._layout.lines([row]))
         return True
 
     def _catch_up(self, rows: list[dict[str, float]], last: float) -> Layout | None:
@@ -76,8 +77,8 @@ class SheetWriter:
             self._warn_of_missing_column(min(missing))
         self._present = known = {row["iteration"] for row in present}
         if added := layout.lines(row for row in kept if row["iteration"] not in known):
-            with self._path.open("ab") as file:
-                file.write(added if content.endswith((b"\n", b"\r")) else b"\n" + added)
+            with self._path.open("a+b") as file:
+                _append(file, added)
         return layout
 
     def _warn_of_waiting_rows(self, cause: Exception) -> None:
@@ -93,6 +94,12 @@ class SheetWriter:
         if not self._has_warned:
             log.warning("%s", message)
         self._has_warned = True
+
+
+def _append(file: BinaryIO, lines: bytes) -> None:
+    """An editor may have saved the last line without its end."""
+    file.seek(-1, os.SEEK_END)
+    file.write(lines if file.read(1) in (b"\n", b"\r") else b"\n" + lines)
 
 
 def _unedited_columns(content: bytes, rows: Sequence[dict[str, float]]) -> list[str] | None:

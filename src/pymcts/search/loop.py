@@ -58,7 +58,8 @@ class BatchLoop:
                 if answer is None:
                     self._ask_evaluator(observations)
                 else:
-                    scheduler.give_probabilities(*answer(scheduler), False)
+                    probabilities, values = answer(scheduler)
+                    scheduler.give_probabilities(probabilities, values, False)
                 del observations  # The scheduler reuses an array only if nobody else holds it.
                 if time.monotonic() >= until:
                     break

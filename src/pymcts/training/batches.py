@@ -31,8 +31,11 @@ class Batches:
             fitting = _BLOCK_BYTES // (rows * window.ring.unpacked_row_bytes)
             count = max(min(fitting, self._left), 1)
             block = self._draw(window, count * size)
-            parts = zip(*(column.split(rows) for column in block.values()), strict=True)
-            self._drawn = [dict(zip(block, part, strict=True)) for part in parts]
+            # Detached, since autograd would forbid a net to change such a view in place.
+            self._drawn = [
+                {name: column[start : start + rows].detach() for name, column in block.items()}
+                for start in range(0, count * rows, rows)
+            ]
             self._left -= count
         return self._drawn.pop(0)
 

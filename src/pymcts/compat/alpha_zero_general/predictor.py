@@ -18,7 +18,7 @@ from pymcts.search.replies import numbers, split_reply
 Answer: TypeAlias = tuple[Any, Any]
 """A policy and a value."""
 
-KNOWN_PREDICT: Final = "AZG_PREDICT"
+KNOWN_PREDICT: Final = "31333d45e5ac7c37"
 """The fingerprint of `predict` in the original's two pytorch/NNet.py. It only calls `nnet`."""
 
 _FIRST_CHECKS = 8

@@ -19,20 +19,20 @@ from pymcts.search.replies import numbers
 from pymcts.search.session import Session
 
 KNOWN_CALLBACKS: Final[dict[str | None, str]] = {
-    "G_TORCH": "policy_value_net",  # AlphaZero_Gomoku's class for torch
-    "G_TORCH_OLD": "policy_value_net",  # the same, until March 2024
-    "G_NUMPY": "params",  # for NumPy
-    "G_THEANO": "policy_value",  # for Theano and Keras
-    "G_TF": "policy_value",  # for TensorFlow
-    "S_10": "policy_value_net",  # slap's policy10.py and policy10a.py
-    "S_7": "policy_value_net",  # slap's policy6b.py and policy7.py
+    "2d0e625fee414014": "policy_value_net",  # AlphaZero_Gomoku's class for torch
+    "3a85cf26fa414880": "policy_value_net",  # the same, until March 2024
+    "cbf4a7ab2437f7c4": "params",  # for NumPy
+    "c9f8afc6e455ca83": "policy_value",  # for Theano and Keras
+    "d654c45a02cf2305": "policy_value",  # for TensorFlow
+    "93f951ea57fba20a": "policy_value_net",  # slap's policy10.py and policy10a.py
+    "0a6950b823debd20": "policy_value_net",  # slap's policy6b.py and policy7.py
 }
 """By the fingerprint of an original's `policy_value_fn`: the attribute that holds its net."""
 
 KNOWN_CC_FNS: Final[dict[str | None, str]] = {
-    "CC_STATE": "centred",  # cc_state, in slap6b.py
-    "CC_POS": "centred_position",  # cc_pos, in slap6b.py
-    "STONE_POS": "position",  # stone_pos
+    "1d32267f5d386495": "centred",  # cc_state, in slap6b.py
+    "8f05a9ff2f0e3e23": "centred_position",  # cc_pos, in slap6b.py
+    "b3cef4074f245981": "position",  # stone_pos
 }
 """By the fingerprint of one of slap's `cc_fn`: the extra planes of a `Model` that equal it."""
 

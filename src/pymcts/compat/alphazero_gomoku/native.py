@@ -16,12 +16,12 @@ RULE_METHODS: Final = "do_move", "game_end", "get_current_player"
 
 # Fingerprints of RULE_METHODS. slap's older game_array.py is left out: its diagonals wrap round.
 KNOWN_RULES: Final = {
-    "G_RULES",  # AlphaZero_Gomoku's game.py
-    "S_RULES",  # slap's game_array3.py
+    "157112d1a8c89e42",  # AlphaZero_Gomoku's game.py
+    "92f88cf1c3fa3adb",  # slap's game_array3.py
 }
 KNOWN_PLANES: Final[dict[str | None, str]] = {
-    "G_PLANES": "flipped",  # AlphaZero_Gomoku
-    "S_PLANES": "slap",
+    "3b24b436786b7ee2": "flipped",  # AlphaZero_Gomoku
+    "eefcc08ddb8862e3": "slap",
 }
 """By the fingerprint of a `current_state`: the native game's `planes` option that equals it."""
 

@@ -86,7 +86,8 @@ class Copy:
         if (known := self._made.get(id(value))) is not None:
             self.contents.append((known[1],))
             return known[0]
-        self.contents.append(kind := type(value))
+        kind: type = type(value)
+        self.contents.append(kind)
         return _method_for(kind)(self, value)
 
     def _copy_or_share(self, value: Any) -> Any:
@@ -217,7 +218,7 @@ class Copy:
 
     def _object(self, value: Any) -> Any:
         """An environment or a space. Its attributes are copied, whatever it tells pickle."""
-        kind, slots, tables = _plan_for(type(value))
+        kind, slots, tables = _plan_for(value.__class__)
         made = self._note(value, object.__new__(kind))
         attributes, original = vars(made), self._attributes_to_copy(value)
         attributes.update(original)
@@ -233,7 +234,7 @@ class Copy:
             attributes["render_mode"] = None
         return made
 
-    def _attributes_to_copy(self, value: Any) -> dict[str, Any]:
+    def _attributes_to_copy(self, value: object) -> dict[str, Any]:
         return vars(value)
 
     def _plain(self, value: Any) -> Any:

@@ -103,7 +103,7 @@ class _FirstCopy(Copy):
                     return self._note(value, value.copy())
         return super()._copy(value)
 
-    def _attributes_to_copy(self, value: Any) -> dict[str, Any]:
+    def _attributes_to_copy(self, value: object) -> dict[str, Any]:
         if isinstance(value, gymnasium.Space):
             return vars(value) | {"_np_random": None}
         if self._class_data and id(value) in self._layers:
