@@ -35,11 +35,9 @@ def test_commands_take_a_device(words, calls, monkeypatch):
     assert calls
 
 
-@pytest.mark.parametrize(
-    ("margin", "chosen"), [(0, str(devices.choose_device(None))), (1e9, "cpu")]
-)
-def test_commands_take_the_device_that_proves_faster(margin, chosen, cities, monkeypatch, capsys):
-    monkeypatch.setattr(devices, "_CLEARLY_FASTER", margin)
+@pytest.mark.parametrize("is_large", [True, False])
+def test_commands_take_the_device_for_a_large_net(is_large, cities, calls, monkeypatch, capsys):
+    monkeypatch.setattr(devices, "_MULTIPLICATIONS_WORTH_A_CALL", 1 if is_large else 1e12)
     for words in (
         ["analyse", "connect4", "connect4:2"],
         ["tsp", "solve", str(cities), "--method", "x8"],
@@ -47,12 +45,14 @@ def test_commands_take_the_device_that_proves_faster(margin, chosen, cities, mon
         assert main([*words, "--json"]) == 0
         out, err = capsys.readouterr()
         assert json.loads(out)
-        assert f"runs on {chosen}," in err
+        assert (f"runs on {devices.choose_device(None)};" in err) == is_large
+    assert bool(calls) == is_large
 
 
 @only_standin
 def test_a_device_that_is_reported_but_broken_gives_one_line(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(standin.Settings, "fault", "out of memory\nand much more")
+    monkeypatch.setattr(devices, "_MULTIPLICATIONS_WORTH_A_CALL", 1)
     words = ["analyse", "connect4", "connect4:2"]
     with warnings.catch_warnings():
         warnings.simplefilter("default")

@@ -19,7 +19,7 @@ from torch import nn
 import pymcts
 from pymcts import SearchConfig
 from pymcts.nn import TorchEvaluator
-from pymcts.nn.devices import CPU, device_for
+from pymcts.nn.devices import CPU, device_for, multiplications_per_row
 from pymcts.nn.model import Model, ModelSpec
 from pymcts.nn.runtimes import fused, make_evaluator
 from pymcts.nn.runtimes.accelerator import FixedSizes
@@ -98,8 +98,9 @@ def test_what_a_forward_has_cached_does_not_outlive_its_weights():
     ],
 )
 def test_only_a_batch_that_is_much_work_goes_to_the_device(layer, shape, least_rows):
-    assert device_for(layer, shape, least_rows - 1) == CPU
-    assert device_for(layer, shape, least_rows).type == DEVICE.type
+    per_row = multiplications_per_row(layer, shape)
+    assert device_for((least_rows - 1) * per_row) == CPU
+    assert device_for(least_rows * per_row).type == DEVICE.type
 
 
 def test_padding_is_a_real_position():

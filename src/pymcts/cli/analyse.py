@@ -54,7 +54,7 @@ def analyse(
         raise ValueError(f"the game is over after those moves, with returns {list(line.returns)}")
     if line.mover == CHANCE:
         raise ValueError(f"chance moves next, so add its outcome to --moves: {list_moves(line)}")
-    player = placed_player(spec, game, device, threads)
+    player = placed_player(spec, game, device)
     if player.evaluator is None:
         raise ValueError(f"the player {player.name} does not search, so it has no analysis")
     mcts = make_search(player, game, threads=threads, seed=seed)

@@ -85,7 +85,7 @@ def arena(
         "threads": threads,
         "save": book,
     }
-    entrants = [placed_player(spec, game, device, threads, games) for spec in players]
+    entrants = [placed_player(spec, game, device, games) for spec in players]
     with fatal_signals_as_sigterm(), book:
         try:
             with progress("Games", total) as bar:

@@ -67,7 +67,7 @@ def engine_player(
     options = {**given.options, **changes}
     kept = {key: str(value) for key, value in options.items() if value is not None}
     game = make_game(str(replace(given, options=kept)))
-    player = placed_player(spec, game, device, threads)
+    player = placed_player(spec, game, device)
     if isinstance(player, OutsidePlayer):
         raise ValueError(f"{player.name} is an engine already; give its command to the GUI")
     return EnginePlayer(

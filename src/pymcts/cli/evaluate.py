@@ -26,7 +26,7 @@ def evaluate(
 ) -> None:
     """Measure a player's mean return in a one-player game."""
     game = make_game(name)
-    player = placed_player(spec, game, device, threads, games)
+    player = placed_player(spec, game, device, games)
     with progress("Games", games) as bar:
         found = mean_return(
             game,

@@ -1,12 +1,9 @@
-"""The players of a command, each on the device that `--device` names, or else on the faster one."""
+"""The players of a command, each on the device that `--device` names, or that suits its net."""
 
-import random
 import sys
-from collections.abc import Callable
 from dataclasses import replace
-from itertools import cycle, islice
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -14,27 +11,22 @@ from pymcts._support.text import printable
 from pymcts.arena import Player, make_player
 from pymcts.arena.parser import default_player, with_model
 from pymcts.arena.players import game_for
-from pymcts.games import CHANCE, Game
-from pymcts.games.playthrough import Playthrough
-from pymcts.search import MCTS
+from pymcts.games import Game
 
 Device = Annotated[
     str | None,
     typer.Option(
-        metavar="NAME", help="cpu, cuda, cuda:1 or mps; by default, whichever proves faster."
+        metavar="NAME", help="cpu, cuda, cuda:1 or mps; by default, chosen by the net's size."
     ),
 ]
 
-_TRIAL_SECONDS = 0.03
-_MOST_POSITIONS = 128
-_PLIES = 30
+_USUAL_LEAVES = 16  # in a batch from one tree, which sends more as it grows
 
 
 def placed_player(
     spec: str | None,
     game: Game,
     device: str | None,
-    threads: int | None,
     games: int = 1,
     weights: Path | None = None,
 ) -> Player:
@@ -51,33 +43,19 @@ def placed_player(
     torch = sys.modules.get("torch")
     if torch is None or not isinstance(player.evaluator, torch.nn.Module):
         return player  # It has no net, or has been told where to run.
-    from pymcts.nn.devices import faster_device
+    from pymcts.nn.devices import CPU, device_for, multiplications_per_row
     from pymcts.nn.runtimes import make_evaluator
 
-    seen, evaluators = game_for(player, game), {}
-
-    def trial(place: Any) -> Callable[[], float]:
-        evaluators[place] = make_evaluator(None, player.evaluator, seen, place)
-        return _brief_search(replace(player, evaluator=evaluators[place]), seen, threads, games)
-
-    if (chosen := faster_device(trial)) is None:
+    seen = game_for(player, game)
+    # With a clock, games are played one at a time. Otherwise the seats take turns to fill a batch.
+    trees = 1 if player.config.seconds else games // game.num_players
+    rows = trees if trees > 1 else player.config.leaves or _USUAL_LEAVES
+    chosen = device_for(rows * multiplications_per_row(player.evaluator, seen.observation_shape))
+    if chosen == CPU:
         return player
     say_chosen(player.name, chosen)
-    return replace(player, evaluator=evaluators[chosen])
+    return replace(player, evaluator=make_evaluator(None, player.evaluator, seen, chosen))
 
 
 def say_chosen(name: str, device: object) -> None:
-    print(printable(f"{name} runs on {device}, by a short trial; see --device"), file=sys.stderr)
-
-
-def _brief_search(
-    player: Player, game: Game, threads: int | None, games: int
-) -> Callable[[], float]:
-    """Searches as the command will, so that the batches have the same sizes."""
-    count = 1 if player.config.seconds else min(-(-games // game.num_players), _MOST_POSITIONS)
-    lines = Playthrough.start(game).at_random(random.Random(0), _PLIES)
-    states = list(islice(cycle(line.state for line in lines if line.mover != CHANCE), count))
-    leaves = 1 if count > 1 else player.config.leaves
-    config = replace(player.config, seconds=_TRIAL_SECONDS, solver=False, cache_mb=0, leaves=leaves)
-    mcts = MCTS(game, player.evaluator, config, threads=threads, seed=0)
-    return lambda: sum(result.stats.evaluations for result in mcts.search_many(states))
+    print(printable(f"{name} runs on {device}; see --device"), file=sys.stderr)

@@ -47,6 +47,6 @@ def play(
     whole("--seat", seat, high=game.num_players - 1)
     start = play_moves(Playthrough.start(game), moves)
     seed = secrets.randbits(63) if seed is None else seed
-    opponent = placed_player(spec, game, device, threads)
+    opponent = placed_player(spec, game, device)
     with closing_programs(opponent):
         TerminalGame(start, opponent, seat, seed, threads).run()

@@ -34,7 +34,7 @@ def serve(
     from pymcts.web.watched_run import WatchedRun
 
     game = make_game(name)
-    make = partial(placed_player, spec, game, device, threads)
+    make = partial(placed_player, spec, game, device)
     player, source = make(), spec and model_source(spec)
     run = None
     if source and Path(source).is_dir():

@@ -133,13 +133,13 @@ def solve(
     paths = [path.resolve() for path in (file, out, plot) if path]
     if len(set(paths)) < len(paths):
         raise ValueError("FILE, --out and --plot must be different files")
-    from pymcts.nn.devices import choose_device
-    from pymcts.tsp.solver import faster_device_for
+    from pymcts.nn.devices import CPU, choose_device, device_for
+    from pymcts.tsp.solver import step_multiplications
 
     policy = api.load_policy(model)
     if device is not None:
         policy.to(choose_device(device))
-    elif chosen := faster_device_for(problem, policy):
+    elif (chosen := device_for(step_multiplications(problem, policy))) != CPU:
         say_chosen("the model", chosen)
         policy.to(chosen)
     with progress(f"solving {problem.name}"):

@@ -1,9 +1,8 @@
 """Choosing a device, and the few things that differ between the CPU, CUDA, MPS and the others."""
 
 import math
-import time
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import torch
@@ -16,8 +15,6 @@ CPU = torch.device("cpu")
 _ONE_THREAD = {"mps"}  # Two threads that use it at once abort the process.
 # About a millisecond of one core. Any call of an accelerator costs a good part of that.
 _MULTIPLICATIONS_WORTH_A_CALL = 50e6
-_TRIALS = 5
-_CLEARLY_FASTER = 1.25  # Short timings do not tell closer speeds apart.
 
 
 def choose_device(name: str | None) -> torch.device:
@@ -56,33 +53,15 @@ def _probe(name: str | torch.device) -> torch.device:
     return tensor.device
 
 
-def device_for(
-    module: nn.Module, observation_shape: Sequence[int], batch_size: int
-) -> torch.device:
-    """The CPU if a batch is little work for `module`, and otherwise the accelerator, if any.
+def device_for(multiplications: float) -> torch.device:
+    """The CPU if one call of a net is this little work, and otherwise the accelerator, if any."""
+    return CPU if multiplications < _MULTIPLICATIONS_WORTH_A_CALL else choose_device(None)
 
-    A convolution's weights count once for each cell of the board, and any others once.
-    """
+
+def multiplications_per_row(module: nn.Module, observation_shape: Sequence[int]) -> int:
+    """Roughly: a convolution's weights count once for each cell of the board, any others once."""
     cells = math.prod(observation_shape[1:])
-    per_row = sum(w.numel() * (cells if w.dim() > 2 else 1) for w in module.parameters())
-    return CPU if per_row * batch_size < _MULTIPLICATIONS_WORTH_A_CALL else choose_device(None)
-
-
-def faster_device(trial: Callable[[torch.device], Callable[[], float]]) -> torch.device | None:
-    """The accelerator if it is clearly faster, or else the CPU. None if there is nothing to choose.
-
-    `trial(device)` prepares some brief work, which returns how much it did each time it is called.
-    """
-
-    def speed(work: Callable[[], float]) -> float:
-        began = time.perf_counter()
-        return work() / (time.perf_counter() - began)
-
-    if (accelerator := choose_device(None)) == CPU:
-        return None
-    # The best of several, since the first ones load kernels and capture graphs.
-    there, here = (max(map(speed, [trial(each)] * _TRIALS)) for each in (accelerator, CPU))
-    return accelerator if there > _CLEARLY_FASTER * here else CPU
+    return sum(w.numel() * (cells if w.dim() > 2 else 1) for w in module.parameters())
 
 
 def send(tensor: Tensor, device: torch.device) -> Tensor:

@@ -1,9 +1,8 @@
 """Solving instances with a trained policy."""
 
-import copy
 import math
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import Executor
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,7 +13,6 @@ import torch
 from numpy.typing import ArrayLike
 
 from pymcts._support.arguments import real, whole
-from pymcts.nn.devices import faster_device
 from pymcts.tsp.decoding import (
     Batch,
     Deadline,
@@ -24,7 +22,7 @@ from pymcts.tsp.decoding import (
     start_cities,
     torch_pool,
 )
-from pymcts.tsp.network import Policy, load_policy, pick
+from pymcts.tsp.network import Policy, load_policy
 from pymcts.tsp.problem import Problem
 from pymcts.tsp.search import search
 
@@ -96,24 +94,10 @@ def solve_many(
     return [Solution(t.tolist(), p.length(t)) for t, p in zip(tours, problems, strict=True)]
 
 
-def faster_device_for(problem: Problem, policy: Policy) -> torch.device | None:
-    """By the time of a few decoding steps. None if there is no accelerator."""
-
-    def trial(device: torch.device) -> Callable[[], float]:
-        with torch.no_grad():
-            encoding = Batch([problem], copy.deepcopy(policy).to(device), 1).encoding
-        starts = torch.from_numpy(start_cities(len(problem))).to(device)
-        current = starts.repeat(8).unsqueeze(0)  # as many tours as "x8" builds
-        (first,) = pick(current, encoding.first)
-        mask = first.new_zeros(*current.shape, len(problem))
-
-        def steps() -> float:
-            torch.stack([encoding.logits(first, current, mask).amax() for _ in range(8)]).cpu()
-            return 8
-
-        return steps
-
-    return faster_device(trial) if len(problem) > 3 else None
+def step_multiplications(problem: Problem, policy: Policy) -> int:
+    """Roughly the work of one decoding step of "x8": three products of each tour with each city."""
+    tours = 8 * len(start_cities(len(problem)))
+    return 3 * tours * len(problem) * policy.config.width
 
 
 @dataclass(frozen=True)
