@@ -168,6 +168,7 @@ void bind_games(py::module_& module) {
         // NOLINTNEXTLINE(performance-no-int-to-ptr): a plug-in's table comes through ctypes
         return NativeGame::create(*reinterpret_cast<const GameTable*>(table), options);
       }))
+      .def_property_readonly("has_chance", &NativeGame::has_chance)
       .def("symmetries", &symmetries)
       .def("initial_state", &initial_state)
       .def("next_state", on_state<int>(&next_state))

@@ -7,7 +7,7 @@ from pymcts.arena.parser import default_player
 from pymcts.games.go_setup import go_position, go_turn
 from pymcts.games.playthrough import Playthrough
 from pymcts.nn import TorchEvaluator
-from pymcts.search.komi import OtherKomi
+from pymcts.nn.runtimes.komi import OtherKomi
 
 
 def blacks_value(komi, seat=0, spec=None):

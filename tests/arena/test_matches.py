@@ -16,7 +16,7 @@ from pymcts.arena import (
     play_match,
     round_robin,
 )
-from pymcts.arena.players import pure_config
+from pymcts.arena.pure import pure_config
 from pymcts.errors import FileError, GameError
 from pymcts.games.playthrough import default_opening_moves
 

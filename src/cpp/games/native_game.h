@@ -27,6 +27,7 @@ class NativeGame final : public Game {
   int winning_action(const void* state) const override {
     return traits.looks_ahead ? table_.winning_action(self(), state) : -1;
   }
+  bool has_chance() const { return table_.chance_outcomes != nullptr; }
 
   // For callers outside the search, which see the game's answers unchecked. An optional answer is
   // empty when the game lacks that member.

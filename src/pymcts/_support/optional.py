@@ -4,6 +4,10 @@ import site
 import sys
 import sysconfig
 from importlib.util import find_spec
+from typing import TYPE_CHECKING, TypeGuard
+
+if TYPE_CHECKING:
+    from torch import nn
 
 
 def installed_folders() -> list[str]:
@@ -17,6 +21,12 @@ def is_installed(*packages: str) -> bool:
         sys.modules[name] is not None if name in sys.modules else find_spec(name) is not None
         for name in packages
     )
+
+
+def is_module(candidate: object) -> "TypeGuard[nn.Module]":
+    """Whether it is an `nn.Module`. Nothing can be one before torch is loaded."""
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(candidate, torch.nn.Module)
 
 
 def require(

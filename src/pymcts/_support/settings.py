@@ -89,7 +89,7 @@ def parse_assignments(assignments: Iterable[str]) -> Table:
 
 
 def merge(*tables: Mapping[str, Any], depth: int = 0) -> Table:
-    """Merges nested tables, and nests dotted keys. A `rule` of another name replaces the old."""
+    """Merges nested tables, and nests dotted keys."""
     merged: Table = {}
     for table in tables:
         for dotted, value in table.items():
@@ -97,14 +97,12 @@ def merge(*tables: Mapping[str, Any], depth: int = 0) -> Table:
             if depth > MAX_DEPTH:
                 raise ValueError(f"the setting {key!r:.60} is nested too deeply")
             new, old = {rest: value} if rest else value, merged.get(key)
-            if key == "rule" and isinstance(old, dict) and isinstance(new, str) and "name" in old:
-                new = {"name": new}
             if isinstance(new, Mapping):
                 new = merge(new, depth=depth + 1)
-                if key == "rule" and isinstance(old, str):
-                    old = {"name": old}
-                if isinstance(old, dict) and not (key == "rule" and _renames(old, new)):
-                    new = merge(old, new)
+            if key == "rule":
+                new = _merge_rule(old, new)
+            elif isinstance(old, dict) and isinstance(new, dict):
+                new = merge(old, new)
             merged[key] = new
     return merged
 
@@ -140,8 +138,16 @@ def _parse_value(text: str) -> Any:
     return value
 
 
-def _renames(old: Table, new: Table) -> bool:
-    return "name" in old and "name" in new and old["name"] != new["name"]
+def _merge_rule(old: Any, new: Any) -> Any:
+    """A rule is a table or just its name. One of another name keeps none of the old settings."""
+    if isinstance(old, str) and isinstance(new, dict):
+        old = {"name": old}
+    elif isinstance(new, str) and isinstance(old, dict) and "name" in old:
+        new = {"name": new}
+    if not (isinstance(old, dict) and isinstance(new, dict)):
+        return new
+    is_another = "name" in old and "name" in new and old["name"] != new["name"]
+    return new if is_another else merge(old, new)
 
 
 def _for_toml(value: Any) -> Any:

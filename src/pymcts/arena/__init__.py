@@ -1,7 +1,7 @@
 """Players, matches and ratings.
 
 players.py     who plays
-parser.py      the strings that name players
+parser.py      the strings that name players; pure.py has the rule of `pure:N`
 models.py      finds and loads a player's model
 live.py        gets the players' moves in many games at once
 scoring.py     what a game is worth, and who has won it

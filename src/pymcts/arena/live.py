@@ -2,12 +2,10 @@
 
 import random
 import traceback
-import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
-from pymcts._support.advice import advice
 from pymcts.arena.match import Lineup, Match
 from pymcts.arena.players import OutsidePlayer, Player, make_search
 from pymcts.errors import Error
@@ -17,7 +15,6 @@ from pymcts.games.playthrough import Playthrough
 from pymcts.protocols.process import OpponentError
 
 GAMES_AT_ONCE = 512
-CUT_OFF_WARNING = "a tenth or more of the games were cut off before their end"
 _MOVES_SHOWN = 200
 
 
@@ -130,13 +127,3 @@ def _place(line: Playthrough) -> str:
     if line.plies > _MOVES_SHOWN:
         return f"after {line.plies:,} moves"
     return f"after the actions {list(line.actions)}" if line.plies else "in the initial state"
-
-
-def warn_if_cut_off(truncated: int, games: int) -> None:
-    if 10 * truncated >= games:
-        limit = advice(python="max_moves", command="--max-moves (in training, play.max_moves)")
-        warnings.warn(
-            f"{CUT_OFF_WARNING}, so the result may mislead; raise {limit}",
-            RuntimeWarning,
-            stacklevel=3,
-        )

@@ -8,8 +8,10 @@ from typing import NamedTuple
 
 from pymcts._support.code import load_callable
 from pymcts.arena.models import SEARCH_OPTIONS, bundled_model, load_evaluator
-from pymcts.arena.players import OutsidePlayer, Player, may_rescale, pure_config, trained_discount
+from pymcts.arena.players import OutsidePlayer, Player, trained_discount
+from pymcts.arena.pure import pure_config
 from pymcts.games import Game
+from pymcts.games.environment import may_rescale
 from pymcts.games.native import NativeGame
 from pymcts.protocols.programs import PROGRAM_PREFIXES, make_opponent
 from pymcts.search import PUCT, UCT, Gumbel, Rollout, SearchConfig

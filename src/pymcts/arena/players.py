@@ -6,16 +6,14 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
-from pymcts import _core
 from pymcts._support.signals import fatal_signals_as_sigterm
 from pymcts.games import Game
 from pymcts.games.environment import Environment, with_channels
 from pymcts.games.game import State
 from pymcts.games.gomoku import as_seen_by
 from pymcts.protocols.opponent import Opponent
-from pymcts.search import MCTS, PUCT, SearchConfig
+from pymcts.search import MCTS, SearchConfig
 from pymcts.search.evaluators import NetworkEvaluator
-from pymcts.search.settings import core_rule
 
 
 @dataclass(frozen=True)
@@ -44,35 +42,6 @@ class OutsidePlayer(Player):
     """Another program, which is told the moves of one game at a time."""
 
     program: Opponent = field(repr=False)
-
-
-@dataclass(frozen=True)
-class GomokuPUCT(PUCT):
-    """AlphaZero_Gomoku's formula: an untried move has Q = 0, and ties go to the lowest action."""
-
-    c: float = 5.0
-
-
-@core_rule.register
-def _gomoku_puct(rule: GomokuPUCT) -> Any:
-    core = _core.GomokuPuct()
-    core.c = rule.c
-    return core
-
-
-def pure_config(playouts: int) -> SearchConfig:
-    """With `Rollout()`, AlphaZero_Gomoku's pure MCTS, whose first playout only expands the root."""
-    return SearchConfig(max(playouts - 1, 0), rule=GomokuPUCT(), solver=False, leaves=1)
-
-
-def may_rescale(game: Game, is_imagined: bool) -> bool:
-    """Whether Gumbel may rescale Q values to the range of each node's moves.
-
-    In a random environment, a move's Q comes from a few samples. Rescaling would then favour the
-    move that is most often best over the one that is best on average. A learned model
-    (`is_imagined`) predicts averages, so it does not have this problem.
-    """
-    return is_imagined or not (isinstance(game, Environment) and game.is_random)
 
 
 def model_spec(evaluator: Any) -> Any:

@@ -6,14 +6,13 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, cycle
 
-from pymcts._support.arguments import whole
+from pymcts._support.arguments import checked_seed, whole
 from pymcts.arena.live import (
     GAMES_AT_ONCE,
     Chooser,
     LiveGame,
     make_chooser,
     play_turn,
-    warn_if_cut_off,
 )
 from pymcts.arena.match import GameRecord, Lineup, Match, opening_scores
 from pymcts.arena.parser import as_player
@@ -25,8 +24,9 @@ from pymcts.games import Game
 from pymcts.games.length import MOST_MOVES, move_limit
 from pymcts.games.playthrough import default_opening_moves, draw_opening
 from pymcts.games.registry import describe_game
+from pymcts.search.jobs import MAX_GAMES
+from pymcts.search.results import warn_if_cut_off
 
-MOST_GAMES = 1_000_000
 _GAMES_BETWEEN_TESTS = 32
 
 
@@ -59,9 +59,9 @@ def play_match(
     if not isinstance(sprt, SPRT | None):
         raise TypeError(f"sprt must be SPRT() or None, not {sprt!r}")
     per_opening = games_per_opening(game)
-    count = -(-whole("games", games, 1, MOST_GAMES) // per_opening)
+    count = -(-whole("games", games, 1, MAX_GAMES) // per_opening)
     openings = range(whole("first_opening", first_opening), first_opening + count)
-    seed = whole("seed", seed, high=2**64 - 1)
+    seed = checked_seed(seed)
     max_moves = whole("max_moves", move_limit(game, max_moves), 1, MOST_MOVES)
     if opening_moves is None:
         opening_moves = default_opening_moves(game, max_moves)

@@ -6,16 +6,17 @@ import statistics
 from collections.abc import Callable
 from typing import NamedTuple
 
-from pymcts._support.arguments import whole
-from pymcts.arena.live import GAMES_AT_ONCE, LiveGame, make_chooser, play_turn, warn_if_cut_off
+from pymcts._support.arguments import checked_seed, whole
+from pymcts.arena.live import GAMES_AT_ONCE, LiveGame, make_chooser, play_turn
 from pymcts.arena.players import Player
 from pymcts.arena.ratings import score_interval
-from pymcts.arena.referee import MOST_GAMES
 from pymcts.arena.scoring import final_returns
 from pymcts.games import Game
 from pymcts.games.environment import is_single
 from pymcts.games.length import MOST_MOVES
 from pymcts.games.playthrough import Playthrough
+from pymcts.search.jobs import MAX_GAMES
+from pymcts.search.results import warn_if_cut_off
 
 
 class MeanReturn(NamedTuple):
@@ -48,7 +49,7 @@ def mean_return(
             f"this game has {game.num_players} players, so a return depends on the opponent; "
             "play a match with `pymcts arena`"
         )
-    games, seed = whole("games", games, 2, MOST_GAMES), whole("seed", seed, high=2**64 - 1)
+    games, seed = whole("games", games, 2, MAX_GAMES), checked_seed(seed)
     max_moves = whole("max_moves", max_moves, 1, MOST_MOVES)
     returns, truncated = play_alone(game, player, range(games), max_moves, seed, threads, on_games)
     if not returns:

@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from pymcts._support.optional import is_module
 from pymcts._support.text import printable
 from pymcts.arena import Player, make_player
 from pymcts.arena.parser import default_player, with_model
@@ -40,8 +41,7 @@ def placed_player(
         player = make_player(spec, game, device=device)
     else:
         player = with_model(spec, weights, game, device)
-    torch = sys.modules.get("torch")
-    if torch is None or not isinstance(player.evaluator, torch.nn.Module):
+    if not is_module(player.evaluator):
         return player  # It has no net, or has been told where to run.
     from pymcts.nn.devices import CPU, device_for, multiplications_per_row
     from pymcts.nn.runtimes import make_evaluator

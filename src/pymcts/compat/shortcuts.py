@@ -1,6 +1,5 @@
 """Helpers for running the user's net directly, and for checking that this changes no answer."""
 
-import sys
 from typing import Any
 
 import numpy as np
@@ -19,8 +18,3 @@ def softmax(logits: NDArray[Any]) -> NDArray[Any]:
     weights: NDArray[Any] = np.exp(logits - logits.max(-1, keepdims=True))
     weights /= weights.sum(-1, keepdims=True)
     return weights
-
-
-def is_module(candidate: object) -> bool:
-    torch = sys.modules.get("torch")  # Without torch loaded, there is no module.
-    return torch is not None and isinstance(candidate, torch.nn.Module)

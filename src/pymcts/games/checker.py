@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pymcts._support.arguments import real, whole
+from pymcts._support.arguments import checked_seed, real, whole
 from pymcts.errors import GameError
 from pymcts.games.answers import TOLERANCE
 from pymcts.games.environment import require_searchable
@@ -57,7 +57,7 @@ def check_rules(
     """`check_game`, without looking for hidden information."""
     games, max_plies = whole("games", games, 1), whole("max_plies", max_plies, 1)
     limit = math.inf if seconds is None else real("seconds", seconds, exclusive=True)
-    rng = random.Random(whole("seed", seed, 0, 2**64 - 1))
+    rng = random.Random(checked_seed(seed))
     core_game(game)  # checks the attributes
     require_searchable(game)
     _check_group(game)

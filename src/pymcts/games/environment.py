@@ -79,3 +79,13 @@ def is_single(game: Game) -> bool:
 
 def is_truncated(game: Game, state: State) -> bool:
     return isinstance(game, Environment) and game._is_truncated(state)
+
+
+def may_rescale(game: Game, is_learned: bool) -> bool:
+    """Whether Gumbel may rescale Q values to the range of each node's moves.
+
+    In a random environment, a move's Q comes from a few samples. Rescaling would then favour the
+    move that is most often best over the one that is best on average. A learned model
+    (`is_learned`) predicts averages, so it does not have this problem.
+    """
+    return is_learned or not (isinstance(game, Environment) and game.is_random)

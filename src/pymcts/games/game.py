@@ -158,9 +158,13 @@ def _no_chance(game: Game) -> GameError:
     )
 
 
+def defines_chance(game: Game) -> bool:
+    return _has_own(game, "chance_outcomes") or _has_own(game, "sample_outcome")
+
+
 def require_chance(game: Game) -> None:
     """For a game whose `player` has given CHANCE."""
-    if not (_has_own(game, "chance_outcomes") or _has_own(game, "sample_outcome")):
+    if not defines_chance(game):
         raise _no_chance(game)
 
 

@@ -20,7 +20,7 @@ from pymcts.games.answers import (
     read_outcomes,
     read_rewards,
 )
-from pymcts.games.game import CHANCE, Game, State, samples_chance
+from pymcts.games.game import CHANCE, Game, State, defines_chance, samples_chance
 from pymcts.games.grid import ActionCells, GridSpec
 from pymcts.games.playthrough import random_move
 
@@ -146,7 +146,7 @@ class Probe:
 
     def _outcomes(self, state: State) -> tuple[tuple[int, float], ...]:
         method = "chance_outcomes"
-        if getattr(self.game.chance_outcomes, "__func__", None) is Game.chance_outcomes:
+        if not defines_chance(self.game):
             self.fail(method, "is missing, though player gave CHANCE (-1); seats count from 0")
         return tuple(sorted(self._read(read_outcomes, self.call(method, state))))
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
-from pymcts._support.arguments import flag, whole
+from pymcts._support.arguments import checked_seed, flag, whole
 from pymcts.errors import Error
 from pymcts.regret.game import Game, Solution
 from pymcts.regret.log import Entry, Log
@@ -41,7 +41,7 @@ class Trainer:
         self._names = [player.name or f"P{number}" for number, player in enumerate(players)]
         self.log = Log(game, self._names, log_every)
         self._sampled = flag("sampled", sampled)
-        self._rng = np.random.default_rng(whole("seed", seed, high=2**64 - 1))
+        self._rng = np.random.default_rng(checked_seed(seed))
         self._payoff_sums = np.zeros(game.num_players)
         self._plan_sums = [np.zeros(seat.size) for seat in game.seats]
         for player, seat in zip(players, game.seats, strict=True):

@@ -1,4 +1,15 @@
-"""The search: of positions, of whole games, or step by step."""
+"""The search: of positions, of whole games, or step by step.
+
+mcts.py, play.py, stepper.py   those three interfaces
+session.py       their one way into the engine; jobs.py has its work, and loop.py its batches
+config.py        the settings, which settings.py puts in the engine's terms
+evaluators.py    what judges a leaf; replies.py reads its answers, and learned.py is MuZero's side
+results.py       what comes back; display.py prints it, and view.py shows a kept tree
+interrupts.py    how one thread ends another's searches
+determinism.py   notices a game whose moves draw random numbers
+audit.py         checks that each leaf gets the reply to its own input
+windows.py       cuts episodes into sequences, for users' recurrent nets
+"""
 
 from pymcts.search.config import PUCT, UCT, CustomRule, Dirichlet, Gumbel, PlayConfig, SearchConfig
 from pymcts.search.evaluators import Rollout, StateEvaluator, Uniform

@@ -2,7 +2,6 @@
 
 import os
 import random
-import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -14,6 +13,7 @@ from numpy.typing import NDArray
 
 from pymcts import _core
 from pymcts._support.arguments import check_subclass, whole
+from pymcts._support.optional import is_module
 from pymcts.games import CHANCE, Game
 from pymcts.games.environment import require_searchable
 from pymcts.games.game import State, value_size
@@ -44,7 +44,8 @@ class NewReply(NamedTuple):
 class BaseEvaluator:
     """All that a session needs from an evaluator, so that it never asks which kind it has.
 
-    The defaults suit an evaluator that answers batches of observations in Python.
+    The defaults suit an evaluator that answers batches of observations in Python. Users see the
+    subclasses, so the members that are only for a session and for subclasses begin with `_`.
     """
 
     accelerated: bool = False
@@ -251,8 +252,7 @@ def gets_bytes(evaluator: Evaluator, game: Game) -> bool:
 
 def as_evaluator(evaluator: Evaluator, game: Game | None = None) -> Evaluator:
     """Wraps an `nn.Module`, and refuses what is no evaluator. Without `game`, torch runs it."""
-    torch = sys.modules.get("torch")  # Unless torch is loaded, nothing can be a module.
-    if torch is not None and isinstance(evaluator, torch.nn.Module):
+    if is_module(evaluator):
         from pymcts.nn.runtimes import make_evaluator
         from pymcts.nn.runtimes.pytorch import TorchEvaluator
 

@@ -10,8 +10,8 @@ from pymcts._support.dice import resolve_seed
 from pymcts.games.game import State
 from pymcts.search.audit import BatchAudit
 from pymcts.search.config import PlayConfig, TrialPlay
+from pymcts.search.determinism import DeterminismCheck, spare_steps
 from pymcts.search.results import Episode, SearchResult, SearchStats, warn_if_cut_off
-from pymcts.search.sampling import SamplingWatch, spare_steps
 from pymcts.search.session import Session
 from pymcts.search.settings import Budget
 
@@ -53,7 +53,7 @@ class Searches(Job[SearchResult]):
     def __init__(
         self,
         session: Session,
-        sampling: SamplingWatch,
+        sampling: DeterminismCheck,
         states: Sequence[State],
         seed: int,
         streams: Sequence[int],
@@ -81,7 +81,7 @@ class Searches(Job[SearchResult]):
 
 
 def read_result(
-    fields: dict[str, Any], root: State, sampling: SamplingWatch, limit: int
+    fields: dict[str, Any], root: State, sampling: DeterminismCheck, limit: int
 ) -> SearchResult:
     """`limit` is the most simulations that the search was allowed."""
     result = SearchResult(stats=SearchStats(**fields.pop("stats")), **fields)
@@ -112,7 +112,7 @@ class Games(Job[Episode]):
         self._settings = session.play_settings(play)
         self._on_episode = on_episode
         session.reports_to_user = on_episode is not None
-        self._sampling = SamplingWatch(session.game)
+        self._sampling = DeterminismCheck(session.game)
         self._warns = not isinstance(play, TrialPlay)
         self._cut_off = 0
         session.scheduling.audit = flag("audit", audit)

@@ -12,11 +12,11 @@ from pymcts.games import CHANCE, Game
 from pymcts.games.game import State, legal_action
 from pymcts.games.native import core_root, user_state
 from pymcts.search.config import SearchConfig
+from pymcts.search.determinism import DeterminismCheck
 from pymcts.search.evaluators import Evaluator, NotCoveredError, Rollout, as_evaluator
 from pymcts.search.jobs import Searches, read_result
 from pymcts.search.loop import BatchLoop
 from pymcts.search.results import Line, SearchResult
-from pymcts.search.sampling import SamplingWatch
 from pymcts.search.session import Session
 from pymcts.search.settings import Budget, Resources
 from pymcts.search.view import Lease, Node
@@ -63,7 +63,7 @@ class MCTS:
         self._loop: BatchLoop | None = None  # of a search, or of an analysis until it ends
         self._is_stopping = False  # for a `stop` that comes just before the loop exists
         self.set_evaluator(evaluator)
-        self._sampling = SamplingWatch(game)
+        self._sampling = DeterminismCheck(game)
 
     @property
     def game(self) -> Game:

@@ -13,10 +13,10 @@ from pymcts._core import Exclusive, GameRange
 from pymcts.games import Game
 from pymcts.games.game import value_size
 from pymcts.search.config import PlayConfig, SearchConfig, TrialPlay
+from pymcts.search.determinism import DeterminismCheck
 from pymcts.search.evaluators import Evaluator, Observations, Rollout, as_evaluator
 from pymcts.search.jobs import Games
 from pymcts.search.results import Episode
-from pymcts.search.sampling import SamplingWatch
 from pymcts.search.session import Session
 from pymcts.search.settings import Resources
 from pymcts.search.windows import training_windows
@@ -70,7 +70,7 @@ def play_range(
     No game becomes a Python object. `advance` gets the number of games that have ended since
     it was last called.
     """
-    game, sampling = session.game, SamplingWatch(session.game)
+    game, sampling = session.game, DeterminismCheck(session.game)
     games = GameRange(session.core, session.play_settings(play), seed, ids.start, len(ids))
     with Exclusive("self_play"):
         with closing(session.start(games)) as loop:

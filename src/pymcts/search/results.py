@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from pymcts._support.advice import advice
 from pymcts.search.display import Move, MoveTable, assessment
 
+CUT_OFF_WARNING = "a tenth or more of the games were cut off at max_moves"
+
 
 @dataclass(frozen=True)
 class SearchStats:
@@ -112,10 +114,10 @@ class Episode:
 
 def warn_if_cut_off(cut_off: int, games: int) -> None:
     if games and 10 * cut_off >= games:
+        limit = advice(python="max_moves", command="--max-moves (in training, play.max_moves)")
         warnings.warn(
-            "a tenth or more of the self-play games were cut off at max_moves, so their results "
-            f"are stand-ins. Raise {advice(python='max_moves', command='play.max_moves')}, or give "
-            "the game a rule that ends it",
+            f"{CUT_OFF_WARNING}, so their results are stand-ins. Raise {limit}, or give the game "
+            "a rule that ends it",
             RuntimeWarning,
-            stacklevel=1,  # so that Python shows it once
+            stacklevel=3,
         )

@@ -164,8 +164,9 @@ class Session:
         evaluator, scheduling = self._evaluator, self.scheduling
         is_kept = on_finished is None and isinstance(tasks, Sequence)
         may_change = self.reports_to_user and not evaluator._copies_weights
-        # If the evaluator may change, a delay would let the clock decide what is in the cache. An
-        # audit and a Stepper also need each result as soon as it exists.
+        # Finished tasks are usually reported in groups, by the clock. But the user's callback may
+        # change the evaluator, which empties the cache, and the results must not depend on when
+        # that happens. An audit and a Stepper also need each result as soon as it exists.
         is_urgent = may_change or audit is not None or evaluator._is_caller
         return BatchLoop(
             evaluate=self._evaluate_kept_trees if is_kept else evaluator._batch_function(self.game),

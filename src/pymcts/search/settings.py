@@ -78,7 +78,8 @@ def search_settings(
     settings.rule = rule
     settings.simulations, settings.seconds = Budget.of(config.simulations, config.seconds)
     settings.transpositions = config.transpositions
-    # The engine counts only its own memory. The table of latent states may be half empty.
+    # The engine counts only its own memory, so it gets its share of the limit. A node's latent
+    # state counts twice, since their table doubles when it is full.
     growth = 1 + 2 * evaluator._latent_bytes // _NODE_BYTES
     settings.memory_bytes = in_bytes(config.memory_mb) // growth
     settings.leaves = config.leaves or (1 if self_play else None)

@@ -9,11 +9,11 @@ from pymcts.errors import EvaluatorError
 from pymcts.games import Game
 from pymcts.games.game import State
 from pymcts.search.config import PlayConfig, SearchConfig
+from pymcts.search.determinism import DeterminismCheck
 from pymcts.search.evaluators import Observations
 from pymcts.search.jobs import Games, Job, Searches
 from pymcts.search.loop import BatchLoop
 from pymcts.search.results import Episode, SearchResult
-from pymcts.search.sampling import SamplingWatch
 from pymcts.search.session import Session
 from pymcts.search.settings import Resources
 
@@ -54,7 +54,7 @@ class Stepper(Generic[_Result]):
     ) -> "Stepper[SearchResult]":
         """As `MCTS.search_many`."""
         session = Session.configured(game, None, config, Resources(batch_size, threads, pipeline))
-        states, sampling = list(states), SamplingWatch(game)
+        states, sampling = list(states), DeterminismCheck(game)
         return Stepper(Searches(session, sampling, states, resolve_seed(seed), range(len(states))))
 
     @staticmethod

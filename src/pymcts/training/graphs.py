@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import torch
 
-from pymcts.nn.runtimes.cuda import WARM_UP_RUNS, CaptureError, CudaStream, launches
+from pymcts.nn.runtimes.cuda import WARM_UP_RUNS, CaptureError, CudaStream, capture_lock
 from pymcts.training.own_code import OwnCode
 
 
@@ -17,7 +17,7 @@ class EagerSteps:
 
     def run(self, count: int, advance: Callable[[float], None]) -> None:
         for _ in range(count):
-            with launches:
+            with capture_lock:
                 self._step()
             advance(1 / count)
 
@@ -41,7 +41,7 @@ class GraphedSteps(EagerSteps):
         self._replay: Callable[[], None] | None = None
         self._warm_ups = 0
         self._behaviour: object = None
-        self._failed_captures = launches.failed_captures
+        self._failed_captures = capture_lock.failed_captures
 
     def run(self, count: int, advance: Callable[[float], None]) -> None:
         self._stream.catch_up()
@@ -55,24 +55,27 @@ class GraphedSteps(EagerSteps):
 
     def _take_step(self, is_first: bool) -> None:
         # A failed capture, on any thread, spoils the random generator that our graph uses.
-        if self._failed_captures != launches.failed_captures:
-            self._failed_captures = launches.failed_captures
+        if self._failed_captures != capture_lock.failed_captures:
+            self._failed_captures = capture_lock.failed_captures
             self._drop_graph()
         is_watched = is_first and self._own_code is not None
         if not (self._replay or self.failure or is_watched) and self._warm_ups >= WARM_UP_RUNS:
             self._capture()
         if self._replay and not is_watched:
-            with launches:
+            with capture_lock:
                 self._replay()
         elif self._replay or self.failure:
-            with launches:
+            with capture_lock:
                 if self._eager_step_differs():
                     self._drop_graph()
         else:
             self._warm_up(may_differ=is_first)
 
     def _warm_up(self, may_differ: bool) -> None:
-        """Only from the third on must steps be alike: the first creates the optimiser's state."""
+        """Takes an eager step, and rules out a graph if it differs from the step before.
+
+        The first two steps always differ, since the first creates the optimiser's state.
+        """
         with self._stream.tuning():
             differs = self._eager_step_differs()
         if differs and not may_differ and self._warm_ups >= 2:

@@ -53,7 +53,7 @@ from pymcts.training.resolving import resolve_config
 from pymcts.training.samples import PackedSamples
 from pymcts.training.state import RunState
 from pymcts.training.trainer import Status, Trainer
-from pymcts.training.warm_start import Origin, WarmStart, load_origin, warm_start
+from pymcts.training.warm_start import InitModel, WarmStart, load_init, warm_start
 from pymcts.training.window import Window, most_samples
 
 log = logging.getLogger("pymcts")
@@ -115,7 +115,8 @@ def train(
         try:
             with _open_trainer(plan, run, learner, opening, start, on_status) as trainer:
                 trainer.start(run, Budget(iterations, minutes, _seconds_spent(plan.checkpoint)))
-                _announce_runtimes(plan, learner, opening)  # while the first games are played
+                graph = _try_graph(plan, learner, opening)  # while the first games are played
+                _log_runtimes(plan.machine, learner, graph)
                 trainer.loop(on_iteration or (lambda _: None))
         except DivergenceError:
             load_model(folder.model, module=net)  # The user's module gets the last good weights.
@@ -140,8 +141,8 @@ class _Plan(NamedTuple):
     checkpoints_seen: list[int]
     checkpoint: TensorFile | None
     """The one to resume from."""
-    origin: Origin | None
-    """The `init` of a new run."""
+    init: InitModel | None
+    """None when a run is resumed."""
 
 
 def _plan(
@@ -164,16 +165,17 @@ def _plan(
 
     # An earlier model decides how the game is observed, and `init` also brings settings.
     earlier = ModelSpec.from_tables({**checkpoint.info["model"]}) if checkpoint else None
-    origin = None
-    if checkpoint is None and (init := resolve(game, None).init) is not None:
-        origin = load_origin(init, net, game)
-        earlier = origin.spec
+    init = None
+    if checkpoint is None and (path := resolve(game, None).init) is not None:
+        init = load_init(path, net, game)
+        earlier = init.spec
     if earlier is not None:
         game = with_channels(game, earlier.channels_last)
-    config = resolve(game, origin.settings_for(net) if origin else None)
+    config = resolve(game, init.settings_for(net) if init else None)
 
     kind = ALGORITHMS[config.algorithm]
-    # MuZero needs no copies of the game, but takes neither a net, a loss nor a value for each seat.
+    # Only MuZero can train in a game that cannot be searched. It supports neither the user's own
+    # net or loss, nor a value for each seat.
     if not kind.has_latent_states or net is not None or loss is not None or value_size(game) > 1:
         require_searchable(game)
     if not kind.has_latent_states:
@@ -183,7 +185,7 @@ def _plan(
     algorithm, threads = kind(config, net, loss), config.threads or available_cores()
     device = str(choose_device(config.device))
     machine = Lane(algorithm.as_played(game), threads, device, config.runtime)
-    return _Plan(config, algorithm, machine, ray, folder, seen, checkpoint, origin)
+    return _Plan(config, algorithm, machine, ray, folder, seen, checkpoint, init)
 
 
 def _seconds_spent(checkpoint: TensorFile | None) -> float:
@@ -203,11 +205,11 @@ def _try_own_code(plan: _Plan, learner: Learner, opening: PackedSamples) -> None
 
 def _initialise(plan: _Plan, model: Model) -> WarmStart:
     """Gives a new run's model the weights of `init` if it can take them, and its value units."""
-    algorithm, origin, game, start = plan.algorithm, plan.origin, plan.machine.game, WarmStart()
-    if origin is not None:
-        start = warm_start(origin, model, game, algorithm.targets(plan.config))
-    if origin is not None and not start.rehearses:
-        algorithm.inherit_units(model, origin.spec, game)
+    algorithm, init, game, start = plan.algorithm, plan.init, plan.machine.game, WarmStart()
+    if init is not None:
+        start = warm_start(init, model, game, algorithm.targets(plan.config))
+    if init is not None and not start.rehearses:
+        algorithm.inherit_units(model, init.spec, game)
     elif plan.checkpoint is None:
         algorithm.calibrate(model, game)
     return start
@@ -242,20 +244,24 @@ def _open_trainer(
         trainer = Trainer(
             config, plan.folder, state, lanes, own_lane, on_status or (lambda _: None)
         )
-        lanes.prepare(state.players[-1], config.search, config.self_play.batch_size)
+        lanes.prepare(state.accepted, config.search, config.self_play.batch_size)
         done, logs = state.counters.iteration, config.log
         run.begin(config, done, tensorboard=logs.tensorboard, wandb=logs.wandb)
         yield trainer
 
 
-def _announce_runtimes(plan: _Plan, learner: Learner, opening: PackedSamples) -> None:
-    """Decides whether the steps are a graph, and logs the run's first line."""
-    graph, machine, settings = "", plan.machine, plan.config.optimizer
-    if learner.uses_graphs and settings.graph and opening.size:
-        window = Window(opening, learner.device)
-        window.add(opening, opening.size)
-        failure = learner.try_graph(window, settings)
-        graph = f" (without a graph: {failure})" if failure else " (a step is one graph)"
+def _try_graph(plan: _Plan, learner: Learner, opening: PackedSamples) -> str:
+    """Decides whether the steps are a graph, and returns what the run's first line says of that."""
+    settings = plan.config.optimizer
+    if not (learner.uses_graphs and settings.graph and opening.size):
+        return ""
+    window = Window(opening, learner.device)
+    window.add(opening, opening.size)
+    failure = learner.try_graph(window, settings)
+    return f" (without a graph: {failure})" if failure else " (a step is one graph)"
+
+
+def _log_runtimes(machine: Lane, learner: Learner, graph: str) -> None:
     line = "runtime: %s for self-play, %s for learning%s, on %s"
     log.info(line, machine.runtime_for(learner.model), learner.passes, graph, machine.device)
 

@@ -18,7 +18,7 @@ from pymcts.nn.model import Model
 from pymcts.nn.networks import weight_ties
 from pymcts.nn.revival import revive_value_units
 from pymcts.nn.runtimes.copying import copy_module
-from pymcts.nn.runtimes.cuda import launches
+from pymcts.nn.runtimes.cuda import capture_lock
 from pymcts.nn.runtimes.native import NativeTraining
 from pymcts.nn.storage.container import TensorFile, prefixed
 from pymcts.nn.symmetry import Symmetries
@@ -186,7 +186,7 @@ class Learner:
     def revive(self, window: Window) -> None:
         """Revives the value head's dead units. Tied units then all copy the first of them."""
         rows = window.spread_over_newest(window.size, _REVIVAL_ROWS)
-        with launches:
+        with capture_lock:
             revive_value_units(self.model, rows["observations"])
         for tie in self._ties:
             tie.make_equal()
@@ -227,7 +227,7 @@ class Learner:
     @torch.no_grad()
     def value_of(self, observations: Tensor) -> Tensor:
         """[N], for a game with one value."""
-        with launches:
+        with capture_lock:
             return self.model.for_canonical_input().eval().views(observations)[1].float().flatten()
 
     def _check(self, loss: float, limit: float, after: Prediction) -> None:
@@ -288,6 +288,6 @@ def fresh_samples(window: Window, newest: int) -> Samples:
 
 @torch.no_grad()
 def _predict(net: Model, samples: Samples) -> Prediction:
-    with launches:  # A copy, since a user's net may write to its input.
+    with capture_lock:  # A copy, since a user's net may write to its input.
         views, values = net.eval().views(samples["observations"].clone())
     return Prediction.of(views, values.detach(), samples)  # They may be a view of a weight.

@@ -18,7 +18,6 @@ from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 from pymcts.arena import Player
-from pymcts.arena.live import CUT_OFF_WARNING
 from pymcts.arena.match import opening_scores
 from pymcts.arena.ratings import elo, score_interval
 from pymcts.arena.referee import games_per_opening
@@ -28,6 +27,7 @@ from pymcts.nn.model import Model
 from pymcts.runs.metrics import Row
 from pymcts.runs.run import Budget
 from pymcts.search.interrupts import cancelled_by
+from pymcts.search.results import CUT_OFF_WARNING
 from pymcts.training.config import TrainConfig
 from pymcts.training.evaluation import Progress, match_max_moves, match_search
 from pymcts.training.lanes.jobs import Advance, Lane, MatchJob

@@ -117,7 +117,10 @@ def _sizes(recipe: str, config: TrainConfig, game: Game, minutes: float, on_clus
 def _grown(
     config: TrainConfig, game: Game, asked: Table, minutes: float | None, on_cluster: bool
 ) -> TrainConfig:
-    """Raises the sizes that were chosen for the run, and that the user has not changed since."""
+    """A resumed run's settings, with larger sizes if its new length calls for them.
+
+    A size that the user has set, now or in config.toml, stays as it is.
+    """
     now, recipe = flattened(config.stored()), config.sizing.recipe
     recorded, taken = flattened(config.sizing.chosen), _never_sized(asked)
     chosen = {

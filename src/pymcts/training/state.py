@@ -51,8 +51,8 @@ class RunState:
         """The nets that play are kept on `nets_device`. Call `begin` or `resume` next."""
         self.learner, self.counters = learner, Counters()
         self.window = Window(layout, learner.device)
-        self.players: deque[Model] = deque(maxlen=int(config.workers.overlap) + 1)
-        """The net for the games of each of the next iterations. The last is the accepted one."""
+        self.playing_nets: deque[Model] = deque(maxlen=int(config.workers.overlap) + 1)
+        """The net for the games of each of the next iterations."""
         self._newest: Model | None = None  # the last candidate, whether or not it was accepted
         self.rated: list[Snapshot] = []
         self.rehearses = False
@@ -61,6 +61,11 @@ class RunState:
         self._unsaved: _Checkpoint | None = None
         # The first replay file that each kept checkpoint needs; 0 for those of an earlier start.
         self._replay_needed = deque([0] * config.log.keep_checkpoints, config.log.keep_checkpoints)
+
+    @property
+    def accepted(self) -> Model:
+        """The newest net that may play. With a gate, that is the last one to pass it."""
+        return self.playing_nets[-1]
 
     def candidate(self, average: float) -> Model:
         """The learner's net, with up to `average` of the last candidate mixed into its weights.
@@ -77,7 +82,7 @@ class RunState:
         return net
 
     def play_with_learners_net(self) -> None:
-        self.players.extend([self.candidate(0)] * (self.players.maxlen or 1))
+        self.playing_nets.extend([self.candidate(0)] * (self.playing_nets.maxlen or 1))
 
     def begin(self, game: Game, start: WarmStart) -> None:
         """Starts a new run. The samples that `init` brought become its replay file 0."""
@@ -92,8 +97,8 @@ class RunState:
             folder.save_samples(0, start.samples, {})
         self.rehearses = start.rehearses
         self.play_with_learners_net()
-        self.rated.append(Snapshot(self.players[-1], 0, 0))
-        save_model(self.players[-1], folder.untrained)
+        self.rated.append(Snapshot(self.accepted, 0, 0))
+        save_model(self.accepted, folder.untrained)
         folder.record_rules(game)
 
     def resume(self, game: Game, checkpoint: TensorFile) -> None:
@@ -124,9 +129,9 @@ class RunState:
         )
         model.spec = newest.spec
         self.learner.restore(checkpoint, folder.path, has_grown)
-        for name in _player_names(self.players.maxlen or 1):
+        for name in _net_names(self.playing_nets.maxlen or 1):
             newest = restored(name, weights) if (weights := checkpoint.group(name)) else newest
-            self.players.appendleft(newest)
+            self.playing_nets.appendleft(newest)
         for number, rated in enumerate(info["rated"]):
             name = f"rated{number}"
             self.rated.append(Snapshot.restore(restored(name, checkpoint.group(name)), rated))
@@ -136,14 +141,16 @@ class RunState:
                 widths = layout.pop("widths").numpy()
                 samples = samples.widened_to(PackedSamples(widths, samples.actions, layout))
             self.window.add(samples, samples.size)
-        save_model(self.players[-1], folder.model)  # The run may have died just before writing it.
+        save_model(self.accepted, folder.model)  # The run may have died just before writing it.
 
     def end_iteration(self) -> None:
         """Writes its checkpoint if that is due, and otherwise keeps it for `save`."""
         counters, window = self.counters, self.window
         counters.window_from, counters.window_size = max(window.first_iteration, 0), window.size
         tensors, info = self.learner.state()
-        nets = dict(zip(_player_names(len(self.players)), reversed(self.players), strict=True))
+        nets = dict(
+            zip(_net_names(len(self.playing_nets)), reversed(self.playing_nets), strict=True)
+        )
         assert self._newest is not None
         nets["model"] = self._newest
         if self._config.at(counters.iteration).optimizer.average:
@@ -161,7 +168,7 @@ class RunState:
         info |= {"counters": asdict(counters), "rated": [each.info() for each in self.rated]}
         info |= {"rehearses": True} if self.rehearses else {}
         file = TensorFile("checkpoint", tensors, info)
-        self._unsaved = _Checkpoint(replace(counters), file, self.players[-1])
+        self._unsaved = _Checkpoint(replace(counters), file, self.accepted)
         if (
             counters.iteration % self._config.log.checkpoint_every == 0
             or counters.best == counters.iteration
@@ -179,6 +186,6 @@ class RunState:
         folder.prune(counters, self._config.log.keep_checkpoints, min(self._replay_needed))
 
 
-def _player_names(count: int) -> list[str]:
-    """What a checkpoint calls the nets of `RunState.players`, the newest first."""
+def _net_names(count: int) -> list[str]:
+    """What a checkpoint calls the nets of `RunState.playing_nets`, the newest first."""
     return ["accepted", "earlier", *(f"earlier{age}" for age in range(2, count))][:count]

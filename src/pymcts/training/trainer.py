@@ -3,7 +3,8 @@
     lanes --packed samples--> window --batches--> learner --weights--> lanes
 
 Which weights play which games is fixed by the games' numbers, and never by the clock. So a resumed
-run equals an unbroken one. The lock, the signals and metrics.csv are in runs/run.py.
+run equals an unbroken one, unless a limit in minutes sets its schedule. The lock, the signals and
+metrics.csv are in runs/run.py.
 """
 
 import time
@@ -80,8 +81,8 @@ class Trainer:
         self._merged = Window(state.window.ring, state.learner.device)
         self._games: deque[_Games] = deque()  # of the next iterations
         # Overlapped iterations may end together, so times are taken over as many as can.
-        self._arrivals: deque[float] = deque(maxlen=len(state.players))
-        self._durations: deque[float] = deque(maxlen=len(state.players))
+        self._arrivals: deque[float] = deque(maxlen=len(state.playing_nets))
+        self._durations: deque[float] = deque(maxlen=len(state.playing_nets))
 
     def start(self, run: Run, budget: Budget) -> None:
         self._run, self._budget = run, budget
@@ -126,7 +127,7 @@ class Trainer:
         state, counters, folder = self._state, self._state.counters, self._folder
         if not self._games:
             self._arrivals.append(time.perf_counter())
-        for ahead in range(len(self._games), len(state.players)):
+        for ahead in range(len(self._games), len(state.playing_nets)):
             if (iteration := counters.iteration + 1 + ahead) > self._budget.iterations:
                 return
             if folder.replay.path(iteration).exists() and (
@@ -147,7 +148,7 @@ class Trainer:
                 state.learner.algorithm.targets(config),
                 iteration,
             )
-            pending = self._lanes.start(job, state.players[ahead])
+            pending = self._lanes.start(job, state.playing_nets[ahead])
             self._games.append(_Games(len(job.ids), pending, None))
 
     def _collect_games(self) -> tuple[PackedSamples, Row]:
@@ -201,8 +202,8 @@ class Trainer:
         iteration, settings = counters.iteration, self._config.evaluation
         seed, progress = self._seed(), self._phase
         with _timed(row, "evaluation_seconds"):
-            scores, passes = self._evaluation.gate(candidate, state.players[-1], seed, progress)
-            state.players.append(candidate if passes else state.players[-1])
+            scores, passes = self._evaluation.gate(candidate, state.accepted, seed, progress)
+            state.playing_nets.append(candidate if passes else state.accepted)
             counters.accepted = iteration if passes else counters.accepted
             counters.best = counters.best if settings.gate is None else counters.accepted
             row |= scores | {"accepted": counters.accepted}
@@ -220,7 +221,7 @@ class Trainer:
             self._is_over = self._run.should_stop() or not budget.allows(iteration + 1, needed)
             if not self._run.is_interrupted:
                 row |= self._rater.rate(
-                    state.players[-1], row, budget, self._is_over, iteration, seed, progress
+                    state.accepted, row, budget, self._is_over, iteration, seed, progress
                 )
 
     def _seed(self) -> int:

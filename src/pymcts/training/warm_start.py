@@ -22,7 +22,7 @@ from pymcts.training.samples import PackedSamples, Targets
 log = logging.getLogger("pymcts")
 
 
-class Origin(NamedTuple):
+class InitModel(NamedTuple):
     """The model that `init` names."""
 
     name: str
@@ -42,7 +42,7 @@ class WarmStart(NamedTuple):
     rehearses: bool = False
 
 
-def load_origin(init: str, net: nn.Module | None, game: Game) -> Origin:
+def load_init(init: str, net: nn.Module | None, game: Game) -> InitModel:
     """`net`, the user's module for the new run, receives the weights if they fit it."""
     try:
         model = load_model(init) if net is None else load_model(init, module=net, game=game)
@@ -54,46 +54,46 @@ def load_origin(init: str, net: nn.Module | None, game: Game) -> Origin:
         if spec.net is None:
             if reason := spec.mismatch(game):
                 raise FileError(f"{init}: {reason}") from None
-            return Origin(init, spec, misfit)
+            return InitModel(init, spec, misfit)
         model = load_model(init)
     if reason := model.spec.mismatch(game):
         if (moved := on_board_of(game, model)) is None:
             raise FileError(f"{init}: {reason}")
-        return Origin(init, moved.spec, moved, on_other_board=True)
-    return Origin(init, model.spec, model)
+        return InitModel(init, moved.spec, moved, on_other_board=True)
+    return InitModel(init, model.spec, model)
 
 
-def warm_start(origin: Origin, model: Model, game: Game, targets: Targets) -> WarmStart:
+def warm_start(init: InitModel, model: Model, game: Game, targets: Targets) -> WarmStart:
     """Gives the model the weights if it can take them, and returns what else the run gets."""
-    if (ours := model.spec.algorithm) != (theirs := origin.spec.algorithm):
-        raise ValueError(f"{origin.name} was trained by {theirs}, so {ours} cannot start from it")
-    misfit, samples = _take_weights(origin, model), None
-    if origin.on_other_board:
-        log.info("%s played on another board, so its samples stay behind", origin.name)
+    if (ours := model.spec.algorithm) != (theirs := init.spec.algorithm):
+        raise ValueError(f"{init.name} was trained by {theirs}, so {ours} cannot start from it")
+    misfit, samples = _take_weights(init, model), None
+    if init.on_other_board:
+        log.info("%s played on another board, so its samples stay behind", init.name)
     else:
-        source = TrainingFolder(Path(origin.name))
+        source = TrainingFolder(Path(init.name))
         samples = source.samples_for_new_run(game, model.spec.game, targets)
     if misfit is not None:
         if samples is None:
             raise MisfitError(f"{misfit}; another net can start only from a run's samples")
-        log.info("the net cannot take the weights of %s, and starts from its samples", origin.name)
+        log.info("the net cannot take the weights of %s, and starts from its samples", init.name)
     return WarmStart(samples, rehearses=misfit is not None)
 
 
-def _take_weights(origin: Origin, model: Model) -> MisfitError | None:
+def _take_weights(init: InitModel, model: Model) -> MisfitError | None:
     """Returns the reason if they cannot be taken."""
-    if not isinstance(origin.model, Model):
-        return origin.model
-    if not keeps_ties(origin.spec.net, model.spec.net):
+    if not isinstance(init.model, Model):
+        return init.model
+    if not keeps_ties(init.spec.net, model.spec.net):
         return MisfitError(
             f"net.symmetry needs weights that are tied alike, and a width that grows from a "
-            f"multiple of 8, unlike those of {origin.name}"
+            f"multiple of 8, unlike those of {init.name}"
         )
     try:
-        load_weights(model, origin.model.state_dict(), origin.name)
+        load_weights(model, init.model.state_dict(), init.name)
     except MisfitError as misfit:
-        if not can_grow(origin.spec, model.spec):
+        if not can_grow(init.spec, model.spec):
             return misfit
-        grow(origin.model, model)
-        log.info("the net is grown from that of %s, and starts with its outputs", origin.name)
+        grow(init.model, model)
+        log.info("the net is grown from that of %s, and starts with its outputs", init.name)
     return None

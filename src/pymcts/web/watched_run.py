@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal, TypeAlias
 
 from pymcts.arena import Player
-from pymcts.runs.metrics import MetricsFollower, Row
+from pymcts.runs.metrics import MetricsFollower, Row, has_metrics
 from pymcts.runs.report import summary
 from pymcts.web.views import View
 
@@ -33,7 +33,7 @@ class WatchedRun:
         self._load = lru_cache(4)(lambda path, _changed_at: load(path))
 
     def view(self) -> View:
-        if self._metrics.has_changed and self._folder.metrics.exists():
+        if self._metrics.has_changed and has_metrics(self._folder.metrics):
             self._curves = _curves_view(self._metrics.rows())
         return self._curves | {"snapshots": self._folder.checkpoints.iterations()}
 

@@ -12,12 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pymcts.compat.alpha_zero_general.boards import canonical, copied, exchanges_sides
-from pymcts.compat.alpha_zero_general.generators import seeded_generators
 from pymcts.compat.alpha_zero_general.symmetries import (
     find_symmetries,
 )
 from pymcts.errors import GameError
 from pymcts.games import CHANCE, Game
+from pymcts.games.generators import seeded_globals
 
 log = logging.getLogger(__name__)
 _START_DRAWS = 256
@@ -122,7 +122,7 @@ class GameAdapter(Game):
 
 def _initial_boards(game: Any) -> list[tuple[Any, float]]:
     """The boards that `getInitBoard` gives, each with its share of the draws."""
-    with seeded_generators():  # So that every worker and resumed run draws the same boards.
+    with seeded_globals(0):  # So that every worker and resumed run draws the same boards.
         draws = [copied(game.getInitBoard()) for _ in range(_START_DRAWS)]
     keys = [game.stringRepresentation(board) for board in draws]
     boards, counts = dict(zip(keys, draws, strict=True)), Counter(keys)

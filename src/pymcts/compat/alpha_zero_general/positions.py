@@ -9,8 +9,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from pymcts._support.dice import generator_states
 from pymcts.compat.alpha_zero_general.boards import copied
-from pymcts.compat.alpha_zero_general.generators import generator_states
 from pymcts.errors import EvaluatorError, GameError
 from pymcts.games import Game
 from pymcts.search.replies import check_priors, numbers, one_value

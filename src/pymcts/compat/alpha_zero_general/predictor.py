@@ -8,9 +8,10 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from pymcts._support.optional import is_module
 from pymcts.compat.alpha_zero_general.boards import copied
 from pymcts.compat.fingerprints import fingerprint, own_method
-from pymcts.compat.shortcuts import agree, is_module, softmax
+from pymcts.compat.shortcuts import agree, softmax
 from pymcts.compat.trees import torch_thread_count
 from pymcts.errors import EvaluatorError
 from pymcts.search.replies import numbers, split_reply

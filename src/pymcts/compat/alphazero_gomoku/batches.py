@@ -8,10 +8,11 @@ from typing import Any, Final
 
 import numpy as np
 
+from pymcts._support.optional import is_module
 from pymcts.compat.alphazero_gomoku.boards import Board, copy_board
 from pymcts.compat.alphazero_gomoku.tree import BoardTree, Reply
 from pymcts.compat.fingerprints import fingerprint
-from pymcts.compat.shortcuts import agree, is_module, softmax
+from pymcts.compat.shortcuts import agree, softmax
 from pymcts.compat.trees import open_session, search_trees
 from pymcts.games.registry import builtin_game
 from pymcts.search.evaluators import NetworkEvaluator, Observations, as_evaluator

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pymcts import _core
-from pymcts._support.arguments import whole
+from pymcts._support.arguments import checked_seed, whole
 from pymcts.compat.mctx.arrays import Array, Embeddings, floats, same_kind_as
 from pymcts.compat.mctx.records import (
     GumbelMuZeroExtraData,
@@ -19,6 +19,7 @@ from pymcts.compat.mctx.records import (
     SearchSummary,
     Tree,
 )
+from pymcts.compat.shortcuts import softmax
 from pymcts.errors import EvaluatorError
 from pymcts.games import Game
 from pymcts.search.evaluators import NewReply
@@ -61,9 +62,8 @@ class RecurrentModel(LearnedEvaluator):
 
     def add_noise(self, share: float, alpha: float) -> None:
         """Mixes Dirichlet noise into the roots' priors. As in mctx, invalid actions get some."""
-        priors = np.exp(self._logits - self._logits.max(1, keepdims=True))
         noise = self._rng.dirichlet(np.full(self._actions, alpha), self._roots)
-        noisy = (1 - share) * priors / priors.sum(1, keepdims=True) + share * noise
+        noisy = (1 - share) * softmax(self._logits) + share * noise
         self._logits = np.log(np.maximum(noisy, np.finfo(np.float32).tiny), dtype=np.float32)
 
     def draw_gumbel(self, scale: float) -> None:
@@ -173,7 +173,7 @@ def _generators(rng_key: Any, example: Array) -> tuple[np.random.Generator, Any]
         return np.random.default_rng(int(seed)), rng_key
     if not isinstance(rng_key, int | np.integer):
         raise TypeError(f"rng_key must be an integer, or NumPy's or torch's Generator: {rng_key!r}")
-    rng = np.random.default_rng(whole("rng_key", int(rng_key), 0, 2**64 - 1))
+    rng = np.random.default_rng(checked_seed(int(rng_key), "rng_key"))
     if torch and isinstance(example, torch.Tensor):
         return rng, torch.Generator(example.device).manual_seed(int(rng.integers(2**62)))
     return rng, rng

@@ -80,6 +80,7 @@ class OpenSpielGame(Game):
         self.num_players = game.num_players()
         self.num_actions = game.num_distinct_actions()
         self.zero_sum = kind.utility.name == "ZERO_SUM"
+        self.has_chance = kind.chance_mode.name != "DETERMINISTIC"
         self.step_rewards = kind.reward_model.name == "REWARDS"
         # OpenSpiel bounds the return of a whole game, not what is still to come.
         self.value_range = None if self.step_rewards else (game.min_utility(), game.max_utility())

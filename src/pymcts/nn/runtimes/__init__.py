@@ -7,6 +7,7 @@ rewrites.py, fused.py     faster forms of that copy, which checks.py compares wi
 accelerator.py, cuda.py   batches of fixed sizes, streams and graphs
 onnx.py, export.py        `onnx` and `int8`: an export of a module, run by onnx_session.py
 learned.py                a MuZero model
+komi.py                   a Go net's values, corrected for another komi
 """
 
 from typing import Literal

@@ -17,10 +17,10 @@ from pymcts.games import Game
 from pymcts.games.environment import with_channels
 from pymcts.nn.model import Model
 from pymcts.nn.runtimes.copying import attributes_of
+from pymcts.nn.runtimes.komi import for_komi
 from pymcts.nn.runtimes.threads import pool, torch_threads
 from pymcts.nn.storage.container import require_weights
 from pymcts.search.evaluators import NetworkEvaluator, Observations
-from pymcts.search.komi import for_komi
 
 Reply = tuple[NDArray[np.float32], NDArray[np.float32]]
 

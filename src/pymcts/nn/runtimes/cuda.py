@@ -77,7 +77,7 @@ class CaptureLock:
                 self._changed.notify_all()
 
 
-launches = CaptureLock()
+capture_lock = CaptureLock()
 
 
 class Stream:
@@ -155,7 +155,7 @@ class CudaStream(Stream):
 
     def run(self, work: Work, meanwhile: Callable[[], object], rows: int) -> None:
         done = self._sleep if rows >= _ROWS_WORTH_SLEEP else self._spin
-        with self._stream, launches:
+        with self._stream, capture_lock:
             work()
         done.record(self._stream)
         try:
@@ -171,7 +171,7 @@ class CudaStream(Stream):
         which would spoil another thread's capture, so the block holds the capture lock.
         """
         cudnn = torch.backends.cudnn
-        with launches.capturing():
+        with capture_lock.capturing():
             was_tuning, cudnn.benchmark = cudnn.benchmark, is_worthwhile and not cudnn.deterministic
             try:
                 yield
@@ -193,12 +193,12 @@ class CudaStream(Stream):
                 work()
         except RuntimeError as error:
             _renew_generator(self._device)
-            launches.failed_captures += 1
+            capture_lock.failed_captures += 1
             raise CaptureError(first_line(error)) from None
         has_failed = self._has_failed  # Not `self`, which a cycle would keep alive.
 
         def replay() -> None:
-            """Call it while holding `launches`."""
+            """Call it while holding `capture_lock`."""
             if has_failed.is_set():  # A failed capture spoils the generator that this graph holds.
                 work()
             else:
@@ -209,7 +209,7 @@ class CudaStream(Stream):
     def drop_graphs(self) -> None:
         """The caller must no longer use the replays that `capture` returned."""
         self.finish()
-        with launches:
+        with capture_lock:
             self._graphs, self._pool = [], self._cuda.graph_pool_handle()
 
     def catch_up(self) -> None:

@@ -16,7 +16,7 @@ from pymcts.nn.model import Model, Pair, input_dtype
 from pymcts.nn.runtimes.accelerator import FixedSizes
 from pymcts.nn.runtimes.base import ModuleEvaluator, Reply, to_rows
 from pymcts.nn.runtimes.copying import all_but_weights, holdings, inference_copy
-from pymcts.nn.runtimes.cuda import launches
+from pymcts.nn.runtimes.cuda import capture_lock
 from pymcts.nn.runtimes.fused import FusedForm
 from pymcts.nn.runtimes.lowering import can_lower
 from pymcts.nn.runtimes.rewrites import FastestForm
@@ -138,7 +138,7 @@ class _Runner:
         if len(observations) and self.form.wants_to_compare(len(observations)):
             before = self.form.net
             rows = torch.from_numpy(np.array(observations, np.float32, order="C"))
-            with launches:
+            with capture_lock:
                 self.form.compare(rows.to(self._device, self._dtype))
             if self.form.net is not before:
                 self.fixed_sizes = self._new_sizes()

@@ -35,8 +35,9 @@ def open_lanes(
 
         return RayLanes(ray, machine, config)
     ahead, cores = int(config.overlap), machine.threads
-    # On the CPU, the learner takes the cores of the iteration whose games have ended. Beside an
-    # accelerator it needs none, so that iteration's lanes go straight on to the next in the queue.
+    # How many iterations play at once. Up to `ahead + 1` have been started. On the CPU each has its
+    # own lanes, whose cores go to the learner when their games end. With an accelerator the learner
+    # needs no cores, so one iteration waits in the queue, to keep those lanes busy.
     at_once = max(ahead, 1) if machine.accelerated else ahead + 1
     takes_turns = cores == 1 or not allows_threads(machine.device)
     if (count := process_count(machine, config, has_latent_states)) > 1:

@@ -1,18 +1,15 @@
 """Bundled configurations: a default for each kind of game, and two published systems'."""
 
 import os
-import random
-from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
 from pymcts._support.settings import Table, merge, read_toml
-from pymcts.arena.players import may_rescale
-from pymcts.games import CHANCE, Game
+from pymcts.games import Game
 from pymcts.games.adapters.openspiel import OpenSpielGame
-from pymcts.games.environment import Environment
-from pymcts.games.game import is_duel, samples_chance, value_size
+from pymcts.games.environment import Environment, may_rescale
+from pymcts.games.game import defines_chance, is_duel, value_size
 from pymcts.games.native import BUILTIN, NativeGame
 from pymcts.games.playthrough import Playthrough
 
@@ -30,7 +27,7 @@ def read_recipe(name: str) -> Table:
 def recipe_for(game: Game, name: str) -> str:
     """AlphaZero's default for the game that is called `name`."""
     if is_general_environment(game):
-        if not may_rescale(game, is_imagined=False):
+        if not may_rescale(game, is_learned=False):
             return "random_environment"
         return "environment" if value_size(game) == 1 else "shared_environment"
     if (family := name.partition(":")[0]) in BUILTIN:
@@ -50,12 +47,9 @@ def is_general_environment(game: Game) -> bool:
 def _has_chance(game: Game) -> bool:
     if isinstance(game, Environment):
         return game.is_random
-    if not isinstance(game, NativeGame | OpenSpielGame):
-        return samples_chance(game) or type(game).chance_outcomes is not Game.chance_outcomes
-    if (stated := getattr(game, "has_chance", None)) is not None:
-        return bool(stated)
-    games = (Playthrough.start(game).at_random(random.Random(seed), 200) for seed in range(3))
-    return any(line.mover == CHANCE for line in chain.from_iterable(games))
+    if isinstance(game, NativeGame):
+        return game.core.has_chance
+    return game.has_chance if isinstance(game, OpenSpielGame) else defines_chance(game)
 
 
 def _actions_are_cells(game: Game) -> bool:

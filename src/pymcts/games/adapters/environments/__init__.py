@@ -7,10 +7,11 @@ games.py       the two games: one is searched by copying, and the other only ste
 drivers.py     resets and steps either library's environments; spaces.py reads their spaces
 layers.py      what the layers declare, and what is known of the libraries' own
 trial.py       plays at random, to verify the copies and find what an episode leaves to the next
-origins.py     whether an environment that declares nothing could hold a secret
 originals.py   the first copy of the user's object; references.py follows what objects refer to
 instances.py   seeded calls to a copy; copies.py makes the copies
 sources.py     where each episode gets its instance
+
+self_contained.py decides whether an environment that declares nothing could hold a secret.
 """
 
 import ast

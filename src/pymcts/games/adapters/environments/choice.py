@@ -28,7 +28,7 @@ from pymcts.games.adapters.environments.layers import (
     undeclared_layers,
 )
 from pymcts.games.adapters.environments.originals import Original, first_copy, rebuilt
-from pymcts.games.adapters.environments.origins import might_hide, why_not_self_contained
+from pymcts.games.adapters.environments.self_contained import might_hide, why_not_self_contained
 from pymcts.games.adapters.environments.sources import (
     Copies,
     Pool,
@@ -56,8 +56,9 @@ def game_of(name: str, env: Any, make: Callable[[], Any] | None) -> Environment:
     else:
         before = original.instance.contents()
         findings = Trial(driver, original.instance).copies()
-        # If the trial changed the class's own data, its code writes there as `Class.name`. Copies
-        # then have to read that data too, and not copies of it.
+        # A copy normally gets its own version of the lists and arrays on the user's class. If the
+        # trial has changed the class's version, the code writes to `Class.name`, and would never
+        # see those writes in `self.name`. So start again, with copies that share that data.
         if first_copy(env).contents() != before:
             original = Original.of(env, make, class_data=False)
             findings = Trial(driver, original.instance).copies()
@@ -98,7 +99,9 @@ def _copyable_game(
             return forward(source, might_hide(doubt, type(layer).__name__))
         game.undeclared_layer, game.may_hide = type(layer).__name__, False
         game.logs = carried.lasting | carried.overwritten
-    elif not is_known:  # The user's wrapper of rewards or actions could hold a secret of its own.
+    elif not is_known:
+        # The environment hides nothing, but a wrapper of the user's that changes its rewards or
+        # actions could still hold a secret.
         wrappers = undeclared_layers(trial.started_layers())
         if doubt := why_not_self_contained(wrappers, game.num_actions):
             return forward(source, might_hide(doubt, type(env).__name__))

@@ -14,7 +14,7 @@ import numpy as np
 from pymcts.errors import GameError
 from pymcts.games.adapters.environments.drivers import Driver, TimeStep
 from pymcts.games.adapters.environments.instances import Instance
-from pymcts.games.adapters.environments.origins import might_hide, why_not_self_contained
+from pymcts.games.adapters.environments.self_contained import might_hide, why_not_self_contained
 from pymcts.games.adapters.environments.sources import Copies, Source
 from pymcts.games.adapters.environments.spaces import Floats
 from pymcts.games.adapters.environments.trial import KEPT_ELSEWHERE, Findings, Trial

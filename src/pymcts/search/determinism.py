@@ -27,7 +27,7 @@ def spare_steps(limit: int, simulations: int) -> int:
     return limit - simulations + limit // 3
 
 
-class SamplingWatch:
+class DeterminismCheck:
     """Watches the searches of one game. Its first check is long, and later ones replay twice."""
 
     def __init__(self, game: Game) -> None:
