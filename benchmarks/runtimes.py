@@ -12,7 +12,7 @@ import torch
 import pymcts
 from pymcts.arena import Player, make_player, play_match
 from pymcts.arena.players import game_for
-from pymcts.nn.runtimes import make_evaluator
+from pymcts.nn.runtimes.choice import make_evaluator
 
 ROUNDS = 15
 

@@ -18,8 +18,8 @@ from pymcts.nn.devices import CPU
 from pymcts.nn.runtimes import cuda, pytorch
 from pymcts.nn.runtimes.accelerator import FixedSizes
 from pymcts.training import learner, resolving
+from pymcts.training.batches import Batches
 from pymcts.training.lanes.jobs import Lane
-from pymcts.training.window import Window
 
 # Measured on an H100 with torch 2.11, for a fused 4x64 net on a board of 6x7: rows, and seconds.
 BATCH = (256, 1024, 2048, 8192), (117e-6, 179e-6, 271e-6, 745e-6)
@@ -119,9 +119,8 @@ def simulate_card(patch: pytest.MonkeyPatch, step_rows: int = 1024) -> Card:
         return FixedSizes(forward, CPU, graphs=True)
 
     # A step that is not replayed would be the card's work, so it gets only a few rows.
-    draw = Window.draw
-    patch.setattr(Window, "draw", lambda self, _, length: draw(self, 2, length))
-    patch.setattr(learner, "turned", lambda samples, *_: samples)
+    next_batch = Batches.next
+    patch.setattr(Batches, "next", lambda self, window, _: next_batch(self, window, 2))
     patch.setattr(learner.Learner, "try_graph", lambda *_: None)  # A replay here learns nothing.
     record = cuda.CudaStream.record  # It would notice that a replay here writes no reply.
     patch.setattr(cuda.CudaStream, "record", lambda self, work, *_: record(self, work, [], 0))

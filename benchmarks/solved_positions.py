@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 
 import pymcts
-from pymcts.nn.runtimes import make_evaluator
+from pymcts.nn.runtimes.choice import make_evaluator
 
 GAME = pymcts.make_game("connect4")
 

@@ -18,7 +18,8 @@ import torch
 import pymcts
 from pymcts.compat import alpha_zero_general, alphazero_gomoku
 from pymcts.compat.alphazero_gomoku.native import find_native_rules
-from pymcts.nn.networks import NetConfig, ResidualNet, Sizes
+from pymcts.nn.networks import ResidualNet
+from pymcts.nn.spec import NetConfig, Sizes
 
 THREADS = torch.get_num_threads()
 

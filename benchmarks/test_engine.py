@@ -12,7 +12,8 @@ from workloads import evaluations_of, plain, simulations_of, trivial
 
 import pymcts
 from pymcts.nn import TorchEvaluator
-from pymcts.nn.networks import NetConfig, Sizes, build_net
+from pymcts.nn.networks import build_net
+from pymcts.nn.spec import NetConfig, Sizes
 
 
 @pytest.mark.parametrize(("game", "least"), [("connect4", 10), ("gomoku15", 10), ("go9", 5)])

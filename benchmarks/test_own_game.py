@@ -7,8 +7,9 @@ import reference
 import torch
 
 import pymcts
-from pymcts.nn.model import Model, ModelSpec
-from pymcts.nn.runtimes import make_evaluator
+from pymcts.nn.model import Model
+from pymcts.nn.runtimes.choice import make_evaluator
+from pymcts.nn.spec import ModelSpec
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 HEX = {

@@ -171,6 +171,10 @@ void bind_tasks(py::module_& module) {
   py::classh<EpisodeTask, Task>(module, "EpisodeTask")
       .def(py::init<std::shared_ptr<const Game>, std::shared_ptr<const PlaySettings>, uint64_t,
                     uint64_t>())
+      .def("start_at",
+           [](EpisodeTask& task, const py::object& state) {
+             task.start_at(load_state(task.game(), state));
+           })
       .def_property_readonly("is_cut_off", &EpisodeTask::is_cut_off)
       .def("fields", &take_episode);
   py::class_<GameRange>(module, "GameRange")

@@ -8,7 +8,8 @@ import pymcts
 from benchmarks.suite.games import GOMOKU8, SIMULATIONS, done, gomoku, play_trivially
 from benchmarks.suite.race import CORES, Row, Work, rate
 from benchmarks.workloads import plain
-from pymcts.nn.model import Model, ModelSpec
+from pymcts.nn.model import Model
+from pymcts.nn.spec import ModelSpec
 
 ROUNDS = 3
 NET_SIMULATIONS = 8

@@ -10,7 +10,8 @@ import torch
 
 from benchmarks.suite.games import GOMOKU8, NET_WORK, done, play_with_net, spread, trained_net
 from benchmarks.suite.race import CORES, Contender, Done, Row, Work, race
-from pymcts.nn.runtimes import Runtime, make_evaluator
+from pymcts.nn.runtimes import Runtime
+from pymcts.nn.runtimes.choice import make_evaluator
 from pymcts.nn.runtimes.onnx import random_positions
 
 ROUNDS = 3

@@ -5,7 +5,8 @@ import pymcts
 from pymcts.arena import Player, make_player, play_match
 from pymcts.arena.parser import default_player
 from pymcts.errors import FileError
-from pymcts.nn.model import Model, ModelSpec
+from pymcts.nn.model import Model
+from pymcts.nn.spec import ModelSpec
 from pymcts.nn.storage import models
 
 GAME = pymcts.make_game("tictactoe")

@@ -7,7 +7,8 @@ import zlib
 import numpy as np
 import torch
 
-from pymcts.nn.networks import NetConfig, PlainNet, Sizes
+from pymcts.nn.networks import PlainNet
+from pymcts.nn.spec import NetConfig, Sizes
 
 
 class Board:

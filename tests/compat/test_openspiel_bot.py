@@ -5,7 +5,8 @@ import pytest
 import torch
 
 import pymcts
-from pymcts.nn.model import Model, ModelSpec
+from pymcts.nn.model import Model
+from pymcts.nn.spec import ModelSpec
 
 pyspiel = pytest.importorskip("pyspiel")
 original = pytest.importorskip("open_spiel.python.algorithms.mcts")

@@ -10,7 +10,8 @@ import torch
 
 from pymcts import make_game
 from pymcts.nn import devices
-from pymcts.nn.model import Model, ModelSpec
+from pymcts.nn.model import Model
+from pymcts.nn.spec import ModelSpec
 
 NAME = os.environ.get("PYMCTS_TEST_DEVICE", "standin")
 IS_STANDIN = NAME == "standin"

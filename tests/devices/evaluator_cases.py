@@ -20,10 +20,12 @@ import pymcts
 from pymcts import SearchConfig
 from pymcts.nn import TorchEvaluator
 from pymcts.nn.devices import CPU, device_for, multiplications_per_row
-from pymcts.nn.model import Model, ModelSpec
-from pymcts.nn.runtimes import fused, make_evaluator
+from pymcts.nn.model import Model
+from pymcts.nn.runtimes import fused
 from pymcts.nn.runtimes.accelerator import FixedSizes
+from pymcts.nn.runtimes.choice import make_evaluator
 from pymcts.nn.runtimes.onnx import random_positions
+from pymcts.nn.spec import ModelSpec
 from pymcts.nn.symmetry import Symmetries
 from pymcts.search.config import TrialPlay
 

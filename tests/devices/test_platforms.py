@@ -15,7 +15,8 @@ from pymcts import PlayConfig, SearchConfig, Uniform, _core, make_game
 from pymcts._support import files
 from pymcts.games.adapters.plugin import compiled
 from pymcts.nn.devices import CPU, send
-from pymcts.nn.model import Model, ModelSpec
+from pymcts.nn.model import Model
+from pymcts.nn.spec import ModelSpec
 from pymcts.runs.metrics import MetricsFile, read_metrics
 from pymcts.runs.run import RunFolder
 from pymcts.training.lanes.jobs import Lane, SelfPlayJob

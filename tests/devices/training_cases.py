@@ -31,7 +31,8 @@ from pymcts import PlayConfig, SearchConfig, make_game
 from pymcts._support.settings import read_toml
 from pymcts.errors import Error
 from pymcts.nn import devices
-from pymcts.nn.model import Model, ModelSpec, make_net
+from pymcts.nn.model import Model, make_net
+from pymcts.nn.spec import ModelSpec
 from pymcts.nn.symmetry import Symmetries
 from pymcts.runs.run import RunFolder
 from pymcts.training.config import DataConfig, WorkersConfig

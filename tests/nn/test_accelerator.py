@@ -17,10 +17,11 @@ from torch import nn
 import pymcts
 from pymcts.nn import TorchEvaluator
 from pymcts.nn.devices import CPU
-from pymcts.nn.model import Model, ModelSpec
+from pymcts.nn.model import Model
 from pymcts.nn.runtimes.accelerator import FixedSizes, padded_rows
 from pymcts.nn.runtimes.copying import all_but_weights, inference_copy
 from pymcts.nn.runtimes.cuda import CaptureLock, CudaStream
+from pymcts.nn.spec import ModelSpec
 
 GPU = torch.device("cuda", 0)
 ROWS = np.uint8(np.random.default_rng(0).integers(0, 256, (70, 3)))

@@ -4,10 +4,10 @@ import solved_positions
 import torch
 
 import pymcts
+from pymcts._support.files import BUNDLED
 from pymcts.arena import make_player, play_match
 from pymcts.arena.parser import default_player
 from pymcts.nn.networks import value_layer
-from pymcts.nn.storage.models import BUNDLED
 
 
 @pytest.mark.parametrize(

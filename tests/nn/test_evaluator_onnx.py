@@ -13,8 +13,10 @@ from toys import Dice, ThreeWay
 import pymcts
 from pymcts import MCTS, SearchConfig
 from pymcts.nn import OnnxEvaluator, TorchEvaluator
-from pymcts.nn.model import Model, ModelSpec
-from pymcts.nn.runtimes.onnx import has_onnx, random_positions
+from pymcts.nn.model import Model
+from pymcts.nn.runtimes.onnx import random_positions
+from pymcts.nn.runtimes.onnx_file import has_onnx
+from pymcts.nn.spec import ModelSpec
 from pymcts.nn.symmetry import Symmetries
 
 GAME = pymcts.make_game("connect4")

@@ -15,7 +15,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pymcts import FileError, load_model
-from pymcts.nn.storage.container import TensorFile, _digest
+from pymcts.nn.storage.container import _digest
+from pymcts.nn.storage.tensors import TensorFile, _memory
 
 FUZZ = settings(derandomize=True, database=None, deadline=None, max_examples=120)
 SAMPLES = [
@@ -80,7 +81,7 @@ def test_any_metadata_under_a_good_checksum(load, sample, data):
     else:
         del container[key]
     text = json.dumps(header)
-    metadata = {"pymcts": text, "sha256": _digest(text, sample.tensors)}
+    metadata = {"pymcts": text, "sha256": _digest(text, sample.tensors, _memory)}
     runs_or_is_refused(load, safetensors.torch.save(sample.tensors, metadata))
 
 

@@ -12,9 +12,10 @@ from pymcts import MCTS, SearchConfig, load_model, make_game
 from pymcts.errors import FileError
 from pymcts.games import registry
 from pymcts.nn import save_model
-from pymcts.nn.model import Model, ModelSpec
+from pymcts.nn.model import Model
+from pymcts.nn.spec import ModelSpec
 from pymcts.nn.storage import container, models
-from pymcts.nn.storage.container import TensorFile
+from pymcts.nn.storage.tensors import TensorFile
 from pymcts.nn.symmetry import Symmetries
 
 DATA = Path(__file__).parent / "data"
@@ -91,7 +92,7 @@ def test_another_games_model_is_refused(path):
 
 def test_a_newer_format_is_refused_by_name(path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(container, "VERSION", 2)
+        patch.setattr("pymcts.nn.storage.tensors.VERSION", 2)
         saved(path)
     with pytest.raises(FileError, match=r"net.safetensors has format version 2"):
         load_model(path)

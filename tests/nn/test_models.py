@@ -4,8 +4,9 @@ import torch
 
 from pymcts import make_game
 from pymcts.games.game import symmetry_group
-from pymcts.nn.model import Model, ModelSpec, with_extra_planes
-from pymcts.nn.networks import NetConfig, Sizes, build_net
+from pymcts.nn.model import Model, with_extra_planes
+from pymcts.nn.networks import build_net
+from pymcts.nn.spec import ModelSpec, NetConfig, Sizes
 from pymcts.nn.symmetry import Symmetries, canonical_openings
 
 GOMOKU = "gomoku:size=8,planes=slap"

@@ -12,10 +12,12 @@ from torch import nn
 import pymcts
 from pymcts import _core
 from pymcts.nn import NativeEvaluator, TorchEvaluator
-from pymcts.nn.model import Model, ModelSpec
-from pymcts.nn.runtimes import make_evaluator, native
+from pymcts.nn.model import Model
+from pymcts.nn.runtimes import native
+from pymcts.nn.runtimes.choice import make_evaluator
 from pymcts.nn.runtimes.native import NativeTraining
 from pymcts.nn.runtimes.onnx import random_positions
+from pymcts.nn.spec import ModelSpec
 from pymcts.nn.symmetry import Symmetries
 
 CONNECT4 = pymcts.make_game("connect4")
@@ -243,7 +245,6 @@ CHANGES = {
     "a wide kernel": lambda net: net.tower.append(nn.Conv2d(32, 32, 5, padding=2)),
     "a norm of what is also skipped": lambda net: net.tower[3].layers.insert(0, net.tower[1]),
     "a norm after a ReLU": lambda net: net.tower.append(net.tower[1]),
-    "pruned weights": prune,
     "weight_norm": lambda net: nn.utils.parametrizations.weight_norm(net.tower[0]),
 }
 
@@ -255,6 +256,12 @@ def test_a_changed_net_is_refused_and_runs_in_torch(change):
     with pytest.raises(ValueError, match="the native runtime cannot run this module"):
         NativeEvaluator(model, CONNECT4)
     assert_agrees(make_evaluator(None, model, CONNECT4), model, random_positions(CONNECT4, 8))
+
+
+def test_a_pruned_net_runs_by_its_weights_and_not_its_attributes():
+    model = random_model(CONNECT4)
+    prune(model.net)
+    assert_agrees(NativeEvaluator(model, CONNECT4), model, random_positions(CONNECT4, 8))
 
 
 def test_a_hook_on_all_modules_keeps_a_net_in_torch():
@@ -281,7 +288,7 @@ def test_a_search_follows_a_bare_module_that_outgrows_the_runtime():
         pymcts.MCTS(CONNECT4, evaluator, pymcts.SearchConfig(0))
         for evaluator in (model, NativeEvaluator(model, CONNECT4))
     )
-    prune(model.net)
+    model.net.tower[2] = nn.GELU()
     assert bare.search(start).value == root_value(CONNECT4, TorchEvaluator(model))
     with pytest.raises(ValueError, match="the native runtime cannot run this module"):
         chosen.search(start)

@@ -8,7 +8,8 @@ from nn.shapes import SHAPES
 import pymcts
 from pymcts import MCTS, SearchConfig
 from pymcts.nn import OnnxEvaluator, TorchEvaluator
-from pymcts.nn.runtimes.onnx import has_onnx, random_positions
+from pymcts.nn.runtimes.onnx import random_positions
+from pymcts.nn.runtimes.onnx_file import has_onnx
 
 GAME = pymcts.make_game("tictactoe")
 POSITIONS = random_positions(GAME, 24)

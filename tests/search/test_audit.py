@@ -108,8 +108,8 @@ def test_rows_that_swap_on_the_way_are_caught(monkeypatch, complaint, method):
 )
 def test_a_record_that_the_moves_do_not_reproduce_is_caught(monkeypatch, complaint, change):
     class Misled(BatchAudit):
-        def finished(self, episode):
-            super().finished(dataclasses.replace(episode, **change(episode)))
+        def finished(self, episode, start):
+            super().finished(dataclasses.replace(episode, **change(episode)), start)
 
     monkeypatch.setattr(jobs, "BatchAudit", Misled)
     with pytest.raises(AuditError, match=complaint):
@@ -120,8 +120,8 @@ def test_the_audit_keeps_only_the_games_in_progress(monkeypatch):
     held = []
 
     class Watched(BatchAudit):
-        def finished(self, episode):
-            super().finished(episode)
+        def finished(self, episode, start):
+            super().finished(episode, start)
             pending = sum(len(log.pending) for log in self._logs.values())
             held.append(len(self._logs) + len(self._games) + pending)
 

@@ -13,7 +13,7 @@ from training.tiny import are_equal
 from pymcts import MCTS, UCT, FileError, SearchConfig, load_model, make_game, train
 from pymcts._support.settings import merge, read_toml
 from pymcts.arena import make_player
-from pymcts.nn.storage.container import TensorFile, prefixed
+from pymcts.nn.storage.tensors import TensorFile, prefixed
 from pymcts.runs.metrics import read_metrics
 from pymcts.training import recipes
 from pymcts.training.folder import TrainingFolder

@@ -4,7 +4,8 @@ from training import tiny
 from training.tiny import learn, played, run
 
 from pymcts import make_game
-from pymcts.nn.model import Model, ModelSpec
+from pymcts.nn.model import Model
+from pymcts.nn.spec import ModelSpec
 from pymcts.nn.symmetry import Symmetries
 from pymcts.runs.run import Budget
 from pymcts.training.config import OptimizerConfig

@@ -5,8 +5,9 @@ import torch
 from training.tiny import learn, learner_of, played
 
 from pymcts import make_game
-from pymcts.nn.model import Model, ModelSpec
+from pymcts.nn.model import Model
 from pymcts.nn.networks import Residual
+from pymcts.nn.spec import ModelSpec
 from pymcts.training.optimizers import Muon
 
 

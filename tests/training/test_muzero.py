@@ -14,8 +14,9 @@ from pymcts import MCTS, Gumbel, SearchConfig, make_game
 from pymcts.arena import make_player, play_match
 from pymcts.cli.app import main
 from pymcts.nn.dynamics import Support
-from pymcts.nn.model import Model, ModelSpec
-from pymcts.nn.runtimes import make_evaluator
+from pymcts.nn.model import Model
+from pymcts.nn.runtimes.choice import make_evaluator
+from pymcts.nn.spec import ModelSpec
 from pymcts.nn.symmetry import Symmetries
 from pymcts.training.algorithms.muzero import Unrolled
 from pymcts.training.reanalysis import centred_returns, n_step_returns

@@ -12,7 +12,6 @@ import pytest
 from training.tiny import command, flip_a_bit, run, same_weights
 
 from pymcts.errors import FileError
-from pymcts.nn.storage import container
 from pymcts.runs.metrics import read_metrics
 from pymcts.runs.run import Run
 from pymcts.training.folder import TrainingFolder
@@ -188,7 +187,7 @@ def test_damaged_replay_is_named_and_left_out(copied, caplog):
 
 def test_a_newer_checkpoint_is_refused_rather_than_skipped(copied, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(container, "VERSION", 2)
+        patch.setattr("pymcts.nn.storage.tensors.VERSION", 2)
         TrainingFolder(copied).checkpoints.save(5, {}, {})
     with pytest.raises(FileError, match=r"000005.safetensors has format version 2"):
         run(copied, 6)

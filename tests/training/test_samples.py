@@ -10,7 +10,7 @@ from training.tiny import are_equal, played, run, same_weights, window_of
 
 from pymcts import SearchConfig, Uniform, make_game, self_play
 from pymcts.nn.devices import CPU
-from pymcts.nn.storage.container import TensorFile
+from pymcts.nn.storage.tensors import TensorFile
 from pymcts.nn.symmetry import Symmetries
 from pymcts.training import replay
 from pymcts.training.config import DataConfig

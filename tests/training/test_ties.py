@@ -5,8 +5,9 @@ import torch
 from training.tiny import run
 
 from pymcts import load_model, make_game
-from pymcts.nn.model import Model, ModelSpec
+from pymcts.nn.model import Model
 from pymcts.nn.networks import weight_ties
+from pymcts.nn.spec import ModelSpec
 from pymcts.training.folder import TrainingFolder
 from pymcts.training.resolving import resolve_config
 

@@ -7,8 +7,9 @@ from toys import Walk
 from training.tiny import played, window_of
 
 import pymcts
-from pymcts.nn.model import Model, ModelSpec
-from pymcts.nn.networks import NetConfig, Sizes, build_net, value_layer
+from pymcts.nn.model import Model
+from pymcts.nn.networks import build_net, value_layer
+from pymcts.nn.spec import ModelSpec, NetConfig, Sizes
 from pymcts.training import value_units
 from pymcts.training.algorithms import muzero
 from pymcts.training.config import TrainConfig

@@ -6,8 +6,8 @@ from training.tiny import run, same_weights
 
 from pymcts import FileError, load_model, make_game
 from pymcts.nn.growth import can_grow, grow
-from pymcts.nn.model import Model, ModelSpec
-from pymcts.nn.networks import NetConfig
+from pymcts.nn.model import Model
+from pymcts.nn.spec import ModelSpec, NetConfig
 
 OTHER_STEM = {"net.stem": 1}
 

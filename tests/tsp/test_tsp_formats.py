@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 
 from pymcts import FileError, tsp
-from pymcts.nn.storage import container
 from pymcts.runs.metrics import read_metrics
 from pymcts.tsp.config import ValidationSet
 from pymcts.tsp.network import pack_policy
@@ -37,7 +36,7 @@ def test_a_stored_run_resumes(run):
 def test_a_newer_checkpoint_is_refused_by_name(run, monkeypatch):
     newer = pack_policy(tsp.load_policy(run))
     with monkeypatch.context() as patch:
-        patch.setattr(container, "VERSION", 2)
+        patch.setattr("pymcts.nn.storage.tensors.VERSION", 2)
         newer.write(run / "checkpoints" / "000002.safetensors")
     with pytest.raises(FileError, match=r"000002\.safetensors has format version 2"):
         tsp.train(run, {"epochs": 3})

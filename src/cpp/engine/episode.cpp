@@ -49,7 +49,7 @@ Search* EpisodeTask::next() {
     play(result.action);
   } else {
     search_ = std::make_unique<Search>(searched_, settings_->search, Random(random_.next()));
-    game_->initial_state(state_.get());
+    write_start(state_.get());
     std::array<float, kMaxPlayers> unused{};
     player_ = game_->arrive(state_.get(), unused.data());
   }
@@ -67,6 +67,14 @@ Search* EpisodeTask::next() {
   episode.observations = PackedRows::of(std::exchange(observations_, {}),
                                         std::vector<uint8_t>(game_->observation_size, 1));
   return nullptr;
+}
+
+void EpisodeTask::write_start(void* out) const {
+  if (start_) {
+    game_->assign(out, start_->get());
+  } else {
+    game_->initial_state(out);
+  }
 }
 
 void EpisodeTask::begin_search() {
@@ -164,7 +172,7 @@ void EpisodeTask::forfeit() {
 void EpisodeTask::prove_ending() {
   std::vector<StateBuffer> states;  // before each ply
   states.reserve(episode.actions.size() + 1);
-  game_->initial_state(states.emplace_back(*game_).get());
+  write_start(states.emplace_back(*game_).get());
   for (const int action : episode.actions) {
     const void* before = states.back().get();
     game_->next_state(before, action, states.emplace_back(*game_).get());

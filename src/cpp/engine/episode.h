@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "engine/packing.h"
@@ -50,6 +51,8 @@ class EpisodeTask : public Task {
   EpisodeTask(std::shared_ptr<const Game> game, std::shared_ptr<const PlaySettings> settings,
               uint64_t seed, uint64_t id);
 
+  // In place of the game's initial state. It is a state of `game()` that is not terminal.
+  void start_at(StateBuffer state) { start_.emplace(std::move(state)); }
   Search* next() override;
   bool has_result() const override { return !episode.returns.empty(); }
   const Game& game() const { return *game_; }
@@ -69,6 +72,7 @@ class EpisodeTask : public Task {
 
   bool is_within_step() const { return game_->traits.is_environment && player_ == kChance; }
   bool has_time() const { return moves_ < settings_->max_moves || is_within_step(); }
+  void write_start(void* out) const;
   void begin_search();
   void record_sample(const Result& result);
   void set_policy(size_t sample, std::span<const double> policy);
@@ -85,6 +89,7 @@ class EpisodeTask : public Task {
   std::shared_ptr<const PlaySettings> settings_;
   Random random_;
   std::unique_ptr<Search> search_;  // only while the game is being played
+  std::optional<StateBuffer> start_;
   StateBuffer state_;
   StateBuffer next_state_;
   int player_ = 0;

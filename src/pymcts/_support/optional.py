@@ -3,6 +3,7 @@
 import site
 import sys
 import sysconfig
+from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, TypeGuard
 
@@ -21,6 +22,15 @@ def is_installed(*packages: str) -> bool:
         sys.modules[name] is not None if name in sys.modules else find_spec(name) is not None
         for name in packages
     )
+
+
+def can_import(package: str) -> bool:
+    """By importing it, since an installed package may still fail to load."""
+    try:
+        import_module(package)
+    except (ImportError, OSError):
+        return False
+    return True
 
 
 def is_module(candidate: object) -> "TypeGuard[nn.Module]":

@@ -71,6 +71,10 @@ def _run(words: list[str]) -> int:
         return 128 + signal.SIGINT
     except typer.TyperException as error:
         message = " ".join(error.format_message().split())
+    except ModuleNotFoundError as error:
+        if error.name != "torch" or _passed_through_user_code(error):
+            raise
+        message = "this needs torch; run `pip install torch`"
     except (Error, ValueError, TypeError, OSError) as error:
         # The user needs the traceback of their own bug. One from a worker process is in a note.
         if _passed_through_user_code(error) or hasattr(error, "__notes__"):

@@ -2,6 +2,7 @@
 
 import itertools
 from dataclasses import asdict
+from importlib import import_module
 from typing import Annotated, Any
 
 import typer
@@ -11,6 +12,7 @@ from pymcts._support.terminal import console, progress
 from pymcts._support.text import printable
 from pymcts.arena import Player, make_player
 from pymcts.arena.models import read_runtime
+from pymcts.arena.parser import model_source
 from pymcts.arena.players import game_for
 from pymcts.cli.shared import AsJson, GameName, Seed, print_json, table
 from pymcts.cli.timing import Speed, Stopwatch, Use, best
@@ -66,6 +68,8 @@ def bench(
     """Find the fastest batch size and threads for a game and a net."""
     real("--seconds", seconds, high=3600, exclusive=True)
     game = make_game(name)
+    if spec and model_source(spec):
+        import_module("torch")  # so that the player holds a module, which any runtime can run
     player = _untrained(game, device) if spec is None else make_player(spec, game)
     if player.evaluator is None:
         raise ValueError(f"the player {player.name} does not search, so there is nothing to time")
@@ -118,8 +122,8 @@ def _evaluators(
     player: Player, game: Game, chosen: list[str] | None, device: str | None
 ) -> dict[str, Any]:
     from pymcts.nn.devices import choose_device
-    from pymcts.nn.runtimes import choose_runtime, make_evaluator
-    from pymcts.nn.runtimes.onnx import has_onnx
+    from pymcts.nn.runtimes.choice import choose_runtime, make_evaluator
+    from pymcts.nn.runtimes.onnx_file import has_onnx
 
     if isinstance(player.evaluator, NetworkEvaluator):
         if chosen or device:

@@ -7,12 +7,13 @@ from typing import Annotated
 
 import typer
 
-from pymcts._support.optional import is_module
+from pymcts._support.optional import can_import, is_module
 from pymcts._support.text import printable
 from pymcts.arena import Player, make_player
 from pymcts.arena.parser import default_player, with_model
 from pymcts.arena.players import game_for
 from pymcts.games import Game
+from pymcts.search.evaluators import EngineEvaluator
 
 Device = Annotated[
     str | None,
@@ -22,6 +23,7 @@ Device = Annotated[
 ]
 
 _USUAL_LEAVES = 16  # in a batch from one tree, which sends more as it grows
+_MULTIPLICATIONS_WORTH_TORCH = 20e9  # for one move in each game: about half a second of one core
 
 
 def placed_player(
@@ -35,16 +37,13 @@ def placed_player(
 
     `weights` is a file to take the place of the model that `spec` names.
     """
-    if spec is None:
-        player = default_player(game, device)
-    elif weights is None:
-        player = make_player(spec, game, device=device)
-    else:
-        player = with_model(spec, weights, game, device)
+    player = _player(spec, game, device, weights)
+    if device is None and _repays_loading_torch(player, games) and can_import("torch"):
+        player = _player(spec, game, device, weights)  # now as a module, which can be moved
     if not is_module(player.evaluator):
         return player  # It has no net, or has been told where to run.
     from pymcts.nn.devices import CPU, device_for, multiplications_per_row
-    from pymcts.nn.runtimes import make_evaluator
+    from pymcts.nn.runtimes.choice import make_evaluator
 
     seen = game_for(player, game)
     # With a clock, games are played one at a time. Otherwise the seats take turns to fill a batch.
@@ -55,6 +54,28 @@ def placed_player(
         return player
     say_chosen(player.name, chosen)
     return replace(player, evaluator=make_evaluator(None, player.evaluator, seen, chosen))
+
+
+def _player(spec: str | None, game: Game, device: str | None, weights: Path | None) -> Player:
+    if spec is None:
+        return default_player(game, device)
+    if weights is None:
+        return make_player(spec, game, device=device)
+    return with_model(spec, weights, game, device)
+
+
+def _repays_loading_torch(player: Player, games: int) -> bool:
+    """Only torch can tell whether there is an accelerator, and it takes seconds to load."""
+    if player.evaluator is None or isinstance(player.evaluator, EngineEvaluator):
+        return False
+    from pymcts.nn.runtimes.stored import StoredNet
+
+    if not isinstance(net := player.evaluator, StoredNet):
+        return False
+    simulations = player.config.simulations
+    if simulations is None:
+        return True
+    return games * simulations * net.multiplications_per_row >= _MULTIPLICATIONS_WORTH_TORCH
 
 
 def say_chosen(name: str, device: object) -> None:

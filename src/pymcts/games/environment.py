@@ -73,6 +73,11 @@ def require_searchable(game: Game) -> None:
         raise GameError(why + other if value_size(game) == 1 else why)
 
 
+def is_general_environment(game: Game) -> bool:
+    """PettingZoo's board games are trained like any others."""
+    return isinstance(game, Environment) and game.step_rewards
+
+
 def is_single(game: Game) -> bool:
     return isinstance(game, Environment) and game.is_single
 

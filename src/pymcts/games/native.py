@@ -156,16 +156,22 @@ def core_game(game: Game) -> _core.Game:
     return _core.PythonGame(game, spec, orders, dice, isinstance(game, Environment))
 
 
-def core_root(game: Game, state: State) -> Any:
-    """The engine's form of a state to search from."""
+def core_start(game: Game, state: State) -> Any:
+    """The engine's form of a state to play on from."""
     if isinstance(state, NativeState) and not isinstance(game.initial_state(), NativeState):
         raise ValueError(f"this state is from another game: {state.game}")
     if game.is_terminal(state):
         raise ValueError("the game is over in this state, so there is nothing to search")
+    return game.unwrap(state) if isinstance(game, NativeGame) else state
+
+
+def core_root(game: Game, state: State) -> Any:
+    """The engine's form of a state to search from."""
+    start = core_start(game, state)
     if game.player(state) == CHANCE:
         require_chance(game)
         raise ValueError("chance moves next in this state: play an outcome, and then search")
-    return game.unwrap(state) if isinstance(game, NativeGame) else state
+    return start
 
 
 def user_state(game: Game, state: Any) -> State:

@@ -9,7 +9,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from pymcts.nn.networks import NetConfig, Residual, Sizes
+from pymcts.nn.networks import Residual
+from pymcts.nn.spec import NetConfig, Sizes
 
 BINS = 41
 TURNS = 3

@@ -13,8 +13,9 @@ from torch import Tensor
 from pymcts.games import Game
 from pymcts.games.gomoku import as_seen_by
 from pymcts.games.registry import describe_game
-from pymcts.nn.model import Model, ModelSpec
-from pymcts.nn.networks import NetConfig, Pooled, Residual, layers_of
+from pymcts.nn.model import Model
+from pymcts.nn.networks import Pooled, Residual, layers_of
+from pymcts.nn.spec import ModelSpec, NetConfig
 from pymcts.nn.ties import GROUP
 
 _SIZES = ("blocks", "channels", "head_channels", "hidden")

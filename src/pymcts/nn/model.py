@@ -2,125 +2,27 @@
 
 import copy
 import inspect
-from typing import Annotated, Any, Literal, Self
+from typing import Any
 
 import torch
-from pydantic import Field, model_validator
 from torch import Tensor, nn
 
 from pymcts._support.code import load_callable
-from pymcts._support.settings import Settings
 from pymcts.errors import EvaluatorError
 from pymcts.games import Game
-from pymcts.games.environment import Environment, with_channels
-from pymcts.games.game import value_size
-from pymcts.games.gomoku import as_seen_by
+from pymcts.games.environment import is_general_environment
+from pymcts.games.game import require_observe
+from pymcts.games.native import core_game
+from pymcts.games.registry import describe_game
 from pymcts.nn.dynamics import LearnedModel
-from pymcts.nn.networks import NetConfig, Sizes, build_net
+from pymcts.nn.networks import build_net, weight_ties
+from pymcts.nn.spec import NEW_NET, ExtraPlanes, ModelSpec
 from pymcts.nn.symmetry import Symmetries
 from pymcts.search.replies import split_reply
 
-Size = Annotated[int, Field(ge=1, le=1 << 24)]
-Algorithm = Literal["alphazero", "muzero"]
-Slap = Literal["replace", "add"]
-ExtraPlanes = Literal["centred", "position", "centred_position"]
 Pair = tuple[Tensor, Tensor]
 
 torch.fx.wrap("tensor_pair")  # so that a user can trace a model
-
-
-class ModelSpec(Settings):
-    """All that a model file says besides its weights."""
-
-    game: str
-    """For messages only: it is never loaded."""
-    observation_shape: list[Size] = Field(min_length=1, max_length=8)
-    num_actions: Size
-    value_size: Size = 1
-    value_range: list[float] | None = Field(default=[-1.0, 1.0], min_length=2, max_length=2)
-    net: NetConfig | None = None
-    """None for a user's own architecture."""
-    slap: Slap | None = None
-    planes: ExtraPlanes | None = None
-    algorithm: Algorithm = "alphazero"
-    discount: float | None = Field(default=None, gt=0, le=1)
-    """The discount that it was trained with, for MuZero or an environment. Other games fix it."""
-    value_units: list[float] | None = Field(default=None, min_length=2, max_length=2)
-    """For a user's net: the scale and the shift that turn its values into the game's units."""
-    channels_last: list[bool] | None = None
-    """The order of axes in an environment's observations; see `Environment.channels_last`."""
-
-    @model_validator(mode="after")
-    def _check_muzero(self) -> Self:
-        if self.algorithm == "muzero" and (self.net is None or self.slap or self.planes):
-            raise ValueError("MuZero has nets of its own, which take neither SLAP nor extra planes")
-        return self
-
-    @model_validator(mode="after")
-    def _check_range(self) -> Self:
-        if self.value_range and self.value_range[0] >= self.value_range[1]:
-            raise ValueError(f"value_range must be [low, high], not {self.value_range}")
-        return self
-
-    @model_validator(mode="after")
-    def _check_planes(self) -> Self:
-        if self.planes and self.slap == "add":
-            raise ValueError("extra planes cannot be combined with SLAP's 'add'")
-        if self.planes and (len(self.observation_shape) != 3 or self.observation_shape[0] < 2):
-            raise ValueError("extra planes need a board whose first two planes are the stones")
-        if self.slap == "add" and self.net and self.net.policy_head != "dense":
-            raise ValueError("SLAP's 'add' needs net.policy_head = 'dense'")
-        return self
-
-    @classmethod
-    def of(cls, game: Game, name: str, **options: object) -> Self:
-        return cls.from_tables(
-            {
-                "game": name,
-                "observation_shape": [int(size) for size in game.observation_shape],
-                "num_actions": int(game.num_actions),
-                "value_size": int(value_size(game)),
-                "value_range": game.value_range and [float(end) for end in game.value_range],
-                "channels_last": game.channels_last if isinstance(game, Environment) else None,
-            },
-            options,
-        )
-
-    def stored(self) -> dict[str, Any]:
-        """Without the fields that few models use, so that earlier releases read the others."""
-        unused = {"algorithm", "discount"} if self.discount is None else set()
-        unused |= {name for name in ("value_units", "channels_last") if getattr(self, name) is None}
-        return self.model_dump(exclude=unused)
-
-    @property
-    def stack_axis(self) -> int:
-        """Where SLAP's 'add' joins its two forms: the rows of a board."""
-        return max(len(self.observation_shape) - 2, 0)
-
-    def net_sizes(self) -> Sizes:
-        shape, actions = list(self.observation_shape), self.num_actions
-        if self.planes:
-            shape[0] += 4
-        if self.slap == "add":
-            shape[self.stack_axis] = 2 * shape[self.stack_axis] + 1
-            actions *= 2
-        ends = self.value_range
-        return Sizes(tuple(shape), actions, self.value_size, (ends[0], ends[1]) if ends else None)
-
-    def mismatch(self, game: Game) -> str | None:
-        """Why the model cannot play `game`, if it cannot."""
-        game = with_channels(game, self.channels_last)
-        theirs = (tuple(game.observation_shape), game.num_actions, value_size(game))
-        ours = (tuple(self.observation_shape), self.num_actions, self.value_size)
-        if as_seen_by(game, self.game) is not game:
-            return f"the model is for {self.game}, whose planes are not this game's"
-        if ours == theirs:
-            return None
-        hint = ". Did it have other wrappers?" if isinstance(game, Environment) else ""
-        return (
-            f"the model is for {self.game}, whose observation shape, actions and values are "
-            f"{ours}; this game's are {theirs}{hint}"
-        )
 
 
 class Model(nn.Module):
@@ -190,6 +92,22 @@ class Model(nn.Module):
             return logits, values
         scale, shift = self.spec.value_units
         return logits, values.float() * scale + shift
+
+
+def make_model(game: Game, **settings: Any) -> Model:
+    """An untrained built-in net for `game`. `settings` are the keys of a run's `[net]` table.
+
+    Its first weights come from torch's global generator, as any module's do.
+    """
+    core_game(game)  # refuses what is no sound game
+    require_observe(game)
+    discount = float(game.discount) if is_general_environment(game) else None
+    spec = ModelSpec.of(game, describe_game(game), net=dict(NEW_NET) | settings, discount=discount)
+    model = Model(spec)
+    for tie in weight_ties(model.net, spec.net):
+        tie.make_equal()
+        tie.weights.register_hook(tie.shared)  # type: ignore[no-untyped-call]
+    return model
 
 
 def make_net(reference: str, game: Game | None) -> nn.Module:

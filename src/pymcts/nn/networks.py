@@ -1,43 +1,13 @@
 """The built-in policy-value networks, sized from a game."""
 
 import math
-from dataclasses import dataclass
-from typing import Literal
 
 import torch
 import torch.nn.functional as F
-from pydantic import Field
 from torch import Tensor, nn
 
-from pymcts._support.settings import Settings
-from pymcts.nn.ties import NetSymmetry, Tie, TiedLayer, ties
-
-
-class NetConfig(Settings):
-    """docs/cli.md describes each setting."""
-
-    kind: Literal["residual", "plain"] = "residual"
-    blocks: int = Field(default=2, ge=0, le=128)
-    channels: int = Field(default=32, ge=1, le=4096)
-    stem: Literal[1, 3, 5, 7] = 3
-    policy_head: Literal["dense", "cells", "columns"] = "dense"
-    value_head: Literal["dense", "pooled"] = "dense"
-    head_channels: int = Field(default=4, ge=1, le=1024)
-    hidden: int = Field(default=64, ge=1, le=16_384)
-    dropout: float = Field(default=0.0, ge=0, lt=1)
-    extra_layer: bool = False
-    batch_norm: bool = True
-    symmetry: NetSymmetry | None = None
-
-
-@dataclass(frozen=True)
-class Sizes:
-    """What goes into a network and what comes out."""
-
-    inputs: tuple[int, ...]
-    actions: int
-    values: int = 1
-    value_range: tuple[float, float] | None = (-1, 1)
+from pymcts.nn.spec import NetConfig, Sizes
+from pymcts.nn.ties import Tie, TiedLayer, ties
 
 
 def build_net(config: NetConfig, sizes: Sizes) -> nn.Module:

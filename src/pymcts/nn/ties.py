@@ -9,12 +9,13 @@ teaches it all eight forms. It is still an ordinary net to its files and its run
 from collections.abc import Iterator
 from functools import cache
 from itertools import cycle, product
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-NetSymmetry = Literal["mirror", "square"]
+from pymcts.nn.spec import NetSymmetry
+
 Direction = frozenset[tuple[int, int]]
 """Steps of (down, right). A line has two, which are opposite."""
 
@@ -65,10 +66,15 @@ class Tie(NamedTuple):
     def make_equal(self) -> None:
         self.weights.copy_(self.weights.flatten()[self.first].view_as(self.weights))
 
+    def shared(self, gradient: Tensor) -> Tensor:
+        """Each number's gradient becomes the mean of those that it is tied to."""
+        first, sizes = self.first.to(gradient.device), self.sizes.to(gradient)
+        sums = torch.zeros_like(sizes).index_add_(0, first, gradient.flatten())
+        return sums.index_select(0, first).div_(sizes).view_as(gradient)
+
     def share_gradient(self) -> None:
         if (gradient := self.weights.grad) is not None:
-            sums = torch.zeros_like(self.sizes).index_add_(0, self.first, gradient.flatten())
-            gradient.copy_(sums.index_select(0, self.first).div_(self.sizes).view_as(gradient))
+            gradient.copy_(self.shared(gradient))
 
 
 class TiedLayer(NamedTuple):

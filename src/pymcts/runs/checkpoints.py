@@ -1,16 +1,24 @@
-"""A folder of numbered checkpoints, and an optimiser's state as tensors for them."""
+"""A folder of numbered checkpoints, and an optimiser's state as tensors for them.
+
+Listing them needs no torch, so that `serve` can follow a run without it.
+"""
+
+from __future__ import annotations
 
 import logging
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
-
-from torch import Tensor
-from torch.optim import Optimizer
+from typing import TYPE_CHECKING
 
 from pymcts._support.files import NewerFormatError
 from pymcts.errors import FileError
-from pymcts.nn.storage.container import TensorFile
+
+if TYPE_CHECKING:
+    from torch import Tensor
+    from torch.optim import Optimizer
+
+    from pymcts.nn.storage.tensors import TensorFile
 
 log = logging.getLogger("pymcts")
 
@@ -33,9 +41,13 @@ class Checkpoints:
     def save(
         self, iteration: int, tensors: Mapping[str, Tensor], info: Mapping[str, object]
     ) -> None:
+        from pymcts.nn.storage.tensors import TensorFile
+
         TensorFile(self.kind, tensors, info).write(self.path(iteration))
 
     def load(self, iteration: int) -> TensorFile:
+        from pymcts.nn.storage.tensors import TensorFile
+
         return TensorFile.read(self.path(iteration), self.kind)
 
     def newest(self) -> TensorFile | None:

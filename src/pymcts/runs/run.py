@@ -24,7 +24,7 @@ from filelock import FileLock, Timeout
 from pymcts._support.settings import Settings
 from pymcts._support.signals import caught_once
 from pymcts.errors import FileError
-from pymcts.nn.storage.models import RUN_MODEL
+from pymcts.nn.storage.finding import RUN_MODEL
 from pymcts.runs.checkpoints import Checkpoints
 from pymcts.runs.metrics import MetricsFile, Row, has_metrics, run_metrics
 from pymcts.runs.trackers import Tracker, tensorboard_tracker, wandb_tracker

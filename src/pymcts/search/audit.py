@@ -11,6 +11,7 @@ from pymcts import _core
 from pymcts.errors import AuditError
 from pymcts.games import Game
 from pymcts.games.environment import is_truncated
+from pymcts.games.game import State
 from pymcts.search.evaluators import Observations
 from pymcts.search.results import Episode
 
@@ -66,7 +67,7 @@ class BatchAudit:
         for event in self._asked:
             self._logs[event.game].pending[event.leaf] = movers[event.row]
 
-    def finished(self, episode: Episode) -> None:
+    def finished(self, episode: Episode, start: State) -> None:
         log = self._logs.pop(episode.id, _GameLog())
         if log.pending:
             raise AuditError(f"game {episode.id} ended, and leaf {min(log.pending)} was lost")
@@ -74,7 +75,7 @@ class BatchAudit:
             raise AuditError(
                 f"game {episode.id} records the moves {episode.actions}, but played {log.moves}"
             )
-        self._replay(episode)
+        self._replay(episode, start)
 
     def _log_of(self, event: Event) -> _GameLog:
         if event.game not in self._logs:
@@ -109,11 +110,10 @@ class BatchAudit:
             _fail(event, f"a move was played, and leaf {min(log.pending)} was lost")
         log.moves.append(event.action)
 
-    def _replay(self, episode: Episode) -> None:
+    def _replay(self, episode: Episode, state: State) -> None:
         """The engine wrote both the log and the episode, so the game itself checks them too."""
         game = self._game
         samples = dict(zip(episode.plies.tolist(), episode.observations, strict=True))
-        state = game.initial_state()
         for ply, action in enumerate(episode.actions):
             if ply in samples and not np.array_equal(
                 samples[ply], np.asarray(game.observe(state), np.float32)

@@ -253,7 +253,7 @@ def gets_bytes(evaluator: Evaluator, game: Game) -> bool:
 def as_evaluator(evaluator: Evaluator, game: Game | None = None) -> Evaluator:
     """Wraps an `nn.Module`, and refuses what is no evaluator. Without `game`, torch runs it."""
     if is_module(evaluator):
-        from pymcts.nn.runtimes import make_evaluator
+        from pymcts.nn.runtimes.choice import make_evaluator
         from pymcts.nn.runtimes.pytorch import TorchEvaluator
 
         if isinstance(game, Game):

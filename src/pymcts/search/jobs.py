@@ -1,13 +1,16 @@
 """The two kinds of work that a session is given: positions to search, and games to play."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from pymcts import _core
 from pymcts._support.arguments import flag, whole
 from pymcts._support.dice import resolve_seed
+from pymcts.games import Game
+from pymcts.games.environment import require_searchable
 from pymcts.games.game import State
+from pymcts.games.native import core_start
 from pymcts.search.audit import BatchAudit
 from pymcts.search.config import PlayConfig, TrialPlay
 from pymcts.search.determinism import DeterminismCheck, spare_steps
@@ -100,6 +103,7 @@ class Games(Job[Episode]):
         *,
         games: int,
         first_game: int,
+        starts: Iterable[State] | None,
         seed: int | None,
         audit: bool,
         on_episode: Callable[[Episode], None] | None = None,
@@ -110,6 +114,7 @@ class Games(Job[Episode]):
         self._first = whole("first_game", first_game, 0, 2**63 - MAX_GAMES)
         self._seed = resolve_seed(seed)
         self._settings = session.play_settings(play)
+        self._starts = [] if starts is None else _checked_starts(session.game, starts, play)
         self._on_episode = on_episode
         session.reports_to_user = on_episode is not None
         self._sampling = DeterminismCheck(session.game)
@@ -125,22 +130,43 @@ class Games(Job[Episode]):
 
     def remaining(self) -> Work:
         session = self.session
-        tasks = {
-            index: _core.EpisodeTask(session.core, self._settings, self._seed, self._first + n)
-            for index, n in enumerate(self._unfinished())
-        }
+        tasks = dict(enumerate(self._task(self._first + n) for n in self._unfinished()))
         auditor = BatchAudit(session.game) if session.scheduling.audit else None
 
         def collect(index: int) -> None:
             task = tasks.pop(index)
             episode = Episode(**task.fields())
             if auditor is not None:
-                auditor.finished(episode)
+                auditor.finished(episode, self._start(episode.id))
             if not self._results:  # The first game to end is enough for this check.
-                self._sampling.check(session.game.initial_state(), episode.actions, is_root=False)
+                self._sampling.check(self._start(episode.id), episode.actions, is_root=False)
             self._results[episode.id - self._first] = episode
             self._cut_off += task.is_cut_off
             if self._on_episode is not None:
                 self._on_episode(episode)
 
         return Work(list(tasks.values()), collect, auditor)
+
+    def _task(self, game_id: int) -> _core.EpisodeTask:
+        task = _core.EpisodeTask(self.session.core, self._settings, self._seed, game_id)
+        if self._starts:
+            task.start_at(core_start(self.session.game, self._start(game_id)))
+        return task
+
+    def _start(self, game_id: int) -> State:
+        starts = self._starts or [self.session.game.initial_state()]
+        return starts[game_id % len(starts)]
+
+
+def _checked_starts(game: Game, starts: Iterable[State], play: PlayConfig) -> list[State]:
+    require_searchable(game)  # Several games can share a start only if its state can be copied.
+    if not isinstance(starts, Iterable):
+        raise TypeError(f"starts must be a list of states, not a {type(starts).__name__}")
+    if play.first_moves:
+        raise ValueError("first_moves is for the initial state, so it cannot be used with starts")
+    if not (states := list(starts)):
+        raise ValueError("starts is empty; give at least one state, or None for the initial one")
+    for index, state in enumerate(states):
+        if game.is_terminal(state):
+            raise ValueError(f"the game is over in starts[{index}]")
+    return states

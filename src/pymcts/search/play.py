@@ -2,7 +2,7 @@
 
 import time
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import closing
 from typing import Any, NamedTuple
 
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from pymcts._core import Exclusive, GameRange
 from pymcts.games import Game
-from pymcts.games.game import value_size
+from pymcts.games.game import State, value_size
 from pymcts.search.config import PlayConfig, SearchConfig, TrialPlay
 from pymcts.search.determinism import DeterminismCheck
 from pymcts.search.evaluators import Evaluator, Observations, Rollout, as_evaluator
@@ -31,6 +31,7 @@ def self_play(
     *,
     games: int = 1,
     first_game: int = 0,
+    starts: Iterable[State] | None = None,
     play: PlayConfig = PlayConfig(),
     batch_size: int | None = None,
     threads: int | None = None,
@@ -42,7 +43,8 @@ def self_play(
     """Plays `games` games side by side, and returns them in order of their ids.
 
     Ids count from `first_game`, and a game's random numbers depend only on its id and `seed`.
-    `on_episode` sees each game as it ends. `audit` checks every batch against the engine's log.
+    With `starts`, the game whose id is i begins at `starts[i % len(starts)]`. `on_episode` sees
+    each game as it ends. `audit` checks every batch against the engine's log.
     """
     resources = Resources(batch_size, threads, pipeline)
     evaluator = as_evaluator(evaluator, game)
@@ -54,6 +56,7 @@ def self_play(
             play,
             games=games,
             first_game=first_game,
+            starts=starts,
             seed=seed,
             audit=audit,
             on_episode=on_episode,

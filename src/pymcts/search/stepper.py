@@ -64,6 +64,7 @@ class Stepper(Generic[_Result]):
         *,
         games: int = 1,
         first_game: int = 0,
+        starts: Iterable[State] | None = None,
         play: PlayConfig = PlayConfig(),
         batch_size: int | None = None,
         threads: int | None = None,
@@ -75,7 +76,15 @@ class Stepper(Generic[_Result]):
         resources = Resources(batch_size, threads, pipeline)
         session = Session.configured(game, None, config, resources, self_play=True)
         return Stepper(
-            Games(session, play, games=games, first_game=first_game, seed=seed, audit=audit)
+            Games(
+                session,
+                play,
+                games=games,
+                first_game=first_game,
+                starts=starts,
+                seed=seed,
+                audit=audit,
+            )
         )
 
     def take(self) -> Observations | None:

@@ -13,9 +13,8 @@ from pydantic import Field, ValidationInfo, field_serializer, field_validator, m
 from pymcts._support.settings import Settings, Table, check_keys, is_none, merge
 from pymcts.arena.parser import names_code
 from pymcts.games import Game
-from pymcts.nn.model import Algorithm, ExtraPlanes, ModelSpec
-from pymcts.nn.networks import NetConfig
 from pymcts.nn.runtimes import Runtime
+from pymcts.nn.spec import NEW_NET, Algorithm, ExtraPlanes, ModelSpec, NetConfig
 from pymcts.search import CustomRule, Dirichlet, PlayConfig, SearchConfig
 from pymcts.search.config import RULES
 from pymcts.search.jobs import MAX_GAMES
@@ -135,7 +134,7 @@ class TrainConfig(Settings):
     threads: Threads | None = None
     device: str | None = None
     runtime: Runtime | None = None
-    net: NetConfig = NetConfig(batch_norm=False)  # The native runtime cannot train batch norm.
+    net: NetConfig = NEW_NET
     search: SearchConfig = SearchConfig(32)  # Self-play wants far fewer simulations than a match.
     play: PlayConfig = PlayConfig()
     self_play: SelfPlayConfig = SelfPlayConfig()
@@ -152,9 +151,7 @@ class TrainConfig(Settings):
     @field_validator("net", mode="before")
     @classmethod
     def _complete_net(cls, table: object) -> object:
-        """`NetConfig`'s own defaults are those of old model files, and not of a new run."""
-        default = cls.model_fields["net"].default
-        return {**dict(default), **table} if isinstance(table, Mapping) else table
+        return {**dict(NEW_NET), **table} if isinstance(table, Mapping) else table
 
     @field_validator("search", "play", mode="plain")
     @classmethod

@@ -12,8 +12,8 @@ from pymcts.games import Game
 from pymcts.games.native import BUILTIN
 from pymcts.games.rules import Rules
 from pymcts.nn.growth import can_grow
-from pymcts.nn.model import ModelSpec
-from pymcts.nn.storage.container import TensorFile
+from pymcts.nn.spec import ModelSpec
+from pymcts.nn.storage.tensors import TensorFile
 from pymcts.nn.symmetry import Symmetries
 from pymcts.runs.checkpoints import Checkpoints
 from pymcts.runs.metrics import Row

@@ -27,12 +27,13 @@ from pymcts.games.hidden import refuse_hidden
 from pymcts.games.registry import describe_game
 from pymcts.nn import load_model
 from pymcts.nn.devices import CPU, choose_device, has_bfloat16, seeded
-from pymcts.nn.model import Model, ModelSpec
+from pymcts.nn.model import Model
 from pymcts.nn.networks import weight_ties
-from pymcts.nn.runtimes import choose_runtime, make_evaluator
-from pymcts.nn.runtimes.onnx import require_onnx
+from pymcts.nn.runtimes.choice import choose_runtime, make_evaluator
+from pymcts.nn.runtimes.onnx_file import require_onnx
 from pymcts.nn.runtimes.threads import torch_threads
-from pymcts.nn.storage.container import TensorFile
+from pymcts.nn.spec import ModelSpec
+from pymcts.nn.storage.tensors import TensorFile
 from pymcts.nn.symmetry import Symmetries
 from pymcts.runs.metrics import Row
 from pymcts.runs.report import why_not_learned

@@ -20,7 +20,7 @@ from pymcts.nn.revival import revive_value_units
 from pymcts.nn.runtimes.copying import copy_module
 from pymcts.nn.runtimes.cuda import capture_lock
 from pymcts.nn.runtimes.native import NativeTraining
-from pymcts.nn.storage.container import TensorFile, prefixed
+from pymcts.nn.storage.tensors import TensorFile, prefixed
 from pymcts.nn.symmetry import Symmetries
 from pymcts.runs.checkpoints import optimizer_tensors, restore_optimizer
 from pymcts.runs.metrics import Row
@@ -249,7 +249,7 @@ class Learner:
         """For a checkpoint: copies of all its tensors but the weights, and its other data."""
         tensors = prefixed("optimizer", optimizer_tensors(self._optimizer))
         tensors["gradient_norms"] = self._clip.known_norms()
-        info: dict[str, Any] = {"model": self.model.spec.stored()}
+        info: dict[str, Any] = {"model": self.model.spec.model_dump()}
         info |= {"halving": asdict(self._halving), "last_loss": self._last_loss}
         if self.model.spec.value_range is None:
             info["scaled_values"] = True

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from pymcts._support.settings import Table, merge, read_toml
-from pymcts.nn.storage.container import TensorFile, prefixed
+from pymcts.nn.storage.tensors import TensorFile, prefixed
 from pymcts.training.config import STAGED
 from pymcts.training.optimizers import CLIP_HISTORY
 

@@ -8,7 +8,7 @@ from pymcts.nn.devices import seeded
 from pymcts.nn.model import Model
 from pymcts.nn.runtimes.copying import copy_module
 from pymcts.nn.runtimes.onnx import random_positions
-from pymcts.nn.storage.container import TensorFile, require_weights
+from pymcts.nn.storage.tensors import TensorFile, require_weights
 from pymcts.search import SearchConfig, self_play
 from pymcts.search.config import TrialPlay
 from pymcts.training.lanes.jobs import Lane

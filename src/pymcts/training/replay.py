@@ -6,7 +6,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 
-from pymcts.nn.storage.container import TensorFile, prefixed
+from pymcts.nn.storage.tensors import TensorFile, prefixed
 from pymcts.training.samples import NO_MOVE, PARTS, PackedSamples, padded
 
 PLAIN_BYTES = 2**22

@@ -15,9 +15,8 @@ from pymcts.games.environment import why_unsearchable
 from pymcts.games.registry import is_builtin
 from pymcts.nn.devices import choose_device
 from pymcts.nn.growth import can_grow
-from pymcts.nn.model import ModelSpec
 from pymcts.nn.runtimes import uses_device
-from pymcts.nn.ties import NetSymmetry
+from pymcts.nn.spec import ModelSpec, NetSymmetry
 from pymcts.runs.run import RunFolder
 from pymcts.search.settings import available_cores
 from pymcts.training.algorithms import ALGORITHMS

@@ -14,9 +14,10 @@ from pymcts.games import Game
 from pymcts.nn import save_model
 from pymcts.nn.devices import CPU
 from pymcts.nn.growth import grow
-from pymcts.nn.model import Model, ModelSpec
+from pymcts.nn.model import Model
 from pymcts.nn.runtimes.copying import copy_module
-from pymcts.nn.storage.container import TensorFile, load_weights, prefixed
+from pymcts.nn.spec import ModelSpec
+from pymcts.nn.storage.tensors import TensorFile, load_weights, prefixed
 from pymcts.runs.metrics import has_metrics
 from pymcts.training.config import TrainConfig
 from pymcts.training.folder import Counters, TrainingFolder

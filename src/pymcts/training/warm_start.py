@@ -14,8 +14,9 @@ from pymcts.errors import FileError
 from pymcts.games import Game
 from pymcts.nn import load_model
 from pymcts.nn.growth import can_grow, grow, keeps_ties, on_board_of
-from pymcts.nn.model import Model, ModelSpec
-from pymcts.nn.storage.container import MisfitError, TensorFile, load_weights
+from pymcts.nn.model import Model
+from pymcts.nn.spec import ModelSpec
+from pymcts.nn.storage.tensors import MisfitError, TensorFile, load_weights
 from pymcts.training.folder import TrainingFolder
 from pymcts.training.samples import PackedSamples, Targets
 

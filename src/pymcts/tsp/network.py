@@ -12,8 +12,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from pymcts.errors import EvaluatorError, FileError
-from pymcts.nn.storage.container import TensorFile, load_weights, prefixed
-from pymcts.nn.storage.models import RUN_MODEL
+from pymcts.nn.storage.finding import RUN_MODEL
+from pymcts.nn.storage.tensors import TensorFile, load_weights, prefixed
 from pymcts.tsp.config import NetConfig
 
 BUNDLED = Path(__file__).parent / "bundled.safetensors"

@@ -16,7 +16,7 @@ from pymcts._support.arguments import real
 from pymcts._support.settings import read_toml
 from pymcts.errors import FileError
 from pymcts.nn.devices import choose_device, seeded
-from pymcts.nn.storage.container import load_weights, prefixed
+from pymcts.nn.storage.tensors import load_weights, prefixed
 from pymcts.runs.checkpoints import optimizer_tensors, restore_optimizer
 from pymcts.runs.metrics import Row
 from pymcts.runs.run import Budget, Run, RunFolder

@@ -9,6 +9,7 @@ from typing import Literal, TypeAlias
 from pymcts.arena import Player
 from pymcts.runs.metrics import MetricsFollower, Row, has_metrics
 from pymcts.runs.report import summary
+from pymcts.runs.run import RunFolder
 from pymcts.web.views import View
 
 _MOST_ROWS = 400
@@ -24,8 +25,6 @@ class WatchedRun:
 
     def __init__(self, folder: Path, load: Callable[[Path], Player]) -> None:
         """`load` makes the player of one of the run's model files."""
-        from pymcts.runs.run import RunFolder  # which loads torch
-
         self._folder = RunFolder(folder)
         self._metrics = MetricsFollower(self._folder.metrics)
         self._curves = _curves_view([])

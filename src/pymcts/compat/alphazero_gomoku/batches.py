@@ -114,7 +114,8 @@ def _batch_form(net: Any, board: Board, use_slap: Any, cc_fn: Any) -> Any:
         return partial(_logits, net)
     if not (use_slap or cc_fn):
         return net
-    from pymcts.nn.model import Model, ModelSpec
+    from pymcts.nn.model import Model
+    from pymcts.nn.spec import ModelSpec
     from pymcts.nn.symmetry import Symmetries
 
     # slap's callback preprocesses each board, and a `Model` does the same to a batch.

@@ -1,66 +1,29 @@
-"""The ways to run a module, by the names that settings and commands give them.
+"""The ways to run a net, by the names that settings and commands give them.
 
-base.py, threads.py       what all share: following a module's weights, and splitting a batch
-native.py, lowering.py    `native`: a built-in net as a list of layers, run in C++
+These need no torch:
+
+threaded.py, pool.py      what all share: splitting a batch between threads
+layers.py, core_net.py    a net as a list of layers, run in C++
+stored.py, blueprint.py   the model file of a built-in net, as such a list
+onnx_file.py              an ONNX file, run by onnx_session.py
+komi.py                   a Go net's values, corrected for another komi
+
+These run a module, and choice.py picks one of them:
+
+base.py, threads.py       what they share: following the module's weights, and torch's threads
+native.py, lowering.py    `native`: a built-in net as a list of layers
 pytorch.py, copying.py    `torch` and `half`: a private copy of any module
 rewrites.py, fused.py     faster forms of that copy, which checks.py compares with it
 accelerator.py, cuda.py   batches of fixed sizes, streams and graphs
-onnx.py, export.py        `onnx` and `int8`: an export of a module, run by onnx_session.py
+onnx.py, export.py        `onnx` and `int8`: an export of a module
 learned.py                a MuZero model
-komi.py                   a Go net's values, corrected for another komi
 """
 
 from typing import Literal
 
-import torch
-from torch import nn
-
-from pymcts import _core
-from pymcts.games import Game
-from pymcts.nn.model import Model
-from pymcts.nn.runtimes.base import ModuleEvaluator
-from pymcts.nn.runtimes.learned import MuZeroEvaluator
-from pymcts.nn.runtimes.lowering import can_lower
-from pymcts.nn.runtimes.native import NativeEvaluator
-from pymcts.nn.runtimes.onnx import OnnxEvaluator
-from pymcts.nn.runtimes.pytorch import TorchEvaluator
-
 Runtime = Literal["native", "torch", "half", "onnx", "int8"]
-Device = str | torch.device | None
-
-
-def make_evaluator(
-    runtime: Runtime | None, module: nn.Module, game: Game, device: Device = None
-) -> ModuleEvaluator:
-    """None chooses the runtime. `device` is for `torch` and `half`; the others run on the CPU."""
-    if isinstance(module, Model) and module.spec.algorithm == "muzero":
-        if runtime not in (None, "torch"):
-            raise ValueError(f"a MuZero model runs only in the runtime torch, not in {runtime}")
-        return MuZeroEvaluator(module, device)
-    runtime = runtime or choose_runtime(module, game, device)
-    if runtime == "native":
-        return NativeEvaluator(module, game)
-    if runtime in ("torch", "half"):
-        return TorchEvaluator(module, device, half=runtime == "half")
-    return OnnxEvaluator(module, game, int8=runtime == "int8")
 
 
 def uses_device(runtime: Runtime | None) -> bool:
     """Whether that runtime can run off the CPU. None may become one that can."""
     return runtime in (None, "torch", "half")
-
-
-def choose_runtime(
-    module: nn.Module, game: Game, device: Device = None, *, training: bool = False
-) -> Runtime:
-    """For a float32 net that can be lowered, `native` on the CPU and `half` elsewhere.
-
-    Any other module gets `torch`. Off the CPU, so does a net whose values are unbounded.
-    """
-    weights = list(module.parameters())
-    is_plain = all(weight.dtype == torch.float32 for weight in weights)
-    if not (is_plain and can_lower(module, game.observation_shape, training)):
-        return "torch"
-    if all(torch.device(device or weight.device).type == "cpu" for weight in weights):
-        return "native" if _core.instruction_sets() else "torch"
-    return "half" if isinstance(module, Model) and module.spec.value_range else "torch"

@@ -1,48 +1,36 @@
-"""What every way of running an `nn.Module` shares: watching its weights, and splitting a batch."""
+"""What every way of running an `nn.Module` shares: following its weights."""
 
-import math
-import threading
 from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from itertools import chain, pairwise
+from itertools import chain
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from pymcts._support.arguments import whole
-from pymcts.games import Game
-from pymcts.games.environment import with_channels
 from pymcts.nn.model import Model
 from pymcts.nn.runtimes.copying import attributes_of
-from pymcts.nn.runtimes.komi import for_komi
-from pymcts.nn.runtimes.threads import pool, torch_threads
-from pymcts.nn.storage.container import require_weights
-from pymcts.search.evaluators import NetworkEvaluator, Observations
-
-Reply = tuple[NDArray[np.float32], NDArray[np.float32]]
-
-_ROWS_PER_THREAD = 8  # enough to repay handing them to another thread, even with a small net
+from pymcts.nn.runtimes.threaded import ThreadedEvaluator
+from pymcts.nn.runtimes.threads import torch_pool, torch_threads
+from pymcts.nn.storage.tensors import require_weights
 
 
-class ModuleEvaluator(NetworkEvaluator):
+class ModuleEvaluator(ThreadedEvaluator):
     """Runs a private copy or export of `module`, renewed before a search if that has changed.
 
     A subclass calls `refresh` once it is ready to `_load`.
     """
 
     _device = torch.device("cpu")
-    _work_per_thread = 48e6
-    """So many multiplications are worth handing to another thread, however few rows they are."""
+    _pool = torch_pool
 
     def __init__(self, module: nn.Module) -> None:
         if not isinstance(module, nn.Module):
             raise TypeError(f"module must be a torch.nn.Module, not {module!r}")
+        super().__init__()
         self._follow(module)
-        self._blocks: list[tuple[int, int]] = []
-        """For each open `using` block: the thread that opened it, and how many it may use."""
         self._version = 0
 
     def _follow(self, module: nn.Module) -> None:
@@ -81,34 +69,12 @@ class ModuleEvaluator(NetworkEvaluator):
 
     @contextmanager
     def using(self, threads: int) -> Iterator[None]:
-        threads = whole("threads", threads, 1, 1024)
-        block = threading.get_ident(), 1 if self.accelerated else threads
-        self._blocks.append(block)
-        try:
-            with self._own_torch_settings():
-                yield
-        finally:
-            self._blocks.remove(block)
-
-    def __call__(self, observations: Observations) -> Reply:
-        observations = np.ascontiguousarray(observations, np.float32)
-        rows = len(observations)
-        threads = dict(self._blocks).get(threading.get_ident(), 1)
-        parts = min(threads, rows // self._rows_per_thread(observations))
-        if parts < 2:
-            return self._evaluate(observations)
-        bounds = [rows * part // parts for part in range(parts + 1)]
-        pieces = [observations[start:stop] for start, stop in pairwise(bounds)]
-        logits, values = zip(*pool.map(self._evaluate, pieces), strict=True)
-        return np.concatenate(logits), np.concatenate(values)
+        with super().using(threads), self._own_torch_settings():
+            yield
 
     @abstractmethod
     def _load(self) -> None:
         """Makes the private copy or export from the module as it is now."""
-
-    @abstractmethod
-    def _evaluate(self, observations: Observations) -> Reply:
-        """On the CPU, several threads call this at once."""
 
     @contextmanager
     def _own_torch_settings(self) -> Iterator[None]:
@@ -120,21 +86,6 @@ class ModuleEvaluator(NetworkEvaluator):
         casting = torch.amp.is_autocast_available(kind) and torch.is_autocast_enabled(kind)
         with torch_threads(1), torch.autocast(kind, enabled=False) if casting else nullcontext():
             yield
-
-    def _for_game(self, game: Game) -> tuple[Game, NetworkEvaluator]:
-        """An environment takes the model's order of axes, and a Go model the game's komi."""
-        if self._spec is None:
-            return game, self
-        game = with_channels(game, self._spec.channels_last)
-        return game, for_komi(self, self._spec.game, game)
-
-    def _mismatch(self, game: Game) -> str | None:
-        return self._spec.mismatch(game) if self._spec else None
-
-    def _rows_per_thread(self, observations: Observations) -> int:
-        """From the net's size. A timing would split batches, and so round, differently each run."""
-        multiplications = self._kernel_weights * math.prod(observations.shape[2:])
-        return min(_ROWS_PER_THREAD, math.ceil(self._work_per_thread / max(multiplications, 1)))
 
     def _weights(self) -> list[Tensor]:
         return list(chain(self._module.parameters(), self._module.buffers()))

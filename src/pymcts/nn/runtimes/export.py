@@ -15,9 +15,9 @@ from torch.nn.utils import parametrize
 
 from pymcts.nn.model import tensor_pair
 from pymcts.nn.quiet import no_root_logging, no_warnings
-from pymcts.nn.runtimes.base import Reply
 from pymcts.nn.runtimes.checks import Watch
 from pymcts.nn.runtimes.onnx_session import open_session
+from pymcts.nn.runtimes.threaded import Reply
 from pymcts.search.evaluators import Observations
 
 # isort: split

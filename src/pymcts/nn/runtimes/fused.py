@@ -13,7 +13,8 @@ from torch import Tensor, nn
 from pymcts._support.text import first_line
 from pymcts.nn.model import Model, Pair, tensor_pair
 from pymcts.nn.runtimes.checks import agree
-from pymcts.nn.runtimes.lowering import Layer, Lowered, lower
+from pymcts.nn.runtimes.layers import Layer, Lowered
+from pymcts.nn.runtimes.lowering import lower
 
 _CHANNEL_STEP = 8  # Tensor cores take channels in multiples of this.
 _ROWS_COMPARED = 64

@@ -10,8 +10,9 @@ from torch import Tensor
 from pymcts.nn.devices import send, usable_device
 from pymcts.nn.dynamics import LearnedModel
 from pymcts.nn.model import Model
-from pymcts.nn.runtimes.base import ModuleEvaluator, Reply, to_rows
+from pymcts.nn.runtimes.base import ModuleEvaluator, to_rows
 from pymcts.nn.runtimes.copying import copy_module
+from pymcts.nn.runtimes.threaded import Reply
 from pymcts.search.evaluators import NewReply, Observations
 from pymcts.search.learned import COLUMNS, Latents, LearnedEvaluator, Requests
 

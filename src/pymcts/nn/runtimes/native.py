@@ -12,12 +12,14 @@ from torch import Tensor, nn
 from pymcts import _core
 from pymcts.games import Game
 from pymcts.games.game import value_size
-from pymcts.games.native import NativeGame, core_game
+from pymcts.games.native import core_game
 from pymcts.games.registry import describe_game
 from pymcts.nn.model import Model, Pair
-from pymcts.nn.runtimes.base import ModuleEvaluator, Reply, to_rows
-from pymcts.nn.runtimes.lowering import Lowered, lower
-from pymcts.nn.runtimes.threads import pool
+from pymcts.nn.runtimes.base import ModuleEvaluator, to_rows
+from pymcts.nn.runtimes.core_net import WORK_PER_THREAD, CoreNet, check_batch
+from pymcts.nn.runtimes.lowering import lower
+from pymcts.nn.runtimes.threaded import Reply
+from pymcts.nn.runtimes.threads import torch_pool
 from pymcts.search.evaluators import NotCoveredError, Observations
 
 _CHUNK = 32
@@ -34,7 +36,7 @@ class NativeEvaluator(ModuleEvaluator):
     does not depend on the rest of its batch.
     """
 
-    _work_per_thread = 12e6
+    _work_per_thread = WORK_PER_THREAD
 
     def __init__(self, module: nn.Module, game: Game) -> None:
         super().__init__(module)
@@ -58,7 +60,7 @@ class NativeEvaluator(ModuleEvaluator):
             raise NotCoveredError(
                 f"the native runtime cannot run this module: {error}. Use the runtime torch"
             ) from None
-        self._net = net = self._net or _Net(trainable=False)
+        self._net = net = self._net or _Net()
         net.load(lowered)
         preprocessed = None
         if isinstance(module, Model) and (module.spec.slap or module.spec.planes):
@@ -67,11 +69,7 @@ class NativeEvaluator(ModuleEvaluator):
 
     def _evaluate(self, observations: Observations) -> Reply:
         assert self._net is not None
-        if observations.shape[1:] != self._shape:
-            raise ValueError(
-                f"expected a batch of observations of shape {self._shape}, "
-                f"not an array of shape {observations.shape}"
-            )
+        check_batch(observations, self._shape)
         if self._preprocessed is None:
             return self._net.evaluate(observations)
         with torch.inference_mode():
@@ -95,48 +93,22 @@ class NativeEvaluator(ModuleEvaluator):
     def _backend(self, game: Game, core: _core.Game, canonical: bool, audit: bool) -> _core.Backend:
         """The net runs inside the engine, unless Python has to see each batch.
 
-        That is so for an audit; for a Python game, which keeps the engine to one thread; for SLAP's
-        preprocessing, which runs in torch; for values that may need clipping to the game's range;
-        and for a subclass, which may change the answers. The answers are the same either way.
+        That is so for an audit; for SLAP's preprocessing, which runs in torch; and for a subclass,
+        which may change the answers.
         """
         assert self._net is not None
-        ours, theirs = self._net.lowered.value_range, game.value_range
-        is_in_range = theirs is None or (ours and theirs[0] <= ours[0] and ours[1] <= theirs[1])
         is_bare = type(self).__call__ is NativeEvaluator.__call__ and not self._preprocessed
-        if isinstance(game, NativeGame) and is_bare and is_in_range and not audit:
+        if is_bare and self._net.can_run_in_engine(game) and not audit:
             return _core.backends.NativeNet(core, canonical, self._net.core)
         return super()._backend(game, core, canonical, audit)
 
 
-class _Net(nn.Module):
+class _Net(CoreNet, nn.Module):
     """The C++ net, as a module that can take the place of the one that it was lowered from."""
 
-    lowered: Lowered
-
-    def __init__(self, trainable: bool) -> None:
-        super().__init__()
-        if not _core.instruction_sets():
-            raise NotCoveredError("this build has no native runtime, which needs gcc or clang")
-        self.core = _core.NativeNet(_core.instruction_sets()[0], trainable)
-
-    def load(self, lowered: Lowered) -> None:
-        layers = [_core.LayerSpec(**vars(layer)) for layer in lowered.layers]
-        *logits, values = lowered.outputs
-        self._architecture = _core.Architecture(lowered.inputs, layers, logits, values)
-        self.lowered = lowered
-        self.copy_parameters()
-
-    def copy_parameters(self) -> None:
-        self.core.load(self._architecture, [to_rows(each) for each in self.lowered.parameters])
-
-    def new_reply(self, rows: int) -> Reply:
-        sizes = self.lowered.logits, self.lowered.values
-        return np.empty((rows, sizes[0]), np.float32), np.empty((rows, sizes[1]), np.float32)
-
-    def evaluate(self, observations: Observations) -> Reply:
-        reply = self.new_reply(len(observations))
-        self.core.evaluate(observations, *reply)
-        return reply
+    @staticmethod
+    def _as_array(parameter: Tensor) -> NDArray[np.float32]:
+        return to_rows(parameter)
 
     def forward(self, observations: Tensor) -> Pair:
         logits, values = self.evaluate(observations.numpy())
@@ -202,7 +174,7 @@ class NativeTraining(_Net):
 
         threads = min(self._threads(), len(chunks))
         ends = [len(chunks) * thread // threads for thread in range(threads + 1)]
-        pool.map(run_all, [chunks[start:stop] for start, stop in pairwise(ends)])
+        torch_pool.map(run_all, [chunks[start:stop] for start, stop in pairwise(ends)])
 
 
 def _chunks(rows: int) -> int:

@@ -7,15 +7,16 @@ import torch
 from torch import nn
 
 from pymcts._support.arguments import flag
-from pymcts._support.optional import is_installed, require
 from pymcts._support.text import first_line
 from pymcts.errors import EvaluatorError
 from pymcts.games import Game
 from pymcts.games.registry import describe_game
 from pymcts.nn.model import tensor_pair
-from pymcts.nn.runtimes.base import ModuleEvaluator, Reply, to_rows
+from pymcts.nn.runtimes.base import ModuleEvaluator, to_rows
 from pymcts.nn.runtimes.checks import agree
 from pymcts.nn.runtimes.copying import inference_copy
+from pymcts.nn.runtimes.onnx_file import require_onnx
+from pymcts.nn.runtimes.threaded import Reply
 from pymcts.search import SearchConfig, Uniform, self_play
 from pymcts.search.config import TrialPlay
 from pymcts.search.evaluators import Observations
@@ -86,14 +87,6 @@ class OnnxEvaluator(ModuleEvaluator):
         with torch.inference_mode():
             logits, values = tensor_pair(self._net(torch.tensor(observations)))
             return to_rows(logits), to_rows(values)
-
-
-def has_onnx() -> bool:
-    return is_installed("onnx", "onnxruntime")
-
-
-def require_onnx() -> None:
-    require("ONNX Runtime", "onnx", "onnxruntime")
 
 
 def random_positions(game: Game, count: int) -> Observations:

@@ -14,12 +14,13 @@ from pymcts._support.arguments import flag
 from pymcts.nn.devices import usable_device
 from pymcts.nn.model import Model, Pair, input_dtype
 from pymcts.nn.runtimes.accelerator import FixedSizes
-from pymcts.nn.runtimes.base import ModuleEvaluator, Reply, to_rows
+from pymcts.nn.runtimes.base import ModuleEvaluator, to_rows
 from pymcts.nn.runtimes.copying import all_but_weights, holdings, inference_copy
 from pymcts.nn.runtimes.cuda import capture_lock
 from pymcts.nn.runtimes.fused import FusedForm
 from pymcts.nn.runtimes.lowering import can_lower
 from pymcts.nn.runtimes.rewrites import FastestForm
+from pymcts.nn.runtimes.threaded import Reply
 from pymcts.search.evaluators import Observations
 
 

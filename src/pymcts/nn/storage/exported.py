@@ -5,20 +5,19 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from torch import nn
 
-from pymcts._support.files import check_version, write_atomically
+from pymcts._support.files import write_atomically
 from pymcts._support.text import first_line
-from pymcts.errors import EvaluatorError, FileError
+from pymcts.errors import EvaluatorError
 from pymcts.games import Game
-from pymcts.nn.model import Model, ModelSpec
-from pymcts.nn.runtimes.base import ModuleEvaluator, Reply
+from pymcts.nn.model import Model
 from pymcts.nn.runtimes.checks import Watch, agree
 from pymcts.nn.runtimes.copying import inference_copy
-from pymcts.nn.runtimes.onnx import random_positions, require_onnx
+from pymcts.nn.runtimes.onnx import random_positions
+from pymcts.nn.runtimes.onnx_file import VERSION, require_onnx
+from pymcts.nn.spec import ModelSpec
 from pymcts.search.evaluators import Observations
 
-VERSION = 1
 _CHECKED_ROWS = 64, 1, 3, 17
 
 
@@ -66,35 +65,6 @@ def _positions(spec: ModelSpec, game: Game | None, rows: int) -> Observations:
         return random_positions(game, rows)
     shape = rows, *spec.observation_shape
     return (np.random.default_rng(rows).random(shape) < 0.3).astype(np.float32)
-
-
-class OnnxFile(ModuleEvaluator):
-    """Evaluates with an ONNX file from observations to logits and values, whoever wrote it."""
-
-    def __init__(self, path: Path) -> None:
-        super().__init__(nn.Module())
-        require_onnx()
-        from pymcts.nn.runtimes.onnx_session import OnnxNet
-
-        self._net = OnnxNet(path)
-        if (header := self._net.metadata.get("pymcts")) is not None:
-            try:
-                check_version(json.loads(header)["version"], VERSION, path)
-                self._spec = ModelSpec.from_tables(json.loads(header)["model"])
-            except FileError:
-                raise
-            except Exception as error:  # The kind of error depends on where the damage is.
-                raise FileError(f"{path} is damaged in its metadata entry pymcts") from error
-        self.refresh()
-
-    def _load(self) -> None:
-        """The file's weights never change."""
-
-    def _mismatch(self, game: Game) -> str | None:
-        return super()._mismatch(game) or self._net.mismatch(tuple(game.observation_shape))
-
-    def _evaluate(self, observations: Observations) -> Reply:
-        return self._net(observations)
 
 
 def _unfit(cause: str) -> EvaluatorError:

@@ -15,8 +15,9 @@ from torch import Tensor
 from pymcts.errors import Error, FileError
 from pymcts.games import make_game
 from pymcts.games.registry import describe_game
-from pymcts.nn.model import Model, ModelSpec
-from pymcts.nn.storage.container import load_weights, unwrapped
+from pymcts.nn.model import Model
+from pymcts.nn.spec import ModelSpec
+from pymcts.nn.storage.tensors import load_weights, unwrapped
 from pymcts.nn.symmetry import Symmetries
 
 Weights = dict[str, Tensor]

@@ -10,17 +10,16 @@ import torch
 from torch import Tensor, nn
 
 from pymcts._support.advice import advice
-from pymcts._support.files import BUNDLED
 from pymcts.errors import FileError
 from pymcts.games import Game
 from pymcts.games.registry import describe_game
-from pymcts.nn.model import Model, ModelSpec
-from pymcts.nn.storage.container import MisfitError, TensorFile, load_weights, prefixed, read_plain
+from pymcts.nn.model import Model
+from pymcts.nn.spec import ModelSpec
+from pymcts.nn.storage.finding import find_model
 from pymcts.nn.storage.foreign import foreign_model, is_foreign_net
 from pymcts.nn.storage.pickles import is_pickle, read_pickle
+from pymcts.nn.storage.tensors import MisfitError, TensorFile, load_weights, prefixed, read_plain
 from pymcts.nn.symmetry import Symmetries
-
-RUN_MODEL = "model.safetensors"
 
 _Source = str | os.PathLike[str]
 
@@ -96,17 +95,6 @@ def _needs_module(name: str) -> MisfitError:
         command="name its class, as --net FILE.py:CLASS or in a player as RUN,net=FILE.py:CLASS",
     )
     return MisfitError(f"{name} holds weights for its owner's architecture: {how}")
-
-
-def find_model(source: str | os.PathLike[str]) -> Path:
-    """The file that `source` stands for. A run or a file comes before a bundled name."""
-    path = Path(source)
-    bundled = {file.stem: file for file in sorted(BUNDLED.glob("*.safetensors"))}
-    for candidate in (path / RUN_MODEL, path, bundled.get(os.fspath(source))):
-        if candidate and os.path.isfile(candidate):  # noqa: PTH113 (Path raises on a long name)
-            return candidate
-    names = f" (bundled: {', '.join(bundled)})" if bundled else ""
-    raise FileError(f"{source} is not a run folder, a model file or a bundled model{names}")
 
 
 def pack_model(model: Model) -> TensorFile:

@@ -7,17 +7,19 @@ import torch
 from torch import Tensor, nn
 
 from pymcts.games import Game
+from pymcts.games.environment import is_general_environment
 from pymcts.games.game import value_size
 from pymcts.games.length import move_limit
-from pymcts.nn.model import Model, ModelSpec, tensor_pair
+from pymcts.nn.model import Model, tensor_pair
 from pymcts.nn.networks import value_layer
+from pymcts.nn.spec import ModelSpec
 from pymcts.search import Uniform
 from pymcts.search.evaluators import Evaluator
 from pymcts.training.algorithms.base import Algorithm, Forward
 from pymcts.training.config import TrainConfig
 from pymcts.training.losses import Prediction
 from pymcts.training.own_loss import Loss, loss_terms, outputs_for_loss
-from pymcts.training.recipes import is_general_environment, recipe_for
+from pymcts.training.recipes import recipe_for
 from pymcts.training.samples import Samples
 from pymcts.training.value_units import (
     column_means,

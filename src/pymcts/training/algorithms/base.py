@@ -7,7 +7,8 @@ from typing import NamedTuple
 from torch import Tensor, nn
 
 from pymcts.games import Game
-from pymcts.nn.model import Model, ModelSpec
+from pymcts.nn.model import Model
+from pymcts.nn.spec import ModelSpec
 from pymcts.search.evaluators import Evaluator
 from pymcts.training.config import TrainConfig
 from pymcts.training.losses import Prediction

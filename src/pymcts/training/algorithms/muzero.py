@@ -11,8 +11,9 @@ from pymcts.games import Game
 from pymcts.games.environment import Environment
 from pymcts.games.length import move_limit
 from pymcts.nn.dynamics import LearnedModel
-from pymcts.nn.model import Model, ModelSpec
-from pymcts.nn.runtimes import make_evaluator
+from pymcts.nn.model import Model
+from pymcts.nn.runtimes.choice import make_evaluator
+from pymcts.nn.spec import ModelSpec
 from pymcts.search import SearchConfig, self_play
 from pymcts.search.config import TrialPlay
 from pymcts.search.evaluators import Evaluator

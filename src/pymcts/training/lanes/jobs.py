@@ -13,7 +13,8 @@ from pymcts.arena.referee import games_per_opening
 from pymcts.games import Game
 from pymcts.games.gomoku import as_seen_by
 from pymcts.nn.model import Model
-from pymcts.nn.runtimes import Runtime, choose_runtime, make_evaluator, uses_device
+from pymcts.nn.runtimes import Runtime, uses_device
+from pymcts.nn.runtimes.choice import choose_runtime, make_evaluator
 from pymcts.nn.runtimes.onnx import random_positions
 from pymcts.search import PlayConfig, SearchConfig
 from pymcts.search.evaluators import gets_bytes

@@ -8,7 +8,7 @@ import numpy as np
 from pymcts._support.settings import Table, merge, read_toml
 from pymcts.games import Game
 from pymcts.games.adapters.openspiel import OpenSpielGame
-from pymcts.games.environment import Environment, may_rescale
+from pymcts.games.environment import Environment, is_general_environment, may_rescale
 from pymcts.games.game import defines_chance, is_duel, value_size
 from pymcts.games.native import BUILTIN, NativeGame
 from pymcts.games.playthrough import Playthrough
@@ -37,11 +37,6 @@ def recipe_for(game: Game, name: str) -> str:
     # A library's game has no way to state a grid, so the shape of its observation stands for one.
     may_be_board = game.grid_spec or family == "openspiel" or isinstance(game, Environment)
     return "placing" if may_be_board and _actions_are_cells(game) else "duel"
-
-
-def is_general_environment(game: Game) -> bool:
-    """PettingZoo's board games are trained like any others."""
-    return isinstance(game, Environment) and game.step_rewards
 
 
 def _has_chance(game: Game) -> bool:

@@ -1,0 +1,137 @@
+"""What describes a model, apart from its weights. It needs no torch."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from pymcts._support.settings import Settings
+from pymcts.games import Game
+from pymcts.games.environment import Environment, with_channels
+from pymcts.games.game import value_size
+from pymcts.games.gomoku import as_seen_by
+
+Size = Annotated[int, Field(ge=1, le=1 << 24)]
+Algorithm = Literal["alphazero", "muzero"]
+Slap = Literal["replace", "add"]
+ExtraPlanes = Literal["centred", "position", "centred_position"]
+NetSymmetry = Literal["mirror", "square"]
+
+
+class NetConfig(Settings):
+    """docs/cli.md describes each setting. These defaults are those of old model files."""
+
+    kind: Literal["residual", "plain"] = "residual"
+    blocks: int = Field(default=2, ge=0, le=128)
+    channels: int = Field(default=32, ge=1, le=4096)
+    stem: Literal[1, 3, 5, 7] = 3
+    policy_head: Literal["dense", "cells", "columns"] = "dense"
+    value_head: Literal["dense", "pooled"] = "dense"
+    head_channels: int = Field(default=4, ge=1, le=1024)
+    hidden: int = Field(default=64, ge=1, le=16_384)
+    dropout: float = Field(default=0.0, ge=0, lt=1)
+    extra_layer: bool = False
+    batch_norm: bool = True
+    symmetry: NetSymmetry | None = None
+
+
+NEW_NET = NetConfig(batch_norm=False)
+"""The defaults of a new net. The native runtime cannot train batch norm."""
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """What goes into a network and what comes out."""
+
+    inputs: tuple[int, ...]
+    actions: int
+    values: int = 1
+    value_range: tuple[float, float] | None = (-1, 1)
+
+
+class ModelSpec(Settings):
+    """All that a model file says besides its weights."""
+
+    game: str
+    """For messages only: it is never loaded."""
+    observation_shape: list[Size] = Field(min_length=1, max_length=8)
+    num_actions: Size
+    value_size: Size = 1
+    value_range: list[float] | None = Field(default=[-1.0, 1.0], min_length=2, max_length=2)
+    net: NetConfig | None = None
+    """None for a user's own architecture."""
+    slap: Slap | None = None
+    planes: ExtraPlanes | None = None
+    algorithm: Algorithm = "alphazero"
+    discount: float | None = Field(default=None, gt=0, le=1)
+    """The discount that it was trained with, for MuZero or an environment. Other games fix it."""
+    value_units: list[float] | None = Field(default=None, min_length=2, max_length=2)
+    """For a user's net: the scale and the shift that turn its values into the game's units."""
+    channels_last: list[bool] | None = None
+    """The order of axes in an environment's observations; see `Environment.channels_last`."""
+
+    @model_validator(mode="after")
+    def _check_muzero(self) -> Self:
+        if self.algorithm == "muzero" and (self.net is None or self.slap or self.planes):
+            raise ValueError("MuZero has nets of its own, which take neither SLAP nor extra planes")
+        return self
+
+    @model_validator(mode="after")
+    def _check_range(self) -> Self:
+        if self.value_range and self.value_range[0] >= self.value_range[1]:
+            raise ValueError(f"value_range must be [low, high], not {self.value_range}")
+        return self
+
+    @model_validator(mode="after")
+    def _check_planes(self) -> Self:
+        if self.planes and self.slap == "add":
+            raise ValueError("extra planes cannot be combined with SLAP's 'add'")
+        if self.planes and (len(self.observation_shape) != 3 or self.observation_shape[0] < 2):
+            raise ValueError("extra planes need a board whose first two planes are the stones")
+        if self.slap == "add" and self.net and self.net.policy_head != "dense":
+            raise ValueError("SLAP's 'add' needs net.policy_head = 'dense'")
+        return self
+
+    @classmethod
+    def of(cls, game: Game, name: str, **options: object) -> Self:
+        return cls.from_tables(
+            {
+                "game": name,
+                "observation_shape": [int(size) for size in game.observation_shape],
+                "num_actions": int(game.num_actions),
+                "value_size": int(value_size(game)),
+                "value_range": game.value_range and [float(end) for end in game.value_range],
+                "channels_last": game.channels_last if isinstance(game, Environment) else None,
+            },
+            options,
+        )
+
+    @property
+    def stack_axis(self) -> int:
+        """Where SLAP's 'add' joins its two forms: the rows of a board."""
+        return max(len(self.observation_shape) - 2, 0)
+
+    def net_sizes(self) -> Sizes:
+        shape, actions = list(self.observation_shape), self.num_actions
+        if self.planes:
+            shape[0] += 4
+        if self.slap == "add":
+            shape[self.stack_axis] = 2 * shape[self.stack_axis] + 1
+            actions *= 2
+        ends = self.value_range
+        return Sizes(tuple(shape), actions, self.value_size, (ends[0], ends[1]) if ends else None)
+
+    def mismatch(self, game: Game) -> str | None:
+        """Why the model cannot play `game`, if it cannot."""
+        game = with_channels(game, self.channels_last)
+        theirs = (tuple(game.observation_shape), game.num_actions, value_size(game))
+        ours = (tuple(self.observation_shape), self.num_actions, self.value_size)
+        if as_seen_by(game, self.game) is not game:
+            return f"the model is for {self.game}, whose planes are not this game's"
+        if ours == theirs:
+            return None
+        hint = ". Did it have other wrappers?" if isinstance(game, Environment) else ""
+        return (
+            f"the model is for {self.game}, whose observation shape, actions and values are "
+            f"{ours}; this game's are {theirs}{hint}"
+        )
