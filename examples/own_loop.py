@@ -1,5 +1,6 @@
 """A whole training loop of one's own: pymcts plays the games, and plain torch learns from them."""
 
+import copy
 import random
 from collections import deque
 
@@ -13,10 +14,12 @@ from pymcts.arena import Player, play_match
 ITERATIONS, GAMES, STEPS, BATCH = 20, 128, 20, 256
 FIELDS = "observations", "legal", "policies", "values"
 
+torch.set_num_threads(1)  # More would only slow a net this small.
 torch.manual_seed(0)
 random.seed(0)
 game = pymcts.make_game("connect4")
 model = pymcts.nn.make_model(game, blocks=1, channels=32, policy_head="columns")
+untrained = Player("untrained", copy.deepcopy(model), pymcts.SearchConfig(32))
 optimizer = torch.optim.AdamW(model.parameters(), lr=3e-3)
 search = pymcts.SearchConfig(16, rule=pymcts.Gumbel())
 openings = [game.next_state(game.initial_state(), column) for column in range(7)]
@@ -40,5 +43,5 @@ for iteration in range(ITERATIONS):
         optimizer.step()
     print(f"iteration {iteration + 1}: policy {policy_loss:.3f}, value {value_loss:.3f}")
 
-trained = Player("trained", model, pymcts.SearchConfig(200))
-print(play_match(game, trained, "uct:200", games=100, seed=0))
+trained = Player("trained", model, pymcts.SearchConfig(32))
+print(play_match(game, trained, untrained, games=100, seed=0))
