@@ -78,7 +78,7 @@ def test_an_own_architecture_needs_its_module(path):
 
 def test_a_bundled_name_loads_and_an_unknown_one_lists_them(path, monkeypatch):
     saved(path)
-    monkeypatch.setattr(models, "BUNDLED", path.parent)
+    monkeypatch.setattr("pymcts.nn.storage.finding.BUNDLED", path.parent)
     assert load_model("net").spec.game == "tictactoe"
     with pytest.raises(FileError, match="bundled: net"):
         load_model("nett")

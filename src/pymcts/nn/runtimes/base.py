@@ -50,8 +50,7 @@ class ModuleEvaluator(ThreadedEvaluator):
     def refresh(self) -> int:
         # Compare the numbers, since torch's version counters miss a write through `.data`.
         weights, known = self._weights(), self._snapshot
-        is_built_in = self._spec is not None and self._spec.net is not None
-        attributes = [] if is_built_in else attributes_of(self._module)
+        attributes = attributes_of(self._module)
         with self._own_torch_settings():
             if (
                 known is None
