@@ -7,7 +7,7 @@ from pymcts.arena.parser import default_player
 from pymcts.errors import FileError
 from pymcts.nn.model import Model
 from pymcts.nn.spec import ModelSpec
-from pymcts.nn.storage import models
+from pymcts.nn.storage import finding, models
 
 GAME = pymcts.make_game("tictactoe")
 
@@ -17,7 +17,7 @@ def run(tmp_path):
     """A run folder with a colon in its name, and the model in it."""
     torch.manual_seed(0)
     model = Model(ModelSpec.of(GAME, "tictactoe", net={"blocks": 1, "channels": 4}))
-    models.save_model(model, tmp_path / "run:a" / models.RUN_MODEL)
+    models.save_model(model, tmp_path / "run:a" / finding.RUN_MODEL)
     return tmp_path / "run:a", model
 
 
@@ -30,7 +30,7 @@ def test_run_plays_as_its_network_does_with_the_budget_given(run):
 
 
 def test_bundled_name_is_a_player(run, monkeypatch):
-    monkeypatch.setattr(models, "BUNDLED", run[0])
+    monkeypatch.setattr(finding, "BUNDLED", run[0])
     player = make_player("model:0", GAME)
     assert isinstance(player.evaluator, Model)
     assert player.config.simulations == 0
