@@ -20,7 +20,7 @@ from pymcts.arena.agent import Agent
 from pymcts.arena.files import load_matches, save_matches
 from pymcts.arena.live import PlayerError
 from pymcts.arena.match import GameRecord, Match
-from pymcts.arena.parser import make_player
+from pymcts.arena.parser import default_player, make_player
 from pymcts.arena.players import Player
 from pymcts.arena.referee import play_match
 from pymcts.arena.scorebook import Interrupted
@@ -37,6 +37,7 @@ __all__ = [
     "PlayerError",
     "Standing",
     "Tournament",
+    "default_player",
     "load_matches",
     "make_player",
     "play_match",

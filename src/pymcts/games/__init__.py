@@ -14,7 +14,9 @@ go.py, go_setup.py   scores Go, and sets it up for GTP and SGF; gomoku.py choose
 from pymcts.games.adapters.plugin import get_include
 from pymcts.games.checker import CheckReport, check_game
 from pymcts.games.game import CHANCE, Game, Symmetry
+from pymcts.games.gomoku import as_seen_by
 from pymcts.games.grid import GridSpec
+from pymcts.games.playthrough import Playthrough
 from pymcts.games.registry import make_game
 
 __all__ = [
@@ -22,7 +24,9 @@ __all__ = [
     "CheckReport",
     "Game",
     "GridSpec",
+    "Playthrough",
     "Symmetry",
+    "as_seen_by",
     "check_game",
     "get_include",
     "make_game",

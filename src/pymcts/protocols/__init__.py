@@ -1,4 +1,4 @@
-"""GTP and Gomocup, spoken in both directions. Nothing here is public.
+"""GTP and Gomocup, spoken in both directions.
 
 gtp/ and gomocup/ hold one protocol each, and share these:
 
@@ -8,3 +8,7 @@ programs.py  the string that names such a program
 process.py   its process
 lines.py     a stream's lines, with a time limit
 """
+
+from pymcts.protocols.programs import make_opponent
+
+__all__ = ["make_opponent"]
