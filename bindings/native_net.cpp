@@ -9,7 +9,6 @@
 namespace pymcts {
 namespace {
 
-using namespace py::literals;
 using native::Architecture;
 using native::LayerSpec;
 using native::Net;
@@ -28,14 +27,43 @@ native::Rows<float> outputs(Floats& logits, Floats& values) {
   return {py::len(logits), room(logits), room(values)};
 }
 
-LayerSpec layer(const std::string& kind, int input, int size, int skip, bool relu, float scale,
-                float shift) {
+// From a `Layer` of src/pymcts/nn/layers/.
+LayerSpec layer(const py::handle& given) {
   using enum LayerSpec::Kind;
+  using enum native::Function;
   static const std::map<std::string, LayerSpec::Kind> kKinds{
-      {"patches", kPatches}, {"linear", kLinear},   {"convolution", kConvolution},
-      {"flatten", kFlatten}, {"columns", kColumns}, {"mean", kMean},
-      {"maximum", kMaximum}, {"squash", kSquash}};
-  return {kKinds.at(kind), input, size, skip, relu, scale, shift};
+      {"linear", kLinear},         {"convolution", kConvolution},
+      {"affine", kAffine},         {"sum", kSum},
+      {"product", kProduct},       {"gather", kGather},
+      {"largest", kLargest},       {"mean", kMean},
+      {"maximum", kMaximum},       {"map", kMap},
+      {"log_softmax", kLogSoftmax}};
+  static const std::map<std::string, native::Function> kFunctions{
+      {"identity", kIdentity}, {"clamp", kClamp}, {"leaky_relu", kLeakyRelu},
+      {"elu", kElu},           {"tanh", kTanh},   {"sigmoid", kSigmoid},
+      {"silu", kSilu},         {"gelu", kGelu},   {"gelu_by_tanh", kGeluByTanh},
+      {"mish", kMish},         {"exp", kExp}};
+  auto shape = given.attr("shape").cast<std::vector<int>>();
+  shape.resize(3, 1);
+  const auto sources = given.attr("sources").cast<Array<int>>();
+  const py::object map = given.attr("map");
+  return {kKinds.at(given.attr("kind").cast<std::string>()),
+          given.attr("input").cast<int>(),
+          {shape[0], shape[1], shape[2]},
+          given.attr("other").cast<int>(),
+          given.attr("relu").cast<bool>(),
+          {sources.data(), sources.data() + sources.size()},
+          kFunctions.at(map.attr("function").cast<std::string>()),
+          map.attr("low").cast<float>(),
+          map.attr("high").cast<float>(),
+          map.attr("scale").cast<float>(),
+          map.attr("shift").cast<float>()};
+}
+
+Architecture architecture(int inputs, const py::sequence& layers, int logits, int values) {
+  Architecture made{inputs, {}, logits, values};
+  for (const auto& each : layers) made.layers.push_back(layer(each));
+  return made;
 }
 
 void load(Net& net, const Architecture& architecture, const std::vector<Array<float>>& arrays) {
@@ -71,11 +99,7 @@ void backward(const Net& net, Tape& tape, const Array<float>& logits, const Arra
 
 void bind_native_net(py::module_& module) {
   module.def("instruction_sets", &native::instruction_sets);
-  py::class_<LayerSpec>(module, "LayerSpec")
-      .def(py::init(&layer), "kind"_a, "input"_a, "size"_a, "skip"_a, "relu"_a, "scale"_a,
-           "shift"_a);
-  py::class_<Architecture>(module, "Architecture")
-      .def(py::init<std::vector<int>, std::vector<LayerSpec>, std::vector<int>, int>());
+  py::class_<Architecture>(module, "Architecture").def(py::init(&architecture));
   py::class_<Tape>(module, "Tape").def(py::init());
 
   // An output that was converted would be a copy, and the caller would never see it.

@@ -212,20 +212,8 @@ class GameRange:
 def pack_rows(table: _Floats, least_widths: NDArray[np.uint8], /) -> tuple[NDArray[Any], ...]: ...
 def instruction_sets() -> list[str]: ...
 
-class LayerSpec:
-    def __init__(
-        self, kind: str, input: int, size: int, skip: int, relu: bool, scale: float, shift: float
-    ) -> None: ...
-
 class Architecture:
-    def __init__(
-        self,
-        observation_shape: Sequence[int],
-        layers: Sequence[LayerSpec],
-        logits: Sequence[int],
-        values: int,
-        /,
-    ) -> None: ...
+    def __init__(self, inputs: int, layers: Sequence[Any], logits: int, values: int, /) -> None: ...
 
 class Tape: ...
 

@@ -14,6 +14,8 @@ from devices.chosen import (
     small_model,
     standin,
 )
+from nn.generated import KNOWN, Generated
+from nn.shapes import General
 from torch import nn
 
 import pymcts
@@ -175,12 +177,34 @@ def test_each_built_in_net_runs_fused_by_default(name, options):
     assert evaluator._runner.form.is_fused
 
 
-def test_a_fused_kernel_that_goes_wrong_only_with_trained_weights_is_found_out(monkeypatch):
-    def forgetful(x, weight, bias, skip, relu):
-        return right(x, weight if skip is None else 0 * weight, bias, skip, relu)
+@pytest.mark.filterwarnings("ignore:Using padding=.same.")
+@pytest.mark.parametrize("seed", range(4))
+def test_a_users_net_runs_fused_and_keeps_its_graphs_with_new_weights(seed):
+    net = Generated(sorted(KNOWN)[seed::4], seed)
+    evaluator, rows = TorchEvaluator(net, DEVICE, half=True), net.observations(16).numpy()
+    runner = evaluator._runner
+    for _ in range(2):
+        for ours, exact in zip(evaluator(rows), TorchEvaluator(net)(rows), strict=True):
+            np.testing.assert_allclose(ours, exact, atol=0.05, rtol=0.02)
+        net.head.weight.data.neg_()
+        evaluator.refresh()
+    assert evaluator._runner is runner
+    assert runner.form.is_fused
 
-    right, model = fused._weighted, small_model(batch_norm=False, policy_head="columns")
-    monkeypatch.setattr(fused, "_weighted", forgetful)
+
+def test_a_search_fuses_a_users_net_that_is_on_the_device():
+    game = pymcts.make_game("tictactoe")
+    evaluator = make_evaluator(None, General().to(DEVICE), game)
+    pymcts.self_play(game, evaluator, pymcts.SearchConfig(4), games=4)
+    assert evaluator._runner.form.is_fused
+
+
+def test_a_fused_kernel_that_goes_wrong_only_with_trained_weights_is_found_out(monkeypatch):
+    def forgetful(x, weight, bias, skip, *rest):
+        return right(x, weight if skip is None else 0 * weight, bias, skip, *rest)
+
+    right, model = fused._convolve, small_model(batch_norm=False, policy_head="columns")
+    monkeypatch.setattr(fused, "_convolve", forgetful)
     evaluator = TorchEvaluator(model, DEVICE, half=True)
     evaluator(BOARDS)  # A new block's last weights are zeros.
     for weight in model.parameters():

@@ -239,8 +239,8 @@ def prune(net):
 CHANGES = {
     "another activation": lambda net: net.tower.__setitem__(2, nn.GELU()),
     "a subclass": lambda net: net.tower.__setitem__(2, Doubled()),
-    "a hook": lambda net: net.tower.register_forward_hook(lambda _, __, out: 2 * out),
-    "a forward of its own": lambda net: setattr(net.tower[2], "forward", torch.abs),
+    "a forward of its own": lambda net: setattr(net.tower[2], "forward", torch.tanh),
+    "pruned weights": prune,
     "circular padding": lambda net: setattr(net.tower[0], "padding_mode", "circular"),
     "a wide kernel": lambda net: net.tower.append(nn.Conv2d(32, 32, 5, padding=2)),
     "a norm of what is also skipped": lambda net: net.tower[3].layers.insert(0, net.tower[1]),
@@ -250,18 +250,10 @@ CHANGES = {
 
 
 @pytest.mark.parametrize("change", CHANGES)
-def test_a_changed_net_is_refused_and_runs_in_torch(change):
+def test_a_changed_net_runs_as_it_now_is(change):
     model = random_model(CONNECT4)
     CHANGES[change](model.net)
-    with pytest.raises(ValueError, match="the native runtime cannot run this module"):
-        NativeEvaluator(model, CONNECT4)
-    assert_agrees(make_evaluator(None, model, CONNECT4), model, random_positions(CONNECT4, 8))
-
-
-def test_a_pruned_net_runs_by_its_weights_and_not_its_attributes():
-    model = random_model(CONNECT4)
-    prune(model.net)
-    assert_agrees(NativeEvaluator(model, CONNECT4), model, random_positions(CONNECT4, 8))
+    assert_agrees(NativeEvaluator(model, CONNECT4), model.eval(), random_positions(CONNECT4, 8))
 
 
 def test_a_hook_on_all_modules_keeps_a_net_in_torch():
@@ -288,7 +280,7 @@ def test_a_search_follows_a_bare_module_that_outgrows_the_runtime():
         pymcts.MCTS(CONNECT4, evaluator, pymcts.SearchConfig(0))
         for evaluator in (model, NativeEvaluator(model, CONNECT4))
     )
-    model.net.tower[2] = nn.GELU()
+    model.net.tower[2] = nn.Softsign()
     assert bare.search(start).value == root_value(CONNECT4, TorchEvaluator(model))
     with pytest.raises(ValueError, match="the native runtime cannot run this module"):
         chosen.search(start)
@@ -313,7 +305,7 @@ def test_a_float64_net_keeps_its_precision_in_torch():
 
 def test_bad_input_is_named():
     model, othello = random_model(CONNECT4), pymcts.make_game("othello")
-    with pytest.raises(ValueError, match="Linear is not one of pymcts's built-in nets"):
+    with pytest.raises(ValueError, match=r"no layer for its linear, on rows of shape \[2, 6, 7\]"):
         NativeEvaluator(nn.Linear(84, 8), CONNECT4)
     with pytest.raises(TypeError, match="game must be"):
         NativeEvaluator(model, "connect4")

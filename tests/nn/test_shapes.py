@@ -25,7 +25,7 @@ SETTINGS = {
 REFUSED_BY_SEARCH = {
     "dict": "dict",
     "no value": "Tensor and NoneType",
-    "too few logits": "logits of shape",
+    "too few logits": "logits of shape|actions and values",
     "lazy": "body.0.weight is lazy",
     "lock": "copying it failed",
 }

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 import pymcts
 from pymcts.errors import FileError
 from pymcts.nn import NativeEvaluator, load_model, save_model
+from pymcts.nn.layers.lowering import lower
 from pymcts.nn.model import Model
-from pymcts.nn.runtimes.lowering import lower
 from pymcts.nn.runtimes.stored import StoredNet
 from pymcts.nn.spec import ModelSpec
 from pymcts.nn.storage.finding import find_model
@@ -55,8 +55,8 @@ def test_any_built_in_net_gives_its_modules_layers(tmp_path_factory, spec):
         if tensor.is_floating_point():
             tensor.uniform_(0.1, 1)
     save_model(model, path := tmp_path_factory.getbasetemp() / "stored.safetensors")
-    stored, expected = StoredNet.read(path)._lowered, lower(model, spec.observation_shape)
-    assert stored._replace(parameters=[]) == expected._replace(parameters=[])
+    stored, expected = StoredNet.read(path)._lowered, lower(model, spec.observation_shape, "native")
+    assert stored.design() == expected.design()
     for ours, theirs in zip(stored.parameters, expected.parameters, strict=True):
         assert np.array_equal(ours, theirs.detach())
 

@@ -244,7 +244,8 @@ def test_the_text_of_a_game_stays_text(page, served, tmp_path):
 
 
 def test_curves_follow_a_run_and_a_snapshot_can_be_played(page, served, tmp_path):
-    settings = {"self_play.games": 32, "threads": 1, "evaluation.rating_share": 0.5}
+    # With fewer games, a fast machine's run is too short to leave any time for a rating.
+    settings = {"self_play.games": 512, "threads": 1, "evaluation.rating_share": 0.5}
     pymcts.train("connect4", tmp_path, iterations=2, settings=settings)
     page.open(served("connect4", f"{tmp_path}:10"))
     page.wait(lambda: page.text("#summary").startswith("2 iterations"))

@@ -140,7 +140,7 @@ def _evaluators(
     elif place.type != "cpu":
         names = ["torch", "half"]
     else:
-        usual = choose_runtime(player.evaluator, game, place)
+        usual = choose_runtime(player.evaluator, game, place).runtime
         names = [*dict.fromkeys([usual, "torch"]), *["onnx"] * has_onnx()]
     return {name: make_evaluator(name, player.evaluator, game, place) for name in names}
 

@@ -2,8 +2,9 @@
 
 `spec` describes a model. `networks` has the built-in nets, `ties` makes them symmetric, and
 `dynamics` has MuZero's. `growth` carries a net to a larger one, or to another board. `model` joins
-a net to its preprocessing, which uses `symmetry`. `runtimes/` runs a net for the search, on one of
-the `devices`, and `storage/` saves and loads weights.
+a net to its preprocessing, which uses `symmetry`. `layers/` turns a net into a list of layers.
+`runtimes/` runs a net for the search, on one of the `devices`, and `storage/` saves and loads
+weights.
 """
 
 from typing import TYPE_CHECKING

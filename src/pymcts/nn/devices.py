@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 import torch
 from torch import Tensor, nn
@@ -108,3 +108,11 @@ def seeded(seed: int, device: torch.device = CPU) -> Iterator[None]:
             with torch.accelerator.device_index(device.index):
                 torch.get_device_module(device).manual_seed(seed)
         yield
+
+
+def is_autocasting(device: torch.device) -> bool:
+    return torch.amp.is_autocast_available(device.type) and torch.is_autocast_enabled(device.type)
+
+
+def without_autocast(device: torch.device) -> AbstractContextManager[object]:
+    return torch.autocast(device.type, enabled=False) if is_autocasting(device) else nullcontext()

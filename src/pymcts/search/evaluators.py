@@ -251,14 +251,13 @@ def gets_bytes(evaluator: Evaluator, game: Game) -> bool:
 
 
 def as_evaluator(evaluator: Evaluator, game: Game | None = None) -> Evaluator:
-    """Wraps an `nn.Module`, and refuses what is no evaluator. Without `game`, torch runs it."""
+    """Wraps an `nn.Module`, and refuses what is no evaluator."""
     if is_module(evaluator):
-        from pymcts.nn.runtimes.choice import make_evaluator
-        from pymcts.nn.runtimes.pytorch import TorchEvaluator
+        from pymcts.nn.runtimes.choice import AnyShapeEvaluator, make_evaluator
 
         if isinstance(game, Game):
             return make_evaluator(None, evaluator, game)
-        return TorchEvaluator(evaluator)
+        return AnyShapeEvaluator(evaluator)
     if isinstance(evaluator, type):
         raise TypeError(f"the evaluator is a class; pass an instance, {evaluator.__name__}()")
     if isinstance(evaluator, str | os.PathLike):

@@ -263,8 +263,14 @@ def _try_graph(plan: _Plan, learner: Learner, opening: PackedSamples) -> str:
 
 
 def _log_runtimes(machine: Lane, learner: Learner, graph: str) -> None:
-    line = "runtime: %s for self-play, %s for learning%s, on %s"
-    log.info(line, machine.runtime_for(learner.model), learner.passes, graph, machine.device)
+    playing, why = machine.choice_for(learner.model), ""
+    if playing.obstacle:
+        why = f" ({playing.obstacle})"
+    elif playing.runtime == "native" and learner.passes == "torch":
+        obstacle = choose_runtime(learner.model, machine.game, training=True).obstacle
+        graph = f" ({obstacle})" if obstacle else graph
+    line = "runtime: %s for self-play%s, %s for learning%s, on %s"
+    log.info(line, playing.runtime, why, learner.passes, graph, machine.device)
 
 
 def new_learner(machine: Lane, algorithm: Algorithm) -> tuple[Learner, PackedSamples]:
@@ -286,9 +292,10 @@ def new_learner(machine: Lane, algorithm: Algorithm) -> tuple[Learner, PackedSam
         make_evaluator("native", model, game)  # Refuses a net that it does not cover.
 
     passes: Passes = "torch"
-    if config.runtime != "torch" and choose_runtime(model, game, device, training=True) == "native":
+    learning = choose_runtime(model, game, device, training=True)
+    if config.runtime != "torch" and learning.runtime == "native":
         passes = "native"
-    elif machine.runtime_for(model) == "half" and has_bfloat16(device):
+    elif machine.choice_for(model).runtime == "half" and has_bfloat16(device):
         is_usual = model.spec.net and model.spec.value_range and not algorithm.own_loss
         passes = "half" if is_usual else "torch"
     augments = config.symmetry.mode in ("augment", "add") and symmetries.count > 1

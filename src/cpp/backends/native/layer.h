@@ -1,6 +1,7 @@
 // One layer of a native net, and the vector code that runs it.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <new>
@@ -34,37 +35,71 @@ struct AlignedAllocator {
 };
 using Floats = std::vector<float, AlignedAllocator<float>>;
 
-// What a layer holds for one row of a batch: [cells, channels]. A flat tensor has one cell.
+// What a tensor holds for one row of a batch, laid out as [cells, channels]. A flat tensor has one
+// cell.
 struct Shape {
-  int cells = 1;
   int channels = 0;
-  int stride = 0;  // from one cell to the next: the channels and their padding
+  int height = 1;
+  int width = 1;
 
-  size_t size() const { return static_cast<size_t>(cells) * stride; }
+  int cells() const { return height * width; }
+  // From one cell to the next: the channels and their padding.
+  int stride() const { return padded(channels); }
+  size_t size() const { return static_cast<size_t>(cells()) * stride(); }
+  // How many numbers it has, without the padding.
+  int count() const { return cells() * channels; }
+  // Where a number lies, given its index in torch's order, which is a channel at a time.
+  int place(int index) const { return index % cells() * stride() + index / cells(); }
+  bool operator==(const Shape&) const = default;
 };
 
-// Tensor 0 is the observation, and tensor i + 1 is the output of layer i.
+enum class Function : uint8_t {
+  kIdentity,
+  kClamp,  // between `low` and `high`
+  kLeakyRelu,
+  kElu,
+  kTanh,
+  kSigmoid,
+  kSilu,
+  kGelu,
+  kGeluByTanh,
+  kMish,
+  kExp,
+};
+
+// Tensor 0 is the observation, which is flat, and tensor i + 1 is the output of layer i.
 struct LayerSpec {
   enum class Kind : uint8_t {
-    kPatches,      // for each cell of the observation, the `size` x `size` square of every plane
-    kLinear,       // `size` outputs for each cell
-    kConvolution,  // likewise, from the 3 x 3 cells around it
-    kFlatten,      // in torch's order, a channel at a time
-    kColumns,      // the sums of each column's cells, flattened
-    kMean,         // of each channel, over the board
-    kMaximum,      // likewise
-    kSquash,       // scale * tanh(x) + shift
+    // These three have weights and a bias.
+    kLinear,       // of each cell's channels
+    kConvolution,  // 3 x 3, with as much zero padding as gives the output's size
+    kAffine,       // a weight and a bias for each number
+    // With a flat `other`, these two give every cell of a channel the same number of it.
+    kSum,
+    kProduct,
+    kGather,      // each output is the sum of its `sources`
+    kLargest,     // likewise, the largest
+    kMean,        // of each channel, over the board
+    kMaximum,     // likewise
+    kMap,         // scale * function(x) + shift
+    kLogSoftmax,  // of a flat tensor
   };
 
   Kind kind = Kind::kLinear;
   int input = 0;  // a tensor
-  int size = 0;
-  int skip = -1;      // linear and convolution: a tensor to add, or -1
-  bool relu = false;  // likewise: applied last
+  Shape to;
+  int other = -1;     // a second tensor, or -1. A layer with weights adds it, as a skip.
+  bool relu = false;  // applied last, in a layer with weights or a sum
+  // [output, term]: an index into the input followed by `other`, or -1 for none. All are in torch's
+  // order. `kLargest` has no `other`.
+  std::vector<int> sources = {};  // NOLINT(readability-redundant-member-init)
+  Function function = Function::kIdentity;
+  float low = 0;  // In a leaky ReLU and an ELU, the factor for negative numbers.
+  float high = 0;
   float scale = 1;
   float shift = 0;
 
-  bool has_weights() const { return kind == Kind::kLinear || kind == Kind::kConvolution; }
+  bool has_weights() const { return kind <= Kind::kAffine; }
   bool operator==(const LayerSpec&) const = default;
 };
 
@@ -76,7 +111,8 @@ struct Tiling {
   int width = 0;
   int per_board = 0;
   int group = 0;             // how many tiles are transformed, and then multiplied, together
-  std::vector<int> windows;  // [tile, point]: a cell, or -1 outside the board
+  std::vector<int> windows;  // [tile, point]: a cell of the input, or -1 outside its board
+  std::vector<int> tiles;    // likewise for the output, counted from the window's first point
 
   int points() const { return (height + 2) * (width + 2); }
 };
@@ -88,31 +124,37 @@ struct Layer : LayerSpec {
   };
 
   Shape from;
-  Shape to;
-  // Which input goes to which output, for the layers that work a number at a time.
+  Shape second;  // of `other`
+  // The `sources`, as places in the input and in `other`.
   std::vector<Link> links;
+  std::vector<Link> other_links;
   Tiling tiling;
-  // One matrix, or one for each point of a convolution.
+  // One matrix, or one for each point of a convolution, each in panels. An affine layer's weights
+  // and bias are laid out as its output.
   Floats weights;     // [from.stride, to.stride]
   Floats transposed;  // [to.stride, from.stride], for the backward pass
   Floats bias;        // [to.stride]
 };
 
-struct Board {
-  int height;
-  int width;
-};
+// A layer as yet without weights. `shapes` are those of the tensors before it.
+Layer make_layer(const LayerSpec& spec, const std::vector<Shape>& shapes);
 
-// A layer that reads a tensor of the shape `from`, as yet without weights.
-Layer make_layer(const LayerSpec& spec, const Shape& from, Board board);
-
-// The tensors that a layer reads and writes, each with `rows` rows. `skip` may be null.
+// The tensors that a layer reads and writes, each with `rows` rows. `other` may be null.
 struct Tensors {
   int rows;
   float* input;
-  float* skip;
+  float* other;
   float* output;
 };
+
+// A matrix of weights is stored a panel of this many columns at a time, so that a product reads it
+// in order. The last panel may be half as wide.
+inline constexpr int kPanel = 2 * kPadding;
+
+constexpr size_t in_panels(size_t row, size_t column, size_t rows, size_t columns) {
+  const size_t first = column / kPanel * kPanel, width = std::min<size_t>(kPanel, columns - first);
+  return first * rows + row * width + (column - first);
+}
 
 // c = a x b. `columns` is a multiple of kPadding.
 struct Product {
@@ -125,6 +167,7 @@ struct Product {
   int depth;
   int columns;
   bool accumulate = false;  // c += a x b
+  int panel_rows = 0;  // if `b` is in panels, its number of rows, which `depth` may fall short of
 };
 
 // kernels.cpp, as compiled for one instruction set. A convolution needs `scratch`: room for two
@@ -132,8 +175,9 @@ struct Product {
 struct Kernels {
   void (*multiply)(const Product& product);
   void (*forward)(const Layer& layer, const Tensors& values, float* scratch);
-  // Adds to the gradients of the input (unless that is null), the skip, the weights and the bias.
-  // That of a linear layer's weights is laid out as `weights`, and a convolution's as `transposed`.
+  // Adds to the gradients of the input, `other`, the weights and the bias. A linear layer's input
+  // may have none. Those of the weights are not in panels: a linear layer's are [input, output],
+  // and a convolution's [point, output, input].
   void (*backward)(const Layer& layer, const Tensors& values, const Tensors& gradients,
                    float* weights, float* bias, float* scratch);
 };

@@ -6,7 +6,6 @@
 #include <functional>
 #include <limits>
 #include <mutex>
-#include <numeric>
 #include <stdexcept>
 #include <utility>
 
@@ -47,27 +46,43 @@ std::vector<std::pair<std::string, const Kernels*>> usable_kernels() {
 int taps(const Layer& layer) { return layer.kind == Kind::kConvolution ? kTaps : 1; }
 
 size_t matrix_size(const Layer& layer) {
-  return static_cast<size_t>(layer.from.stride) * layer.to.stride;
+  return static_cast<size_t>(layer.from.stride()) * layer.to.stride();
 }
+
+Shape bias_shape(const Layer& layer) {
+  return layer.kind == Kind::kAffine ? layer.to : Shape{layer.to.channels};
+}
+
+size_t num_biases(const Layer& layer) { return bias_shape(layer).count(); }
 
 size_t num_weights(const Layer& layer) {
-  return static_cast<size_t>(layer.to.channels) * layer.from.channels * taps(layer);
+  return num_biases(layer) * (layer.kind == Kind::kAffine ? 1 : layer.from.channels * taps(layer));
 }
 
-// Calls `visit(index in torch's layout, index in [tap, input, output], index in the transpose)`.
-// The transpose is [tap, output, input], with the kernel turned round.
+// Calls `visit(index in torch's layout, output, input, tap)`. It takes a few outputs at a time, so
+// that both a matrix and its transpose are gone through in whole cache lines.
 template <class Visit>
 void for_each_weight(const Layer& layer, Visit visit) {
-  const size_t in = layer.from.stride, out = layer.to.stride, last = taps(layer) - 1;
-  size_t index = 0;
-  for (int output = 0; output < layer.to.channels; ++output) {
-    for (int input = 0; input < layer.from.channels; ++input) {
-      for (size_t tap = 0; tap <= last; ++tap) {
-        visit(index++, (tap * in + input) * out + output,
-              ((last - tap) * out + output) * in + input);
+  const size_t inputs = layer.from.channels, outputs = layer.to.channels, count = taps(layer);
+  for (size_t first = 0; first < outputs; first += kPadding) {
+    const size_t end = std::min(first + kPadding, outputs);
+    for (size_t input = 0; input < inputs; ++input) {
+      for (size_t tap = 0; tap < count; ++tap) {
+        for (size_t output = first; output < end; ++output) {
+          visit((output * inputs + input) * count + tap, output, input, tap);
+        }
       }
     }
   }
+}
+
+// From torch's order to a tensor's.
+void lay_out(const Shape& shape, const float* numbers, float* tensor) {
+  for (int index = 0; index < shape.count(); ++index) tensor[shape.place(index)] = numbers[index];
+}
+
+void read_out(const Shape& shape, const float* tensor, float* numbers) {
+  for (int index = 0; index < shape.count(); ++index) numbers[index] = tensor[shape.place(index)];
 }
 
 // [points, taps]: Winograd's G along both axes, for the points that winograd.h uses.
@@ -133,29 +148,31 @@ Net::Net(const std::string& instructions, bool trainable) : trainable_(trainable
 }
 
 void Net::build(const Architecture& architecture) {
-  const std::vector<int>& sizes = architecture.observation_shape;
-  const int inputs = std::accumulate(sizes.begin(), sizes.end(), 1, std::multiplies());
-  const Board board = sizes.size() == 3 ? Board{sizes[1], sizes[2]} : Board{1, 1};
   architecture_ = architecture;
   layers_.clear();
-  shapes_ = {{1, inputs, inputs}};
-  offsets_ = {0, static_cast<size_t>(padded(inputs))};
+  shapes_ = {{architecture.inputs}};
+  offsets_ = {0, shapes_[0].size()};
+  has_gradient_ = {false};
   scratch_size_ = num_parameters_ = 0;
   rows_per_call_ = kGroup;
+  size_t heaviest = 0;  // The layer with the most weights decides how many rows run together.
   for (const LayerSpec& spec : architecture.layers) {
-    const Layer& layer = layers_.emplace_back(make_layer(spec, shapes_.at(spec.input), board));
+    const Layer& layer = layers_.emplace_back(make_layer(spec, shapes_));
     shapes_.push_back(layer.to);
     offsets_.push_back(offsets_.back() + layer.to.size());
-    if (spec.has_weights()) num_parameters_ += num_weights(layer) + spec.size;
+    has_gradient_.push_back(spec.has_weights() || has_gradient_[spec.input] ||
+                            (spec.other >= 0 && has_gradient_[spec.other]));
+    if (spec.has_weights()) num_parameters_ += num_weights(layer) + num_biases(layer);
     if (spec.kind != Kind::kConvolution) continue;
     const Tiling& tiling = layer.tiling;
-    const size_t strides = layer.from.stride + layer.to.stride;
+    const size_t strides = layer.from.stride() + layer.to.stride();
     scratch_size_ = std::max(scratch_size_, strides * tiling.points() * tiling.group);
+    if (num_weights(layer) < heaviest) continue;
+    heaviest = num_weights(layer);
     rows_per_call_ = divide_up(tiling.group, tiling.per_board);
   }
+  num_logits_ = shapes_.at(architecture.logits).channels;
   num_values_ = shapes_.at(architecture.values).channels;
-  num_logits_ = 0;
-  for (const int tensor : architecture.logits) num_logits_ += shapes_.at(tensor).channels;
 }
 
 void Net::load(const Architecture& architecture,
@@ -165,7 +182,7 @@ void Net::load(const Architecture& architecture,
   for (Layer& layer : layers_) {
     if (!layer.has_weights()) continue;
     if (parameters.size() < 2 || parameters[0].size() != num_weights(layer) ||
-        std::cmp_not_equal(parameters[1].size(), layer.size)) {
+        parameters[1].size() != num_biases(layer)) {
       architecture_ = {};
       shapes_ = {Shape{}};  // so that no batch fits a net that is half loaded
       throw std::invalid_argument("the parameters do not fit the layers");
@@ -176,18 +193,26 @@ void Net::load(const Architecture& architecture,
 }
 
 void Net::load_layer(Layer& layer, std::span<const float> weights, std::span<const float> bias) {
-  std::ranges::copy(bias, room(layer.bias, layer.to.stride));
+  lay_out(bias_shape(layer), bias.data(), zeros(layer.bias, bias_shape(layer).size()));
+  if (layer.kind == Kind::kAffine) {
+    return lay_out(layer.to, weights.data(), zeros(layer.weights, layer.to.size()));
+  }
   const bool is_linear = layer.kind == Kind::kLinear;
-  const size_t size = matrix_size(layer);
+  const size_t size = matrix_size(layer), in = layer.from.stride(), out = layer.to.stride();
   const auto weight = [&](size_t index) {  // Denormal numbers are very slow on some processors.
     return std::abs(weights[index]) < std::numeric_limits<float>::min() ? 0 : weights[index];
   };
   float* kernel = zeros(is_linear ? layer.weights : workspace.kernel, taps(layer) * size);
-  for_each_weight(layer, [&](size_t index, size_t to, size_t) { kernel[to] = weight(index); });
-  float* turned = nullptr;
+  for_each_weight(layer, [&](size_t index, size_t output, size_t input, size_t tap) {
+    kernel[tap * size + in_panels(input, output, in, out)] = weight(index);
+  });
+  float* turned = nullptr;  // the transpose, with the kernel turned round
   if (trainable_) {
+    const size_t last = taps(layer) - 1;
     turned = zeros(is_linear ? layer.transposed : workspace.turned, taps(layer) * size);
-    for_each_weight(layer, [&](size_t index, size_t, size_t to) { turned[to] = weight(index); });
+    for_each_weight(layer, [&](size_t index, size_t output, size_t input, size_t tap) {
+      turned[(last - tap) * size + in_panels(output, input, out, in)] = weight(index);
+    });
   }
   if (is_linear) return;
 
@@ -201,16 +226,21 @@ void Net::load_layer(Layer& layer, std::span<const float> weights, std::span<con
   if (trainable_) to_points(turned, layer.transposed);
 }
 
-// The inverse of `load_layer`'s steps.
+// From the layout in which `Kernels::backward` leaves it, to torch's.
 void Net::store_gradient(const Layer& layer, const float* packed, float* weights) const {
+  if (layer.kind == Kind::kAffine) return read_out(layer.to, packed, weights);
+  const size_t size = matrix_size(layer), in = layer.from.stride(), out = layer.to.stride();
   if (layer.kind == Kind::kLinear) {
-    return for_each_weight(layer, [&](size_t to, size_t at, size_t) { weights[to] = packed[at]; });
+    return for_each_weight(layer, [&](size_t index, size_t output, size_t input, size_t) {
+      weights[index] = packed[input * out + output];
+    });
   }
-  const size_t size = matrix_size(layer);
   float* turned = room(workspace.turned, kTaps * size);
   kernels_->multiply({kernel_transform(layer.tiling).data(), 1, kTaps, packed, turned, kTaps,
                       layer.tiling.points(), static_cast<int>(size)});
-  for_each_weight(layer, [&](size_t to, size_t, size_t at) { weights[to] = turned[at]; });
+  for_each_weight(layer, [&](size_t index, size_t output, size_t input, size_t tap) {
+    weights[index] = turned[(kTaps - 1 - tap) * size + output * in + input];
+  });
 }
 
 // --- The passes ---
@@ -218,7 +248,7 @@ void Net::store_gradient(const Layer& layer, const float* packed, float* weights
 Tensors Net::tensors_of(size_t layer, float* tensors, int rows) const {
   const auto find = [&](size_t tensor) { return tensors + rows * offsets_[tensor]; };
   const LayerSpec& spec = layers_[layer];
-  return {rows, find(spec.input), spec.skip < 0 ? nullptr : find(spec.skip), find(layer + 1)};
+  return {rows, find(spec.input), spec.other < 0 ? nullptr : find(spec.other), find(layer + 1)};
 }
 
 // Calls `visit(offset in the tensors, place in the logits or the values, count)`.
@@ -230,14 +260,14 @@ void Net::for_each_output(int rows, Output* logits, Output* values, Visit visit)
             shapes_[tensor].channels);
       place += shapes_[tensor].channels;
     };
-    for (const int tensor : architecture_.logits) next(tensor, logits);
+    next(architecture_.logits, logits);
     next(architecture_.values, values);
   }
 }
 
 // Another thread may have loaded a different architecture since the caller looked.
 void Net::check(size_t rows, size_t observations, size_t logits, size_t values) const {
-  if (observations != rows * shapes_.at(0).size() || logits != rows * num_logits_ ||
+  if (observations != rows * shapes_.at(0).channels || logits != rows * num_logits_ ||
       values != rows * num_values_) {
     throw std::invalid_argument("the batch does not fit the net");
   }
@@ -254,7 +284,7 @@ void Net::evaluate(std::span<const float> observations, const Rows<float>& outpu
   const auto [rows, logits, values] = outputs;
   check(rows, observations.size(), logits.size(), values.size());
   for (size_t row = 0; row < rows; row += rows_per_call_) {
-    run(&observations[row * shapes_[0].size()],
+    run(&observations[row * shapes_[0].channels],
         static_cast<int>(std::min<size_t>(rows_per_call_, rows - row)), &logits[row * num_logits_],
         &values[row * num_values_], workspace.tape);
   }
@@ -272,7 +302,11 @@ void Net::run(const float* observations, int rows, float* logits, float* values,
   tape.rows = rows;
   float* tensors = room(tape.tensors, rows * offsets_.back());
   float* scratch = room(workspace.tiles, scratch_size_);
-  std::copy_n(observations, rows * shapes_[0].size(), tensors);
+  const size_t inputs = shapes_[0].channels, stride = shapes_[0].stride();
+  for (size_t row = 0; row < static_cast<size_t>(rows); ++row) {
+    float* first = tensors + row * stride;
+    std::fill(std::copy_n(observations + row * inputs, inputs, first), first + stride, 0);
+  }
   for (size_t layer = 0; layer < layers_.size(); ++layer) {
     kernels_->forward(layers_[layer], tensors_of(layer, tensors, rows), scratch);
   }
@@ -285,7 +319,7 @@ void Net::backward(Tape& tape, const Rows<const float>& outputs,
                    std::span<float> parameters) const {
   const std::shared_lock lock(mutex_);
   const int rows = tape.rows;
-  check(rows, outputs.count * shapes_.at(0).size(), outputs.logits.size(), outputs.values.size());
+  check(rows, outputs.count * shapes_.at(0).channels, outputs.logits.size(), outputs.values.size());
   if (!trainable_ || parameters.size() != num_parameters_ ||
       tape.tensors.size() < rows * offsets_.back()) {
     throw std::invalid_argument("the net cannot run this backward pass");
@@ -294,22 +328,22 @@ void Net::backward(Tape& tape, const Rows<const float>& outputs,
   float* scratch = room(workspace.tiles, scratch_size_);
   for_each_output(rows, outputs.logits.data(), outputs.values.data(),
                   [&](size_t offset, const float* gradient, int count) {
-                    std::copy_n(gradient, count, all + offset);
+                    std::transform(gradient, gradient + count, all + offset, all + offset,
+                                   std::plus());
                   });
 
   float* end = parameters.data() + parameters.size();
   for (size_t index = layers_.size(); index-- > 0;) {
+    if (!has_gradient_[index + 1]) continue;
     const Layer& layer = layers_[index];
     Tensors gradients = tensors_of(index, all, rows);
-    if (layer.input == 0 || layers_[layer.input - 1].kind == Kind::kPatches) {
-      gradients.input = nullptr;  // No weights lie before it.
-    }
+    if (layer.kind == Kind::kLinear && !has_gradient_[layer.input]) gradients.input = nullptr;
     float* bias = zeros(workspace.weights, layer.bias.size() + layer.weights.size());
     float* weights = bias + layer.bias.size();
     kernels_->backward(layer, tensors_of(index, tape.tensors.data(), rows), gradients, weights,
                        bias, scratch);
     if (!layer.has_weights()) continue;
-    std::copy_n(bias, layer.size, end -= layer.size);
+    read_out(bias_shape(layer), bias, end -= num_biases(layer));
     store_gradient(layer, weights, end -= num_weights(layer));
   }
 }

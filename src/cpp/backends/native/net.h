@@ -13,12 +13,12 @@ namespace pymcts::native {
 // Those that this processor can run, the fastest first. None if the compiler was MSVC.
 std::vector<std::string> instruction_sets();
 
-// src/pymcts/nn/runtimes/lowering.py makes one from a module, and checks that its shapes fit.
+// src/pymcts/nn/layers/ makes one from a net, and checks that its shapes fit.
 struct Architecture {
-  std::vector<int> observation_shape;
+  int inputs = 0;  // the numbers in an observation
   std::vector<LayerSpec> layers;
-  std::vector<int> logits;  // flat tensors, to be joined
-  int values = 0;           // a flat tensor
+  int logits = 0;  // a flat tensor
+  int values = 0;  // likewise
 
   bool operator==(const Architecture&) const = default;
 };
@@ -40,7 +40,7 @@ struct Tape {
 // Any thread may call any method. A row's outputs never depend on the other rows.
 //
 // The *parameters* are the weights and then the bias of each layer that has them, in torch's
-// layout: [outputs, inputs], or [outputs, inputs, 3, 3].
+// layout: [outputs, inputs], [outputs, inputs, 3, 3], or in an affine layer the output's shape.
 class Net {
  public:
   // Only a `trainable` net can run backwards.
@@ -72,8 +72,9 @@ class Net {
   mutable std::shared_mutex mutex_;  // `load` has it alone
   Architecture architecture_;
   std::vector<Layer> layers_;
-  std::vector<Shape> shapes_;    // by tensor
-  std::vector<size_t> offsets_;  // likewise, for one row; and last, the size of them all
+  std::vector<Shape> shapes_;       // by tensor
+  std::vector<size_t> offsets_;     // likewise, for one row; and last, the size of them all
+  std::vector<bool> has_gradient_;  // likewise: whether it depends on any weights
   size_t scratch_size_ = 0;
   size_t num_parameters_ = 0;
   size_t num_logits_ = 0;

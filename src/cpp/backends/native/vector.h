@@ -23,8 +23,13 @@ using Vector [[gnu::vector_size(kLanes * sizeof(float)), gnu::may_alias]] = floa
 inline Vector& at(float* address) { return *reinterpret_cast<Vector*>(address); }
 inline const Vector& at(const float* address) { return *reinterpret_cast<const Vector*>(address); }
 
-// Keeps NaN, as torch does.
+// These two keep NaN, as torch does.
 inline Vector relu(Vector x) { return Vector{} > x ? Vector{} : x; }
+
+template <class Numbers>
+Numbers larger(Numbers a, Numbers b) {
+  return (b > a) | (b != b) ? b : a;  // NOLINT(misc-redundant-expression)
+}
 
 // Each sum is formed in the same order whatever the block, so no row depends on the others.
 template <int kRows, int kVectors>
@@ -32,7 +37,13 @@ void multiply_block(const Product& product, int row, int column) {
   Vector sums[kRows][kVectors] = {};
   const float* a = product.a + row * product.a_row;
   const float* b = product.b + column;
-  for (int k = 0; k < product.depth; ++k, a += product.a_step, b += product.columns) {
+  ptrdiff_t b_row = product.columns;
+  if (product.panel_rows != 0) {
+    const int first = column / kPanel * kPanel;
+    b += ptrdiff_t{first} * (product.panel_rows - 1);
+    b_row = b_row - first < kPanel ? b_row - first : kPanel;
+  }
+  for (int k = 0; k < product.depth; ++k, a += product.a_step, b += b_row) {
 #pragma GCC unroll 12
     for (int r = 0; r < kRows; ++r) {
 #pragma GCC unroll 2

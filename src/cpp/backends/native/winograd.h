@@ -83,7 +83,10 @@ class Tiles {
   static constexpr int kDown = kHeight + 2, kAcross = kWidth + 2, kPoints = kDown * kAcross;
 
   Tiles(const Layer& layer, int rows, int first)
-      : tiling_(layer.tiling), cells_(layer.to.cells), first_(first) {
+      : tiling_(layer.tiling),
+        input_cells_(layer.from.cells()),
+        output_cells_(layer.to.cells()),
+        first_(first) {
     const int left = rows * tiling_.per_board - first;
     count_ = left < tiling_.group ? left : tiling_.group;
   }
@@ -93,35 +96,36 @@ class Tiles {
   ptrdiff_t step(int stride) const { return ptrdiff_t{count_} * stride; }
 
   void read_windows(const float* image, int stride, float* points) const {
-    for_each(
-        stride, [=, step = step(stride)](const int* window, ptrdiff_t board, ptrdiff_t tile, int) {
-          Vector x[kPoints];
+    for_each(tiling_.windows, input_cells_, stride,
+             [=, step = step(stride)](const int* window, ptrdiff_t board, ptrdiff_t tile, int) {
+               Vector x[kPoints];
 #pragma GCC unroll 6
-          for (int across = 0; across < kAcross; ++across) {
+               for (int across = 0; across < kAcross; ++across) {
 #pragma GCC unroll 6
-            for (int point = across; point < kPoints; point += kAcross) {
-              x[point] = window[point] < 0 ? Vector{} : at(image + board + window[point] * stride);
-            }
-            Axis<kHeight>::template window_to_points<kAcross>(x + across);
-          }
+                 for (int point = across; point < kPoints; point += kAcross) {
+                   x[point] =
+                       window[point] < 0 ? Vector{} : at(image + board + window[point] * stride);
+                 }
+                 Axis<kHeight>::template window_to_points<kAcross>(x + across);
+               }
 #pragma GCC unroll 6
-          for (int line = 0; line < kPoints; line += kAcross) {
-            Axis<kWidth>::template window_to_points<1>(x + line);
-            store_line(x, line, points + tile, step);
-          }
-        });
+               for (int line = 0; line < kPoints; line += kAcross) {
+                 Axis<kWidth>::template window_to_points<1>(x + line);
+                 store_line(x, line, points + tile, step);
+               }
+             });
   }
 
   // The adjoint of `write_tiles`.
   void read_tiles(const float* image, int stride, float* points) const {
-    for_each(stride,
-             [=, step = step(stride)](const int* window, ptrdiff_t board, ptrdiff_t tile, int) {
+    for_each(tiling_.tiles, output_cells_, stride,
+             [=, step = step(stride)](const int* cells, ptrdiff_t board, ptrdiff_t tile, int) {
                Vector x[kPoints];
 #pragma GCC unroll 4
                for (int across = 0; across < kWidth; ++across) {
 #pragma GCC unroll 4
                  for (int point = across; point < kHeight * kAcross; point += kAcross) {
-                   const int cell = window[kCorner + point];
+                   const int cell = cells[point];
                    x[point] = cell < 0 ? Vector{} : at(image + board + cell * stride);
                  }
                  Axis<kHeight>::template tile_to_points<kAcross>(x + across);
@@ -137,51 +141,51 @@ class Tiles {
   // Calls `write(offset in the image, channel, vector)` for each output that is on the board.
   template <class Write>
   void write_tiles(const float* points, int stride, Write write) const {
-    for_each(stride, [=, step = step(stride)](const int* window, ptrdiff_t board, ptrdiff_t tile,
-                                              int channel) {
-      Vector x[kPoints];
+    for_each(
+        tiling_.tiles, output_cells_, stride,
+        [=, step = step(stride)](const int* cells, ptrdiff_t board, ptrdiff_t tile, int channel) {
+          Vector x[kPoints];
 #pragma GCC unroll 6
-      for (int across = 0; across < kAcross; ++across) {
+          for (int across = 0; across < kAcross; ++across) {
 #pragma GCC unroll 6
-        for (int point = across; point < kPoints; point += kAcross) {
-          x[point] = at(points + tile + point * step);
-        }
-        Axis<kHeight>::template points_to_tile<kAcross>(x + across);
-      }
+            for (int point = across; point < kPoints; point += kAcross) {
+              x[point] = at(points + tile + point * step);
+            }
+            Axis<kHeight>::template points_to_tile<kAcross>(x + across);
+          }
 #pragma GCC unroll 4
-      for (int line = 0; line < kHeight * kAcross; line += kAcross) {
-        Axis<kWidth>::template points_to_tile<1>(x + line);
+          for (int line = 0; line < kHeight * kAcross; line += kAcross) {
+            Axis<kWidth>::template points_to_tile<1>(x + line);
 #pragma GCC unroll 4
-        for (int across = 0; across < kWidth; ++across) {
-          const int cell = window[kCorner + line + across];
-          if (cell >= 0) write(board + cell * stride, channel, x[line + across]);
-        }
-      }
-    });
+            for (int across = 0; across < kWidth; ++across) {
+              const int cell = cells[line + across];
+              if (cell >= 0) write(board + cell * stride, channel, x[line + across]);
+            }
+          }
+        });
   }
 
-  // At each point, [tile, depth] x [depth, columns].
-  void multiply_points(const float* points, const float* weights, int depth, int columns,
-                       float* out) const {
+  // At each point, [tile, from's channels] x [from's channels, to's channels].
+  void multiply_points(const float* points, const float* weights, const Shape& from,
+                       const Shape& to, float* out) const {
+    const int rows = from.stride(), columns = to.stride();
     for (int point = 0; point < kPoints; ++point) {
-      multiply({points + point * step(depth), depth, 1,
-                weights + ptrdiff_t{point} * depth * columns, out + point * step(columns), count_,
-                depth, columns});
+      multiply({points + point * step(rows), rows, 1, weights + ptrdiff_t{point} * rows * columns,
+                out + point * step(columns), count_, from.channels, columns, false, rows});
     }
   }
 
  private:
-  static constexpr int kCorner = kAcross + 1;  // the tile's first cell, within its window
-
-  // Calls `visit(window, offset in an image, offset in the points, channel)` for each vector of
-  // channels of each tile.
+  // Calls `visit(the tile's part of `table`, offset in an image, offset in the points, channel)`
+  // for each vector of channels of each tile.
   template <class Visit>
-  [[gnu::always_inline]] void for_each(int stride, Visit visit) const {
+  [[gnu::always_inline]] void for_each(const std::vector<int>& table, int cells, int stride,
+                                       Visit visit) const {
     for (int tile = 0; tile < count_; ++tile) {
       const int row = (first_ + tile) / tiling_.per_board;
-      const int* window = &tiling_.windows[(first_ + tile) % tiling_.per_board * kPoints];
+      const int* part = &table[(first_ + tile) % tiling_.per_board * kPoints];
       for (int channel = 0; channel < stride; channel += kLanes) {
-        visit(window, ptrdiff_t{row} * cells_ * stride + channel, tile * stride + channel, channel);
+        visit(part, ptrdiff_t{row} * cells * stride + channel, tile * stride + channel, channel);
       }
     }
   }
@@ -195,7 +199,8 @@ class Tiles {
   }
 
   const Tiling& tiling_;
-  int cells_;
+  int input_cells_;
+  int output_cells_;
   int first_;
   int count_;
 };
@@ -218,20 +223,21 @@ void for_each_group(const Layer& layer, int rows, Visit visit) {
 // `finish(offset, channel, sum)` writes the outputs.
 template <class Finish>
 void convolve(const Layer& layer, const Tensors& values, float* scratch, Finish finish) {
-  const int in = layer.from.stride, out = layer.to.stride;
+  const int in = layer.from.stride(), out = layer.to.stride();
   for_each_group(layer, values.rows, [&](const auto& tiles) {
     float* products = scratch + tiles.kPoints * tiles.step(in);
     tiles.read_windows(values.input, in, scratch);
-    tiles.multiply_points(scratch, layer.weights.data(), in, out, products);
+    tiles.multiply_points(scratch, layer.weights.data(), layer.from, layer.to, products);
     tiles.write_tiles(products, out, finish);
   });
 }
 
 // The input's gradient is the output's, convolved with the kernel turned round. The gradient of
-// that turned kernel comes from the same transformed windows, so they are read only once.
+// that turned kernel comes from the same transformed windows, so they are read only once. The
+// input and the output must have boards of one size.
 inline void convolve_backward(const Layer& layer, const Tensors& values, const Tensors& gradients,
                               float* weights, float* scratch) {
-  const int in = layer.from.stride, out = layer.to.stride;
+  const int in = layer.from.stride(), out = layer.to.stride();
   const auto add = [input = gradients.input](ptrdiff_t offset, int /*channel*/, Vector sum) {
     at(input + offset) += sum;
   };
@@ -239,7 +245,7 @@ inline void convolve_backward(const Layer& layer, const Tensors& values, const T
     float* windows = scratch;
     float* other = scratch + tiles.kPoints * tiles.step(out);
     tiles.read_windows(gradients.output, out, windows);
-    tiles.multiply_points(windows, layer.transposed.data(), out, in, other);
+    tiles.multiply_points(windows, layer.transposed.data(), layer.to, layer.from, other);
     tiles.write_tiles(other, in, add);
 
     tiles.read_tiles(values.input, in, other);

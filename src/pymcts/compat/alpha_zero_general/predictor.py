@@ -14,6 +14,7 @@ from pymcts.compat.fingerprints import fingerprint, own_method
 from pymcts.compat.shortcuts import agree, softmax
 from pymcts.compat.trees import torch_thread_count
 from pymcts.errors import EvaluatorError
+from pymcts.search.evaluators import as_evaluator
 from pymcts.search.replies import numbers, split_reply
 
 Answer: TypeAlias = tuple[Any, Any]
@@ -118,10 +119,8 @@ class _ModuleShortcut:
             )
 
     def refresh(self, nnet: Any) -> None:
-        from pymcts.nn.runtimes.pytorch import TorchEvaluator
-
         try:
-            self._evaluator = self._evaluator or TorchEvaluator(self.module)
+            self._evaluator = self._evaluator or as_evaluator(self.module)
             version = self._evaluator.refresh()
         except EvaluatorError:
             self.give_up(nnet, "its module cannot be copied")

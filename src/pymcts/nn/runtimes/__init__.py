@@ -3,15 +3,15 @@
 These need no torch:
 
 threaded.py, pool.py      what all share: splitting a batch between threads
-layers.py, core_net.py    a net as a list of layers, run in C++
-stored.py, blueprint.py   the model file of a built-in net, as such a list
+core_net.py               runs a list of layers in C++
+stored.py                 the model file of a built-in net, as such a list
 onnx_file.py              an ONNX file, run by onnx_session.py
 komi.py                   a Go net's values, corrected for another komi
 
 These run a module, and choice.py picks one of them:
 
 base.py, threads.py       what they share: following the module's weights, and torch's threads
-native.py, lowering.py    `native`: a built-in net as a list of layers
+native.py                 `native`: a module as a list of layers
 pytorch.py, copying.py    `torch` and `half`: a private copy of any module
 rewrites.py, fused.py     faster forms of that copy, which checks.py compares with it
 accelerator.py, cuda.py   batches of fixed sizes, streams and graphs

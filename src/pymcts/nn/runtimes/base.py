@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from itertools import chain
 
 import numpy as np
@@ -10,6 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from pymcts.nn.devices import without_autocast
 from pymcts.nn.model import Model
 from pymcts.nn.runtimes.copying import attributes_of
 from pymcts.nn.runtimes.threaded import ThreadedEvaluator
@@ -81,9 +82,7 @@ class ModuleEvaluator(ThreadedEvaluator):
 
         An OpenMP team would hang in a forked child, and autocast would not reach the other threads.
         """
-        kind = self._device.type
-        casting = torch.amp.is_autocast_available(kind) and torch.is_autocast_enabled(kind)
-        with torch_threads(1), torch.autocast(kind, enabled=False) if casting else nullcontext():
+        with torch_threads(1), without_autocast(self._device):
             yield
 
     def _weights(self) -> list[Tensor]:

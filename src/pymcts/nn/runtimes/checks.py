@@ -26,6 +26,11 @@ _COMPARISONS: dict[str, Callable[..., Tensor]] = {
 _READ_LAYOUT = {"as_strided", "as_strided_", "is_contiguous", "stride", "untyped_storage"}
 
 
+def reads_numbers(name: str) -> bool:
+    """Whether the torch call of that name hands a tensor's numbers to Python."""
+    return name in _READ_NUMBERS or name in _COMPARISONS
+
+
 def agree(
     given: tuple[Any, Any], expected: tuple[Any, Any], usual_values: Any, tolerance: float = 1e-3
 ) -> bool:

@@ -51,6 +51,13 @@ def inference_copy(module: nn.Module) -> nn.Module:
     return clone
 
 
+def copy_weights(source: nn.Module, target: nn.Module) -> None:
+    """In place, and with the buffers that a state dict leaves out."""
+    ours = dict(chain(target.named_parameters(), target.named_buffers()))
+    for name, weight in chain(source.named_parameters(), source.named_buffers()):
+        ours[name].copy_(weight)
+
+
 def all_but_weights(module: nn.Module, *others: object) -> list[object]:
     """A description that is equal for two copies only if just the numbers in their weights differ.
 
@@ -135,6 +142,12 @@ class _Identity:
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, _Identity) and other._value is self._value
+
+
+def has_users_code(layer: nn.Module) -> bool:
+    is_stock = type(layer).__module__.startswith(("torch.nn.modules.", "pymcts.nn."))
+    is_changed = layer._forward_hooks or layer._forward_pre_hooks
+    return not is_stock or bool(is_changed) or any(map(callable, vars(layer).values()))
 
 
 def holdings(module: nn.Module) -> list[object]:

@@ -1,8 +1,9 @@
-"""Runs the built-in nets in pymcts's own C++, for the search and for the learner's two passes."""
+"""Runs a lowered net in pymcts's own C++, for the search and for the learner's two passes."""
 
+import math
 from collections.abc import Callable
 from itertools import accumulate, pairwise
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -14,10 +15,12 @@ from pymcts.games import Game
 from pymcts.games.game import value_size
 from pymcts.games.native import core_game
 from pymcts.games.registry import describe_game
+from pymcts.nn.layers.layer import Target
+from pymcts.nn.layers.lowering import lower, preprocesses, record_once, with_net
 from pymcts.nn.model import Model, Pair
 from pymcts.nn.runtimes.base import ModuleEvaluator, to_rows
+from pymcts.nn.runtimes.copying import inference_copy
 from pymcts.nn.runtimes.core_net import WORK_PER_THREAD, CoreNet, check_batch
-from pymcts.nn.runtimes.lowering import lower
 from pymcts.nn.runtimes.threaded import Reply
 from pymcts.nn.runtimes.threads import torch_pool
 from pymcts.search.evaluators import NotCoveredError, Observations
@@ -30,7 +33,7 @@ _MOST_GRADIENTS = 2**24
 
 
 class NativeEvaluator(ModuleEvaluator):
-    """Evaluates a built-in net on the CPU, without torch. Any other module is refused.
+    """Evaluates a module on the CPU, in pymcts's own C++. ValueError says why if it cannot.
 
     Its weights are copied in again before a search if they have changed. A position's evaluation
     does not depend on the rest of its batch.
@@ -44,7 +47,7 @@ class NativeEvaluator(ModuleEvaluator):
         if reason := super()._mismatch(game):
             raise ValueError(reason)
         self._game, self._shape = game, tuple(map(int, game.observation_shape))
-        self._net: _Net | None = None
+        self._net: NativeModule | None = None
         self.refresh()
         if reason := self._mismatch(game):
             raise ValueError(reason)
@@ -53,19 +56,17 @@ class NativeEvaluator(ModuleEvaluator):
         return type(self), (self._module, self._game)
 
     def _load(self) -> None:
-        module = self._module
+        module = inference_copy(self._module).float()
         try:
-            lowered = lower(module, self._shape)
+            lowered = lower(module, self._shape, "native")
         except NotCoveredError as error:
             raise NotCoveredError(
                 f"the native runtime cannot run this module: {error}. Use the runtime torch"
-            ) from None
-        self._net = net = self._net or _Net()
+            ) from error
+        self._net = net = self._net or NativeModule()
         net.load(lowered)
-        preprocessed = None
-        if isinstance(module, Model) and (module.spec.slap or module.spec.planes):
-            preprocessed = module.with_net(net).cpu()
-        self._preprocessed = preprocessed  # Set only once, since another thread may be searching.
+        # Set only once, since another thread may be searching.
+        self._preprocessed = with_net(module, net).cpu() if preprocesses(module) else None
 
     def _evaluate(self, observations: Observations) -> Reply:
         assert self._net is not None
@@ -78,10 +79,10 @@ class NativeEvaluator(ModuleEvaluator):
 
     def _mismatch(self, game: Game) -> str | None:
         assert self._net is not None
-        if isinstance(self._module, Model):
-            return super()._mismatch(game)
+        if (reason := super()._mismatch(game)) or self._preprocessed:
+            return reason
         lowered = self._net.lowered
-        ours = lowered.inputs, lowered.logits, lowered.values
+        ours = lowered.inputs, *map(math.prod, lowered.output_shapes)
         theirs = tuple(game.observation_shape), game.num_actions, value_size(game)
         if ours == theirs:
             return None
@@ -103,7 +104,7 @@ class NativeEvaluator(ModuleEvaluator):
         return super()._backend(game, core, canonical, audit)
 
 
-class _Net(CoreNet, nn.Module):
+class NativeModule(CoreNet, nn.Module):
     """The C++ net, as a module that can take the place of the one that it was lowered from."""
 
     @staticmethod
@@ -115,24 +116,34 @@ class _Net(CoreNet, nn.Module):
         return torch.from_numpy(logits), torch.from_numpy(values)
 
 
-class NativeTraining(_Net):
+class NativeTraining(NativeModule):
     """Stands in for the net of `model`, and sends gradients to that net's own parameters.
 
-    It covers the built-in nets without batch norm or dropout. Each backward pass must come before
-    the next forward one. `threads()` is its number of threads, which changes no result.
+    Each backward pass must come before the next forward one. `threads()` is its number of threads,
+    which changes no result.
     """
 
     def __init__(self, model: Model, threads: Callable[[], int]) -> None:
         super().__init__(trainable=True)
-        self.load(lower(model, model.spec.observation_shape, training=True))
-        self._threads = threads
+        self._model, self._threads = (model,), threads  # In a tuple, it is no part of this module.
         self._tapes: list[_core.Tape] = []
+        if model.spec.net is not None:
+            self.load(lower(model.train(), model.spec.observation_shape, "training"))
 
     def forward(self, observations: Tensor) -> Pair:
-        self.copy_parameters()
-        if not torch.is_grad_enabled():
+        (model,) = self._model
+        if model.spec.net is not None:  # Its list holds views of its parameters.
+            self.copy_parameters()
+        else:  # A user's forward runs in every step, since it may compute weights, or change.
+            net = model.net.train(self.training)
+            target: Target = "training" if self.training else "native"
+            try:
+                self.load(record_once(net, model.spec.net_sizes().inputs, target))
+            except NotCoveredError:
+                return cast(Pair, net(observations))
+        if not (torch.is_grad_enabled() and self.training):
             return super().forward(observations)
-        output: Pair = _Passes.apply(self, observations, *self.lowered.parameters)  # type: ignore[no-untyped-call]
+        output: Pair = _Passes.apply(self, observations, *self._lowered_parameters)  # type: ignore[no-untyped-call]
         return output
 
     def forward_pass(self, observations: Observations) -> Reply:
@@ -147,7 +158,7 @@ class NativeTraining(_Net):
 
     def backward_pass(self, logits: NDArray[Any], values: NDArray[Any]) -> list[Tensor]:
         """From the gradients of the outputs, to that of each parameter."""
-        parameters, chunks = self.lowered.parameters, range(_chunks(len(logits)))
+        parameters, chunks = self._lowered_parameters, range(_chunks(len(logits)))
         sizes = [each.numel() for each in parameters]
         total = np.zeros(sum(sizes), np.float32)
         at_once = min(max(_MOST_GRADIENTS // total.size, self._threads()), len(chunks))

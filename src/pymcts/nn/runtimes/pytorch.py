@@ -1,7 +1,7 @@
 """Runs an `nn.Module` for the search."""
 
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from functools import partial
 from typing import Any
 
@@ -18,18 +18,18 @@ from pymcts.nn.runtimes.base import ModuleEvaluator, to_rows
 from pymcts.nn.runtimes.copying import all_but_weights, holdings, inference_copy
 from pymcts.nn.runtimes.cuda import capture_lock
 from pymcts.nn.runtimes.fused import FusedForm
-from pymcts.nn.runtimes.lowering import can_lower
 from pymcts.nn.runtimes.rewrites import FastestForm
 from pymcts.nn.runtimes.threaded import Reply
-from pymcts.search.evaluators import Observations
+from pymcts.search.evaluators import NotCoveredError, Observations
 
 
 class TorchEvaluator(ModuleEvaluator):
     """Evaluates with a private copy of `module`, which itself is never called or changed.
 
     The copy runs on `device`, by default the module's own, and catches up before a search if the
-    module's weights have changed. `half` is for GPUs: it runs a built-in net fused in float16, and
-    any other under autocast. On CUDA the copy is replayed from graphs, unless `graphs` is false.
+    module's weights have changed. `half` is for GPUs: it runs the net fused in float16 if it can be
+    lowered, and otherwise under autocast. On CUDA the copy is replayed from graphs, unless `graphs`
+    is false.
     """
 
     _runner: "_Runner"
@@ -76,7 +76,7 @@ class TorchEvaluator(ModuleEvaluator):
     def _switch_to(self, module: nn.Module) -> None:
         """If the module has the fused net's architecture, only its weights need to be copied."""
         form = self._runner.form
-        if isinstance(form, FusedForm) and isinstance(module, Model) and form.is_like(module):
+        if isinstance(form, FusedForm) and form.is_like(module):
             self._runner.take_weights(module)
             self._version += 1
         else:
@@ -93,10 +93,11 @@ class TorchEvaluator(ModuleEvaluator):
         # The running copy must be unchanged too: its forward may have stored something, such as a
         # cache, that it computed from the old weights.
         if structure and structure == self._structure == all_but_weights(self._runner.given):
-            self._runner.take_weights(net)
-        else:
-            self._runner = _Runner(net, self._device, self._half, self._graphs)
-            self._structure = structure
+            with suppress(NotCoveredError):
+                self._runner.take_weights(net)
+                return
+        self._runner = _Runner(net, self._device, self._half, self._graphs)
+        self._structure = structure
 
     def _evaluate(self, observations: Observations) -> Reply:
         with torch.inference_mode():
@@ -111,20 +112,26 @@ class _Runner:
     """
 
     def __init__(self, net: nn.Module, device: torch.device, half: bool, graphs: bool) -> None:
-        self.given, self._device = net, device
+        self.given, self._device, self._graphs = net, device, graphs
         self._dtype = input_dtype(net)
-        self.form: FastestForm | FusedForm
         with torch.inference_mode(False):
-            net = net.to(device)
-            may_fuse = half and self._dtype == torch.float32
-            if may_fuse and isinstance(net, Model) and can_lower(net, net.spec.observation_shape):
-                self.form, half = FusedForm(net), False
-            else:
-                self.form = FastestForm(net)
-        self._graphs = graphs
+            self._plain = net.to(device)
+        self._may_fuse = half and self._dtype == torch.float32
+        self._use(FastestForm(self._plain), autocast=half)
+        if isinstance(net, Model):
+            self._try_fusing(tuple(net.spec.observation_shape))
+
+    def _use(self, form: FastestForm | FusedForm, autocast: bool) -> None:
+        self.form = form
         # Not a method: a cycle through `self` would keep the graphs' memory after its last use.
-        self.forward = partial(_forward, self.form, self._dtype, half)
+        self.forward = partial(_forward, form, self._dtype, autocast)
         self.fixed_sizes = self._new_sizes()
+
+    def _try_fusing(self, shape: tuple[int, ...]) -> None:
+        if self._may_fuse:
+            with capture_lock, torch.inference_mode(False), suppress(NotCoveredError):
+                self._use(FusedForm(self._plain, shape, self._device), autocast=False)
+            self._may_fuse = False
 
     def take_weights(self, net: nn.Module) -> None:
         assert self.fixed_sizes is not None
@@ -136,6 +143,8 @@ class _Runner:
 
         If it is due, the faster form is first compared with the plain net, which may replace it.
         """
+        if self._may_fuse:  # Only its first batch tells the shape that a bare module takes.
+            self._try_fusing(np.shape(observations)[1:])
         if len(observations) and self.form.wants_to_compare(len(observations)):
             before = self.form.net
             rows = torch.from_numpy(np.array(observations, np.float32, order="C"))

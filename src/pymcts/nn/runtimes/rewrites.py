@@ -8,7 +8,6 @@ compared with the plain one on real batches.
 import logging
 from collections.abc import Callable
 from contextlib import suppress
-from itertools import chain
 from typing import Any
 
 import torch
@@ -17,7 +16,7 @@ from torch.nn.utils.fusion import fuse_conv_bn_weights
 
 from pymcts.nn.model import Pair, tensor_pair
 from pymcts.nn.runtimes.checks import Watch, agree
-from pymcts.nn.runtimes.copying import copy_module
+from pymcts.nn.runtimes.copying import copy_module, copy_weights, has_users_code
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +33,7 @@ class FastestForm:
         is_compiled = any(hasattr(layer, "_orig_mod") for layer in layers)
         self._candidates = _CANDIDATES if has_convolutions and not is_compiled else ()
         """The sets of rewrites that have not failed yet. A rewritten `net` uses the first."""
-        self._runs_users_code = any(map(_has_users_code, layers))
+        self._runs_users_code = any(map(has_users_code, layers))
         self._failed: list[nn.Module] = []  # A CUDA graph may still read their weights.
         self._values: list[Tensor] = []  # What the plain module gave in each comparison.
         self._positions = self._most_rows = 0
@@ -55,9 +54,7 @@ class FastestForm:
         """Copies in the weights of another copy of the plain module, and folds them again."""
         with torch.inference_mode(False), torch.no_grad():
             for net in {self._plain, self.net, *self._failed}:
-                ours = dict(chain(net.named_parameters(), net.named_buffers()))
-                for name, weight in chain(source.named_parameters(), source.named_buffers()):
-                    ours[name].copy_(weight)
+                copy_weights(source, net)
                 layers = list(net.modules())
                 norms = {each.norm_id: each for each in layers if isinstance(each, _FoldedNorm)}
                 for layer in (each for each in layers if isinstance(each, _FoldedConv)):
@@ -117,12 +114,6 @@ def _answer(net: nn.Module, rows: Tensor) -> Pair:
     return tensor_pair(net(rows.clone()))  # A `forward` may write to its input.
 
 
-def _has_users_code(layer: nn.Module) -> bool:
-    is_stock = type(layer).__module__.startswith(("torch.nn.modules.", "pymcts.nn."))
-    is_changed = layer._forward_hooks or layer._forward_pre_hooks or "forward" in vars(layer)
-    return bool(is_changed) or not is_stock
-
-
 class _Sealed:
     """A folded convolution's output. It is no tensor, so any use but its batch norm's fails."""
 
@@ -177,7 +168,7 @@ def _convolutions_and_norms(net: nn.Module, rows: Tensor) -> list[tuple[Any, Any
     hooks = [
         layer.register_forward_hook(note)
         for layer in net.modules()
-        if type(layer) in (nn.Conv2d, nn.BatchNorm2d) and not _has_users_code(layer)
+        if type(layer) in (nn.Conv2d, nn.BatchNorm2d) and not has_users_code(layer)
     ]
     _answer(net, rows)
     for hook in hooks:

@@ -7,14 +7,14 @@ from typing import Any, Self
 
 from pymcts import _core
 from pymcts.games import Game
-from pymcts.nn.runtimes.blueprint import lower_stored
+from pymcts.nn.layers.blueprint import lower_stored
+from pymcts.nn.layers.layer import Lowered
 from pymcts.nn.runtimes.core_net import (
     WORK_PER_THREAD,
     CoreNet,
     check_batch,
     require_native_runtime,
 )
-from pymcts.nn.runtimes.layers import Lowered
 from pymcts.nn.runtimes.threaded import Reply, ThreadedEvaluator
 from pymcts.nn.spec import ModelSpec
 from pymcts.nn.storage.container import NotContainerError, read_arrays

@@ -14,7 +14,7 @@ from pymcts.games import Game
 from pymcts.games.gomoku import as_seen_by
 from pymcts.nn.model import Model
 from pymcts.nn.runtimes import Runtime, uses_device
-from pymcts.nn.runtimes.choice import choose_runtime, make_evaluator
+from pymcts.nn.runtimes.choice import Choice, choose_runtime, make_evaluator
 from pymcts.nn.runtimes.onnx import random_positions
 from pymcts.search import PlayConfig, SearchConfig
 from pymcts.search.evaluators import gets_bytes
@@ -36,14 +36,19 @@ class Lane:
     device: str
     runtime: Runtime | None = None
     _evaluators: dict[tuple[int, Runtime], Any] = field(default_factory=dict, init=False)
+    _choices: dict[object, Choice] = field(default_factory=dict, init=False)
     _session: Session | None = field(default=None, init=False)
 
     @property
     def accelerated(self) -> bool:
         return self.device != "cpu" and uses_device(self.runtime)
 
-    def runtime_for(self, net: nn.Module) -> Runtime:
-        return self.runtime or choose_runtime(net, self.game, self.device)
+    def choice_for(self, net: nn.Module) -> Choice:
+        """Is made once for each architecture, since it copies the net."""
+        kind = type(getattr(net, "net", net)), repr(getattr(net, "spec", None))
+        if self.runtime is None and kind not in self._choices:
+            self._choices[kind] = choose_runtime(net, self.game, self.device)
+        return Choice(self.runtime) if self.runtime else self._choices[kind]
 
     def evaluator(self, given: Any, search: SearchConfig, side: int = 0) -> Any:
         """Puts a net on this lane's device and runtime. Other evaluators need no change.
@@ -58,7 +63,7 @@ class Lane:
                 return given  # It was trained on other planes, which the arena will give it.
             if search.canonical is not False:
                 given = given.for_canonical_input()
-        runtime = self.runtime_for(given)
+        runtime = self.choice_for(given).runtime
         if evaluator := self._evaluators.get((side, runtime)):
             evaluator._switch_to(given)
             return evaluator

@@ -5,13 +5,14 @@ It follows `nn.networks`, and a test holds it equal to what `lowering` makes of 
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pymcts.nn.runtimes.layers import Features, LayerList, Lowered, require
+from pymcts.nn.layers.builder import Features, LayerList, require
+from pymcts.nn.layers.layer import Lowered, Map, Weights, Window
 from pymcts.nn.spec import ModelSpec, NetConfig, Sizes
 from pymcts.search.evaluators import NotCoveredError
 
@@ -34,7 +35,7 @@ def lower_stored(spec: ModelSpec, state_dict: _Arrays) -> Lowered:
 class _Blueprint:
     def __init__(self, config: NetConfig, sizes: Sizes, state_dict: _Arrays) -> None:
         self._config, self._sizes = config, sizes
-        self._list = LayerList(sizes.inputs, lambda weight: np.zeros(len(weight), np.float32))
+        self._list = LayerList(sizes.inputs, "native", lambda _, shape: np.zeros(shape, np.float32))
         parts = ("conv", "act", "val") if config.kind == "plain" else ("tower", "policy", "value")
         self._unused = _layers_in_order(state_dict, parts)
 
@@ -44,63 +45,80 @@ class _Blueprint:
         else:
             lowered = self._plain_net() if self._config.kind == "plain" else self._residual_net()
         require(not self._unused)
-        require((lowered.logits, lowered.values) == (self._sizes.actions, self._sizes.values))
+        require(lowered.output_shapes == ((self._sizes.actions,), (self._sizes.values,)))
         return lowered
 
     def _residual_net(self) -> Lowered:
         config, net = self._config, self._list
-        tower = net.relu(self._normalised(net.observation))
-        for _ in range(config.blocks):
-            tower = net.residual(tower, lambda x: self._normalised(net.relu(self._normalised(x))))
+        tower = self._blocks(net.relu(self._normalised(net.observation)), self._normalised)
         if config.policy_head == "dense":
-            logits = [self._linear(net.flatten(net.relu(self._normalised(tower))))]
+            logits = self._linear(net.relu(self._normalised(tower)))
         else:
-            to_row = net.column_sums if config.policy_head == "columns" else net.flatten
-            logits = [to_row(self._convolution(tower))]
-            if logits[0].shape[0] < self._sizes.actions:
-                logits.append(self._linear(net.pooled(tower, "mean")))
+            logits = self._convolution(tower)
+            logits = net.reduce("sum", logits, [1]) if config.policy_head == "columns" else logits
+            if logits.size < self._sizes.actions:
+                logits = np.append(logits, self._linear(net.reduce("mean", tower, [1, 2])))
         if config.value_head == "dense":
-            summary = net.flatten(net.relu(self._normalised(tower)))
+            summary = net.relu(self._normalised(tower))
         else:
-            summary = net.pooled(tower, "mean", "maximum")
-        return net.finish(tower, logits, self._values(net.relu(self._linear(summary))))
+            means = net.reduce("mean", tower, [1, 2])
+            summary = np.append(means, net.reduce("maximum", tower, [1, 2]))
+        return net.finish(logits.ravel(), self._values(net.relu(self._linear(summary))))
 
     def _dense_net(self) -> Lowered:
         net = self._list
-        tower = net.relu(self._linear(net.flatten(net.observation)))
-        for _ in range(self._config.blocks):
-            tower = net.residual(tower, lambda x: self._linear(net.relu(self._linear(x))))
-        return net.finish(tower, [self._linear(tower)], self._values(tower))
+        tower = self._blocks(net.relu(self._linear(net.observation)), self._linear)
+        return net.finish(self._linear(tower), self._values(tower))
 
     def _plain_net(self) -> Lowered:
         net = self._list
         tower = net.observation
         for _ in range(3):
             tower = net.relu(self._convolution(tower))
-        logits = self._linear(net.flatten(net.relu(self._convolution(tower))))
+        logits = self._linear(net.relu(self._convolution(tower)))
         if self._config.extra_layer:
             logits = self._linear(net.relu(logits))
-        hidden = net.relu(self._linear(net.flatten(net.relu(self._convolution(tower)))))
-        return net.finish(tower, [logits], self._values(hidden))
+        hidden = net.relu(self._linear(net.relu(self._convolution(tower))))
+        return net.finish(logits, self._values(hidden))
+
+    def _blocks(self, x: Features, layer: Callable[[Features], Features]) -> Features:
+        net = self._list
+        for _ in range(self._config.blocks):
+            change = layer(net.relu(layer(x)))
+            require(change.shape == x.shape)
+            x = net.relu(net.combine("sum", change, x))
+        return x
 
     def _values(self, x: Features) -> Features:
-        return self._list.bounded(self._linear(x), self._sizes.value_range)
+        if self._sizes.value_range is None:
+            return self._linear(x)
+        low, high = self._sizes.value_range
+        squash = Map("tanh", scale=(high - low) / 2, shift=(high + low) / 2)
+        return self._list.map(self._linear(x), squash)
 
     def _normalised(self, x: Features) -> Features:
         """A convolution, with its batch norm if the net has those."""
         if not self._config.batch_norm:
             return self._convolution(x)
         (kernel,) = self._take("weight")
-        x = self._list.convolution(x, kernel, None)
-        weight, bias, mean, variance = self._take("weight", "bias", "running_mean", "running_var")
+        x = self._convolve(x, kernel, None)
+        statistics = self._take("weight", "bias", "running_mean", "running_var")
+        require(all(each.shape == x.shape[:1] for each in statistics))
+        weight, bias, mean, variance = statistics
         inverse_std = 1 / np.sqrt(variance + _BATCH_NORM_EPSILON)
         return self._list.batch_norm(x, weight, bias, mean, inverse_std)
 
     def _convolution(self, x: Features) -> Features:
-        return self._list.convolution(x, *self._take("weight", "bias"))
+        return self._convolve(x, *self._take("weight", "bias"))
+
+    def _convolve(self, x: Features, kernel: Weights, bias: Weights | None) -> Features:
+        """With the zero padding that keeps the board's size."""
+        require(kernel.ndim == 4 and kernel.shape[2] == kernel.shape[3] and kernel.shape[3] % 2)
+        margin = kernel.shape[3] // 2
+        return self._list.convolution(x, kernel, bias, Window(padding=(margin, margin)))
 
     def _linear(self, x: Features) -> Features:
-        return self._list.linear(x, *self._take("weight", "bias"))
+        return self._list.linear(x.ravel(), *self._take("weight", "bias"))
 
     def _take(self, *names: str) -> list[NDArray[np.float32]]:
         """The arrays of the next layer, which must have just these."""
