@@ -91,7 +91,7 @@ class PythonScheduler {
     Batch& batch = taken();
     py::list states(batch.rows);
     batch.for_each_waiting([&](const Batch::Part& /*part*/, const Batch::Entry& entry) {
-      states[entry.row] = state_object(*game_, batch.request(entry).leaf.state.get());
+      states[entry.row] = state_object(*game_, entry.request->leaf.state.get());
     });
     return states;
   }
@@ -101,7 +101,7 @@ class PythonScheduler {
     Batch& batch = taken();
     std::vector<std::vector<int>> paths(batch.rows);
     batch.for_each_waiting([&](const Batch::Part& part, const Batch::Entry& entry) {
-      paths[entry.row] = scheduler().search_of(part).actions_to(batch.request(entry).leaf);
+      paths[entry.row] = scheduler().search_of(part).actions_to(entry.request->leaf);
     });
     return paths;
   }
@@ -111,7 +111,7 @@ class PythonScheduler {
     Batch& batch = taken();
     batch.for_each_waiting([&](const Batch::Part& /*part*/, const Batch::Entry& entry) {
       if (entry.row != row) return;
-      Leaf& leaf = batch.request(entry).leaf;
+      Leaf& leaf = entry.request->leaf;
       std::set<Action> open(leaf.actions.begin(), leaf.actions.begin() + leaf.num_moves);
       if (!std::ranges::all_of(actions, [&](Action action) { return open.erase(action) > 0; })) {
         throw EvaluatorError("the evaluator gave a move that is illegal, or gave one twice");
@@ -187,8 +187,8 @@ class PythonScheduler {
     batch.for_each_waiting([&](const Batch::Part& /*part*/, const Batch::Entry& entry) {
       const std::span bytes = batch.input(entry.row);
       float* row = numbers + entry.row * bytes.size();
-      if (entry.has_floats) {
-        std::ranges::copy(batch.request(entry).floats, row);
+      if (!entry.request->floats.empty()) {
+        std::ranges::copy(entry.request->floats, row);
       } else {
         std::ranges::transform(bytes, row, [](std::byte byte) { return static_cast<float>(byte); });
       }
@@ -236,6 +236,7 @@ void bind_engine(py::module_& module) {
       .def(py::init())
       .def_readwrite("batch_size", &SchedulerSettings::batch_size)
       .def_readwrite("leaves", &SchedulerSettings::leaves)
+      .def_readwrite("leaves_are_fixed", &SchedulerSettings::leaves_are_fixed)
       .def_readwrite("threads", &SchedulerSettings::threads)
       .def_readwrite("pipeline", &SchedulerSettings::pipeline)
       .def_readwrite("caller_sleeps", &SchedulerSettings::caller_sleeps)

@@ -136,6 +136,7 @@ std::shared_ptr<PythonGame> python_game(const py::object& game, Spec spec, const
 
 void bind_games(py::module_& module) {
   module.attr("TABLE_VERSION") = kTableVersion;
+  module.attr("OLDEST_TABLE_VERSION") = kOldestTableVersion;
   module.attr("BUILTIN") = py::tuple(py::cast(kBuiltinGames));
   module.def("tsp_table",
              [](int cities) { return reinterpret_cast<uintptr_t>(&tsp_table(cities)); });

@@ -5,6 +5,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 TABLE_VERSION: int
+OLDEST_TABLE_VERSION: int
 ENDLESS: int
 BUILTIN: tuple[str, ...]
 
@@ -246,6 +247,7 @@ class SchedulerSettings:
     threads: int
     pipeline: bool
     caller_sleeps: bool
+    leaves_are_fixed: bool
     evens_out: bool
     audit: bool
     calls_back: bool

@@ -91,7 +91,9 @@ Request two_moves(const Game& game, int player) {
 template <class Real>
 bool read(Request& request, Reply::Policy policy, const std::vector<Real>& policies,
           const std::vector<Real>& values) {
-  return request.read({policy, std::span(policies), std::span(values)}, 0);
+  const Reply reply{policy, std::span(policies), std::span(values)};
+  request.read(reply, 0);
+  return request.make_priors(reply);
 }
 
 TEST(logits_become_a_softmax_over_the_legal_moves_in_either_precision) {

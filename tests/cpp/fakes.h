@@ -128,7 +128,7 @@ class Caller {
     logits_.assign(batch.rows * actions, 0);
     values_.assign(batch.rows * width, 0);
     batch.for_each_waiting([&](const Batch::Part& /*part*/, const Batch::Entry& entry) {
-      evaluate(batch.request(entry).leaf, batch.input(entry.row), &logits_[entry.row * actions],
+      evaluate(entry.request->leaf, batch.input(entry.row), &logits_[entry.row * actions],
                &values_[entry.row * width]);
     });
     return {Reply::Policy::kLogits, std::span<const float>(logits_),

@@ -296,7 +296,7 @@ TEST(a_rollout_that_is_cut_off_gets_the_lowest_return) {
 TEST(softmax_is_accurate_at_every_width) {
   Random random;
   for (size_t count = 1; count < 40; ++count) {
-    std::vector<float> numbers(padded(count));
+    std::vector<float> numbers(padded(count), -std::numeric_limits<float>::infinity());
     std::vector<double> exact;
     double total = 0;
     for (size_t i = 0; i < count; ++i) {

@@ -82,12 +82,12 @@ void LearnedBackend::prepare(const Search& search, Request& request, std::byte* 
   search.list_moves(leaf);
 }
 
-bool LearnedBackend::read(const Reply& reply, int row, Request& request) const {
+void LearnedBackend::read(const Reply& reply, int row, Request& request) const {
   const auto values = std::get<std::span<const float>>(reply.values);
   const auto columns = values.subspan(static_cast<size_t>(row) * kColumns);
   request.leaf.payoff[0] = columns[kReward];
   request.leaf.discount = columns[kDiscount];
-  return request.read(reply, row);
+  request.read(reply, row);
 }
 
 }  // namespace pymcts

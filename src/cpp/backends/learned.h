@@ -57,7 +57,7 @@ class LearnedBackend final : public Backend {
   LearnedBackend(const Game& game, size_t max_depth);
 
   void prepare(const Search& search, Request& request, std::byte* input) const override;
-  bool read(const Reply& reply, int row, Request& request) const override;
+  void read(const Reply& reply, int row, Request& request) const override;
 
  private:
   const LearnedGame& game_;

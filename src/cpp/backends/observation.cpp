@@ -1,12 +1,16 @@
 #include "backends/observation.h"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
+#include "pymcts/hash.h"
 #include "search/kernels.h"
 
 namespace pymcts {
 namespace {
+
+constexpr size_t kMostBits = 1 << 14;  // that wait on the stack
 
 // Turns the observation into its canonical form, and sorts the moves by their columns in that form.
 void canonicalise(const Game& game, Request& request, float* observation) {
@@ -58,6 +62,9 @@ void ObservationBackend::prepare(const Search& search, Request& request, std::by
   Backend::prepare(search, request, input);
   if (request.leaf.kind != Leaf::Kind::kOpen) return;
   const Game& game = search.game();
+  if (game.traits.has_bits && !canonical_ && game.observation_size <= kMostBits) {
+    return observe_bits(game, request, input);
+  }
   if (numbers_ == Numbers::kFloats) return observe(game, request, reinterpret_cast<float*>(input));
 
   // The floats pass through one buffer for each thread, which stays in its cache. It is borrowed,
@@ -69,6 +76,16 @@ void ObservationBackend::prepare(const Search& search, Request& request, std::by
   request.floats.clear();
   if (!narrow_to_bytes(floats, reinterpret_cast<uint8_t*>(input))) request.floats.swap(floats);
   spare = std::move(floats);
+}
+
+void ObservationBackend::observe_bits(const Game& game, Request& request, std::byte* input) const {
+  std::array<uint64_t, kMostBits / 64> words;  // NOLINT(*-member-init): the game writes its own
+  const size_t size = game.observation_size;
+  game.observe_bits(request.leaf.state.get(), words.data());
+  request.input_hash = hash_bytes(std::as_bytes(std::span(words).first((size + 63) / 64)));
+  if (numbers_ == Numbers::kFloats)
+    return spread_bits(words.data(), size, reinterpret_cast<float*>(input));
+  spread_bits(words.data(), size, reinterpret_cast<uint8_t*>(input));
 }
 
 void ObservationBackend::observe(const Game& game, Request& request, float* observation) const {

@@ -18,6 +18,7 @@ class ObservationBackend : public Backend {
   void prepare(const Search& search, Request& request, std::byte* input) const override;
 
  private:
+  void observe_bits(const Game& game, Request& request, std::byte* input) const;
   void observe(const Game& game, Request& request, float* observation) const;
 
   bool canonical_;

@@ -84,9 +84,8 @@ class Backend {
     if (leaf.kind == Leaf::Kind::kOpen) search.list_moves(leaf);
   }
   virtual void evaluate(const Rows& /*rows*/) const {}
-  // False if the reply rules out every move.
-  virtual bool read(const Reply& reply, int row, Request& request) const {
-    return request.read(reply, row);
+  virtual void read(const Reply& reply, int row, Request& request) const {
+    request.read(reply, row);
   }
   // Something that the user should be told since the last call, or null.
   virtual const char* take_warning() { return nullptr; }

@@ -6,14 +6,11 @@
 
 namespace pymcts {
 
-Batch::Batch(const Game& game, int capacity, size_t input_bytes)
+Batch::Batch(int capacity, size_t input_bytes)
     : input_bytes_(input_bytes),
       entries_(capacity),
       by_key_(std::bit_ceil(2U * static_cast<unsigned>(capacity))),
-      row_of_(capacity) {
-  requests_.reserve(capacity);
-  for (int index = 0; index < capacity; ++index) requests_.emplace_back(game);
-}
+      row_of_(capacity) {}
 
 void Batch::add_part(int slot, int capacity) {
   const int first = parts.empty() ? 0 : parts.back().first + parts.back().capacity;
@@ -30,12 +27,12 @@ void Batch::clear() {
 std::span<const int> Batch::list_legal(int actions) {
   legal_starts.assign(rows + 1, 0);
   for_each_waiting([&](const Part& /*part*/, const Entry& entry) {
-    legal_starts[entry.row + 1] = request(entry).leaf.num_moves;
+    legal_starts[entry.row + 1] = entry.request->leaf.num_moves;
   });
   std::partial_sum(legal_starts.begin(), legal_starts.end(), legal_starts.begin());
   legal_places_.resize(legal_starts.back());
   for_each_waiting([&](const Part& /*part*/, const Entry& entry) {
-    std::ranges::transform(request(entry).reply_columns(), &legal_places_[legal_starts[entry.row]],
+    std::ranges::transform(entry.request->reply_columns(), &legal_places_[legal_starts[entry.row]],
                            [&](Action column) { return entry.row * actions + column; });
   });
   return legal_places_;
@@ -49,15 +46,24 @@ Batch::Entry* Batch::find_equal(Entry& entry) {
   }
 }
 
+// Whether the inputs of the waiting entries leave no gap.
+bool Batch::is_packed() const {
+  return std::ranges::all_of(parts, [](const Part& part) { return part.waiting == part.capacity; });
+}
+
 void Batch::assign_rows(bool merge) {
+  has_floats = std::ranges::any_of(parts, &Part::has_floats);
+  if (!merge && is_packed()) {  // The entries can then stay in their workers' caches.
+    rows = parts.empty() ? 0 : parts.back().first + parts.back().capacity;
+    return;
+  }
   if (merge) std::ranges::fill(by_key_, nullptr);
   std::ranges::fill(row_of_, -1);
   for_each_waiting([&](const Part& /*part*/, Entry& entry) {
-    entry.row = merge ? find_equal(entry)->request : entry.request;
-    entry.merged = entry.row != entry.request;
-    has_floats |= entry.has_floats;
+    entry.row = merge ? find_equal(entry)->input : entry.input;
+    entry.merged = entry.row != entry.input;
     if (entry.merged) return;
-    row_of_[entry.request] = entry.request;
+    row_of_[entry.input] = entry.input;
     ++rows;
   });
 

@@ -11,7 +11,7 @@ namespace pymcts {
 
 // The requests that wait for one reply.
 //
-// Each tree that takes part owns a range of the requests, its *part*, and writes their inputs to
+// Each tree that takes part owns a range of the entries, its *part*, and writes their inputs to
 // the same range of `inputs`. So no thread waits for another, and the order is always the same.
 // Afterwards, `assign_rows` packs the distinct inputs into the *rows* that the backend sees.
 class Batch {
@@ -22,20 +22,21 @@ class Batch {
     int capacity;
     int waiting = 0;  // entries, from `first` on
     bool task_ended = false;
+    bool has_floats = false;  // whether any waiting entry does: see Request::floats
   };
 
   // What the serial steps need of a request, kept compact so that they stay quick.
   struct Entry {
     uint64_t key = 0;
     float* record = nullptr;  // where the cache wants the answer
-    int request = 0;          // its index, which is also where its input was written
+    Request* request = nullptr;
+    int input = 0;  // the index at which its input was written
     int row = 0;
     uint32_t record_size = 0;
-    bool merged = false;      // shares the row of an earlier entry
-    bool has_floats = false;  // see Request::floats
+    bool merged = false;  // shares the row of an earlier entry
   };
 
-  Batch(const Game& game, int capacity, size_t input_bytes);
+  Batch(int capacity, size_t input_bytes);
 
   void add_part(int slot, int capacity);
   // Gives each waiting entry a row. With `merge`, entries with equal keys share one.
@@ -45,7 +46,7 @@ class Batch {
   std::span<const int> list_legal(int actions);
   void clear();
 
-  // Of a request until `assign_rows`, and of a row from then on.
+  // Of an entry until `assign_rows`, and of a row from then on.
   std::span<std::byte> input(int index) const {
     return {inputs + index * input_bytes_, input_bytes_};
   }
@@ -54,8 +55,6 @@ class Batch {
     return std::span(entries_).subspan(part.first, part.capacity);
   }
   std::span<Entry> waiting(const Part& part) { return entries(part).first(part.waiting); }
-  Request& request(int index) { return requests_[index]; }
-  Request& request(const Entry& entry) { return request(entry.request); }
   // Calls `visit(part, entry)` for all that wait.
   template <class Visit>
   void for_each_waiting(Visit visit) {
@@ -76,13 +75,13 @@ class Batch {
   std::vector<float> values;
 
  private:
+  bool is_packed() const;
   Entry* find_equal(Entry& entry);
 
   size_t input_bytes_;
-  std::vector<Request> requests_;
   std::vector<Entry> entries_;
   std::vector<Entry*> by_key_;  // an open-addressed table of this batch's distinct entries
-  std::vector<int> row_of_;     // by request; -1 unless it waits and is distinct
+  std::vector<int> row_of_;     // by input; -1 unless it waits and is distinct
   std::vector<int> legal_places_;
 };
 

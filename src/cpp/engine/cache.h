@@ -5,6 +5,8 @@
 #include <cstdlib>
 #include <memory>
 
+#include "search/prefetch.h"
+
 namespace pymcts {
 
 // Evaluations by key, in a fixed amount of memory: a ring of floats in which the oldest go first,
@@ -23,6 +25,8 @@ class Cache {
         entry.key == key && written_ - entry.position <= capacity_ && offset + size <= capacity_;
     return hit ? &ring_[offset] : nullptr;
   }
+
+  void prefetch_entry(uint64_t key) const { prefetch_lines<1>(&index_[entry_of(key)]); }
 
   // Starts a group of reservations that will not overwrite each other.
   void begin_batch() { batch_start_ = written_; }

@@ -35,18 +35,18 @@ EpisodeTask::EpisodeTask(std::shared_ptr<const Game> game,
 Search* EpisodeTask::next() {
   if (search_) {
     if (search_->stop_reason() == Stop::kAsked) return nullptr;
-    const Result result = summarise(*search_, search_->random(), settings_->move_noise);
-    episode.stats.simulations += result.stats.simulations;
-    episode.stats.evaluations += result.stats.evaluations;
-    episode.stats.cache_hits += result.stats.cache_hits;
+    const Decision result = decide(*search_, search_->random(), policy_, settings_->move_noise);
+    episode.stats.simulations += search_->stats.simulations;
+    episode.stats.evaluations += search_->stats.evaluations;
+    episode.stats.cache_hits += search_->stats.cache_hits;
     const auto visits = static_cast<double>(search_->tree()[search_->root()].visits);
     std::ranges::transform(search_->root_returns(), estimate_.begin(),
                            [&](double sum) { return sum / visits; });
     estimate_[player_] = result.value;
     if (game_->value_size < game_->spec.num_players) estimate_[1 - player_] = -result.value;
     estimated_ply_ = episode.actions.size();
-    if (!fast_) record_sample(result);
-    play(result.action);
+    if (!fast_) record_sample(result.move);
+    play(search_->tree().action(search_->tree()[search_->root()], result.move));
   } else {
     search_ = std::make_unique<Search>(searched_, settings_->search, Random(random_.next()));
     write_start(state_.get());
@@ -64,8 +64,8 @@ Search* EpisodeTask::next() {
   if (settings_->proof_simulations > 0) prove_ending();
   assign_values();
   search_.reset();
-  episode.observations = PackedRows::of(std::exchange(observations_, {}),
-                                        std::vector<uint8_t>(game_->observation_size, 1));
+  policy_ = std::vector<double>();
+  episode.observations = std::exchange(observations_, {}).packed(*game_);
   return nullptr;
 }
 
@@ -92,30 +92,31 @@ void EpisodeTask::begin_search() {
   }
   if (episode.actions.empty()) settings.root_actions = settings_->first_moves;
   ++searches_;
-  search_->configure(std::move(settings));
+  search_->configure(settings);
   search_->set_root(state_.get());
   search_->begin();
 }
 
-void EpisodeTask::record_sample(const Result& result) {
+void EpisodeTask::record_sample(int played) {
   episode.plies.push_back(position.ply);
   episode.movers.push_back(player_);
-  if (game_->observation_size > 0) {
-    game_->observe(state_.get(), add_row(observations_, game_->observation_size));
-  }
+  observations_.add(*game_, state_.get());
 
   // What follows a move that the search thought poor says little about the position before it.
-  const double agreement = result.policy[result.action] / std::ranges::max(result.policy);
+  const double agreement = policy_[played] / std::ranges::max(policy_);
   samples_.push_back({estimate_, settings_->value_trace * agreement});
 
   const Tree& tree = search_->tree();
   const Node& root = tree[search_->root()];
-  Action* moves = add_row(episode.moves, root.num_moves);
+  const std::span moves(add_row(episode.moves, root.num_moves), root.num_moves);
   for (int move = 0; move < root.num_moves; ++move) moves[move] = tree.action(root, move);
-  std::sort(moves, moves + root.num_moves);
   episode.starts.push_back(episode.moves.size());
-  episode.shares.resize(episode.moves.size());
-  set_policy(samples_.size() - 1, result.policy);
+  episode.shares.insert(episode.shares.end(), policy_.begin(), policy_.end());
+  if (std::ranges::is_sorted(moves)) return;
+  std::vector<double> by_action(game_->spec.num_actions);
+  for (int move = 0; move < root.num_moves; ++move) by_action[moves[move]] = policy_[move];
+  std::ranges::sort(moves);
+  set_policy(samples_.size() - 1, by_action);
 }
 
 void EpisodeTask::set_policy(size_t sample, std::span<const double> policy) {

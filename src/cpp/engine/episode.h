@@ -74,7 +74,7 @@ class EpisodeTask : public Task {
   bool has_time() const { return moves_ < settings_->max_moves || is_within_step(); }
   void write_start(void* out) const;
   void begin_search();
-  void record_sample(const Result& result);
+  void record_sample(int played);
   void set_policy(size_t sample, std::span<const double> policy);
   void play(int action);
   int draw_outcome();
@@ -98,8 +98,9 @@ class EpisodeTask : public Task {
   bool fast_ = false;
   std::vector<double> discounts_;  // of each ply
   std::vector<Sample> samples_;
-  std::vector<float> observations_;  // of the samples, until the game ends and they are packed
-  Returns estimate_{};               // of the last search
+  ObservationPacker observations_;  // of the samples
+  std::vector<double> policy_;      // of the last search, by its root's moves
+  Returns estimate_{};              // likewise, by seat
   size_t estimated_ply_ = 0;
 };
 

@@ -4,6 +4,8 @@
 #include <bit>
 #include <utility>
 
+#include "pymcts/grid.h"
+
 namespace pymcts {
 namespace {
 
@@ -38,6 +40,14 @@ struct Columns {
   std::vector<size_t> bytes;
   std::vector<size_t> floats;
 };
+
+void unpack_bit_rows(std::span<const uint8_t> bits, size_t columns, float* table) {
+  for (auto byte = bits.begin(); byte != bits.end(); table += columns) {
+    for (size_t at = 0; at < columns; at += 8) {
+      unpack_bits(*byte++, static_cast<int>(std::min<size_t>(8, columns - at)), table + at);
+    }
+  }
+}
 
 template <class T>
 void extend(std::vector<T>& items, const std::vector<T>& more) {
@@ -93,6 +103,7 @@ void PackedRows::append(const PackedRows& other) {
 }
 
 void PackedRows::unpack(float* table) const {
+  if (bytes.empty() && floats.empty()) return unpack_bit_rows(bits, widths.size(), table);
   const Columns columns(widths);
   const size_t bit_bytes = (columns.bits.size() + 7) / 8;
   auto byte = bytes.begin();
@@ -104,6 +115,28 @@ void PackedRows::unpack(float* table) const {
     for (const size_t at : columns.bytes) table[at] = *byte++;
     for (const size_t at : columns.floats) table[at] = *number++;
   }
+}
+
+void ObservationPacker::add(const Game& game, const void* state) {
+  const size_t size = game.observation_size;
+  if (size == 0) return;
+  if (!game.traits.has_bits) {
+    floats_.resize(floats_.size() + size);
+    return game.observe(state, &floats_[floats_.size() - size]);
+  }
+  std::vector<uint64_t> words((size + 63) / 64);
+  game.observe_bits(state, words.data());
+  static_assert(std::endian::native == std::endian::little);
+  const auto* bytes = reinterpret_cast<const uint8_t*>(words.data());
+  bits_.insert(bits_.end(), bytes, bytes + (size + 7) / 8);
+}
+
+PackedRows ObservationPacker::packed(const Game& game) && {
+  PackedRows rows = PackedRows::of(floats_, std::vector<uint8_t>(game.observation_size, kBit));
+  if (bits_.empty()) return rows;
+  rows.rows = bits_.size() / ((game.observation_size + 7) / 8);
+  rows.bits = std::move(bits_);
+  return rows;
 }
 
 }  // namespace pymcts

@@ -6,6 +6,8 @@
 #include <span>
 #include <vector>
 
+#include "search/game.h"
+
 namespace pymcts {
 
 // A table of floats in which each column takes a bit, a byte or 32 bits. Each of the three arrays
@@ -26,6 +28,18 @@ struct PackedRows {
   std::vector<uint8_t> bits;  // A row fills whole bytes, each from its lowest bit.
   std::vector<uint8_t> bytes;
   std::vector<float> floats;
+};
+
+// Packs a game's observations as they arrive. Floats wait until the end, when their widths are
+// known.
+class ObservationPacker {
+ public:
+  void add(const Game& game, const void* state);
+  PackedRows packed(const Game& game) &&;
+
+ private:
+  std::vector<uint8_t> bits_;
+  std::vector<float> floats_;
 };
 
 }  // namespace pymcts

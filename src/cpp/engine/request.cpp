@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "pymcts/hash.h"
 
@@ -9,15 +10,15 @@ namespace pymcts {
 
 uint64_t Request::key(std::span<const std::byte> input) const {
   if (!floats.empty()) input = std::as_bytes(std::span(floats));
-  return hash_bytes(input, hash_bytes(std::as_bytes(reply_columns())));
+  return hash_bytes(std::as_bytes(reply_columns()), input_hash ? *input_hash : hash_bytes(input));
 }
 
-bool Request::read(const Reply& reply, int row) {
+void Request::read(const Reply& reply, int row) {
   const auto start = static_cast<size_t>(row);
   std::visit([&](auto values) { read_values(&values[start * reply.values_per_row]); },
              reply.values);
   leaf.exact_priors.clear();
-  return std::visit(
+  std::visit(
       [&](auto policies) {
         const auto* policy = &policies[reply.start(start, game_->spec.num_actions)];
         return reply.policy == Reply::Policy::kLogits ? read_logits(policy, !reply.starts.empty())
@@ -38,16 +39,22 @@ void Request::read_values(const Real* values) {
 }
 
 template <class Real>
-bool Request::read_logits(const Real* logits, bool only_legal) {
+void Request::read_logits(const Real* logits, bool only_legal) {
   const std::span legal = reply_columns();
-  for (size_t move = 0; move < legal.size(); ++move) {
-    leaf.priors[move] = static_cast<float>(logits[only_legal ? move : legal[move]]);
+  if (legal.empty()) return;
+  float* const priors = leaf.priors.data();
+  std::fill_n(priors + padded(legal.size()) - kLanes, kLanes,
+              -std::numeric_limits<float>::infinity());
+  if (only_legal) {
+    std::copy_n(logits, legal.size(), priors);
+  } else {
+    std::ranges::transform(legal, priors,
+                           [=](Action at) { return static_cast<float>(logits[at]); });
   }
-  return softmax(leaf.priors.data(), leaf.num_moves);
 }
 
 template <class Real>
-bool Request::read_probabilities(const Real* probabilities) {
+void Request::read_probabilities(const Real* probabilities) {
   for (int move = 0; move < leaf.num_moves; ++move) {
     const double probability = probabilities[reply_columns()[move]];
     if (probability < 0) continue;
@@ -56,7 +63,6 @@ bool Request::read_probabilities(const Real* probabilities) {
     leaf.exact_priors.push_back(probability);
   }
   leaf.num_moves = static_cast<int>(leaf.exact_priors.size());
-  return leaf.num_moves > 0;
 }
 
 void Request::write_record(float* record) const {

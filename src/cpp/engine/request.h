@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <stdexcept>
 #include <variant>
@@ -41,8 +42,10 @@ struct Reply {
 // Neighbours go to different threads, so each has its own cache lines. Aligning Leaf instead would
 // align every Search too, and a new aligned block for each game fragments the heap.
 class alignas(64) Request {
+  const Game* game_;
+
  public:
-  explicit Request(const Game& game) : leaf(game), game_(&game) {}
+  explicit Request(const Game& game) : game_(&game), leaf(game) {}
 
   // A hash of the input and the legal moves.
   uint64_t key(std::span<const std::byte> input) const;
@@ -53,20 +56,37 @@ class alignas(64) Request {
             static_cast<size_t>(leaf.num_moves)};
   }
 
-  // Sets the leaf's priors and returns. False if no legal move is left possible.
-  bool read(const Reply& reply, int row);
+  // Takes the leaf's returns from its row, and the numbers of its moves.
+  void read(const Reply& reply, int row);
+  // Makes priors of those. False if no legal move is left possible. It is a step of its own, since
+  // vector code must wait for numbers that have only just been written one by one.
+  bool make_priors(const Reply& reply) {
+    const bool are_logits = reply.policy == Reply::Policy::kLogits;
+    return leaf.num_moves > 0 && (!are_logits || softmax(leaf.priors.data(), leaf.num_moves));
+  }
 
   // An evaluated leaf as the cache holds it: the values, then the priors.
   size_t record_size() const { return game_->value_size + leaf.num_moves; }
   void write_record(float* record) const;
   void read_record(const float* record);
 
-  Leaf leaf;
+  // Its members, but for those that few leaves use. Then, with those at hand, its arrays.
+  void prefetch_members() const { prefetch_lines<5>(this); }
+  void prefetch_arrays() const {
+    prefetch<2>(leaf.actions.data(), leaf.num_moves);
+    prefetch<4>(leaf.priors.data(), leaf.num_moves);
+  }
+
+  // Once it has its reply: the next of its tree's that does, and whether another's row gave it.
+  Request* next_answered = nullptr;
+  bool was_merged = false;
   int slot = 0;  // of the scheduler: whose tree it comes from
   // For each of the leaf's moves, its column in the reply. Empty if that is its action.
   std::vector<Action> columns;
   // The input, if its row holds bytes and these numbers do not fit them. Otherwise empty.
   std::vector<float> floats;
+  std::optional<uint64_t> input_hash;  // if the backend has a quicker way to it than from the input
+  Leaf leaf;
 
   uint64_t serial = 0;    // for the audit: counts the leaves that its task has sent
   uint64_t checksum = 0;  // likewise: of its input
@@ -75,11 +95,9 @@ class alignas(64) Request {
   template <class Real>
   void read_values(const Real* values);
   template <class Real>
-  bool read_logits(const Real* logits, bool only_legal);
+  void read_logits(const Real* logits, bool only_legal);
   template <class Real>
-  bool read_probabilities(const Real* probabilities);
-
-  const Game* game_;
+  void read_probabilities(const Real* probabilities);
 };
 
 }  // namespace pymcts

@@ -41,7 +41,7 @@ constexpr size_t kEarlyBatches = 4;
 constexpr uint32_t kTurnsInARow = 16;
 
 // With this many trees in a batch, each has left the core's cache by its next turn.
-constexpr int kManyParts = 128;
+constexpr size_t kManyParts = 16;
 
 int team_size(const Game& game, const SchedulerSettings& settings) {
   return game.traits.native && !settings.calls_back ? settings.threads : 1;
@@ -109,7 +109,7 @@ Scheduler::Scheduler(std::shared_ptr<const Game> game, std::shared_ptr<const Bac
   const size_t input_bytes = backend_->traits.input.bytes();
   if (!in_caller_) inputs_.resize(input_bytes * batch_capacity_ * num_batches);
   for (int i = 0; i < num_batches; ++i) {
-    Batch& batch = batches_.emplace_back(*game_, batch_capacity_, input_bytes);
+    Batch& batch = batches_.emplace_back(batch_capacity_, input_bytes);
     if (!in_caller_) batch.inputs = inputs_.data() + input_bytes * batch_capacity_ * i;
   }
   next_ = batches_.data();
@@ -163,7 +163,9 @@ std::optional<Result> Scheduler::snapshot(int task) {
   workers_.join();
   const auto status = std::ranges::find(statuses_, task, &SlotStatus::task);
   if (task < 0 || status == statuses_.end()) return std::nullopt;
-  const Search* search = slots_[status - statuses_.begin()].search;
+  Slot& slot = slots_[status - statuses_.begin()];
+  back_up(slot);
+  const Search* search = slot.search;
   if (search == nullptr || search->root() == kNone) return std::nullopt;
   Random random = search->context().random;  // a copy, so that the search draws what it would have
   Result result = summarise(*search, random);
@@ -179,65 +181,36 @@ void Scheduler::close() noexcept {
   } catch (...) {  // NOLINT(bugprone-empty-catch): the caller is already leaving with an error
   }
   for (Slot& slot : slots_) {
+    slot.answered = nullptr;
     if (slot.search != nullptr) std::exchange(slot.search, nullptr)->cancel();
   }
 }
 
-// Calls `body(part)` in parallel. Many parts are shared out in blocks, and a thread prefetches the
-// next few of its block, which no other thread touches.
+// Calls `body(some of the parts)` in parallel. Many parts are shared out in blocks, so that a
+// thread can prefetch the next few of its own.
 template <class Body>
-void Scheduler::for_each_part(Batch& batch, Pass pass, Body body) {
+void Scheduler::for_each_block(Batch& batch, Body body) {
   // Moving a tree to another core's cache, and back, costs as much as dozens of simulations.
   constexpr Workers::Patience kPatience(100);
-  constexpr int kBlock = 32, kAhead = 3;
+  constexpr int kLargestBlock = 64, kBlocksPerThread = 2;
   const int count = static_cast<int>(batch.parts.size());
-  if (count < kManyParts || !batched_) {
-    return workers_.for_each(count, [&](int index) { body(batch.parts[index]); }, kPatience);
-  }
-  workers_.for_each((count + kBlock - 1) / kBlock, [&](int block) {
-    const int first = block * kBlock, end = std::min(first + kBlock, count);
-    for (int index = first - kAhead; index < end; ++index) {
-      for (int next = std::max(index + 1, first); next <= index + kAhead && next < end; ++next) {
-        prefetch_part(batch, batch.parts[next], pass, next - index);
-      }
-      if (index >= first) body(batch.parts[index]);
-    }
-  });
-}
-
-// Each step follows the pointers that the step before it has brought in.
-void Scheduler::prefetch_part(Batch& batch, const Batch::Part& part, Pass pass, int distance) {
-  const Batch::Entry& entry = batch.entries(part).front();
-  const Request& request = batch.request(pass == Pass::kFill ? part.first : entry.request);
-  if (distance == 3) {
-    prefetch(&slots_[part.slot]);
-    return prefetch(&request, sizeof request);
-  }
-  const Search* search = slots_[part.slot].search;
-  if (search == nullptr) return;
-  if (distance == 2) {
-    search->prefetch_members();
-    prefetch(request.columns.data(), request.columns.size() * sizeof(Action));
-    return request.leaf.prefetch_arrays();
-  }
-  if (pass == Pass::kFill) {
-    search->tree().prefetch_descent();
-    const std::span input = batch.input(part.first);
-    return prefetch(input.data(), std::min<size_t>(input.size(), 1024));
-  }
-  if (part.waiting == 0) return;
-  search->tree().prefetch_backup(request.leaf.num_moves);
-  prefetch(request.leaf.priors.data(), request.leaf.num_moves * sizeof(float));
-  if (entry.record != nullptr) prefetch(entry.record, entry.record_size * sizeof(float));
+  const int share = count / (workers_.size() > 1 ? kBlocksPerThread * workers_.size() : 1);
+  const int size = batched_ ? std::clamp(share, 1, kLargestBlock) : 1;
+  workers_.for_each(
+      (count + size - 1) / size,
+      [&](int block) {
+        body(std::span(batch.parts).subspan(block * size, std::min(size, count - block * size)));
+      },
+      kPatience);
 }
 
 // --- Which trees take part in a batch ---
 
-// Backs up the batch's waiting reply, if it has one, and then fills it with new leaves.
+// Delivers the batch's waiting reply, if it has one, and then fills it with new leaves.
 void Scheduler::refill(Batch& batch) {
   if (batch.rows > 0) deliver(batch);
   choose_parts(batch);
-  for_each_part(batch, Pass::kFill, [&](Batch::Part& part) { fill(batch, part); });
+  for_each_block(batch, [&](std::span<Batch::Part> parts) { fill(batch, parts); });
   for (const Batch::Part& part : batch.parts) {
     statuses_[part.slot].waits_in[number(batch)] = part.waiting > 0;
     statuses_[part.slot].task_ended = part.task_ended;
@@ -263,7 +236,8 @@ void Scheduler::choose_parts(Batch& batch) {
       SlotStatus& status = statuses_[slot];
       if (status.task < 0 && find_next_task()) {
         status = {.task = static_cast<int>(next_task_)};
-        slots_[slot] = {.task = std::move(tasks_[next_task_++])};
+        slots_[slot].task = std::move(tasks_[next_task_++]);
+        slots_[slot].leaves_sent = 0;
         slots_[slot].task->position.slot = static_cast<int>(slot);
         slots_[slot].task->interruption = &workers_.interruption;
         if (settings_.audit) slots_[slot].task->log = &slots_[slot].log;
@@ -279,8 +253,11 @@ void Scheduler::choose_parts(Batch& batch) {
   batch.clear();
   // Without batches a tree's part is fixed, or its result would depend on when the others end.
   const int parts = batched_ ? static_cast<int>(chosen_.size()) : trees_per_batch_;
+  if (parts == 0) return;
+  const int most = settings_.leaves_are_fixed ? settings_.leaves : batch_capacity_;
+  const int each = batch_capacity_ / parts, with_more = batch_capacity_ % parts;
   for (int i = 0; std::cmp_less(i, chosen_.size()); ++i) {
-    batch.add_part(chosen_[i], batch_capacity_ / parts + (i < batch_capacity_ % parts ? 1 : 0));
+    batch.add_part(chosen_[i], std::min(each + (i < with_more ? 1 : 0), most));
   }
 }
 
@@ -322,6 +299,7 @@ void Scheduler::report(Batch& batch) {
       if (slots_[slot].task->has_result()) finished.push_back(status.task);
       status = {};
       slots_[slot].task.reset();
+      if (next_task_ == tasks_.size()) slots_[slot].requests = {};
     }
     done_ &= status.task < 0;
   }
@@ -335,72 +313,129 @@ void Scheduler::collect_events(Batch& batch) {
   if (!in_caller_) return;
   batch.for_each_waiting([&](const Batch::Part& part, const Batch::Entry& entry) {
     Event& event = events.emplace_back(slots_[part.slot].task->position);
-    event.leaf = batch.request(entry).serial;
+    event.leaf = entry.request->serial;
     event.row = entry.row;
-    event.value = static_cast<double>(batch.request(entry).checksum);
+    event.value = static_cast<double>(entry.request->checksum);
   });
 }
 
 // --- From the trees to the backend ---
 
-// Runs one task until its part is full of waiting leaves, or it should let the others go on.
-void Scheduler::fill(Batch& batch, Batch::Part& part) {
-  Slot& slot = slots_[part.slot];
-  const auto deadline = batched_ ? Clock::time_point::max() : Clock::now() + kTimeSlice;
-  int request = part.first;
-  for (Batch::Entry& entry : batch.entries(part)) entry.request = request++;
+// Each part is begun before the one ahead of it is completed, which gives the cache's index time to
+// arrive from memory.
+void Scheduler::fill(Batch& batch, std::span<Batch::Part> parts) {
+  const int count = static_cast<int>(parts.size());
+  const bool prefetches = batch.parts.size() >= kManyParts && batched_;
+  const auto is_due = [&](int index) { return prefetches && index >= 0 && index < count; };
+  Wave earlier;
+  for (int index = -3; index <= count; ++index) {
+    // Each step follows the pointers that the step before it has brought in.
+    if (is_due(index + 3)) prefetch_lines<2>(&slots_[parts[index + 3].slot]);
+    if (is_due(index + 2)) prefetch_members(slots_[parts[index + 2].slot]);
+    if (is_due(index + 1)) prefetch_arrays(batch, parts[index + 1]);
+    if (index < 0) continue;
+    const Wave wave = index < count ? begin_part(batch, parts[index]) : Wave{};
+    if (index > 0) complete_part(batch, parts[index - 1], earlier);
+    earlier = wave;
+  }
+}
 
+void Scheduler::prefetch_members(const Slot& slot) {
+  if (slot.answered == nullptr) return;
+  slot.answered->prefetch_members();
+  slot.search->prefetch_members();
+}
+
+void Scheduler::prefetch_arrays(Batch& batch, const Batch::Part& part) {
+  const Slot& slot = slots_[part.slot];
+  if (slot.answered == nullptr) return;
+  slot.answered->prefetch_arrays();
+  slot.search->prefetch_for(slot.answered->leaf);
+  const std::span input = batch.input(part.first);
+  prefetch<4>(input.data(), input.size());
+}
+
+Scheduler::Wave Scheduler::begin_part(Batch& batch, Batch::Part& part) {
+  Slot& slot = slots_[part.slot];
+  back_up(slot);
+  std::vector<Request>& requests = slot.requests[number(batch)];
+  while (std::cmp_less(requests.size(), part.capacity))
+    requests.emplace_back(*game_).slot = part.slot;
+  const std::span entries = batch.entries(part);
+  for (int i = 0; i < part.capacity; ++i) {
+    entries[i] = {.request = &requests[i], .input = part.first + i, .row = part.first + i};
+  }
+  return begin_wave(batch, part);
+}
+
+// Runs the task until its part is full of waiting leaves, or it should let the others go on.
+void Scheduler::complete_part(Batch& batch, Batch::Part& part, Wave wave) {
+  const auto deadline = batched_ ? Clock::time_point::max() : Clock::now() + kTimeSlice;
   int since_clock = 0, since_waiting = 0;  // descents
-  for (int waves = 0; part.waiting < part.capacity; ++waves) {
-    while (slot.search == nullptr || slot.search->done()) {
-      slot.search = nullptr;  // so that `close` never finds a freed one
-      slot.search = slot.task->next();
-      part.task_ended = slot.search == nullptr;
-      if (part.task_ended) return;
-    }
-    if (batched_ && waves == kWavesPerFill) return;
-    const int descents = run_wave(batch, part, *slot.search);
-    since_clock += descents;
+  for (int waves = 1; !part.task_ended; ++waves, wave = begin_wave(batch, part)) {
+    Search& search = *slots_[part.slot].search;
+    complete_wave(batch, part, wave);
+    since_clock += wave.descents;
     // The clock costs as much as a tenth of a simulation.
     if (batched_ || since_clock >= 16 || !game_->traits.native) {
       since_clock = 0;
-      check_limits(*slot.search);
+      check_limits(search);
       if (!batched_ && Clock::now() > deadline) return workers_.interruption.check();
     }
-    if (part.waiting > 0) since_waiting += descents;
-    if (since_waiting > kDescentsPerWaitingLeaf * part.waiting) return;
-    if (descents == 0 && !slot.search->done()) return;
+    if (part.waiting > 0) since_waiting += wave.descents;
+    if (part.waiting == part.capacity || since_waiting > kDescentsPerWaitingLeaf * part.waiting)
+      return;
+    if ((wave.descents == 0 && !search.done()) || (batched_ && waves == kWavesPerFill)) return;
   }
 }
 
 // Descends until the tree or the part is full, and prepares those leaves, in parallel if the
-// workers have nothing else. Leaves that need not wait are backed up at once. Returns the number of
-// descents that did not collide.
-int Scheduler::run_wave(Batch& batch, Batch::Part& part, Search& search) {
+// workers have nothing else. If the search is done, the task's next one is begun first.
+Scheduler::Wave Scheduler::begin_wave(Batch& batch, Batch::Part& part) {
   using Descent = Search::Descent;
-  const std::span free = batch.entries(part).subspan(part.waiting);
+  Slot& slot = slots_[part.slot];
+  int room = slot.search == nullptr ? 0 : slot.search->room();
+  while (room <= 0 && (slot.search == nullptr || slot.search->done())) {
+    slot.search = nullptr;  // so that `close` never finds a freed one
+    slot.search = slot.task->next();
+    part.task_ended = slot.search == nullptr;
+    if (part.task_ended) return {};
+    room = slot.search->room();
+  }
 
-  const int most = std::min(static_cast<int>(free.size()), search.room());
-  int count = 0, descents = 0;
-  for (int collisions = 0; descents < most && collisions < std::min(most, kMaxCollisions);) {
-    const Descent descent = search.descend(batch.request(free[count]).leaf);
-    ++(descent == Descent::kCollision ? collisions : descents);
-    if (descent == Descent::kLeaf) batch.request(free[count++]).slot = part.slot;
+  Search& search = *slot.search;
+  const std::span free = batch.entries(part).subspan(part.waiting);
+  const int most = std::min(static_cast<int>(free.size()), room);
+  Wave wave;
+  for (int collisions = 0; wave.descents < most && collisions < std::min(most, kMaxCollisions);) {
+    const Descent descent = search.descend(free[wave.leaves].request->leaf);
+    ++(descent == Descent::kCollision ? collisions : wave.descents);
+    if (descent == Descent::kLeaf) ++wave.leaves;
     if (descent == Descent::kFinished && search.room() <= 0) break;
   }
 
   if (batch.parts.size() == 1) {
-    workers_.for_each(count, [&](int i) { prepare(batch, free[i], search); });
+    workers_.for_each(wave.leaves, [&](int i) { prepare(batch, free[i], search); });
   } else {
-    for (int i = 0; i < count; ++i) prepare(batch, free[i], search);
+    for (int i = 0; i < wave.leaves; ++i) prepare(batch, free[i], search);
   }
+  return wave;
+}
 
-  for (Batch::Entry& entry : free.first(count)) {
-    Request& request = batch.request(entry);
+// Backs up the leaves that need not wait, and moves the others to the front of the part.
+void Scheduler::complete_wave(Batch& batch, Batch::Part& part, Wave wave) {
+  using Descent = Search::Descent;
+  Slot& slot = slots_[part.slot];
+  Search& search = *slot.search;
+  const std::span entries = batch.entries(part);
+  for (Batch::Entry& entry : entries.subspan(part.waiting, wave.leaves)) {
+    Request& request = *entry.request;
     for (Descent descent = Descent::kLeaf; descent == Descent::kLeaf;) {
-      if (entry.record_size > 0) {  // It has to wait for the reply.
-        request.serial = slots_[part.slot].leaves_sent++;
-        std::swap(entry, batch.entries(part)[part.waiting++]);
+      if (must_wait(entry)) {
+        if (settings_.audit) request.serial = slot.leaves_sent++;
+        part.has_floats |= !request.floats.empty();
+        Batch::Entry& first_free = entries[part.waiting++];
+        if (&entry != &first_free) std::swap(entry, first_free);
         break;
       }
       if (request.leaf.kind == Leaf::Kind::kOpen) {
@@ -411,15 +446,12 @@ int Scheduler::run_wave(Batch& batch, Batch::Part& part, Search& search) {
     }
   }
   search.forget_collisions();
-  return descents;
 }
 
-// Makes a request of a new leaf, and answers it here if the backend or the cache can. Leaves
-// `entry.record_size` at 0 unless it has to wait for the batch's reply.
+// Makes a request of a new leaf. Without batches, the backend answers it here.
 void Scheduler::prepare(Batch& batch, Batch::Entry& entry, const Search& search) {
-  Request* request = &batch.request(entry);
-  const std::span input = batch.input(entry.request);
-  entry.record_size = 0;
+  Request* request = entry.request;
+  const std::span input = batch.input(entry.input);
   backend_->prepare(search, *request, input.data());
   if (request->leaf.kind != Leaf::Kind::kOpen) return;
   if (!batched_) {
@@ -427,23 +459,28 @@ void Scheduler::prepare(Batch& batch, Batch::Entry& entry, const Search& search)
                                .inputs = input.data(),
                                .interruption = &workers_.interruption});
   }
-
   if (settings_.audit) request->checksum = checksum(input);
-  if (cache_) {
-    entry.key = request->key(input);
-    if (const float* record = cache_->find(entry.key, request->record_size())) {
-      return request->read_record(record);
-    }
-  }
-  entry.record_size = static_cast<uint32_t>(request->record_size());
-  entry.has_floats = !request->floats.empty();
+  if (!cache_) return;
+  entry.key = request->key(input);
+  cache_->prefetch_entry(entry.key);
+}
+
+// Whether a prepared leaf needs the batch's reply. If the cache has its answer, it gets that.
+bool Scheduler::must_wait(Batch::Entry& entry) {
+  Request& request = *entry.request;
+  if (request.leaf.kind != Leaf::Kind::kOpen || !batched_) return false;
+  if (!cache_) return true;
+  entry.record_size = static_cast<uint32_t>(request.record_size());
+  const float* record = cache_->find(entry.key, entry.record_size);
+  if (record != nullptr) request.read_record(record);
+  return record == nullptr;
 }
 
 // Shares the rows out among the workers. With a pipeline, one of them refills the other batch.
 void Scheduler::evaluate(Batch& batch) {
   by_row_.resize(batch.rows);
   batch.for_each_waiting([&](const Batch::Part& /*part*/, const Batch::Entry& entry) {
-    if (!entry.merged) by_row_[entry.row] = &batch.request(entry);
+    if (!entry.merged) by_row_[entry.row] = entry.request;
   });
   const size_t rows = batch.rows, step = backend_->traits.rows_per_call;
   const size_t values = backend_->traits.values_per_row;
@@ -492,11 +529,11 @@ void Scheduler::check(Batch& batch, const Reply& reply) {
     if (what == nullptr) return;
     throw EvaluatorError("the evaluator gave a " + std::string(what) +
                          " that is NaN or infinite in row " + std::to_string(entry.row) + ", " +
-                         describe(*slots_[part.slot].search, batch.request(entry).leaf));
+                         describe(*slots_[part.slot].search, entry.request->leaf));
   });
 }
 
-// Reserves room in the cache, in order. Then each tree backs its leaves up, in parallel.
+// Reserves room in the cache, in order. Then the leaves take their answers, in parallel.
 void Scheduler::deliver(Batch& batch) {
   const Reply& reply = batch.reply;
   if (reply.values_per_row > 0) check(batch, reply);
@@ -512,11 +549,9 @@ void Scheduler::deliver(Batch& batch) {
     });
   }
   try {
-    for_each_part(batch, Pass::kDeliver, [&](const Batch::Part& part) {
-      if (part.waiting == 0) return;
-      Slot& slot = slots_[part.slot];
-      for (const Batch::Entry& entry : batch.waiting(part)) answer(batch, entry, slot);
-      check_limits(*slot.search);
+    for_each_block(batch, [&](std::span<Batch::Part> parts) {
+      if (reply.values_per_row > 0) read(batch, parts);
+      for (const Batch::Part& part : parts) answer(batch, part);
     });
   } catch (...) {
     if (cache_) cache_->clear();  // some records are reserved, but not written
@@ -525,23 +560,59 @@ void Scheduler::deliver(Batch& batch) {
   batch.clear();
 }
 
-void Scheduler::answer(Batch& batch, const Batch::Entry& entry, Slot& slot) {
+// Brings their rows of the reply into these parts' leaves.
+void Scheduler::read(Batch& batch, std::span<const Batch::Part> parts) {
+  constexpr size_t kAhead = 4;
+  const auto first_entry = [&](size_t index) { return &batch.entries(parts[index]).front(); };
+  for (size_t index = 0; index < parts.size(); ++index) {
+    if (index + 2 * kAhead < parts.size())
+      first_entry(index + 2 * kAhead)->request->prefetch_members();
+    if (index + kAhead < parts.size() && parts[index + kAhead].waiting > 0) {
+      const Batch::Entry* entry = first_entry(index + kAhead);
+      entry->request->prefetch_arrays();
+      prefetch_lines<1>(&slots_[parts[index + kAhead].slot]);
+      if (entry->record != nullptr) prefetch<4>(entry->record, entry->record_size);
+    }
+    for (const Batch::Entry& entry : batch.waiting(parts[index])) {
+      backend_->read(batch.reply, entry.row, *entry.request);
+    }
+  }
+}
+
+void Scheduler::answer(Batch& batch, const Batch::Part& part) {
   const Reply& reply = batch.reply;
-  Request& request = batch.request(entry);
+  Slot& slot = slots_[part.slot];
+  back_up(slot);  // It may have answers from the other batch.
+  Request** last = &slot.answered;
+  for (const Batch::Entry& entry : batch.waiting(part)) {
+    Request& request = *entry.request;
+    if (reply.values_per_row > 0 && !request.make_priors(reply)) {
+      throw EvaluatorError("the evaluator ruled out every legal action in " +
+                           describe(*slot.search, request.leaf));
+    }
+    if (entry.record != nullptr) request.write_record(entry.record);
+    if (settings_.audit && in_caller_) {
+      Event& event = slot.log.emplace_back(slot.task->position);
+      event.kind = Event::Kind::kAnswered;
+      event.leaf = request.serial;
+      event.value = request.leaf.returns[request.leaf.player];
+    }
+    request.was_merged = entry.merged;
+    request.next_answered = nullptr;
+    *std::exchange(last, &request.next_answered) = &request;
+  }
+  if (batch.parts.size() == 1) back_up(slot);  // Its caller may look at the tree between batches.
+}
+
+void Scheduler::back_up(Slot& slot) {
+  if (slot.answered == nullptr) return;
   Search& search = *slot.search;
-  if (reply.values_per_row > 0 && !backend_->read(reply, entry.row, request)) {
-    throw EvaluatorError("the evaluator ruled out every legal action in " +
-                         describe(search, request.leaf));
+  for (Request* request = std::exchange(slot.answered, nullptr); request != nullptr;
+       request = request->next_answered) {
+    ++(request->was_merged ? search.stats.cache_hits : search.stats.evaluations);
+    search.finish(request->leaf);
   }
-  if (entry.record != nullptr) request.write_record(entry.record);
-  if (settings_.audit && in_caller_) {
-    Event& event = slot.log.emplace_back(slot.task->position);
-    event.kind = Event::Kind::kAnswered;
-    event.leaf = request.serial;
-    event.value = request.leaf.returns[request.leaf.player];
-  }
-  ++(entry.merged ? search.stats.cache_hits : search.stats.evaluations);
-  search.finish(request.leaf);
+  check_limits(search);
 }
 
 }  // namespace pymcts

@@ -30,6 +30,7 @@ struct SchedulerSettings {
   bool audit = false;
   // The rule calls the caller's code, so only the caller's thread may work.
   bool calls_back = false;
+  bool leaves_are_fixed = false;  // no tree has more than `leaves` pending
 };
 
 // Runs tasks side by side, each in a *slot*, and brings their leaves to a backend:
@@ -101,6 +102,10 @@ class Scheduler {
   struct alignas(64) Slot {
     std::shared_ptr<Task> task;
     Search* search = nullptr;
+    // Its first leaf that has a reply, but is not yet backed up. That waits for the tree's next
+    // descent, so that the tree is brought into the core's cache once for both.
+    Request* answered = nullptr;
+    std::array<std::vector<Request>, 2> requests = {};  // for each batch
     uint64_t leaves_sent = 0;
     std::vector<Event> log = {};
   };
@@ -113,11 +118,14 @@ class Scheduler {
     std::array<bool, 2> waits_in{};  // each batch
   };
 
-  enum class Pass : uint8_t { kFill, kDeliver };
+  // Descents that have been made together, and whose leaves are prepared.
+  struct Wave {
+    int leaves = 0;
+    int descents = 0;  // those that did not collide
+  };
 
   template <class Body>
-  void for_each_part(Batch& batch, Pass pass, Body body);
-  void prefetch_part(Batch& batch, const Batch::Part& part, Pass pass, int distance);
+  void for_each_block(Batch& batch, Body body);
   size_t number(const Batch& batch) const { return &batch - batches_.data(); }
   Batch& after(const Batch& batch) { return batches_[(number(batch) + 1) % batches_.size()]; }
 
@@ -131,16 +139,24 @@ class Scheduler {
   void collect_events(Batch& batch);
 
   // From the trees to the backend.
-  void fill(Batch& batch, Batch::Part& part);
-  int run_wave(Batch& batch, Batch::Part& part, Search& search);
+  void fill(Batch& batch, std::span<Batch::Part> parts);
+  static void prefetch_members(const Slot& slot);
+  void prefetch_arrays(Batch& batch, const Batch::Part& part);
+  Wave begin_part(Batch& batch, Batch::Part& part);
+  void complete_part(Batch& batch, Batch::Part& part, Wave wave);
+  Wave begin_wave(Batch& batch, Batch::Part& part);
+  void complete_wave(Batch& batch, Batch::Part& part, Wave wave);
   void prepare(Batch& batch, Batch::Entry& entry, const Search& search);
+  bool must_wait(Batch::Entry& entry);
   void evaluate(Batch& batch);
   void check_limits(Search& search) const;
 
   // From the backend to the trees.
   void check(Batch& batch, const Reply& reply);
   void deliver(Batch& batch);
-  void answer(Batch& batch, const Batch::Entry& entry, Slot& slot);
+  void read(Batch& batch, std::span<const Batch::Part> parts);
+  void answer(Batch& batch, const Batch::Part& part);
+  void back_up(Slot& slot);
 
   std::shared_ptr<const Game> game_;
   std::shared_ptr<const Backend> backend_;

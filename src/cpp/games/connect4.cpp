@@ -30,8 +30,9 @@ class Connect4 {
   }
 
   static void legal_actions(const State& state, Actions& out) {
-    for (unsigned open = open_columns(state); open != 0; open &= open - 1) {
-      out.add(std::countr_zero(open));
+    const unsigned open = open_columns(state);
+    for (int column = 0; column < kWidth; ++column) {
+      if ((open >> column & 1) != 0) out.add(column);
     }
   }
 
@@ -47,12 +48,12 @@ class Connect4 {
   }
 
   // The mover's stones, then the opponent's, with the top row first.
-  static void observe(const State& state, std::span<float> out) {
-    float* cells = out.data();
+  static void observe(const State& state, Bits& out) {
     for (const uint64_t stones : {state.own, state.other}) {
-      for (int row = kHeight - 1; row >= 0; --row, cells += kWidth) {
-        unpack_bits(stones >> 8 * row, kWidth, cells);
-      }
+      uint64_t plane = 0;
+      for (int row = 0; row < kHeight; ++row)
+        plane = plane << kWidth | (stones >> 8 * row & kBottomRow);
+      out.add(plane, kHeight * kWidth);
     }
   }
 

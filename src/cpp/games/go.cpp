@@ -29,6 +29,7 @@ constexpr int kPliesPerPoint = 3;  // A game that gets so long is scored as it s
 constexpr int kLargestKomi = 1'000'000'000;
 // Killing a group often costs up to three stones. Giving up more mostly throws a seki away.
 constexpr int kLargestSacrifice = 3;
+constexpr int kDifferences = 32;
 constexpr std::string_view kColumns = "ABCDEFGHJKLMNOPQRST";
 
 int read_size(Options& options) { return options.integer("size", kMaxSize, 5, kMaxSize); }
@@ -47,6 +48,11 @@ class Go {
   struct State {
     Stones stones{};
     Stones ever{};  // where each seat has had a stone: only a move there can repeat a position
+    Board::ByLiberties by_liberties{};
+    Points forbidden{};  // the empty points where the mover may not play
+    // For each difference between the seats' stones, wrapped round: the most stones that such a
+    // position has had. One with more is new.
+    std::array<Move, kDifferences> most_stones{};
     uint16_t plies = 0;
     std::array<Move, kPliesPerPoint * kMostPoints> moves{};
   };
@@ -62,8 +68,14 @@ class Go {
   }
   static State initial_state() { return {}; }
 
-  State next_state(State state, int action) const {
-    record(state, action, after(state.stones, player(state), action));
+  [[gnu::flatten]] State next_state(const State& before, int action) const {
+    const Stones stones = after(before.stones, player(before), action);
+    State state = before;
+    record(state, action, stones);
+    Move& most = state.most_stones[difference(stones)];
+    most = std::max(most, static_cast<Move>(count(stones)));
+    board_.count_liberties(before.stones, stones, state.by_liberties);
+    state.forbidden = forbidden(state);
     return state;
   }
 
@@ -79,7 +91,7 @@ class Go {
         points = points - Points::of(action);
       }
     }
-    points.for_each([&](int point) { out.add(point); });
+    for (int first = 0; first < area(); first += 64) out.add_bits(first, points.words[first / 64]);
     if (may_pass || !points.any()) out.add(pass());
   }
 
@@ -109,10 +121,10 @@ class Go {
     return found;
   }
 
-  void observe(const State& state, std::span<float> out) const {
+  void observe(const State& state, Bits& out) const {
     const int seat = player(state);
     const Points open = board_.empty(state.stones), all = board_.empty({});
-    const auto [one, two, three] = board_.by_liberties(state.stones);
+    const auto [one, two, three] = state.by_liberties;
     const Stones territories = board_.territories(state.stones);
     const auto played = [&](int ago) {
       const bool is_stone = state.plies >= ago && state.moves[state.plies - ago] < pass();
@@ -124,18 +136,15 @@ class Go {
                                              one,
                                              two,
                                              three,
-                                             open - playable(state),
+                                             state.forbidden,
                                              played(1),
                                              played(2),
                                              territories[seat],
                                              territories[1 - seat],
                                              passed(state, 1) ? all : Points{},
                                              seat == 1 ? all : Points{}};
-    for (int plane = 0; plane < kPlanes; ++plane) {
-      for (int first = 0; first < area(); first += 64) {
-        unpack_bits(planes[plane].words[first / 64], std::min(64, area() - first),
-                    &out[plane * area() + first]);
-      }
+    for (const Points& plane : planes) {
+      for (int i = 0; 64 * i < area(); ++i) out.add(plane.words[i], std::min(64, area() - 64 * i));
     }
   }
 
@@ -265,7 +274,7 @@ class Go {
     state.moves[state.plies++] = static_cast<Move>(action);
   }
 
-  History replay(const State& state) const {
+  [[gnu::flatten, gnu::noinline]] History replay(const State& state) const {
     History history;
     history.reserve(kPliesPerPoint * area());
     Stones stones{};
@@ -280,16 +289,37 @@ class Go {
     return std::find(history.rbegin(), history.rend(), stones) != history.rend();
   }
 
-  Points playable(const State& state) const {
+  static int count(const Stones& stones) { return (stones[0] | stones[1]).count(); }
+  static int difference(const Stones& stones) {
+    return (stones[0].count() - stones[1].count()) & (kDifferences - 1);
+  }
+
+  Points playable(const State& state) const { return board_.empty(state.stones) - state.forbidden; }
+
+  // Suicides and repetitions. The game is replayed only if the counts of stones allow a repetition.
+  Points forbidden(const State& state) const {
     const int seat = player(state);
-    const Points open = board_.empty(state.stones), revisited = open & state.ever[seat];
-    const History history = revisited.any() ? replay(state) : History{};
-    Points legal = (open & board_.around(open)) - revisited;
-    (open - legal).for_each([&](int point) {
-      const std::optional<Stones> next = board_.place(state.stones, seat, point);
-      if (next && !repeats(history, *next)) legal = legal | Points::of(point);
+    const Points open = board_.empty(state.stones), &in_atari = state.by_liberties[0];
+    const Points captures = board_.around(state.stones[1 - seat] & in_atari) & open;
+    Points found = open - captures - board_.around(open | (state.stones[seat] - in_atari));
+
+    // Every move that captures nothing leaves the same counts, so any empty point shows them.
+    Stones with_one_more = state.stones;
+    with_one_more[seat] = with_one_more[seat] | Points::of(open.any() ? open.first() : 0);
+    const Points suspects =
+        (may_repeat(state, with_one_more) ? open - found : captures) & state.ever[seat];
+    History history;
+    suspects.for_each([&](int point) {
+      const Stones next = after(state.stones, seat, point);
+      if (!may_repeat(state, next)) return;
+      if (history.empty()) history = replay(state);
+      if (repeats(history, next)) found = found | Points::of(point);
     });
-    return legal;
+    return found;
+  }
+
+  static bool may_repeat(const State& state, const Stones& stones) {
+    return count(stones) <= state.most_stones[difference(stones)];
   }
 
   double lead_of(int seat, const Stones& stones) const {

@@ -14,6 +14,8 @@ class GoBoard {
  public:
   using Points = Bitboard<kWords>;       // bit row * size + column
   using Stones = std::array<Points, 2>;  // by seat
+  // The stones of both seats whose chains have one liberty, two, and three.
+  using ByLiberties = std::array<Points, 3>;
 
   explicit GoBoard(int size) : size_(size) {
     for (int point = 0; point < size * size; ++point) {
@@ -75,18 +77,20 @@ class GoBoard {
     return {stones[0] | empties[0], stones[1] | empties[1]};
   }
 
-  // The stones of both seats whose chains have one liberty, two, and three.
-  std::array<Points, 3> by_liberties(const Stones& stones) const {
-    std::array<Points, 3> found{};
-    for (Points left : stones) {
-      while (left.any()) {
-        const Points chain = flood(Points::of(left.first()), left);
-        const int liberties = (around(chain) & empty(stones)).count();
-        if (liberties >= 1 && liberties <= 3) found[liberties - 1] = found[liberties - 1] | chain;
+  // Brings `found` up to date after a move. Only the chains at or beside a change need counting.
+  void count_liberties(const Stones& before, const Stones& stones, ByLiberties& found) const {
+    const Points open = empty(stones), captured = open - empty(before);
+    const Points changed = captured | (empty(before) - open), near = changed | around(changed);
+    for (Points& each : found) each = each - captured;
+    for (const Points& own : stones) {
+      for (Points left = own & near; left.any();) {
+        const Points chain = flood(Points::of(left.first()), own);
+        const int liberties = (around(chain) & open).count();
+        for (int i = 0; i < 3; ++i)
+          found[i] = liberties == i + 1 ? found[i] | chain : found[i] - chain;
         left = left - chain;
       }
     }
-    return found;
   }
 
  private:

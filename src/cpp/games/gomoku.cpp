@@ -62,11 +62,11 @@ class Gomoku {
   }
   static State initial_state() { return {}; }
 
-  State next_state(State state, int action) const {
+  State next_state(const State& before, int action) const {
     const Cell cell = cells_[action];
-    Rows& own = state.rows[player(state)];
-    state.won = completes_line(own, cell);
-    own[cell.row] |= Row{1} << cell.column;
+    State state = before;
+    state.won = completes_line(before.rows[player(before)], cell);
+    state.rows[player(before)][cell.row] |= Row{1} << cell.column;
     state.last = static_cast<int16_t>(action);
     ++state.stones;
     return state;
@@ -87,23 +87,21 @@ class Gomoku {
     out[1 - player(state)] = 1;
   }
 
-  void observe(const State& state, std::span<float> out) const {
-    const auto at = [&](int plane, int row) {
-      return &out[plane * area_ + shown_row(row) * board_.width];
+  void observe(const State& state, Bits& out) const {
+    const auto add = [&](const Rows& rows) {
+      for (int row = 0; row < board_.height; ++row) out.add(rows[shown_row(row)], board_.width);
     };
-    for (int plane = 0; plane < 2; ++plane) {
-      const Rows& rows = state.rows[player(state) ^ plane];
-      for (int row = 0; row < board_.height; ++row) {
-        unpack_bits(rows[row], board_.width, at(plane, row));
-      }
-    }
+    add(state.rows[player(state)]);
+    add(state.rows[1 - player(state)]);
     if (board_.planes == Planes::kBare) return;
-    if (board_.planes != Planes::kStones && state.last >= 0) {
-      at(2, cells_[state.last].row)[cells_[state.last].column] = 1;
+    if (board_.planes != Planes::kStones) {
+      Rows last{};
+      if (state.last >= 0) last[cells_[state.last].row] = Row{1} << cells_[state.last].column;
+      add(last);
     }
-    if (board_.planes == Planes::kStones || player(state) == 0) {
-      std::ranges::fill(out.last(area_), 1.F);
-    }
+    const bool is_lit = board_.planes == Planes::kStones || player(state) == 0;
+    for (int left = area_; left > 0; left -= 64)
+      out.add(is_lit ? ~uint64_t{0} : 0, std::min(left, 64));
   }
 
   // Slides a window of `connect` cells over whole rows at once, looking for one with a single gap.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstring>
 #include <utility>
 #include <vector>
 
@@ -38,12 +39,14 @@ void keep_text(void* target, const char* text) {
 
 }  // namespace
 
-std::shared_ptr<NativeGame> NativeGame::create(const GameTable& table,
+std::shared_ptr<NativeGame> NativeGame::create(const GameTable& given,
                                                const std::map<std::string, std::string>& options) {
-  if (table.version != kTableVersion) {
-    throw GameError("the game was built for table version " + std::to_string(table.version) +
+  if (given.version < kOldestTableVersion || given.version > kTableVersion) {
+    throw GameError("the game was built for table version " + std::to_string(given.version) +
                     ", but this pymcts has version " + std::to_string(kTableVersion));
   }
+  GameTable table{};  // An older one ends sooner.
+  std::memcpy(&table, &given, given.version < 4 ? offsetof(GameTable, observe_bits) : sizeof table);
   std::vector<const char*> pairs;
   for (const auto& [name, value] : options)
     pairs.insert(pairs.end(), {name.c_str(), value.c_str()});
@@ -56,7 +59,8 @@ std::shared_ptr<NativeGame> NativeGame::create(const GameTable& table,
 NativeGame::NativeGame(const GameTable& table, Instance instance, const GameInfo& info)
     : Game(read_spec(info), read_symmetries(table, instance.get(), info),
            {.state_size = static_cast<size_t>(info.state_size),
-            .looks_ahead = table.winning_action != nullptr}),
+            .looks_ahead = table.winning_action != nullptr,
+            .has_bits = table.observe_bits != nullptr}),
       table_(table),
       instance_(std::move(instance)) {}
 

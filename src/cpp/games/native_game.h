@@ -12,7 +12,7 @@ namespace pymcts {
 // A game behind a GameTable, which must outlive it.
 class NativeGame final : public Game {
  public:
-  static std::shared_ptr<NativeGame> create(const GameTable& table,
+  static std::shared_ptr<NativeGame> create(const GameTable& given,
                                             const std::map<std::string, std::string>& options);
 
   void initial_state(void* out) const override { table_.initial_state(self(), out); }
@@ -20,6 +20,9 @@ class NativeGame final : public Game {
     table_.next_state(self(), state, action, out);
   }
   void observe(const void* state, float* out) const override { table_.observe(self(), state, out); }
+  void observe_bits(const void* state, uint64_t* out) const override {
+    table_.observe_bits(self(), state, out);
+  }
   uint64_t key(const void* state) const override { return table_.key(self(), state); }
   bool has_same_key(const void* state, const void* other) const override {
     return table_.has_same_key(self(), state, other);

@@ -73,11 +73,9 @@ class Othello {
     out[1 - state.player] = -out[state.player];
   }
 
-  void observe(const State& state, std::span<float> out) const {
+  void observe(const State& state, Bits& out) const {
     const std::array planes{state.own, state.enemy, ~(state.own | state.enemy), state.moves};
-    for (int plane = 0; plane < kPlanes; ++plane) {
-      unpack_bits(planes[plane], area(), &out[plane * area()]);
-    }
+    for (const Cells plane : planes) out.add(plane, area());
   }
 
   // The four that keep the colours of the initial stones.

@@ -22,6 +22,7 @@ class Game {
     size_t state_size = 0;
     bool native = true;        // else states are counted references, and one thread makes all calls
     bool looks_ahead = false;  // has winning_action
+    bool has_bits = false;     // has observe_bits
     bool draws = false;        // chance is sampled with draw_outcome, and never listed
     // A move and the draw after it are one step, and the game may end at a time limit.
     bool is_environment = false;
@@ -52,6 +53,8 @@ class Game {
   // The game that is played, if this one only imagines it.
   virtual const Game& real() const { return *this; }
   virtual void observe(const void* state, float* out) const = 0;
+  // If the game `has_bits`: the same numbers, 64 to a word. The rest of the last word is zeros.
+  virtual void observe_bits(const void* /*state*/, uint64_t* /*out*/) const {}
   // A hash of the state's key, and whether two states with equal hashes have equal keys too.
   virtual uint64_t key(const void* state) const = 0;
   virtual bool has_same_key(const void* /*state*/, const void* /*other*/) const { return true; }

@@ -4,13 +4,21 @@
 #include <array>
 #include <bit>
 #include <cstdint>
+#include <cstring>
 #include <limits>
 
 // The loader picks a clone before a sanitizer's runtime has started, so those builds have none.
 #if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__) && !defined(PYMCTS_SANITIZE)
-#define PYMCTS_WIDE __attribute__((target_clones("avx2", "default")))
+#define PYMCTS_WIDE __attribute__((target_clones("avx512f", "avx2", "default")))
 #else
 #define PYMCTS_WIDE
+#endif
+
+// A short loop that the compiler unrolls first is often not vectorised.
+#ifdef __GNUC__
+#define PYMCTS_KEEP_LOOP _Pragma("GCC unroll 1")
+#else
+#define PYMCTS_KEEP_LOOP
 #endif
 
 namespace pymcts {
@@ -40,13 +48,57 @@ template <class Key>
   const float shifted = x * 1.44269504F + kRound;
   const float n = shifted - kRound;
   const float r = x - n * 0.693359375F + n * 2.12194440e-4F;  // ln 2 in two parts
-  float series = 1.F / 5040;
-  for (const float term : {1.F / 720, 1.F / 120, 1.F / 24, 1.F / 6, 0.5F, 1.F, 1.F}) {
-    series = series * r + term;
-  }
+  const float square = r * r;  // Estrin's scheme, whose steps need not wait for each other
+  const float low = (1.F / 6 * r + 0.5F) * square + r;
+  const float high = (1.F / 5040 * r + 1.F / 720) * square + (1.F / 120 * r + 1.F / 24);
+  const float series = 1 + (low + high * (square * square));
   const uint32_t bits = std::bit_cast<uint32_t>(series) + (std::bit_cast<uint32_t>(shifted) << 23);
   // Cut off well above the denormal numbers, which are slow.
   return std::bit_cast<float>(bits & (x > -69.F ? ~0U : 0U));
+}
+
+[[gnu::always_inline]] inline bool softmax_of(float* logits, size_t size) {
+  int32_t top = ordered(-kInfinity);
+  PYMCTS_KEEP_LOOP
+  for (size_t i = 0; i < size; ++i) top = std::max(top, ordered(logits[i]));
+  const float largest = unordered(top);
+  if (largest == -kInfinity) return false;
+
+  PYMCTS_KEEP_LOOP
+  for (size_t i = 0; i < size; ++i) logits[i] = exp_negative(logits[i] - largest);
+  std::array<float, kLanes> lanes{};
+  for (size_t i = 0; i < size; i += kLanes) {
+    PYMCTS_KEEP_LOOP
+    for (size_t lane = 0; lane < kLanes; ++lane) lanes[lane] += logits[i + lane];
+  }
+  const float scale = 1 / (((lanes[0] + lanes[4]) + (lanes[2] + lanes[6])) +
+                           ((lanes[1] + lanes[5]) + (lanes[3] + lanes[7])));
+  PYMCTS_KEEP_LOOP
+  for (size_t i = 0; i < size; ++i) logits[i] *= scale;
+  return true;
+}
+
+// The eight numbers of each byte.
+template <class Number>
+alignas(64) constexpr auto kSpreadBytes = [] {
+  std::array<std::array<Number, 8>, 256> table{};
+  for (int i = 0; i < 8 * 256; ++i) table[i / 8][i % 8] = static_cast<Number>(i / 8 >> i % 8 & 1);
+  return table;
+}();
+
+template <class Number>
+[[gnu::always_inline]] inline void spread(const uint64_t* words, size_t count,
+                                          Number* __restrict out) {
+  const auto eight = [](uint64_t bits, Number* to) {
+    std::memcpy(to, kSpreadBytes<Number>[bits & 255].data(), 8 * sizeof(Number));
+  };
+  for (; count >= 64; count -= 64, out += 64, ++words) {
+    for (int at = 0; at < 64; at += 8) eight(*words >> at, out + at);
+  }
+  size_t at = 0;
+  for (; at + 8 <= count; at += 8) eight(*words >> at, out + at);
+  if (count > 8) return eight(*words >> (count - 8), out + count - 8);  // It may overlap the last.
+  for (; at < count; ++at) out[at] = static_cast<Number>(*words >> at & 1);
 }
 
 }  // namespace
@@ -65,22 +117,7 @@ PYMCTS_WIDE int largest_unsigned_of_many(std::span<const float> numbers) {
 }
 
 PYMCTS_WIDE bool softmax(float* logits, size_t count) {
-  const size_t size = padded(count);
-  std::fill(logits + count, logits + size, -kInfinity);
-  int32_t top = ordered(-kInfinity);
-  for (size_t i = 0; i < size; ++i) top = std::max(top, ordered(logits[i]));
-  const float largest = unordered(top);
-  if (largest == -kInfinity) return false;
-
-  for (size_t i = 0; i < size; ++i) logits[i] = exp_negative(logits[i] - largest);
-  std::array<float, 8> lanes{};
-  for (size_t i = 0; i < size; i += 8) {
-    for (size_t lane = 0; lane < 8; ++lane) lanes[lane] += logits[i + lane];
-  }
-  const float scale = 1 / (((lanes[0] + lanes[4]) + (lanes[2] + lanes[6])) +
-                           ((lanes[1] + lanes[5]) + (lanes[3] + lanes[7])));
-  for (size_t i = 0; i < size; ++i) logits[i] *= scale;
-  return true;
+  return count <= kLanes ? softmax_of(logits, kLanes) : softmax_of(logits, padded(count));
 }
 
 PYMCTS_WIDE bool all_below_infinity(std::span<const float> numbers) {
@@ -99,5 +136,10 @@ PYMCTS_WIDE bool narrow_to_bytes(std::span<const float> numbers, uint8_t* __rest
   }
   return faults == 0;
 }
+
+PYMCTS_WIDE void spread_bits(const uint64_t* words, size_t count, float* out) {
+  spread(words, count, out);
+}
+void spread_bits(const uint64_t* words, size_t count, uint8_t* out) { spread(words, count, out); }
 
 }  // namespace pymcts

@@ -1,5 +1,5 @@
-// The hot loops over a node's moves, a reply and an observation. They use AVX2 where the processor
-// has it, and give the same bits with and without.
+// The hot loops over a node's moves, a reply and an observation. They use AVX2 or AVX-512 where
+// the processor has it, and give the same bits with and without.
 #pragma once
 
 #include <algorithm>
@@ -53,10 +53,13 @@ inline int largest_unsigned(std::span<const float> numbers) {
   return first;
 }
 
-// How much room `softmax` needs for `count` logits.
-constexpr size_t padded(size_t count) { return (count + 7) / 8 * 8; }
+inline constexpr size_t kLanes = 8;
 
-// Turns logits into probabilities in place. False if every logit is minus infinity.
+// How much room `softmax` needs for `count` logits.
+constexpr size_t padded(size_t count) { return (count + kLanes - 1) / kLanes * kLanes; }
+
+// Turns logits into probabilities in place. Their padding must hold minus infinity. False if every
+// logit does too.
 bool softmax(float* logits, size_t count);
 
 // Whether no number is NaN or plus infinity.
@@ -64,5 +67,9 @@ bool all_below_infinity(std::span<const float> numbers);
 
 // Writes each number as a byte. False unless all are whole numbers from 0 to 255.
 bool narrow_to_bytes(std::span<const float> numbers, uint8_t* out);
+
+// Writes the first `count` bits of `words` as numbers.
+void spread_bits(const uint64_t* words, size_t count, float* out);
+void spread_bits(const uint64_t* words, size_t count, uint8_t* out);
 
 }  // namespace pymcts

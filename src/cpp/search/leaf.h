@@ -40,12 +40,6 @@ struct Leaf {
     actions.resize(priors.size());
   }
 
-  void prefetch_arrays() const {
-    prefetch(path.data());
-    prefetch(state.get());
-    prefetch(actions.data(), num_moves * sizeof(Action));
-  }
-
   // Forgets what the last descent found.
   void reset() {
     kind = Kind::kOpen;
@@ -56,6 +50,7 @@ struct Leaf {
     unfinished_share = 0;
   }
 
+  // The members that most leaves use come first, and end within `returns`.
   std::vector<Step> path;   // empty for the root's own evaluation
   uint64_t seed = 0;        // for a rollout
   int cycles = 0;           // that have been taken off the path
@@ -63,18 +58,14 @@ struct Leaf {
   bool is_stepped = false;  // a draw has already put its position in `state`
 
   // Written by Search::examine, or by a backend that has its own model of the game.
-  StateBuffer state;
-  StateBuffer next_state;  // after the winning action
   Kind kind = Kind::kOpen;
-  int player = 0;
-  uint64_t key = 0;                         // if positions are shared
-  Index known = kNone;                      // if they are: the node that this position has
-  std::array<float, kMaxPlayers> payoff{};  // as Node::payoff
-  // With step rewards: replaces the game's discount for the step into this leaf.
-  std::optional<float> discount;
   // With step rewards: the search goes no deeper, and the evaluation stands for all that would
   // follow.
   bool is_last = false;
+  int player = 0;
+  StateBuffer state;
+  // With step rewards: replaces the game's discount for the step into this leaf.
+  std::optional<float> discount;
 
   // The evaluation. With no moves, the node gets uniform priors if it is visited again.
   int num_moves = 0;
@@ -86,6 +77,12 @@ struct Leaf {
   std::vector<float> priors;
   std::vector<double> exact_priors;  // empty unless the evaluator gives probabilities
   Returns returns{};
+
+  // Also written by Search::examine.
+  std::array<float, kMaxPlayers> payoff{};  // as Node::payoff
+  StateBuffer next_state;                   // after the winning action
+  uint64_t key = 0;                         // if positions are shared
+  Index known = kNone;                      // if they are: the node that this position has
 };
 
 }  // namespace pymcts

@@ -19,8 +19,6 @@ struct Dirichlet {
 
 void draw_dirichlet(double alpha, std::span<double> out, Random& random);
 
-inline double draw_gumbel(Random& random) { return -std::log(-std::log(random.uniform())); }
-
 // An index drawn in proportion to `weight(i)`. The weights sum to `total`, which is positive.
 template <class Weight>
 int draw_index(int count, double total, Random& random, Weight weight) {

@@ -35,7 +35,7 @@ class Pool {
     if (size_ + count > capacity_) [[unlikely]] {
       reserve(size_ + count);
     }
-    return static_cast<Index>(std::exchange(size_, size_ + count));
+    return std::exchange(size_, static_cast<Index>(size_ + count));
   }
   void clear() { size_ = 0; }
 
@@ -46,17 +46,24 @@ class Pool {
   size_t size() const { return size_; }
   size_t bytes() const { return size_ * sizeof(T); }
 
-  // At most `count` items from the start, and room for so many at the end.
-  void prefetch_first(size_t count) const { prefetch(items_, std::min(count, size_) * sizeof(T)); }
-  void prefetch_room(size_t count) const { prefetch(items_ + size_, count * sizeof(T)); }
+  // So many cache lines of its first items, and of the room after its last.
+  template <size_t kLines>
+  void prefetch_first() const {
+    prefetch<kLines>(items_, size_);
+  }
+  template <size_t kLines>
+  void prefetch_room() const {
+    prefetch_lines<kLines>(items_ + size_);
+  }
 
  private:
   void reserve(size_t needed) {
-    const size_t capacity = std::max({needed, 2 * capacity_, size_t{64}});
+    const size_t capacity =
+        std::min<size_t>(std::max({needed, 2 * size_t{capacity_}, size_t{64}}), kNone);
     void* items = needed < kNone ? std::realloc(items_, capacity * sizeof(T)) : nullptr;
     if (items == nullptr) throw std::bad_alloc();
     items_ = static_cast<T*>(items);
-    capacity_ = capacity;
+    capacity_ = static_cast<Index>(capacity);
   }
 
   void swap(Pool& other) noexcept {
@@ -66,8 +73,8 @@ class Pool {
   }
 
   T* items_ = nullptr;
-  size_t size_ = 0;
-  size_t capacity_ = 0;
+  Index size_ = 0;
+  Index capacity_ = 0;
 };
 
 }  // namespace pymcts

@@ -91,7 +91,8 @@ int draw_move(const Search& search, const RootSummary& summary,
     // Dividing by the largest first keeps the power from overflowing.
     const double largest = std::ranges::max(summary.policy);
     std::ranges::transform(summary.policy, weights.begin(), [&](double share) {
-      return share > 0 ? std::pow(share / largest, 1 / temperature) : 0;
+      return share > 0 && temperature != 1 ? std::pow(share / largest, 1 / temperature)
+                                           : share / largest;
     });
     normalise(weights);
   }
@@ -157,14 +158,21 @@ RootSummary summarise_root(const Search& search, std::span<double> policy) {
 
 }  // namespace
 
-Result summarise(const Search& search, Random& random, const std::optional<Dirichlet>& move_noise) {
+Decision decide(const Search& search, Random& random, std::vector<double>& policy,
+                const std::optional<Dirichlet>& move_noise) {
+  policy.assign(search.tree()[search.root()].num_moves, 0);
+  const RootSummary summary = summarise_root(search, policy);
+  return {draw_move(search, summary, move_noise, random), summary.best, summary.value};
+}
+
+Result summarise(const Search& search, Random& random) {
   const Tree& tree = search.tree();
   const Node& root = tree[search.root()];
-  std::vector<double> policy(root.num_moves);
-  const RootSummary summary = summarise_root(search, policy);
+  std::vector<double> policy;
+  const Decision summary = decide(search, random, policy);
 
   const size_t num_actions = search.game().spec.num_actions;
-  Result result{.action = tree.action(root, draw_move(search, summary, move_noise, random)),
+  Result result{.action = tree.action(root, summary.move),
                 .visits = std::vector<int64_t>(num_actions),
                 .policy = std::vector<double>(num_actions),
                 .q = std::vector<double>(num_actions),

@@ -26,9 +26,18 @@ struct Result {
   size_t memory_bytes = 0;
 };
 
-// Draws the action by the search's temperature, with `move_noise` mixed in if there is any.
-Result summarise(const Search& search, Random& random,
-                 const std::optional<Dirichlet>& move_noise = {});
+// The least that a game needs of a search.
+struct Decision {
+  int move = 0;  // drawn by the search's temperature
+  int best = 0;
+  double value = 0;
+};
+
+// Writes the policy of each of the root's moves. `move_noise`, if any, is mixed into the draw.
+Decision decide(const Search& search, Random& random, std::vector<double>& policy,
+                const std::optional<Dirichlet>& move_noise = {});
+
+Result summarise(const Search& search, Random& random);
 
 // A move of the root, and the play that the search expects after it.
 struct Line {

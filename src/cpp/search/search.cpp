@@ -32,7 +32,7 @@ Context make_context(Tree& tree, Random& random, const Spec& spec) {
 
 }  // namespace
 
-Search::Search(std::shared_ptr<const Game> game, Settings settings, Random random)
+Search::Search(std::shared_ptr<const Game> game, const Settings& settings, Random random)
     : game_(std::move(game)),
       random_(random),
       tree_(*game_),
@@ -40,11 +40,11 @@ Search::Search(std::shared_ptr<const Game> game, Settings settings, Random rando
       root_state_(*game_),
       endings_(game_->spec),
       scratch_(*game_) {
-  configure(std::move(settings));
+  configure(settings);
 }
 
-void Search::configure(Settings settings) {
-  settings_ = std::move(settings);
+void Search::configure(const Settings& settings) {
+  settings_ = settings;
   traits_ = std::visit([]<class R>(const R& /*rule*/) { return R::kTraits; }, settings_.rule);
   context_.virtual_loss = settings_.virtual_loss;
   has_searched_root_ = false;
@@ -234,15 +234,17 @@ int Search::room() const {
 }
 
 void Search::prefetch_members() const {
-  const auto between = [](const void* first, const void* end) {
-    prefetch(first, static_cast<const char*>(end) - static_cast<const char*>(first));
-  };
-  between(this, &context_.extents);
-  between(&positions_, &root_returns_[2]);
+  prefetch_lines<3>(this);
+  prefetch_lines<(sizeof(Settings) + sizeof(Tree)) / kCacheLine + 2>(&settings_);
 }
 
-void Search::check_time() {
-  if (settings_.seconds && seconds() >= *settings_.seconds) cut_short_ = Stop::kTime;
+void Search::prefetch_for(const Leaf& leaf) const {
+  prefetch<2>(leaf.path.data(), leaf.path.size());
+  prefetch_lines<1>(leaf.state.get());
+  if (game_->traits.state_size > 2 * kCacheLine) prefetch_lines<8>(leaf.state.get());
+  const auto* gumbel = std::get_if<Gumbel>(&settings_.rule);
+  if (gumbel != nullptr) gumbel->prefetch_arrays();
+  tree_.prefetch_visit(gumbel == nullptr);
 }
 
 std::optional<Stop> Search::stop_reason() const {
@@ -257,7 +259,10 @@ double Search::seconds() const {
   return std::chrono::duration<double>(Clock::now() - start_).count();
 }
 
-size_t Search::bytes() const { return tree_.bytes() + kBytesPerPosition * positions_.size(); }
+size_t Search::bytes() const {
+  const bool shares = settings_.transpositions || traits_.shares_positions;
+  return tree_.bytes() + (shares ? kBytesPerPosition * positions_.size() : 0);
+}
 
 Index Search::find(uint64_t key) const {
   const auto found = positions_.find(key);

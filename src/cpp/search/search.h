@@ -38,10 +38,10 @@ class Search {
     kCollision,  // it met a pending leaf; its marks deflect others until `forget_collisions`
   };
 
-  Search(std::shared_ptr<const Game> game, Settings settings, Random random);
+  Search(std::shared_ptr<const Game> game, const Settings& settings, Random random);
 
   // Between searches.
-  void configure(Settings settings);
+  void configure(const Settings& settings);
   void set_budget(uint32_t simulations, std::optional<double> seconds);
   void set_root(const void* state);
   // Moves the root down by a legal action or outcome, and keeps what is known below it.
@@ -56,7 +56,9 @@ class Search {
   int room() const;
   bool done() const { return pending_ == 0 && room() == 0; }
   // Ends the search early if its time has passed.
-  void check_time();
+  void check_time() {
+    if (settings_.seconds && seconds() >= *settings_.seconds) cut_short_ = Stop::kTime;
+  }
   // Ends it early, once the root is evaluated and the pending leaves are back.
   void stop() { cut_short_ = Stop::kAsked; }
   // Once it is done: plays the root moves that it never tried, in case one of them wins at once.
@@ -71,12 +73,16 @@ class Search {
   void list_moves(Leaf& leaf) const;
   // Adds the leaf to the tree and backs it up, or else descends further with it.
   Descent finish(Leaf& leaf);
-  void forget_collisions();
+  void forget_collisions() {
+    if (!collided_.empty()) unmark_collisions();
+  }
   // Drops every pending leaf, after an error.
   void cancel();
 
   // The members that every simulation reads.
   void prefetch_members() const;
+  // With those at hand: what it takes to finish this leaf, and to descend again.
+  void prefetch_for(const Leaf& leaf) const;
 
   const Game& game() const { return *game_; }
   const Settings& settings() const { return settings_; }
@@ -150,6 +156,7 @@ class Search {
     const Node& node = tree_[step.node];
     return tree_.action(node, tree_.edges(node)[step.edge_index].move);
   }
+  void unmark_collisions();
   void collide(const Leaf& leaf);
   bool wins_at_once(Leaf& leaf) const;
   bool is_shared(const Leaf& leaf) const;
@@ -168,25 +175,26 @@ class Search {
   void forget_values();
   bool root_is_decided() const;
 
+  // The members that every simulation reads come first, and end within `context_`.
   std::shared_ptr<const Game> game_;
-  Settings settings_;
+  int pending_ = 0;
+  uint32_t leaves_made_ = 0;
+  int root_win_ = -1;  // a root move that wins at once
   RuleTraits traits_;  // of its rule
+  bool has_searched_root_ = false;
+  std::optional<Stop> cut_short_;
+  std::vector<Step> collided_;  // the steps of the paths that collided
   Random random_;
+  Returns root_returns_{};
+  Settings settings_;
   Tree tree_;
   Context context_;
+
   // Set while every value in the tree lacks final rewards, because no ending has been met yet.
   std::optional<Unfinished> awaiting_endings_;
   StateBuffer root_state_;
   std::unordered_multimap<uint64_t, Index> positions_;  // the shared nodes, by their key's hash
-
-  int pending_ = 0;
-  uint32_t leaves_made_ = 0;
-  std::vector<Step> collided_;  // the steps of the paths that collided
-  int root_win_ = -1;           // a root move that wins at once
-  bool has_searched_root_ = false;
-  std::optional<Stop> cut_short_;
   Clock::time_point start_;
-  Returns root_returns_{};
   std::vector<double> clean_priors_;  // the root's, from before noise was first added
   Endings endings_;                   // kept when the tree is dropped: they describe the game
   Leaf scratch_;

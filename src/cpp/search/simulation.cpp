@@ -56,6 +56,7 @@ Search::Descent Search::walk(R& rule, Leaf& leaf, Index from) {
       back_up(rule, leaf, index);
       return Descent::kFinished;
     }
+    tree_.prefetch_edges(tree_[index]);
     const int edge_index = choose(rule, leaf, index);
     Node& node = tree_[index];
     Edge& edge = tree_.edges(node)[edge_index];
@@ -381,6 +382,7 @@ void Search::back_up(const R& rule, Leaf& leaf, Index last) {
 
 template <class R>
 void Search::rescore(const R& rule, const Node& node, int edge_index) {
+  if constexpr (&R::score == &Rule::score) return;  // The rule has none.
   tree_.scores(node)[edge_index] =
       rule.score(context_, tree_.edges(node)[edge_index], context_.scale);
 }
@@ -393,8 +395,7 @@ void Search::unmark(const R& rule, Step step) {
   rescore(rule, node, step.edge_index);
 }
 
-void Search::forget_collisions() {
-  if (collided_.empty()) return;
+void Search::unmark_collisions() {
   std::visit(
       [&](const auto& rule) {
         for (const Step step : collided_) unmark(rule, step);

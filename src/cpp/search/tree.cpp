@@ -7,7 +7,8 @@
 namespace pymcts {
 namespace {
 
-constexpr size_t kPrefetchedNodes = 8, kPrefetchedEdges = 16, kPrefetchedMoves = 64;
+// With more moves or words of state than this, a node has them in several cache lines.
+constexpr int kWide = 16;
 
 template <class T>
 Index append(Pool<T>& pool, const T* items, size_t count) {
@@ -123,7 +124,16 @@ int Tree::try_move(Node& node, int move) {
   node.tried_prior += prior;
   prior = -prior;
   ++node.num_edges;
-  if (move == node.next_move) find_next_move(node);
+  if (move == node.next_move) {
+    // Without a net all priors are equal, and no scan is needed.
+    const bool is_tied = move + 1 < node.num_moves &&
+                         std::bit_cast<int32_t>((&prior)[1]) == std::bit_cast<int32_t>(-prior);
+    if (is_tied) {
+      ++node.next_move;
+    } else {
+      find_next_move(node);
+    }
+  }
   return static_cast<int>(edge_index);
 }
 
@@ -235,29 +245,30 @@ void Tree::discard() {
   storage_ = {};
 }
 
-void Tree::prefetch_descent() const {
-  prefetch_top();
-  storage_.states.prefetch_first(state_words_);
-  storage_.priors.prefetch_first(kPrefetchedMoves);
-  storage_.actions.prefetch_first(kPrefetchedMoves);
-}
-
-void Tree::prefetch_top() const {
-  storage_.nodes.prefetch_first(kPrefetchedNodes);
-  storage_.edges.prefetch_first(kPrefetchedEdges);
-  storage_.scores.prefetch_first(kPrefetchedEdges);
-}
-
-void Tree::prefetch_backup(int moves) const {
-  prefetch_top();
+// The oldest nodes lie nearest the root.
+void Tree::prefetch_visit(bool with_scores) const {
+  storage_.nodes.prefetch_first<8>();
+  storage_.edges.prefetch_first<8>();
+  if (with_scores) storage_.scores.prefetch_first<3>();
+  storage_.states.prefetch_first<2>();
+  storage_.priors.prefetch_first<3>();
+  storage_.actions.prefetch_first<2>();
   if (game_.spec.step_rewards) {
-    storage_.payoffs.prefetch_first(kPrefetchedNodes * (num_players_ + 1));
-    storage_.payoffs.prefetch_room(num_players_ + 1);
+    storage_.payoffs.prefetch_first<2>();
+    storage_.payoffs.prefetch_room<1>();
   }
-  storage_.nodes.prefetch_room(1);
-  storage_.states.prefetch_room(state_words_);
-  storage_.priors.prefetch_room(moves);
-  storage_.actions.prefetch_room(moves);
+  storage_.nodes.prefetch_room<2>();
+  storage_.states.prefetch_room<1>();
+  storage_.priors.prefetch_room<1>();
+  storage_.actions.prefetch_room<1>();
+  if (game_.spec.num_actions > kWide) {
+    storage_.priors.prefetch_room<6>();
+    storage_.actions.prefetch_room<3>();
+  }
+  if (state_words_ > kWide) {
+    storage_.states.prefetch_first<8>();
+    storage_.states.prefetch_room<8>();
+  }
 }
 
 size_t Tree::bytes() const {

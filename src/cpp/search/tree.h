@@ -144,10 +144,10 @@ class Tree {
   // Clears, and returns the memory too.
   void discard();
 
-  // What a descent is likely to read: the oldest nodes, which lie nearest the root.
-  void prefetch_descent() const;
-  // What a leaf with so many moves is likely to change.
-  void prefetch_backup(int moves) const;
+  // The first few, which then arrive while their scores are read.
+  void prefetch_edges(const Node& node) const { prefetch_lines<3>(storage_.edges.at(node.edges)); }
+  // What is likely to be read in adding a leaf, and in the next descent.
+  void prefetch_visit(bool with_scores) const;
 
   size_t size() const { return storage_.nodes.size(); }
   size_t bytes() const;
@@ -166,7 +166,6 @@ class Tree {
     size_t held_bytes = 0;      // behind the states, if those are references
   };
 
-  void prefetch_top() const;
   void find_next_move(Node& node);
   Index allocate_edges(unsigned count);
   void copy_node(const Tree& source, Index index);

@@ -156,6 +156,7 @@ def scheduler_settings(
     accelerated = evaluator.accelerated
     settings.threads = resources.threads or available_cores()
     settings.leaves = config.leaves or 1
+    settings.leaves_are_fixed = bool(config.leaves or self_play)
     settings.calls_back = isinstance(config.rule, CustomRule)
     usual_batch = evaluator._usual_batch(game, self_play)
     row_bytes = 4 * (math.prod(map(int, game.observation_shape)) + 3 * int(game.num_actions))

@@ -13,6 +13,10 @@
 //     void observe(const State&, std::span<float> out) const;      // likewise
 //   };
 //
+// If every number of the observation is 0 or 1, `observe` is faster in this form:
+//
+//     void observe(const State&, pymcts::Bits& out) const;
+//
 // Optional members:
 //
 //     void chance_outcomes(const State&, pymcts::Outcomes& out) const;
@@ -168,6 +172,37 @@ class Actions {
   int size_ = 0;
 };
 
+// Collects an observation whose numbers are all 0 or 1.
+class Bits {
+ public:
+  // `words` has room for `size` bits, which is how many the observation has.
+  Bits(uint64_t* words, size_t size) : next_(words), left_(static_cast<int64_t>(size)) {}
+
+  // Adds the lowest `count` bits, from 1 to 64, lowest first.
+  void add(uint64_t bits, int count) {
+    if (count < 1 || count > 64 || (left_ -= count) < 0) [[unlikely]] {
+      throw GameError("observe gave more bits than observation_shape holds, or over 64 at once");
+    }
+    bits &= ~uint64_t{0} >> (64 - count);
+    *next_ = word_ |= bits << used_;
+    if (used_ + count >= 64) {
+      word_ = bits >> 1 >> (63 - used_);
+      ++next_;
+    }
+    used_ = (used_ + count) % 64;
+  }
+  void finish() {
+    if (left_ != 0) throw GameError("observe gave fewer bits than observation_shape holds");
+    if (used_ > 0) *next_ = word_;
+  }
+
+ private:
+  uint64_t* next_;
+  int64_t left_;
+  uint64_t word_ = 0;  // what `next_` has so far
+  int used_ = 0;
+};
+
 // Collects what chance can do in one state. Outcomes are numbered apart from actions.
 class Outcomes {
  public:
@@ -182,6 +217,10 @@ class Outcomes {
 };
 
 template <class G>
+concept ObservesBits =
+    requires(const G game, const typename G::State state, Bits bits) { game.observe(state, bits); };
+
+template <class G>
 concept GameRules =
     std::is_trivially_copyable_v<typename G::State> && alignof(typename G::State) <= 8 &&
     requires(const G game, const typename G::State state, Actions actions, std::span<float> out) {
@@ -192,7 +231,7 @@ concept GameRules =
       { game.is_terminal(state) } -> std::convertible_to<bool>;
       game.legal_actions(state, actions);
       game.rewards(state, out);
-      game.observe(state, out);
+      requires ObservesBits<G> || requires { game.observe(state, out); };
     };
 
 }  // namespace pymcts

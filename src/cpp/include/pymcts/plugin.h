@@ -8,10 +8,13 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <new>
 #include <numeric>
 #include <string>
+#include <vector>
 
 #include "pymcts/game.h"
+#include "pymcts/grid.h"
 #include "pymcts/hash.h"
 #include "pymcts/rollout.h"
 #include "pymcts/table.h"
@@ -45,7 +48,7 @@ class Exported {
     table.destroy = [](void* game) { delete static_cast<Exported*>(game); };
     table.initial_state = [](const void* game, void* out) { put(of(game).initial_state(), out); };
     table.next_state = [](const void* game, const void* state, int action, void* out) {
-      put(of(game).next_state(at(state), action), out);
+      new (out) State(of(game).next_state(at(state), action));  // `out` is never `state`.
     };
     table.player = [](const void* game, const void* state) -> int {
       return of(game).player(at(state));
@@ -72,6 +75,7 @@ class Exported {
         of(game).chance_outcomes(at(state), outcomes);
       };
     }
+    if constexpr (ObservesBits<G>) table.observe_bits = observe_bits;
     if constexpr (requires { &G::winning_action; }) {
       table.winning_action = [](const void* game, const void* state) -> int {
         return of(game).winning_action(at(state));
@@ -189,7 +193,22 @@ class Exported {
   }
 
   static void observe(const void* game, const void* state, float* out) {
-    of(game).observe(at(state), zeroed(out, self(game).observation_size_));
+    const size_t size = self(game).observation_size_;
+    if constexpr (ObservesBits<G>) {
+      std::vector<uint64_t> words(size / 64 + 1);
+      observe_bits(game, state, words.data());
+      for (size_t i = 0; i < size; i += 64) {
+        unpack_bits(words[i / 64], static_cast<int>(std::min<size_t>(size - i, 64)), out + i);
+      }
+    } else {
+      of(game).observe(at(state), zeroed(out, size));
+    }
+  }
+
+  [[gnu::flatten]] static void observe_bits(const void* game, const void* state, uint64_t* out) {
+    Bits bits(out, self(game).observation_size_);
+    of(game).observe(at(state), bits);
+    bits.finish();
   }
 
   static auto whole_key([[maybe_unused]] const void* game, const void* state) {

@@ -8,7 +8,8 @@ namespace pymcts {
 
 // A new version only adds entries at the end of GameTable, so that older plug-ins keep working.
 // Nothing else in this file may change, nor may the numbers that Random draws.
-inline constexpr uint32_t kTableVersion = 3;
+inline constexpr uint32_t kTableVersion = 4;
+inline constexpr uint32_t kOldestTableVersion = 3;  // that is still read
 
 // What `arrive` returns, in place of a seat, when the game is over.
 inline constexpr int kTerminal = -2;
@@ -73,6 +74,9 @@ struct GameTable {
 
   // Since version 3: whether two states have equal keys, where `key` gives only their hashes.
   bool (*has_same_key)(const void* game, const void* state, const void* other);
+
+  // Optional, since version 4: the observation as bits, from the lowest of the first word on.
+  void (*observe_bits)(const void* game, const void* state, uint64_t* out);
 };
 
 }  // namespace pymcts

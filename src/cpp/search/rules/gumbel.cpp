@@ -1,12 +1,12 @@
 #include "search/rules/gumbel.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <limits>
 #include <tuple>
 
-#include "search/noise.h"
 #include "search/rules/puct.h"
 
 namespace pymcts {
@@ -17,8 +17,8 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 // Keeps logarithms and ratios of priors finite.
 double positive(float prior) { return std::max<double>(prior, 1e-30); }
 
-int64_t visits_since(std::span<const int64_t> before, const Edge* edge) {
-  return edge != nullptr ? edge->visits + edge->pending - before[edge->move] : 0;
+int64_t visits_since(std::span<const int64_t> before, std::span<const Edge> edges, size_t index) {
+  return edges[index].visits + edges[index].pending - (index < before.size() ? before[index] : 0);
 }
 
 // What Q is multiplied by where it is not rescaled. The width of the returns seen would stretch
@@ -93,20 +93,28 @@ void Gumbel::begin(Context& context, uint32_t simulations, bool noisy) {
   const auto moves = static_cast<uint32_t>(std::min<int>(considered, root.num_moves));
   simulations_ =
       is_endless_ ? moves * std::max<uint32_t>(std::bit_width(moves - 1), 1) : simulations;
-  logits_.resize(root.num_moves);
+  odds_.resize(root.num_moves);
   for (int move = 0; move < root.num_moves; ++move) {
-    logits_[move] = std::log(positive(context.tree.prior(root, move))) +
-                    (noisy ? draw_gumbel(context.random) : 0);
+    // Gumbel noise is minus the logarithm of an exponential draw.
+    const double draw = noisy ? -std::log(context.random.uniform()) : 1;
+    odds_[move] = static_cast<float>(positive(context.tree.prior(root, move)) / draw);
   }
+  logits_.clear();
   begin_pass(context);
   inherited_ = before_pass_;
 }
 
 void Gumbel::begin_pass(const Context& context) {
-  const Node& root = context.tree[context.root];
-  before_pass_.assign(root.num_moves, 0);
-  for (const Edge& edge : context.tree.edges(root)) {
-    before_pass_[edge.move] = edge.visits + edge.pending;
+  before_pass_.clear();
+  for (const Edge& edge : context.tree.edges(context.tree[context.root])) {
+    before_pass_.push_back(edge.visits + edge.pending);
+  }
+}
+
+void Gumbel::note_new_edges(std::span<const Edge> edges) {
+  for (const Edge& edge : edges.subspan(logits_.size())) {
+    logits_.push_back(std::log(double{odds_[edge.move]}));
+    odds_[edge.move] = -odds_[edge.move];
   }
 }
 
@@ -131,8 +139,9 @@ uint32_t scheduled_visits(uint32_t simulation, uint32_t budget, int moves) {
 
 int Gumbel::select_at_root(Context& context, Node& root) {
   const std::span<const Edge> edges = context.tree.edges(root);
+  note_new_edges(edges);
   int64_t simulation = 0;
-  for (const Edge& edge : edges) simulation += visits_since(before_pass_, &edge);
+  for (size_t i = 0; i < edges.size(); ++i) simulation += visits_since(before_pass_, edges, i);
   if (is_endless_ && simulation >= simulations_) {
     begin_pass(context);
     simulation = 0;
@@ -140,49 +149,62 @@ int Gumbel::select_at_root(Context& context, Node& root) {
   // A pass may have begun while descents that had collided were still marked.
   const int64_t target = scheduled_visits(std::max<int64_t>(simulation, 0), simulations_,
                                           std::min<int>(considered, root.num_moves));
-  const Sigma sigma(*this, context, root);
 
   // The best move on schedule. Proofs can leave none, so the nearest to schedule comes next.
-  std::tuple best(std::numeric_limits<int64_t>::min(), -kInfinity);
-  int chosen = 0;
-  const auto offer = [&](int move, const Edge* edge) {
-    const int64_t visits = visits_since(before_pass_, edge);
-    const std::tuple rank(-std::abs(visits - target), logits_[move] + sigma(edge));
-    if (rank > best) std::tie(best, chosen) = std::tuple(rank, move);
+  constexpr int64_t kClosed = std::numeric_limits<int64_t>::max();
+  const auto distance = [&](size_t i) {
+    return edges[i].proven ? kClosed : std::abs(visits_since(before_pass_, edges, i) - target);
   };
-  for (const Edge& edge : edges) {
-    if (!edge.proven) offer(edge.move, &edge);
+  int64_t nearest = root.has_untried() ? target : kClosed;
+  int candidates = 0, chosen = -1;  // among the edges
+  for (size_t i = 0; i < edges.size(); ++i) {
+    const int64_t own = distance(i);
+    candidates = own < nearest ? 1 : candidates + (own == nearest ? 1 : 0);
+    chosen = own <= nearest ? static_cast<int>(i) : chosen;
+    nearest = std::min(nearest, own);
   }
-  if (std::get<0>(best) < 0 || target == 0) {
-    for (int move = 0; move < root.num_moves; ++move) {
-      if (!context.tree.tried(root, move)) offer(move, nullptr);
+  if (nearest == kClosed) return context.tree.edge_index_of(root, 0);
+  const int untried = root.has_untried() && nearest == target ? largest_unsigned(odds_) : -1;
+  if (candidates + (untried >= 0 ? 1 : 0) > 1) {
+    const Sigma sigma(*this, context, root);
+    double best = -kInfinity;
+    for (size_t i = 0; i < edges.size(); ++i) {
+      const double score = distance(i) == nearest ? logits_[i] + sigma(&edges[i]) : -kInfinity;
+      chosen = score > best ? static_cast<int>(i) : chosen;
+      best = std::max(best, score);
     }
+    if (untried >= 0 && std::log(double{odds_[untried]}) + sigma(nullptr) > best) chosen = -1;
   }
-  return context.tree.edge_index_of(root, chosen);
+  return chosen >= 0 ? chosen : context.tree.try_move(root, untried);
 }
 
-int Gumbel::select_below_root(Context& context, Node& node) {
+int Gumbel::select_below_root(Context& context, Node& node) const {
   if (node.num_edges == 0) return context.tree.try_move(node, node.next_move);
   const std::span<const Edge> edges = context.tree.edges(node);
   const Sigma sigma(*this, context, node);
 
+  // The weights of the improved policy. Few nodes have more edges than fit on the stack.
+  std::array<double, 32> few;  // NOLINT(*-member-init): each is written before it is read
+  std::vector<double> many(edges.size() > few.size() ? edges.size() : 0);
+  double* const weights = many.empty() ? few.data() : many.data();
   const double boost = node.has_untried() ? std::exp(sigma(nullptr)) : 0;
   double total = boost * std::max<double>(1 - node.tried_prior, positive(node.next_prior));
   total = std::max(total, std::numeric_limits<double>::min());
   double visits = 1;
-  weights_.clear();
-  for (const Edge& edge : edges) {
-    total += weights_.emplace_back(edge.proven ? 0 : positive(edge.prior) * std::exp(sigma(&edge)));
+  for (size_t i = 0; i < edges.size(); ++i) {
+    const Edge& edge = edges[i];
+    total += weights[i] = edge.proven ? 0 : positive(edge.prior) * std::exp(sigma(&edge));
     visits += edge.proven ? 0 : edge.visits + edge.pending;
   }
 
   int chosen = -1;
   double best = node.has_untried() ? positive(node.next_prior) * boost / total : -kInfinity;
-  for (int edge_index = 0; edge_index < node.num_edges; ++edge_index) {
-    const Edge& edge = edges[edge_index];
-    const double shortfall = weights_[edge_index] / total - (edge.visits + edge.pending) / visits;
-    if (!edge.proven && shortfall > best)
-      std::tie(best, chosen) = std::tuple(shortfall, edge_index);
+  for (size_t i = 0; i < edges.size(); ++i) {
+    const Edge& edge = edges[i];
+    const double shortfall =
+        edge.proven ? -kInfinity : weights[i] / total - (edge.visits + edge.pending) / visits;
+    chosen = shortfall > best ? static_cast<int>(i) : chosen;
+    best = std::max(best, shortfall);
   }
   return chosen >= 0 ? chosen : context.tree.try_move(node, node.next_move);
 }
@@ -191,21 +213,25 @@ int Gumbel::select_below_root(Context& context, Node& node) {
 // search may stop anywhere in a pass, so there half as many will do.
 int Gumbel::best_move(const Context& context, const Sigma& sigma) const {
   const Node& root = context.tree[context.root];
+  const std::span<const Edge> edges = context.tree.edges(root);
   int64_t most = 0;
-  for (const Edge& edge : context.tree.edges(root)) {
-    if (!context.lost(edge)) most = std::max(most, visits_since(inherited_, &edge));
+  for (size_t i = 0; i < edges.size(); ++i) {
+    if (!context.lost(edges[i])) most = std::max(most, visits_since(inherited_, edges, i));
   }
   const int64_t enough = is_endless_ ? (most + 1) / 2 : most;
-  int best = -1;
-  double best_score = -kInfinity;
-  for (int move = 0; move < root.num_moves; ++move) {
-    const Edge* edge = context.tree.find_edge(root, move);
-    if ((edge != nullptr && context.lost(*edge)) || visits_since(inherited_, edge) < enough)
-      continue;
-    const double score = logits_[move] + sigma(edge);
-    if (score > best_score) std::tie(best, best_score) = std::tuple(move, score);
+  std::tuple best(-kInfinity,
+                  1);  // the score, and minus the move, so that the first of equals wins
+  const auto offer = [&](int move, const Edge* edge) {
+    best = std::max(best, {std::log(double{std::abs(odds_[move])}) + sigma(edge), -move});
+  };
+  for (size_t i = 0; i < edges.size(); ++i) {
+    const bool survives = !context.lost(edges[i]) && visits_since(inherited_, edges, i) >= enough;
+    if (survives) offer(edges[i].move, &edges[i]);
   }
-  return best;
+  for (int move = 0; enough == 0 && move < root.num_moves; ++move) {
+    if (!context.tree.tried(root, move)) offer(move, nullptr);
+  }
+  return -std::get<1>(best);
 }
 
 void Gumbel::summarise_root(const Context& context, RootSummary& summary) const {
@@ -213,14 +239,16 @@ void Gumbel::summarise_root(const Context& context, RootSummary& summary) const 
   const Sigma sigma(*this, context, root);
   summary.best = best_move(context, sigma);
   double total = 0, value = 0;
+  const auto weigh = [&](int move, double boost, const Edge* edge) {
+    total += summary.policy[move] = positive(context.tree.prior(root, move)) * boost;
+    value += summary.policy[move] * sigma.completed_q(edge);
+  };
+  const double untried_boost = std::exp(sigma(nullptr));
   for (int move = 0; move < root.num_moves; ++move) {
-    const Edge* edge = context.tree.find_edge(root, move);
-    summary.policy[move] = 0;
-    if (edge != nullptr && context.lost(*edge)) continue;
-    const double weight = positive(context.tree.prior(root, move)) * std::exp(sigma(edge));
-    summary.policy[move] = weight;
-    total += weight;
-    value += weight * sigma.completed_q(edge);
+    if (!context.tree.tried(root, move)) weigh(move, untried_boost, nullptr);
+  }
+  for (const Edge& edge : context.tree.edges(root)) {
+    weigh(edge.move, context.lost(edge) ? 0 : std::exp(sigma(&edge)), &edge);
   }
   // The mean over visits would count the poor moves that halving has to sample.
   if (total > 0) summary.value = value / total;

@@ -27,21 +27,29 @@ class Gumbel : public Rule {
   void begin(Context& context, uint32_t simulations, bool noisy);
   int select(Context& context, Index index);
   void summarise_root(const Context& context, RootSummary& summary) const;
+  void prefetch_arrays() const {
+    prefetch<3>(odds_.data(), odds_.size());
+    prefetch<2>(logits_.data(), logits_.size());
+  }
 
  private:
   class Sigma;
 
   void begin_pass(const Context& context);
+  void note_new_edges(std::span<const Edge> edges);
   int select_at_root(Context& context, Node& root);
-  int select_below_root(Context& context, Node& node);
+  int select_below_root(Context& context, Node& node) const;
   int best_move(const Context& context, const Sigma& sigma) const;
 
   bool is_endless_ = false;
-  uint32_t simulations_ = 0;          // in a pass
-  std::vector<double> logits_;        // per root move, with its Gumbel noise
-  std::vector<int64_t> inherited_;    // per root move: visits from before this search
-  std::vector<int64_t> before_pass_;  // likewise, from before this pass
-  std::vector<double> weights_;       // scratch, per edge
+  uint32_t simulations_ = 0;  // in a pass
+  // For each root move, e to the power of its logit with its Gumbel noise. Few moves are tried, so
+  // few need the logarithm. As among the priors, the sign bit marks those that have it.
+  std::vector<float> odds_;
+  // These three are by the root's edges. Newer edges are missing, and had no visits.
+  std::vector<double> logits_;
+  std::vector<int64_t> inherited_;    // the visits from before this search
+  std::vector<int64_t> before_pass_;  // and from before this pass
 };
 
 }  // namespace pymcts

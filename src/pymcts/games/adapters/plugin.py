@@ -79,7 +79,7 @@ def load_table(library: Path) -> int:
     export.restype = ctypes.c_void_p
     address: int = export()
     version = ctypes.c_uint32.from_address(address).value
-    if version != _core.TABLE_VERSION:
+    if not _core.OLDEST_TABLE_VERSION <= version <= _core.TABLE_VERSION:
         raise GameError(
             f"{library} has game table version {version}, and this pymcts reads version "
             f"{_core.TABLE_VERSION}; compile it again with the headers in {get_include()}"
