@@ -141,6 +141,26 @@ class PythonScheduler {
     });
   }
 
+  // The quick way for the usual reply: two arrays of float32 that fit the batch, with every value
+  // from `low` to `high`. Any other is left for Python to read, and false is returned.
+  bool give_if_plain(const py::handle& reply, bool lent, float low, float high) {
+    if (!PyTuple_Check(reply.ptr()) || PyTuple_GET_SIZE(reply.ptr()) != 2) return false;
+    const py::handle first = PyTuple_GET_ITEM(reply.ptr(), 0), second = PyTuple_GET_ITEM(reply.ptr(), 1);
+    if (!Array<float>::check_(first) || !Array<float>::check_(second)) return false;
+    const auto logits = py::reinterpret_borrow<Array<float>>(first);
+    const auto values = py::reinterpret_borrow<Array<float>>(second);
+    const auto fits = [rows = taken().rows](const py::array& array, int width) {
+      return array.ndim() == 2 && array.shape(0) == rows && array.shape(1) == width;
+    };
+    const int width = backend_->traits.values_per_row;
+    const bool is_flat = width == 1 && values.ndim() == 1 && values.size() == taken().rows;
+    if (!fits(logits, game_->spec.num_actions) || !(is_flat || fits(values, width))) return false;
+    const auto in_range = [=](float value) { return low <= value && value <= high; };
+    if (!std::all_of(values.data(), values.data() + values.size(), in_range)) return false;
+    give<Reply::Policy::kLogits>(logits, values, lent);
+    return true;
+  }
+
   // From now on a reply that is not finite is refused by `give`, and its batch still waits.
   void check_at_once() { checks_at_once_ = true; }
 
@@ -257,6 +277,7 @@ void bind_engine(py::module_& module) {
       .def("paths", &Self::paths)
       .def("set_moves", &Self::set_moves)
       .def("give_logits", &Self::give<Reply::Policy::kLogits, float>)
+      .def("give_if_plain", &Self::give_if_plain)
       .def("give_probabilities", &Self::give<Reply::Policy::kProbabilities, double>)
       .def("awaits_reply", [](const Self& self) { return self.scheduler().taken() != nullptr; })
       .def("done", [](const Self& self) { return self.scheduler().done(); })

@@ -48,8 +48,12 @@ void Request::read_logits(const Real* logits, bool only_legal) {
   if (only_legal) {
     std::copy_n(logits, legal.size(), priors);
   } else {
-    std::ranges::transform(legal, priors,
-                           [=](Action at) { return static_cast<float>(logits[at]); });
+    const auto pick = [=](size_t move) { priors[move] = static_cast<float>(logits[legal[move]]); };
+    size_t move = 0;
+    for (; move + kLanes <= legal.size(); move += kLanes) {
+ for (size_t lane = 0; lane < kLanes; ++lane) pick(move + lane);
+ }
+    for (; move < legal.size(); ++move) pick(move);
   }
 }
 

@@ -81,6 +81,19 @@ bool is_finite(std::span<const Real> numbers) {
   return std::ranges::all_of(numbers, [](Real number) { return std::abs(number) < Real{3e38F}; });
 }
 
+// What is not finite in these rows of a reply, or null.
+const char* fault(const Reply& reply, size_t first, size_t end, size_t actions) {
+  const auto finite = [&](auto all) {
+    return is_finite(all.subspan(first * reply.values_per_row, (end - first) * reply.values_per_row));
+  };
+  const auto policy = [&](auto all) {
+    const size_t start = reply.start(first, actions);
+    return is_policy(all.subspan(start, reply.start(end, actions) - start));
+  };
+  if (!std::visit(finite, reply.values)) return "value";
+  return std::visit(policy, reply.policies) ? nullptr : "policy";
+}
+
 }  // namespace
 
 Scheduler::Scheduler(std::shared_ptr<const Game> game, std::shared_ptr<const Backend> backend,
@@ -510,22 +523,10 @@ void Scheduler::check_limits(Search& search) const {
 // --- From the backend to the trees ---
 
 void Scheduler::check(Batch& batch, const Reply& reply) {
-  const size_t actions = game_->spec.num_actions, values = reply.values_per_row;
-  const auto fault = [&](size_t row, size_t rows) -> const char* {
-    const auto finite = [&](auto all) {
-      return is_finite(all.subspan(row * values, rows * values));
-    };
-    const auto policy = [&](auto all) {
-      const size_t start = reply.start(row, actions);
-      return is_policy(all.subspan(start, reply.start(row + rows, actions) - start));
-    };
-    if (!std::visit(finite, reply.values)) return "value";
-    return std::visit(policy, reply.policies) ? nullptr : "policy";
-  };
-  if (fault(0, batch.rows) == nullptr) return;
-
+  const size_t actions = game_->spec.num_actions;
+  if (fault(reply, 0, batch.rows, actions) == nullptr) return;
   batch.for_each_waiting([&](const Batch::Part& part, const Batch::Entry& entry) {
-    const char* what = fault(entry.row, 1);
+    const char* what = fault(reply, entry.row, entry.row + 1, actions);
     if (what == nullptr) return;
     throw EvaluatorError("the evaluator gave a " + std::string(what) +
                          " that is NaN or infinite in row " + std::to_string(entry.row) + ", " +
@@ -536,7 +537,6 @@ void Scheduler::check(Batch& batch, const Reply& reply) {
 // Reserves room in the cache, in order. Then the leaves take their answers, in parallel.
 void Scheduler::deliver(Batch& batch) {
   const Reply& reply = batch.reply;
-  if (reply.values_per_row > 0) check(batch, reply);
   for (const Batch::Part& part : batch.parts) statuses_[part.slot].waits_in[number(batch)] = false;
   if (cache_) {
     // A record holds floats, and cannot say that a probability has closed a move.
@@ -555,13 +555,20 @@ void Scheduler::deliver(Batch& batch) {
     });
   } catch (...) {
     if (cache_) cache_->clear();  // some records are reserved, but not written
+    if (reply.values_per_row > 0) check(batch, reply);  // The first fault, whoever met which.
     throw;
   }
   batch.clear();
 }
 
-// Brings their rows of the reply into these parts' leaves.
+// Checks a share of the reply's rows, and brings their own rows into these parts' leaves.
 void Scheduler::read(Batch& batch, std::span<const Batch::Part> parts) {
+  const auto row_at = [&](const Batch::Part* part) {
+    return static_cast<size_t>(part - batch.parts.data()) * batch.rows / batch.parts.size();
+  };
+  if (fault(batch.reply, row_at(parts.data()), row_at(parts.data() + parts.size()), game_->spec.num_actions)) {
+    throw EvaluatorError("a number is not finite");  // `deliver` goes on to say which.
+  }
   constexpr size_t kAhead = 4;
   const auto first_entry = [&](size_t index) { return &batch.entries(parts[index]).front(); };
   for (size_t index = 0; index < parts.size(); ++index) {

@@ -73,9 +73,8 @@ class Gomoku {
   }
 
   void legal_actions(const State& state, Actions& out) const {
-    for (int row = 0; row < board_.height; ++row) {
-      out.add_bits(row * board_.width, empty(state, row));
-    }
+    for_each_word([&](int row) { return empty(state, row); },
+                  [&](uint64_t cells, int first, int /*count*/) { out.add_bits(first, cells); });
   }
 
   static int player(const State& state) { return state.stones % 2; }
@@ -89,7 +88,8 @@ class Gomoku {
 
   void observe(const State& state, Bits& out) const {
     const auto add = [&](const Rows& rows) {
-      for (int row = 0; row < board_.height; ++row) out.add(rows[shown_row(row)], board_.width);
+      for_each_word([&](int row) { return rows[shown_row(row)]; },
+                    [&](uint64_t cells, int /*first*/, int count) { out.add(cells, count); });
     };
     add(state.rows[player(state)]);
     add(state.rows[1 - player(state)]);
@@ -214,6 +214,18 @@ class Gomoku {
   }
   uint32_t empty(const State& state, int row) const {
     return ~(state.rows[0][row] | state.rows[1][row]) & ((1U << board_.width) - 1);
+  }
+
+  // Joins the `cells_of(row)` of a few rows, and calls `visit(those bits, first cell, count)`.
+  template <class CellsOf, class Visit>
+  void for_each_word(CellsOf cells_of, Visit visit) const {
+    constexpr int kRowsPerWord = std::min(64 / kRows, kRows);
+    for (int top = 0; top < board_.height; top += kRowsPerWord) {
+      const int rows = std::min(kRowsPerWord, board_.height - top);
+      uint64_t cells = 0;
+      for (int row = rows - 1; row >= 0; --row) cells = cells << board_.width | cells_of(top + row);
+      visit(cells, top * board_.width, rows * board_.width);
+    }
   }
 
   bool has_run(uint64_t a, uint64_t b) const {

@@ -56,7 +56,7 @@ Search::Descent Search::walk(R& rule, Leaf& leaf, Index from) {
       back_up(rule, leaf, index);
       return Descent::kFinished;
     }
-    tree_.prefetch_edges(tree_[index]);
+    tree_.prefetch_step(index);
     const int edge_index = choose(rule, leaf, index);
     Node& node = tree_[index];
     Edge& edge = tree_.edges(node)[edge_index];

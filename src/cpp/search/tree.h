@@ -144,8 +144,15 @@ class Tree {
   // Clears, and returns the memory too.
   void discard();
 
-  // The first few, which then arrive while their scores are read.
-  void prefetch_edges(const Node& node) const { prefetch_lines<3>(storage_.edges.at(node.edges)); }
+  // All that a step from the node may read, so that the cache misses overlap.
+  void prefetch_step(Index index) const {
+    const Node& node = (*this)[index];
+    prefetch_lines<3>(storage_.edges.at(node.edges));
+    prefetch_lines<1>(state(index));
+    if (node.moves == kNone) return;
+    prefetch_lines<1>(storage_.priors.at(node.moves + node.next_move));
+    prefetch_lines<1>(storage_.actions.at(node.moves + node.next_move));
+  }
   // What is likely to be read in adding a leaf, and in the next descent.
   void prefetch_visit(bool with_scores) const;
 

@@ -104,13 +104,12 @@ class BatchLoop:
     def _ask_evaluator(self, observations: Observations) -> None:
         assert self.evaluate is not None
         # The first replies must have all the logits, since their sums are checked.
-        wants_legal = self.gathers_legal and self.replies.trusts_logits
-        legal = self.scheduler.legal_places() if wants_legal else None
-        reply = self.evaluate(observations, legal, self.scheduler)
-        if type(reply) is NewReply:
-            self.give(*reply, legal, lent=True)
-        else:
-            self.give(*split_reply("the evaluator", reply), legal)
+        scheduler, is_trusted = self.scheduler, self.replies.trusts_logits
+        legal = scheduler.legal_places() if self.gathers_legal and is_trusted else None
+        reply = self.evaluate(observations, legal, scheduler)
+        lent, may_be_plain = type(reply) is NewReply, is_trusted and legal is None and self.audit is None
+        if not (may_be_plain and scheduler.give_if_plain(reply, lent, *self.replies.bounds)):
+            self.give(*split_reply("the evaluator", reply), legal, lent)
 
     def _collect_finished(self) -> None:
         if self.on_finished is not None:

@@ -67,6 +67,7 @@ class ReplyReader:
         self, actions: int, value_size: int, value_range: tuple[float, float] | None
     ) -> None:
         self._actions, self._value_size, self._value_range = actions, value_size, value_range
+        self.bounds = value_range or (-math.inf, math.inf)
         self.refuses_probabilities = False
         """If not, they only get a warning, as in a drop-in, which takes what its original takes."""
         self.start_over()

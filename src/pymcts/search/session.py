@@ -18,6 +18,7 @@ from pymcts.search.interrupts import raise_if_interrupted
 from pymcts.search.loop import BatchLoop
 from pymcts.search.settings import (
     Resources,
+    batch_for_trees,
     in_bytes,
     play_settings,
     scheduler_settings,
@@ -57,6 +58,7 @@ class Session:
         """The scheduler's settings for the next list of tasks."""
         self.reports_to_user = False
         """Whether `on_finished` runs a user's code, which may train the evaluator."""
+        self._least_batch: int | None = None  # if the batch is to grow with the number of tasks
         self._config: SearchConfig | None = None  # The engine holds a CustomRule only weakly.
         self._backend = evaluator._backend(game, self.core, canonical, audit)
         self._replies = evaluator._reply_reader(game)
@@ -100,6 +102,8 @@ class Session:
         session.scheduling = scheduler_settings(game, config, evaluator, resources, self_play)
         if session.scheduling.batch_size == 1:
             session.settings.leaves = 1
+        elif evaluator.accelerated and resources.batch_size is None:
+            session._least_batch = session.scheduling.batch_size
         return session
 
     def play_settings(self, play: PlayConfig) -> _core.PlaySettings:
@@ -162,6 +166,8 @@ class Session:
         model's latent states for those trees last as long as the session.
         """
         evaluator, scheduling = self._evaluator, self.scheduling
+        if self._least_batch is not None and isinstance(tasks, Sequence):
+            scheduling.batch_size = batch_for_trees(self.game, self._least_batch, len(tasks))
         is_kept = on_finished is None and isinstance(tasks, Sequence)
         may_change = self.reports_to_user and not evaluator._copies_weights
         # Finished tasks are usually reported in groups, by the clock. But the user's callback may

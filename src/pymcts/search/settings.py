@@ -14,6 +14,7 @@ from pymcts.games.length import move_limit
 from pymcts.search.config import PUCT, UCT, CustomRule, Dirichlet, Gumbel, PlayConfig, SearchConfig
 from pymcts.search.evaluators import BaseEvaluator
 
+_LARGEST_USUAL_BATCH = 2048
 _MAX_BATCH_BYTES = 2**31
 _DEFAULT_CAUTION = 0.5  # outside self-play; measured in docs/benchmarks.md
 _NODE_BYTES = 100  # the least that a node takes, with its edge and its moves
@@ -159,7 +160,7 @@ def scheduler_settings(
     settings.leaves_are_fixed = bool(config.leaves or self_play)
     settings.calls_back = isinstance(config.rule, CustomRule)
     usual_batch = evaluator._usual_batch(game, self_play)
-    row_bytes = 4 * (math.prod(map(int, game.observation_shape)) + 3 * int(game.num_actions))
+    row_bytes = _row_bytes(game)
     most_rows = _MAX_BATCH_BYTES // row_bytes
     settings.batch_size = resources.batch_size or min(usual_batch, most_rows)
     if not evaluator._shares_batches and (config.leaves or self_play):
@@ -181,6 +182,15 @@ def scheduler_settings(
             f"batch_size={settings.batch_size} needs {needed >> 20:,} MB; the limit is 2,048"
         )
     return settings
+
+
+def batch_for_trees(game: Game, usual: int, trees: int) -> int:
+    """On an accelerator, which does far more with large batches, and has two in flight."""
+    return max(usual, min(trees // 2, _LARGEST_USUAL_BATCH, _MAX_BATCH_BYTES // _row_bytes(game)))
+
+
+def _row_bytes(game: Game) -> int:
+    return 4 * (math.prod(map(int, game.observation_shape)) + 3 * int(game.num_actions))
 
 
 def in_bytes(megabytes: float) -> int:

@@ -49,7 +49,7 @@ double unit_without_rescaling(const Context& context, const Node& node) {
 // Moves proven lost are left out: they would stretch the range and blur all the others.
 class Gumbel::Sigma {
  public:
-  Sigma(const Gumbel& rule, const Context& context, const Node& node) {
+  [[gnu::always_inline]] Sigma(const Gumbel& rule, const Context& context, const Node& node) {
     double visits = 0, most = 0, prior = 0, weighted = 0, low = kInfinity;
     bool unvisited = node.has_untried();
     for (const Edge& edge : context.tree.edges(node)) {
@@ -63,7 +63,8 @@ class Gumbel::Sigma {
       low = std::min(low, edge.q);
       high_ = std::max(high_, edge.q);
     }
-    mixed_ = (node.evaluation + (visits > 0 ? visits * weighted / prior : 0)) / (1 + visits);
+    mixed_ = node.evaluation;
+    if (visits > 0) mixed_ = (mixed_ * prior + visits * weighted) / (prior * (1 + visits));
     if (unvisited || visits == 0) {
       low = std::min(low, mixed_);
       high_ = std::max(high_, mixed_);
@@ -198,11 +199,12 @@ int Gumbel::select_below_root(Context& context, Node& node) const {
   }
 
   int chosen = -1;
-  double best = node.has_untried() ? positive(node.next_prior) * boost / total : -kInfinity;
+  // By how much a move's share of the visits falls short of its weight's, times both totals.
+  double best = node.has_untried() ? positive(node.next_prior) * boost * visits : -kInfinity;
   for (size_t i = 0; i < edges.size(); ++i) {
     const Edge& edge = edges[i];
     const double shortfall =
-        edge.proven ? -kInfinity : weights[i] / total - (edge.visits + edge.pending) / visits;
+        edge.proven ? -kInfinity : weights[i] * visits - (edge.visits + edge.pending) * total;
     chosen = shortfall > best ? static_cast<int>(i) : chosen;
     best = std::max(best, shortfall);
   }

@@ -46,12 +46,11 @@ class LayerList:
         self, x: Features, weight: Weights, bias: Weights | None, window: Window
     ) -> Features:
         require(x.ndim == 3 and weight.ndim == 4 and weight.shape[1] == len(x))
-        patches = _patches(x, weight.shape[2:], window)
-        board = patches.shape[1:3]
+        board = _board_after(x, weight.shape[2:], window)
         if self._target == "fused" or self._suits_winograd(x, weight, window):
             kind, source = "convolution", self._tensor(x, x.shape)
         else:  # Each cell gets its patch as its channels.
-            patches = patches.transpose(0, 3, 4, 1, 2).reshape(-1, *board)
+            patches = _patches(x, weight.shape[2:], window).transpose(0, 3, 4, 1, 2).reshape(-1, *board)
             kind, source = "linear", self._tensor(patches, patches.shape)
         return self._weighted(kind, source, (len(weight), *board), weight, bias, window)
 
@@ -190,7 +189,7 @@ class LayerList:
         key = kind, shape, terms.tobytes()
         if key not in self._gathered:
             owners = (terms >> _INDEX_BITS) - 1
-            tensors = np.flatnonzero(np.bincount(owners[owners >= 0])).tolist() or [0]
+            tensors = np.flatnonzero(np.bincount(owners.ravel() + 1)[1:]).tolist() or [0]
             sources, joined = np.full(terms.shape, -1, np.int32), np.empty(0, np.int64)
             for tensor in tensors:
                 before, is_own = joined, owners == tensor
@@ -221,11 +220,20 @@ def _layout(shape: Shape) -> Shape:
     return shape if len(shape) == 3 else (math.prod(shape),)
 
 
+def _board_after(x: Features, kernel: Shape, window: Window) -> Shape:
+    axes = zip(x.shape[1:], kernel, *window, strict=True)
+    board = tuple(
+        (cells + 2 * padding - dilation * (size - 1) - 1) // stride + 1
+        for cells, size, stride, padding, dilation in axes
+    )
+    require(min(board) > 0)
+    return board
+
+
 def _patches(x: Features, kernel: Shape, window: Window) -> Features:
     """[channels, height, width, kernel's height, kernel's width], by the output's cells."""
     (down, across), (above, beside), (apart, aside) = window
     padded = np.zeros((len(x), x.shape[1] + 2 * above, x.shape[2] + 2 * beside), np.int64)
     padded[:, above : above + x.shape[1], beside : beside + x.shape[2]] = x
     reach = (kernel[0] - 1) * apart + 1, (kernel[1] - 1) * aside + 1
-    require(reach[0] <= padded.shape[1] and reach[1] <= padded.shape[2])
     return sliding_window_view(padded, reach, (1, 2))[:, ::down, ::across, ::apart, ::aside]

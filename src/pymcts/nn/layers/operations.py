@@ -249,8 +249,9 @@ def _number(given: object) -> float:
 
 
 def _pair(given: Any) -> Shape:
-    sizes = np.broadcast_to(given, 2)
-    return int(sizes[0]), int(sizes[1])
+    sizes = given if isinstance(given, tuple | list) else (given,)
+    require(len(sizes) <= 2)
+    return int(sizes[0]), int(sizes[-1])
 
 
 def _axes(x: Features, dim: Any) -> Shape:

@@ -51,6 +51,21 @@ def inference_copy(module: nn.Module) -> nn.Module:
     return clone
 
 
+def float32_twin(module: nn.Module) -> nn.Module:
+    """An `inference_copy` in float32, to be read at once. It may share the module's weights."""
+
+    def sharing(part: nn.Module) -> nn.Module:
+        twin = object.__new__(type(part))
+        children = {name: None if child is None else sharing(child) for name, child in part._modules.items()}
+        vars(twin).update(vars(part), training=False, _modules=children)
+        return twin
+
+    is_float32 = all(each.dtype == torch.float32 for each in module.parameters())
+    if is_float32 and not any(map(has_users_code, module.modules())):
+        return sharing(module)  # Only a user's code could write to what is shared.
+    return inference_copy(module).float()
+
+
 def copy_weights(source: nn.Module, target: nn.Module) -> None:
     """In place, and with the buffers that a state dict leaves out."""
     ours = dict(chain(target.named_parameters(), target.named_buffers()))

@@ -19,7 +19,7 @@ from pymcts.nn.layers.layer import Target
 from pymcts.nn.layers.lowering import lower, preprocesses, record_once, with_net
 from pymcts.nn.model import Model, Pair
 from pymcts.nn.runtimes.base import ModuleEvaluator, to_rows
-from pymcts.nn.runtimes.copying import inference_copy
+from pymcts.nn.runtimes.copying import float32_twin
 from pymcts.nn.runtimes.core_net import WORK_PER_THREAD, CoreNet, check_batch
 from pymcts.nn.runtimes.threaded import Reply
 from pymcts.nn.runtimes.threads import torch_pool
@@ -56,7 +56,7 @@ class NativeEvaluator(ModuleEvaluator):
         return type(self), (self._module, self._game)
 
     def _load(self) -> None:
-        module = inference_copy(self._module).float()
+        module = float32_twin(self._module)
         try:
             lowered = lower(module, self._shape, "native")
         except NotCoveredError as error:
