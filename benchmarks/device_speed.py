@@ -16,6 +16,9 @@ from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
+from own_net import OwnNet
+from workloads import evaluations_of, simulations_of
+
 import pymcts
 from pymcts._support.settings import Table, parse_assignments
 from pymcts.games import Game
@@ -39,6 +42,7 @@ WORK = {
     "search.simulations": 32,
     "search.rule": {"name": "gumbel", "considered": 16},  # as mctx does by default
 }
+OWN_NET_ITERATIONS = 8  # That call plays as many games as so many of the trainer's iterations.
 
 
 def plain_config(game: Game, *changes: Table) -> TrainConfig:
@@ -79,12 +83,36 @@ def rates(played: Iterator[Counter[str]], at_once: int, seconds: float) -> dict[
     return {name: totals[name] / elapsed for name in ("simulations", "evaluations", "games")}
 
 
+def own_net_rates(game: Game, config: TrainConfig, device: str, seconds: float) -> dict[str, float]:
+    """Of the plain call, with all that it does to set itself up. The first call is the warm-up."""
+    net = OwnNet(game, config.net.blocks, config.net.channels).to(device)
+    search, games = config.search, OWN_NET_ITERATIONS * config.self_play.games
+
+    def calls() -> Iterator[Counter[str]]:
+        while True:
+            usual = pymcts.SearchConfig(search.simulations, rule=search.rule)
+            episodes = pymcts.self_play(game, net, usual, games=games)
+            totals = simulations_of(episodes), evaluations_of(episodes), games
+            yield Counter(dict(zip(("simulations", "evaluations", "games"), totals, strict=True)))
+
+    return rates(calls(), 1, seconds)
+
+
+def report(config: TrainConfig, rate: dict[str, float], as_json: bool) -> None:
+    print(", ".join(f"{figure:,.0f} {name}/s" for name, figure in rate.items()))
+    if as_json:
+        net, simulations = config.net, config.search.simulations
+        work = {"blocks": net.blocks, "channels": net.channels, "simulations": simulations}
+        print(json.dumps({"work": work, "rate": rate["simulations"]}))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("game")
     parser.add_argument("--device", help="by default, the first accelerator")
     parser.add_argument("--seconds", type=float, default=8, help="the least that is timed")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
+    parser.add_argument("--own-net", action="store_true", help="time self_play on a user's net")
     parser.add_argument("--json", action="store_true", help="end with the figures as JSON")
     options = parser.parse_args()
 
@@ -93,6 +121,10 @@ def main() -> None:
     machine = Lane(game, config.threads or available_cores(), device, config.runtime)
     algorithm = ALGORITHMS[config.algorithm](config, None, None)
     learner, _ = new_learner(machine, algorithm)
+    if options.own_net:
+        report(config, own_net_rates(game, config, device, options.seconds), options.json)
+        return
+    runtime = machine.choice_for(learner.model).runtime
     lanes = open_lanes(machine, config.workers, algorithm.has_latent_states)
     count, at_once = (lanes.count, lanes.jobs_at_once) if isinstance(lanes, Pool) else (1, 1)
     with closing(lanes), torch_threads(1):
@@ -100,14 +132,11 @@ def main() -> None:
 
     net, sizes, simulations = config.net, config.self_play, config.search.simulations
     print(
-        f"{net.blocks}x{net.channels} net, {machine.runtime_for(learner.model)} on {device}, "
+        f"{net.blocks}x{net.channels} net, {runtime} on {device}, "
         f"{simulations} simulations; lanes: {count}, threads: {machine.threads}, "
         f"games in an iteration: {sizes.games:,}, rows in a batch: {sizes.batch_size or 'any'}"
     )
-    print(", ".join(f"{figure:,.0f} {name}/s" for name, figure in rate.items()))
-    if options.json:
-        work = {"blocks": net.blocks, "channels": net.channels, "simulations": simulations}
-        print(json.dumps({"work": work, "rate": rate["simulations"]}))
+    report(config, rate, options.json)
 
 
 if __name__ == "__main__":

@@ -46,19 +46,24 @@ class Steps:
     def speed(self) -> None:
         no_peer = self._why_no_peer()
         for game, (name, lead) in LEADS_OVER_MCTX.items():
-            target = Target(f"Self-play of {name}, against mctx", lead, "{:.2f}x")
-            words = "benchmarks/device_speed.py", game, *self._options(), "--json"
-            if not (ours := self.report.step(f"Self-play of {name}", 180, *words).figures):
-                self.report.not_measured(target)
-                continue
-            rate = f"{ours['rate'] / 1e6:.2f}M simulations/s"
-            if no_peer:
-                self.report.not_measured(target, f"{rate}; mctx was left out: {no_peer}")
-            elif theirs := self._peer(f"mctx on {name}", game, ours["work"]).figures:
-                peer = f"{theirs['rate'] / 1e6:.2f}M, at {theirs['batch']:,} games"
-                self.report.measured(target, ours["rate"] / theirs["rate"], f"{rate}; mctx {peer}")
-            else:
-                self.report.not_measured(target, f"{rate}; mctx failed")
+            ways = {f"Self-play of {name}": []}
+            if game == "connect4":
+                ways[f"self_play of {name} with a user's net"] = ["--own-net"]
+            theirs = None
+            for title, flags in ways.items():
+                target = Target(f"{title}, against mctx", lead, "{:.2f}x")
+                words = "benchmarks/device_speed.py", game, *self._options(), *flags, "--json"
+                if not (ours := self.report.step(title, 180, *words).figures):
+                    self.report.not_measured(target)
+                    continue
+                rate = f"{ours['rate'] / 1e6:.2f}M simulations/s"
+                if no_peer:
+                    self.report.not_measured(target, f"{rate}; mctx was left out: {no_peer}")
+                elif theirs := theirs or self._peer(f"mctx on {name}", game, ours["work"]).figures:
+                    peer = f"{rate}; mctx {theirs['rate'] / 1e6:.2f}M, at {theirs['batch']:,} games"
+                    self.report.measured(target, ours["rate"] / theirs["rate"], peer)
+                else:
+                    self.report.not_measured(target, f"{rate}; mctx failed")
 
     def connect4(self) -> None:
         """Two separate runs, since the sizes and the schedule follow `--minutes`."""

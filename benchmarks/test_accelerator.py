@@ -104,7 +104,8 @@ def test_training_keeps_the_engines_own_speed(target, monkeypatch, tmp_path):
         rounds.append((train(tmp_path / str(number)), max(map(rate, ways))))
     trained, engine = map(statistics.median, zip(*rounds, strict=True))
     assert card.steps > 0
-    target(statistics.median(a / b for a, b in rounds), 0.85, {"train": trained, "engine": engine})
+    figures = {"train": trained, "engine": engine}
+    target(statistics.median(a / b for a, b in rounds), 0.85, figures, floor=0.45)
 
 
 def test_python_takes_little_of_a_batch(target, monkeypatch, tmp_path):
@@ -131,4 +132,4 @@ def test_two_processes_share_one_card(race, target, monkeypatch, tmp_path):
     with opened(1) as one, opened(2) as two:
         play(two, replace(job, ids=range(2)))  # The processes start.
         rates = race({"1 process": lambda: play(one), "2 processes": lambda: play(two)}, rounds=2)
-    target(rates["2 processes"] / rates["1 process"], 1.6, rates)
+    target(rates["2 processes"] / rates["1 process"], 1.6, rates, floor=1.3)

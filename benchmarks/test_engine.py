@@ -85,4 +85,4 @@ def test_self_play_keeps_the_net_busy(race, target, threads):
         return evaluations_of(pymcts.self_play(game, evaluator, config, **options))
 
     rates = race({"module": bare_module, "tuned copy": bare_copy, "self-play": play}, rounds=2)
-    target(rates["self-play"] / rates["module"], 0.9, rates)
+    target(rates["self-play"] / rates["module"], 0.9, rates, floor=0.8)

@@ -145,7 +145,8 @@ class PythonScheduler {
   // from `low` to `high`. Any other is left for Python to read, and false is returned.
   bool give_if_plain(const py::handle& reply, bool lent, float low, float high) {
     if (!PyTuple_Check(reply.ptr()) || PyTuple_GET_SIZE(reply.ptr()) != 2) return false;
-    const py::handle first = PyTuple_GET_ITEM(reply.ptr(), 0), second = PyTuple_GET_ITEM(reply.ptr(), 1);
+    const py::handle first = PyTuple_GET_ITEM(reply.ptr(), 0),
+                     second = PyTuple_GET_ITEM(reply.ptr(), 1);
     if (!Array<float>::check_(first) || !Array<float>::check_(second)) return false;
     const auto logits = py::reinterpret_borrow<Array<float>>(first);
     const auto values = py::reinterpret_borrow<Array<float>>(second);

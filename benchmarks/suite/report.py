@@ -58,7 +58,7 @@ def ratios(works: dict[str, list[Row]]) -> Iterator[tuple[str, ...]]:
             yield work, f"{a.engine} to {b.engine}, in {unit}", a.cores, spread, target
 
     for board in BOARDS:
-        yield from compare(board.title, PEER, "2")
+        yield from compare(board.title, PEER, "3 on one core, 2.5 on more")
         yield from compare(board.title, PEER, ours="pymcts, a process a core")
     yield from compare(NET_WORK, PEER, "4")
     yield from compare(NET_WORK, "gumbel-mcts, lent.*")

@@ -51,8 +51,8 @@ void Request::read_logits(const Real* logits, bool only_legal) {
     const auto pick = [=](size_t move) { priors[move] = static_cast<float>(logits[legal[move]]); };
     size_t move = 0;
     for (; move + kLanes <= legal.size(); move += kLanes) {
- for (size_t lane = 0; lane < kLanes; ++lane) pick(move + lane);
- }
+      for (size_t lane = 0; lane < kLanes; ++lane) pick(move + lane);
+    }
     for (; move < legal.size(); ++move) pick(move);
   }
 }

@@ -84,7 +84,8 @@ bool is_finite(std::span<const Real> numbers) {
 // What is not finite in these rows of a reply, or null.
 const char* fault(const Reply& reply, size_t first, size_t end, size_t actions) {
   const auto finite = [&](auto all) {
-    return is_finite(all.subspan(first * reply.values_per_row, (end - first) * reply.values_per_row));
+    return is_finite(
+        all.subspan(first * reply.values_per_row, (end - first) * reply.values_per_row));
   };
   const auto policy = [&](auto all) {
     const size_t start = reply.start(first, actions);
@@ -566,7 +567,8 @@ void Scheduler::read(Batch& batch, std::span<const Batch::Part> parts) {
   const auto row_at = [&](const Batch::Part* part) {
     return static_cast<size_t>(part - batch.parts.data()) * batch.rows / batch.parts.size();
   };
-  if (fault(batch.reply, row_at(parts.data()), row_at(parts.data() + parts.size()), game_->spec.num_actions)) {
+  if (fault(batch.reply, row_at(parts.data()), row_at(parts.data() + parts.size()),
+            game_->spec.num_actions)) {
     throw EvaluatorError("a number is not finite");  // `deliver` goes on to say which.
   }
   constexpr size_t kAhead = 4;

@@ -107,7 +107,10 @@ class BatchLoop:
         scheduler, is_trusted = self.scheduler, self.replies.trusts_logits
         legal = scheduler.legal_places() if self.gathers_legal and is_trusted else None
         reply = self.evaluate(observations, legal, scheduler)
-        lent, may_be_plain = type(reply) is NewReply, is_trusted and legal is None and self.audit is None
+        lent, may_be_plain = (
+            type(reply) is NewReply,
+            is_trusted and legal is None and self.audit is None,
+        )
         if not (may_be_plain and scheduler.give_if_plain(reply, lent, *self.replies.bounds)):
             self.give(*split_reply("the evaluator", reply), legal, lent)
 

@@ -99,8 +99,7 @@ def _for_accelerator(game: Game, compute: Compute, cells: int, simulations: int)
         # 2,048 games of Connect Four (42 cells) at 48 simulations take about a second. A larger
         # board has more moves, and each costs more.
         fitting = 2048 * (42 / cells) ** 2.5 * 48 / simulations
-        most = 11 if compute.cores >= 8 else 10
-        games = rows = 2 ** min(max(round(math.log2(fitting)), 9), most)
+        games = rows = 2 ** min(max(round(math.log2(fitting)), 9), 11)
         ahead = min(max(compute.cores // (4 if games > 1024 else 2), 2), 8)
     else:
         ahead, games, rows = min(compute.cores, 8), 256 * -(-compute.cores // 8), 256

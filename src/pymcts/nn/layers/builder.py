@@ -50,7 +50,9 @@ class LayerList:
         if self._target == "fused" or self._suits_winograd(x, weight, window):
             kind, source = "convolution", self._tensor(x, x.shape)
         else:  # Each cell gets its patch as its channels.
-            patches = _patches(x, weight.shape[2:], window).transpose(0, 3, 4, 1, 2).reshape(-1, *board)
+            patches = (
+                _patches(x, weight.shape[2:], window).transpose(0, 3, 4, 1, 2).reshape(-1, *board)
+            )
             kind, source = "linear", self._tensor(patches, patches.shape)
         return self._weighted(kind, source, (len(weight), *board), weight, bias, window)
 

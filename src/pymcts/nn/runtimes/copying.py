@@ -56,7 +56,9 @@ def float32_twin(module: nn.Module) -> nn.Module:
 
     def sharing(part: nn.Module) -> nn.Module:
         twin = object.__new__(type(part))
-        children = {name: None if child is None else sharing(child) for name, child in part._modules.items()}
+        children = {
+            name: None if child is None else sharing(child) for name, child in part._modules.items()
+        }
         vars(twin).update(vars(part), training=False, _modules=children)
         return twin
 
