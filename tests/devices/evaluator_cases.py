@@ -326,3 +326,16 @@ def test_the_standin_refuses_what_a_real_device_would():
         with standin.counting_waits() as waits:
             wait()
         assert waits.total() == 1
+
+
+def test_the_default_batch_grows_with_the_number_of_games(monkeypatch):
+    game, sizes, call = pymcts.make_game("connect4"), [], FixedSizes.__call__
+    monkeypatch.setattr(
+        FixedSizes,
+        "__call__",
+        lambda self, rows, *x: sizes.append(len(rows)) or call(self, rows, *x),
+    )
+    evaluator, config = TorchEvaluator(small_model(), DEVICE), pymcts.SearchConfig(0, cache_mb=0)
+    with pytest.warns(RuntimeWarning, match="cut off"):
+        pymcts.self_play(game, evaluator, config, games=1500, play=pymcts.PlayConfig(max_moves=1))
+    assert max(sizes) == 750

@@ -201,3 +201,67 @@ def test_a_cache_that_cannot_be_written_is_named(examples, cache):
     cache.write_text("a file in the folder's place")
     with pytest.raises(pymcts.FileError, match="into the cache"):
         make_game(examples / "hex.cpp")
+
+
+BITS = """
+#include <pymcts/plugin.h>
+
+struct Counter {
+  struct State { uint64_t count; };
+
+  explicit Counter(pymcts::Options& options) : last(options.integer("last", 63, 1, 99)) {}
+  pymcts::Spec spec() const { return {.num_actions = 2, .observation_shape = {130}}; }
+  State initial_state() const { return {1}; }
+  State next_state(State s, int action) const { return {2 * s.count + action}; }
+  int player(const State&) const { return 0; }
+  bool is_terminal(const State& s) const { return s.count > 40; }
+  void legal_actions(const State&, pymcts::Actions& out) const { out.add_bits(0, 3); }
+  void rewards(const State&, std::span<float>) const {}
+  void observe(const State& s, pymcts::Bits& out) const {
+    out.add(s.count, 3);
+    out.add(~s.count, 64);
+    out.add(s.count << 57, last);
+  }
+  int last;
+};
+
+PYMCTS_EXPORT_GAME(Counter)
+"""
+
+
+def test_an_observation_of_bits_reaches_every_reader_alike(tmp_path, cache):
+    def expected(actions):
+        count = int("1" + "".join(map(str, actions)), 2)
+        parts = (count, 3), (~count, 64), (count << 57, 63)
+        return [bits >> i & 1 for bits, size in parts for i in range(size)]
+
+    def evaluate(rows):
+        seen.extend(rows.tolist())
+        return np.zeros((len(rows), 2)), np.zeros(len(rows))
+
+    (tmp_path / "bits.cpp").write_text(BITS)
+    game = make_game(tmp_path / "bits.cpp")
+    assert game.observe(game.initial_state()).tolist() == expected([])
+    for evaluate.accepts_bytes in False, True:
+        seen = []
+        (episode,) = pymcts.self_play(game, evaluate, pymcts.SearchConfig(0), seed=0)
+        assert seen == [expected(episode.actions[:ply]) for ply in episode.plies]
+        assert episode.observations.tolist() == seen
+    for last, fault in (62, "fewer"), (64, "more"):
+        with pytest.raises(GameError, match=f"observe gave {fault} bits"):
+            pymcts.self_play(make_game(f"{tmp_path}/bits.cpp:last={last}"), evaluate)
+
+
+def test_a_library_with_the_shorter_table_of_0_2_still_plays(tmp_path, cache):
+    """What follows its table in memory must not be taken for an entry."""
+    old_table = """
+    extern "C" [[gnu::visibility("default")]] const pymcts::GameTable* pymcts_game_table() {
+      static pymcts::GameTable table = pymcts::kGameTable<Counter>;
+      table.version = 3;
+      table.observe_bits = [](const void*, const void*, uint64_t*) { throw 0; };
+      return &table;
+    }"""
+    (tmp_path / "old.cpp").write_text(BITS.replace("PYMCTS_EXPORT_GAME(Counter)", old_table))
+    game = make_game(tmp_path / "old.cpp")
+    (episode,) = pymcts.self_play(game, pymcts.Uniform(), pymcts.SearchConfig(2))
+    assert episode.observations[0].tolist() == game.observe(game.initial_state()).tolist()
