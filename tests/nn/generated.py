@@ -130,10 +130,15 @@ KNOWN = {
     "sliced": plain(lambda x: x[..., ::2]),
     "reshaped": plain(lambda x: x.reshape(len(x), -1, 1, x.size(1))[:, :20]),
     "softmax": plain(lambda x: x.flatten(1).softmax(-1).view_as(x).to(x.device).float()),
+    "groups": lambda shape, rng: nn.Conv2d(shape[0], 2 * shape[0], 3, padding=1, groups=shape[0]),
+    "spellings": plain(lambda x: torch.as_tensor(x).clamp_min(-1) - x.mean(axis=1, keepdims=True)),
+    "squared": plain(lambda x: torch.cat([x.tanh() ** 2, torch.ones_like(x[:, :1])], 1)),
+    "maximum": plain(lambda x: x - x.max(2, keepdim=True).values / 2),
+    "indexed": plain(lambda x: x[:, torch.tensor([0, -1, 0], device=x.device)]),
+    "bytes": plain(lambda x: x - torch.ones(x.size(3), dtype=torch.uint8, device=x.device)),
     "dropout": lambda shape, rng: nn.Dropout(0.5),
 }
 UNKNOWN = {
-    "groups": lambda shape, rng: nn.Conv2d(shape[0], shape[0], 3, padding=1, groups=shape[0]),
     "layer norm": lambda shape, rng: nn.LayerNorm(shape),
     "a branch": plain(lambda x: x if x.mean() > 0 else -x),
     "a branch on the batch": plain(lambda x: x if x.size(0) < 4 else -x),

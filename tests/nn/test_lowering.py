@@ -3,6 +3,7 @@
 import copy
 import random
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -185,7 +186,18 @@ def writes_under_a_view(net, x):
     return view
 
 
-KEPT = []
+def changes_a_constant(net, x):
+    x = x + (shift := torch.zeros(7))
+    shift += 1
+    return x
+
+
+def treats_one_row_apart(net, x):
+    rows = len(x)
+    return x.view(rows, -1) * (2 if rows == 1 else 1)
+
+
+KEPT, GENERATOR = [], np.random.default_rng()
 REASONS = {
     "for its sin": lambda net, x: x.sin(),
     "for its layer_norm": lambda net, x: F.layer_norm(x, [7]),
@@ -202,10 +214,13 @@ REASONS = {
     "the size of its batch": lambda net, x: x if x.shape[0] < 100 else -x,
     "len": lambda net, x: x if len(x) < 100 else -x,
     "the same for every batch": lambda net, x: x / x.size(0),
-    "not do the same": lambda net, x: x * net.generator.random(),
     "random numbers, by rand": lambda net, x: x if torch.rand(()) < 0.999 else -x,
-    "generator is drawn from": lambda net, x: x if random.random() < 1 - 1e-9 else -x,
-    "NumPy's generator": lambda net, x: x if np.random.rand() < 1 - 1e-9 else -x,
+    "draws from a generator": lambda net, x: x if random.random() < 1 - 1e-9 else -x,
+    "draws from": lambda net, x: x if net.generator.random() < 1 - 1e-9 else -x,
+    "a generator of": lambda net, x: x if GENERATOR.random() < 1 - 1e-9 else -x,
+    "after using them": changes_a_constant,
+    "not do the same": treats_one_row_apart,
+    "Python's or NumPy's": lambda net, x: x if np.random.rand() < 1 - 1e-9 else -x,
     "changes the module": counts_its_calls,
     "forward changes": lambda net, x: x + 0 * net.count.add_(1),
     "autocast": under_autocast,
@@ -217,8 +232,7 @@ REASONS = {
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 @pytest.mark.parametrize("reason", REASONS)
-def test_what_cannot_be_lowered_exactly_is_refused_with_the_reason(reason, monkeypatch):
-    monkeypatch.setattr(threading, "active_count", lambda: 1)
+def test_what_cannot_be_lowered_exactly_is_refused_with_the_reason(reason):
     with pytest.raises(ValueError, match=reason):
         NativeEvaluator(Linear(REASONS[reason]), CONNECT4)
 
@@ -226,7 +240,7 @@ def test_what_cannot_be_lowered_exactly_is_refused_with_the_reason(reason, monke
 def test_a_stand_in_that_the_forward_kept_is_a_batch_of_zeros():
     kept = []
     choose_runtime(Linear(lambda net, x: kept.append(x) or x), CONNECT4)
-    assert torch.equal(torch.cat(kept) + 1, torch.ones(2, 2, 6, 7))
+    assert torch.equal(torch.cat(kept) + 1, torch.ones(3, 2, 6, 7))
 
 
 def test_one_line_says_why_a_net_runs_in_torch(caplog):
@@ -249,22 +263,55 @@ def test_a_final_softmax_is_still_refused():
         pymcts.self_play(CONNECT4, evaluator, pymcts.SearchConfig(8), games=4)
 
 
-def test_recording_leaves_other_threads_and_the_module_alone():
-    other, row, answers = nn.Sequential(nn.Linear(2, 2), nn.Dropout()), torch.zeros(2), []
+def test_recording_and_other_threads_leave_each_other_alone():
+    other, answers, is_over = nn.Sequential(nn.Linear(2, 2), nn.Dropout()), set(), threading.Event()
 
-    def body(net, x):
-        answers.append(pool.submit(lambda: other(row) * random.random()).result())
-        return x
+    def work():
+        while not is_over.is_set():
+            answer = other(torch.zeros(2)) * random.random() * np.random.rand()
+            answers.add((type(answer), answer.requires_grad))
 
-    net = Linear(lambda net, x: x)
+    net = Linear(lambda net, x: time.sleep(0.02) or x)
     before = copy.deepcopy(net.state_dict())
     with ThreadPoolExecutor(1) as pool:
-        evaluator = NativeEvaluator(net, CONNECT4)
-        net.body = body
-        evaluator.refresh()
-    assert {(type(each), each.requires_grad) for each in answers} == {(torch.Tensor, True)}
+        working = pool.submit(work)
+        try:
+            NativeEvaluator(net, CONNECT4)
+        finally:
+            is_over.set()
+        working.result()
+    assert answers == {(torch.Tensor, True)}
     assert net.training
     assert all(map(torch.equal, before.values(), net.state_dict().values()))
+
+
+def test_a_fused_net_still_takes_other_boards():
+    class AnyBoard(nn.Conv2d):
+        def forward(self, x):
+            out = super().forward(x)
+            return out.flatten(1), out.mean((1, 2, 3)).tanh()
+
+    net = AnyBoard(2, 1, 3, padding=1)
+    evaluator = TorchEvaluator(net, half=True)
+    for size in 5, 10, 7:
+        boards = torch.rand(4, 2, size, size)
+        assert_close(evaluator(boards.numpy()), net(boards), 0.01)
+
+
+def test_a_lazy_layer_is_named():
+    with pytest.raises(ValueError, match="is lazy"):
+        pymcts.MCTS(TICTACTOE, SHAPES["lazy"]())
+
+
+def test_training_goes_on_in_torch_once_a_net_gets_a_hook(tmp_path):
+    def add_hook(row):
+        net.head.register_forward_hook(lambda layer, inputs, out: kinds.append(type(out)))
+
+    net, kinds, settings = Linear(lambda net, x: x), [], {"self_play.games": 8, "threads": 1}
+    pymcts.train(
+        CONNECT4, tmp_path, net=net, iterations=5, settings=settings, on_iteration=add_hook
+    )
+    assert set(kinds) == {torch.Tensor}
 
 
 def test_a_changed_attribute_is_lowered_again():

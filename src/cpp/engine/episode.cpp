@@ -35,18 +35,18 @@ EpisodeTask::EpisodeTask(std::shared_ptr<const Game> game,
 Search* EpisodeTask::next() {
   if (search_) {
     if (search_->stop_reason() == Stop::kAsked) return nullptr;
-    const Decision result = decide(*search_, search_->random(), policy_, settings_->move_noise);
+    const Decision decision = decide(*search_, search_->random(), policy_, settings_->move_noise);
     episode.stats.simulations += search_->stats.simulations;
     episode.stats.evaluations += search_->stats.evaluations;
     episode.stats.cache_hits += search_->stats.cache_hits;
     const auto visits = static_cast<double>(search_->tree()[search_->root()].visits);
     std::ranges::transform(search_->root_returns(), estimate_.begin(),
                            [&](double sum) { return sum / visits; });
-    estimate_[player_] = result.value;
-    if (game_->value_size < game_->spec.num_players) estimate_[1 - player_] = -result.value;
+    estimate_[player_] = decision.value;
+    if (game_->value_size < game_->spec.num_players) estimate_[1 - player_] = -decision.value;
     estimated_ply_ = episode.actions.size();
-    if (!fast_) record_sample(result.move);
-    play(search_->tree().action(search_->tree()[search_->root()], result.move));
+    if (!fast_) record_sample(decision.move);
+    play(search_->tree().action(search_->tree()[search_->root()], decision.move));
   } else {
     search_ = std::make_unique<Search>(searched_, settings_->search, Random(random_.next()));
     write_start(state_.get());

@@ -70,17 +70,16 @@ class alignas(64) Request {
   void write_record(float* record) const;
   void read_record(const float* record);
 
-  // Its members, but for those that few leaves use. Then, with those at hand, its arrays.
+  // The first brings in the members that most leaves use. The second follows their pointers.
   void prefetch_members() const { prefetch_lines<5>(this); }
   void prefetch_arrays() const {
     prefetch<2>(leaf.actions.data(), leaf.num_moves);
     prefetch<4>(leaf.priors.data(), leaf.num_moves);
   }
 
-  // Once it has its reply: the next of its tree's that does, and whether another's row gave it.
-  Request* next_answered = nullptr;
-  bool was_merged = false;
-  int slot = 0;  // of the scheduler: whose tree it comes from
+  Request* next_answered = nullptr;  // in its slot's list of those that await their backup
+  bool was_merged = false;           // whether its answer came from an equal request's row
+  int slot = 0;                      // of the scheduler: whose tree it comes from
   // For each of the leaf's moves, its column in the reply. Empty if that is its action.
   std::vector<Action> columns;
   // The input, if its row holds bytes and these numbers do not fit them. Otherwise empty.

@@ -335,7 +335,7 @@ void Scheduler::collect_events(Batch& batch) {
 
 // --- From the trees to the backend ---
 
-// Each part is begun before the one ahead of it is completed, which gives the cache's index time to
+// Each part is begun before the previous one is completed, which gives the cache's index time to
 // arrive from memory.
 void Scheduler::fill(Batch& batch, std::span<Batch::Part> parts) {
   const int count = static_cast<int>(parts.size());
@@ -556,7 +556,8 @@ void Scheduler::deliver(Batch& batch) {
     });
   } catch (...) {
     if (cache_) cache_->clear();  // some records are reserved, but not written
-    if (reply.values_per_row > 0) check(batch, reply);  // The first fault, whoever met which.
+    // Threads meet faults in any order, so report the first one in the batch.
+    if (reply.values_per_row > 0) check(batch, reply);
     throw;
   }
   batch.clear();

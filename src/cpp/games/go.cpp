@@ -51,7 +51,7 @@ class Go {
     Board::ByLiberties by_liberties{};
     Points forbidden{};  // the empty points where the mover may not play
     // For each difference between the seats' stones, wrapped round: the most stones that such a
-    // position has had. One with more is new.
+    // position has had. A position with more stones cannot be a repetition.
     std::array<Move, kDifferences> most_stones{};
     uint16_t plies = 0;
     std::array<Move, kPliesPerPoint * kMostPoints> moves{};

@@ -4,10 +4,9 @@ A graph runs no Python. So it may stand for such a step only while the step make
 calls, and changes nothing that its Python code could branch on later.
 """
 
-import inspect
 import pickle
 import random
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from numbers import Number
 from typing import Any, NamedTuple
 
@@ -16,10 +15,8 @@ from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves
 
 from pymcts.nn.runtimes.checks import Watch
-from pymcts.nn.runtimes.copying import all_but_weights
+from pymcts.nn.runtimes.copying import all_but_weights, outside_variables
 from pymcts.training.own_loss import Loss
-
-_LIBRARIES = "torch", "numpy", "pymcts"
 
 
 class OwnCode(NamedTuple):
@@ -31,21 +28,10 @@ class OwnCode(NamedTuple):
         with _Trace() as trace:
             step()
         forwards = {getattr(each.forward, "__func__", None) for each in self.net.modules()}
-        variables = all_but_weights(self.net, _held_by([self.loss, *forwards]))
+        variables = all_but_weights(self.net, outside_variables([self.loss, *forwards]))
         # A rare branch on a random number shows in no call, but the draw moves its generator.
         generators = random.getstate(), pickle.dumps(np.random.get_state())
         return (trace.calls, variables, generators), any(not x.is_cpu for x in trace.read)
-
-
-def _held_by(code: Iterable[object]) -> list[object]:
-    """The variables from outside that these functions read, and those that their helpers do."""
-    held = list(code)
-    for each in held:  # The list grows as helpers are found.
-        if inspect.isfunction(each) and str(each.__module__).partition(".")[0] not in _LIBRARIES:
-            nonlocals, variables, *_ = inspect.getclosurevars(each)
-            read = *nonlocals.values(), *variables.values(), *(each.__defaults__ or ())
-            held += [x for x in read if not (inspect.isfunction(x) and any(x is y for y in held))]
-    return held
 
 
 class _Trace(Watch):

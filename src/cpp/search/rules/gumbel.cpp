@@ -221,8 +221,8 @@ int Gumbel::best_move(const Context& context, const Sigma& sigma) const {
     if (!context.lost(edges[i])) most = std::max(most, visits_since(inherited_, edges, i));
   }
   const int64_t enough = is_endless_ ? (most + 1) / 2 : most;
-  std::tuple best(-kInfinity,
-                  1);  // the score, and minus the move, so that the first of equals wins
+  // The score, and minus the move, so that the first of equals wins.
+  std::tuple best(-kInfinity, 1);
   const auto offer = [&](int move, const Edge* edge) {
     best = std::max(best, {std::log(double{std::abs(odds_[move])}) + sigma(edge), -move});
   };

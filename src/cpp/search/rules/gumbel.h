@@ -44,7 +44,8 @@ class Gumbel : public Rule {
   bool is_endless_ = false;
   uint32_t simulations_ = 0;  // in a pass
   // For each root move, e to the power of its logit with its Gumbel noise. Few moves are tried, so
-  // few need the logarithm. As among the priors, the sign bit marks those that have it.
+  // few need the logarithm. As among the priors, the sign bit marks the moves that are in
+  // `logits_`.
   std::vector<float> odds_;
   // These three are by the root's edges. Newer edges are missing, and had no visits.
   std::vector<double> logits_;

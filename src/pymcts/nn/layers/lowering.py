@@ -4,9 +4,10 @@ import pickle
 import random
 import threading
 from collections.abc import Sequence
+from inspect import isfunction
 from itertools import chain
-from typing import cast
-from weakref import WeakSet
+from types import BuiltinMethodType, MethodType
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -16,11 +17,10 @@ from pymcts.nn.devices import without_autocast
 from pymcts.nn.layers.layer import Lowered, Shape, Target
 from pymcts.nn.layers.recording import record
 from pymcts.nn.model import Model
-from pymcts.nn.runtimes.copying import attributes_of, has_users_code
+from pymcts.nn.runtimes.copying import attributes_of, has_users_code, holdings, outside_variables
 from pymcts.search.evaluators import NotCoveredError
 
-_TRIES = 3  # to see Python's generators at rest, since another thread may draw from them
-_seen_not_to_draw: WeakSet[type] = WeakSet()
+_GENERATORS = random.Random, np.random.Generator, np.random.RandomState
 
 
 def lower(module: nn.Module, observation_shape: Sequence[int], target: Target) -> Lowered:
@@ -31,22 +31,24 @@ def lower(module: nn.Module, observation_shape: Sequence[int], target: Target) -
     shape = tuple(map(int, observation_shape))
     if isinstance(module, Model) and (preprocesses(module) or target == "training"):
         shape, module = module.spec.net_sizes().inputs, module.net
-    _check_parts(module, target)
-    users_classes = {type(each) for each in module.modules() if has_users_code(each)}
-    if not users_classes:
+    if not any(map(has_users_code, module.modules())):
         return record_once(module, shape, target)
-    for _ in range(_TRIES):
-        generators, lowered = _generators(), _record_twice(module, shape, target)
-        if _generators() == generators:
-            _seen_not_to_draw.update(users_classes)
-            return lowered
-    if threading.active_count() > 1 and users_classes <= set(_seen_not_to_draw):
-        return lowered
-    raise NotCoveredError("Python's or NumPy's generator is drawn from while it runs")
+    state, generators = _state(module), _generators(module)
+    before = list(map(_position_of, generators))
+    # Batches of two sizes show what depends on the size, or on how often it has been called.
+    first, second = (record_once(module, shape, target, rows) for rows in (3, 1))
+    if list(map(_position_of, generators)) != before:
+        raise NotCoveredError("it draws from a generator of Python's or NumPy's")
+    if _state(module) != state:
+        raise NotCoveredError("its forward changes the module")
+    if first.design() != second.design() or not _have_equal_weights(first, second):
+        raise NotCoveredError("its forward does not do the same for every batch")
+    return first
 
 
 def record_once(net: nn.Module, shape: Shape, target: Target, rows: int = 2) -> Lowered:
-    """What one call does, whatever the next might."""
+    """The layers of one call. It does not check that another call would do the same."""
+    _check_parts(net, target)
     weights = next(chain(net.parameters(), net.buffers()), None)
     device = torch.device("cpu") if weights is None else weights.device
     is_training = target == "training"
@@ -60,19 +62,8 @@ def preprocesses(module: nn.Module) -> bool:
 
 
 def with_net(module: nn.Module, lowered: nn.Module) -> nn.Module:
-    """What answers as `module` does, given what runs its list."""
+    """Puts the preprocessing of `module`, if it has any, round the net that runs its layers."""
     return cast(Model, module).with_net(lowered) if preprocesses(module) else lowered
-
-
-def _record_twice(net: nn.Module, shape: Shape, target: Target) -> Lowered:
-    """Batches of two sizes show what depends on the size, or on how often it has been called."""
-    state = _state(net)
-    first, second = (record_once(net, shape, target, rows) for rows in (2, 3))
-    if _state(net) != state:
-        raise NotCoveredError("its forward changes the module")
-    if first.design() != second.design() or not _have_equal_weights(first, second):
-        raise NotCoveredError("its forward does not do the same for every batch")
-    return first
 
 
 def _check_parts(module: nn.Module, target: Target) -> None:
@@ -93,8 +84,27 @@ def _check_parts(module: nn.Module, target: Target) -> None:
             raise NotCoveredError(f"its {type(each).__name__} has a hook")
 
 
-def _generators() -> object:
-    return random.getstate(), pickle.dumps(np.random.get_state())
+def _generators(module: nn.Module) -> list[object]:
+    """Those that the module's code could draw from.
+
+    Another thread may be drawing from the global ones, so beside one they count only if named.
+    """
+    classes = {kind for each in module.modules() for kind in type(each).__mro__}
+    members = (member for kind in classes for member in vars(kind).items())
+    methods = (value for name, value in members if isfunction(value) and name != "__init__")
+    held = outside_variables([*methods, *holdings(module)])
+    owners = (x.__self__ if isinstance(x, MethodType | BuiltinMethodType) else x for x in held)
+    found: list[object] = [each for each in owners if isinstance(each, _GENERATORS)]
+    is_named = any("random" in each.__code__.co_names for each in held if isfunction(each))
+    return [*found, random, np.random] if is_named or threading.active_count() == 1 else found
+
+
+def _position_of(generator: Any) -> bytes:
+    if isinstance(generator, random.SystemRandom):  # It has no state, so any use may be a draw.
+        return generator.randbytes(16)
+    if isinstance(generator, np.random.Generator):
+        return pickle.dumps(generator.bit_generator.state)
+    return pickle.dumps((getattr(generator, "get_state", None) or generator.getstate)())
 
 
 def _state(module: nn.Module) -> object:

@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from pymcts.nn.layers.builder import Features, LayerList, Reduction, require
@@ -30,7 +31,16 @@ def _conv2d(
     dilation: Any = 1,
     groups: int = 1,
 ) -> Features:
-    require(groups == 1 and _are_weights(weight, bias))
+    require(_are_weights(weight, bias))
+    if groups > 1:  # as one convolution, with zeros between the groups
+        blocks = weight.chunk(groups)
+        width = weight.shape[1]
+        weight = torch.cat(
+            [
+                F.pad(block, (0, 0, 0, 0, group * width, (groups - 1 - group) * width))
+                for group, block in enumerate(blocks)
+            ]
+        )
     if padding == "same":  # An even kernel has more of it after the board than before.
         totals = [
             apart * (size - 1)
@@ -50,7 +60,9 @@ def _linear(
 
 
 def _matmul(net: LayerList, input: Features, other: Tensor) -> Features:
-    require(_are_weights(other) and other.ndim == 2)
+    require(_are_weights(other) and other.ndim in (1, 2))
+    if other.ndim == 1:
+        return net.linear(input, other[None], None).squeeze(-1)
     return net.linear(input, other.T, None)
 
 
@@ -94,7 +106,7 @@ def _mul(net: LayerList, input: Operand, other: Operand) -> Features:
 
 
 def _times(net: LayerList, x: Operand, factor: float) -> Operand:
-    return _mul(net, x, factor) if isinstance(x, np.ndarray) else x * factor
+    return _mul(net, x, factor) if isinstance(x, np.ndarray) else x * float(factor)
 
 
 def _div(net: LayerList, input: Features, other: Tensor | float) -> Features:
@@ -108,6 +120,15 @@ def _clamp(net: LayerList, input: Features, min: Any = None, max: Any = None) ->
         math.inf if max is None else _number(max),
     )
     return net.map(input, Map("clamp", low, high))
+
+
+def _pow(net: LayerList, input: Features, exponent: float) -> Features:
+    require(_number(exponent) == 2)
+    return net.combine("product", input, input)
+
+
+def _filled(number: float, net: LayerList, input: Features) -> Features:
+    return net.map(np.zeros_like(input), Map(shift=number))
 
 
 def _hardsigmoid(net: LayerList, input: Features) -> Features:
@@ -214,6 +235,12 @@ OPERATIONS: dict[str, Operation] = {
     "div": _div,
     "clamp": _clamp,
     "clip": _clamp,
+    "clamp_min": _clamp,
+    "clamp_max": lambda net, input, max: _clamp(net, input, None, max),
+    "pow": _pow,
+    "square": partial(_pow, exponent=2),
+    "zeros_like": partial(_filled, 0),
+    "ones_like": partial(_filled, 1),
     "hardsigmoid": _hardsigmoid,
     "hardswish": lambda net, input: net.combine("product", input, _hardsigmoid(net, input)),
     "prelu": _prelu,

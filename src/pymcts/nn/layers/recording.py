@@ -9,7 +9,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 import torch
@@ -30,10 +30,21 @@ _COPIES |= {"flip", "rot90", "roll", "pad"}
 _VIEWS = {"view", "view_as", "reshape", "reshape_as", "flatten", "unflatten"}
 _VIEWS |= {"squeeze", "unsqueeze", "permute", "transpose", "swapaxes", "movedim"}
 _VIEWS |= {"expand", "expand_as", "__getitem__", "narrow", "select", "split", "chunk", "unbind"}
-_CONVERSIONS = {"to", "float", "type", "type_as", "contiguous", "detach"}
+_CONVERSIONS = {
+    "to",
+    "float",
+    "type",
+    "type_as",
+    "cpu",
+    "cuda",
+    "as_tensor",
+    "contiguous",
+    "detach",
+}
 _DROPOUTS = {"dropout", "dropout1d", "dropout2d", "alpha_dropout"}
 _FACTS = {"dim", "ndim", "ndimension", "dtype", "device", "is_cuda", "is_cpu", "is_floating_point"}
-_ROW_BITS = 56  # A place's row goes above its tensor.
+_SYNONYMS = {"axis": "dim", "keepdims": "keepdim"}
+_ROW_BITS = 56  # In a whole batch of places, the bits from this one up hold the row's number.
 
 
 @dataclass
@@ -47,7 +58,7 @@ class _StandIn(Tensor):
     features: Features
     memory: _Memory
     writes: int
-    """Those of its memory that `features` includes."""
+    """How many of the writes to its memory `features` shows."""
     recorder: "_Recorder"
 
     __torch_function__ = torch._C._disabled_torch_function_impl  # type: ignore[assignment]
@@ -81,6 +92,13 @@ class _Rows(int):
     __hash__ = int.__hash__
 
 
+class _Maximum(NamedTuple):
+    """What `max` gives for an axis. No layer finds the indices, so any use of them fails."""
+
+    values: _StandIn
+    indices: None = None
+
+
 def record(
     forward: Callable[[Tensor], Any], shape: Shape, rows: int, device: torch.device, target: Target
 ) -> Lowered:
@@ -95,7 +113,7 @@ def record(
         recorder.is_open = False
     if recorder.refusal:  # The `forward` caught it.
         raise NotCoveredError(recorder.refusal)
-    if recorder.has_lent_a_tensor():
+    if recorder.has_living_stand_ins():
         raise NotCoveredError("it keeps a tensor for later")
     return lowered
 
@@ -108,6 +126,8 @@ class _Recorder(TorchFunctionMode):
         self._list = LayerList(shape, target, lambda like, size: like.new_zeros(size))
         self._rows, self._device, self._is_training = rows, device, target == "training"
         self._stand_ins: list[weakref.ref[_StandIn]] = []
+        self._weights: list[tuple[Tensor, int]] = []
+        """Those that a layer holds, each with its count of writes at that time."""
         self._unused_lens = 0
         """How many more times it has taken `len` of its batch than it has reshaped by that."""
 
@@ -117,6 +137,8 @@ class _Recorder(TorchFunctionMode):
             output = forward(observations)
         if self._unused_lens:
             self.refuse("it uses len() of its batch for more than a reshape")
+        if any(x._version != writes for x, writes in self._weights):
+            self.refuse("it changes weights in place after using them")
         is_pair = isinstance(output, tuple | list) and len(output) >= 2
         if not (is_pair and all(isinstance(each, _StandIn) for each in output[:2])):
             self.refuse("it does not return logits and values that depend on its input")
@@ -128,7 +150,7 @@ class _Recorder(TorchFunctionMode):
         self.refusal = self.refusal or reason
         raise NotCoveredError(reason)
 
-    def has_lent_a_tensor(self) -> bool:
+    def has_living_stand_ins(self) -> bool:
         if any(each() is not None for each in self._stand_ins):
             gc.collect()  # A cycle may be all that holds it.
         return any(each() is not None for each in self._stand_ins)
@@ -149,12 +171,14 @@ class _Recorder(TorchFunctionMode):
             return func(*args, **kwargs)
         if name in ("size", "shape"):
             return self._size(*args, **kwargs)
+        if name == "numel":
+            return func(*args)
         if name == "__len__":  # Python turns the answer into a plain int.
             self._unused_lens += 1
             return self._rows
         if reads_numbers(name):
             self.refuse(f"it reads its input's numbers, by {name}")
-        if torch.is_grad_enabled() < self._is_training or is_autocasting(self._device):
+        if (self._is_training and not torch.is_grad_enabled()) or is_autocasting(self._device):
             self.refuse(f"it calls {name} under no_grad or autocast")
         try:
             return self._call(name, func, args, kwargs)
@@ -184,10 +208,15 @@ class _Recorder(TorchFunctionMode):
         if name in _CONVERSIONS:
             return self._convert(name, func, args, kwargs)
         if name in _DROPOUTS:
-            return _unless_dropping(*args, **kwargs)
+            return _idle_dropout(*args, **kwargs)
         plain = name if name.endswith("__") else name.removesuffix("_")
         options = {key: value for key, value in kwargs.items() if key != "inplace"}
+        options = {_SYNONYMS.get(key, key): value for key, value in options.items()}
         given = _with_stand_ins(self._read, args, options)
+        weights = (x for x in _leaves(*given) if isinstance(x, Tensor) and not x.is_inference())
+        self._weights += ((x, x._version) for x in weights)
+        if name == "max" and isinstance((*args, None)[1] or options.get("dim"), int):
+            return _Maximum(self._stand_in(OPERATIONS["amax"](self._list, *given[0], **given[1])))
         features = OPERATIONS[plain](self._list, *given[0], **given[1])
         if plain == name and not kwargs.get("inplace"):
             return self._stand_in(features)
@@ -199,27 +228,34 @@ class _Recorder(TorchFunctionMode):
 
     def _convert(
         self, name: str, func: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]
-    ) -> _StandIn:
-        """Takes only those that change nothing."""
-        x = args[0]
-        require(isinstance(x, _StandIn) and not (name == "detach" and self._is_training))
-        if name not in ("contiguous", "detach"):
-            empty = torch.empty(0, dtype=torch.float32, device=self._device)
-            given = _with_stand_ins(lambda _: empty, args, kwargs)
-            require(func(*given[0], **given[1]) is empty)
-            return x  # type: ignore[no-any-return]
-        return self._stand_in(self._read(x), x.memory)
+    ) -> Tensor:
+        """Takes only those that leave a stand-in's numbers as they are."""
+        x, empty = args[0], torch.empty(0, dtype=torch.float32, device=self._device)
+        require(name != "detach" or not self._is_training)
+        if name in ("contiguous", "detach") or (len(args), *kwargs) == (1, "memory_format"):
+            return self._stand_in(self._read(x), x.memory)
+        given = _with_stand_ins(lambda _: empty, args, kwargs)
+        converted: Tensor = func(*given[0], **given[1])
+        if not isinstance(x, _StandIn):  # Weights take the type and the device of the input.
+            return converted
+        require(converted is empty)
+        return x
 
     def _rearrange(
         self, name: str, func: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]
     ) -> Any:
         first, *others = args
         leaves = _leaves(args, kwargs)
-        require(not any(isinstance(x, Tensor) and not isinstance(x, _StandIn) for x in leaves))
+        constants = [x for x in leaves if isinstance(x, Tensor) and not isinstance(x, _StandIn)]
+        require(name == "__getitem__" or not constants)  # which may be a table of indices
+        if name == "squeeze" and len(leaves) == 1:  # In a batch of one, that would take its axis.
+            return self._stand_in(self._read(first).squeeze(), first.memory)
         require(not kwargs.get("value") and "out" not in kwargs)
         if name == "__getitem__":  # `x[:64]` would take all the rows of this batch, but not of any.
             rows = others[0][0] if isinstance(others[0], tuple) else others[0]
-            require(rows is ... or rows == slice(None))
+            require(rows is ... or (isinstance(rows, slice) and rows == slice(None)))
+            require(not _stand_ins(others, {}))
+            args = first, tree_map_only(Tensor, Tensor.cpu, others[0])
         if name in ("view", "reshape") and type(leaves[1]) is int and leaves[1] == self._rows:
             self._unused_lens = max(self._unused_lens - 1, 0)
 
@@ -257,7 +293,7 @@ class _Recorder(TorchFunctionMode):
         return x
 
 
-def _unless_dropping(
+def _idle_dropout(
     input: _StandIn, p: float, training: bool = False, inplace: bool = False, *, train: bool = False
 ) -> _StandIn:
     require(not (p and (training or train)))

@@ -22,6 +22,7 @@ from pymcts.nn.runtimes.native import NativeEvaluator, NativeModule
 from pymcts.nn.runtimes.onnx import OnnxEvaluator
 from pymcts.nn.runtimes.pytorch import TorchEvaluator
 from pymcts.nn.runtimes.threaded import Reply
+from pymcts.nn.storage.tensors import require_weights
 from pymcts.search.evaluators import NotCoveredError, Observations
 
 log = logging.getLogger("pymcts")
@@ -71,6 +72,7 @@ def choose_runtime(
     if not _is_float32(module):
         return Choice("torch", "its weights are not float32")
     target: Target = "training" if training else "native" if is_on_cpu else "fused"
+    require_weights(module)
     copy = inference_copy(module)
     try:
         if is_on_cpu:

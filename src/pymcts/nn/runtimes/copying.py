@@ -1,6 +1,7 @@
 """Private copies of a user's module, and descriptions that tell when a copy is out of date."""
 
 import copy
+import inspect
 import operator
 import zlib
 from collections.abc import Collection, Iterable, Iterator
@@ -26,6 +27,7 @@ _COMPARABLE = (
     *(NoneType, int, float, str, bytes, np.number, set, Enum, Settings),
     *(type, FunctionType, BuiltinFunctionType, ModuleType, torch.dtype, torch.device),
 )
+_LIBRARIES = "torch", "numpy", "pymcts"
 _TORCH_FIELDS = frozenset(vars(nn.Module()))
 _MOST_ITEMS, _DEEPEST = 256, 4  # how far `attributes_of` reads into an attribute
 # A module may refer to these. They change by themselves, and that is no change of the module.
@@ -165,6 +167,17 @@ def has_users_code(layer: nn.Module) -> bool:
     is_stock = type(layer).__module__.startswith(("torch.nn.modules.", "pymcts.nn."))
     is_changed = layer._forward_hooks or layer._forward_pre_hooks
     return not is_stock or bool(is_changed) or any(map(callable, vars(layer).values()))
+
+
+def outside_variables(code: Iterable[object]) -> list[object]:
+    """The variables from outside that these functions read, and those that their helpers do."""
+    held = list(code)
+    for each in held:  # The list grows as helpers are found.
+        if inspect.isfunction(each) and str(each.__module__).partition(".")[0] not in _LIBRARIES:
+            nonlocals, variables, *_ = inspect.getclosurevars(each)
+            read = *nonlocals.values(), *variables.values(), *(each.__defaults__ or ())
+            held += [x for x in read if not (inspect.isfunction(x) and any(x is y for y in held))]
+    return held
 
 
 def holdings(module: nn.Module) -> list[object]:

@@ -179,7 +179,7 @@ class FusedForm:
         self._loads, self._is_due = 1, True
 
     def __call__(self, rows: Tensor) -> Pair:
-        return tensor_pair(self.net(rows))
+        return tensor_pair((self.net if rows.shape[1:] == self._shape else self._plain)(rows))
 
     @property
     def is_fused(self) -> bool:

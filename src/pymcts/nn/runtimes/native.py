@@ -65,7 +65,7 @@ class NativeEvaluator(ModuleEvaluator):
             ) from error
         self._net = net = self._net or NativeModule()
         net.load(lowered)
-        # Set only once, since another thread may be searching.
+        # In one assignment, since another thread may be searching.
         self._preprocessed = with_net(module, net).cpu() if preprocesses(module) else None
 
     def _evaluate(self, observations: Observations) -> Reply:

@@ -63,14 +63,14 @@ class Lane:
                 return given  # It was trained on other planes, which the arena will give it.
             if search.canonical is not False:
                 given = given.for_canonical_input()
+        if not self.accelerated:  # A user may have changed the net since its runtime was chosen.
+            return make_evaluator(self.runtime, given, self.game, self.device)
         runtime = self.choice_for(given).runtime
         if evaluator := self._evaluators.get((side, runtime)):
             evaluator._switch_to(given)
             return evaluator
-        evaluator = make_evaluator(runtime, given, self.game, self.device)
-        if self.accelerated:
-            self._evaluators[side, runtime] = evaluator
-        return evaluator
+        self._evaluators[side, runtime] = make_evaluator(runtime, given, self.game, self.device)
+        return self._evaluators[side, runtime]
 
     def evaluators(self, given: Sequence[Any], searches: Sequence[SearchConfig]) -> list[Any]:
         return list(map(self.evaluator, given, searches, range(len(given))))
