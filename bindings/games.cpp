@@ -62,6 +62,12 @@ py::object next_state(const NativeGame& game, const void* state, int action) {
   return state_object(game, next.get());
 }
 
+py::object parse_state(const NativeGame& game, const std::string& text) {
+  StateBuffer state(game);
+  game.parse_state(text, state.get());
+  return state_object(game, state.get());
+}
+
 bool is_terminal(const NativeGame& game, const void* state) {
   std::array<float, kMaxPlayers> rewards{};
   return game.raw_arrive(state, rewards.data()) == kTerminal;
@@ -143,6 +149,8 @@ void bind_games(py::module_& module) {
   module.def("builtin_table", [](const std::string& name, const OptionTexts& options) {
     return reinterpret_cast<uintptr_t>(&builtin_table(name, Options(options)));
   });
+  module.def("chess_perft", &chess_perft, py::call_guard<py::gil_scoped_release>());
+  module.def("chess_moves", &chess_moves);
   module.def("go_owners", [](int size, const py::bytes& board, int playouts, uint64_t seed) {
     return py::bytes(go_owners(size, board, playouts, seed));
   });
@@ -170,6 +178,9 @@ void bind_games(py::module_& module) {
         return NativeGame::create(*reinterpret_cast<const GameTable*>(table), options);
       }))
       .def_property_readonly("has_chance", &NativeGame::has_chance)
+      .def_property_readonly("has_text", &NativeGame::has_text)
+      .def("parse_state", &parse_state)
+      .def("state_text", on_state(&NativeGame::state_text))
       .def("symmetries", &symmetries)
       .def("initial_state", &initial_state)
       .def("next_state", on_state<int>(&next_state))

@@ -9,6 +9,7 @@ from pymcts.protocols.engine import Engine
 from pymcts.protocols.gomocup.brain import serve_gomocup
 from pymcts.protocols.gtp.server import serve_gtp
 from pymcts.protocols.lines import Lines
+from pymcts.protocols.uci.server import serve_uci
 
 
 @pytest.fixture(scope="session")
@@ -26,7 +27,7 @@ def converse(new_engine):
     def run(protocol, engine, *lines):
         sent = b"\n".join(each if isinstance(each, bytes) else each.encode() for each in lines)
         engine, written = new_engine(engine) if isinstance(engine, str) else engine, []
-        serve = serve_gtp if protocol == "gtp" else serve_gomocup
+        serve = {"gtp": serve_gtp, "uci": serve_uci, "gomocup": serve_gomocup}[protocol]
         serve(engine, Lines(io.BytesIO(sent)), written.append)
         return "".join(written)
 

@@ -10,6 +10,7 @@ from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.support.ui import Select, WebDriverWait
 
 import pymcts
+from pymcts.games.playthrough import Playthrough
 
 pytestmark = pytest.mark.programs
 
@@ -255,3 +256,58 @@ def test_curves_follow_a_run_and_a_snapshot_can_be_played(page, served, tmp_path
     page.choose("#snapshot", "Iteration 2")
     page.make_a_move()
     assert len(page.moves) == 2
+
+
+def test_chess_from_a_position_with_a_promotion_and_arrows(page, served):
+    def square(name):
+        page.click(f'[data-name="{name}"]')
+
+    page.open(served("chess", "uct:300"))
+    assert page.all('[data-name="g1"]')[0].accessible_name == "g1, White knight"
+    field = page.all("#position")[0]
+    field.clear()
+    field.send_keys("r3k3/1P3ppp/8/8/8/8/5PPP/4K2R w Kq - 0 1", Keys.ENTER)
+    page.wait(lambda: len(page.all(".seat0")) == 6)
+    square("b7")
+    square("a8")
+    assert [each.text for each in page.all("#options button")] == [
+        "bxa8=N",
+        "bxa8=Q+",
+        "bxa8=R+",
+        "bxa8=B",
+    ]
+    page.click("#options button", 1)
+    page.driver.refresh()
+    page.settle()
+    assert field_value(page).startswith("Q")
+    square("e1")
+    square("g1")
+    assert "/5RK1 " in field_value(page)
+    page.click("#analyse")
+    page.wait(lambda: len(page.all(".arrows polygon")) == 5)
+
+
+def field_value(page):
+    return page.all("#position")[0].get_property("value")
+
+
+def test_a_whole_game_of_chess_from_blacks_side(page, served):
+    page.open(served("chess", "uct:2000"))
+    page.choose("#seat1", "You")
+    page.choose("#seat0", "Engine")
+    assert page.all('[data-name="a1"]')[0].rect["y"] < page.all('[data-name="a8"]')[0].rect["y"]
+    while not page.text("#status").startswith("Game over"):
+        page.make_a_move()
+        if page.all("#options button"):
+            page.click("#options button")
+    assert Playthrough.start(pymcts.make_game("chess")).after_all(page.moves).mover is None
+
+
+def test_what_render_adds_to_a_grid_is_shown(page, served, tmp_path):
+    (tmp_path / "walls.py").write_text(
+        (EXAMPLES / "hex.py").read_text()
+        + "\n\nclass Walls(Hex):\n    def render(self, state):\n"
+        + "        return super().render(state) + '\\n<b>3 walls</b>'\n"
+    )
+    page.open(served(f"{tmp_path}/walls.py:Walls", "random"))
+    assert page.text("#board pre") == "<b>3 walls</b>"

@@ -93,6 +93,17 @@ std::optional<std::string> NativeGame::action_name(const void* state, int action
   return text;
 }
 
+void NativeGame::parse_state(const std::string& text, void* out) const {
+  if (text.find('\0') != std::string::npos) throw std::invalid_argument("a position holds no NUL");
+  table_.parse_state(self(), text.c_str(), out);
+}
+
+std::string NativeGame::state_text(const void* state) const {
+  std::optional<std::string> text;
+  table_.state_text(self(), state, keep_text, &text);
+  return text.value_or("");
+}
+
 std::optional<GridSpec> NativeGame::grid_spec() const {
   if (table_.grid_spec == nullptr) return std::nullopt;
   using Texts = std::vector<std::string>;

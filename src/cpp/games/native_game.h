@@ -38,6 +38,10 @@ class NativeGame final : public Game {
   void rewards(const void* state, float* out) const { table_.rewards(self(), state, out); }
   std::optional<std::string> render(const void* state) const;
   std::optional<std::string> action_name(const void* state, int action) const;
+  bool has_text() const { return table_.parse_state != nullptr; }
+  // These two only if it `has_text`.
+  void parse_state(const std::string& text, void* out) const;
+  std::string state_text(const void* state) const;
   std::optional<GridSpec> grid_spec() const;
   std::optional<std::string> grid_cells(const void* state) const;
   std::optional<ActionCells> action_cells(const void* state, int action) const;

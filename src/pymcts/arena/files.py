@@ -1,18 +1,20 @@
-"""The files of `pymcts arena --save`: JSON for any game, and SGF for Go programs."""
+"""The files of `pymcts arena --save`: JSON for any game, SGF for Go, and PGN for chess."""
 
 import json
 import os
 import re
 import string
+import textwrap
 from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
 
 from pymcts._support.files import check_version, write_atomically
-from pymcts._support.text import read_json
+from pymcts._support.text import printable, read_json
 from pymcts.arena.match import GameRecord, Match
 from pymcts.errors import FileError
 from pymcts.games import Game
+from pymcts.games.chess import USUAL_START, is_chess960
 from pymcts.games.go import komi_of
 from pymcts.games.playthrough import Playthrough
 from pymcts.protocols.gtp.notation import result_text
@@ -71,6 +73,33 @@ def _game_tree(game: Game, match: Match, record: GameRecord) -> str:
     properties = (f"{name}[{_escaped(str(value))}]" for name, value in root.items())
     moves = (f";{'BW'[ply % 2]}[{points[action]}]" for ply, action in enumerate(record.actions))
     return "".join(["(;", *properties, *moves, ")\n"])
+
+
+def save_pgn(game: Game, matches: Iterable[Match], path: Path) -> None:
+    records = ((match, record) for match in matches for record in match.records)
+    games = (_pgn(game, *each, number) for number, each in enumerate(records, 1))
+    write_atomically(path, "".join(games).encode(errors="replace"))
+
+
+def _pgn(game: Game, match: Match, record: GameRecord, number: int) -> str:
+    white, black = (match.players[player] for player in record.lineup)
+    lead = record.returns[0] - record.returns[1]
+    result = "*" if record.truncated else "1-0" if lead > 0 else "0-1" if lead < 0 else "1/2-1/2"
+    tags = {"Event": "pymcts arena", "Site": "?", "Date": "????.??.??", "Round": str(number)}
+    tags |= {"White": white, "Black": black, "Result": result}
+    state = game.initial_state()
+    if (fen := game.state_text(state)) != USUAL_START:
+        tags |= {"SetUp": "1", "FEN": fen} | ({"Variant": "Chess960"} if is_chess960(fen) else {})
+    words: list[str] = []
+    for ply, action in enumerate(record.actions, 2 * int(fen.split()[-1]) + game.player(state)):
+        if ply % 2 == 0 or not words:
+            words.append(f"{ply // 2}{'...' if ply % 2 else '.'}")
+        words.append(game.action_name(state, action))
+        state = game.next_state(state, action)
+    escapes = str.maketrans({"\\": "\\\\", '"': '\\"'})
+    header = (f'[{name} "{printable(value).translate(escapes)}"]' for name, value in tags.items())
+    moves = textwrap.fill(" ".join([*words, result]), 79, break_on_hyphens=False)
+    return "\n".join([*header, "", moves, "", ""])
 
 
 def _escaped(text: str) -> str:

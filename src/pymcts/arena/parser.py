@@ -46,7 +46,7 @@ class _Parts(NamedTuple):
 
 def make_player(spec: str, game: Game, *, device: str | None = None) -> Player:
     """`random`, `uct:1000`, `pure:1000`, `python:bot.py:choose`, `gtp:COMMAND`, `gomocup:COMMAND`,
-    or a model: `runs/c4`.
+    `uci:COMMAND`, or a model: `runs/c4`.
 
     A budget and options may follow, as in `runs/c4:400` or `runs/c4:0.5s,rule=gumbel`. A model
     runs on `device`, unless its options name another one, or a runtime that is for the CPU alone.

@@ -12,12 +12,13 @@ from types import TracebackType
 from typing import Self
 
 from pymcts._support.signals import before_fatal_signal, signals_deferred
-from pymcts.arena.files import save_matches, save_sgf
+from pymcts.arena.files import save_matches, save_pgn, save_sgf
 from pymcts.arena.match import Match
 from pymcts.errors import FileError
 from pymcts.games import Game
-from pymcts.games.go import is_go
+from pymcts.games.registry import is_builtin
 
+_GAME_FORMATS = {".sgf": ("go", save_sgf), ".pgn": ("chess", save_pgn)}
 _PLAY_PER_SAVE = 20  # Play goes on for this many times as long as the last save took.
 _QUICK_SAVE = 0.1  # If a save takes fewer seconds than this, each match also ends with one.
 
@@ -42,10 +43,8 @@ class Scorebook:
     """
 
     def __init__(self, game: Game, path: str | os.PathLike[str] | None) -> None:
-        self._game, self._path = game, None if path is None else Path(path)
-        self._as_sgf = self._path is not None and self._path.suffix.lower() == ".sgf"
-        if self._as_sgf and not is_go(game):
-            raise ValueError("only games of go can be saved as SGF; give the file another suffix")
+        self._path = None if path is None else Path(path)
+        self._save = _writer(game, self._path.suffix.lower() if self._path else "")
         if self._path is not None and self._path.is_dir():
             raise ValueError(f"cannot save the games to {self._path}, which is a folder")
         self._readers: list[Callable[[], Match | None]] = []  # Each gives one match so far.
@@ -118,9 +117,17 @@ class Scorebook:
             raise
 
     def _write(self, path: Path) -> None:
-        if not (matches := self.matches):
-            return
-        if self._as_sgf:
-            save_sgf(self._game, matches, path)
-        else:
-            save_matches(matches, path)
+        if matches := self.matches:
+            self._save(matches, path)
+
+
+def _writer(game: Game, suffix: str) -> Callable[[Sequence[Match], Path], None]:
+    if suffix not in _GAME_FORMATS:
+        return save_matches
+    name, save = _GAME_FORMATS[suffix]
+    if not is_builtin(game, name):
+        kind = suffix[1:].upper()
+        raise ValueError(
+            f"only games of {name} can be saved as {kind}; give the file another suffix"
+        )
+    return partial(save, game)

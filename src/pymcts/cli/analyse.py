@@ -16,6 +16,7 @@ from pymcts.cli.shared import (
     GameName,
     Moves,
     OptionalPlayer,
+    Position,
     Seed,
     Threads,
     output_file,
@@ -32,6 +33,7 @@ def analyse(
     name: GameName,
     spec: OptionalPlayer = None,
     moves: Moves = "",
+    position: Position = None,
     top: Annotated[int, typer.Option(metavar="N", min=1, help="How many moves to show.")] = 5,
     plot: Annotated[
         Path | None,
@@ -49,7 +51,7 @@ def analyse(
 ) -> None:
     """Show the best moves of a position, each with its prior, visits, value and line."""
     game = make_game(name)
-    line = play_moves(Playthrough.start(game), moves)
+    line = play_moves(Playthrough.start(game, position), moves)
     if line.mover is None:
         raise ValueError(f"the game is over after those moves, with returns {list(line.returns)}")
     if line.mover == CHANCE:

@@ -59,7 +59,7 @@ def arena(
         typer.Option(
             metavar="FILE",
             callback=output_file,
-            help="Keep games for play --replay, or Go as FILE.sgf.",
+            help="Keep games for play --replay, Go as FILE.sgf, or chess as FILE.pgn.",
         ),
     ] = None,
     seed: Seed = 0,

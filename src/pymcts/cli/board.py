@@ -54,9 +54,10 @@ def action_cells(line: Playthrough, action: int) -> ActionCells:
 def shade(grid: GridSpec, letter: str) -> str | None:
     """Whether a piece is "dark" or "light". None unless it belongs to one of the first two seats.
 
-    The first seat is dark, unless its letter is W or O, as White's is in checkers.
+    The first seat is dark, unless its letter is W or O, as White's is in checkers, or it has
+    White's pieces of chess.
     """
-    first_is_light = bool(grid.pieces) and grid.pieces[0].startswith(tuple("wWoO"))
+    first_is_light = bool(grid.pieces) and grid.pieces[0].startswith((*"wWoO", "PNBRQK"))
     shades = ("light", "dark") if first_is_light else ("dark", "light")
     return next(
         (each for own, each in zip(grid.pieces, shades, strict=False) if letter in own), None

@@ -1,4 +1,4 @@
-"""`pymcts engine`: a player behind GTP or the Gomocup protocol, for a GUI or a referee."""
+"""`pymcts engine`: a player behind GTP, UCI or the Gomocup protocol, for a GUI or a referee."""
 
 import os
 import random
@@ -24,15 +24,19 @@ from pymcts.games.spec import parse_spec
 from pymcts.protocols.engine import Engine, EnginePlayer
 from pymcts.protocols.gomocup.brain import serve_gomocup
 from pymcts.protocols.gtp.server import serve_gtp
-from pymcts.protocols.lines import Lines
+from pymcts.protocols.lines import LONGEST_LINE, Lines
+from pymcts.protocols.uci.server import LONGEST_COMMAND, serve_uci
+
+_SERVERS = {"gtp": serve_gtp, "uci": serve_uci, "gomocup": serve_gomocup}
+_USUAL_PROTOCOLS = {"chess": "uci", "gomoku": "gomocup"}
 
 
 def engine(
     name: GameName,
     spec: OptionalPlayer = None,
     protocol: Annotated[
-        Literal["gtp", "gomocup"] | None,
-        typer.Option(help="By default, gomocup for Gomoku and gtp for any other game."),
+        Literal["gtp", "uci", "gomocup"] | None,
+        typer.Option(help="By default, uci for chess, gomocup for Gomoku, and else gtp."),
     ] = None,
     seed: Annotated[
         int | None, typer.Option(metavar="S", min=0, help="Fixes the player's luck.")
@@ -43,15 +47,15 @@ def engine(
     """Play for a GUI or a referee, over the standard input and output."""
     seed = secrets.randbits(63) if seed is None else seed
     prepare = partial(engine_player, name, spec, device, threads, random.Random(seed))
-    is_gomocup = protocol == "gomocup" if protocol else parse_spec(name).name == "gomoku"
+    serve = _SERVERS[protocol or _USUAL_PROTOCOLS.get(parse_spec(name).name, "gtp")]
     with _protocol_output() as write:
-        serve = serve_gomocup if is_gomocup else serve_gtp
         try:
             player = Engine(prepare, threads, seed)
         except FileError as error:  # A GUI starts an engine in a folder of its own choice.
             raise FileError(f"{error}. A relative path starts from {Path.cwd()}") from None
+        longest = LONGEST_COMMAND if serve is serve_uci else LONGEST_LINE
         # A stream of its own: Python aborts at exit if a thread is still reading sys.stdin.
-        serve(player, Lines(os.fdopen(os.dup(0), "rb")), write)
+        serve(player, Lines(os.fdopen(os.dup(0), "rb"), longest), write)
 
 
 def engine_player(

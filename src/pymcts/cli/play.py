@@ -10,7 +10,7 @@ from pymcts._support.arguments import whole
 from pymcts.arena.players import closing_programs
 from pymcts.cli.placement import Device, placed_player
 from pymcts.cli.replay import show_replay
-from pymcts.cli.shared import GameName, Moves, OptionalPlayer, Threads
+from pymcts.cli.shared import GameName, Moves, OptionalPlayer, Position, Threads
 from pymcts.cli.terminal_game import TerminalGame
 from pymcts.games import make_game
 from pymcts.games.notation import play_moves
@@ -22,6 +22,7 @@ def play(
     spec: OptionalPlayer = None,
     seat: Annotated[int, typer.Option(metavar="N", min=0, help="Yours; 1 moves second.")] = 0,
     moves: Moves = "",
+    position: Position = None,
     replay: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Step through a game of arena --save.")
     ] = None,
@@ -38,14 +39,14 @@ def play(
     """Play in the terminal, with hints and undo."""
     game = make_game(name)
     if replay:
-        if spec or moves or seat:
-            raise ValueError("a replay takes no player, --moves or --seat")
+        if spec or moves or position or seat:
+            raise ValueError("a replay takes no player, --position, --moves or --seat")
         show_replay(game, replay, number or 1)
         return
     if number:
         raise ValueError("--number chooses a game of --replay FILE")
     whole("--seat", seat, high=game.num_players - 1)
-    start = play_moves(Playthrough.start(game), moves)
+    start = play_moves(Playthrough.start(game, position), moves)
     seed = secrets.randbits(63) if seed is None else seed
     opponent = placed_player(spec, game, device)
     with closing_programs(opponent):

@@ -13,8 +13,8 @@ from pymcts._support.files import image_format
 
 PLAYER_HELP = (
     "A player is random, uct:1000, pure:1000, python:bot.py:choose, gtp:COMMAND, gomocup:COMMAND, "
-    "or a model: a run, a file or a bundled name. A budget and options may follow, as in "
-    "runs/connect4:400 or runs/mine:0.5s,net=net.py:Net,rule=gumbel."
+    "uci:COMMAND, or a model: a run, a file or a bundled name. A budget and options may follow, "
+    "as in runs/connect4:400 or runs/mine:0.5s,net=net.py:Net,rule=gumbel."
 )
 
 GameName = Annotated[
@@ -44,6 +44,10 @@ OwnNet = Annotated[
     str | None, typer.Option(metavar="FILE.py:CLASS", help="An nn.Module of your own.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Position = Annotated[
+    str | None,
+    typer.Option(metavar="TEXT", help="Start here: in chess, a FEN. --moves follow from it."),
+]
 Moves = Annotated[
     str,
     typer.Option(

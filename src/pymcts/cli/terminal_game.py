@@ -136,7 +136,8 @@ class TerminalGame:
         self._out.print("", position_text(line, last), "", sep="\n")
         if line.mover is None:
             self._say(self._outcome(), "bold")
-            self._say(f"Moves: {' '.join(spell(Playthrough.start(line.game), line.actions))}")
+            start = Playthrough.start(line.game, line.position)
+            self._say(f"Moves: {' '.join(spell(start, line.actions))}")
         elif len(self._history) <= line.game.num_players or line.game.grid_spec is None:
             self._say(f"Legal moves: {list_moves(line)}", "dim")
 

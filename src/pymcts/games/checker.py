@@ -12,7 +12,7 @@ from pymcts._support.arguments import checked_seed, real, whole
 from pymcts.errors import GameError
 from pymcts.games.answers import TOLERANCE
 from pymcts.games.environment import require_searchable
-from pymcts.games.game import CHANCE, Game, State, stated_grid, symmetry_group
+from pymcts.games.game import CHANCE, Game, State, has_text, stated_grid, symmetry_group
 from pymcts.games.grid import EMPTY, UNUSED, GridSpec
 from pymcts.games.hidden import refuse_hidden
 from pymcts.games.native import core_game
@@ -315,6 +315,20 @@ class _CheckedGame:
             advice = " and seed; draw only with its rng" if unsteady == "sample_outcome" else ""
             probe.fail(unsteady or "render", f"gave two different answers for one state{advice}")
         self._keys.record(probe, self._key, None, self.view)
+        if has_text(probe.game) and not self.view.is_terminal:
+            self._check_text(state)
+
+    def _check_text(self, state: State) -> None:
+        """The text may leave out the game's past, so only what the mover can do is compared."""
+        probe = self.probe
+        if not isinstance(text := probe.call("state_text", state), str):
+            probe.fail("state_text", f"gave {text!r:.80}, not a string")
+        read = probe.call("parse_state", text)
+        if (again := probe.call("state_text", read)) != text:
+            probe.fail("parse_state", f"read {text!r:.200} as {again!r:.200}")
+        view = probe.view(read)
+        if (view.player, view.legal_actions) != (self.view.player, self.view.legal_actions):
+            probe.fail("parse_state", f"read {text!r:.200} with another mover or other moves")
 
     def _fingerprint(self, state: State) -> tuple[int, str]:
         """Also reveals changes to the parts of a state that its view leaves out."""

@@ -9,6 +9,7 @@ from typing import Any, Final, SupportsIndex, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from pymcts import _core
 from pymcts._support.arguments import whole
 from pymcts._support.dice import new_generator
 from pymcts.errors import GameError
@@ -133,6 +134,14 @@ class Game(ABC):
         cells = read_action_cells(self.action_cells(state, action), grid)
         return "-".join(cell_name(grid, cell) for cell in cells if cell is not None) or "pass"
 
+    def parse_state(self, text: str) -> State:
+        """The state that a text such as a FEN describes. ValueError says why if there is none."""
+        raise _no_text()
+
+    def state_text(self, state: State) -> str:
+        """One line that `parse_state` reads. It may leave out how the position came about."""
+        raise _no_text()
+
     def grid_cells(self, state: State) -> str:
         """A character for each cell: "." if empty, " " if never used, or else a piece's letter."""
         raise GameError(f"{type(self).__name__} has no grid_cells method")
@@ -156,6 +165,15 @@ def _no_chance(game: Game) -> GameError:
         f"player gave CHANCE (-1), but {type(game).__name__} has no chance_outcomes method; "
         "seats count from 0"
     )
+
+
+def _no_text() -> GameError:
+    return GameError("this game has no positions as text, which take parse_state and state_text")
+
+
+def has_text(game: Game) -> bool:
+    core = getattr(game, "core", None)
+    return core.has_text if isinstance(core, _core.NativeGame) else _has_own(game, "parse_state")
 
 
 def defines_chance(game: Game) -> bool:

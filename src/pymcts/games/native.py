@@ -126,6 +126,17 @@ class NativeGame(Game):
             action = whole("action", action, 0, self.num_actions - 1)
         return self.core.action_name(data, action) or super().action_name(state, action)
 
+    def parse_state(self, text: str) -> NativeState:
+        if not self.core.has_text:
+            super().parse_state(text)
+        if not isinstance(text, str):
+            raise TypeError(f"a position is a string, not {text!r:.80}")
+        return self.wrap(self.core.parse_state(text.encode(errors="replace")))
+
+    def state_text(self, state: State) -> str:
+        data = self.unwrap(state)
+        return self.core.state_text(data) if self.core.has_text else super().state_text(state)
+
     def grid_cells(self, state: State) -> str:
         cells = self.core.grid_cells(self.unwrap(state))
         if cells is None:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from pymcts._support.text import printable
 from pymcts.games.adapters.openspiel import OpenSpielGame
+from pymcts.games.chess import is_chess, other_chess_names
 from pymcts.games.game import legal_action
 from pymcts.games.playthrough import Playthrough
 
@@ -75,6 +76,8 @@ def read_move(line: Playthrough, text: str, start: int = 0) -> tuple[int, int]:
         spellings |= {str(action): action for action in names}
     if isinstance(line.game, OpenSpielGame):
         spellings |= line.game.other_names(line.state)
+    if is_chess(line.game):
+        spellings |= other_chess_names(line, names)
     spellings |= {name: action for action, name in names.items()}
     for fold in (str, str.lower):
         for spelling in sorted(spellings, key=len, reverse=True):

@@ -37,11 +37,16 @@ class Playthrough:
     _history: _History = field(default=None, repr=False)
     moves: int = 0
     """What `max_moves` counts: the plies, except that chance is part of an environment's step."""
+    position: str | None = None
+    """The text of the state that it began from, unless that is the initial one."""
 
     @classmethod
-    def start(cls, game: Game) -> Self:
-        state = game.initial_state()
-        return cls(game, state, (0.0,) * game.num_players, _mover(game, state))
+    def start(cls, game: Game, position: str | None = None) -> Self:
+        state = game.initial_state() if position is None else game.parse_state(position)
+        mover, returns = _mover(game, state), (0.0,) * game.num_players
+        if mover is None and position is not None:
+            returns = tuple(read_rewards(_listed(game.rewards(state)), len(returns), float))
+        return cls(game, state, returns, mover, position=position)
 
     @property
     def actions(self) -> tuple[int, ...]:
@@ -65,7 +70,9 @@ class Playthrough:
             rewards = read_rewards(_listed(game.rewards(state)), len(returns), float)
             returns = tuple(a + b for a, b in zip(returns, rewards, strict=True))
         history, moves = (self._history, int(action)), self.moves + (not self._is_within_step)
-        return Playthrough(game, state, returns, mover, self.plies + 1, history, moves)
+        return Playthrough(
+            game, state, returns, mover, self.plies + 1, history, moves, self.position
+        )
 
     def has_time(self, max_moves: int) -> bool:
         return self.moves < max_moves or self._is_within_step
@@ -80,7 +87,11 @@ class Playthrough:
     def actions_since(self, earlier: "Playthrough") -> tuple[int, ...] | None:
         """The actions from `earlier` to here. None if this game did not pass that position."""
         actions = self.actions
-        return actions[earlier.plies :] if actions[: earlier.plies] == earlier.actions else None
+        has_passed = (self.position, actions[: earlier.plies]) == (
+            earlier.position,
+            earlier.actions,
+        )
+        return actions[earlier.plies :] if has_passed else None
 
     def options(self) -> list[int]:
         """The legal actions or chance's outcomes. Empty if the game is over, or samples them."""
@@ -110,6 +121,8 @@ class Playthrough:
         """The same error, with the moves that lead to this position."""
         moves = list(self.actions) if self.plies <= _ACTIONS_SHOWN else f"{self.plies:,} moves"
         place = f"after {moves}" if self.plies else "in the initial state"
+        if self.position is not None:
+            place = f"after {moves} from {self.position!r:.200}"
         return GameError(f"{error}. That was {place}")
 
 

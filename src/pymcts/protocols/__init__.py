@@ -1,6 +1,6 @@
-"""GTP and Gomocup, spoken in both directions.
+"""GTP, UCI and Gomocup, spoken in both directions.
 
-gtp/ and gomocup/ hold one protocol each, and share these:
+gtp/, uci/ and gomocup/ hold one protocol each, and share these:
 
 engine.py    pymcts as an engine: a search that keeps its tree, and its share of the clock
 opponent.py  another program as a player, with pymcts as its controller

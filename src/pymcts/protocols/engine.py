@@ -10,6 +10,7 @@ from pymcts.games.go_setup import Avoided, go_avoiding
 from pymcts.games.grid import EMPTY
 from pymcts.games.playthrough import Playthrough
 from pymcts.search import MCTS, SearchConfig, SearchResult
+from pymcts.search.settings import available_cores
 
 # What is kept back from a move's time: for the last batch, the pipe, and a busy machine.
 _USED_SHARE = 0.85
@@ -76,11 +77,16 @@ class Engine:
         self._prepare, self._threads, self._seed = prepare, threads, seed
         self._options: dict[str, object] = {}
         self._memory_mb: float | None = None
+        self._root: Playthrough | None = None  # of the kept tree
         self.change_rules()
 
     @property
     def game(self) -> Game:
         return self._player.game
+
+    @property
+    def threads(self) -> int:
+        return self._threads or available_cores()
 
     @property
     def searches(self) -> bool:
@@ -109,6 +115,18 @@ class Engine:
             self._memory_mb = megabytes
             self._make_search(self._player)
 
+    def use_threads(self, threads: int) -> None:
+        if threads != self._threads:
+            self._threads = threads
+            self._make_search(self._player)
+
+    def forget_tree(self) -> None:
+        """Frees it now, and not on the next move's time."""
+        if self._mcts is not None and self._root is not None:
+            self._root = None
+            self._mcts._limit_roots([])
+            self._mcts.search(self.game.initial_state(), simulations=0)
+
     def best_move(
         self, line: Playthrough, seconds: float | None, allowed: AllowedMoves | None = None
     ) -> int:
@@ -129,11 +147,17 @@ class Engine:
         allowed: AllowedMoves | None,
         *,
         endless: bool,
+        simulations: int | None = None,
     ) -> Generator[SearchResult, None, None]:
-        """Snapshots of a search, which ends as that of `best_move` does unless it is `endless`."""
+        """Snapshots of a search, which ends as that of `best_move` does unless it is `endless`.
+
+        `simulations` takes the place of the player's own limit on those.
+        """
         began = time.monotonic()
         state = () if self._reuse_tree(line, seconds, allowed) else (line.state,)
         budget = {} if endless else self._budget(seconds, began)
+        if simulations is not None:
+            budget["simulations"] = simulations
         return self.mcts.analyse(*state, every=every, **budget)
 
     def _make_search(self, player: EnginePlayer, avoided: tuple[Avoided, ...] = ()) -> None:
@@ -146,7 +170,7 @@ class Engine:
             # A first search is slow, so it is made before the clock runs.
             mcts.search(game.initial_state(), simulations=2)
         self._player, self._mcts, self._avoided = player, mcts, avoided
-        self._root: Playthrough | None = None
+        self._root = None
 
     def _reuse_tree(
         self, line: Playthrough, seconds: float | None, allowed: AllowedMoves | None

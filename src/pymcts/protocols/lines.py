@@ -14,7 +14,7 @@ _MOST_WAITING = 1024  # After that the writer has to wait, so that it cannot fil
 _POLL = 0.1  # seconds; on Windows, Ctrl-C cannot end a longer wait
 
 
-def read_lines(stream: IO[bytes]) -> Iterator[str]:
+def read_lines(stream: IO[bytes], longest: int = LONGEST_LINE) -> Iterator[str]:
     """Without their ends. A line that is too long is cut and gets a "…", which makes it invalid.
 
     A line ends with CR LF, LF or CR. A text stream would hold back one that ends with CR, to see
@@ -25,20 +25,21 @@ def read_lines(stream: IO[bytes]) -> Iterator[str]:
         chunks = iter(cast(io.BufferedIOBase, stream).read1, b"")
         for text in codecs.iterdecode(chunks, "utf-8-sig", errors="replace"):
             *lines, rest = re.split("\r\n?|\n", rest + text.removeprefix("\n" * follows_cr))
-            rest, follows_cr = rest[: LONGEST_LINE + 1], text.endswith("\r")
-            yield from map(_cut, lines)
+            rest, follows_cr = rest[: longest + 1], text.endswith("\r")
+            yield from (_cut(line, longest) for line in lines)
     if rest:
-        yield _cut(rest)
+        yield _cut(rest, longest)
 
 
-def _cut(line: str) -> str:
-    return line if len(line) <= LONGEST_LINE else line[:LONGEST_LINE] + " …"
+def _cut(line: str, longest: int) -> str:
+    return line if len(line) <= longest else line[:longest] + " …"
 
 
 class Lines:
     """A thread reads the stream, and closes it at its end."""
 
-    def __init__(self, stream: IO[bytes]) -> None:
+    def __init__(self, stream: IO[bytes], longest: int = LONGEST_LINE) -> None:
+        self._longest = longest
         self._queue: Queue[str | None] = Queue(_MOST_WAITING)
         self._abandoned = False
         threading.Thread(target=self._read, args=[stream], name="pymcts-lines", daemon=True).start()
@@ -72,7 +73,7 @@ class Lines:
 
     def _read(self, stream: IO[bytes]) -> None:
         try:
-            for line in read_lines(stream):
+            for line in read_lines(stream, self._longest):
                 self._put(line)
         finally:
             self._put(None)

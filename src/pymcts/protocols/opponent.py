@@ -15,6 +15,7 @@ class Opponent(ABC):
 
     _NEWLINE = "\n"
     _QUIT: str
+    _SETS_UP = False  # whether it can be told a position to begin from
 
     def __init__(
         self, game: Game, words: list[str], seconds: float | None, timeout: float | None
@@ -26,6 +27,8 @@ class Opponent(ABC):
 
     def move(self, line: Playthrough) -> int | None:
         """None if it resigns. After an error the program is gone, and the next call starts anew."""
+        if line.position is not None and not self._SETS_UP:
+            raise OpponentError("can only play from the initial state")
         try:
             return self._move(line)
         except BaseException as error:

@@ -53,8 +53,8 @@ class Host:
             "has_run": self._run is not None,
         }
 
-    def position(self, actions: list[int]) -> View:
-        return position_view(replayed(self._game, actions), self._rng)
+    def position(self, actions: list[int], start: str | None = None) -> View:
+        return position_view(replayed(self._game, actions, start), self._rng)
 
     def training(self) -> View:
         if self._run is None:
@@ -62,13 +62,18 @@ class Host:
         return self._run.view()
 
     def search(
-        self, actions: list[int], is_move: bool, simulations: int | None, snapshot: Snapshot
+        self,
+        actions: list[int],
+        is_move: bool,
+        simulations: int | None,
+        snapshot: Snapshot,
+        start: str | None = None,
     ) -> Generator[View, None, None]:
         """The views of a search as it goes on. A bad request raises before the first view.
 
         An analysis runs to the server's limits, unless the generator is closed.
         """
-        line = replayed(self._game, actions)[-1]
+        line = replayed(self._game, actions, start)[-1]
         if line.mover in (None, CHANCE):
             raise ValueError("no seat is to move after those moves")
         if is_move and self._player.evaluator is None:

@@ -46,6 +46,7 @@ _Result = TypeVar("_Result")
 
 class _Position(BaseModel, strict=True, extra="forbid"):
     moves: list[Annotated[int, Field(ge=0, lt=2**31)]] = Field(max_length=MOST_MOVES)
+    start: str | None = Field(default=None, max_length=4096)
 
 
 class _Search(_Position):
@@ -135,7 +136,7 @@ class _Api:
 
     async def position(self, request: Request) -> Response:
         asked = await _read(request, _Position)
-        return _json(await self._work(self._host.position, asked.moves))
+        return _json(await self._work(self._host.position, asked.moves, asked.start))
 
     async def search(self, request: Request) -> Response:
         """A line of JSON for each view of the search, which stops when the client goes."""
@@ -145,7 +146,7 @@ class _Api:
         self._searches += 1
         try:
             wanted = asked.moves, asked.purpose == "move", asked.simulations, asked.snapshot
-            views = await self._work(self._host.search, *wanted)
+            views = await self._work(self._host.search, *wanted, asked.start)
         except BaseException:
             self._searches -= 1
             raise

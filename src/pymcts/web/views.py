@@ -12,7 +12,8 @@ from rich.text import Text
 
 from pymcts.games import CHANCE, Game
 from pymcts.games.answers import read_action_cells, read_cells, read_outcomes
-from pymcts.games.game import is_duel, legal_action, stated_grid
+from pymcts.games.game import has_text, is_duel, legal_action, stated_grid
+from pymcts.games.grid import draw_grid
 from pymcts.games.playthrough import Playthrough
 from pymcts.games.registry import describe_game, is_builtin, spec_of
 from pymcts.protocols.gtp.notation import result_text
@@ -35,12 +36,15 @@ def game_view(game: Game) -> View:
         "duel": is_duel(game),
         "range": game.value_range and [float(end) for end in game.value_range],
         "grid": grid and asdict(grid),
+        "has_text": has_text(game),
     }
 
 
-def replayed(game: Game, actions: Iterable[int]) -> list[Playthrough]:
+def replayed(game: Game, actions: Iterable[int], start: str | None) -> list[Playthrough]:
     """Every position from the first. Raises ValueError at an illegal move."""
-    lines = [Playthrough.start(game)]
+    if start is not None and not has_text(game):
+        raise ValueError("this game has no positions as text")
+    lines = [Playthrough.start(game, start)]
     for action in actions:
         lines.append(lines[-1].after(legal_action(game, lines[-1].state, action)))
     return lines
@@ -53,12 +57,17 @@ def position_view(lines: list[Playthrough], rng: random.Random) -> View:
     is_counted = is_builtin(game, "go") or is_builtin(game, "othello")
     is_listed = line.mover == CHANCE and not line.is_sampled
     odds = dict(read_outcomes(list(game.chance_outcomes(line.state)))) if is_listed else {}
+    cells = grid and read_cells(game.grid_cells(line.state), grid)
+    rendered = Text.from_ansi(game.render(line.state)).plain
+    if grid and cells:  # Whatever a game's own `render` shows beyond its grid, such as walls.
+        rendered = rendered.removeprefix(draw_grid(grid, cells))
     return {
         "mover": line.mover,
         "returns": line.returns,
         "result": result_text(line) if line.mover is None and is_counted else None,
-        "cells": grid and read_cells(game.grid_cells(line.state), grid),
-        "text": None if grid else Text.from_ansi(game.render(line.state)).plain,
+        "cells": cells,
+        "text": rendered.strip("\n") or None if grid else rendered,
+        "position": str(game.state_text(line.state)) if has_text(game) else None,
         "options": [move | {"odds": odds.get(move["action"])} for move in _open_moves(line)],
         "roll": line.random_action(rng) if line.mover == CHANCE else None,
         "history": list(map(_move, lines, played)),

@@ -28,6 +28,8 @@
 //     int winning_action(const State&) const;          // ends the game with the mover's best
 //                                                      // reward, or is -1; spares the network
 //     State playout(State, pymcts::Random&) const;     // the end of a random game, for a rollout
+//     State parse_state(const std::string&) const;     // throws std::invalid_argument, with why
+//     std::string state_text(const State&) const;      // what `parse_state` reads
 //
 // A board game may state its grid, and then needs no `render`:
 //

@@ -92,6 +92,14 @@ class Exported {
         sink(to, of(game).action_name(at(state), action).c_str());
       };
     }
+    if constexpr (requires { &G::parse_state; }) {
+      table.parse_state = [](const void* game, const char* text, void* out) {
+        put(of(game).parse_state(text), out);
+      };
+      table.state_text = [](const void* game, const void* state, TextSink sink, void* to) {
+        sink(to, of(game).state_text(at(state)).c_str());
+      };
+    }
     if constexpr (requires { &G::grid_spec; }) add_grid(table);
   }
 

@@ -75,8 +75,10 @@ struct GameTable {
   // Since version 3: whether two states have equal keys, where `key` gives only their hashes.
   bool (*has_same_key)(const void* game, const void* state, const void* other);
 
-  // Optional, since version 4: the observation as bits, from the lowest of the first word on.
+  // Optional, since version 4. The observation's bits begin with the lowest of the first word.
   void (*observe_bits)(const void* game, const void* state, uint64_t* out);
+  void (*parse_state)(const void* game, const char* text, void* out);
+  void (*state_text)(const void* game, const void* state, TextSink sink, void* target);
 };
 
 }  // namespace pymcts

@@ -1,15 +1,27 @@
 // The board, and a button for each move that cannot be made on it.
 
-import { count, element, percent, refill } from "./dom.js";
+import { count, element, percent, refill, shape } from "./dom.js";
 
 const ARROWS = { ArrowLeft: [0, -1], ArrowRight: [0, 1], ArrowUp: [-1, 0], ArrowDown: [1, 0] };
 const MOST_HINTS = 10;
+const MOST_ARROWS = 5;
+// Each has the solid figure, which takes its side's colour. U+FE0E keeps the pawn from being an emoji.
+const CHESS_PIECES = {
+  p: ["♟\ufe0e", "pawn"],
+  n: ["♞", "knight"],
+  b: ["♝", "bishop"],
+  r: ["♜", "rook"],
+  q: ["♛", "queen"],
+  k: ["♚", "king"],
+};
 
 export class Board {
   #game;
   #onPlay;
   #buttons; // the element that holds the buttons for moves
   #cells = [];
+  #grid = null;
+  #arrows = shape("svg", { class: "arrows", "aria-hidden": true });
   #text = element("pre");
   #position = null;
   #options = []; // the moves that the person may make now
@@ -17,12 +29,19 @@ export class Board {
 
   constructor(game, parent, buttons, onPlay) {
     [this.#game, this.#buttons, this.#onPlay] = [game, buttons, onPlay];
-    parent.append(game.grid ? this.#buildGrid() : this.#text);
+    if (game.grid) parent.append((this.#grid = this.#buildGrid()));
+    parent.append(this.#text);
+  }
+
+  // In a game that is played from two ends, the second seat sees the board from its own.
+  turn(isTurned) {
+    this.#grid?.classList.toggle("turned", isTurned && ["chess", "checkers"].includes(this.#game.style));
   }
 
   show(position, isOpen) {
     [this.#position, this.#options, this.#selected] = [position, isOpen ? position.options : [], null];
     this.#text.textContent = position.text;
+    this.#text.hidden = position.text === null;
     this.#draw();
     this.showHints([]);
   }
@@ -35,14 +54,34 @@ export class Board {
   // Each line is from a search of the position, with its value as `label`.
   showHints(lines) {
     for (const cell of this.#cells) cell.querySelector(".hint")?.remove();
+    this.#arrows.replaceChildren();
     for (const [rank, line] of lines.slice(0, MOST_HINTS).entries()) {
-      const cell = this.#cells[this.#position.options.find((o) => o.action === line.action)?.to];
-      if (!cell || cell.querySelector(".hint")) continue;
+      const move = this.#position.options.find((option) => option.action === line.action);
+      const [origin, cell] = [this.#cells[move?.from], this.#cells[move?.to]];
+      const share = Math.min(line.visits / (lines[0].visits || 1), 1) ** 0.3;
+      if (!cell || (origin && rank >= MOST_ARROWS)) continue;
+      if (origin) this.#arrows.prepend(this.#arrow(origin, cell, rank, share));
+      if (cell.querySelector(".hint")) continue;
       const figures = [element("b", {}, line.label), element("small", {}, count(line.visits))];
       const hint = element("span", { className: rank ? "hint" : "hint best" }, ...figures);
-      hint.style.setProperty("--share", Math.min(line.visits / (lines[0].visits || 1), 1) ** 0.3);
+      hint.classList.toggle("small", Boolean(origin));
+      hint.style.setProperty("--share", share);
       cell.append(hint);
     }
+  }
+
+  // It is drawn in the board's present pixels, and the view box scales it with the board.
+  #arrow(origin, target, rank, share) {
+    const { offsetWidth, offsetHeight } = this.#grid;
+    this.#arrows.setAttribute("viewBox", `0 0 ${offsetWidth} ${offsetHeight}`);
+    const cell = origin.offsetWidth;
+    const [right, down] = [target.offsetLeft - origin.offsetLeft, target.offsetTop - origin.offsetTop];
+    const [tip, half] = [Math.hypot(right, down) / cell - 0.1, 0.04 + 0.06 * share];
+    const side = [[0.25, half], [tip - 0.35, half], [tip - 0.35, 2.4 * half]];
+    const points = [...side, [tip, 0], ...side.map(([x, y]) => [x, -y]).reverse()].join(" ");
+    const centre = [origin.offsetLeft + cell / 2, origin.offsetTop + origin.offsetHeight / 2];
+    const transform = `translate(${centre}) rotate(${(Math.atan2(down, right) * 180) / Math.PI}) scale(${cell})`;
+    return shape("polygon", { points, transform, class: rank ? "" : "best", opacity: 0.35 + 0.5 * share });
   }
 
   #buildGrid() {
@@ -71,6 +110,7 @@ export class Board {
       grid.append(line);
     }
     this.#cells[Math.floor(rows / 2) * columns + Math.floor(columns / 2)].tabIndex = 0;
+    grid.append(this.#arrows);
     return grid;
   }
 
@@ -78,7 +118,8 @@ export class Board {
     if (!(event.key in ARROWS)) return;
     event.preventDefault();
     const { rows, columns } = this.#game.grid;
-    const [down, right] = ARROWS[event.key];
+    const sign = this.#grid.classList.contains("turned") ? -1 : 1;
+    const [down, right] = ARROWS[event.key].map((step) => sign * step);
     const within = (at, size) => Math.min(Math.max(at, 0), size - 1);
     this.#cells[within(row + down, rows) * columns + within(column + right, columns)].focus();
   }
@@ -120,9 +161,10 @@ export class Board {
       };
       cell.className = ["cell", holds, ...Object.keys(marks).filter((name) => marks[name])].join(" ");
       const needsLetter = holds === "neutral" || [...(grid.pieces[seat] ?? "")].length > 1;
-      cell.firstChild.textContent = this.#game.style === "plain" && needsLetter ? letter : "";
+      const [figure, name] = (this.#game.style === "chess" && CHESS_PIECES[letter.toLowerCase()]) || [];
+      cell.firstChild.textContent = figure ?? (this.#game.style === "plain" && needsLetter ? letter : "");
       const content = seat >= 0 ? this.#game.seatNames[seat] : holds;
-      cell.ariaLabel = `${cell.dataset.name}, ${content}${marks.crowned ? ` ${letter}` : ""}`;
+      cell.ariaLabel = `${cell.dataset.name}, ${content}${name || marks.crowned ? ` ${name ?? letter}` : ""}`;
     }
     this.#offer([]);
   }

@@ -11,6 +11,7 @@ const TRAINING_PERIOD = 3000; // ms
 const ROLL_DELAY = 400; // ms, to see the position before chance changes it
 const SEAT_NAMES = {
   checkers: ["White", "Black"],
+  chess: ["White", "Black"],
   connect4: ["Red", "Yellow"],
   go: ["Black", "White"],
   gomoku: ["Black", "White"],
@@ -23,6 +24,7 @@ game.seatNames = SEAT_NAMES[game.style] ?? Array.from({ length: game.seats }, (_
 const board = new Board(game, byId("board"), byId("options"), play);
 const seats = new Map(); // for each seat, and for chance, the menu that says who moves
 
+let start = null; // the text of the position that the game began from, unless it is the usual one
 let moves = []; // all of the game's actions
 let ply = 0; // how many of them have been made in the position that is shown
 let past = []; // the server's description of each
@@ -43,9 +45,26 @@ function goTo(number) {
   refresh();
 }
 
-function restart(actions) {
-  [moves, past, values] = [actions, [], []];
+function restart(actions, text = null) {
+  [start, moves, past, values] = [text, actions, [], []];
   goTo(moves.length);
+}
+
+// The game in hand is kept unless the server can read the text.
+async function setUp(event) {
+  event.preventDefault();
+  const text = byId("position").value.trim() || null;
+  try {
+    await ask("position", { moves: [], start: text });
+    restart([], text);
+  } catch (error) {
+    showError(error);
+  }
+}
+
+function showError(error) {
+  byId("error").firstChild.textContent = error.message;
+  byId("error").hidden = false;
 }
 
 const isHuman = (mover) => seats.get(mover)?.value === "human";
@@ -66,7 +85,7 @@ async function refresh() {
   byId("error").hidden = true;
   document.body.ariaBusy = true;
   try {
-    const position = await ask("position", { moves: moves.slice(0, ply) }, signal);
+    const position = await ask("position", { moves: moves.slice(0, ply), start }, signal);
     const { mover } = position;
     if (mover === CHANCE && !seats.has(CHANCE)) addSeat(CHANCE, "Chance", "Random", false);
     const isAutomatic = mover !== null && ply === moves.length && !isHuman(mover);
@@ -76,8 +95,7 @@ async function refresh() {
   } catch (error) {
     if (signal.aborted) return;
     isThinking = false;
-    byId("error").firstChild.textContent = error.message;
-    byId("error").hidden = false;
+    showError(error);
   }
 }
 
@@ -94,7 +112,10 @@ function show(position, isAutomatic) {
   if (position.roll !== null && !position.options.length) {
     position.options = [{ action: position.roll, name: "Roll", from: null, to: null, odds: null }];
   }
-  history.replaceState(null, "", moves.length ? `#${moves.join(",")}` : location.pathname);
+  const query = start === null ? "" : `?${new URLSearchParams({ position: start })}`;
+  history.replaceState(null, "", location.pathname + query + (moves.length ? `#${moves.join(",")}` : ""));
+  byId("position").value = position.position ?? "";
+  board.turn(isHuman(1) && !isHuman(0));
   board.show(position, !isAutomatic);
   showMoves(past, ply, goTo);
   showValues(game, values);
@@ -142,6 +163,7 @@ function request(purpose) {
   const snapshot = byId("snapshot").value || "latest";
   return {
     moves: moves.slice(0, ply),
+    start,
     purpose,
     snapshot: snapshot === "latest" ? snapshot : Number(snapshot),
   };
@@ -174,12 +196,15 @@ async function watchTraining() {
 }
 
 function onKey(event) {
-  if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches("select")) return;
+  if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches("select, #position")) return;
   if (event.key === "u") undo();
   if (event.key === "a") byId("analyse").click();
 }
 
-const movesInAddress = () => (location.hash.match(/\d+/g) ?? []).map(Number);
+function followAddress() {
+  const actions = (location.hash.match(/\d+/g) ?? []).map(Number);
+  restart(actions, new URLSearchParams(location.search).get("position"));
+}
 
 document.title = `${game.name} · pymcts`;
 byId("title").textContent = game.name;
@@ -189,12 +214,14 @@ byId("strength-field").hidden = game.budget === null;
 byId("strength").append(new Option(`Usual (${game.budget})`, ""));
 byId("strength").append(...STRENGTHS.map((each) => new Option(count(each), each)));
 byId("new").onclick = () => restart([]);
+byId("position-form").hidden = !game.has_text;
+byId("position-form").onsubmit = setUp;
 byId("undo").onclick = undo;
 byId("analyse").onchange = refreshAnalysis;
 byId("strength").onchange = byId("snapshot").onchange = refresh;
 byId("retry").onclick = refresh;
 document.addEventListener("keydown", onKey);
 document.addEventListener("visibilitychange", () => byId("analyse").checked && refreshAnalysis());
-window.addEventListener("hashchange", () => restart(movesInAddress()));
-restart(movesInAddress());
+window.addEventListener("hashchange", followAddress);
+followAddress();
 if (game.has_run) watchTraining();
