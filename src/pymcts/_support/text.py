@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import charset_normalizer
 
@@ -25,6 +25,13 @@ def first_line(error: Exception) -> str:
 def read_text(path: Path, megabytes: int) -> str:
     """The text of a file in UTF-8, in UTF-16 or UTF-32 with a byte-order mark, or in cp1252."""
     return _decode(read_bytes(path, megabytes))
+
+
+def open_text(path: Path, encoding: str | None = None) -> TextIO:
+    """For a large file of which only the ASCII matters. By default, it is in any form of UTF."""
+    with path.open("rb") as file:
+        encoding = encoding or json.detect_encoding(file.read(4))
+    return path.open(encoding=encoding, errors="replace")
 
 
 def read_json(path: Path, megabytes: int) -> Any:

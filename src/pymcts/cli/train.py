@@ -27,6 +27,10 @@ COLUMNS = [
 
 def train(
     game: GameName,
+    # An option takes one value, so the further files of --records arrive here.
+    more_records: Annotated[
+        list[Path] | None, typer.Argument(hidden=True, metavar="RECORDS")
+    ] = None,
     out: Annotated[
         Path | None,
         typer.Option(
@@ -61,6 +65,10 @@ def train(
         str | None,
         typer.Option(metavar="MODEL_OR_RUN", help="Start from these weights, and a run's replay."),
     ] = None,
+    records: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="FILE...", help="First learn from these PGN, SGF or saved games."),
+    ] = None,
     ray: Annotated[
         str | None,
         typer.Option(metavar="ADDRESS", help="Play on this Ray cluster, as in host:6379."),
@@ -72,6 +80,8 @@ def train(
     ] = None,
 ) -> None:
     """Train a network by self-play. Ctrl-C stops it, and the same command resumes."""
+    if more_records and not records:
+        raise ValueError(f"unexpected argument {more_records[0]}; files of games follow --records")
     # Set before torch loads. OpenMP threads that spin are slow when another process takes a core.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     import torch
@@ -115,6 +125,7 @@ def train(
             settings=settings,
             seed=seed,
             init=init,
+            records=[*(records or ()), *(more_records or ())],
             ray=ray,
             on_iteration=show,
             on_status=lambda now: display.status(

@@ -22,6 +22,16 @@ def is_chess(game: Game) -> bool:
     return is_builtin(game, "chess")
 
 
+@cache
+def _numbers() -> dict[tuple[int, int, str], int]:
+    return {(a, b, "pnbrq"[piece]): action for action, (a, b, piece) in enumerate(_moves())}
+
+
+def numbered_move(seat: int, origin: int, target: int, promotion: str) -> int:
+    """Squares count from a1. A king castles onto its rook, and a plain move promotes to "n"."""
+    return _numbers()[origin ^ _FLIP * seat, target ^ _FLIP * seat, promotion]
+
+
 def uci_names(line: Playthrough, chess960: bool = False) -> dict[int, str]:
     """Of the legal moves. With `chess960`, or from other squares, a king castles onto its rook."""
     cells, view = line.game.grid_cells(line.state), _FLIP * (line.mover or 0)

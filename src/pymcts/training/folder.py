@@ -47,6 +47,7 @@ class TrainingFolder(RunFolder):
         self.untrained = path / "untrained.safetensors"
         self.reference = path / "reference.safetensors"
         self.rules = path / "rules.safetensors"
+        self.skipped_records = path / "skipped_records.txt"
         self.replay = Checkpoints(path / "replay", "replay")
 
     def save_samples(self, iteration: int, samples: PackedSamples, metrics: Row) -> None:

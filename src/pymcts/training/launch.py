@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -35,6 +35,7 @@ from pymcts.nn.runtimes.threads import torch_threads
 from pymcts.nn.spec import ModelSpec
 from pymcts.nn.storage.tensors import TensorFile
 from pymcts.nn.symmetry import Symmetries
+from pymcts.records.files import record_files
 from pymcts.runs.metrics import Row
 from pymcts.runs.report import why_not_learned
 from pymcts.runs.run import Budget, Run
@@ -50,6 +51,7 @@ from pymcts.training.lanes.remote import pack
 from pymcts.training.learner import DivergenceError, Learner, Passes
 from pymcts.training.own_loss import Loss
 from pymcts.training.own_net import check_net, try_loss, try_net
+from pymcts.training.records import RecordedGames
 from pymcts.training.resolving import resolve_config
 from pymcts.training.samples import PackedSamples
 from pymcts.training.state import RunState
@@ -75,6 +77,7 @@ def train(
     settings: Mapping[str, Any] | None = None,
     seed: int | None = None,
     init: str | os.PathLike[str] | None = None,
+    records: str | os.PathLike[str] | Iterable[str | os.PathLike[str]] = (),
     ray: str | None = None,
     on_iteration: Callable[[Row], None] | None = None,
     on_status: Callable[[Status], None] | None = None,
@@ -85,7 +88,8 @@ def train(
     It goes on for `minutes` (10 by default), or until the run has `iterations` in all. `config`
     is a TOML file or a recipe's name, and `settings` such as `{"net.blocks": 4}` override it.
     `net` is a module of the user's own, trained in place. `loss(outputs, batch)` replaces the usual
-    loss with named terms, which are summed and logged. Returns the newest accepted model.
+    loss with named terms, which are summed and logged. `records` are files or folders of PGN, SGF
+    or saved games, which it learns from first. Returns the newest accepted model.
 
     Set `OMP_WAIT_POLICY=PASSIVE` before torch is imported, as `pymcts train` does. Otherwise
     gradient steps crawl whenever another process takes one of their cores.
@@ -105,6 +109,7 @@ def train(
     given = {"seed": seed, "init": None if init is None else os.fspath(init)}
     changes = merge(settings or {}, {key: x for key, x in given.items() if x is not None})
     plan = _plan(game, folder, config, changes, net, loss, minutes, ray)
+    recorded = _recorded_games(plan, records)
 
     home = next((weight.device for weight in net.parameters()), CPU) if net is not None else CPU
     learner, opening = new_learner(plan.machine, plan.algorithm)
@@ -114,7 +119,7 @@ def train(
         if folder.checkpoints.iterations() != plan.checkpoints_seen:
             raise FileError(f"another trainer has just used {folder.path}; run this one again")
         try:
-            with _open_trainer(plan, run, learner, opening, start, on_status) as trainer:
+            with _open_trainer(plan, run, learner, opening, start, recorded, on_status) as trainer:
                 trainer.start(run, Budget(iterations, minutes, _seconds_spent(plan.checkpoint)))
                 graph = _try_graph(plan, learner, opening)  # while the first games are played
                 _log_runtimes(plan.machine, learner, graph)
@@ -189,6 +194,16 @@ def _plan(
     return _Plan(config, algorithm, machine, ray, folder, seen, checkpoint, init)
 
 
+def _recorded_games(plan: _Plan, records: Any) -> RecordedGames | None:
+    paths = [records] if isinstance(records, str | os.PathLike) else records
+    _check_type("records", paths, Iterable, "a path or a list of paths")
+    if not (files := record_files(paths or (), plan.machine.game)):
+        return None
+    if plan.algorithm.targets(plan.config).steps:
+        raise ValueError("MuZero and data.reanalyse cannot learn from records")
+    return RecordedGames(files, plan.machine.game, plan.folder.skipped_records)
+
+
 def _seconds_spent(checkpoint: TensorFile | None) -> float:
     return float(checkpoint.info["counters"]["seconds"]) if checkpoint else 0
 
@@ -223,6 +238,7 @@ def _open_trainer(
     learner: Learner,
     opening: PackedSamples,
     start: WarmStart,
+    records: RecordedGames | None,
     on_status: Callable[[Status], None] | None,
 ) -> Iterator[Trainer]:
     """Opens the lanes, shares out the cores, and begins or resumes the run in its folder."""
@@ -243,7 +259,7 @@ def _open_trainer(
             state.begin(machine.game, start)
         own_lane = replace(machine, threads=1 if shares_cores else threads)
         trainer = Trainer(
-            config, plan.folder, state, lanes, own_lane, on_status or (lambda _: None)
+            config, plan.folder, state, lanes, own_lane, records, on_status or (lambda _: None)
         )
         lanes.prepare(state.accepted, config.search, config.self_play.batch_size)
         done, logs = state.counters.iteration, config.log

@@ -121,6 +121,8 @@ class Rater:
     ) -> Row:
         """The metrics of a rating, if one is due and there is time for it."""
         if self._trial_seconds is None:
+            if "games_per_second" not in self_play:  # Records say nothing of the search's pace.
+                return {}
             self._trial_seconds = self._guess_trial_seconds(self_play)
         allowance, seconds = self._allowance(budget), budget.seconds
         has_grown = seconds >= GROWTH * self.snapshots[-1].seconds

@@ -24,6 +24,7 @@ from pymcts.training.folder import Counters, TrainingFolder
 from pymcts.training.learner import Learner
 from pymcts.training.old_files import current_checkpoint
 from pymcts.training.rating import Snapshot
+from pymcts.training.records import Bookmark
 from pymcts.training.samples import PackedSamples
 from pymcts.training.warm_start import WarmStart
 from pymcts.training.window import Window
@@ -58,6 +59,7 @@ class RunState:
         self.rated: list[Snapshot] = []
         self.rehearses = False
         """Whether the net has yet to learn the samples of `init`, whose weights did not fit it."""
+        self.bookmark: Bookmark | None = None
         self._config, self._folder, self._nets_device = config, folder, nets_device
         self._unsaved: _Checkpoint | None = None
         # The first replay file that each kept checkpoint needs; 0 for those of an earlier start.
@@ -137,6 +139,7 @@ class RunState:
             name = f"rated{number}"
             self.rated.append(Snapshot.restore(restored(name, checkpoint.group(name)), rated))
         self.rehearses = counters.iteration == 0 and "rehearses" in info
+        self.bookmark = Bookmark(**info["records"]) if "records" in info else None
         if (samples := folder.load_window(counters)) is not None:
             if layout := checkpoint.group("window"):  # It decides how many samples fit the memory.
                 widths = layout.pop("widths").numpy()
@@ -168,6 +171,7 @@ class RunState:
         tensors |= prefixed("window", window.ring.last(0).columns | widths)
         info |= {"counters": asdict(counters), "rated": [each.info() for each in self.rated]}
         info |= {"rehearses": True} if self.rehearses else {}
+        info |= {"records": self.bookmark._asdict()} if self.bookmark else {}
         file = TensorFile("checkpoint", tensors, info)
         self._unsaved = _Checkpoint(replace(counters), file, self.accepted)
         if (

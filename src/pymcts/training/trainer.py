@@ -33,6 +33,7 @@ from pymcts.training.learner import fresh_samples
 from pymcts.training.merging import merged
 from pymcts.training.rating import Rater
 from pymcts.training.reanalysis import reanalyse
+from pymcts.training.records import RecordedGames
 from pymcts.training.samples import PackedSamples
 from pymcts.training.state import RunState
 from pymcts.training.window import Window
@@ -69,11 +70,12 @@ class Trainer:
         state: RunState,
         lanes: Lanes,
         own_lane: Lane,
+        records: RecordedGames | None,
         on_status: Callable[[Status], None],
     ) -> None:
         """`own_lane` is for the games that it plays on its own thread."""
         self._config, self._folder, self._state, self._lanes = config, folder, state, lanes
-        self._game, self._on_status = own_lane.game, on_status
+        self._game, self._records, self._on_status = own_lane.game, records, on_status
         # A match on an accelerator needs two more evaluators, so only one lane gets to play any.
         matches = OwnThread(own_lane) if own_lane.accelerated else lanes
         self._evaluation = Evaluation(self._game, config, folder, matches)
@@ -89,7 +91,9 @@ class Trainer:
         self._is_over = self._state.counters.iteration >= budget.iterations
         if not self._folder.checkpoints.iterations():
             self._state.end_iteration()
-        if not self._state.rehearses:
+        if self._records:
+            self._records.resume(self._state.bookmark)
+        elif not self._state.rehearses:
             self._start_games()
 
     def loop(self, on_iteration: Callable[[Row], None]) -> None:
@@ -105,12 +109,13 @@ class Trainer:
         state, counters, budget = self._state, self._state.counters, self._budget
         if state.rehearses:
             self._rehearse()
-        self._start_games()
         used, began = budget.used(counters.iteration), budget.seconds
+        if not (recorded := self._take_records()):
+            self._start_games()
         counters.iteration += 1
         config = self._config.at(counters.iteration)
 
-        fresh, row = self._collect_games()
+        fresh, row = recorded or self._collect_games()
         with _timed(row, "training_seconds"):
             state.window.slide(fresh, counters.iteration, config.data)
             row["window"] = state.window.size
@@ -121,6 +126,19 @@ class Trainer:
 
         counters.seconds = budget.seconds
         return {name: getattr(counters, name) for name in ("iteration", "seconds", "games")} | row
+
+    def _take_records(self) -> tuple[PackedSamples, Row] | None:
+        """The next iteration's samples, if the records have any left."""
+        if not (self._records and self._records.are_left):
+            return None
+        state, iteration = self._state, self._state.counters.iteration + 1
+        targets = state.learner.algorithm.targets(self._config.at(iteration))
+        taken = self._records.take(targets, iteration, self._phase("reading records", 1))
+        state.bookmark = self._records.bookmark
+        if taken:
+            self._folder.save_samples(iteration, *taken)
+            state.counters.games += int(taken[1]["new_games"])
+        return taken
 
     def _start_games(self) -> None:
         """Those of every iteration whose net is known by now."""

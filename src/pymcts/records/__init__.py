@@ -1,0 +1,1 @@
+"""Games that others have played, from PGN, SGF and the arena's files."""
