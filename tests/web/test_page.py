@@ -311,3 +311,10 @@ def test_what_render_adds_to_a_grid_is_shown(page, served, tmp_path):
     )
     page.open(served(f"{tmp_path}/walls.py:Walls", "random"))
     assert page.text("#board pre") == "<b>3 walls</b>"
+
+
+def test_a_users_pieces_go_by_their_own_letters(page, served):
+    page.open(served(f"{EXAMPLES}/hex.py", "random"))
+    assert page.text("#status") == "Seat 0 (X) to move"
+    page.make_a_move()
+    assert [page.text(f".cell.seat{seat}") for seat in (0, 1)] == ["X", "O"]

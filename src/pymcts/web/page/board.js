@@ -160,7 +160,7 @@ export class Board {
         crowned: seat >= 0 && !grid.pieces[seat].startsWith(letter),
       };
       cell.className = ["cell", holds, ...Object.keys(marks).filter((name) => marks[name])].join(" ");
-      const needsLetter = holds === "neutral" || [...(grid.pieces[seat] ?? "")].length > 1;
+      const needsLetter = holds === "neutral" || seat >= 0;
       const [figure, name] = (this.#game.style === "chess" && CHESS_PIECES[letter.toLowerCase()]) || [];
       cell.firstChild.textContent = figure ?? (this.#game.style === "plain" && needsLetter ? letter : "");
       const content = seat >= 0 ? this.#game.seatNames[seat] : holds;

@@ -20,7 +20,8 @@ const SEAT_NAMES = {
 };
 
 const game = await ask("game");
-game.seatNames = SEAT_NAMES[game.style] ?? Array.from({ length: game.seats }, (_, n) => `Seat ${n}`);
+const ownName = (seat) => `Seat ${seat}${game.grid?.pieces[seat] ? ` (${game.grid.pieces[seat]})` : ""}`;
+game.seatNames = SEAT_NAMES[game.style] ?? Array.from({ length: game.seats }, (_, seat) => ownName(seat));
 const board = new Board(game, byId("board"), byId("options"), play);
 const seats = new Map(); // for each seat, and for chance, the menu that says who moves
 
