@@ -45,6 +45,14 @@ def test_it_takes_what_lichess_bot_sets(engine):
     assert info["pv"] == [chess.Move.from_uci("a1a8")]
 
 
+def test_only_a_proof_gets_a_decisive_score(engine):
+    guess = engine.analyse(chess.Board(), chess.engine.Limit(nodes=2), multipv=2)
+    assert all(abs(info["score"].relative.score()) < 200 for info in guess)
+    lost = chess.Board("kbK5/pp6/RP6/8/8/8/8/8 b - - 0 1")
+    found = engine.analyse(lost, chess.engine.Limit(nodes=5000), multipv=2)
+    assert [info["score"].relative.mate() for info in found] == [-1, -1]
+
+
 def test_several_lines_of_chosen_moves(engine):
     moves = [chess.Move.from_uci(each) for each in ("a2a3", "h2h4", "g1f3")]
     found = engine.analyse(

@@ -76,6 +76,27 @@ def test_pgn_from_a_position(tmp_path, fen, moves):
     assert read(path, CHESS) == [(moves, (0, 0))]
 
 
+def test_a_pgn_game_ends_at_its_result_and_not_at_an_empty_line(tmp_path):
+    text = """[Result "0-1"]
+1. e4 e5 {as in a game that ended 1-0
+once}
+
+2. ♘f3 ♞c6 0-1
+[Result "½-½"]
+[FEN "6k1/5ppp/8/8/8/8/8/4K2R w KQkq - 0 1"]
+
+1. O-O
+[Result "1-0"]
+1. d4 1-0
+1. c4 0-1"""
+    assert read(written(tmp_path, "a.pgn", text), CHESS) == [
+        ("e4 e5 Nf3 Nc6", (-1, 1)),
+        ("O-O", (0, 0)),
+        ("d4", (1, -1)),
+        ("c4", (-1, 1)),
+    ]
+
+
 def test_a_bad_pgn_game_spoils_no_other(tmp_path):
     games = [
         '[Result "*"]\n\n1. e4 e5 *',
@@ -83,10 +104,13 @@ def test_a_bad_pgn_game_spoils_no_other(tmp_path):
         '[Variant "Atomic"]\n\n1. e4 1-0',
         '[FEN "8/8 w"]\n\n1. e4 1-0',
         '[Result "1-0"]\n\n1. e4 -- 2. d4 1-0',
+        '[Result "1-0"]\n\n1. e4 e5 2. Sf3 Sc6 1-0',
+        '[Result "1-0"]\n\n1. e4 e5 {never closed 1-0',
+        '[Result "1-0"]\n\n1. f3 e5 2. g4 Qh4# 1-0',
         '[Result "*"]\n\n1. f3 e5 2. g4 Qh4# *',
     ]
     *reasons, last = read(written(tmp_path, "a.pgn", "\n\n".join(games)), CHESS)
-    words = ["no result", "Ke3", "Atomic", "fen", "null move"]
+    words = ["no result", "Ke3", "Atomic", "fen", "null move", "'Sf3'", "closed", "contradict"]
     assert all(word.lower() in why.lower() for word, why in zip(words, reasons, strict=True))
     assert last == ("f3 e5 g4 Qh4#", (-1, 1))
 
@@ -103,8 +127,9 @@ def test_an_sgf_collection(tmp_path, encoding, named):
         "(;SZ[9]RE[B+R];B[cc])",
         "(;SZ[5]RE[B+R];B[cc];W[cc])",
         "(;SZ[5]RE[B+R];B[cc]",
+        "(;SZ[5]KM[6目半]RE[White+R];B[cc])",
     ]
-    *found, cut_short = read(written(tmp_path, "a.sgf", "\n".join(games), encoding), GO)
+    *found, cut_short, last = read(written(tmp_path, "a.sgf", "\n".join(games), encoding), GO)
     assert found == [
         ("C3 B4 pass", (1, -1)),
         ("C3 C4", (-1, 1)),
@@ -114,6 +139,7 @@ def test_an_sgf_collection(tmp_path, encoding, named):
         "move 2, W[cc], is illegal",
     ]
     assert "end of SGF data" in cut_short
+    assert last == ("C3", (-1, 1))
 
 
 @pytest.mark.parametrize(("game", "save"), [(CHESS, save_pgn), (GO, save_sgf)], ids=["pgn", "sgf"])
@@ -189,7 +215,7 @@ def test_a_records_samples_are_those_of_self_play(game):
     ids=["pgn", "sgf"],
 )
 def test_memory_does_not_grow_with_the_file(tmp_path, monkeypatch, name, game, text):
-    monkeypatch.setattr("pymcts.records.sgf._LONGEST_GAME", 2**12)
+    monkeypatch.setattr("pymcts.records.sgf.LONGEST_GAME", 2**12)
     read(written(tmp_path, name, text), game)  # which imports its library
     path = written(tmp_path, name, 5000 * text)
     tracemalloc.start()
@@ -217,7 +243,7 @@ def test_a_run_learns_its_records_and_then_plays(tmp_path, caplog):
     assert (CHESS.action_name(start, result.action), result.value < -0.5) == ("f3", True)
 
 
-def test_a_resumed_run_reads_on_where_it_stopped(tmp_path, monkeypatch):
+def test_a_resumed_run_reads_on_where_it_stopped(tmp_path, monkeypatch, caplog):
     monkeypatch.setattr(records_module, "_MOST_POSITIONS", 30)
     game, path = pymcts.make_game("tictactoe"), tmp_path / "games.json"
     save_matches([play_match(game, "random", "random", games=12, opening_moves=0)], path)
@@ -226,6 +252,7 @@ def test_a_resumed_run_reads_on_where_it_stopped(tmp_path, monkeypatch):
     assert sum(row["new_games"] for row in rows if "skipped_records" in row) == 12
     for iterations in 1, 4, 5:
         run(tmp_path / "parts", iterations, settings, records=[path])
+    assert caplog.text.count("resume it with the same records") == 1
     assert same_weights(tmp_path / "whole", tmp_path / "parts")
 
 

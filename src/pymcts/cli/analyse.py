@@ -53,7 +53,8 @@ def analyse(
     game = make_game(name)
     line = play_moves(Playthrough.start(game, position), moves)
     if line.mover is None:
-        raise ValueError(f"the game is over after those moves, with returns {list(line.returns)}")
+        place = "after those moves" if moves else "in that position"
+        raise ValueError(f"the game is over {place}, with returns {list(line.returns)}")
     if line.mover == CHANCE:
         raise ValueError(f"chance moves next, so add its outcome to --moves: {list_moves(line)}")
     player = placed_player(spec, game, device)

@@ -18,6 +18,8 @@ from pymcts.games.registry import describe_game
 
 def show_replay(game: Game, path: Path, number: int) -> None:
     """Steps through a game that the arena saved."""
+    if path.suffix.lower() in (".pgn", ".sgf"):
+        raise FileError(f"{path} is for other programs; a replay needs `arena --save FILE.json`")
     games = [(match, record) for match in load_matches(path) for record in match.records]
     if not games:
         raise FileError(f"{path} holds no games")

@@ -66,6 +66,8 @@ class Engine:
 
     line: Playthrough
     """The controller's game so far, which the protocol keeps up to date."""
+    keeps_margin = True
+    """Whether a search ends well before its time is up, for the reply's way to the controller."""
 
     def __init__(
         self,
@@ -197,8 +199,9 @@ class Engine:
         own = self._player.config
         if seconds is None:
             return {"simulations": own.simulations, "seconds": own.seconds}
-        seconds = _USED_SHARE * min(seconds, 1e6) - _SPARE_SECONDS - (time.monotonic() - began)
-        seconds = max(seconds, 1e-3)
+        if self.keeps_margin:
+            seconds = _USED_SHARE * seconds - _SPARE_SECONDS
+        seconds = max(min(seconds, 1e6) - (time.monotonic() - began), 1e-3)
         if not self._player.has_budget:
             return {"seconds": seconds}
         return {"simulations": own.simulations, "seconds": min(seconds, own.seconds or seconds)}

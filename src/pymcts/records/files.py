@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,17 +16,11 @@ from pymcts.records.saved import saved_games
 
 
 class _Format(NamedTuple):
-    name: str
     game: str
     package: str
 
-    def games(self, path: Path, game: Game) -> Readers:
-        module = import_module(f"pymcts.records.{self.name}")  # which needs `package`
-        readers: Readers = getattr(module, f"{self.name}_games")(path, game)
-        return readers
 
-
-_FORMATS = {".pgn": _Format("pgn", "chess", "chess"), ".sgf": _Format("sgf", "go", "sgfmill")}
+_FORMATS = {".pgn": _Format("chess", "chess"), ".sgf": _Format("go", "sgfmill")}
 
 
 def record_files(paths: Iterable[str | os.PathLike[str]], game: Game) -> list[Path]:
@@ -49,8 +42,8 @@ def record_files(paths: Iterable[str | os.PathLike[str]], game: Game) -> list[Pa
     for suffix, path in {path.suffix.lower(): path for path in files}.items():
         if form := _FORMATS.get(suffix):
             if suffix != own:
-                raise FileError(f"{path}: {form.name.upper()} is only for the game {form.game}")
-            require(f"reading {form.name.upper()}", form.package, error=FileError)
+                raise FileError(f"{path}: {suffix[1:].upper()} is only for the game {form.game}")
+            require(f"reading {suffix[1:].upper()}", form.package, error=FileError)
     return files
 
 
@@ -65,14 +58,27 @@ def _require_saved_games(path: Path) -> None:
 def recorded_games(files: Iterable[Path], game: Game) -> Iterator[tuple[str, Callable[[], Record]]]:
     """Where each game is, and its function from `Readers`. A file that fails counts as one more."""
     for path in files:
-        form, number = _FORMATS.get(path.suffix.lower()), 0
+        number = 0
         try:
-            for number, read in enumerate((form.games if form else saved_games)(path, game), 1):
+            for number, read in enumerate(_readers(path, game), 1):
                 yield f"{path}, game {number:,}", read
             if not number:
                 yield str(path), partial(_refuse, "it holds no game")
         except (OSError, UnicodeError, FileError) as error:
             yield str(path), partial(_refuse, str(error))
+
+
+def _readers(path: Path, game: Game) -> Readers:
+    """Two of the formats need an optional package."""
+    if path.suffix.lower() == ".pgn":
+        from pymcts.records.pgn import pgn_games
+
+        return pgn_games(path, game)
+    if path.suffix.lower() == ".sgf":
+        from pymcts.records.sgf import sgf_games
+
+        return sgf_games(path, game)
+    return saved_games(path, game)
 
 
 def _refuse(reason: str) -> Record:

@@ -1,34 +1,72 @@
 """The games of a PGN file, read with python-chess."""
 
+import io
+import re
+from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import TextIO
 
 import chess
 import chess.pgn
 
 from pymcts._support.text import open_text
 from pymcts.games import Game
-from pymcts.games.chess import USUAL_START, numbered_move, played_on
+from pymcts.games.chess import numbered_move, played_on
 from pymcts.games.playthrough import Playthrough
-from pymcts.records.record import DRAW, FIRST_WINS, SECOND_WINS, Readers, Record
+from pymcts.records.record import DRAW, FIRST_WINS, LONGEST_GAME, SECOND_WINS, Readers, Record
 
 _RESULTS = {"1-0": FIRST_WINS, "1/2-1/2": DRAW, "0-1": SECOND_WINS}
+_TAG = re.compile(r'\[\w+\s+"')
+_COMMENT = re.compile(r"\{[^}]*\}|;.*")
+_ENDINGS = (*_RESULTS, "½-½", "*")
+_FIGURINES = dict(zip("♔♕♖♗♘♙♚♛♜♝♞♟", 2 * [*"KQRBN", ""], strict=True))
+_SPELLINGS = str.maketrans(_FIGURINES | {"½": "1/2", "…": "..."})
+# python-chess passes over what it does not know, so it would read the German Sf3 as f3.
+_FOREIGN_MOVE = re.compile(r"[^\s\d.()+#!?@\-a-hxNBRQKP][a-h1-8x]{0,2}[a-h][1-8]")
 
 
 def pgn_games(path: Path, game: Game) -> Readers:
-    def read(file: TextIO, start: int) -> Record:
-        file.seek(start)
-        record = chess.pgn.read_game(file, Visitor=lambda: _MainLine(game))
-        assert record is not None
-        return record
-
     with open_text(path) as file:
-        start = file.tell()
-        while chess.pgn.skip_game(file):
-            end = file.tell()
-            yield partial(read, file, start)
-            start = file.seek(end)
+        for tags, moves in _split(iter(partial(file.readline, LONGEST_GAME), "")):
+            yield partial(_read, game, tags, moves)
+
+
+def _split(lines: Iterable[str]) -> Iterator[tuple[str, str]]:
+    """Each game's tags and its moves. It ends at its result, or at the next one's tags.
+
+    python-chess ends a game at an empty line. Joined files lack that, and others have too many.
+    """
+    tags, moves, in_comment = "", "", False
+    for line in lines:
+        if not (line := line.lstrip("\ufeff").strip()) or (line[0] in "%;" and not in_comment):
+            continue
+        if _TAG.match(line):
+            if moves or (line.startswith("[Event ") and "[Event " in tags):
+                yield tags, moves
+                tags, moves, in_comment = "", "", False
+            tags += line + "\n"
+        else:
+            moves += line + "\n"
+            if "{" in line or "}" in line:
+                in_comment = line.rfind("{") > line.rfind("}")
+        has_result = moves and not in_comment and line.endswith(_ENDINGS) and ";" not in line
+        if has_result or len(tags) + len(moves) > LONGEST_GAME:
+            yield tags, moves
+            tags, moves, in_comment = "", "", False
+    if tags or moves:
+        yield tags, moves
+
+
+def _read(game: Game, tags: str, moves: str) -> Record:
+    moves = " ".join(_COMMENT.sub(" ", moves).translate(_SPELLINGS).split())
+    if "{" in moves:
+        raise ValueError("a comment is not closed")
+    if foreign := _FOREIGN_MOVE.search(moves):
+        raise ValueError(f"{foreign[0]!r} is no move in English notation")
+    text = io.StringIO(f"{tags.translate(_SPELLINGS)}\n{moves} *")
+    record = chess.pgn.read_game(text, Visitor=lambda: _MainLine(game))
+    assert record is not None
+    return record
 
 
 class _MainLine(chess.pgn.BaseVisitor[Record]):
@@ -37,6 +75,7 @@ class _MainLine(chess.pgn.BaseVisitor[Record]):
     def __init__(self, game: Game) -> None:
         self._game, self._headers = game, chess.pgn.Headers({})
         self._moves: list[tuple[Playthrough, int]] = []
+        self._results: set[str] = set()
 
     def begin_headers(self) -> chess.pgn.Headers:
         return self._headers
@@ -47,7 +86,10 @@ class _MainLine(chess.pgn.BaseVisitor[Record]):
     def end_headers(self) -> None:
         if self._headers.variant() is not chess.Board:
             raise ValueError(f"it is a game of {self._headers['Variant']}")
-        self._line = Playthrough.start(self._game, self._headers.get("FEN", USUAL_START))
+
+    def visit_board(self, board: chess.Board) -> None:
+        if not self._moves:  # Its FEN leaves out any right to castle that the position rules out.
+            self._line = Playthrough.start(self._game, board.fen())
 
     def begin_variation(self) -> chess.pgn.SkipType:
         return chess.pgn.SKIP
@@ -64,11 +106,14 @@ class _MainLine(chess.pgn.BaseVisitor[Record]):
         self._line = line.after(action)
 
     def visit_result(self, result: str) -> None:
-        if result in _RESULTS:
-            self._headers["Result"] = result
+        self._results.add(result)
 
     def result(self) -> Record:
-        by_rules = self._line.returns if self._line.mover is None else None
-        if (returns := _RESULTS.get(self._headers.get("Result", ""), by_rules)) is None:
-            raise ValueError("it has no result")
-        return Record(self._moves, returns)
+        stated = {*self._results, self._headers.get("Result", "")} & _RESULTS.keys()
+        results: set[tuple[float, ...]] = {_RESULTS[each] for each in stated}
+        # Players may overlook a draw by the rules, but never a mate.
+        if self._line.mover is None and (any(self._line.returns) or not results):
+            results.add(self._line.returns)
+        if len(results) != 1:
+            raise ValueError("its results contradict each other" if results else "it has no result")
+        return Record(self._moves, results.pop())

@@ -1,5 +1,6 @@
 """The games of an SGF file of Go, read with sgfmill."""
 
+import re
 from functools import partial
 from pathlib import Path
 
@@ -7,20 +8,25 @@ from sgfmill.sgf_grammar import tokenise
 
 from pymcts.games import Game
 from pymcts.protocols.gtp.sgf import open_sgf, parse_record
-from pymcts.records.record import DRAW, FIRST_WINS, SECOND_WINS, Readers, Record
+from pymcts.records.record import DRAW, FIRST_WINS, LONGEST_GAME, SECOND_WINS, Readers, Record
 
-_LONGEST_GAME = 2**22  # characters
-_DRAWS = "0", "draw", "jigo"
+_ROOT = re.compile(rb"\(\s*;[^;()]{0,200}?\b(?:GM|FF|CA|SZ)\[")
+_RESULTS = dict.fromkeys(["0", "draw", "jigo"], DRAW)
+_RESULTS |= {"b": FIRST_WINS, "black": FIRST_WINS, "w": SECOND_WINS, "white": SECOND_WINS}
 
 
 def sgf_games(path: Path, game: Game) -> Readers:
     with open_sgf(path) as file:
         content, start, has_more = b"", 0, True
         while True:
-            if has_more and len(content) - start < _LONGEST_GAME:
-                more = file.read(2 * _LONGEST_GAME)
+            if has_more and len(content) - start < LONGEST_GAME:
+                more = file.read(2 * LONGEST_GAME)
                 content, start, has_more = content[start:] + more.encode(), 0, bool(more)
             tokens, end = tokenise(content, start)
+            # A damaged game must not take those that follow for its variations.
+            if tokens.count(("D", b"(")) != tokens.count(("D", b")")):
+                following = _ROOT.search(content, content.index(b";", start))
+                end = following.start() if following else end
             if tokens:
                 yield partial(_read, game, content[start:end])
             elif not has_more:
@@ -29,14 +35,11 @@ def sgf_games(path: Path, game: Game) -> Readers:
 
 
 def _read(game: Game, content: bytes) -> Record:
-    record = parse_record(content.decode(errors="replace"))
+    record = parse_record(content.decode(errors="replace"), with_komi=False)
     if record.size != (size := game.observation_shape[-1]):
         raise ValueError(f"its board has size {record.size}, not {size}")
-    result = record.result.lower()
-    if result in _DRAWS:
-        return Record(record.moves, DRAW)
-    if not result.startswith(("b+", "w+")):
-        raise ValueError(
-            f"RE[{record.result:.40}] names no winner" if result else "it has no result"
-        )
-    return Record(record.moves, FIRST_WINS if result[0] == "b" else SECOND_WINS)
+    if not record.result:
+        raise ValueError("it has no result")
+    if (returns := _RESULTS.get(record.result.partition("+")[0].strip().lower())) is None:
+        raise ValueError(f"RE[{record.result:.40}] names no winner")
+    return Record(record.moves, returns)

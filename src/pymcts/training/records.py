@@ -87,11 +87,17 @@ class RecordedGames:
             except ValueError as error:
                 self._skip(place, first_line(error))
         self.are_left = False
-        _, games, skipped = self.bookmark
-        listed = f", {skipped:,} skipped, as {self._skipped_list} lists" if skipped else ""
-        level = logging.WARNING if skipped else logging.INFO
-        log.log(level, "recorded games: %s used%s", f"{games - skipped:,}", listed)
+        self.report()
         return None
+
+    def report(self) -> None:
+        _, games, skipped = self.bookmark
+        line = f"recorded games: {games - skipped:,} used"
+        if skipped:
+            line += f", {skipped:,} skipped, as {self._skipped_list} lists"
+        if self.are_left:
+            line += ". The run ended before they did: resume it with the same records to read on"
+        log.log(logging.WARNING if skipped or self.are_left else logging.INFO, "%s", line)
 
     def _skip(self, place: str, reason: str) -> None:
         self.bookmark = self.bookmark._replace(skipped=self.bookmark.skipped + 1)

@@ -103,6 +103,8 @@ class Trainer:
                     on_iteration(row)
         finally:
             self._state.save()
+        if self._records and self._records.are_left:
+            self._records.report()
 
     def _iterate(self) -> Row:
         """One iteration. Returns its row of metrics.csv."""

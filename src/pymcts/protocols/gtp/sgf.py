@@ -53,14 +53,14 @@ def open_sgf(path: Path) -> TextIO:
         return open_text(path, _named_encoding(file.read(_HEAD_BYTES)))
 
 
-def parse_record(text: str, before_move: int | None = None) -> Record:
+def parse_record(text: str, before_move: int | None = None, *, with_komi: bool = True) -> Record:
     from sgfmill import sgf
 
     content = _respelled(text).encode(errors="replace")
     tree = sgf.Sgf_game.from_bytes(content, override_encoding="UTF-8")
     if (kind := _property(tree.root, "GM")) not in (None, 1):
         raise ValueError(f"GM[{kind}] is not Go")
-    size, komi = tree.get_size(), _property(tree.root, "KM")
+    size, komi = tree.get_size(), _property(tree.root, "KM") if with_komi else None
     stones, result = _property(tree.root, "HA") or 0, _property(tree.root, "RE") or ""
     handicap = stones if stones > 1 else 0
     start = _start(tree, make_game(f"go:size={size}"), handicap)
@@ -141,7 +141,7 @@ def _property(node: Any, name: str) -> Any:
 
 
 def _quoted(node: Any, name: str) -> str:
-    return name + "".join(f"[{raw.decode('latin-1')}]" for raw in node.get_raw_list(name))[:60]
+    return name + "".join(f"[{raw.decode()}]" for raw in node.get_raw_list(name))[:60]
 
 
 def _cell(point: tuple[int, int], size: int) -> int:

@@ -26,10 +26,12 @@ def info_lines(
     nodes, speed = stats.simulations, round(stats.simulations / max(stats.seconds, 1e-3))
     for number, each in enumerate(found, 1):
         value, actions = each.value, each.actions
+        if (proven := mcts.root.children[actions[0]].proven) is None:
+            value *= each.visits / (each.visits + 1)  # One lucky rollout is no sure win.
         # One of Leela Chess Zero's scales, on which a sure win is about 128 pawns.
         score = f"cp {round(90 * math.tan(1.5637541897 * value))}"
-        if number == 1 and result.proven:
-            score = f"mate {int(math.copysign((len(actions) + 1) // 2, result.proven))}"
+        if proven is not None and value:
+            score = f"mate {int(math.copysign((len(actions) + 1) // 2, value))}"
         if wdl:  # A value does not tell draws from even chances, so as much as can be is a draw.
             wins, losses = round(1000 * max(value, 0)), round(1000 * max(-value, 0))
             score += f" wdl {wins} {1000 - wins - losses} {losses}"

@@ -41,7 +41,7 @@ class Limits:
     def seconds(self, seat: int, overhead: int) -> float | None:
         """The time for this move. `overhead` is the milliseconds that each loses on its way."""
         given, side = self.numbers, "wb"[seat]
-        times: list[float] = [given["movetime"]] if "movetime" in given else []
+        times: list[float] = [given["movetime"] - overhead] if "movetime" in given else []
         if (clock := given.get(f"{side}time")) is not None:
             moves = min(given.get("movestogo") or _USUAL_MOVES_LEFT, _USUAL_MOVES_LEFT)
             share = clock / moves + given.get(f"{side}inc", 0) - overhead

@@ -49,6 +49,7 @@ def serve_uci(engine: Engine, lines: Lines, write: Callable[[str], None]) -> Non
     """Answers commands until `quit` or the end of the input."""
     if not is_chess(engine.game):
         raise ValueError("UCI is for the game chess")
+    engine.keeps_margin = False  # Move Overhead is the margin.
     _Server(engine, lines, lambda text: write(text + "\n")).run()
 
 
