@@ -151,10 +151,9 @@ struct SmallBatch {
       batch.add_part(slot, 3);
       Batch::Part& part = batch.parts.back();
       for (const int key : keys[slot]) {
-        const int request = part.first + part.waiting;
-        batch.entries(part)[part.waiting++] = {.key = static_cast<uint64_t>(key),
-                                               .request = request};
-        batch.input(request)[0] = static_cast<std::byte>(key);
+        const int input = part.first + part.waiting;
+        batch.entries(part)[part.waiting++] = {.key = static_cast<uint64_t>(key), .input = input};
+        batch.input(input)[0] = static_cast<std::byte>(key);
       }
     }
   }
@@ -171,9 +170,8 @@ struct SmallBatch {
     return merged;
   }
 
-  GamePointer game = builtin("tictactoe");
   std::array<std::byte, 9> memory{};
-  Batch batch{*game, 9, 1};
+  Batch batch{9, 1};
 };
 
 TEST(rows_leave_no_gaps_between_parts) {

@@ -190,7 +190,7 @@ TEST(the_caller_can_read_the_paths_of_a_pipelined_batch) {
     if (batch == nullptr) continue;
     std::this_thread::yield();
     batch->for_each_waiting([&](const Batch::Part& part, const Batch::Entry& entry) {
-      const Leaf& leaf = batch->request(entry).leaf;
+      const Leaf& leaf = entry.request->leaf;
       const auto there =
           new_search(game, settings, caller.scheduler.search_of(part).actions_to(leaf));
       expect(game->key(there->root_state()) == game->key(leaf.state.get()));

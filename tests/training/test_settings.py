@@ -264,7 +264,7 @@ def test_an_own_game_gets_gumbel_only_if_it_is_a_duel_without_chance():
 
 
 @pytest.mark.parametrize(
-    ("name", "recipe"), [("hex", "placing"), ("breakthrough", "duel"), ("pig", "other")]
+    ("name", "recipe"), [("hex", "placing"), ("breakthrough", "moving"), ("pig", "other")]
 )
 def test_openspiels_games_get_the_recipe_of_their_kind(name, recipe):
     pytest.importorskip("pyspiel")

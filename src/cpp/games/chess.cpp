@@ -195,10 +195,12 @@ class Chess {
 };
 
 // The last ply's moves are counted, and not made.
-uint64_t perft(const Board& board, int depth) {
+uint64_t perft(const Board& board, int depth) {  // NOLINT(misc-no-recursion)
   uint64_t count = 0;
   if (depth > 1) {
-    board.for_each_move([&](Move move) { count += perft(board.after(move), depth - 1); });
+    std::vector<Move> moves;
+    board.for_each_move([&](Move move) { moves.push_back(move); });
+    for (const Move move : moves) count += perft(board.after(move), depth - 1);
     return count;
   }
   board.any_moves([&](int from, Squares targets) {

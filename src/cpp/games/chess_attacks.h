@@ -23,7 +23,7 @@ constexpr void for_each(Squares squares, Visit visit) {
 
 // With the ranks in the opposite order. Compilers make one instruction of it.
 constexpr Squares flipped(Squares x) {
-  x = x >> 32 | x << 32;
+  x = std::rotl(x, 32);
   x = (x >> 16 & 0x0000ffff0000ffff) | (x & 0x0000ffff0000ffff) << 16;
   return (x >> 8 & 0x00ff00ff00ff00ff) | (x & 0x00ff00ff00ff00ff) << 8;
 }

@@ -14,9 +14,9 @@ void prefetch_lines([[maybe_unused]] const void* start) {
 #ifdef __GNUC__
 #pragma GCC unroll 16
   for (size_t line = 0; line < kLines; ++line) {
+    const uintptr_t address = reinterpret_cast<uintptr_t>(start) + line * kCacheLine;
     // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie outside the object
-    __builtin_prefetch(
-        reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(start) + line * kCacheLine));
+    __builtin_prefetch(reinterpret_cast<const void*>(address));
     asm volatile("");  // Otherwise gcc drops a loop that only prefetches.
   }
 #endif

@@ -290,10 +290,12 @@ void Search::cancel() {
 
 void Search::rescore_all(const Node& node) {
   std::visit(
-      [&](const auto& rule) {
-        std::ranges::transform(
-            tree_.edges(node), tree_.scores(node).begin(),
-            [&](const Edge& edge) { return rule.score(context_, edge, context_.scale); });
+      [&]<class R>(const R& /*rule*/) {
+        if constexpr (requires { &R::score; }) {
+          std::ranges::transform(
+              tree_.edges(node), tree_.scores(node).begin(),
+              [&](const Edge& edge) { return R::score(context_, edge, context_.scale); });
+        }
       },
       settings_.rule);
 }

@@ -382,9 +382,10 @@ void Search::back_up(const R& rule, Leaf& leaf, Index last) {
 
 template <class R>
 void Search::rescore(const R& rule, const Node& node, int edge_index) {
-  if constexpr (&R::score == &Rule::score) return;  // The rule has none.
-  tree_.scores(node)[edge_index] =
-      rule.score(context_, tree_.edges(node)[edge_index], context_.scale);
+  if constexpr (requires { &R::score; }) {
+    tree_.scores(node)[edge_index] =
+        rule.score(context_, tree_.edges(node)[edge_index], context_.scale);
+  }
 }
 
 template <class R>

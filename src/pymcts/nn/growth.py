@@ -42,7 +42,8 @@ def _fits_any_board(spec: ModelSpec) -> bool:
     net = spec.net
     if net is None or spec.algorithm == "muzero" or spec.slap or len(spec.observation_shape) != 3:
         return False
-    return net.kind == "residual" and net.policy_head != "dense" and net.value_head == "pooled"
+    is_spatial = net.policy_head in ("cells", "columns") and net.value_head == "pooled"
+    return net.kind == "residual" and is_spatial
 
 
 def _apart_from_size(spec: ModelSpec) -> tuple[int, int, int]:

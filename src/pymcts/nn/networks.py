@@ -35,7 +35,7 @@ def unnormalised_block_ends(net: nn.Module) -> list[Tensor]:
 
 
 def weight_ties(net: nn.Module, config: NetConfig | None) -> list[Tie]:
-    """The ties that make a built-in residual net symmetric. A dense head has none."""
+    """The ties that make a built-in residual net symmetric. `dense` and `moves` have none."""
     if config is None or config.symmetry is None or not isinstance(net, ResidualNet):
         return []
     stem, *tower = layers_of(net.tower)
@@ -170,6 +170,26 @@ class SpatialPolicy(nn.Module):
         return torch.cat([logits, self.others(features.mean((2, 3)))], 1)
 
 
+class MovePolicy(nn.Module):
+    """A move's logit is a term from its origin plus one from its target, by weights that all moves
+    of its kind share. Actions off the board are pooled."""
+
+    sources: Tensor
+
+    def __init__(self, channels: int, sizes: Sizes) -> None:
+        super().__init__()
+        planes, others, sources = sizes.move_sources()
+        self.cells = nn.Conv2d(channels, planes, 1)
+        self.others = nn.Linear(channels, others) if others else None
+        self.register_buffer("sources", torch.from_numpy(sources), persistent=False)
+
+    def forward(self, features: Tensor) -> Tensor:
+        terms: Tensor = self.cells(features).flatten(1)
+        if self.others is not None:
+            terms = torch.cat([terms, self.others(features.mean((2, 3)))], 1)
+        return terms[:, self.sources].sum(1)
+
+
 class Pooled(nn.Module):
     """Each channel's mean and maximum over the board."""
 
@@ -207,6 +227,8 @@ def _flattened(config: NetConfig, sizes: Sizes, outputs: int) -> list[nn.Module]
 def _policy_head(config: NetConfig, sizes: Sizes) -> nn.Module:
     if config.policy_head == "dense":
         return nn.Sequential(*_flattened(config, sizes, sizes.actions))
+    if config.policy_head == "moves":
+        return MovePolicy(config.channels, sizes)
     return SpatialPolicy(config.channels, sizes, by_column=config.policy_head == "columns")
 
 

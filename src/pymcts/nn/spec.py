@@ -1,8 +1,10 @@
 """What describes a model, apart from its weights. It needs no torch."""
 
 from dataclasses import dataclass
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
 from pymcts._support.settings import Settings
@@ -10,6 +12,7 @@ from pymcts.games import Game
 from pymcts.games.environment import Environment, with_channels
 from pymcts.games.game import value_size
 from pymcts.games.gomoku import as_seen_by
+from pymcts.games.move_table import MoveTable, move_table
 
 Size = Annotated[int, Field(ge=1, le=1 << 24)]
 Algorithm = Literal["alphazero", "muzero"]
@@ -25,7 +28,7 @@ class NetConfig(Settings):
     blocks: int = Field(default=2, ge=0, le=128)
     channels: int = Field(default=32, ge=1, le=4096)
     stem: Literal[1, 3, 5, 7] = 3
-    policy_head: Literal["dense", "cells", "columns"] = "dense"
+    policy_head: Literal["dense", "cells", "columns", "moves"] = "dense"
     value_head: Literal["dense", "pooled"] = "dense"
     head_channels: int = Field(default=4, ge=1, le=1024)
     hidden: int = Field(default=64, ge=1, le=16_384)
@@ -47,6 +50,24 @@ class Sizes:
     actions: int
     values: int = 1
     value_range: tuple[float, float] | None = (-1, 1)
+    moves: MoveTable | None = None
+
+    def move_sources(self) -> tuple[int, int, NDArray[np.int64]]:
+        """The move head's count of planes, its count of actions off the board, and its sources.
+
+        Those are [2, actions]: where each logit's terms lie, among the planes' cells and then
+        those actions.
+        """
+        if self.moves is None:
+            raise ValueError("net.policy_head = 'moves' needs the game's table of moves")
+        area = self.inputs[1] * self.inputs[2]
+        is_placed = np.array(list(map(bool, self.moves)))
+        kinds, origins, targets = np.array(list(filter(None, self.moves))).T
+        planes, others = 2 * int(kinds.max() + 1), int((~is_placed).sum())
+        sources = np.empty((2, self.actions), np.int64)
+        sources[:, is_placed] = 2 * kinds * area + origins, (2 * kinds + 1) * area + targets
+        sources[:, ~is_placed] = planes * area + np.arange(others)
+        return planes, others, sources
 
 
 class ModelSpec(Settings):
@@ -69,6 +90,21 @@ class ModelSpec(Settings):
     """For a user's net: the scale and the shift that turn its values into the game's units."""
     channels_last: list[bool] | None = None
     """The order of axes in an environment's observations; see `Environment.channels_last`."""
+    moves: MoveTable | None = Field(default=None, repr=False)
+    """For the policy head of that name."""
+
+    @model_validator(mode="after")
+    def _check_moves(self) -> Self:
+        if self.moves is None:
+            return self
+        shape, placed = self.observation_shape, list(filter(None, self.moves))
+        if len(shape) != 3 or len(self.moves) != self.num_actions or not placed:
+            raise ValueError("moves needs a board, and an entry for each action")
+        ends = self.num_actions, *[shape[1] * shape[2]] * 2
+        for move in placed:
+            if len(move) != 3 or not all(0 <= n < end for n, end in zip(move, ends, strict=True)):
+                raise ValueError(f"moves holds {move!s:.80}, which is no kind with two cells")
+        return self
 
     @model_validator(mode="after")
     def _check_muzero(self) -> Self:
@@ -93,7 +129,11 @@ class ModelSpec(Settings):
         return self
 
     @classmethod
-    def of(cls, game: Game, name: str, **options: object) -> Self:
+    def of(cls, game: Game, name: str, **options: Any) -> Self:
+        if dict(options.get("net") or {}).get("policy_head") == "moves":
+            options["moves"] = options.get("moves") or move_table(game)
+        else:
+            options.pop("moves", None)
         return cls.from_tables(
             {
                 "game": name,
@@ -119,7 +159,8 @@ class ModelSpec(Settings):
             shape[self.stack_axis] = 2 * shape[self.stack_axis] + 1
             actions *= 2
         ends = self.value_range
-        return Sizes(tuple(shape), actions, self.value_size, (ends[0], ends[1]) if ends else None)
+        value_range = (ends[0], ends[1]) if ends else None
+        return Sizes(tuple(shape), actions, self.value_size, value_range, self.moves)
 
     def mismatch(self, game: Game) -> str | None:
         """Why the model cannot play `game`, if it cannot."""

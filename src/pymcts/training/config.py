@@ -13,6 +13,7 @@ from pydantic import Field, ValidationInfo, field_serializer, field_validator, m
 from pymcts._support.settings import Settings, Table, check_keys, is_none, merge
 from pymcts.arena.parser import names_code
 from pymcts.games import Game
+from pymcts.games.move_table import MoveTable
 from pymcts.nn.runtimes import Runtime
 from pymcts.nn.spec import NEW_NET, Algorithm, ExtraPlanes, ModelSpec, NetConfig
 from pymcts.search import CustomRule, Dirichlet, PlayConfig, SearchConfig
@@ -200,7 +201,11 @@ class TrainConfig(Settings):
         return TrainConfig.from_tables(self.model_dump(exclude={"stages"}), *changes)
 
     def model_spec(
-        self, game: Game, own_net: bool = False, discount: float | None = None
+        self,
+        game: Game,
+        own_net: bool = False,
+        discount: float | None = None,
+        moves: MoveTable | None = None,
     ) -> ModelSpec:
         mode = self.symmetry.mode
         return ModelSpec.of(
@@ -211,6 +216,7 @@ class TrainConfig(Settings):
             planes=self.symmetry.planes,
             algorithm=self.algorithm,
             discount=discount,
+            moves=moves,
         )
 
     def stored(self) -> Table:

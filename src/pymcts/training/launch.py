@@ -189,6 +189,7 @@ def _plan(
     elif (why := why_unsearchable(game)) and not checkpoint and "algorithm" not in changes:
         log.warning("training with MuZero, since %s", why)
     algorithm, threads = kind(config, net, loss), config.threads or available_cores()
+    algorithm.moves = earlier.moves if earlier else None
     device = str(choose_device(config.device))
     machine = Lane(algorithm.as_played(game), threads, device, config.runtime)
     return _Plan(config, algorithm, machine, ray, folder, seen, checkpoint, init)

@@ -84,7 +84,7 @@ void with_function(const LayerSpec& layer, Visit visit) {
       return visit([](Vector x) { return x; }, [=](Vector) { return one; });
     case Function::kClamp:
       return visit([=](Vector x) { return clamp(x, low, high); },
-                   [=](Vector x) { return (x > low) & (x < high) ? one : Vector{}; });
+                   [=](Vector x) { return ((x > low) & (x < high)) ? one : Vector{}; });
     case Function::kLeakyRelu:
       return visit([=](Vector x) { return x > 0 ? x : low * x; },
                    [=](Vector x) { return x > 0 ? one : filled(low); });

@@ -28,7 +28,7 @@ inline Vector relu(Vector x) { return Vector{} > x ? Vector{} : x; }
 
 template <class Numbers>
 Numbers larger(Numbers a, Numbers b) {
-  return (b > a) | (b != b) ? b : a;  // NOLINT(misc-redundant-expression)
+  return ((b > a) | (b != b)) ? b : a;  // NOLINT(misc-redundant-expression)
 }
 
 // Each sum is formed in the same order whatever the block, so no row depends on the others.

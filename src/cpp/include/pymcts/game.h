@@ -182,7 +182,8 @@ class Bits {
 
   // Adds the lowest `count` bits, from 1 to 64, lowest first.
   void add(uint64_t bits, int count) {
-    if (count < 1 || count > 64 || (left_ -= count) < 0) [[unlikely]] {
+    left_ -= count;
+    if (count < 1 || count > 64 || left_ < 0) [[unlikely]] {
       throw GameError("observe gave more bits than observation_shape holds, or over 64 at once");
     }
     bits &= ~uint64_t{0} >> (64 - count);

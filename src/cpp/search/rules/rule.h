@@ -105,16 +105,15 @@ struct RuleTraits {
 // defaults that do not suit it, and adds
 //
 //   int select(Context&, Index node)   the index of the edge to follow; Tree::try_move makes one
+//
+// It may also add this, which is then cached in Tree::scores whenever an edge changes:
+//
+//   static Score score(const Context&, const Edge&, Scale)
 struct Rule {
   static constexpr RuleTraits kTraits{};
 
   // Called once the root is expanded, before the first simulation of each search.
   void begin(Context& /*context*/, uint32_t /*simulations*/, bool /*noisy*/) {}
-
-  // Cached in Tree::scores whenever the edge changes.
-  static Score score(const Context& /*context*/, const Edge& /*edge*/, Scale /*scale*/) {
-    return {};
-  }
 
   // The edge's q after one more return; `visits` does not count that yet, and is at least 1.
   static double average(const Edge& edge, double value) {

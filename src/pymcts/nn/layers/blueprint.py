@@ -53,6 +53,8 @@ class _Blueprint:
         tower = self._blocks(net.relu(self._normalised(net.observation)), self._normalised)
         if config.policy_head == "dense":
             logits = self._linear(net.relu(self._normalised(tower)))
+        elif config.policy_head == "moves":
+            logits = self._move_logits(tower)
         else:
             logits = self._convolution(tower)
             logits = net.reduce("sum", logits, [1]) if config.policy_head == "columns" else logits
@@ -64,6 +66,14 @@ class _Blueprint:
             means = net.reduce("mean", tower, [1, 2])
             summary = np.append(means, net.reduce("maximum", tower, [1, 2]))
         return net.finish(logits.ravel(), self._values(net.relu(self._linear(summary))))
+
+    def _move_logits(self, tower: Features) -> Features:
+        net, (planes, others, sources) = self._list, self._sizes.move_sources()
+        terms = self._convolution(tower).ravel()
+        if others:
+            terms = np.append(terms, self._linear(net.reduce("mean", tower, [1, 2])))
+        require(terms.size == planes * tower[0].size + others)
+        return net.reduce("sum", terms[sources], [0])
 
     def _dense_net(self) -> Lowered:
         net = self._list

@@ -48,7 +48,7 @@ class AlphaZero(Algorithm):
         if config.data.reanalyse and value_size(game) > 1:
             raise ValueError("data.reanalyse needs a game for one, or a zero-sum game for two")
         discount = float(game.discount) if is_general_environment(game) else None
-        return config.model_spec(game, self.own_net is not None, discount)
+        return config.model_spec(game, self.own_net is not None, discount, self.moves)
 
     def cheapest_evaluator(self, model: Model, game: Game) -> Evaluator:
         return Uniform()

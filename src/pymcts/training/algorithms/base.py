@@ -7,6 +7,7 @@ from typing import NamedTuple
 from torch import Tensor, nn
 
 from pymcts.games import Game
+from pymcts.games.move_table import MoveTable
 from pymcts.nn.model import Model
 from pymcts.nn.spec import ModelSpec
 from pymcts.search.evaluators import Evaluator
@@ -32,6 +33,8 @@ class Algorithm(ABC):
     has_latent_states = False
     """If so, its searches need Python for every batch, and cannot share another's evaluator."""
     suits_channels_last = False
+    moves: MoveTable | None = None
+    """The table of the model that the run goes on from, whose weights fit no other."""
 
     def __init__(self, config: TrainConfig, own_net: nn.Module | None, own_loss: Loss | None):
         self.config, self.own_net, self.own_loss = config, own_net, own_loss

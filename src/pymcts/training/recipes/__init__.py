@@ -9,7 +9,8 @@ from pymcts._support.settings import Table, merge, read_toml
 from pymcts.games import Game
 from pymcts.games.adapters.openspiel import OpenSpielGame
 from pymcts.games.environment import Environment, is_general_environment, may_rescale
-from pymcts.games.game import defines_chance, is_duel, value_size
+from pymcts.games.game import defines_chance, has_observe, is_duel, value_size
+from pymcts.games.move_table import moves_pieces
 from pymcts.games.native import BUILTIN, NativeGame
 from pymcts.games.playthrough import Playthrough
 
@@ -36,7 +37,9 @@ def recipe_for(game: Game, name: str) -> str:
         return "other"
     # A library's game has no way to state a grid, so the shape of its observation stands for one.
     may_be_board = game.grid_spec or family == "openspiel" or isinstance(game, Environment)
-    return "placing" if may_be_board and _actions_are_cells(game) else "duel"
+    if may_be_board and _actions_are_cells(game):
+        return "placing"
+    return "moving" if has_observe(game) and moves_pieces(game) else "duel"
 
 
 def _has_chance(game: Game) -> bool:
