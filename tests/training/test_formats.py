@@ -46,7 +46,7 @@ def test_its_checkpoint_is_restored_whole(run, monkeypatch):
     counters = again.info["counters"]
     assert (counters["games"], counters["window_size"]) == (2, 14)
     stored.info["model"]["net"] |= {"batch_norm": True, "symmetry": None}  # as in all of 0.1's nets
-    stored.info["model"] |= dict.fromkeys(["discount", "value_units", "channels_last"])
+    stored.info["model"] |= dict.fromkeys(["discount", "value_units", "channels_last", "moves"])
     stored.info["model"]["algorithm"] = "alphazero"
     curve_start = {"iteration": 1, "seconds": counters["seconds"], "rating": None}
     assert again.info == stored.info | {"rated": [curve_start]}

@@ -248,8 +248,9 @@ def test_cells_share_the_policys_weights_only_if_they_are_the_actions(tmp_path):
         assert head(make_game(name)) == "cells"
     gridless = make_game("examples/hex.py:Hex")
     gridless.grid_spec = None
-    for game in (TransposedHex(), gridless, Nim(), make_game("connect4"), make_game("checkers")):
+    for game in (TransposedHex(), gridless, Nim(), make_game("connect4")):
         assert head(game) == "dense"
+    assert head(make_game("checkers")) == "moves"
     added = resolve(tmp_path, "examples/hex.py:Hex", None, {"symmetry.mode": "add"})
     assert added.net.policy_head == "dense"  # SLAP's 'add' works with no other.
 
