@@ -228,10 +228,11 @@ def test_memory_does_not_grow_with_the_file(tmp_path, monkeypatch, name, game, t
 
 @pytest.mark.filterwarnings("ignore:a tenth or more")
 def test_a_run_learns_its_records_and_then_plays(tmp_path, caplog):
+    """With dense heads, since so tiny a net can learn a game by heart only with those."""
     path = written(tmp_path, "a.pgn", 20 * ANNOTATED + "1. e4 *\n")
     settings = {"optimizer.steps": 60, "play.max_moves": 4, "self_play.games": 2}
     with caplog.at_level(logging.WARNING, "pymcts"):
-        first, second = run(tmp_path / "run", 2, settings, "chess", records=path)
+        first, second = run(tmp_path / "run", 2, settings, "chess", records=path, config="duel")
     assert (first["new_games"], first["new_samples"], first["skipped_records"]) == (20, 80, 1)
     assert (second["games"], second["simulations_per_second"] > 0) == (22, True)
     assert samples(tmp_path / "run", 1)["values"][:2].tolist() == [[-1], [1]]
