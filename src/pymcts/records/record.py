@@ -14,8 +14,7 @@ class Record(NamedTuple):
 
 
 Readers: TypeAlias = Iterator[Callable[[], Record]]
-"""A function for each game of a file, to be called before the next is taken, or not at all.
-It raises ValueError if its game cannot be used."""
+"""A function for each game of a file. It raises ValueError if that game cannot be used."""
 
 LONGEST_GAME = 2**22  # characters
 FIRST_WINS, DRAW, SECOND_WINS = (1, -1), (0, 0), (-1, 1)

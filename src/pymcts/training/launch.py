@@ -198,7 +198,7 @@ def _plan(
 def _recorded_games(plan: _Plan, records: Any) -> RecordedGames | None:
     paths = [records] if isinstance(records, str | os.PathLike) else records
     _check_type("records", paths, Iterable, "a path or a list of paths")
-    if not (files := record_files(paths or (), plan.machine.game)):
+    if not (files := record_files(paths, plan.machine.game)):
         return None
     if plan.algorithm.targets(plan.config).steps:
         raise ValueError("MuZero and data.reanalyse cannot learn from records")
