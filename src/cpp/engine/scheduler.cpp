@@ -2,10 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
-#include <cmath>
-#include <cstring>
 #include <stdexcept>
-#include <string>
 #include <utility>
 
 namespace pymcts {
@@ -16,22 +13,8 @@ using Mode = Backend::Mode;
 // How long `take` works without a batch for the caller before it returns.
 constexpr std::chrono::milliseconds kLongestTake(20);
 
-// How long a tree that needs no batch runs before its thread turns to the next.
-constexpr std::chrono::milliseconds kTimeSlice(2);
-
 // Trees that need no batch take turns on a thread. Having several for each evens out the load.
 constexpr int kTreesPerThread = 16;
-
-// Ends a long run of cached or finished leaves, which would keep the batch waiting. It is a count
-// and not a time, so that batches are the same on every run.
-constexpr int kWavesPerFill = 256;
-
-// While a leaf waits, virtual loss sends descents elsewhere. If those are cached or finished they
-// end at once, and without this limit they would go on until the budget was spent.
-constexpr int kDescentsPerWaitingLeaf = 3;
-
-// Each collision turns later descents away, but a tree with few open lines only collides again.
-constexpr int kMaxCollisions = 1024;
 
 // The last tasks start early, once they would fill at most this many batches. In self-play that
 // cuts the unused rows from 5% to 2%.
@@ -40,9 +23,6 @@ constexpr size_t kEarlyBatches = 4;
 // Those tasks take this many turns in a row, during which their trees stay in the cache.
 constexpr uint32_t kTurnsInARow = 16;
 
-// With this many trees in a batch, each has left the core's cache by its next turn.
-constexpr size_t kManyParts = 16;
-
 int team_size(const Game& game, const SchedulerSettings& settings) {
   return game.traits.native && !settings.calls_back ? settings.threads : 1;
 }
@@ -50,49 +30,6 @@ int team_size(const Game& game, const SchedulerSettings& settings) {
 bool needs_batches(Mode mode, size_t tasks, int batch_size) {
   if (mode == Mode::kEachLeafOrShared) return tasks == 1 && batch_size > 1;
   return mode != Mode::kEachLeaf;
-}
-
-std::string describe(const Search& search, const Leaf& leaf) {
-  if (leaf.path.empty()) return "the root of the search";
-  std::string text = "the position after the actions";
-  for (const int action : search.actions_to(leaf)) text += ' ' + std::to_string(action);
-  return text + " from the root";
-}
-
-// The audit computes this again from the row that it is given. It is exact as a double.
-uint64_t checksum(std::span<const std::byte> input) {
-  uint64_t sum = 0;
-  for (uint64_t i = 0; i < input.size() / 4; ++i) {
-    uint32_t word = 0;
-    std::memcpy(&word, &input[4 * i], sizeof word);
-    sum += word * (2 * i + 1) * (2 * i + 1);
-  }
-  return sum % (uint64_t{1} << 53);
-}
-
-// A policy may be minus infinity.
-bool is_policy(std::span<const float> numbers) { return all_below_infinity(numbers); }
-bool is_policy(std::span<const double> numbers) {
-  return std::ranges::all_of(numbers, [](double number) { return number < 1e30; });
-}
-
-template <class Real>
-bool is_finite(std::span<const Real> numbers) {
-  return std::ranges::all_of(numbers, [](Real number) { return std::abs(number) < Real{3e38F}; });
-}
-
-// What is not finite in these rows of a reply, or null.
-const char* fault(const Reply& reply, size_t first, size_t end, size_t actions) {
-  const auto finite = [&](auto all) {
-    return is_finite(
-        all.subspan(first * reply.values_per_row, (end - first) * reply.values_per_row));
-  };
-  const auto policy = [&](auto all) {
-    const size_t start = reply.start(first, actions);
-    return is_policy(all.subspan(start, reply.start(end, actions) - start));
-  };
-  if (!std::visit(finite, reply.values)) return "value";
-  return std::visit(policy, reply.policies) ? nullptr : "policy";
 }
 
 }  // namespace
@@ -200,22 +137,30 @@ void Scheduler::close() noexcept {
   }
 }
 
-// Calls `body(some of the parts)` in parallel. Many parts are shared out in blocks, so that a
-// thread can prefetch the next few of its own.
-template <class Body>
-void Scheduler::for_each_block(Batch& batch, Body body) {
-  // Moving a tree to another core's cache, and back, costs as much as dozens of simulations.
-  constexpr Workers::Patience kPatience(100);
-  constexpr int kLargestBlock = 64, kBlocksPerThread = 2;
-  const int count = static_cast<int>(batch.parts.size());
-  const int share = count / (workers_.size() > 1 ? kBlocksPerThread * workers_.size() : 1);
-  const int size = batched_ ? std::clamp(share, 1, kLargestBlock) : 1;
-  workers_.for_each(
-      (count + size - 1) / size,
-      [&](int block) {
-        body(std::span(batch.parts).subspan(block * size, std::min(size, count - block * size)));
-      },
-      kPatience);
+// Shares the rows out among the workers. With a pipeline, one of them refills the other batch.
+void Scheduler::evaluate(Batch& batch) {
+  by_row_.resize(batch.rows);
+  batch.for_each_waiting([&](const Batch::Part& /*part*/, const Batch::Entry& entry) {
+    if (!entry.merged) by_row_[entry.row] = entry.request;
+  });
+  const size_t rows = batch.rows, step = backend_->traits.rows_per_call;
+  const size_t values = backend_->traits.values_per_row;
+  const size_t actions = values > 0 ? game_->spec.num_actions : 0;
+  batch.logits.resize(rows * actions);
+  batch.values.resize(rows * values);
+
+  const int refills = pipelined_ ? 1 : 0;
+  workers_.for_each(refills + static_cast<int>((rows + step - 1) / step), [&](int i) {
+    if (i < refills) return refill(after(batch));
+    if (values > 0) workers_.interruption.check();  // A large net takes seconds over a batch.
+    const size_t first = (i - refills) * step;
+    backend_->evaluate({std::span(by_row_).subspan(first, std::min(step, rows - first)),
+                        batch.input(static_cast<int>(first)).data(),
+                        batch.logits.data() + first * actions, batch.values.data() + first * values,
+                        &workers_.interruption});
+  });
+  batch.reply = {Reply::Policy::kLogits, std::span<const float>(batch.logits),
+                 std::span<const float>(batch.values), backend_->traits.values_per_row};
 }
 
 // --- Which trees take part in a batch ---
@@ -331,298 +276,6 @@ void Scheduler::collect_events(Batch& batch) {
     event.row = entry.row;
     event.value = static_cast<double>(entry.request->checksum);
   });
-}
-
-// --- From the trees to the backend ---
-
-// Each part is begun before the previous one is completed, which gives the cache's index time to
-// arrive from memory.
-void Scheduler::fill(Batch& batch, std::span<Batch::Part> parts) {
-  const int count = static_cast<int>(parts.size());
-  const bool prefetches = batch.parts.size() >= kManyParts && batched_;
-  const auto is_due = [&](int index) { return prefetches && index >= 0 && index < count; };
-  Wave earlier;
-  for (int index = -3; index <= count; ++index) {
-    // Each step follows the pointers that the step before it has brought in.
-    if (is_due(index + 3)) prefetch_lines<2>(&slots_[parts[index + 3].slot]);
-    if (is_due(index + 2)) prefetch_members(slots_[parts[index + 2].slot]);
-    if (is_due(index + 1)) prefetch_arrays(batch, parts[index + 1]);
-    if (index < 0) continue;
-    const Wave wave = index < count ? begin_part(batch, parts[index]) : Wave{};
-    if (index > 0) complete_part(batch, parts[index - 1], earlier);
-    earlier = wave;
-  }
-}
-
-void Scheduler::prefetch_members(const Slot& slot) {
-  if (slot.answered == nullptr) return;
-  slot.answered->prefetch_members();
-  slot.search->prefetch_members();
-}
-
-void Scheduler::prefetch_arrays(Batch& batch, const Batch::Part& part) {
-  const Slot& slot = slots_[part.slot];
-  if (slot.answered == nullptr) return;
-  slot.answered->prefetch_arrays();
-  slot.search->prefetch_for(slot.answered->leaf);
-  const std::span input = batch.input(part.first);
-  prefetch<4>(input.data(), input.size());
-}
-
-Scheduler::Wave Scheduler::begin_part(Batch& batch, Batch::Part& part) {
-  Slot& slot = slots_[part.slot];
-  back_up(slot);
-  std::vector<Request>& requests = slot.requests[number(batch)];
-  while (std::cmp_less(requests.size(), part.capacity))
-    requests.emplace_back(*game_).slot = part.slot;
-  const std::span entries = batch.entries(part);
-  for (int i = 0; i < part.capacity; ++i) {
-    entries[i] = {.request = &requests[i], .input = part.first + i, .row = part.first + i};
-  }
-  return begin_wave(batch, part);
-}
-
-// Runs the task until its part is full of waiting leaves, or it should let the others go on.
-void Scheduler::complete_part(Batch& batch, Batch::Part& part, Wave wave) {
-  const auto deadline = batched_ ? Clock::time_point::max() : Clock::now() + kTimeSlice;
-  int since_clock = 0, since_waiting = 0;  // descents
-  for (int waves = 1; !part.task_ended; ++waves, wave = begin_wave(batch, part)) {
-    Search& search = *slots_[part.slot].search;
-    complete_wave(batch, part, wave);
-    since_clock += wave.descents;
-    // The clock costs as much as a tenth of a simulation.
-    if (batched_ || since_clock >= 16 || !game_->traits.native) {
-      since_clock = 0;
-      check_limits(search);
-      if (!batched_ && Clock::now() > deadline) return workers_.interruption.check();
-    }
-    if (part.waiting > 0) since_waiting += wave.descents;
-    if (part.waiting == part.capacity || since_waiting > kDescentsPerWaitingLeaf * part.waiting)
-      return;
-    if ((wave.descents == 0 && !search.done()) || (batched_ && waves == kWavesPerFill)) return;
-  }
-}
-
-// Descends until the tree or the part is full, and prepares those leaves, in parallel if the
-// workers have nothing else. If the search is done, the task's next one is begun first.
-Scheduler::Wave Scheduler::begin_wave(Batch& batch, Batch::Part& part) {
-  using Descent = Search::Descent;
-  Slot& slot = slots_[part.slot];
-  int room = slot.search == nullptr ? 0 : slot.search->room();
-  while (room <= 0 && (slot.search == nullptr || slot.search->done())) {
-    slot.search = nullptr;  // so that `close` never finds a freed one
-    slot.search = slot.task->next();
-    part.task_ended = slot.search == nullptr;
-    if (part.task_ended) return {};
-    room = slot.search->room();
-  }
-
-  Search& search = *slot.search;
-  const std::span free = batch.entries(part).subspan(part.waiting);
-  const int most = std::min(static_cast<int>(free.size()), room);
-  Wave wave;
-  for (int collisions = 0; wave.descents < most && collisions < std::min(most, kMaxCollisions);) {
-    const Descent descent = search.descend(free[wave.leaves].request->leaf);
-    ++(descent == Descent::kCollision ? collisions : wave.descents);
-    if (descent == Descent::kLeaf) ++wave.leaves;
-    if (descent == Descent::kFinished && search.room() <= 0) break;
-  }
-
-  if (batch.parts.size() == 1) {
-    workers_.for_each(wave.leaves, [&](int i) { prepare(batch, free[i], search); });
-  } else {
-    for (int i = 0; i < wave.leaves; ++i) prepare(batch, free[i], search);
-  }
-  return wave;
-}
-
-// Backs up the leaves that need not wait, and moves the others to the front of the part.
-void Scheduler::complete_wave(Batch& batch, Batch::Part& part, Wave wave) {
-  using Descent = Search::Descent;
-  Slot& slot = slots_[part.slot];
-  Search& search = *slot.search;
-  const std::span entries = batch.entries(part);
-  for (Batch::Entry& entry : entries.subspan(part.waiting, wave.leaves)) {
-    Request& request = *entry.request;
-    for (Descent descent = Descent::kLeaf; descent == Descent::kLeaf;) {
-      if (must_wait(entry)) {
-        if (settings_.audit) request.serial = slot.leaves_sent++;
-        part.has_floats |= !request.floats.empty();
-        Batch::Entry& first_free = entries[part.waiting++];
-        if (&entry != &first_free) std::swap(entry, first_free);
-        break;
-      }
-      if (request.leaf.kind == Leaf::Kind::kOpen) {
-        ++(batched_ ? search.stats.cache_hits : search.stats.evaluations);
-      }
-      descent = search.finish(request.leaf);
-      if (descent == Descent::kLeaf) prepare(batch, entry, search);
-    }
-  }
-  search.forget_collisions();
-}
-
-// Makes a request of a new leaf. Without batches, the backend answers it here.
-void Scheduler::prepare(Batch& batch, Batch::Entry& entry, const Search& search) {
-  Request* request = entry.request;
-  const std::span input = batch.input(entry.input);
-  backend_->prepare(search, *request, input.data());
-  if (request->leaf.kind != Leaf::Kind::kOpen) return;
-  if (!batched_) {
-    return backend_->evaluate({.requests = {&request, 1},
-                               .inputs = input.data(),
-                               .interruption = &workers_.interruption});
-  }
-  if (settings_.audit) request->checksum = checksum(input);
-  if (!cache_) return;
-  entry.key = request->key(input);
-  cache_->prefetch_entry(entry.key);
-}
-
-// Whether a prepared leaf needs the batch's reply. If the cache has its answer, it gets that.
-bool Scheduler::must_wait(Batch::Entry& entry) {
-  Request& request = *entry.request;
-  if (request.leaf.kind != Leaf::Kind::kOpen || !batched_) return false;
-  if (!cache_) return true;
-  entry.record_size = static_cast<uint32_t>(request.record_size());
-  const float* record = cache_->find(entry.key, entry.record_size);
-  if (record != nullptr) request.read_record(record);
-  return record == nullptr;
-}
-
-// Shares the rows out among the workers. With a pipeline, one of them refills the other batch.
-void Scheduler::evaluate(Batch& batch) {
-  by_row_.resize(batch.rows);
-  batch.for_each_waiting([&](const Batch::Part& /*part*/, const Batch::Entry& entry) {
-    if (!entry.merged) by_row_[entry.row] = entry.request;
-  });
-  const size_t rows = batch.rows, step = backend_->traits.rows_per_call;
-  const size_t values = backend_->traits.values_per_row;
-  const size_t actions = values > 0 ? game_->spec.num_actions : 0;
-  batch.logits.resize(rows * actions);
-  batch.values.resize(rows * values);
-
-  const int refills = pipelined_ ? 1 : 0;
-  workers_.for_each(refills + static_cast<int>((rows + step - 1) / step), [&](int i) {
-    if (i < refills) return refill(after(batch));
-    if (values > 0) workers_.interruption.check();  // A large net takes seconds over a batch.
-    const size_t first = (i - refills) * step;
-    backend_->evaluate({std::span(by_row_).subspan(first, std::min(step, rows - first)),
-                        batch.input(static_cast<int>(first)).data(),
-                        batch.logits.data() + first * actions, batch.values.data() + first * values,
-                        &workers_.interruption});
-  });
-  batch.reply = {Reply::Policy::kLogits, std::span<const float>(batch.logits),
-                 std::span<const float>(batch.values), backend_->traits.values_per_row};
-}
-
-void Scheduler::check_limits(Search& search) const {
-  search.check_time();
-  if (stopping_.load(std::memory_order_relaxed)) search.stop();
-}
-
-// --- From the backend to the trees ---
-
-void Scheduler::check(Batch& batch, const Reply& reply) {
-  const size_t actions = game_->spec.num_actions;
-  if (fault(reply, 0, batch.rows, actions) == nullptr) return;
-  batch.for_each_waiting([&](const Batch::Part& part, const Batch::Entry& entry) {
-    const char* what = fault(reply, entry.row, entry.row + 1, actions);
-    if (what == nullptr) return;
-    throw EvaluatorError("the evaluator gave a " + std::string(what) +
-                         " that is NaN or infinite in row " + std::to_string(entry.row) + ", " +
-                         describe(*slots_[part.slot].search, entry.request->leaf));
-  });
-}
-
-// Reserves room in the cache, in order. Then the leaves take their answers, in parallel.
-void Scheduler::deliver(Batch& batch) {
-  const Reply& reply = batch.reply;
-  for (const Batch::Part& part : batch.parts) statuses_[part.slot].waits_in[number(batch)] = false;
-  if (cache_) {
-    // A record holds floats, and cannot say that a probability has closed a move.
-    const bool fits = reply.policy == Reply::Policy::kLogits &&
-                      std::holds_alternative<std::span<const float>>(reply.values);
-    cache_->begin_batch();
-    batch.for_each_waiting([&](const Batch::Part& /*part*/, Batch::Entry& entry) {
-      entry.record =
-          fits && !entry.merged ? cache_->reserve(entry.key, entry.record_size) : nullptr;
-    });
-  }
-  try {
-    for_each_block(batch, [&](std::span<Batch::Part> parts) {
-      if (reply.values_per_row > 0) read(batch, parts);
-      for (const Batch::Part& part : parts) answer(batch, part);
-    });
-  } catch (...) {
-    if (cache_) cache_->clear();  // some records are reserved, but not written
-    // Threads meet faults in any order, so report the first one in the batch.
-    if (reply.values_per_row > 0) check(batch, reply);
-    throw;
-  }
-  batch.clear();
-}
-
-// Checks a share of the reply's rows, and brings their own rows into these parts' leaves.
-void Scheduler::read(Batch& batch, std::span<const Batch::Part> parts) {
-  const auto row_at = [&](const Batch::Part* part) {
-    return static_cast<size_t>(part - batch.parts.data()) * batch.rows / batch.parts.size();
-  };
-  if (fault(batch.reply, row_at(parts.data()), row_at(parts.data() + parts.size()),
-            game_->spec.num_actions)) {
-    throw EvaluatorError("a number is not finite");  // `deliver` goes on to say which.
-  }
-  constexpr size_t kAhead = 4;
-  const auto first_entry = [&](size_t index) { return &batch.entries(parts[index]).front(); };
-  for (size_t index = 0; index < parts.size(); ++index) {
-    if (index + 2 * kAhead < parts.size())
-      first_entry(index + 2 * kAhead)->request->prefetch_members();
-    if (index + kAhead < parts.size() && parts[index + kAhead].waiting > 0) {
-      const Batch::Entry* entry = first_entry(index + kAhead);
-      entry->request->prefetch_arrays();
-      prefetch_lines<1>(&slots_[parts[index + kAhead].slot]);
-      if (entry->record != nullptr) prefetch<4>(entry->record, entry->record_size);
-    }
-    for (const Batch::Entry& entry : batch.waiting(parts[index])) {
-      backend_->read(batch.reply, entry.row, *entry.request);
-    }
-  }
-}
-
-void Scheduler::answer(Batch& batch, const Batch::Part& part) {
-  const Reply& reply = batch.reply;
-  Slot& slot = slots_[part.slot];
-  back_up(slot);  // It may have answers from the other batch.
-  Request** last = &slot.answered;
-  for (const Batch::Entry& entry : batch.waiting(part)) {
-    Request& request = *entry.request;
-    if (reply.values_per_row > 0 && !request.make_priors(reply)) {
-      throw EvaluatorError("the evaluator ruled out every legal action in " +
-                           describe(*slot.search, request.leaf));
-    }
-    if (entry.record != nullptr) request.write_record(entry.record);
-    if (settings_.audit && in_caller_) {
-      Event& event = slot.log.emplace_back(slot.task->position);
-      event.kind = Event::Kind::kAnswered;
-      event.leaf = request.serial;
-      event.value = request.leaf.returns[request.leaf.player];
-    }
-    request.was_merged = entry.merged;
-    request.next_answered = nullptr;
-    *std::exchange(last, &request.next_answered) = &request;
-  }
-  if (batch.parts.size() == 1) back_up(slot);  // Its caller may look at the tree between batches.
-}
-
-void Scheduler::back_up(Slot& slot) {
-  if (slot.answered == nullptr) return;
-  Search& search = *slot.search;
-  for (Request* request = std::exchange(slot.answered, nullptr); request != nullptr;
-       request = request->next_answered) {
-    ++(request->was_merged ? search.stats.cache_hits : search.stats.evaluations);
-    search.finish(request->leaf);
-  }
-  check_limits(search);
 }
 
 }  // namespace pymcts

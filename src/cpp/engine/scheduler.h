@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstdint>
@@ -128,6 +129,7 @@ class Scheduler {
   void for_each_block(Batch& batch, Body body);
   size_t number(const Batch& batch) const { return &batch - batches_.data(); }
   Batch& after(const Batch& batch) { return batches_[(number(batch) + 1) % batches_.size()]; }
+  void evaluate(Batch& batch);
 
   // Which trees take part in a batch.
   void refill(Batch& batch);
@@ -138,7 +140,7 @@ class Scheduler {
   void report(Batch& batch);
   void collect_events(Batch& batch);
 
-  // From the trees to the backend.
+  // From the trees to the backend, in filling.cpp.
   void fill(Batch& batch, std::span<Batch::Part> parts);
   static void prefetch_members(const Slot& slot);
   void prefetch_arrays(Batch& batch, const Batch::Part& part);
@@ -148,10 +150,9 @@ class Scheduler {
   void complete_wave(Batch& batch, Batch::Part& part, Wave wave);
   void prepare(Batch& batch, Batch::Entry& entry, const Search& search);
   bool must_wait(Batch::Entry& entry);
-  void evaluate(Batch& batch);
   void check_limits(Search& search) const;
 
-  // From the backend to the trees.
+  // From the backend to the trees, in delivery.cpp.
   void check(Batch& batch, const Reply& reply);
   void deliver(Batch& batch);
   void read(Batch& batch, std::span<const Batch::Part> parts);
@@ -184,5 +185,23 @@ class Scheduler {
   std::vector<Request*> by_row_;  // scratch
   Workers workers_;
 };
+
+// Calls `body(some of the parts)` in parallel. Many parts are shared out in blocks, so that a
+// thread can prefetch the next few of its own.
+template <class Body>
+void Scheduler::for_each_block(Batch& batch, Body body) {
+  // Moving a tree to another core's cache, and back, costs as much as dozens of simulations.
+  constexpr Workers::Patience kPatience(100);
+  constexpr int kLargestBlock = 64, kBlocksPerThread = 2;
+  const int count = static_cast<int>(batch.parts.size());
+  const int share = count / (workers_.size() > 1 ? kBlocksPerThread * workers_.size() : 1);
+  const int size = batched_ ? std::clamp(share, 1, kLargestBlock) : 1;
+  workers_.for_each(
+      (count + size - 1) / size,
+      [&](int block) {
+        body(std::span(batch.parts).subspan(block * size, std::min(size, count - block * size)));
+      },
+      kPatience);
+}
 
 }  // namespace pymcts

@@ -127,7 +127,7 @@ class BatchAudit:
 
 
 def _checksums(observations: Observations) -> list[int]:
-    """As `checksum` in src/cpp/engine/scheduler.cpp, for each row."""
+    """As `checksum` in src/cpp/engine/filling.cpp, for each row."""
     words = observations.reshape(len(observations), -1).view(np.uint32).astype(np.uint64)
     weights = 2 * np.arange(words.shape[1], dtype=np.uint64) + 1
     checksums: list[int] = (words @ weights**2 % 2**53).tolist()
