@@ -12,6 +12,7 @@ from pymcts.games.playthrough import Playthrough
 from pymcts.nn import make_model, save_model
 from pymcts.nn.growth import grow
 from pymcts.nn.runtimes.choice import choose_runtime
+from pymcts.nn.runtimes.native import NativeTraining
 from pymcts.nn.spec import ModelSpec
 from pymcts.training.recipes import recipe_for
 
@@ -108,6 +109,22 @@ def test_every_runtime_and_a_grown_net_give_the_modules_priors(tmp_path, name):
     for net in model, larger, stored:
         priors = pymcts.MCTS(game, net, pymcts.SearchConfig(0)).search(line.state).priors
         assert priors[line.options()] == pytest.approx(logits.softmax(0).tolist(), abs=1e-5)
+
+
+@pytest.mark.parametrize("legal_share", [0.02, 1])
+def test_the_native_gradients_are_torchs(legal_share):
+    torch.manual_seed(0)
+    model = make_model(CHESS, policy_head="moves", blocks=1, channels=24)
+    planes, weights = torch.rand(40, *CHESS.observation_shape), torch.randn(40, CHESS.num_actions)
+    weights *= torch.rand_like(weights) < legal_share
+
+    def gradients(net):
+        logits, values = net(planes)
+        return torch.autograd.grad((logits * weights).sum() + values.sum(), [*model.parameters()])
+
+    native = gradients(NativeTraining(model, lambda: 1))
+    for found, expected in zip(native, gradients(model.net), strict=True):
+        assert (found - expected).norm() <= 1e-3 * expected.norm()
 
 
 def test_a_run_keeps_its_table_and_hands_it_on(tmp_path, monkeypatch):

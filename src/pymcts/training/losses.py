@@ -38,7 +38,8 @@ def losses(
     policy_loss = (samples["policies"].unsqueeze(1) * log_policy).sum() / -(rows * views)
     value_loss = ((values - samples["values"]) / scale).square().mean()
     with torch.no_grad():
-        entropy = (log_policy.exp() * log_policy).sum() / -rows
+        flat = log_policy.flatten(1)  # exp() is slow where it underflows, as for illegal moves.
+        entropy = (flat.softmax(1) * flat).sum() / -rows
     return torch.stack([policy_loss + value_weight * value_loss, entropy, value_loss, policy_loss])
 
 

@@ -22,7 +22,8 @@ class NativeNetBackend final : public ObservationBackend {
     net_->evaluate({reinterpret_cast<const float*>(rows.inputs), count * game_.observation_size},
                    {count,
                     {rows.logits, count * game_.spec.num_actions},
-                    {rows.values, count * game_.value_size}});
+                    {rows.values, count * game_.value_size}},
+                   [&](size_t row) { return rows.requests[row]->reply_columns(); });
   }
 
  private:

@@ -173,6 +173,11 @@ void Net::build(const Architecture& architecture) {
   }
   num_logits_ = shapes_.at(architecture.logits).channels;
   num_values_ = shapes_.at(architecture.values).channels;
+  head_ = MoveHead::find(layers_, architecture.logits, architecture.values);
+  head_parameters_ = 0;
+  for (const Layer& layer : std::span(layers_).first(head_ ? head_->linear : 0)) {
+    if (layer.has_weights()) head_parameters_ += num_weights(layer) + num_biases(layer);
+  }
 }
 
 void Net::load(const Architecture& architecture,
@@ -188,6 +193,7 @@ void Net::load(const Architecture& architecture,
       throw std::invalid_argument("the parameters do not fit the layers");
     }
     load_layer(layer, parameters[0], parameters[1]);
+    if (head_ && &layer == &layers_[head_->linear]) head_->load(parameters[0], parameters[1]);
     parameters = parameters.subspan(2);
   }
 }
@@ -251,17 +257,21 @@ Tensors Net::tensors_of(size_t layer, float* tensors, int rows) const {
   return {rows, find(spec.input), spec.other < 0 ? nullptr : find(spec.other), find(layer + 1)};
 }
 
-// Calls `visit(offset in the tensors, place in the logits or the values, count)`.
-template <class Output, class Visit>
-void Net::for_each_output(int rows, Output* logits, Output* values, Visit visit) const {
-  for (int row = 0; row < rows; ++row) {
-    const auto next = [&](int tensor, Output*& place) {
-      visit(rows * offsets_[tensor] + row * shapes_[tensor].size(), place,
-            shapes_[tensor].channels);
-      place += shapes_[tensor].channels;
-    };
-    next(architecture_.logits, logits);
-    next(architecture_.values, values);
+size_t Net::offset_of(int tensor, int rows, size_t row) const {
+  return rows * offsets_[tensor] + row * shapes_[tensor].size();
+}
+
+MoveHead::Inputs Net::head_inputs(float* tensors, int rows, size_t row) const {
+  const int other = layers_[head_->gather].other;
+  return {tensors + offset_of(layers_[head_->linear].input, rows, row),
+          other < 0 ? nullptr : tensors + offset_of(other, rows, row)};
+}
+
+// Of a flat tensor.
+void Net::copy_out(const Tape& tape, int tensor, float* output) const {
+  const int count = shapes_[tensor].channels;
+  for (int row = 0; row < tape.rows; ++row) {
+    output = std::copy_n(&tape.tensors[offset_of(tensor, tape.rows, row)], count, output);
   }
 }
 
@@ -279,14 +289,27 @@ int Net::rows_per_call() const {
 }
 
 // A few rows at a time go through all the layers, so that their tensors stay in the cache.
-void Net::evaluate(std::span<const float> observations, const Rows<float>& outputs) const {
+void Net::evaluate(std::span<const float> observations, const Rows<float>& outputs,
+                   const LegalActions& legal) const {
   const std::shared_lock lock(mutex_);
   const auto [rows, logits, values] = outputs;
   check(rows, observations.size(), logits.size(), values.size());
-  for (size_t row = 0; row < rows; row += rows_per_call_) {
-    run(&observations[row * shapes_[0].channels],
-        static_cast<int>(std::min<size_t>(rows_per_call_, rows - row)), &logits[row * num_logits_],
-        &values[row * num_values_], workspace.tape);
+  const bool only_legal = head_ && legal;
+  Tape& tape = workspace.tape;
+  for (size_t first = 0; first < rows; first += rows_per_call_) {
+    const int count = static_cast<int>(std::min<size_t>(rows_per_call_, rows - first));
+    run(&observations[first * shapes_[0].channels], count, tape, only_legal);
+    copy_out(tape, architecture_.values, &values[first * num_values_]);
+    if (!only_legal) {
+      copy_out(tape, architecture_.logits, &logits[first * num_logits_]);
+      continue;
+    }
+    for (size_t row = first; row < first + count; ++row) {
+      const MoveHead::Inputs inputs = head_inputs(tape.tensors.data(), count, row - first);
+      for (const int action : legal(row)) {
+        logits[row * num_logits_ + action] = head_->logit(action, inputs);
+      }
+    }
   }
 }
 
@@ -295,10 +318,12 @@ void Net::forward(std::span<const float> observations, const Rows<float>& output
   const std::shared_lock lock(mutex_);
   const auto [rows, logits, values] = outputs;
   check(rows, observations.size(), logits.size(), values.size());
-  run(observations.data(), static_cast<int>(rows), logits.data(), values.data(), tape);
+  run(observations.data(), static_cast<int>(rows), tape, false);
+  copy_out(tape, architecture_.logits, logits.data());
+  copy_out(tape, architecture_.values, values.data());
 }
 
-void Net::run(const float* observations, int rows, float* logits, float* values, Tape& tape) const {
+void Net::run(const float* observations, int rows, Tape& tape, bool skips_head) const {
   tape.rows = rows;
   float* tensors = room(tape.tensors, rows * offsets_.back());
   float* scratch = room(workspace.tiles, scratch_size_);
@@ -308,11 +333,24 @@ void Net::run(const float* observations, int rows, float* logits, float* values,
     std::fill(std::copy_n(observations + row * inputs, inputs, first), first + stride, 0);
   }
   for (size_t layer = 0; layer < layers_.size(); ++layer) {
+    if (skips_head && head_->replaces(layer)) continue;
     kernels_->forward(layers_[layer], tensors_of(layer, tensors, rows), scratch);
   }
-  for_each_output(rows, logits, values, [&](size_t offset, float* output, int count) {
-    std::copy_n(tensors + offset, count, output);
-  });
+}
+
+// A loss over the legal moves gives the other logits no gradient.
+void Net::backward_head(Tape& tape, const float* logits, float* gradients,
+                        float* parameters) const {
+  const Layer& linear = layers_[head_->linear];
+  std::fill_n(parameters, num_weights(linear) + num_biases(linear), 0);
+  for (int row = 0; row < tape.rows; ++row, logits += num_logits_) {
+    const MoveHead::Inputs values = head_inputs(tape.tensors.data(), tape.rows, row);
+    const MoveHead::Inputs of_inputs = head_inputs(gradients, tape.rows, row);
+    for (int action = 0; std::cmp_less(action, num_logits_); ++action) {
+      if (logits[action] == 0) continue;
+      head_->backward(action, logits[action], values, of_inputs, parameters);
+    }
+  }
 }
 
 void Net::backward(Tape& tape, const Rows<const float>& outputs,
@@ -326,16 +364,28 @@ void Net::backward(Tape& tape, const Rows<const float>& outputs,
   }
   float* all = zeros(workspace.gradients, rows * offsets_.back());
   float* scratch = room(workspace.tiles, scratch_size_);
-  for_each_output(rows, outputs.logits.data(), outputs.values.data(),
-                  [&](size_t offset, const float* gradient, int count) {
-                    std::transform(gradient, gradient + count, all + offset, all + offset,
-                                   std::plus());
-                  });
+  const auto add = [&](int tensor, const float* gradient) {
+    const int count = shapes_[tensor].channels;
+    for (int row = 0; row < rows; ++row, gradient += count) {
+      float* sum = all + offset_of(tensor, rows, row);
+      std::transform(gradient, gradient + count, sum, sum, std::plus());
+    }
+  };
+  add(architecture_.values, outputs.values.data());
+  if (head_) {
+    backward_head(tape, outputs.logits.data(), all, &parameters[head_parameters_]);
+  } else {
+    add(architecture_.logits, outputs.logits.data());
+  }
 
   float* end = parameters.data() + parameters.size();
   for (size_t index = layers_.size(); index-- > 0;) {
     if (!has_gradient_[index + 1]) continue;
     const Layer& layer = layers_[index];
+    if (head_ && head_->replaces(index)) {
+      if (index == head_->linear) end = &parameters[head_parameters_];
+      continue;
+    }
     Tensors gradients = tensors_of(index, all, rows);
     if (layer.kind == Kind::kLinear && !has_gradient_[layer.input]) gradients.input = nullptr;
     float* bias = zeros(workspace.weights, layer.bias.size() + layer.weights.size());

@@ -1,12 +1,16 @@
 // A policy-value net that runs without torch: a list of layers, their weights, and two passes.
 #pragma once
 
+#include <cstdint>
+#include <functional>
+#include <optional>
 #include <shared_mutex>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "backends/native/layer.h"
+#include "backends/native/move_head.h"
 
 namespace pymcts::native {
 
@@ -31,6 +35,9 @@ struct Rows {
   std::span<Output> values;
 };
 
+// The legal actions of a row, by its index.
+using LegalActions = std::function<std::span<const uint16_t>(size_t)>;
+
 // What a forward pass leaves for the backward one.
 struct Tape {
   int rows = 0;
@@ -52,7 +59,9 @@ class Net {
   // How many rows it takes to run at full speed.
   int rows_per_call() const;
 
-  void evaluate(std::span<const float> observations, const Rows<float>& outputs) const;
+  // With `legal`, the logits of other actions may be left unwritten.
+  void evaluate(std::span<const float> observations, const Rows<float>& outputs,
+                const LegalActions& legal = {}) const;
   void forward(std::span<const float> observations, const Rows<float>& outputs, Tape& tape) const;
   // From the gradients of the outputs, to those of all the parameters.
   void backward(Tape& tape, const Rows<const float>& outputs, std::span<float> parameters) const;
@@ -62,16 +71,20 @@ class Net {
   void load_layer(Layer& layer, std::span<const float> weights, std::span<const float> bias);
   void store_gradient(const Layer& layer, const float* packed, float* weights) const;
   void check(size_t rows, size_t observations, size_t logits, size_t values) const;
-  void run(const float* observations, int rows, float* logits, float* values, Tape& tape) const;
+  void run(const float* observations, int rows, Tape& tape, bool skips_head) const;
+  void copy_out(const Tape& tape, int tensor, float* output) const;
+  void backward_head(Tape& tape, const float* logits, float* gradients, float* parameters) const;
+  size_t offset_of(int tensor, int rows, size_t row) const;
+  MoveHead::Inputs head_inputs(float* tensors, int rows, size_t row) const;
   Tensors tensors_of(size_t layer, float* tensors, int rows) const;
-  template <class Output, class Visit>
-  void for_each_output(int rows, Output* logits, Output* values, Visit visit) const;
 
   const Kernels* kernels_ = nullptr;
   bool trainable_;
   mutable std::shared_mutex mutex_;  // `load` has it alone
   Architecture architecture_;
   std::vector<Layer> layers_;
+  std::optional<MoveHead> head_;
+  size_t head_parameters_ = 0;      // how many come before its own
   std::vector<Shape> shapes_;       // by tensor
   std::vector<size_t> offsets_;     // likewise, for one row; and last, the size of them all
   std::vector<bool> has_gradient_;  // likewise: whether it depends on any weights
