@@ -25,6 +25,7 @@ from pymcts.search import (
 )
 
 if TYPE_CHECKING:
+    from pymcts import nn as nn
     from pymcts.arena import Agent
     from pymcts.nn import load_model
     from pymcts.training import train
@@ -66,5 +67,5 @@ __all__ = [
 ]
 
 __getattr__, __dir__ = lazy_names(
-    __name__, {"Agent": "arena", "load_model": "nn", "train": "training"}
+    __name__, {"Agent": "arena", "load_model": "nn", "nn": "nn", "train": "training"}
 )

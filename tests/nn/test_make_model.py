@@ -1,5 +1,8 @@
 """`make_model`: a built-in net for a loop of one's own."""
 
+import subprocess
+import sys
+
 import pytest
 import torch
 
@@ -40,3 +43,8 @@ def test_a_symmetric_net_stays_so_under_a_plain_optimiser():
 def test_a_wrong_setting_is_named(settings, message):
     with pytest.raises(ValueError, match=message):
         make_model(GAME, **settings)
+
+
+def test_it_needs_no_import_but_that_of_pymcts():
+    program = "import pymcts; pymcts.nn.make_model(pymcts.make_game('tictactoe'))"
+    assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 0

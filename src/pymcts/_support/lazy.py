@@ -9,11 +9,15 @@ from typing import Any
 def lazy_names(
     package: str, homes: Mapping[str, str]
 ) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
-    """The package's `__getattr__` and `__dir__`. `homes` gives the submodule of each name."""
+    """The package's `__getattr__` and `__dir__`. `homes` gives the submodule of each name.
+
+    A name that is its own home stands for that submodule.
+    """
 
     def get(name: str) -> Any:
         if name not in homes:
             raise AttributeError(f"module {package!r} has no attribute {name!r}")
-        return getattr(import_module(f"{package}.{homes[name]}"), name)
+        home = import_module(f"{package}.{homes[name]}")
+        return home if name == homes[name] else getattr(home, name)
 
     return get, lambda: [*vars(sys.modules[package]), *homes]
