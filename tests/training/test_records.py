@@ -32,6 +32,7 @@ over two paragraphs} 1. f3?! $2 e5 (1... d5 2. g4 (2. e4) e5) 2. g4?? {[%clk 0:0
 2... Qh4# 0-1
 
 """
+UNMARKED = ANNOTATED.replace("??", "").replace("$2", "")
 
 
 def read(path, game):
@@ -39,7 +40,7 @@ def read(path, game):
     found = []
     for _, reader in recorded_games([path], game):
         try:
-            moves, returns = reader()
+            moves, returns, *_ = reader()
             names = [line.game.action_name(line.state, action) for line, action in moves]
             found.append((" ".join(names), tuple(returns)))
         except ValueError as error:
@@ -200,7 +201,7 @@ def test_a_records_samples_are_those_of_self_play(game):
     for action in episode.actions:
         moves.append((line, int(action)))
         line = line.after(action)
-    found = samples_of([Record(moves, line.returns)], game, Targets(extras=True), 1).unpacked()
+    found = samples_of([Record(moves, line.returns)], game, Targets(extras=True), 0, 1).unpacked()
     assert np.array_equal(found["observations"], episode.observations)
     assert np.array_equal(found["legal"], episode.legal)
     assert np.allclose(found["values"].flatten(), episode.values.flatten())
@@ -229,7 +230,7 @@ def test_memory_does_not_grow_with_the_file(tmp_path, monkeypatch, name, game, t
 @pytest.mark.filterwarnings("ignore:a tenth or more")
 def test_a_run_learns_its_records_and_then_plays(tmp_path, caplog):
     """With dense heads, since so tiny a net can learn a game by heart only with those."""
-    path = written(tmp_path, "a.pgn", 20 * ANNOTATED + "1. e4 *\n")
+    path = written(tmp_path, "a.pgn", 20 * UNMARKED + "1. e4 *\n")
     settings = {"optimizer.steps": 60, "play.max_moves": 4, "self_play.games": 2}
     with caplog.at_level(logging.WARNING, "pymcts"):
         first, second = run(tmp_path / "run", 2, settings, "chess", records=path, config="duel")
@@ -282,3 +283,16 @@ def test_a_wrong_file_is_refused_before_the_run_begins(tmp_path, name, message):
     with pytest.raises(FileError, match=message):
         run(tmp_path / "run", records=tmp_path / name)
     assert not (tmp_path / "run").exists()
+
+
+def test_evaluations_are_the_values_and_mistakes_are_not_learned(tmp_path):
+    text = """1. e4 {[%eval 0.5] [%clk 0:01:00]} (1. d4? {[%eval 9]}) e5?! { [%eval -1.25,20] }
+    2. Ke2?? {[%eval #-12]} Qh4 {no evaluation} 3. a3 $2 a6 1/2-1/2"""
+    ((_, reader),) = recorded_games([written(tmp_path, "a.pgn", text)], CHESS)
+    targets = Targets(search_weight=1, extras=True)
+    found = samples_of([reader()], CHESS, targets, 0.25, 1).unpacked()
+    after_e4 = 0.75 * np.tanh(0.5 / 5.43) + 0.25 * np.tanh(-1.25 / 5.43)
+    # Of e4, e5, Qh4 and a6, for their movers. The mate that Ke2 allows is no fault of e5's.
+    assert found["values"].ravel().tolist() == pytest.approx([after_e4, -after_e4, 0.75, 0])
+    assert found["outcomes"].ravel().tolist() == [0, 0, 0, 0]
+    assert found["next_policies"].sum(1).tolist() == [1, 0, 0, 0]

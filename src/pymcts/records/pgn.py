@@ -1,6 +1,7 @@
 """The games of a PGN file, read with python-chess."""
 
 import io
+import math
 import re
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -18,6 +19,8 @@ from pymcts.records.record import DRAW, FIRST_WINS, LONGEST_GAME, SECOND_WINS, R
 _RESULTS = {"1-0": FIRST_WINS, "1/2-1/2": DRAW, "0-1": SECOND_WINS}
 _TAG = re.compile(r'\[\w+\s+"')
 _COMMENT = re.compile(r"\{[^}]*\}|;.*")
+_EVALUATION = re.compile(r"\[%eval\s+(#[+-]?[1-9]\d*|[+-]?\d*\.?\d+)")
+_PAWNS = 5.43  # An advantage of p pawns is worth tanh(p / _PAWNS), as Lichess reckons.
 _ENDINGS = (*_RESULTS, "½-½", "*")
 _FIGURINES = dict(zip("♔♕♖♗♘♙♚♛♜♝♞♟", 2 * [*"KQRBN", ""], strict=True))
 _SPELLINGS = str.maketrans(_FIGURINES | {"½": "1/2", "…": "..."})
@@ -58,15 +61,22 @@ def _split(lines: Iterable[str]) -> Iterator[tuple[str, str]]:
 
 
 def _read(game: Game, tags: str, moves: str) -> Record:
-    moves = " ".join(_COMMENT.sub(" ", moves).translate(_SPELLINGS).split())
-    if "{" in moves:
+    bare = _COMMENT.sub(" ", moves).translate(_SPELLINGS)
+    if "{" in bare:
         raise ValueError("a comment is not closed")
-    if foreign := _FOREIGN_MOVE.search(moves):
+    if foreign := _FOREIGN_MOVE.search(bare):
         raise ValueError(f"{foreign[0]!r} is no move in English notation")
-    text = io.StringIO(f"{tags.translate(_SPELLINGS)}\n{moves} *")
+    if "%eval" in moves:
+        bare = _COMMENT.sub(_only_evaluation, moves).translate(_SPELLINGS)
+    text = io.StringIO(f"{tags.translate(_SPELLINGS)}\n{' '.join(bare.split())} *")
     record = chess.pgn.read_game(text, Visitor=lambda: _MainLine(game))
     assert record is not None
     return record
+
+
+def _only_evaluation(comment: re.Match[str]) -> str:
+    found = _EVALUATION.search(comment[0])
+    return f" {{{found[1]}}} " if found else " "
 
 
 class _MainLine(chess.pgn.BaseVisitor[Record]):
@@ -76,6 +86,8 @@ class _MainLine(chess.pgn.BaseVisitor[Record]):
         self._game, self._headers = game, chess.pgn.Headers({})
         self._moves: list[tuple[Playthrough, int]] = []
         self._results: set[str] = set()
+        self._evaluations: dict[int, float] = {}
+        self._mistakes: set[int] = set()
 
     def begin_headers(self) -> chess.pgn.Headers:
         return self._headers
@@ -105,6 +117,14 @@ class _MainLine(chess.pgn.BaseVisitor[Record]):
         self._moves.append((line, action))
         self._line = line.after(action)
 
+    def visit_comment(self, comment: str) -> None:
+        pawns = float(comment[1:]) * math.inf if comment[0] == "#" else float(comment)
+        self._evaluations[len(self._moves)] = math.tanh(pawns / _PAWNS)
+
+    def visit_nag(self, nag: int) -> None:
+        if nag in (chess.pgn.NAG_MISTAKE, chess.pgn.NAG_BLUNDER):
+            self._mistakes.add(len(self._moves) - 1)
+
     def visit_result(self, result: str) -> None:
         self._results.add(result)
 
@@ -116,4 +136,4 @@ class _MainLine(chess.pgn.BaseVisitor[Record]):
             results.add(self._line.returns)
         if len(results) != 1:
             raise ValueError("its results contradict each other" if results else "it has no result")
-        return Record(self._moves, results.pop())
+        return Record(self._moves, results.pop(), self._evaluations, self._mistakes)

@@ -1,6 +1,7 @@
 """One recorded game, whichever format it came in."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from types import MappingProxyType
 from typing import NamedTuple, TypeAlias
 
 from pymcts.games.playthrough import Playthrough
@@ -11,6 +12,10 @@ class Record(NamedTuple):
     """Each position with the action or the outcome that followed it, up to the game's end."""
     returns: Sequence[float]
     """Each seat's. After a resignation, they do not come from the rules."""
+    evaluations: Mapping[int, float] = MappingProxyType({})
+    """By index into `moves`: what an engine expected the first seat to get from that position."""
+    mistakes: Collection[int] = ()
+    """The indices of the moves that are marked as such."""
 
 
 Readers: TypeAlias = Iterator[Callable[[], Record]]

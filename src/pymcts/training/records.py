@@ -4,7 +4,8 @@ import hashlib
 import logging
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -56,7 +57,7 @@ class RecordedGames:
             self._readers = islice(self._readers, earlier.games, None)
 
     def take(
-        self, targets: Targets, iteration: int, advance: Advance
+        self, targets: Targets, trace: float, iteration: int, advance: Advance
     ) -> tuple[PackedSamples, Row] | None:
         """An iteration's samples and their metrics, or None if no game is left to use."""
         began, records, size = time.perf_counter(), [], 0
@@ -67,7 +68,7 @@ class RecordedGames:
             advance(len(record.moves) / self._positions)
         if not records:
             return None
-        samples = samples_of(records, self._game, targets, iteration)
+        samples = samples_of(records, self._game, targets, trace, iteration)
         return samples, {
             "new_games": len(records),
             "new_samples": samples.size,
@@ -81,9 +82,9 @@ class RecordedGames:
             self.bookmark = self.bookmark._replace(games=self.bookmark.games + 1)
             try:
                 record = read()
-                if any(line.mover != CHANCE for line, _ in record.moves):
+                if next(_plies_to_learn(record), None) is not None:
                     return record
-                self._skip(place, "it has no moves")
+                self._skip(place, "it has no moves" + " but mistakes" * bool(record.mistakes))
             except ValueError as error:
                 self._skip(place, first_line(error))
         self.are_left = False
@@ -108,48 +109,62 @@ class RecordedGames:
             print(line, file=file)
 
 
+def _plies_to_learn(record: Record) -> Iterator[int]:
+    for ply, (line, _) in enumerate(record.moves):
+        if line.mover != CHANCE and ply not in record.mistakes:
+            yield ply
+
+
 def samples_of(
-    records: Sequence[Record], game: Game, targets: Targets, iteration: int
+    records: Sequence[Record], game: Game, targets: Targets, trace: float, iteration: int
 ) -> PackedSamples:
-    """The policy of each position is the move that was played, and its value the game's return."""
-    observations, legal, played, outcomes, moves_left, gaps = [], [], [], [], [], []
+    """The policy of each position is the move that was played.
+
+    A record's evaluations stand for the search's values, and `trace` is `play.value_trace`.
+    """
+    observations, legal, played, values, moves_left, gaps = [], [], [], [], [], []
     width = value_size(game)
     for record in records:
-        plies, returns = [], _returns_ahead(record, game.discount)
-        for ply, (line, action) in enumerate(record.moves):
-            if line.mover == CHANCE:
-                continue
+        plies = list(_plies_to_learn(record))
+        outcomes = _returns_ahead(record._replace(evaluations={}), game.discount, trace)
+        judged = _returns_ahead(record, game.discount, trace) if record.evaluations else outcomes
+        for ply in plies:
+            line, action = record.moves[ply]
             # Other rules of Go allow some repetitions that ours forbid.
-            options = sorted({*line.game.legal_actions(line.state), action})
+            legal.append(sorted({*line.game.legal_actions(line.state), action}))
             observations.append(np.array(line.game.observe(line.state), np.float32).ravel())
-            legal.append(options)
             played.append(action)
-            outcomes.append((returns[ply][line.mover :] + returns[ply][: line.mover])[:width])
-            plies.append(ply)
+            both, seat = (outcomes[ply], judged[ply]), line.mover
+            values.append([(each[seat:] + each[:seat])[:width] for each in both])
         moves_left += [len(record.moves) - ply for ply in plies]
         gaps += np.diff(plies, append=plies[-1:]).tolist()
     counts, listed = torch.tensor(list(map(len, legal))), torch.from_numpy(np.concatenate(legal))
     is_played = listed == torch.tensor(played).repeat_interleave(counts)
     moves, shares = padded(counts, listed, is_played.float())
-    flat, values = np.stack(observations), np.array(outcomes, np.float32)
+    flat, table = np.stack(observations), np.array(values, np.float32)
     arrays = {
         "observations": _core.pack_rows(flat, np.ones(flat.shape[1], np.uint8)),
         "moves": moves.numpy(),
         "shares": shares.numpy(),
-        "outcomes": values,
-        "search_values": values,
+        "outcomes": table[:, 0].copy(),
+        "search_values": table[:, 1].copy(),
         "moves_left": np.array(moves_left, np.float32)[:, None],
         "gaps": np.array(gaps, np.int32)[:, None],
     }
-    return targets.samples(arrays, game, iteration)
+    has_gaps = any(record.mistakes for record in records)
+    return replace(targets, has_fast_moves=has_gaps).samples(arrays, game, iteration)
 
 
-def _returns_ahead(record: Record, discount: float) -> list[list[float]]:
-    """From each position: every seat's discounted return."""
+def _returns_ahead(record: Record, discount: float, trace: float) -> list[list[float]]:
+    """From each position: every seat's discounted return, blended with the record's evaluations."""
     later, ahead, backwards = record.returns, [0.0] * len(record.returns), []
-    for line, _ in reversed(record.moves):
+    for ply, (line, _) in reversed(list(enumerate(record.moves))):
         seats = zip(later, line.returns, ahead, strict=True)
         ahead = [after - before + discount * rest for after, before, rest in seats]
+        if (evaluation := record.evaluations.get(ply)) is not None:
+            # What follows a mistake says little about the position before it.
+            first = evaluation + (ply not in record.mistakes) * trace * (ahead[0] - evaluation)
+            ahead = [first, -first]
         later = line.returns
         backwards.append(ahead)
     return backwards[::-1]

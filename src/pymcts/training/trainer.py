@@ -134,8 +134,9 @@ class Trainer:
         if not (self._records and self._records.are_left):
             return None
         state, iteration = self._state, self._state.counters.iteration + 1
-        targets = state.learner.algorithm.targets(self._config.at(iteration))
-        taken = self._records.take(targets, iteration, self._phase("reading records", 1))
+        config, advance = self._config.at(iteration), self._phase("reading records", 1)
+        targets = state.learner.algorithm.targets(config)
+        taken = self._records.take(targets, config.play.value_trace, iteration, advance)
         state.bookmark = self._records.bookmark
         if taken:
             self._folder.save_samples(iteration, *taken)
