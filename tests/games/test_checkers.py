@@ -199,3 +199,15 @@ def test_any_fen_is_played_or_refused(mover, white, black):
         assert str(error).startswith("fen")  # noqa: PT017
     else:
         assert game.is_terminal(state) == (not list(whole_turns(game, state)))
+
+
+def test_a_position_within_a_chain_has_a_text():
+    game, state = start("B:Wc3,e3,g3:Bb4")
+    state = play(game, state, "b4:d2")
+    assert game.state_text(state) == "B:We3,g3:Bd2:Jd2,c3"
+    read = game.parse_state(game.state_text(state))
+    assert list(moves(game, read)) == ["d2:f4"]
+    assert np.array_equal(game.observe(read), game.observe(state))
+    for text in "B:We3:Bd2:Jd4,c3", "W:We3:Bd2:Jd2,c3", "B:We3:Bd2:Jd2,e3", "B:We3:Bd2:J":
+        with pytest.raises(ValueError, match="fen"):
+            game.parse_state(text)

@@ -5,7 +5,9 @@
 #include <cstdint>
 #include <cstdlib>
 #include <span>
+#include <stdexcept>
 #include <string>
+#include <string_view>
 #include <utility>
 
 #include "builtin.h"
@@ -53,12 +55,7 @@ class Checkers {
     std::array<uint8_t, kMaxKingPlies> slides{};
   };
 
-  explicit Checkers(Options& options) {
-    const Setup setup = parse_fen(options.text("fen", kInitialFen));
-    initial_.board = setup.player == 0 ? setup.board : setup.board.turned();
-    initial_.player = static_cast<uint8_t>(setup.player);
-    initial_.status = judge(initial_);
-  }
+  explicit Checkers(Options& options) : initial_(parse_state(options.text("fen", kInitialFen))) {}
 
   Spec spec() const { return {.num_actions = 32 * 4 * 7, .observation_shape = {kPlanes, 8, 8}}; }
   State initial_state() const { return initial_; }
@@ -96,6 +93,7 @@ class Checkers {
       return state;
     }
     state.chain = -1;
+    state.board.captured = 0;
     state.board = state.board.turned();
     state.player ^= 1;
     state.status = judge(state);
@@ -126,6 +124,27 @@ class Checkers {
     std::ranges::fill(out.subspan(64 * 5, 64), static_cast<float>(state.quiet_plies) / 128);
     std::ranges::fill(out.subspan(64 * 6, 64), static_cast<float>(state.king_plies) / 32);
     std::ranges::fill(out.subspan(64 * 7, 64), static_cast<float>(state.occurrences) / 4);
+  }
+
+  // The text holds none of the counts towards a draw.
+  static State parse_state(std::string_view text) {
+    const Setup setup = parse_fen(std::string(text));
+    State state{.board = setup.player == 0 ? setup.board : setup.board.turned(),
+                .player = static_cast<uint8_t>(setup.player)};
+    if (setup.chain >= 0) {
+      state.chain = static_cast<int8_t>(as_white(state, setup.chain));
+      if (!state.board.can_jump(state.board.own & square(state.chain))) {
+        throw std::invalid_argument("fen: the mover has no jump from " + square_name(setup.chain));
+      }
+    }
+    state.status = judge(state);
+    return state;
+  }
+
+  static std::string state_text(const State& state) {
+    return write_fen({.player = state.player,
+                      .board = state.player == 0 ? state.board : state.board.turned(),
+                      .chain = state.chain < 0 ? -1 : as_white(state, state.chain)});
   }
 
   // White is at the bottom. Capitals are kings, and * is a captured piece that still blocks.

@@ -104,8 +104,10 @@ struct Board {
     return {own ^ from ^ to, enemy ^ victim, (kings & ~(from | victim)) | crown, captured | victim};
   }
 
-  // As the other side sees it, with the captured pieces taken off.
-  Board turned() const { return {reversed(enemy), reversed(own), reversed(kings), 0}; }
+  // As the other side sees it.
+  Board turned() const {
+    return {reversed(enemy), reversed(own), reversed(kings), reversed(captured)};
+  }
 
  private:
   static Squares reversed(Squares bits) {

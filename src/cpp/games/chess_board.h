@@ -31,8 +31,7 @@ struct Board {
   uint8_t enemy_king = 0;
   uint8_t castling = 0;  // the files of the rooks that may still castle
   uint8_t enemy_castling = 0;
-  uint8_t en_passant =
-      0;  // the file of a pawn that may be taken so, as a bit; only if that is legal
+  uint8_t en_passant = 0;  // the file of a pawn that may legally be taken so, as a bit
 
   Squares occupied() const { return own | enemy; }
   Squares knights() const {
