@@ -1,3 +1,4 @@
+import gc
 import statistics
 import time
 
@@ -25,6 +26,7 @@ def race(benchmark):
 
         def one_round():
             for name, work in contenders.items():
+                gc.collect()  # Else one may pay for a pass over all that earlier tests have left.
                 start = time.perf_counter()
                 amount = work()
                 measured[name].append(amount / (time.perf_counter() - start))

@@ -109,10 +109,14 @@ def test_training_keeps_the_engines_own_speed(target, monkeypatch, tmp_path):
 
 
 def test_python_takes_little_of_a_batch(target, monkeypatch, tmp_path):
-    card, clock = simulate_card(monkeypatch), PythonClock(monkeypatch)
-    pymcts.train("connect4", tmp_path, minutes=MINUTES, settings=SETTINGS)
-    each = 1e6 * clock.seconds / card.batches
-    target(60 / each, 1, {"microseconds a batch": each, "batches": card.batches})
+    def microseconds(folder):
+        with monkeypatch.context() as patch:
+            card, clock = simulate_card(patch), PythonClock(patch)
+            pymcts.train("connect4", folder, minutes=MINUTES, settings=SETTINGS)
+        return 1e6 * clock.seconds / card.batches
+
+    each = statistics.median(microseconds(tmp_path / str(number)) for number in range(3))
+    target(60 / each, 1, {"microseconds a batch": each})
 
 
 def test_two_processes_share_one_card(race, target, monkeypatch, tmp_path):

@@ -276,4 +276,4 @@ def test_openspiel_bot_with_a_net(spiel, speed_up):
 def test_openspiel_bot_with_rollouts(spiel, speed_up):
     original, ours, play = spiel
     evaluator = original.RandomRolloutEvaluator(1, np.random.RandomState(0))
-    speed_up(lambda: play(original, evaluator), {"exact": (lambda: play(ours, evaluator), 2)}, 1)
+    speed_up(lambda: play(original, evaluator), {"exact": (lambda: play(ours, evaluator), 2)})
