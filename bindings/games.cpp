@@ -131,11 +131,13 @@ py::object action_cells(const NativeGame& game, const void* state, int action) {
 }
 
 std::shared_ptr<PythonGame> python_game(const py::object& game, Spec spec, const Orders& orders,
-                                        const py::object& new_generator, bool is_environment) {
+                                        const py::object& new_generator, bool draws,
+                                        bool is_environment, bool hides) {
   std::vector<Symmetry> symmetries;
   for (const auto& [observation, actions] : orders) symmetries.push_back({observation, actions});
-  return std::make_shared<PythonGame>(game, std::move(spec), std::move(symmetries), new_generator,
-                                      is_environment);
+  return std::make_shared<PythonGame>(
+      game, std::move(spec), std::move(symmetries), new_generator,
+      Game::Traits{.draws = draws, .is_environment = is_environment, .hides = hides});
 }
 
 }  // namespace

@@ -41,6 +41,15 @@ Array<float> numbers(const char* method, const py::object& given) {
   return array;
 }
 
+uint64_t hash_of(const char* method, py::handle given, const char* advice) {
+  try {
+    return py::hash(given);
+  } catch (const py::error_already_set& error) {
+    if (!error.matches(PyExc_TypeError)) throw;
+    refuse(method, given, std::string("something hashable") + advice);
+  }
+}
+
 // A string as a template argument.
 template <size_t kSize>
 struct Name {
@@ -69,6 +78,16 @@ class PythonGame::Rules {
   bool is_terminal(const State& state) const { return py::bool_(call<"is_terminal">(state)); }
   bool is_truncated(const State& state) const { return py::bool_(call<"_is_truncated">(state)); }
   py::object key(const State& state) const { return call<"key">(state); }
+  py::object information(const State& state, int seat) const {
+    return call<"information">(state, py::int_(seat));
+  }
+  State resample(const State& state, int seat, uint64_t seed) const {
+    return call<"resample">(state, py::int_(seat), core_.new_generator_(seed));
+  }
+  void play_out(const State& state, uint64_t seed, float* returns) const {
+    const py::list given = call<"_rollout">(state, py::int_(seed));
+    for (int seat = 0; seat < spec_.num_players; ++seat) returns[seat] = given[seat].cast<float>();
+  }
 
   int player(const State& state) const {
     const py::object given = call<"player">(state);
@@ -144,14 +163,16 @@ class PythonGame::Rules {
 };
 
 PythonGame::PythonGame(const py::object& game, Spec spec, std::vector<Symmetry> symmetries,
-                       py::object new_generator, bool is_environment)
+                       py::object new_generator, Traits traits)
     : Game(std::move(spec), std::move(symmetries),
            {.state_size = sizeof(void*),
             .native = false,
-            .draws = !new_generator.is_none(),
-            .is_environment = is_environment}),
+            .draws = traits.draws,
+            .is_environment = traits.is_environment,
+            .hides = traits.hides}),
       game_(game),
-      new_generator_(std::move(new_generator)) {}
+      new_generator_(std::move(new_generator)),
+      plays_out_(py::hasattr(game, "_rollout")) {}
 
 void PythonGame::initial_state(void* out) const {
   py::object state = Rules(*this).initial_state();
@@ -168,6 +189,24 @@ int PythonGame::draw_outcome(const void* state, uint64_t seed) const {
   return Rules(*this).draw_outcome(Rules::at(state), seed);
 }
 
+void PythonGame::information(const void* state, int seat, void* out) const {
+  py::object known = Rules(*this).information(Rules::at(state), seat);
+  assign(out, static_cast<const void*>(&known.ptr()));
+}
+
+uint64_t PythonGame::hash_information(const void* information) const {
+  return hash_of("information", object(information), ", such as a tuple or a string");
+}
+
+bool PythonGame::is_same_information(const void* one, const void* other) const {
+  return object(one).equal(object(other));
+}
+
+void PythonGame::resample(const void* state, int seat, uint64_t seed, void* out) const {
+  py::object world = Rules(*this).resample(Rules::at(state), seat, seed);
+  assign(out, static_cast<const void*>(&world.ptr()));
+}
+
 int PythonGame::truncated_mover(const void* state) const {
   const Rules rules(*this);
   const py::object here = Rules::at(state);
@@ -179,15 +218,9 @@ void PythonGame::observe(const void* state, float* out) const {
 }
 
 uint64_t PythonGame::key(const void* state) const {
-  const py::object key = Rules(*this).key(Rules::at(state));
-  try {
-    return py::hash(key);
-  } catch (const py::error_already_set& error) {
-    if (!error.matches(PyExc_TypeError)) throw;
-    refuse("key", key,
-           "something hashable. By default it gives the state; write a key method that returns "
-           "a tuple or bytes");
-  }
+  return hash_of(
+      "key", Rules(*this).key(Rules::at(state)),
+      ". By default it gives the state; write a key method that returns a tuple or bytes");
 }
 
 bool PythonGame::has_same_key(const void* state, const void* other) const {
@@ -222,6 +255,10 @@ void PythonGame::raw_chance_outcomes(const void* state, OutcomeSink sink, void* 
 
 bool PythonGame::raw_rollout(const void* state, Random& random, Action* scratch,
                              float* returns) const {
+  if (plays_out_) {
+    Rules(*this).play_out(Rules::at(state), random.next(), returns);
+    return true;
+  }
   return pymcts::rollout(Rules(*this), spec, Rules::at(state), random, scratch,
                          std::span(returns, spec.num_players));
 }

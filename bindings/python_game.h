@@ -13,15 +13,20 @@ namespace pymcts {
 // through C++: the Python object that searches it keeps it alive.
 class PythonGame final : public Game {
  public:
-  // `new_generator(seed)` makes what `sample_outcome` draws with. None if the game lists outcomes.
+  // `new_generator(seed)` makes what `sample_outcome` and `resample` draw with. Of the traits, it
+  // takes `draws`, `is_environment` and `hides`.
   PythonGame(const py::object& game, Spec spec, std::vector<Symmetry> symmetries,
-             py::object new_generator, bool is_environment);
+             py::object new_generator, Traits traits);
 
   static py::handle object(const void* state) { return *static_cast<PyObject* const*>(state); }
 
   void initial_state(void* out) const override;
   void next_state(const void* state, int action, void* out) const override;
   int draw_outcome(const void* state, uint64_t seed) const override;
+  void information(const void* state, int seat, void* out) const override;
+  uint64_t hash_information(const void* information) const override;
+  bool is_same_information(const void* one, const void* other) const override;
+  void resample(const void* state, int seat, uint64_t seed, void* out) const override;
   int truncated_mover(const void* state) const override;
   void observe(const void* state, float* out) const override;
   uint64_t key(const void* state) const override;
@@ -42,6 +47,7 @@ class PythonGame final : public Game {
 
   py::weakref game_;
   py::object new_generator_;
+  bool plays_out_;  // whether it has `_rollout(state, seed)`, which gives the returns
   mutable StateMeter meter_;
 };
 

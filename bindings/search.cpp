@@ -108,6 +108,7 @@ void bind_settings(py::module_& module) {
       .def_readwrite("virtual_loss", &Settings::virtual_loss)
       .def_readwrite("solver", &Settings::solver)
       .def_readwrite("transpositions", &Settings::transpositions)
+      .def_readwrite("rollout_weight", &Settings::rollout_weight)
       .def_readwrite("noise", &Settings::noise)
       .def_readwrite("temperature", &Settings::temperature)
       .def_readwrite("root_actions", &Settings::root_actions)

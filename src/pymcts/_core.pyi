@@ -51,8 +51,10 @@ class PythonGame(Game):
         game: object,
         spec: Spec,
         symmetries: _Orders,
-        new_generator: Callable[[int], object] | None,
+        new_generator: Callable[[int], object],
+        draws: bool,
         is_environment: bool,
+        hides: bool,
         /,
     ) -> None: ...
 
@@ -160,6 +162,7 @@ class Settings:
     virtual_loss: float
     solver: bool
     transpositions: bool
+    rollout_weight: float
     noise: Dirichlet | None
     temperature: float
     root_actions: list[int]

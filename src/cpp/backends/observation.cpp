@@ -61,6 +61,7 @@ ObservationBackend::ObservationBackend(const Game& game, bool canonical, Numbers
 void ObservationBackend::prepare(const Search& search, Request& request, std::byte* input) const {
   Backend::prepare(search, request, input);
   if (request.leaf.kind != Leaf::Kind::kOpen) return;
+  request.leaf.is_observed = true;
   const Game& game = search.game();
   if (game.traits.has_bits && !canonical_ && game.observation_size <= kMostBits) {
     return observe_bits(game, request, input);

@@ -54,7 +54,11 @@ Search* EpisodeTask::next() {
     player_ = game_->arrive(state_.get(), unused.data());
   }
 
-  while (player_ == kChance && has_time()) play(draw_outcome());
+  std::vector<Action> outcomes;
+  std::vector<float> probabilities;
+  while (player_ == kChance && has_time()) {
+    play(game_->random_outcome(state_.get(), random_, outcomes, probabilities));
+  }
   if (player_ != kTerminal && has_time()) {
     begin_search();
     return search_.get();
@@ -138,15 +142,6 @@ void EpisodeTask::play(int action) {
     event.action = action;
   }
   ++position.ply;
-}
-
-int EpisodeTask::draw_outcome() {
-  if (game_->traits.draws) return game_->draw_outcome(state_.get(), random_.next());
-  std::vector<Action> outcomes;
-  std::vector<float> probabilities;
-  game_->chance_outcomes(state_.get(), outcomes, probabilities);
-  return outcomes[draw_index(static_cast<int>(outcomes.size()), 1, random_,
-                             [&](int i) { return probabilities[i]; })];
 }
 
 // Ends a game that was cut off with the stand-ins for its final rewards. If those are learned, its

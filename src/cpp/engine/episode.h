@@ -77,7 +77,6 @@ class EpisodeTask : public Task {
   void record_sample(int played);
   void set_policy(size_t sample, std::span<const double> policy);
   void play(int action);
-  int draw_outcome();
   void forfeit();
   void prove_ending();
   void assign_values();

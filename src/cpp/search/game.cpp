@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "pymcts/rollout.h"
+#include "search/noise.h"
 
 namespace pymcts {
 namespace {
@@ -128,6 +129,14 @@ void Game::chance_outcomes(const void* state, std::vector<Action>& outcomes,
   };
   raw_chance_outcomes(state, add, &lists);
   if (std::abs(lists.total - 1) > 1e-4) fault("chance_outcomes sums to ", lists.total, ", not 1");
+}
+
+int Game::random_outcome(const void* state, Random& random, std::vector<Action>& outcomes,
+                         std::vector<float>& probabilities) const {
+  if (traits.draws) return draw_outcome(state, random.next());
+  chance_outcomes(state, outcomes, probabilities);
+  return outcomes[draw_index(static_cast<int>(outcomes.size()), 1, random,
+                             [&](int i) { return probabilities[i]; })];
 }
 
 bool Game::rollout(const void* state, Random& random, Action* scratch, float* returns) const {

@@ -27,6 +27,7 @@ class Game {
     // A move and the draw after it are one step, and the game may end at a time limit.
     bool is_environment = false;
     bool is_learned = false;  // see LearnedGame
+    bool hides = false;       // has `information` and `resample`
   };
 
   // Throws GameError unless the spec makes sense and is within the limits.
@@ -44,6 +45,18 @@ class Game {
                        std::vector<float>& probabilities) const;
   // If the game `draws`. Equal seeds give equal outcomes, from 0 to kMaxDrawnOutcome.
   virtual int draw_outcome(const void* /*state*/, uint64_t /*seed*/) const { return 0; }
+  // One outcome, whether it is listed or drawn. The two lists are scratch.
+  int random_outcome(const void* state, Random& random, std::vector<Action>& outcomes,
+                     std::vector<float>& probabilities) const;
+  // If the game `hides`: all that the seat knows, which is held like a state but is none.
+  virtual void information(const void* /*state*/, int /*seat*/, void* /*out*/) const {}
+  virtual uint64_t hash_information(const void* /*information*/) const { return 0; }
+  virtual bool is_same_information(const void* /*one*/, const void* /*other*/) const {
+    return true;
+  }
+  // Likewise: a random state with the same information for that seat.
+  virtual void resample(const void* /*state*/, int /*seat*/, uint64_t /*seed*/,
+                        void* /*out*/) const {}
   // Where only a time limit has ended the game: the seat that would have moved. Else kTerminal.
   virtual int truncated_mover(const void* /*state*/) const { return kTerminal; }
   // Of the step into a state where `player` is to move.

@@ -20,6 +20,26 @@ struct Step {
   int edge_index;
 };
 
+// With hidden information: what a descent has met in its world, besides its path.
+struct Journey {
+  // From one step of the path to the next.
+  struct Leg {
+    Returns rewards{};
+    double discount = 1;
+  };
+
+  void restart() {
+    legs.clear();
+    turns = {};
+    plies = 0;
+  }
+
+  std::vector<Leg> legs;
+  std::array<uint16_t, kMaxPlayers> turns{};  // that each seat has had
+  int plies = 0;
+  Random luck{0};  // for chance, and for the moves that follow priors
+};
+
 // One descent, from the root to its backup. It is reused, so it allocates only while it warms up.
 // Different threads may work on different leaves of one tree, between `descend` and `finish`.
 struct Leaf {
@@ -62,6 +82,7 @@ struct Leaf {
   // With step rewards: the search goes no deeper, and the evaluation stands for all that would
   // follow.
   bool is_last = false;
+  bool is_observed = false;  // Its evaluator sees only what the mover does.
   int player = 0;
   StateBuffer state;
   // With step rewards: replaces the game's discount for the step into this leaf.
@@ -80,9 +101,10 @@ struct Leaf {
 
   // Also written by Search::examine.
   std::array<float, kMaxPlayers> payoff{};  // as Node::payoff
-  StateBuffer next_state;                   // after the winning action
+  StateBuffer next_state;                   // after the winning action; see also worlds.cpp
   uint64_t key = 0;                         // if positions are shared
   Index known = kNone;                      // if they are: the node that this position has
+  Journey journey;
 };
 
 }  // namespace pymcts

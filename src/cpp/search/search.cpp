@@ -139,6 +139,8 @@ void Search::forget_root() {
   context_.root = kNone;
   has_searched_root_ = false;
   clean_priors_.clear();
+  worlds_.clear();
+  paused_.clear();
 }
 
 void Search::forget_values() {
@@ -152,6 +154,7 @@ void Search::begin() {
   stats = {};
   root_returns_ = {};
   cut_short_.reset();
+  paused_.clear();
   start_ = Clock::now();
   if (root() == kNone) return;
   if (tree_[root()].visits > kMaxVisits - settings_.simulations) {
@@ -161,7 +164,9 @@ void Search::begin() {
 }
 
 void Search::prepare_root() {
-  if (tree_[root()].moves == kNone || tree_[root()].sampled) expand_uniformly(root());
+  if (tree_[root()].moves == kNone || tree_[root()].sampled) {
+    expand_uniformly(root(), game_->traits.hides ? root_state() : tree_.state(root()));
+  }
   const bool noisy = settings_.noise.has_value();
   std::visit(
       [&]<class R>(R& rule) {
@@ -260,7 +265,7 @@ double Search::seconds() const {
 }
 
 size_t Search::bytes() const {
-  const bool shares = settings_.transpositions || traits_.shares_positions;
+  const bool shares = settings_.transpositions || traits_.shares_positions || game_->traits.hides;
   return tree_.bytes() + (shares ? kBytesPerPosition * positions_.size() : 0);
 }
 

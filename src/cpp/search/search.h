@@ -118,6 +118,14 @@ class Search {
   const Returns& root_returns() const { return root_returns_; }
 
  private:
+  // A descent that is to go on from `node`, which has just been evaluated.
+  struct Paused {
+    StateBuffer state;
+    std::vector<Step> path;
+    Journey journey;
+    Index node;
+  };
+
   template <class R>
   Descent walk(R& rule, Leaf& leaf, Index from);
   template <class R>
@@ -150,6 +158,22 @@ class Search {
   int find_outcome(Index index, Leaf& leaf) const;
   Index find_drawn_root(int outcome);
 
+  // With hidden information, in worlds.cpp.
+  Descent descend_in_world(Leaf& leaf);
+  void enter_world(Leaf& leaf, size_t number);
+  int follow(Leaf& leaf, Index index);
+  Descent play_in_world(Leaf& leaf, int action);
+  bool follows_priors(int seat) const;
+  bool is_forced(Leaf& leaf) const;
+  void collect_rewards(Leaf& leaf);
+  Index find_information(const Leaf& leaf) const;
+  Descent finish_in_world(Leaf& leaf);
+  void blend_with_rollout(Leaf& leaf);
+  void pause(Leaf& leaf, Index index);
+  void back_up_legs(Leaf& leaf);
+  void mark(Step step, int change);
+
+  void end_simulation(const Leaf& leaf);
   Descent hand_out(Leaf& leaf);
   void close_last(Leaf& leaf) const;
   int action_of(Step step) const {
@@ -166,7 +190,7 @@ class Search {
   void shift_values(Unfinished why);
   void fill_in_endings(Leaf& leaf);
   bool refute(Step step);
-  void expand_uniformly(Index index);
+  void expand_uniformly(Index index, const void* state);
   int list_actions(const void* state, bool is_root, Action* out) const;
   void prepare_root();
   void add_root_noise(const Dirichlet& noise);
@@ -198,6 +222,12 @@ class Search {
   std::vector<double> clean_priors_;  // the root's, from before noise was first added
   Endings endings_;                   // kept when the tree is dropped: they describe the game
   Leaf scratch_;
+
+  // With hidden information.
+  bool is_observed_ = false;  // as its leaves are
+  uint64_t world_seed_ = 0;
+  std::vector<StateBuffer> worlds_;  // the first few, by their number
+  std::vector<Paused> paused_;
 };
 
 }  // namespace pymcts

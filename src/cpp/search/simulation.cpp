@@ -34,6 +34,7 @@ Search::Descent Search::descend(Leaf& leaf) {
   leaf.seed = random_.next();
   ++pending_;
   leaf.is_stepped = false;
+  if (game_->traits.hides) return descend_in_world(leaf);
   if (root() == kNone) {
     leaves_made_ = 0;
     return hand_out(leaf);
@@ -109,7 +110,7 @@ int Search::choose(R& rule, Leaf& leaf, Index index) {
   Node& node = tree_[index];
   if (node.draws) return draw(leaf, index);
   if (node.moves == kNone || (node.sampled && node.num_edges == kSampledMoves - 1)) {
-    expand_uniformly(index);
+    expand_uniformly(index, tree_.state(index));
   }
   if (node.player == kChance) {
     const auto probability = [&](int move) { return tree_.prior(node, move); };
@@ -129,6 +130,7 @@ int Search::choose(R& rule, Leaf& leaf, Index index) {
 
 void Search::examine(Leaf& leaf) const {
   const Game& game = *game_;
+  if (game.traits.hides) return;  // The descent itself has stepped its world.
   void* state = leaf.state.get();
   const bool is_root = leaf.path.empty();
   if (is_root) {
@@ -211,10 +213,10 @@ void Search::list_moves(Leaf& leaf) const {
 
 // Most nodes of a wide rollout search try only a move or two. So at first they list a random
 // sample, and the rest when that is about to run out.
-void Search::expand_uniformly(Index index) {
+void Search::expand_uniformly(Index index, const void* state) {
   Node& node = tree_[index];
   scratch_.reserve_moves(game_->spec.num_actions);
-  const int count = list_actions(tree_.state(index), index == root(), scratch_.actions.data());
+  const int count = list_actions(state, index == root(), scratch_.actions.data());
   const std::span actions = std::span(scratch_.actions).first(count);
   const int known = node.num_moves;
   for (int move = 0; move < known; ++move) {
@@ -224,7 +226,7 @@ void Search::expand_uniformly(Index index) {
     std::swap(actions[move], *found);
   }
   node.sampled = settings_.shuffle && !traits_.needs_every_move && known == 0 && index != root() &&
-                 count > 4 * kSampledMoves;
+                 count > 4 * kSampledMoves && !game_->traits.hides;
   const int listed = node.sampled ? kSampledMoves : count;
   for (int move = known; settings_.shuffle && move < listed; ++move) {
     std::swap(actions[move], actions[move + random_.below(count - move)]);
@@ -236,6 +238,7 @@ void Search::expand_uniformly(Index index) {
 }
 
 Search::Descent Search::finish(Leaf& leaf) {
+  if (game_->traits.hides) return finish_in_world(leaf);
   return std::visit([&](auto& rule) { return attach(rule, leaf); }, settings_.rule);
 }
 
@@ -372,9 +375,14 @@ void Search::back_up(const R& rule, Leaf& leaf, Index last) {
     if (depth > 0) leave(node, rule.passes_proof_up(node));
     below = &node;
   }
-  for (size_t seat = 0; seat < returns.size(); ++seat) {
-    root_returns_[seat] += returns[seat];
-    if (!context_.bounded) context_.extents[seat].include(returns[seat]);
+  end_simulation(leaf);
+}
+
+// The leaf's returns have been carried up to the root.
+void Search::end_simulation(const Leaf& leaf) {
+  for (int seat = 0; seat < game_->spec.num_players; ++seat) {
+    root_returns_[seat] += leaf.returns[seat];
+    if (!context_.bounded) context_.extents[seat].include(leaf.returns[seat]);
   }
   stats.simulations += leaf.path.empty() ? 0 : 1;
   --pending_;

@@ -15,7 +15,7 @@ from pymcts.nn.runtimes import Runtime, uses_device
 from pymcts.nn.storage.finding import find_model
 from pymcts.search.evaluators import NetworkEvaluator, NotCoveredError
 
-SEARCH_OPTIONS = "rule", "c", "transpositions"
+SEARCH_OPTIONS = "rule", "c", "transpositions", "temperature", "rollout_weight"
 """The options of a player's string that do not concern its model."""
 
 

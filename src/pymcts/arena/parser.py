@@ -4,7 +4,7 @@ import os
 import re
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pymcts._support.code import load_callable
 from pymcts.arena.models import SEARCH_OPTIONS, bundled_model, load_evaluator
@@ -111,14 +111,21 @@ def _configured(config: SearchConfig, parts: _Parts) -> SearchConfig:
     if (c := parts.options.get("c")) is not None:
         if not isinstance(config.rule, PUCT | UCT):
             raise ValueError("only the rules puct and uct have a c")
-        if not re.fullmatch(r"[0-9]*\.?[0-9]+", c):
-            raise ValueError(f"c must be a number such as 1.5, not {c!r}")
-        config = replace(config, rule=replace(config.rule, c=float(c)))
+        config = replace(config, rule=replace(config.rule, c=_number("c", c)))
+    for name in parts.options.keys() & {"temperature", "rollout_weight"}:
+        changes: dict[str, Any] = {name: _number(name, parts.options[name])}
+        config = replace(config, **changes)
     if (flag := parts.options.get("transpositions")) is not None:
         if flag.lower() not in ("true", "false"):
             raise ValueError(f"transpositions must be true or false, not {flag!r}")
         config = replace(config, transpositions=flag.lower() == "true")
     return config
+
+
+def _number(name: str, text: str) -> float:
+    if not re.fullmatch(r"[0-9]*\.?[0-9]+", text):
+        raise ValueError(f"{name} must be a number such as 1.5, not {text!r}")
+    return float(text)
 
 
 # --- What a string says, without making its player

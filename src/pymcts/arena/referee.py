@@ -21,6 +21,7 @@ from pymcts.arena.scorebook import Scorebook
 from pymcts.arena.scoring import score_opening, with_lowest_returns
 from pymcts.arena.sprt import SPRT, sprt_verdict
 from pymcts.games import Game
+from pymcts.games.game import sides_of
 from pymcts.games.length import MOST_MOVES, move_limit
 from pymcts.games.playthrough import default_opening_moves, draw_opening
 from pymcts.games.registry import describe_game
@@ -115,11 +116,11 @@ def games_per_opening(game: Game) -> int:
 
 
 def _lineups(game: Game) -> list[Lineup]:
-    """Each lineup has one player in one seat and the other in the rest. Its reverse follows it."""
-    seats = range(game.num_players)
+    """Each lineup has one player on one side and the other on the rest. Its reverse follows it."""
+    sides = sides_of(game)
     return [
-        tuple(int(seat != alone) ^ reverse for seat in seats)
-        for alone in (seats if game.num_players > 2 else [0])
+        tuple(int(side != alone) ^ reverse for side in sides)
+        for alone in (range(max(sides) + 1) if max(sides) > 1 else [0])
         for reverse in (0, 1)
     ]
 

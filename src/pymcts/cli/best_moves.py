@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from rich.console import Group
 from rich.text import Text
 
-from pymcts.cli.board import action_cells, position_text
+from pymcts.cli.board import action_cells, seat_text
 from pymcts.cli.shared import table
 from pymcts.games.game import is_duel
 from pymcts.games.notation import move_names, spell
@@ -85,7 +85,7 @@ class Analysis:
             if cell is not None and rank:
                 marks.setdefault(cell, rank)
         summary = f"{self.assessment} ({self.result.stats.simulations:,} simulations)"
-        position = position_text(self.line, marks=marks)
+        position = seat_text(self.line, self.line.mover or 0, marks=marks)
         return Group(position, "", moves, "", Text(summary), Text(self.main_line_text))
 
 

@@ -7,7 +7,7 @@ from rich.text import Text
 from pymcts._support.text import printable
 from pymcts.games import CHANCE, GridSpec
 from pymcts.games.answers import read_action_cells, read_cells
-from pymcts.games.game import stated_grid
+from pymcts.games.game import hides_information, stated_grid
 from pymcts.games.grid import EMPTY, UNUSED, ActionCells, draw_grid, text_position
 from pymcts.games.playthrough import Playthrough
 
@@ -38,6 +38,16 @@ def position_text(
         row, column = text_position(grid, cell)
         rows[row].stylize(style, column, column + 1)
     return Text("\n", no_wrap=True).join(rows)
+
+
+def seat_text(
+    line: Playthrough, seat: int, last: int | None = None, marks: Mapping[int, str] = {}
+) -> Text:
+    """As much of the position as that seat may see."""
+    if not hides_information(line.game):
+        return position_text(line, last, marks)
+    known = Text.from_ansi(line.game.render_information(line.state, seat)).plain
+    return Text("\n").join(_safe_rows(known))
 
 
 def _safe_rows(text: str) -> list[Text]:

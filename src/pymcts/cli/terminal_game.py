@@ -15,8 +15,9 @@ from pymcts.arena.live import move_without_search
 from pymcts.arena.parser import default_player
 from pymcts.arena.players import make_search
 from pymcts.cli.best_moves import Analysis
-from pymcts.cli.board import action_cells, position_text
+from pymcts.cli.board import action_cells, seat_text
 from pymcts.games import CHANCE
+from pymcts.games.game import hides_information, sides_of
 from pymcts.games.notation import list_moves, move_name, read_move, spell
 from pymcts.games.playthrough import Playthrough
 
@@ -37,6 +38,7 @@ class TerminalGame:
         if game.num_players > 1:
             self._mcts()
         self._opponent, self._seat = opponent, seat
+        self._has_secrets = hides_information(game)  # Any move of the others may then be one.
         self._rng = random.Random(seed)
         self._out = console()
         self._history = [start]
@@ -120,7 +122,8 @@ class TerminalGame:
                 self._history.append(replace(line, mover=None, returns=()))
                 return
             who = "Chance gives" if line.mover == CHANCE else f"Seat {line.mover} plays"
-            self._say(f"{who} {move_name(line, action)}", "bold")
+            if not self._has_secrets:
+                self._say(f"{who} {move_name(line, action)}", "bold")
             self._history.append(line.after(action))
         else:
             raise ValueError(
@@ -133,17 +136,23 @@ class TerminalGame:
         last = None
         if len(self._history) > 1:
             _, last = action_cells(self._history[-2], line.actions[-1])
-        self._out.print("", position_text(line, last), "", sep="\n")
+        self._out.print("", seat_text(line, self._seat, last), "", sep="\n")
         if line.mover is None:
             self._say(self._outcome(), "bold")
-            start = Playthrough.start(line.game, line.position)
-            self._say(f"Moves: {' '.join(spell(start, line.actions))}")
-        elif len(self._history) <= line.game.num_players or line.game.grid_spec is None:
+            if not self._has_secrets:
+                start = Playthrough.start(line.game, line.position)
+                self._say(f"Moves: {' '.join(spell(start, line.actions))}")
+        elif (
+            self._has_secrets
+            or len(self._history) <= line.game.num_players
+            or line.game.grid_spec is None
+        ):
             self._say(f"Legal moves: {list_moves(line)}", "dim")
 
     def _outcome(self) -> str:
-        returns = list(self._line.returns)
-        own = returns.pop(self._seat)
+        sides = sides_of(self._line.game)
+        by_side = dict(zip(sides, self._line.returns, strict=True))
+        own, returns = by_side.pop(sides[self._seat]), by_side.values()
         if not returns or not self._line.game.zero_sum:
             others = f", against {', '.join(f'{value:g}' for value in returns)}" * bool(returns)
             return f"Game over: your return is {own:g}{others}."
@@ -159,7 +168,9 @@ class TerminalGame:
 
     def _undo(self) -> None:
         turns = [n for n, line in enumerate(self._history[:-1]) if line.mover == self._seat]
-        if turns:
+        if self._has_secrets:
+            self._say("A move cannot be taken back in a game with hidden information.", "red")
+        elif turns:
             del self._history[turns[-1] + 1 :]
             self._show()
         else:

@@ -12,9 +12,19 @@ from pymcts._support.arguments import checked_seed, real, whole
 from pymcts.errors import GameError
 from pymcts.games.answers import TOLERANCE
 from pymcts.games.environment import require_searchable
-from pymcts.games.game import CHANCE, Game, State, has_text, stated_grid, symmetry_group
+from pymcts.games.game import (
+    CHANCE,
+    Game,
+    State,
+    has_text,
+    hides_information,
+    sides_of,
+    stated_grid,
+    symmetry_group,
+)
 from pymcts.games.grid import EMPTY, UNUSED, GridSpec
 from pymcts.games.hidden import refuse_hidden
+from pymcts.games.information import InformationCheck
 from pymcts.games.native import core_game
 from pymcts.games.probe import Probe, View
 
@@ -54,7 +64,7 @@ def check_game(
 def check_rules(
     game: Game, *, games: int, max_plies: int = 10_000, seconds: float | None, seed: int = 0
 ) -> CheckReport:
-    """`check_game`, without looking for hidden information."""
+    """`check_game`, without looking for hidden information that the game does not declare."""
     games, max_plies = whole("games", games, 1), whole("max_plies", max_plies, 1)
     limit = math.inf if seconds is None else real("seconds", seconds, exclusive=True)
     rng = random.Random(checked_seed(seed))
@@ -70,6 +80,7 @@ def check_rules(
 
     deadline = time.monotonic() + limit
     keys, sums = _Keys(), _Sums()
+    secrets = InformationCheck(seed) if hides_information(game) else None
     lengths: list[int] = []
     while len(lengths) < games:
         # Every symmetry in the first game, then one at a time.
@@ -79,13 +90,19 @@ def check_rules(
         while not line.view.is_terminal:
             if line.plies == max_plies:
                 line.probe.fail("is_terminal", f"is still False after {max_plies:,} random moves")
+            if secrets and line.view.player != CHANCE:
+                secrets.visit(line.probe, line.state, line.view)
             line.play(line.random_move(rng))
             if time.monotonic() > deadline:
                 sums.check()
+                if secrets:
+                    secrets.conclude()
                 return CheckReport(len(lengths), sum(lengths) + line.plies, max(lengths, default=0))
         line.check_returns()
         lengths.append(line.plies)
     sums.check()
+    if secrets:
+        secrets.conclude()
     return CheckReport(games, sum(lengths), max(lengths))
 
 
@@ -243,6 +260,7 @@ class _CheckedGame:
         self.probe = Probe(game)
         self._keys = keys
         self._sums = sums
+        self._sides = sides_of(game)
         self._rewards: list[tuple[float, ...]] = []
         initial = self.probe.call("initial_state")
         self._board = _Board(self.probe, game.grid_spec, initial) if game.grid_spec else None
@@ -258,10 +276,10 @@ class _CheckedGame:
         return len(self.probe.moves)
 
     def random_move(self, rng: random.Random) -> int:
-        return self.probe.random_move(self._state, rng)
+        return self.probe.random_move(self.state, rng)
 
     def play(self, move: int) -> None:
-        probe, parent, view, key = self.probe, self._state, self.view, self._key
+        probe, parent, view, key = self.probe, self.state, self.view, self._key
         fingerprint = self._fingerprint(parent)
         probe.moves.append(move)
         child = probe.call("next_state", parent, move)
@@ -282,6 +300,8 @@ class _CheckedGame:
         self._keys.record(probe, key, move, self.view)
         self._sums.record(probe, self.view.rewards)
         self._rewards.append(self.view.rewards)
+        if len(set(zip(self._sides, self.view.rewards, strict=True))) > len(set(self._sides)):
+            probe.fail("rewards", f"gave {list(self.view.rewards)}, which differ between partners")
         for mirror in self._mirrors:
             mirror.follow(move, self.view)
 
@@ -304,7 +324,7 @@ class _CheckedGame:
     def _enter(self, state: State) -> None:
         probe = self.probe
         before = self._fingerprint(state)
-        self._state, self.view, self._key = state, probe.view(state), probe.key(state)
+        self.state, self.view, self._key = state, probe.view(state), probe.key(state)
         after = self._fingerprint(state)
         unsteady = "key" if after[0] != before[0] else None
         if after != before or (unsteady := self.view.difference(probe.view(state))):

@@ -47,7 +47,7 @@ class Symmetry:
 
 
 class Game(ABC):
-    """A sequential game of perfect information. States are any objects, and are never changed."""
+    """A sequential game. States are any objects, and are never changed."""
 
     num_players: int = 2
     num_actions: int
@@ -63,9 +63,11 @@ class Game(ABC):
     """The board, if the game has one. Such a game also needs `grid_cells`."""
     may_hide: bool = True
     """False vouches that every seat sees every move and outcome, even where `observe` omits it."""
+    sides: Sequence[int] | None = None
+    """With partners: each seat's side, such as (0, 1, 0, 1). A match seats one player on a side."""
     _if_hidden = (
-        "If the players do see it, show it in observe, or set may_hide = False. `pymcts regret` "
-        "solves OpenSpiel's games of hidden information"
+        "If the players do see it, show it in observe, or set may_hide = False. If they do not, "
+        "give the game the methods information and resample"
     )
 
     @property
@@ -113,6 +115,18 @@ class Game(ABC):
         Where chance is more than a number, return a seed, and draw from that in `next_state`.
         """
         raise NotImplementedError(f"{type(self).__name__} has no sample_outcome method")
+
+    def information(self, state: State, seat: int) -> Hashable:
+        """All that the seat knows. A game with this and `resample` has hidden information."""
+        raise NotImplementedError(f"{type(self).__name__} has no information method")
+
+    def resample(self, state: State, seat: int, rng: np.random.Generator) -> State:
+        """A random state with the same `information` for the seat, drawn with `rng` alone."""
+        raise NotImplementedError(f"{type(self).__name__} has no resample method")
+
+    def render_information(self, state: State, seat: int) -> str:
+        """With hidden information: all that a person in that seat is shown."""
+        return str(self.information(state, seat))
 
     def key(self, state: State) -> Hashable:
         """Equal only for states from which play goes on alike. By default, the state itself."""
@@ -189,6 +203,29 @@ def require_chance(game: Game) -> None:
 def samples_chance(game: Game) -> bool:
     """A game that has both methods lists its outcomes."""
     return _has_own(game, "sample_outcome") and not _has_own(game, "chance_outcomes")
+
+
+def hides_information(game: Game) -> bool:
+    methods = "information", "resample"
+    if len(missing := [name for name in methods if not _has_own(game, name)]) == 1:
+        raise GameError(
+            f"{type(game).__name__} has no {missing[0]} method. Hidden information takes both "
+            "information(state, seat) and resample(state, seat, rng)"
+        )
+    return not missing
+
+
+def sides_of(game: Game) -> list[int]:
+    """Each seat's, counted from 0 in the order of the seats."""
+    stated = range(game.num_players) if game.sides is None else game.sides
+    if not isinstance(stated, Sequence) or len(stated) != game.num_players:
+        raise GameError(f"sides must have a number for each seat, not {stated!r:.80}")
+    distinct = list(dict.fromkeys(stated))
+    if len(distinct) == 1 < game.num_players:
+        raise GameError(
+            "sides must have two sides at least; if all seats are partners, leave it None"
+        )
+    return [distinct.index(side) for side in stated]
 
 
 def drawn_outcome(game: Game, state: State, seed: int) -> int:

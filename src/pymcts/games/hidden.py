@@ -11,7 +11,7 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 
 from pymcts.errors import GameError
-from pymcts.games.game import CHANCE, Game, State, has_observe
+from pymcts.games.game import CHANCE, Game, State, has_observe, hides_information
 from pymcts.games.probe import Probe, View
 
 _STEPS = 8000
@@ -26,7 +26,8 @@ _MOVES_SHOWN = 60
 
 def refuse_hidden(game: Game, seed: int = 0) -> None:
     """Raises GameError if random play finds something hidden. It proves nothing by finding none."""
-    if game.may_hide and has_observe(game) and all(game.observation_shape):
+    is_declared = not game.may_hide or hides_information(game)
+    if not is_declared and has_observe(game) and all(game.observation_shape):
         _Sampler(game, seed).run()
 
 

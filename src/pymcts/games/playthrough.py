@@ -10,7 +10,7 @@ from typing import Any, Self, TypeAlias
 from pymcts.errors import GameError
 from pymcts.games.answers import read_actions, read_outcomes, read_rewards
 from pymcts.games.environment import Environment
-from pymcts.games.game import CHANCE, Game, State, drawn_outcome, samples_chance
+from pymcts.games.game import CHANCE, Game, State, drawn_outcome, hides_information, samples_chance
 
 _ACTIONS_SHOWN = 1000
 _OPENING_ATTEMPTS = 200
@@ -175,6 +175,8 @@ def draw_opening(game: Game, moves: int, max_moves: int, rng: random.Random) -> 
 
 def default_opening_moves(game: Game, max_moves: int) -> int:
     """Enough for about 1,000 different openings, but at most a fifth of a random game."""
+    if hides_information(game) and Playthrough.start(game).mover == CHANCE:
+        return 0  # The deals differ.
     rng = random.Random(0)
     lengths, needed = [], []
     for _ in range(_SAMPLED_GAMES):

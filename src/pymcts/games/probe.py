@@ -115,9 +115,9 @@ class Probe:
         for move in self.moves:
             state = self.call("next_state", state, move)
         for method in methods:
-            before = _snapshot(state)
+            before = snapshot(state)
             self._draw(state, 0) if method == "sample_outcome" else self.call(method, state)
-            if _snapshot(state) != before:
+            if snapshot(state) != before:
                 return method
         return None
 
@@ -163,7 +163,7 @@ class Probe:
             raise GameError(f"{error}. {self._how_to_reproduce()}") from None
 
 
-def _snapshot(state: State) -> bytes | str:
+def snapshot(state: State) -> bytes | str:
     try:
         return pickle.dumps(state)
     except (pickle.PicklingError, TypeError, AttributeError):

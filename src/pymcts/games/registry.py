@@ -13,6 +13,7 @@ from pymcts._support.optional import require
 from pymcts.errors import FileError, GameError
 from pymcts.games.adapters import plugin, python_file
 from pymcts.games.adapters.openspiel import OpenSpielGame
+from pymcts.games.adapters.openspiel_hidden import openspiel_game
 from pymcts.games.environment import Environment
 from pymcts.games.game import Game
 from pymcts.games.native import BUILTIN, NativeGame
@@ -134,7 +135,7 @@ def _construct(spec: GameSpec, code: _Code | None) -> Game:
     """The game that `spec` names. `code` is None for a built-in game or one of OpenSpiel's."""
     game: Game
     if code is None and spec.kind == "openspiel":
-        game = OpenSpielGame(spec.name)
+        game = openspiel_game(spec.name)
     elif code is None:
         game = builtin_game(spec.name, spec.options)
     elif spec.kind == "python":
@@ -143,7 +144,7 @@ def _construct(spec: GameSpec, code: _Code | None) -> Game:
     else:
         table = plugin.load_library(code.content, code.path)
         game = NativeGame(str(spec), table, spec.options, (_construct, (spec, code)))
-    if code is None:  # The built-in games and OpenSpiel's are known to hide nothing.
+    if code is None:  # The built-in games and OpenSpiel's hide nothing that they do not declare.
         game.may_hide = False
     vars(game)["_origin"] = Origin(game, spec, partial(_construct, spec, code))
     return game

@@ -139,6 +139,8 @@ class SearchConfig:
     """The search ends when its tree has grown to this size."""
     cache_mb: float = 64
     """The size of the evaluation cache; 0 turns it off."""
+    rollout_weight: float = 0.5
+    """With hidden information and a net: the share of a leaf's value that is a random game's."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.rule, PUCT | UCT | Gumbel | CustomRule):
@@ -165,6 +167,7 @@ class SearchConfig:
             real("temperature", self.temperature)
         if self.seconds is not None:
             real("seconds", self.seconds, high=1e9, exclusive=True)
+        real("rollout_weight", self.rollout_weight, high=1)
         real("virtual_loss", self.virtual_loss, high=1e6)
         real("memory_mb", self.memory_mb, high=8192, exclusive=True)
         real("cache_mb", self.cache_mb, high=65_536)

@@ -9,7 +9,7 @@ from pymcts import _core
 from pymcts._support.arguments import flag, real, whole
 from pymcts.games import CHANCE, Game
 from pymcts.games.environment import is_single
-from pymcts.games.game import legal_action
+from pymcts.games.game import hides_information, legal_action
 from pymcts.games.length import move_limit
 from pymcts.search.config import PUCT, UCT, CustomRule, Dirichlet, Gumbel, PlayConfig, SearchConfig
 from pymcts.search.evaluators import BaseEvaluator
@@ -65,6 +65,8 @@ def search_settings(
     game: Game, config: SearchConfig, evaluator: BaseEvaluator, self_play: bool
 ) -> _core.Settings:
     solvable = _is_solvable(game, evaluator)
+    if hides_information(game) and (config.solver or config.transpositions):
+        raise ValueError("a game with hidden information takes no solver and no transpositions")
     if config.solver and not solvable:
         raise ValueError("the solver needs a game with a value_range and without step_rewards")
     noise = self_play if config.noise is None else config.noise
@@ -78,6 +80,7 @@ def search_settings(
         rule.caution = _DEFAULT_CAUTION
     settings.rule = rule
     settings.simulations, settings.seconds = Budget.of(config.simulations, config.seconds)
+    settings.rollout_weight = config.rollout_weight
     settings.transpositions = config.transpositions
     # The engine counts only its own memory, so it gets its share of the limit. A node's latent
     # state counts twice, since their table doubles when it is full.
@@ -96,7 +99,8 @@ def search_settings(
 
 
 def _is_solvable(game: Game, evaluator: BaseEvaluator) -> bool:
-    return game.value_range is not None and not game.step_rewards and evaluator._steps_game
+    is_open = evaluator._steps_game and not hides_information(game)
+    return is_open and game.value_range is not None and not game.step_rewards
 
 
 def play_settings(
@@ -108,8 +112,8 @@ def play_settings(
         raise ValueError("first_moves needs a game in which a seat, not chance, moves first")
     if play.proof_simulations and not _is_solvable(game, evaluator):
         raise ValueError(
-            "proof_simulations needs a game with a value_range and without step_rewards, and "
-            "cannot be used with a learned model"
+            "proof_simulations needs a game with a value_range and without step_rewards or hidden "
+            "information, and cannot be used with a learned model"
         )
     settings = _core.PlaySettings()
     settings.search = search

@@ -11,8 +11,10 @@ from pymcts.arena.live import move_without_search
 from pymcts.arena.parser import default_player
 from pymcts.arena.players import OutsidePlayer, make_search
 from pymcts.games import CHANCE, Game
+from pymcts.games.game import hides_information
 from pymcts.games.playthrough import Playthrough
 from pymcts.search import MCTS
+from pymcts.web.tables import Tables
 from pymcts.web.views import View, game_view, position_view, replayed, search_view
 from pymcts.web.watched_run import Snapshot, WatchedRun
 
@@ -43,6 +45,7 @@ class Host:
         self._rng = random.Random()
         self._program_thread = ThreadPoolExecutor(1, "pymcts-opponent")
         self._new_search(self._adviser)  # What cannot be searched is refused before serving.
+        self.tables = Tables(game, self._search_at_table) if hides_information(game) else None
 
     def describe(self) -> View:
         config = self._player.config
@@ -85,6 +88,13 @@ class Host:
         elif simulations is None:  # Whoever started the server chose this budget.
             simulations, seconds = player.config.simulations, player.config.seconds
         return self._search_views(line, self._new_search(player), simulations, seconds, not is_move)
+
+    def _search_at_table(self, line: Playthrough, is_hint: bool) -> Generator[View, None, None]:
+        if not is_hint and self._player.evaluator is None:
+            return self._move_without_search(line)
+        player = self._player_of("latest")
+        budget = player.config.simulations, player.config.seconds
+        return self._search_views(line, self._new_search(player), *budget, with_tree=False)
 
     def _move_without_search(self, line: Playthrough) -> Generator[View, None, None]:
         """An outside program may think for long, so another thread waits for it."""

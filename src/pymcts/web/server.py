@@ -55,7 +55,14 @@ class _Search(_Position):
     snapshot: Annotated[int, Field(ge=0, lt=2**31)] | Literal["latest"] = "latest"
 
 
-_Body = TypeVar("_Body", bound=_Position)
+class _Visit(BaseModel, strict=True, extra="forbid"):
+    table: str | None = Field(default=None, max_length=64)
+    seat: int = Field(default=0, ge=0)
+    action: int | None = None
+    hint: bool = False
+
+
+_Body = TypeVar("_Body", bound=BaseModel)
 
 
 def run_server(host: Host, address: str, port: int, on_ready: Callable[[str], None]) -> None:
@@ -88,12 +95,15 @@ def run_server(host: Host, address: str, port: int, on_ready: Callable[[str], No
 
 def _make_app(api: "_Api", names: Collection[str], is_open: bool) -> Starlette:
     files = {f"/{path.name}": path for path in _PAGE.iterdir() if path.suffix in _TYPES}
+    page = "/table.html" if api.has_tables else "/index.html"
+    posts = (
+        {"table": api.table} if api.has_tables else {"position": api.position, "search": api.search}
+    )
     routes = [
-        *(Route(url, _file(path)) for url, path in (files | {"/": files["/index.html"]}).items()),
+        *(Route(url, _file(path)) for url, path in (files | {"/": files[page]}).items()),
         Route("/api/game", api.game),
         Route("/api/run", api.run),
-        Route("/api/position", api.position, methods=["POST"]),
-        Route("/api/search", api.search, methods=["POST"]),
+        *(Route(f"/api/{name}", answer, methods=["POST"]) for name, answer in posts.items()),
     ]
     return Starlette(
         routes=routes,
@@ -127,6 +137,7 @@ class _Api:
         # Reading a long run's metrics first takes seconds, which must not hold up the game.
         self._reader = ThreadPoolExecutor(1, "pymcts-metrics")
         self._searches = 0
+        self.has_tables = host.tables is not None
 
     async def game(self, _: Request) -> Response:
         return _json(await self._work(self._host.describe))
@@ -139,14 +150,25 @@ class _Api:
         return _json(await self._work(self._host.position, asked.moves, asked.start))
 
     async def search(self, request: Request) -> Response:
-        """A line of JSON for each view of the search, which stops when the client goes."""
         asked = await _read(request, _Search)
+        wanted = asked.moves, asked.purpose == "move", asked.simulations, asked.snapshot
+        return await self._stream(request, self._host.search, *wanted, asked.start)
+
+    async def table(self, request: Request) -> Response:
+        assert self._host.tables is not None
+        asked = await _read(request, _Visit)
+        wanted = asked.table, asked.seat, asked.action, asked.hint
+        return await self._stream(request, self._host.tables.visit, *wanted)
+
+    async def _stream(
+        self, request: Request, begin: Callable[..., Generator[View, None, None]], *arguments: Any
+    ) -> Response:
+        """A line of JSON for each view. The work stops when the client goes."""
         if self._searches >= MOST_SEARCHES:
             raise HTTPException(429, f"{MOST_SEARCHES} searches are running already; try again")
         self._searches += 1
         try:
-            wanted = asked.moves, asked.purpose == "move", asked.simulations, asked.snapshot
-            views = await self._work(self._host.search, *wanted, asked.start)
+            views = await self._work(begin, *arguments)
         except BaseException:
             self._searches -= 1
             raise

@@ -74,6 +74,17 @@ def position_view(lines: list[Playthrough], rng: random.Random) -> View:
     }
 
 
+def seat_view(line: Playthrough, seat: int) -> View:
+    """With hidden information: all that the person in that seat may be sent."""
+    moves = _open_moves(line) if line.mover == seat else []
+    return {
+        "seat": seat,
+        "information": Text.from_ansi(line.game.render_information(line.state, seat)).plain,
+        "options": [{"action": move["action"], "name": move["name"]} for move in moves],
+        "returns": line.returns if line.mover is None else None,
+    }
+
+
 def _open_moves(line: Playthrough) -> list[View]:
     """Moves that share a name get their numbers too, or their buttons would look the same."""
     moves = [_move(line, action) for action in line.options()]

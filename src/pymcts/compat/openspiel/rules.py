@@ -81,7 +81,7 @@ class ObservedRules(Rules):
         self.zero_sum = game.get_type().utility.name == "ZERO_SUM"
         self._adapter: Any = None
         if getattr(getattr(net, "spec", None), "game", "").startswith("openspiel:"):
-            self._adapter = OpenSpielGame(str(game))
+            self._adapter = OpenSpielGame(game)
             if reason := net.spec.mismatch(self._adapter):
                 raise ValueError(reason)
             self.observation_shape = self._adapter.observation_shape

@@ -1,4 +1,4 @@
-"""Loads OpenSpiel's games, and adapts the sequential ones of perfect information."""
+"""Loads OpenSpiel's games, and adapts the sequential ones."""
 
 import difflib
 import functools
@@ -18,10 +18,9 @@ from numpy.typing import NDArray
 from pymcts._support.optional import require
 from pymcts.errors import GameError
 from pymcts.games.adapters.openspiel_boards import board_of
-from pymcts.games.game import CHANCE, Game, legal_action
+from pymcts.games.game import Game, legal_action
 from pymcts.games.grid import ActionCells
 
-_USE_REGRET = "a tree search cannot play it; see `pymcts regret`"
 # Registered as games of perfect information, though the state holds what the player must guess.
 _SECRETLY_HIDDEN = "python_hangman"
 # Its clones read the memory of their original, even once that is freed.
@@ -46,7 +45,7 @@ if sys.argv[1].partition("(")[0] in pyspiel.registered_names():
 
 
 @dataclass(eq=False, slots=True)
-class _Position:
+class Position:
     game: str
     state: Any
     """A pyspiel.State."""
@@ -66,15 +65,15 @@ class _Position:
 
 
 class OpenSpielGame(Game):
-    """Adapts the game that `pyspiel.load_game(name)` gives.
+    """Adapts a pyspiel.Game.
 
     Most of OpenSpiel's observations do not say whose turn it is, which a network must know. So the
     mover is added, one-hot: as planes after a stack of planes, else after the flat observation.
     A game that has no observation is shown as the number of times each action has been played.
     """
 
-    def __init__(self, name: str) -> None:
-        self._game = game = load_openspiel(name, refuse_unsearchable)
+    def __init__(self, game: Any) -> None:
+        self._game = game
         kind = game.get_type()
         self.name = str(game).removesuffix("()")
         self.num_players = game.num_players()
@@ -87,7 +86,7 @@ class OpenSpielGame(Game):
         self._no_rewards: Sequence[float] = (0.0,) * self.num_players
 
         self._has_tensor = kind.provides_observation_tensor
-        shape = game.observation_tensor_shape() if self._has_tensor else [self.num_actions]
+        shape = self._tensor_shape()
         seats = self.num_players if self.num_players > 1 else 0
         first, *rest = shape if len(shape) == 3 or not seats else [math.prod(shape)]
         self.observation_shape = (first + seats, *rest)
@@ -96,38 +95,39 @@ class OpenSpielGame(Game):
         self._board = board_of(game)
         self.grid_spec = self._board.grid if self._board else None
 
-    def initial_state(self) -> _Position:
-        return _Position(self.name, self._game.new_initial_state(), self._no_rewards)
+    def initial_state(self) -> Position:
+        return Position(self.name, self._game.new_initial_state(), self._no_rewards)
 
-    def next_state(self, position: _Position, action: int) -> _Position:
+    def next_state(self, position: Position, action: int) -> Position:
         action = self._legal(position, action)
         returns = position.state.returns() if self.step_rewards else self._no_rewards
         key = hashlib.blake2b(b"%b%d" % (position.key, action), digest_size=16).digest()
         if _UNSAFE_TO_CLONE not in self.name:
-            return _Position(self.name, position.state.child(action), returns, key)
+            return Position(self.name, position.state.child(action), returns, key)
         state = self._game.new_initial_state()
         for move in [*position.state.history(), action]:
             state.apply_action(move)
-        return _Position(self.name, state, returns, key)
+        return Position(self.name, state, returns, key)
 
-    def legal_actions(self, position: _Position) -> list[int]:
+    def legal_actions(self, position: Position) -> list[int]:
         return list(self._own(position).moves())
 
-    def player(self, position: _Position) -> int:
-        state = self._own(position).state
-        return CHANCE if state.is_chance_node() else int(state.current_player())
+    def player(self, position: Position) -> int:
+        mover: int = self._own(position).state.current_player()  # Its number for chance is ours.
+        return mover
 
-    def is_terminal(self, position: _Position) -> bool:
+    def is_terminal(self, position: Position) -> bool:
         return bool(self._own(position).state.is_terminal())
 
-    def rewards(self, position: _Position) -> Sequence[float]:
+    def rewards(self, position: Position) -> Sequence[float]:
         # From the returns, because some games repeat `rewards()` at the chance nodes that follow.
-        if not (self.is_terminal(position) or self.step_rewards):
-            return self._no_rewards
-        pairs = zip(position.state.returns(), position.earlier_returns, strict=True)
+        state = self._own(position).state
+        if not self.step_rewards:
+            return state.returns() if state.is_terminal() else self._no_rewards
+        pairs = zip(state.returns(), position.earlier_returns, strict=True)
         return [now - before for now, before in pairs]
 
-    def observe(self, position: _Position) -> NDArray[np.float32]:
+    def observe(self, position: Position) -> NDArray[np.float32]:
         return self.observe_state(self._own(position).state)
 
     def observe_state(self, state: Any) -> NDArray[np.float32]:
@@ -139,33 +139,33 @@ class OpenSpielGame(Game):
             observation[self._mover_offset + mover] = 1
         return observation
 
-    def chance_outcomes(self, position: _Position) -> list[tuple[int, float]]:
+    def chance_outcomes(self, position: Position) -> list[tuple[int, float]]:
         state = self._own(position).state
         return list(state.chance_outcomes()) if state.is_chance_node() else []
 
-    def key(self, position: _Position) -> Hashable:
+    def key(self, position: Position) -> Hashable:
         # Only the moves are safe to go by: a state's text omits repetitions and move counters.
         return self._own(position).key
 
-    def render(self, position: _Position) -> str:
+    def render(self, position: Position) -> str:
         return str(self._own(position).state).rstrip()
 
-    def action_name(self, position: _Position, action: int) -> str:
+    def action_name(self, position: Position, action: int) -> str:
         action = self._legal(position, action)
         return str(position.state.action_to_string(position.state.current_player(), action))
 
-    def grid_cells(self, position: _Position) -> str:
+    def grid_cells(self, position: Position) -> str:
         if self._board is None:
             raise GameError(f"openspiel:{self.name} states no grid")
         return self._board.cells(self._own(position).state)
 
-    def action_cells(self, position: _Position, action: int) -> ActionCells:
+    def action_cells(self, position: Position, action: int) -> ActionCells:
         after = self.next_state(position, action)
         return (
             self._board.action_cells(position.state, after.state) if self._board else (None, None)
         )
 
-    def other_names(self, position: _Position) -> dict[str, int]:
+    def other_names(self, position: Position) -> dict[str, int]:
         """Further ways to type the legal moves: in chess, e2e4 beside OpenSpiel's e4."""
         import pyspiel
 
@@ -175,14 +175,14 @@ class OpenSpielGame(Game):
         board = state.board()
         return {pyspiel.chess.action_to_move(a, board).to_lan(): a for a in state.legal_actions()}
 
-    def _legal(self, position: _Position, action: int) -> int:
+    def _legal(self, position: Position, action: int) -> int:
         """OpenSpiel trusts an action, even only to name it, and may crash on a false one."""
         if type(action) is int and action in self._own(position).moves():
             return action
         return legal_action(self, position, action)
 
-    def _own(self, position: object) -> _Position:
-        if not isinstance(position, _Position):
+    def _own(self, position: object) -> Position:
+        if not isinstance(position, Position):
             raise TypeError(
                 f"expected a state of openspiel:{self.name}, made by its initial_state and "
                 f"next_state, not {type(position).__name__}"
@@ -190,6 +190,9 @@ class OpenSpielGame(Game):
         if position.game != self.name:
             raise ValueError(f"this state is from another game: {position.game}, not {self.name}")
         return position
+
+    def _tensor_shape(self) -> list[int]:
+        return self._game.observation_tensor_shape() if self._has_tensor else [self.num_actions]
 
     def _tensor(self, state: Any, mover: int) -> Any:
         if self._has_tensor:
@@ -230,13 +233,17 @@ def load_openspiel(name: str, refuse: Callable[[str, Any], None]) -> Any:
     return game
 
 
-def refuse_unsearchable(name: str, kind: Any) -> None:
+def is_hidden(name: str, kind: Any) -> bool:
+    return kind.information.name != "PERFECT_INFORMATION" or _SECRETLY_HIDDEN in name
+
+
+def refuse_unsearchable(name: str, kind: Any, may_hide: bool = False) -> None:
     if kind.dynamics.name == "MEAN_FIELD":
         reason = "is a mean-field game, in which a population moves and not a player"
     elif kind.dynamics.name == "SIMULTANEOUS":
-        reason = f"has simultaneous moves, so {_USE_REGRET}"
-    elif kind.information.name != "PERFECT_INFORMATION" or _SECRETLY_HIDDEN in name:
-        reason = f"has hidden information, so {_USE_REGRET}"
+        reason = "has simultaneous moves, so a tree search cannot play it; see `pymcts regret`"
+    elif is_hidden(name, kind) and not may_hide:
+        reason = "has hidden information, which this search would see; pymcts.MCTS does not"
     elif kind.chance_mode.name == "SAMPLED_STOCHASTIC":
         reason = "samples its own chance events, so a search cannot list or weigh them"
     else:

@@ -9,7 +9,7 @@ from pymcts._support.settings import Table, merge, read_toml
 from pymcts.games import Game
 from pymcts.games.adapters.openspiel import OpenSpielGame
 from pymcts.games.environment import Environment, is_general_environment, may_rescale
-from pymcts.games.game import defines_chance, has_observe, is_duel, value_size
+from pymcts.games.game import defines_chance, has_observe, hides_information, is_duel, value_size
 from pymcts.games.move_table import moves_pieces
 from pymcts.games.native import BUILTIN, NativeGame
 from pymcts.games.playthrough import Playthrough
@@ -31,6 +31,8 @@ def recipe_for(game: Game, name: str) -> str:
         if not may_rescale(game, is_learned=False):
             return "random_environment"
         return "environment" if value_size(game) == 1 else "shared_environment"
+    if hides_information(game):
+        return "hidden"
     if (family := name.partition(":")[0]) in BUILTIN:
         return family
     if not is_duel(game) or game.value_range is None or _has_chance(game):

@@ -14,8 +14,8 @@ async function send(path, body, signal) {
 export const ask = async (path, body, signal) => (await send(path, body, signal)).json();
 
 // Yields each view of a search. Aborting `signal` stops the search on the server too.
-export async function* search(body, signal) {
-  const reply = await send("search", body, signal);
+export async function* stream(path, body, signal) {
+  const reply = await send(path, body, signal);
   const reader = reply.body.pipeThrough(new TextDecoderStream()).getReader();
   let rest = "";
   for (let chunk; !(chunk = await reader.read()).done; ) {

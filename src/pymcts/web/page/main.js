@@ -1,13 +1,12 @@
 // One game, which this tab alone holds. Every change ends in `refresh`.
 
-import { ask, search } from "./api.js";
+import { ask, stream } from "./api.js";
 import { Board } from "./board.js";
 import { byId, count, element, figure } from "./dom.js";
-import { showLines, showMoves, showTraining, showTree, showValues, valueText } from "./panels.js";
+import { showError, showHeader, showLines, showMoves, showTree, showValues, valueText, watchTraining } from "./panels.js";
 
 const CHANCE = -1;
 const STRENGTHS = [1, 10, 100, 1000, 10_000, 100_000];
-const TRAINING_PERIOD = 3000; // ms
 const ROLL_DELAY = 400; // ms, to see the position before chance changes it
 const SEAT_NAMES = {
   checkers: ["White", "Black"],
@@ -61,11 +60,6 @@ async function setUp(event) {
   } catch (error) {
     showError(error);
   }
-}
-
-function showError(error) {
-  byId("error").firstChild.textContent = error.message;
-  byId("error").hidden = false;
 }
 
 const isHuman = (mover) => seats.get(mover)?.value === "human";
@@ -143,7 +137,7 @@ async function move(position, signal) {
     return play(position.roll);
   }
   const simulations = Number(byId("strength").value) || null;
-  for await (const view of search({ ...request("move"), simulations }, signal)) {
+  for await (const view of stream("search", { ...request("move"), simulations }, signal)) {
     if (view.lines) note(position, view);
     if (view.action !== null) return play(view.action);
     if (view.resigns) {
@@ -157,7 +151,7 @@ async function move(position, signal) {
 
 async function analyse(position, signal) {
   if (position.mover === null || position.mover === CHANCE) return;
-  for await (const view of search(request("analysis"), signal)) note(position, view);
+  for await (const view of stream("search", request("analysis"), signal)) note(position, view);
 }
 
 function request(purpose) {
@@ -187,15 +181,6 @@ function addSeat(seat, name, automatic, isYours) {
   byId("seats").append(element("label", {}, name, menu));
 }
 
-async function watchTraining() {
-  try {
-    if (!document.hidden) showTraining(await ask("run"));
-  } catch (error) {
-    byId("summary").textContent = error.message;
-  }
-  setTimeout(watchTraining, TRAINING_PERIOD);
-}
-
 function onKey(event) {
   if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches("select, #position")) return;
   if (event.key === "u") undo();
@@ -207,9 +192,7 @@ function followAddress() {
   restart(actions, new URLSearchParams(location.search).get("position"));
 }
 
-document.title = `${game.name} · pymcts`;
-byId("title").textContent = game.name;
-byId("player").textContent = `against ${game.player}`;
+showHeader(game);
 game.seatNames.forEach((name, seat) => addSeat(seat, name, "Engine", seat === 0));
 byId("strength-field").hidden = game.budget === null;
 byId("strength").append(new Option(`Usual (${game.budget})`, ""));

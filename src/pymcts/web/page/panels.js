@@ -1,9 +1,22 @@
 // What is shown beside the board: the best lines, the tree, the moves, and the curves.
 
+import { ask } from "./api.js";
 import { chart } from "./chart.js";
 import { byId, count, element, figure, percent, refill } from "./dom.js";
 
 const MOST_LINES = 5;
+const TRAINING_PERIOD = 3000; // ms
+
+export function showHeader(game) {
+  document.title = `${game.name} · pymcts`;
+  byId("title").textContent = game.name;
+  byId("player").textContent = `against ${game.player}`;
+}
+
+export function showError(error) {
+  byId("error").firstChild.textContent = error.message;
+  byId("error").hidden = false;
+}
 
 // In a duel a value reads best as the expected score.
 export function valueText(game, value) {
@@ -75,7 +88,7 @@ export function showValues(game, values) {
   if (known.length) byId("values").replaceChildren(chart(known, options));
 }
 
-export function showTraining({ summary, rows, snapshots }) {
+function showTraining({ summary, rows, snapshots }) {
   const curve = (name, ...columns) => ({
     name,
     points: rows
@@ -87,11 +100,13 @@ export function showTraining({ summary, rows, snapshots }) {
     [curve("Mean return", "mean_return")],
     [curve("Policy loss", "policy_loss"), curve("Value loss", "value_loss")],
   ].filter((series) => series.every((each) => each.points.length));
-  byId("training").hidden = byId("snapshot-field").hidden = false;
+  byId("training").hidden = false;
   byId("summary").textContent = summary;
   byId("curves").replaceChildren(...charts.map((series) => chart(series, { unit: "minutes" })));
 
   const menu = byId("snapshot");
+  if (!menu) return;
+  byId("snapshot-field").hidden = false;
   const chosen = menu.value || "latest";
   const values = [...new Set(["latest", ...snapshots.map(String).reverse(), chosen])];
   if (document.activeElement === menu) return; // It may be open.
@@ -99,4 +114,13 @@ export function showTraining({ summary, rows, snapshots }) {
   const name = (value) => (value === "latest" ? "Latest" : `Iteration ${value}`);
   menu.replaceChildren(...values.map((value) => new Option(name(value), value)));
   menu.value = chosen;
+}
+
+export async function watchTraining() {
+  try {
+    if (!document.hidden) showTraining(await ask("run"));
+  } catch (error) {
+    byId("summary").textContent = error.message;
+  }
+  setTimeout(watchTraining, TRAINING_PERIOD);
 }
