@@ -318,3 +318,19 @@ def test_a_users_pieces_go_by_their_own_letters(page, served):
     assert page.text("#status") == "Seat 0 (X) to move"
     page.make_a_move()
     assert [page.text(f".cell.seat{seat}") for seat in (0, 1)] == ["X", "O"]
+
+
+def test_a_game_of_hidden_cards_is_played_to_its_end(page, served):
+    page.open(served(EXAMPLES / "whist.py", "uct:50"))
+    page.choose("#seat", "Seat 2")
+    page.click("#hint")
+    assert len(page.all("#lines tr")) == len(page.all("#options button"))
+    page.click("#options button")
+    before = page.text("#information")
+    page.driver.refresh()
+    page.settle()
+    assert page.text("#information") == before
+    for _ in range(4):
+        page.click("#options button")
+    assert page.text("#status").startswith("Game over: you get")
+    assert page.text("#information").count(":") == 21

@@ -1,4 +1,5 @@
 import json
+import re
 import shlex
 import socket
 import subprocess
@@ -10,9 +11,10 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
+from cards import WHIST, Guess
 
 import pymcts
-from pymcts.arena import make_player
+from pymcts.arena import Player, make_player
 from pymcts.cli.app import main
 from pymcts.web.guard import Guard
 from pymcts.web.host import Host
@@ -174,3 +176,51 @@ def test_a_port_in_use_is_one_line(capsys):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert main(["serve", "tictactoe", "--port", str(taken.getsockname()[1])]) == 2
     assert capsys.readouterr().err.endswith(": address already in use\n")
+
+
+def table_replies(url, **request):
+    connection, reply = send(url, "/api/table", request)
+    with closing(connection):
+        return reply.read().decode()
+
+
+def test_no_reply_holds_another_seats_cards(served):
+    """Every other card is first named when it is played, and no reply has room for a secret."""
+    url = served(EXAMPLES / "whist.py", "uct:30")
+    text, own = table_replies(url, seat=2), None
+    for trick in range(6):
+        view = json.loads(text.splitlines()[-1])
+        text += table_replies(url, table=view["table"], hint=True)
+        *played, hand = view["information"].splitlines()
+        own = own or set(hand.split()[2:])
+        named = set(re.findall(r"\b[TJQKA][shdc]\b", text.replace(view["table"], "")))
+        assert named <= own | set(re.findall(r"\d: (\w\w)", " ".join(played)))
+        assert len(own) == 5 and sum(row.count(":") for row in played) <= 4 * trick + 3
+        assert view.keys() == {"seat", "information", "options", "returns", "table", "hint"}
+        assert (view["returns"] is None) == bool(view["options"]) == (trick < 5)
+        for option in view["options"][:1]:
+            text = table_replies(url, table=view["table"], action=option["action"])
+    assert ask(url, "/api/table", {"table": view["table"], "action": 0})[0] == 400
+    assert ask(url, "/api/table", {"table": "gone"})[0] == 404
+    assert ask(url, "/api/table", {"seat": 4})[0] == 400
+    assert ask(url, "/api/position", {"moves": []})[0] == 404
+
+
+def test_replies_are_the_same_whatever_the_others_hold(monkeypatch):
+    def replies(coin):
+        game = Guess()
+        monkeypatch.setattr(game, "chance_outcomes", lambda _: [(coin, 1.0)])
+        monkeypatch.setattr("secrets.token_urlsafe", lambda _: "name")
+        tables = Host(game, make_player("uct:20", game)).tables
+        return [*tables.visit(None, 0, None, False), *tables.visit("name", 0, 0, False)]
+
+    assert replies(0) == replies(1)
+
+
+def test_a_failure_at_a_table_does_not_quote_the_deal():
+    def fail(state):
+        raise RuntimeError(state)
+
+    tables = Host(pymcts.make_game(WHIST), Player("faulty", choose=fail)).tables
+    with pytest.raises(pymcts.Error, match=r"^the game or its player failed; [a-z ]+$"):
+        list(tables.visit(None, 1, None, False))

@@ -43,18 +43,19 @@ def _hearts_world(state: Any, seat: int, seed: int) -> Any:
 
 
 def _euchre_world(state: Any, seat: int, seed: int) -> Any:
-    """OpenSpiel keeps the undealt cards and the dealer's discard."""
+    """OpenSpiel keeps the undealt cards and the dealer's discard, which is in nobody's information."""
     history, rng = state.history(), random.Random(seed)
     dealer, upcard, later = history[0], history[_EUCHRE_UPCARD], history[_EUCHRE_UPCARD + 1 :]
     choice = next(
         (n for n, move in enumerate(later) if move in _EUCHRE_PARTNER_CHOICES), len(later)
     )
-    discards = [n for n in range(choice) if later[n] < _EUCHRE_CARDS and seat != dealer]
+    discards = [n for n in range(choice) if later[n] < _EUCHRE_CARDS]
     hands: list[list[int]] = [[] for _ in range(4)]  # from the dealer, who gets the first card
     for play in state.full_history()[_EUCHRE_UPCARD + 1 + choice :]:
         if play.action < _EUCHRE_CARDS and play.action != upcard:
             hands[(play.player - dealer) % 4].append(play.action)
-    hands[(seat - dealer) % 4] = sorted(history[1 + (seat - dealer) % 4 : _EUCHRE_UPCARD : 4])
+    own = {*history[1 + (seat - dealer) % 4 : _EUCHRE_UPCARD : 4]}
+    hands[(seat - dealer) % 4] = sorted(own - {later[number] for number in discards})
     unseen = sorted({*range(_EUCHRE_CARDS)}.difference([upcard], *hands))
     while True:  # until nobody holds a card that they would have had to play
         stock = iter(_shuffled(unseen, rng))
