@@ -172,7 +172,10 @@ void bind_games(py::module_& module) {
       .def_readwrite("discount", &Spec::discount);
 
   py::classh<Game>(module, "Game").def_readonly("spec", &Game::spec);
-  py::classh<PythonGame, Game>(module, "PythonGame").def(py::init(&python_game));
+  py::classh<PythonGame, Game>(module, "PythonGame")
+      .def(py::init(&python_game), py::arg("game"), py::arg("spec"), py::arg("symmetries"),
+           py::arg("new_generator"), py::arg("draws") = false, py::arg("is_environment") = false,
+           py::arg("hides") = false);
   py::classh<LearnedGame, Game>(module, "LearnedGame").def(py::init<std::shared_ptr<const Game>>());
   py::classh<NativeGame, Game>(module, "NativeGame")
       .def(py::init([](uintptr_t table, const OptionTexts& options) {

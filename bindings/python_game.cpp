@@ -85,7 +85,7 @@ class PythonGame::Rules {
     return call<"resample">(state, py::int_(seat), core_.new_generator_(seed));
   }
   void play_out(const State& state, uint64_t seed, float* returns) const {
-    const py::list given = call<"_rollout">(state, py::int_(seed));
+    const py::list given = call<"_pymcts_rollout">(state, py::int_(seed));
     for (int seat = 0; seat < spec_.num_players; ++seat) returns[seat] = given[seat].cast<float>();
   }
 
@@ -172,7 +172,7 @@ PythonGame::PythonGame(const py::object& game, Spec spec, std::vector<Symmetry> 
             .hides = traits.hides}),
       game_(game),
       new_generator_(std::move(new_generator)),
-      plays_out_(py::hasattr(game, "_rollout")) {}
+      plays_out_(py::hasattr(game, "_pymcts_rollout")) {}
 
 void PythonGame::initial_state(void* out) const {
   py::object state = Rules(*this).initial_state();
@@ -204,6 +204,7 @@ bool PythonGame::is_same_information(const void* one, const void* other) const {
 
 void PythonGame::resample(const void* state, int seat, uint64_t seed, void* out) const {
   py::object world = Rules(*this).resample(Rules::at(state), seat, seed);
+  if (world.is_none()) refuse("resample", world, "a state");
   assign(out, static_cast<const void*>(&world.ptr()));
 }
 

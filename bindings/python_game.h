@@ -47,7 +47,7 @@ class PythonGame final : public Game {
 
   py::weakref game_;
   py::object new_generator_;
-  bool plays_out_;  // whether it has `_rollout(state, seed)`, which gives the returns
+  bool plays_out_;  // whether it has `_pymcts_rollout(state, seed)`, which gives the returns
   mutable StateMeter meter_;
 };
 

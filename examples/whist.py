@@ -27,7 +27,7 @@ class Whist(pymcts.Game):
     """A state is (each seat's cards, the pairs of seat and card that have been played)."""
 
     num_players, num_actions, observation_shape = 4, 20, (162,)
-    sides, zero_sum, value_range = (0, 1, 0, 1), True, (-5, 5)
+    partnerships, zero_sum, value_range = ((0, 2), (1, 3)), True, (-5, 5)
 
     def initial_state(self):
         return (), ()
@@ -58,7 +58,7 @@ class Whist(pymcts.Game):
 
     def rewards(self, state):
         won = [winner(trick) % 2 for trick in tricks(state[1])] if self.is_terminal(state) else []
-        return [won.count(side) - won.count(1 - side) for side in self.sides]
+        return [won.count(side) - won.count(1 - side) for side in (0, 1, 0, 1)]
 
     def information(self, state, seat):
         return state[0][seat], state[1]

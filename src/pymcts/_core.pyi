@@ -52,10 +52,9 @@ class PythonGame(Game):
         spec: Spec,
         symmetries: _Orders,
         new_generator: Callable[[int], object],
-        draws: bool,
-        is_environment: bool,
-        hides: bool,
-        /,
+        draws: bool = False,
+        is_environment: bool = False,
+        hides: bool = False,
     ) -> None: ...
 
 class LearnedGame(Game):

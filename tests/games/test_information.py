@@ -39,7 +39,9 @@ def test_sound_games_pass():
         ({"observe": lambda _, s: np.full(6, s[0])}, "observe"),
         ({"information": lambda _, s, seat: [s[1]]}, "cannot be hashed"),
         ({"information": lambda _, s, seat: seat}, "is the same in another state"),
-        ({"sides": (0, 1, 0)}, "a number for each seat"),
+        ({"partnerships": ((0,), (0, 1))}, "must share the seats out"),
+        ({"render_information": lambda _, s, seat: str(s)}, "render_information gives another"),
+        ({"action_name": lambda _, s, action: str(s)}, "action_name gives another"),
     ],
 )
 def test_a_fault_is_named(methods, fault):
@@ -54,8 +56,17 @@ def test_a_secret_that_resample_keeps_is_found():
         def resample(self, state, seat, rng):
             return *state[:2], rng.integers(9)
 
-    with pytest.raises(GameError, match="never changes what seat 1 knows, though seat 0"):
+    with pytest.raises(GameError, match="keeps some of the true state"):
         check_game(Noisy())
+
+
+def test_train_finds_a_resample_that_only_leans_towards_the_truth(tmp_path):
+    class Leaning(Guess):
+        def resample(self, state, seat, rng):
+            return state if rng.random() < 0.8 else super().resample(state, seat, rng)
+
+    with pytest.raises(GameError, match="keeps some of the true state"):
+        pymcts.train(Leaning(), tmp_path, iterations=1)
 
 
 def test_a_game_that_hides_without_the_methods_is_told_their_names():

@@ -17,12 +17,14 @@ importlib.import_module("open_spiel.python.games")
 
 KINDS = {kind.short_name: kind for kind in pyspiel.registered_games()}
 REASONS = "hidden information|simultaneous moves|mean-field|samples its own chance"
+RESAMPLED = """bargaining blackjack bridge euchre gin_rummy hearts kuhn_poker leduc_poker oh_hell
+universal_poker"""
 
 
 def is_searchable(kind):
     return (
         kind.dynamics.name == "SEQUENTIAL"
-        and kind.information.name == "PERFECT_INFORMATION"
+        and (kind.information.name == "PERFECT_INFORMATION" or kind.short_name in RESAMPLED.split())
         and kind.chance_mode.name != "SAMPLED_STOCHASTIC"
         and kind.short_name != "python_hangman"
     )
@@ -41,11 +43,16 @@ def test_a_registered_game_is_checked_and_searched_or_refused_with_the_reason(na
     if not KINDS[name].default_loadable:
         with pytest.raises(ValueError, match="needs parameters"):
             make_game(f"openspiel:{name}")
+    elif name == "colored_trails":
+        with pytest.raises(GameError, match="num_actions must be"):
+            search(make_game(f"openspiel:{name}"))
     elif not is_searchable(KINDS[name]):
         with pytest.raises(GameError, match=REASONS):
             make_game(f"openspiel:{name}")
     else:
-        game = make_game(f"openspiel:{name}")
+        game = make_game(
+            f"openspiel:{name}" + "(use_double_dummy_result=false)" * (name == "bridge")
+        )
         assert pymcts.check_game(game, games=2, seconds=0.03).plies > 0
         state, result = search(game)
         assert result.action in game.legal_actions(state)

@@ -54,7 +54,11 @@ def test_nothing_depends_on_the_true_state(seed, plies, evaluator, rule, batch_s
 def test_a_kept_tree_does_not_outlive_a_move():
     state = GAME.next_state(GAME.initial_state(), 0)
     mcts = MCTS(GAME, config=SearchConfig(50), seed=0)
-    mcts.advance(action := mcts.search(state).action)
+    result = mcts.search(state)
+    shown = {action: (child.visits, child.state) for action, child in mcts.root.children.items()}
+    assert shown == {each: (result.visits[each], None) for each in GAME.legal_actions(state)}
+    assert mcts.root.to_dot().count("->") == 5
+    mcts.advance(action := result.action)
     assert mcts.root.state == GAME.next_state(state, action)
     assert mcts.search().visits.sum() == 50
 

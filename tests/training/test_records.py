@@ -287,7 +287,7 @@ def test_a_wrong_file_is_refused_before_the_run_begins(tmp_path, name, message):
 
 def test_evaluations_are_the_values_and_mistakes_are_not_learned(tmp_path):
     text = """1. e4 {[%eval 0.5] [%clk 0:01:00]} (1. d4? {[%eval 9]}) e5?! { [%eval -1.25,20] }
-    2. Ke2?? {[%eval #-12]} Qh4 {no evaluation} 3. a3 $2 a6 1/2-1/2"""
+    2. Ke2?? {[%eval #-12]} Qh4 {[%eval 25,18]} 3. a3 $2 a6 1/2-1/2"""
     ((_, reader),) = recorded_games([written(tmp_path, "a.pgn", text)], CHESS)
     targets = Targets(search_weight=1, extras=True)
     found = samples_of([reader()], CHESS, targets, 0.25, 1).unpacked()

@@ -166,7 +166,7 @@ class Search {
   bool follows_priors(int seat) const;
   bool is_forced(Leaf& leaf) const;
   void collect_rewards(Leaf& leaf);
-  Index find_information(const Leaf& leaf) const;
+  Index find_information(Leaf& leaf) const;
   Descent finish_in_world(Leaf& leaf);
   void blend_with_rollout(Leaf& leaf);
   void pause(Leaf& leaf, Index index);

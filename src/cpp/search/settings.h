@@ -35,7 +35,7 @@ struct Settings {
   double virtual_loss = 1;
   bool solver = false;
   bool transpositions = false;  // fixed for the life of a tree; see graph.cpp
-  double rollout_weight = 0;  // with hidden information: a rollout's share in a net's value
+  double rollout_weight = 0;    // with hidden information: a rollout's share in a net's value
   std::optional<Dirichlet> noise;
   double temperature = 0;
   std::vector<Action> root_actions;  // if not empty, the only ones open at a fresh root

@@ -24,6 +24,9 @@ namespace {
 // The first so many worlds are kept for the other moves of the root. Later ones are drawn again.
 constexpr size_t kKeptWorlds = 256;
 
+// Between plies, the leaf's spare buffer holds the information of its mover.
+void* information_of(Leaf& leaf) { return leaf.next_state.get(); }
+
 }  // namespace
 
 Search::Descent Search::descend_in_world(Leaf& leaf) {
@@ -46,7 +49,7 @@ Search::Descent Search::descend_in_world(Leaf& leaf) {
     leaf.player = game_->arrive(root_state(), leaf.payoff.data());
     if (leaf.player < 0) throw std::invalid_argument("no seat is to move at the root");
     game_->resample(root_state(), leaf.player, random_.next(), leaf.state.get());
-    game_->information(leaf.state.get(), leaf.player, leaf.next_state.get());
+    game_->information(leaf.state.get(), leaf.player, information_of(leaf));
     return hand_out(leaf);
   }
   const int action = follow(leaf, root());
@@ -108,9 +111,9 @@ Search::Descent Search::play_in_world(Leaf& leaf, int action) {
       continue;
     }
     // The count of turns keeps a descent from meeting its own path, should a seat forget its past.
-    game_->information(leaf.state.get(), leaf.player, leaf.next_state.get());
+    game_->information(leaf.state.get(), leaf.player, information_of(leaf));
     const uint64_t turn = uint64_t{journey.turns[leaf.player]++} * kMaxPlayers + leaf.player;
-    leaf.key = game_->hash_information(leaf.next_state.get()) ^ Random(turn).next();
+    leaf.key = game_->hash_information(information_of(leaf)) ^ Random(turn).next();
     const Index index = find_information(leaf);
     if (index != kNone) {
       action = follow(leaf, index);
@@ -146,11 +149,11 @@ void Search::collect_rewards(Leaf& leaf) {
   leg.discount *= spec.discount;
 }
 
-// The node of the information in `leaf.next_state`, or kNone.
-Index Search::find_information(const Leaf& leaf) const {
+// The node of the leaf's information, or kNone.
+Index Search::find_information(Leaf& leaf) const {
   const auto [first, end] = positions_.equal_range(leaf.key);
   const auto found = std::find_if(first, end, [&](const auto& entry) {
-    return game_->is_same_information(tree_.state(entry.second), leaf.next_state.get());
+    return game_->is_same_information(tree_.state(entry.second), information_of(leaf));
   });
   return found == end ? kNone : found->second;
 }
@@ -162,7 +165,7 @@ Search::Descent Search::finish_in_world(Leaf& leaf) {
   if (leaf.is_observed && (is_root || !follows_priors(leaf.player))) blend_with_rollout(leaf);
   Index index = is_root ? kNone : find_information(leaf);  // Another leaf may have got there first.
   if (index == kNone) {
-    index = tree_.add_node(leaf.next_state.get(), leaf.player);
+    index = tree_.add_node(information_of(leaf), leaf.player);
     Node& node = tree_[index];
     node.evaluation = static_cast<float>(leaf.returns[leaf.player]);
     if (leaf.num_moves > 0) {

@@ -38,19 +38,6 @@ def new_generator(seed: int) -> np.random.Generator:
     return np.random.Generator(np.random.PCG64(_HashedSeed(seed)))  # type: ignore[arg-type]
 
 
-class Reseeder:
-    """Quicker still: one generator, which each call starts anew from a random seed of 64 bits."""
-
-    def __init__(self) -> None:
-        self._generator = new_generator(0)
-        self._start: Any = self._generator.bit_generator.state
-
-    def __call__(self, seed: int) -> np.random.Generator:
-        self._start["state"]["state"] = seed
-        self._generator.bit_generator.state = self._start
-        return self._generator
-
-
 class _HashedSeed(ISpawnableSeedSequence):
     def __init__(self, seed: int) -> None:
         self._seed, self._spawned = seed, 0

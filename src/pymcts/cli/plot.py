@@ -10,10 +10,10 @@ from matplotlib.patches import Circle
 
 from pymcts._support.files import save_figure
 from pymcts.cli.best_moves import Analysis, Candidate
-from pymcts.cli.board import action_cells, needs_letter, position_text, shade
+from pymcts.cli.board import action_cells, needs_letter, seat_text, shade
 from pymcts.games import GridSpec
 from pymcts.games.answers import read_cells
-from pymcts.games.game import stated_grid
+from pymcts.games.game import hides_information, stated_grid
 from pymcts.games.grid import EMPTY, UNUSED
 
 _STONES = {"dark": "#222222", "light": "white"}
@@ -27,10 +27,11 @@ def plot_analysis(analysis: Analysis, title: str, path: Path) -> None:
     figure = Figure(figsize=(10, 5.8), layout="constrained")
     left, right = figure.subplots(1, 2, width_ratios=[3, 2])
     left.axis("off")
-    if grid := stated_grid(analysis.line.game):
+    line = analysis.line
+    if not hides_information(line.game) and (grid := stated_grid(line.game)):
         _BoardDrawing(left, grid).draw(analysis)
     else:
-        position = position_text(analysis.line).plain
+        position = seat_text(line, line.mover or 0).plain
         left.text(0.5, 0.5, position, family="monospace", ha="center", va="center", ma="left")
     _draw_bars(right, analysis.candidates)
     figure.suptitle(f"{title}\n{analysis.assessment}")

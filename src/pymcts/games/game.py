@@ -2,8 +2,10 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, Final, SupportsIndex, TypeAlias
 
 import numpy as np
@@ -63,8 +65,8 @@ class Game(ABC):
     """The board, if the game has one. Such a game also needs `grid_cells`."""
     may_hide: bool = True
     """False vouches that every seat sees every move and outcome, even where `observe` omits it."""
-    sides: Sequence[int] | None = None
-    """With partners: each seat's side, such as (0, 1, 0, 1). A match seats one player on a side."""
+    partnerships: Sequence[Sequence[int]] | None = None
+    """The seats of each side, such as ((0, 2), (1, 3)). A match gives a side to one player."""
     _if_hidden = (
         "If the players do see it, show it in observe, or set may_hide = False. If they do not, "
         "give the game the methods information and resample"
@@ -216,16 +218,18 @@ def hides_information(game: Game) -> bool:
 
 
 def sides_of(game: Game) -> list[int]:
-    """Each seat's, counted from 0 in the order of the seats."""
-    stated = range(game.num_players) if game.sides is None else game.sides
-    if not isinstance(stated, Sequence) or len(stated) != game.num_players:
-        raise GameError(f"sides must have a number for each seat, not {stated!r:.80}")
-    distinct = list(dict.fromkeys(stated))
-    if len(distinct) == 1 < game.num_players:
+    """Each seat's side, counted from 0. Without partnerships, each seat is one."""
+    seats, stated = list(range(game.num_players)), game.partnerships
+    if stated is None:
+        return seats
+    is_listed = isinstance(stated, Sequence) and all(x and isinstance(x, Sequence) for x in stated)
+    if not (is_listed and len(stated) > 1 and Counter(chain(*stated)) == Counter(seats)):
         raise GameError(
-            "sides must have two sides at least; if all seats are partners, leave it None"
+            f"partnerships must share the seats out among two sides or more, as ((0, 2), (1, 3)) "
+            f"does, and not be {stated!r:.80}"
         )
-    return [distinct.index(side) for side in stated]
+    sides = {seat: side for side, partners in enumerate(stated) for seat in partners}
+    return [sides[seat] for seat in seats]
 
 
 def drawn_outcome(game: Game, state: State, seed: int) -> int:

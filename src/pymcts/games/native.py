@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from pymcts import _core
 from pymcts._support.arguments import whole
-from pymcts._support.dice import Reseeder, new_generator
+from pymcts._support.dice import new_generator
 from pymcts.errors import GameError
 from pymcts.games.environment import Environment
 from pymcts.games.game import (
@@ -159,14 +159,20 @@ def core_game(game: Game) -> _core.Game:
         raise TypeError(f"game must be an instance of pymcts.Game, not {game!r}{_hint(game)}")
     spec = _read_spec(game)
     # Built only to check the spec, before the game's symmetries can read a bad one.
-    _core.PythonGame(game, spec, [], new_generator, False, False, False)
+    _core.PythonGame(game, spec, [], new_generator)
     listed = game.symmetries
     if not isinstance(listed, Sequence) or not all(isinstance(s, Symmetry) for s in listed):
         raise GameError("symmetries must be a sequence of pymcts.Symmetry")
     orders = [(s.observation.tolist(), s.actions.tolist()) for s in listed]
-    hides = hides_information(game)
-    traits = samples_chance(game), isinstance(game, Environment), hides
-    return _core.PythonGame(game, spec, orders, Reseeder() if hides else new_generator, *traits)
+    return _core.PythonGame(
+        game,
+        spec,
+        orders,
+        new_generator,
+        draws=samples_chance(game),
+        is_environment=isinstance(game, Environment),
+        hides=hides_information(game),
+    )
 
 
 def core_start(game: Game, state: State) -> Any:

@@ -19,7 +19,8 @@ from pymcts.records.record import DRAW, FIRST_WINS, LONGEST_GAME, SECOND_WINS, R
 _RESULTS = {"1-0": FIRST_WINS, "1/2-1/2": DRAW, "0-1": SECOND_WINS}
 _TAG = re.compile(r'\[\w+\s+"')
 _COMMENT = re.compile(r"\{[^}]*\}|;.*")
-_EVALUATION = re.compile(r"\[%eval\s+(#[+-]?[1-9]\d*|[+-]?\d*\.?\d+)")
+# A whole number with a depth after it is left out, since some programs mean centipawns by that.
+_EVALUATION = re.compile(r"\[%eval\s+(#[+-]?[1-9]\d*|[+-]?(?:\d*\.\d+|\d+(?=\s*\])))")
 _PAWNS = 5.43  # An advantage of p pawns is worth tanh(p / _PAWNS), as Lichess reckons.
 _ENDINGS = (*_RESULTS, "½-½", "*")
 _FIGURINES = dict(zip("♔♕♖♗♘♙♚♛♜♝♞♟", 2 * [*"KQRBN", ""], strict=True))

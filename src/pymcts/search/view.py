@@ -10,9 +10,11 @@ from pymcts import _core
 from pymcts._support.arguments import whole
 from pymcts._support.text import printable
 from pymcts.games import CHANCE, Game
-from pymcts.games.game import State
+from pymcts.games.game import State, hides_information
 from pymcts.games.native import user_state
 from pymcts.search.display import Move, MoveTable, assessment
+
+_MANY_WORLDS = -1  # With hidden information, the index of a child: its move leads to no one node.
 
 
 class Lease:
@@ -22,6 +24,7 @@ class Lease:
         self, game: Game, tree: _core.Search, exclusive: _core.Exclusive, is_learned: bool
     ) -> None:
         self.game, self.is_learned = game, is_learned
+        self.hides = hides_information(game) and not is_learned
         self._tree: _core.Search | None = tree
         self._exclusive = exclusive
 
@@ -62,7 +65,7 @@ class Node:
 
     @property
     def state(self) -> State:
-        """None below the root of a learned model's tree, where there are only latent states."""
+        """None below the root of a learned model's tree, or of one with hidden information."""
         if self._is_latent:
             return None
         with self._lease.reading() as tree:
@@ -113,8 +116,9 @@ class Node:
         with self._lease.reading() as tree:
             for edge_index in range(node.get("edges", 0)):
                 edge = tree.view_edge(node["index"], edge_index)
-                if edge["child"] is not None:
-                    child = Node(self._lease, edge["child"], node["index"], edge_index, seat)
+                index = _MANY_WORLDS if self._lease.hides else edge["child"]
+                if index is not None:
+                    child = Node(self._lease, index, node["index"], edge_index, seat)
                     children[edge["action"]] = child
         return dict(sorted(children.items()))
 
@@ -157,13 +161,15 @@ class Node:
 
     @property
     def _is_latent(self) -> bool:
-        return self._lease.is_learned and self._index is not None
+        return (self._lease.is_learned or self._lease.hides) and self._index is not None
 
     @property
-    def _identity(self) -> tuple[Lease, int | None]:
-        return self._lease, self._index
+    def _identity(self) -> tuple[Lease, int | None, int]:
+        return self._lease, self._index, self._edge_index if self._index == _MANY_WORLDS else 0
 
     def _node(self) -> dict[str, Any]:
+        if self._index == _MANY_WORLDS:
+            return {}
         with self._lease.reading() as tree:
             index = tree.root() if self._index is None else self._index
             if index is not None:

@@ -22,7 +22,7 @@ from pymcts.games.environment import (
     why_unsearchable,
     with_channels,
 )
-from pymcts.games.game import require_observe, value_size
+from pymcts.games.game import hides_information, require_observe, value_size
 from pymcts.games.hidden import refuse_hidden
 from pymcts.games.registry import describe_game
 from pymcts.nn import load_model
@@ -340,7 +340,7 @@ def _checked_game(given: Game | str | Any) -> Game:
     game = given if isinstance(given, Game) else make_game(given)
     require_observe(game)
     if not isinstance(game, Environment):  # An environment's adapter has tested it already.
-        check_rules(game, games=10, seconds=2)
+        check_rules(game, games=100 if hides_information(game) else 10, seconds=2)
     return game
 
 

@@ -1,6 +1,5 @@
 """Adapts OpenSpiel's games of hidden information, where it can resample their states."""
 
-import random
 from bisect import bisect_left
 from collections.abc import Hashable
 from itertools import accumulate
@@ -19,6 +18,10 @@ from pymcts.games.adapters.openspiel import (
 from pymcts.games.game import CHANCE
 
 _MULTIPLIER = 6364136223846793005  # of Knuth's linear congruential generator
+_RESAMPLED = (
+    *("bargaining", "blackjack", "bridge", "colored_trails", "euchre", "gin_rummy", "hearts"),
+    *("kuhn_poker", "leduc_poker", "oh_hell"),
+)
 _PARTNERSHIPS = "bridge", "euchre"  # Seats that face each other are partners.
 
 
@@ -36,18 +39,8 @@ def openspiel_game(name: str) -> OpenSpielGame:
 
 
 def _can_resample(game: Any) -> bool:
-    kind, state, rng = game.get_type(), game.new_initial_state(), random.Random(0)
-    has_text = kind.provides_information_state_string or kind.provides_observation_string
-    has_tensor = kind.provides_information_state_tensor or kind.provides_observation_tensor
-    if kind.short_name == "universal_poker" and game.num_players() > 2:  # It would crash.
-        return False
-    while state.is_chance_node():
-        state.apply_action(rng.choice(state.legal_actions()))
-    try:
-        world = state.resample_from_infostate(state.current_player(), rng.random)
-    except RuntimeError:
-        return False
-    return world is not None and has_text and has_tensor and kind.reward_model.name == "TERMINAL"
+    name = game.get_type().short_name
+    return name in _RESAMPLED or (name == "universal_poker" and game.num_players() == 2)
 
 
 class HiddenOpenSpielGame(OpenSpielGame):
@@ -66,7 +59,7 @@ class HiddenOpenSpielGame(OpenSpielGame):
         self._draw_world = world_drawer(game)
         self._has_past = kind.provides_information_state_string
         if kind.short_name in _PARTNERSHIPS:
-            self.sides = 0, 1, 0, 1
+            self.partnerships = (0, 2), (1, 3)
 
     def next_state(self, position: Position, action: int) -> Position:
         action = self._legal(position, action)
@@ -106,7 +99,7 @@ class HiddenOpenSpielGame(OpenSpielGame):
         self._observer.set_from(state, mover)
         return self._observer.tensor
 
-    def _rollout(self, position: Position, seed: int) -> list[float]:
+    def _pymcts_rollout(self, position: Position, seed: int) -> list[float]:
         """For the engine. It plays on one copy, which is several times as quick."""
         state = position.state.clone()
         while (mover := state.current_player()) >= CHANCE:

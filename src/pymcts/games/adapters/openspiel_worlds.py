@@ -43,7 +43,7 @@ def _hearts_world(state: Any, seat: int, seed: int) -> Any:
 
 
 def _euchre_world(state: Any, seat: int, seed: int) -> Any:
-    """OpenSpiel keeps the undealt cards and the dealer's discard, which is in nobody's information."""
+    """OpenSpiel keeps the undealt cards and the dealer's discard, which no information has."""
     history, rng = state.history(), random.Random(seed)
     dealer, upcard, later = history[0], history[_EUCHRE_UPCARD], history[_EUCHRE_UPCARD + 1 :]
     choice = next(
