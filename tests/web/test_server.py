@@ -195,7 +195,8 @@ def test_no_reply_holds_another_seats_cards(served):
         own = own or set(hand.split()[2:])
         named = set(re.findall(r"\b[TJQKA][shdc]\b", text.replace(view["table"], "")))
         assert named <= own | set(re.findall(r"\d: (\w\w)", " ".join(played)))
-        assert len(own) == 5 and sum(row.count(":") for row in played) <= 4 * trick + 3
+        assert len(own) == 5
+        assert sum(row.count(":") for row in played) <= 4 * trick + 3
         assert view.keys() == {"seat", "information", "options", "returns", "table", "hint"}
         assert (view["returns"] is None) == bool(view["options"]) == (trick < 5)
         for option in view["options"][:1]:

@@ -118,8 +118,9 @@ class _MainLine(chess.pgn.BaseVisitor[Record]):
         self._moves.append((line, action))
         self._line = line.after(action)
 
-    def visit_comment(self, comment: str) -> None:
-        pawns = float(comment[1:]) * math.inf if comment[0] == "#" else float(comment)
+    def visit_comment(self, comment: str | list[str]) -> None:
+        text = "".join(comment)
+        pawns = float(text[1:]) * math.inf if text[0] == "#" else float(text)
         self._evaluations[len(self._moves)] = math.tanh(pawns / _PAWNS)
 
     def visit_nag(self, nag: int) -> None:
