@@ -77,6 +77,7 @@ def test_it_resumes_with_its_replay_and_its_own_settings(run, monkeypatch, caplo
     assert list(second) == list(first)
     added = {"net.batch_norm": True, "play.value_trace": 0.0, "search.rule.caution": "none"}
     added |= {"search.transpositions": False, "play.proof_simulations": 0}
+    added["search.rollout_weight"] = 0.5  # which only hidden information uses
     added |= {"algorithm": "alphazero", "data.reanalyse": "none", "net.symmetry": "none"}
     added["muzero"] = {"consistency": 1.0, "unroll": 3}
     added |= {"data.window_share": 0.0, "log.checkpoint_every": 1}
