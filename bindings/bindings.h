@@ -27,6 +27,7 @@ void bind_native_net(py::module_& module);
 void bind_backends(py::module_& module);
 void bind_tasks(py::module_& module);
 void bind_engine(py::module_& module);
+void bind_solving(py::module_& module);
 
 // Games of self-play with consecutive ids, none of which becomes a Python object.
 struct GameRange {

@@ -42,4 +42,5 @@ PYBIND11_MODULE(_core, module) {
   pymcts::bind_backends(module);
   pymcts::bind_tasks(module);
   pymcts::bind_engine(module);
+  pymcts::bind_solving(module);
 }

@@ -26,6 +26,7 @@ def run(*words):
         ("heuristic", r"heuristic against uct:50: \+\d+"),
         ("live_analysis", r"stopped by stop\nseat 0 to move"),
         ("own_loop", r"trained against untrained: \+[6-9]\d"),
+        ("formula", r"error 0\.\d+ with .*x"),
         ("own_rule", r"slower_decay against puct: \+\d+"),
     ],
 )

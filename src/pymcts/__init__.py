@@ -23,6 +23,7 @@ from pymcts.search import (
     Uniform,
     self_play,
 )
+from pymcts.solving import Problem, Solution, solve
 
 if TYPE_CHECKING:
     from pymcts import nn as nn
@@ -50,10 +51,12 @@ __all__ = [
     "GridSpec",
     "Gumbel",
     "PlayConfig",
+    "Problem",
     "Rollout",
     "SearchConfig",
     "SearchResult",
     "SearchStats",
+    "Solution",
     "StateEvaluator",
     "Stepper",
     "Symmetry",
@@ -63,6 +66,7 @@ __all__ = [
     "load_model",
     "make_game",
     "self_play",
+    "solve",
     "train",
 ]
 

@@ -197,6 +197,19 @@ class PlaySettings:
     proof_simulations: int
     fast_simulations: int
 
+CHANCE_HAS_NO_SOLUTION: str
+
+class AdaptiveRollouts:
+    def __init__(
+        self, game: Game, root: Any, rounds: list[int], seed: int, stream: int, kept: int, /
+    ) -> None: ...
+    @property
+    def played(self) -> int: ...
+    def roll_out(self, count: int, seconds: float, /) -> None: ...
+    def best(self) -> list[tuple[float, tuple[int, ...]]]: ...
+
+def best_endings(search: Search, kept: int, /) -> list[tuple[float, tuple[int, ...]]]: ...
+
 class Task: ...
 
 class SearchTask(Task):

@@ -95,7 +95,10 @@ def test_a_path_may_look_like_options(tmp_path):
 @pytest.mark.parametrize(
     ("spec", "message"),
     [
-        ("connect4:5,depth=3", "no option depth; it takes net, rule, c, transpositions, temperature"),
+        (
+            "connect4:5,depth=3",
+            "no option depth; it takes net, rule, c, transpositions, temperature",
+        ),
         ("uct:5,transpositions=1", "true or false"),
         ("connect4,c=1,c=2", "given twice"),
         ("connect4,rule=gumbel,c=1", "only the rules puct and uct"),

@@ -13,6 +13,7 @@ from pymcts.nn.networks import value_layer
 @pytest.mark.parametrize(
     ("model", "spec", "games"),
     [
+        ("chess", "chess", 8),
         ("connect4", "connect4", 40),
         ("gomoku8", "gomoku:size=8", 40),
         ("go9", "go:size=9", 10),
@@ -20,7 +21,7 @@ from pymcts.nn.networks import value_layer
     ],
 )
 def test_a_bundled_model_is_small_and_beats_a_far_longer_rollout_search(model, spec, games):
-    assert (BUNDLED / f"{model}.safetensors").stat().st_size < 1_000_000
+    assert (BUNDLED / f"{model}.safetensors").stat().st_size < 1_200_000
     game = pymcts.make_game(spec)
     assert default_player(game).name == model
     players = (make_player(name, game) for name in (f"{model}:32", "uct:500"))

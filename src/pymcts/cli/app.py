@@ -27,7 +27,7 @@ COMMANDS = {
     "Make an agent": ["check", "train", "report", "export"],
     "Play with it": ["play", "serve", "analyse", "engine"],
     "Measure it": ["arena", "evaluate", "bench"],
-    "Other problems": ["tsp", "regret"],
+    "Other problems": ["solve", "tsp", "regret"],
 }
 
 
