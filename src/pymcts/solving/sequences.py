@@ -13,7 +13,7 @@ from pymcts.games.environment import require_searchable
 from pymcts.games.game import State, hides_information, legal_action
 from pymcts.games.length import MOST_MOVES
 from pymcts.games.native import NativeGame, core_game, core_start
-from pymcts.search import MCTS, Rollout, SearchConfig
+from pymcts.search import MCTS, Rollout
 from pymcts.search.evaluators import Evaluator
 from pymcts.search.learned import is_learned
 from pymcts.search.settings import Resources, available_cores
@@ -169,8 +169,8 @@ class _Committing(_Sequences):
     """Searches a move, plays it, and goes on in the kept tree. Every ending in a tree counts."""
 
     def steps(self) -> Generator[None, None, None]:
-        options = {"batch_size": self._resources.batch_size, "threads": self._resources.threads}
-        mcts = MCTS(self._game, self._evaluator, SearchConfig(), seed=self._seed, **options)
+        rows, threads = self._resources.batch_size, self._resources.threads
+        mcts = MCTS(self._game, self._evaluator, batch_size=rows, threads=threads, seed=self._seed)
         mcts._trusts_evaluator = True  # so that the cache outlasts a move
         # The priors alone play first. That gives a solution at once, and the length of one.
         length = yield from self._play(mcts, expected_length=None)
