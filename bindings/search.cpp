@@ -112,6 +112,7 @@ void bind_settings(py::module_& module) {
       .def_readwrite("noise", &Settings::noise)
       .def_readwrite("temperature", &Settings::temperature)
       .def_readwrite("root_actions", &Settings::root_actions)
+      .def_readwrite("root_breadth", &Settings::root_breadth)
       .def_readwrite("shuffle", &Settings::shuffle);
 }
 

@@ -162,6 +162,7 @@ class Settings:
     solver: bool
     transpositions: bool
     rollout_weight: float
+    root_breadth: int
     noise: Dirichlet | None
     temperature: float
     root_actions: list[int]

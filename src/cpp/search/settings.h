@@ -39,6 +39,7 @@ struct Settings {
   std::optional<Dirichlet> noise;
   double temperature = 0;
   std::vector<Action> root_actions;  // if not empty, the only ones open at a fresh root
+  int root_breadth = 0;              // the root tries this many moves before the rule has a say
   bool shuffle = false;              // moves without priors are tried in random order
 };
 

@@ -124,6 +124,9 @@ int Search::choose(R& rule, Leaf& leaf, Index index) {
     if (node.settled) {  // only a quicker win is still of interest
       return node.has_untried() ? tree_.try_move(node, node.next_move) : 0;
     }
+    if (node.num_edges < settings_.root_breadth && node.has_untried()) {
+      return tree_.try_move(node, node.next_move);
+    }
   }
   return rule.select(context_, index);
 }

@@ -183,6 +183,12 @@ class MCTS:
         """New trees have only these legal actions open at their root. With none, all are open."""
         self._session.settings.root_actions = actions
 
+    def _try_at_least(self, moves: int) -> None:
+        """Each root tries that many moves, however poor their priors, so that each has a line."""
+        self._session.settings.root_breadth = moves
+        if self._tree is not None:
+            self._tree.configure(self._session.settings)
+
     def _budget(self, simulations: int | None, seconds: float | None) -> Budget:
         if simulations is None and seconds is None:
             return Budget.of(self._config.simulations, self._config.seconds)

@@ -166,6 +166,7 @@ class _Server:
         engine, word = self._engine, None
         if not engine.searches:
             return [engine.best_move(line, seconds, allowed)], None
+        engine.mcts._try_at_least(int(self._values["MultiPV"]))
         due = time.monotonic() + _REPORT_PERIOD
         snapshots = engine.analyse(
             line, _SLICE, seconds, allowed, endless=endless, simulations=simulations
