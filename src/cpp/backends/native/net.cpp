@@ -261,9 +261,10 @@ size_t Net::offset_of(int tensor, int rows, size_t row) const {
   return rows * offsets_[tensor] + row * shapes_[tensor].size();
 }
 
-MoveHead::Inputs Net::head_inputs(float* tensors, int rows, size_t row) const {
-  const int other = layers_[head_->gather].other;
-  return {tensors + offset_of(layers_[head_->linear].input, rows, row),
+MoveHead::Inputs Net::head_inputs(const MoveHead& head, float* tensors, int rows,
+                                  size_t row) const {
+  const int other = layers_[head.gather].other;
+  return {tensors + offset_of(layers_[head.linear].input, rows, row),
           other < 0 ? nullptr : tensors + offset_of(other, rows, row)};
 }
 
@@ -305,7 +306,7 @@ void Net::evaluate(std::span<const float> observations, const Rows<float>& outpu
       continue;
     }
     for (size_t row = first; row < first + count; ++row) {
-      const MoveHead::Inputs inputs = head_inputs(tape.tensors.data(), count, row - first);
+      const MoveHead::Inputs inputs = head_inputs(*head_, tape.tensors.data(), count, row - first);
       for (const int action : legal(row)) {
         logits[row * num_logits_ + action] = head_->logit(action, inputs);
       }
@@ -333,22 +334,22 @@ void Net::run(const float* observations, int rows, Tape& tape, bool skips_head) 
     std::fill(std::copy_n(observations + row * inputs, inputs, first), first + stride, 0);
   }
   for (size_t layer = 0; layer < layers_.size(); ++layer) {
-    if (skips_head && head_->replaces(layer)) continue;
+    if (skips_head && head_ && head_->replaces(layer)) continue;
     kernels_->forward(layers_[layer], tensors_of(layer, tensors, rows), scratch);
   }
 }
 
 // A loss over the legal moves gives the other logits no gradient.
-void Net::backward_head(Tape& tape, const float* logits, float* gradients,
+void Net::backward_head(const MoveHead& head, Tape& tape, const float* logits, float* gradients,
                         float* parameters) const {
-  const Layer& linear = layers_[head_->linear];
+  const Layer& linear = layers_[head.linear];
   std::fill_n(parameters, num_weights(linear) + num_biases(linear), 0);
   for (int row = 0; row < tape.rows; ++row, logits += num_logits_) {
-    const MoveHead::Inputs values = head_inputs(tape.tensors.data(), tape.rows, row);
-    const MoveHead::Inputs of_inputs = head_inputs(gradients, tape.rows, row);
+    const MoveHead::Inputs values = head_inputs(head, tape.tensors.data(), tape.rows, row);
+    const MoveHead::Inputs of_inputs = head_inputs(head, gradients, tape.rows, row);
     for (int action = 0; std::cmp_less(action, num_logits_); ++action) {
       if (logits[action] == 0) continue;
-      head_->backward(action, logits[action], values, of_inputs, parameters);
+      head.backward(action, logits[action], values, of_inputs, parameters);
     }
   }
 }
@@ -373,7 +374,7 @@ void Net::backward(Tape& tape, const Rows<const float>& outputs,
   };
   add(architecture_.values, outputs.values.data());
   if (head_) {
-    backward_head(tape, outputs.logits.data(), all, &parameters[head_parameters_]);
+    backward_head(*head_, tape, outputs.logits.data(), all, &parameters[head_parameters_]);
   } else {
     add(architecture_.logits, outputs.logits.data());
   }

@@ -73,9 +73,10 @@ class Net {
   void check(size_t rows, size_t observations, size_t logits, size_t values) const;
   void run(const float* observations, int rows, Tape& tape, bool skips_head) const;
   void copy_out(const Tape& tape, int tensor, float* output) const;
-  void backward_head(Tape& tape, const float* logits, float* gradients, float* parameters) const;
+  void backward_head(const MoveHead& head, Tape& tape, const float* logits, float* gradients,
+                     float* parameters) const;
   size_t offset_of(int tensor, int rows, size_t row) const;
-  MoveHead::Inputs head_inputs(float* tensors, int rows, size_t row) const;
+  MoveHead::Inputs head_inputs(const MoveHead& head, float* tensors, int rows, size_t row) const;
   Tensors tensors_of(size_t layer, float* tensors, int rows) const;
 
   const Kernels* kernels_ = nullptr;
