@@ -46,7 +46,7 @@ def test_self_play_on_two_threads(race, target, evaluator):
         return simulations_of(episodes)
 
     rates = race({"1 thread": lambda: play(1), "2 threads": lambda: play(2)})
-    target(rates["2 threads"] / rates["1 thread"], 1.7, rates, floor=1.4)
+    target(rates["2 threads"] / rates["1 thread"], 1.7, rates)
 
 
 def test_one_rollout_search_on_two_threads(race, target):
