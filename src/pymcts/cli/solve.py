@@ -1,6 +1,6 @@
 """`pymcts solve`: the best sequence of moves in a game for one."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -54,7 +54,7 @@ def solve(
         threads=threads,
         on_progress=None if notes.is_terminal else lambda n, x: notes.print(f"{x:g} after {n:,}"),
     )
-    found = [
+    found: list[dict[str, Any]] = [
         {"total": each.total, "actions": each.actions, "moves": spell(line, each.actions)}
         for each in (best, *best.runners_up)
     ]
@@ -65,10 +65,8 @@ def solve(
     else:
         out = console()
         out.print(position_text(line.after_all(best.actions)), "", sep="\n")
-        for each in best, *best.runners_up:
-            out.print(
-                printable(f"{each.total:g}: {' '.join(spell(line, each.actions))}"), soft_wrap=True
-            )
+        for each in found:
+            out.print(printable(f"{each['total']:g}: {' '.join(each['moves'])}"), soft_wrap=True)
         out.print(f"\nThe best of {best.simulations:,} simulations")
     if best.interrupted:
         raise KeyboardInterrupt

@@ -16,7 +16,7 @@ _MOST_REMEMBERED = 20_000
 _ENOUGH_VISITS = 20  # In fewer, the draws might all be alike by chance.
 _VISITS_PER_PLAYOUT, _PLIES_PLAYED_ON = 7, 200
 _COMPARISONS, _DRAWS = 100, 8  # of states that look alike, and from each
-# Chance puts the matches across two states this far below those within one less than once in 10**5.
+# With this many matches expected, so small a share of them is unlikely to be chance.
 _ENOUGH_MATCHES, _LEAST_SHARE = 200, 0.6
 
 _Known = tuple[Hashable, ...]

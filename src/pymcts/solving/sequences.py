@@ -10,7 +10,7 @@ from pymcts import _core
 from pymcts.errors import GameError
 from pymcts.games import CHANCE, Game
 from pymcts.games.environment import require_searchable
-from pymcts.games.game import State, hides_information, legal_action
+from pymcts.games.game import State, hides_information
 from pymcts.games.length import MOST_MOVES
 from pymcts.games.native import NativeGame, core_game, core_start
 from pymcts.search import MCTS, Rollout
@@ -103,7 +103,7 @@ class _Sequences(ABC):
         for ply, action in enumerate(actions):
             if game.is_terminal(state) or action not in game.legal_actions(state):
                 break
-            state = game.next_state(state, legal_action(game, state, action))
+            state = game.next_state(state, action)
             rewards.append(self._reward(state, ply))
         is_whole = len(rewards) == len(actions) and game.is_terminal(state)
         if not is_whole or abs(sum(rewards) - total) > 1e-5 * sum(map(abs, rewards)):
