@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 import pymcts
-from pymcts.tsp.search import Maximum
+from pymcts.solving.completion import Maximum
 
 SHOP = Path(__file__).parents[1] / "examples" / "flow_shop.cpp"
 # The seeds and the shortest makespans of Taillard's ten instances with 20 jobs and 5 machines.

@@ -92,6 +92,7 @@ void bind_settings(py::module_& module) {
   bind_drop_in_rules(module);
   record<Maximum>(module, "Maximum")
       .def_readwrite("c", &Maximum::c)
+      .def_readwrite("root_factor", &Maximum::root_factor)
       .def_readwrite("width", &Maximum::width)
       .def_readwrite("fpu", &Maximum::fpu);
 

@@ -11,11 +11,12 @@ import torch
 import pymcts
 from pymcts.cli.app import main
 from pymcts.errors import EvaluatorError
+from pymcts.solving.completion import Maximum
 from pymcts.tsp import Problem, decoding, load_policy, read_problem, read_tour, solve, solve_many
 from pymcts.tsp.config import NetConfig
 from pymcts.tsp.decoding import Batch, augment, roll_out
 from pymcts.tsp.network import BUNDLED, Encoding, Policy
-from pymcts.tsp.search import Completions, Maximum, PartialTours, complete, tsp_game
+from pymcts.tsp.search import Completions, PartialTours, complete, tsp_game
 
 BUDGETS = {
     "greedy": {},
@@ -65,8 +66,8 @@ def test_completing_a_prefix_of_a_greedy_tour_gives_that_tour(bundled):
 
 
 def test_the_native_game_keeps_the_rules_and_pays_minus_the_length():
-    problems = [Problem(cities) for cities in uniform(2, 5)]
-    game = tsp_game(np.stack([problem.distances() for problem in problems]), forms=2)
+    problem = Problem(uniform(5))
+    game = tsp_game(problem.distances(), views=8)
     pymcts.check_game(game, games=5)
     state = game.initial_state()
     for action in [2, 4, 1]:
@@ -75,12 +76,12 @@ def test_the_native_game_keeps_the_rules_and_pays_minus_the_length():
     assert sorted(game.legal_actions(state)) == [0, 2, 3]
     for action in [0, 3, 2]:
         state = game.next_state(state, action)
-    assert game.rewards(state)[0] == pytest.approx(-problems[1].length([4, 1, 0, 3, 2]))
+    assert game.rewards(state)[0] == pytest.approx(-problem.length([4, 1, 0, 3, 2]))
 
 
 def test_backup_keeps_the_best_return_and_not_the_mean():
     cities = uniform(5)
-    game = tsp_game(Problem(cities).distances()[None], forms=1)
+    game = tsp_game(Problem(cities).distances(), views=1)
 
     def pessimist(rows):
         return np.zeros((len(rows), 5)), np.full(len(rows), -9.0)
@@ -99,14 +100,14 @@ def test_remembered_values_equal_fresh_rollouts(bundled, monkeypatch):
         return complete(encoding, partial, steps, deadline)
 
     def checked(self, observations):
-        logits, values = evaluate(self, observations)
+        found = evaluate(self, observations)
         rows = observations.astype(np.int64)
         if rows[:, 1].all():
             partial = PartialTours(rows[:, 0], rows[:, 1], rows[:, 2:])
-            _, tours = complete(self.batch.encoding, partial, 10 - partial.placed)
-            lengths = self.batch.record(partial.views, tours)
-            assert -values * self.unit[partial.views // 8] == pytest.approx(lengths, rel=1e-6)
-        return logits, values
+            _, tours = complete(self._encoding, partial, 10 - partial.placed)
+            lengths = self._batch.lengths(self._instance, tours)
+            assert -found.values * self.unit == pytest.approx(lengths, rel=1e-6)
+        return found
 
     monkeypatch.setattr(Completions, "__call__", checked)
     monkeypatch.setattr("pymcts.tsp.search.complete", counted)

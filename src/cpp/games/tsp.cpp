@@ -1,5 +1,5 @@
-// The travelling salesman problem, for one player. Chance deals a view of one of the instances, and
-// each action then adds a city to the tour. The only reward is minus the closed length.
+// The travelling salesman problem, for one player. The first action picks a view of the instance,
+// and each later one adds a city to the tour. The only reward is minus the closed length.
 //
 // An observation is [view, cities placed, the placed cities in order, the others]. It holds no
 // coordinates, since the evaluator has encoded each view beforehand.
@@ -41,21 +41,20 @@ template <int kCapacity>
 class Tsp {
  public:
   struct State {
-    int32_t view;  // negative until dealt
+    int32_t view;  // negative until picked
     int32_t placed;
     std::array<uint16_t, kCapacity> order;
   };
 
-  // View i shows instance i / forms. `distances` is [instance, from, to].
+  // `distances` is [from, to].
   explicit Tsp(Options& options)
       : cities_(options.integer("cities", 1, 1, kCapacity)),
-        instances_(options.integer("instances", 1, 1, 4096)),
-        forms_(options.integer("forms", 1, 1, 8)),
-        distances_(parse_floats(options.text("distances", ""), area() * instances_)) {}
+        views_(options.integer("views", 1, 1, 8)),
+        distances_(parse_floats(options.text("distances", ""), area())) {}
 
   Spec spec() const {
     return {.num_players = 1,
-            .num_actions = cities_,
+            .num_actions = std::max(cities_, views_),
             .observation_shape = {2 + cities_},
             .value_range = std::nullopt};
   }
@@ -76,24 +75,22 @@ class Tsp {
     return state;
   }
 
-  void chance_outcomes(const State& /*state*/, Outcomes& out) const {
-    const int views = instances_ * forms_;
-    for (int view = 0; view < views; ++view) out.add(view, 1.0 / views);
-  }
-
   void legal_actions(const State& state, Actions& out) const {
-    for (int i = state.placed; i < cities_; ++i) out.add(state.order[i]);
+    if (state.view < 0) {
+      for (int view = 0; view < views_; ++view) out.add(view);
+    } else {
+      for (int i = state.placed; i < cities_; ++i) out.add(state.order[i]);
+    }
   }
 
-  int player(const State& state) const { return state.view < 0 ? kChance : 0; }
+  int player(const State& /*state*/) const { return 0; }
   bool is_terminal(const State& state) const { return state.placed == cities_; }
 
   void rewards(const State& state, std::span<float> out) const {
     if (!is_terminal(state)) return;
-    const float* distances = &distances_[state.view / forms_ * area()];
     double length = 0;
     for (int i = 0, from = state.order[cities_ - 1]; i < cities_; from = state.order[i++]) {
-      length += distances[from * cities_ + state.order[i]];
+      length += distances_[from * cities_ + state.order[i]];
     }
     out[0] = static_cast<float>(-length);
   }
@@ -108,8 +105,7 @@ class Tsp {
   size_t area() const { return static_cast<size_t>(cities_) * cities_; }
 
   int cities_;
-  int instances_;
-  int forms_;
+  int views_;
   std::vector<float> distances_;
 };
 

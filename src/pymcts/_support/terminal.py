@@ -2,6 +2,7 @@
 
 import logging
 import sys
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -19,6 +20,7 @@ from rich.progress import (
 from pymcts._support.text import printable
 
 _PIPED_PERIOD = 5  # The seconds between lines of progress in a log.
+_drawing = threading.Lock()  # held while a bar is on the screen
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -63,26 +65,32 @@ class Bar:
 def progress(
     label: str, total: float | None = None, *, shown: bool = True, animated: bool = True
 ) -> Iterator[Bar]:
-    """A bar that vanishes at the end, and is drawn only on a terminal.
+    """A bar that vanishes at the end, and is drawn only on a terminal that shows no other.
 
     Unless `animated`, it is drawn only when it advances, so that a person can type meanwhile.
     """
     screen = console(stderr=True)
-    with Progress(
+    is_drawn = shown and screen.is_terminal and _drawing.acquire(blocking=False)
+    bar = Progress(
         TimeElapsedColumn(),
         BarColumn(24),
         TaskProgressColumn(),
         TimeRemainingColumn(),
         TextColumn("{task.description}", markup=False),
         console=screen,
-        disable=not (shown and screen.is_terminal),
+        disable=not is_drawn,
         transient=True,
         auto_refresh=animated,
         refresh_per_second=4,
         redirect_stdout=False,
         redirect_stderr=animated,
-    ) as bar:
-        yield Bar(bar, label, total)
+    )
+    try:
+        with bar:
+            yield Bar(bar, label, total)
+    finally:
+        if is_drawn:
+            _drawing.release()
 
 
 @contextmanager

@@ -4,7 +4,10 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from contextlib import closing, suppress
+from typing import Any, cast
+
+import numpy as np
 
 from pymcts import _core
 from pymcts.errors import GameError
@@ -13,10 +16,11 @@ from pymcts.games.environment import require_searchable
 from pymcts.games.game import State, hides_information
 from pymcts.games.length import MOST_MOVES
 from pymcts.games.native import NativeGame, core_game, core_start
-from pymcts.search import MCTS, Rollout
-from pymcts.search.evaluators import Evaluator
+from pymcts.search import MCTS, Rollout, SearchConfig
+from pymcts.search.evaluators import Evaluator, Observations
 from pymcts.search.learned import is_learned
 from pymcts.search.settings import Resources, available_cores
+from pymcts.solving.completion import Completer, Maximum
 from pymcts.solving.solution import Allowance, Solution, Solver
 
 _SLICE = 0.1  # seconds between reports, and so also until Ctrl-C is answered
@@ -25,6 +29,8 @@ _LONGEST_CLIMB = 20_000  # rollouts in the two lowest levels. By then their poli
 _CLIMBS_IN_A_RUN = 100
 _ROLLOUTS_PER_RUN = 500_000  # A larger budget is cut into runs, which threads can share.
 _MOST_RUNS = 64
+_COMPLETIONS_MB = 2048
+_BROAD_ROOT = 100  # The first moves then share the visits almost as their priors do.
 
 _Actions = tuple[int, ...]
 
@@ -48,7 +54,8 @@ def sequence_solver(
     (start,) = starts or (game.initial_state(),)
     core_start(game, start)  # refuses a finished game
     _refuse_chance(game, start)
-    kind = _Adapting if isinstance(evaluator, Rollout) else _Committing
+    kind: type[_Sequences] = _Adapting if isinstance(evaluator, Rollout) else _Committing
+    kind = _Completing if isinstance(evaluator, Completer) else kind
     return kind(game, evaluator, start, allowance, resources, kept, seed)
 
 
@@ -183,7 +190,9 @@ class _Committing(_Sequences):
             _refuse_chance(game, state)
             ply, limits = len(actions), {"simulations": 0}
             if expected_length and len(game.legal_actions(state)) > 1:
-                limits = self._limits(max(expected_length - ply, expected_length / 8, 1))
+                # Earlier moves get more, since they leave more open.
+                moves_left = max(expected_length - ply, expected_length / 8, 1)
+                limits = _limits(self._allowance, 2 / (moves_left + 1))
             try:
                 result = mcts.search(*(() if actions else (state,)), **limits)
             finally:
@@ -200,11 +209,34 @@ class _Committing(_Sequences):
             yield
         return len(actions)
 
-    def _limits(self, moves_left: float) -> dict[str, Any]:
-        """Earlier moves get more, since they leave more open."""
-        allowance, share = self._allowance, 2 / (moves_left + 1)
-        if allowance.is_used_up:
-            return {"simulations": 0}
-        simulations = math.ceil(min(share * allowance.simulations_left, _core.ENDLESS))
-        seconds = max(share * allowance.seconds_left, 1e-6)
-        return {"simulations": simulations, "seconds": seconds if math.isfinite(seconds) else None}
+
+class _Completing(_Sequences):
+    """One tree that backs up the maximum. The solutions are its evaluator's completions."""
+
+    def steps(self) -> Generator[None, None, None]:
+        allowance, rows = self._allowance, self._resources.batch_size
+        rule = Maximum(root_factor=_BROAD_ROOT)
+        # No two leaves are the same, so a cache would find nothing.
+        config = SearchConfig(rule=rule, leaves=rows, memory_mb=_COMPLETIONS_MB, cache_mb=0)
+        options: dict[str, Any] = {"threads": self._resources.threads, "seed": self._seed}
+        mcts = MCTS(self._game, self._evaluate, config, batch_size=rows, **options)
+        search = mcts.analyse(self._start, every=_SLICE, **_limits(allowance, 1))
+        with closing(search), suppress(TimeoutError):
+            for result in search:
+                allowance.spent = result.stats.simulations
+                yield
+
+    def _evaluate(self, observations: Observations) -> tuple[Any, Any]:
+        logits, values, solutions, totals = cast(Completer, self._evaluator)(observations)
+        best = np.argsort(-totals, kind="stable")[: self._kept]
+        self._offer(zip(totals[best].tolist(), map(tuple, solutions[best].tolist()), strict=True))
+        return logits, values
+
+
+def _limits(allowance: Allowance, share: float) -> dict[str, Any]:
+    """For a search that is to take this share of what is left."""
+    if allowance.is_used_up:
+        return {"simulations": 0}
+    simulations = math.ceil(min(share * allowance.simulations_left, _core.ENDLESS))
+    seconds = max(share * allowance.seconds_left, 1e-6)
+    return {"simulations": simulations, "seconds": seconds if math.isfinite(seconds) else None}

@@ -28,7 +28,7 @@ START_BUDGET = 200**3
 JOB_SIZE = 32_768
 
 
-class OutOfTimeError(Exception):
+class OutOfTimeError(TimeoutError):
     """Ends the work on a batch, whose best tours so far are the answer."""
 
 
@@ -76,11 +76,14 @@ class Batch:
         self.best_tours = np.zeros((len(problems), self.cities), dtype=np.int64)
         self.best_lengths = np.full(len(problems), np.inf)
 
+    def lengths(self, instances: np.ndarray | int, tours: np.ndarray) -> np.ndarray:
+        """Of tours [rows, cities], in their instances' own metrics."""
+        return np.asarray(self.distances[instances, tours, np.roll(tours, -1, axis=1)].sum(1))
+
     def record(self, views: np.ndarray, tours: np.ndarray) -> np.ndarray:
-        """Measures tours [rows, cities] in their instances' own metrics, and keeps the best."""
+        """Returns the tours' lengths, and keeps the best."""
         instances = views // self.forms
-        edges = self.distances[instances[:, None], tours, np.roll(tours, -1, axis=1)]
-        lengths: np.ndarray = edges.sum(1)
+        lengths = self.lengths(instances[:, None], tours)
         better = np.flatnonzero(lengths < self.best_lengths[instances])
         for row in better[np.argsort(-lengths[better], kind="stable")]:
             self.best_tours[instances[row]] = tours[row]

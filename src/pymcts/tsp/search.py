@@ -1,10 +1,9 @@
-"""Tree search over the policy, with one tree for each view of each instance.
+"""The travelling salesman as a problem for `pymcts.solve`: its game, and its evaluator.
 
 The policy gives a leaf's priors. Its value is the length of the tour that completes it greedily.
 """
 
 import math
-from dataclasses import dataclass
 from itertools import repeat
 from typing import NamedTuple
 
@@ -15,66 +14,47 @@ from torch import Tensor
 from pymcts import _core
 from pymcts.games.native import NativeGame
 from pymcts.nn.devices import send
-from pymcts.search import MCTS, PUCT, SearchConfig
-from pymcts.search.settings import core_rule
+from pymcts.solving import solve
+from pymcts.solving.completion import Completed, Completer
 from pymcts.tsp.decoding import NEVER, Batch, Deadline
 from pymcts.tsp.network import Encoding, pick
 
-# Pending leaves over all trees. Few leaves need a rollout, so a batch of rollouts takes this many.
-LEAVES = 1024
-MIN_LEAVES = 32  # in one tree
-MEMORY_MB = 2048  # over all trees
+LEAVES = 512  # Few leaves need a rollout, so a batch of rollouts takes this many.
 PRIOR_TEMPERATURE = 1.5
 START_TEMPERATURE = 0.01  # A greedy tour this much longer divides its start's prior by e.
 
 
 def search(batch: Batch, starts: np.ndarray, lengths: np.ndarray, simulations: int) -> None:
-    """Improves on the greedy tours from `starts`. The batch records every tour that is built."""
-    evaluator = Completions(batch, starts, lengths)
-    game = tsp_game(batch.distances / evaluator.unit[:, None, None], batch.forms)
-    roots = [game.next_state(game.initial_state(), view) for view in range(batch.views)]
-    seconds = batch.deadline.check()
-    leaves = max(MIN_LEAVES, LEAVES // batch.views)
-    config = SearchConfig(
-        -(-simulations // batch.forms),
-        rule=Maximum(),
-        leaves=leaves,
-        seconds=seconds if math.isfinite(seconds) else None,
-        memory_mb=MEMORY_MB / batch.views,
-        cache_mb=0,  # no two leaves are the same
-    )
-    # One thread: the time goes to torch's overhead, and a second thread only waits for the GIL.
-    mcts = MCTS(game, evaluator, config, batch_size=leaves * batch.views, threads=1, seed=0)
-    mcts.search_many(roots)
+    """Improves on the greedy tours from `starts`, whose `lengths` are [views, starts]."""
+    instances = len(batch.distances)
+    for instance in range(instances):
+        seconds = batch.deadline.check() / (instances - instance)
+        evaluator = Completions(batch, instance, starts, lengths, Deadline.after(seconds))
+        found = solve(
+            tsp_game(batch.distances[instance] / evaluator.unit, batch.forms),
+            evaluator,
+            simulations=simulations,
+            seconds=seconds if math.isfinite(seconds) else None,
+            runners_up=0,
+            batch_size=LEAVES,
+            threads=1,  # The time goes to torch's overhead, and a second only waits for the GIL.
+            seed=0,
+        )
+        if found.interrupted:
+            raise KeyboardInterrupt
+        batch.record(np.array([instance * batch.forms]), np.array([found.actions[1:]]))
 
 
-@dataclass(frozen=True)
-class Maximum(PUCT):
-    """Backs up the best return, not the mean: src/cpp/search/rules/maximum.h."""
-
-    c: float = 1.0
-    fpu: float = 0.1
-    width: float = 0.02
-    """A tour that is longer by this share than the best below its parent has the lowest Q."""
-
-
-@core_rule.register
-def _maximum(rule: Maximum) -> _core.Maximum:
-    core = _core.Maximum()
-    core.c, core.width, core.fpu = rule.c, rule.width, rule.fpu
-    return core
-
-
-def tsp_game(distances: np.ndarray, forms: int) -> NativeGame:
-    """The game of src/cpp/games/tsp.cpp, for distances [instances, from, to]."""
-    instances, cities, _ = distances.shape
+def tsp_game(distances: np.ndarray, views: int) -> NativeGame:
+    """The game of src/cpp/games/tsp.cpp, for distances [from, to]."""
     options = {
-        "cities": str(cities),
-        "instances": str(instances),
-        "forms": str(forms),
+        "cities": str(len(distances)),
+        "views": str(views),
         "distances": distances.astype(">f4").tobytes().hex(),
     }
-    return NativeGame("tsp", _core.tsp_table(cities), options, (tsp_game, (distances, forms)))
+    return NativeGame(
+        "tsp", _core.tsp_table(len(distances)), options, (tsp_game, (distances, views))
+    )
 
 
 class PartialTours(NamedTuple):
@@ -86,51 +66,67 @@ class PartialTours(NamedTuple):
         return PartialTours(*(part[rows] for part in self))
 
 
-class Completions:
-    """The evaluator. A value is -length / `unit`, the best length before the search, so about -1.
+class Completions(Completer):
+    """For one instance. A value is -length / `unit`, the best length before the search.
 
     A leaf's greedy child is completed to the same tour as the leaf, so its value is remembered.
     Only a leaf that departs from every earlier tour costs a rollout.
     """
 
-    def __init__(self, batch: Batch, starts: np.ndarray, lengths: np.ndarray) -> None:
-        """`lengths` are those of the greedy tours from `starts`, [views, starts]."""
-        self.batch = batch
-        self.unit = np.where(batch.best_lengths > 0, batch.best_lengths, 1)
+    def __init__(
+        self,
+        batch: Batch,
+        instance: int,
+        starts: np.ndarray,
+        lengths: np.ndarray,
+        deadline: Deadline,
+    ) -> None:
+        """`lengths` are those of the batch's greedy tours from `starts`, [views, starts]."""
+        own, cities = slice(instance * batch.forms, (instance + 1) * batch.forms), batch.cities
+        self.unit = batch.best_lengths[instance] or 1
+        self._batch, self._instance, self._deadline = batch, instance, deadline
+        self._encoding = Encoding._make(part[own] for part in batch.encoding)
         # A partial tour's key is a random linear function of its view and cities, modulo 2**64.
-        self._weights = np.random.default_rng(0).integers(2**63, size=batch.cities + 1) * 2 + 1
+        self._weights = np.random.default_rng(0).integers(2**63, size=cities + 1) * 2 + 1
 
-        views = np.arange(batch.views)[:, None]
-        values = self._value(views, lengths)
-        keys = views * self._weights[-1] + (starts + 1) * self._weights[0]
+        values = -lengths[own] / self.unit
+        keys = np.arange(batch.forms)[:, None] * self._weights[-1] + (starts + 1) * self._weights[0]
         self._known = dict(zip(keys.ravel().tolist(), values.ravel().tolist(), strict=True))
-        self._root_values = values.max(1)
-        self._root_logits = np.full((batch.views, batch.cities), -1e9)
-        self._root_logits[:, starts] = (values - self._root_values[:, None]) / START_TEMPERATURE
+        # For the empty tour of each view, and in the last row for the choice of a view.
+        self._first_values = np.append(values.max(1), values.max())
+        self._first_logits = np.full((batch.forms + 1, max(cities, batch.forms)), -1e9)
+        self._first_logits[:-1, starts] = (values - values.max(1)[:, None]) / START_TEMPERATURE
+        self._first_logits[-1, : batch.forms] = 0
 
-    def __call__(self, observations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def __call__(self, observations: np.ndarray) -> Completed:
         rows = observations.astype(np.int64)
         leaves = PartialTours(views=rows[:, 0], placed=rows[:, 1], order=rows[:, 2:])
-        logits, values = self._root_logits[leaves.views], self._root_values[leaves.views]
+        logits, values = self._first_logits[leaves.views], self._first_values[leaves.views]
         if len(begun := np.flatnonzero(leaves.placed)):
-            logits[begun], values[begun] = self._evaluate(leaves.select(begun))
-        return logits.astype(np.float32), values.astype(np.float32)
+            found = self._evaluate(leaves.select(begun))
+            logits[begun, : self._batch.cities], values[begun], tours, totals = found
+        else:  # The search begins, and the tour to beat is its first solution.
+            tours = self._batch.best_tours[[self._instance]]
+            totals = self._total(tours)
+        solutions = np.pad(tours, ((0, 0), (1, 0)))  # A tour is as long in view 0 as in its own.
+        return Completed(logits.astype(np.float32), values.astype(np.float32), solutions, totals)
 
-    def _evaluate(self, leaves: PartialTours) -> tuple[np.ndarray, np.ndarray]:
+    def _evaluate(self, leaves: PartialTours) -> tuple[np.ndarray, ...]:
+        """Their logits and values, and then the new tours with theirs."""
         views, placed, order = leaves
-        in_tour = np.arange(self.batch.cities) < placed[:, None]
+        in_tour = np.arange(self._batch.cities) < placed[:, None]
         keys = views * self._weights[-1] + ((order + 1) * in_tour) @ self._weights[:-1]
         values = np.fromiter(map(self._known.pop, keys.tolist(), repeat(np.nan)), float)
         new = np.isnan(values)
-        steps = np.where(new, self.batch.cities - placed, 0)
-        logits, tours = complete(self.batch.encoding, leaves, steps, self.batch.deadline)
-        values[new] = self._value(views[new], self.batch.record(views[new], tours[new]))
+        steps = np.where(new, self._batch.cities - placed, 0)
+        logits, tours = complete(self._encoding, leaves, steps, self._deadline)
+        values[new] = self._total(tours[new])
         greedy_children = keys + (logits.argmax(1) + 1) * self._weights[placed]
         self._known.update(zip(greedy_children.tolist(), values.tolist(), strict=True))
-        return logits / PRIOR_TEMPERATURE, values
+        return logits / PRIOR_TEMPERATURE, values, tours[new], values[new]
 
-    def _value(self, views: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-        return np.asarray(-lengths / self.unit[views // self.batch.forms])
+    def _total(self, tours: np.ndarray) -> np.ndarray:
+        return np.asarray(-self._batch.lengths(self._instance, tours) / self.unit)
 
 
 @torch.inference_mode()

@@ -142,7 +142,7 @@ class _Plan:
             batch.deadline = deadline
             if self.method == "sampling":
                 sample(batch, pool, np.random.default_rng(self.seed), self.simulations)
-            elif self.method == "search":
+            elif self.method == "search" and self.simulations:
                 deadline.check()
                 search(batch, starts, lengths, self.simulations)
         return batch.best_tours

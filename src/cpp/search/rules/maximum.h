@@ -11,6 +11,7 @@ namespace pymcts {
 // edge's q is the best seen below it, and the move to play is the one with the best q.
 struct Maximum : Rule {
   double c = 1;
+  double root_factor = 1;  // on `c`, at the root
   // Q is 0 for a node's best return, and falls to -1 over this span. A min-max over siblings would
   // make a near miss look as bad as a blunder.
   double width = 0.02;
@@ -26,7 +27,8 @@ struct Maximum : Rule {
     for (const Edge& edge : edges) {
       if (edge.visits > 0) top = std::max(top, edge.q);
     }
-    const double exploration = c * std::sqrt(node.visits + context.virtual_loss * node.pending);
+    const double exploration = c * (index == context.root ? root_factor : 1) *
+                               std::sqrt(node.visits + context.virtual_loss * node.pending);
     double best = node.has_untried() ? exploration * node.next_prior - fpu : kClosedScore.value;
     int chosen = -1;
     for (int edge_index = 0; edge_index < node.num_edges; ++edge_index) {
