@@ -21,14 +21,21 @@ EPISODES = 100
 
 class Task(NamedTuple):
     game: str
-    algorithm: str
+    algorithm: str | None
+    """None leaves the choice to `train`."""
     minutes: float
     aim: str
 
 
 TASKS = {
-    "cartpole": Task("gymnasium:CartPole-v1", "alphazero", 2, "475"),
-    "lake": Task("gymnasium:FrozenLake-v1", "alphazero", 2, "0.65 to 0.78"),
+    "cartpole": Task("gymnasium:CartPole-v1", None, 2, "475"),
+    "lake": Task("gymnasium:FrozenLake-v1", None, 2, "0.65 to 0.78"),
+    "acrobot": Task("gymnasium:Acrobot-v1", None, 2, "-110"),
+    "taxi": Task("gymnasium:Taxi-v4", None, 0.5, "7"),
+    "cliff": Task("gymnasium:CliffWalking-v1", None, 2, "-17"),
+    "pendulum": Task("gymnasium:Pendulum-v1", None, 3, "-200"),
+    "car": Task("gymnasium:MountainCar-v0", None, 2, "-110"),
+    "lander": Task("gymnasium:LunarLander-v3", None, 10, "200"),  # needs gymnasium[box2d]
     "muzero-cartpole": Task("gymnasium:CartPole-v1", "muzero", 5, "475"),
     "muzero-acrobot": Task("gymnasium:Acrobot-v1", "muzero", 10, "-110"),
     "muzero-tictactoe": Task("tictactoe", "muzero", 5, "no loss"),
@@ -78,7 +85,7 @@ def main() -> None:
         for seed in options.seeds:
             shutil.rmtree(out := options.out / f"{name}-{minutes:g}-{seed}", ignore_errors=True)
             words = ["train", task.game, "--out", out, "--minutes", minutes, "--seed", seed]
-            words += ["--set", "algorithm=muzero"] if task.algorithm == "muzero" else []
+            words += ["--set", f"algorithm={task.algorithm}"] if task.algorithm else []
             pymcts_command(*words)
             scoring = against_perfect_play if task.game == "tictactoe" else mean_return
             score = scoring(task.game, str(out))

@@ -161,6 +161,7 @@ void bind_tasks(py::module_& module) {
       .def_readwrite("first_moves", &PlaySettings::first_moves)
       .def_readwrite("fast_fraction", &PlaySettings::fast_fraction)
       .def_readwrite("fast_simulations", &PlaySettings::fast_simulations)
+      .def_readwrite("epsilon", &PlaySettings::epsilon)
       .def_readwrite("value_trace", &PlaySettings::value_trace)
       .def_readwrite("proof_simulations", &PlaySettings::proof_simulations);
   const py::classh<Task> base(module, "Task");

@@ -144,6 +144,7 @@ class MctxGumbel:
 
 class Maximum:
     c: float
+    root_factor: float
     width: float
     fpu: float
 
@@ -194,6 +195,7 @@ class PlaySettings:
     move_noise: Dirichlet | None
     first_moves: list[int]
     fast_fraction: float
+    epsilon: float
     value_trace: float
     proof_simulations: int
     fast_simulations: int

@@ -178,7 +178,8 @@ def test_an_episode_that_reaches_its_own_limit_is_not_cut_off():
 @pytest.mark.parametrize(
     ("name", "words"),
     [
-        ("gymnasium:Pendulum-v1", "actions are continuous"),
+        ("gymnasium:Pendulum-v1:action_bins=1", "action_bins must be"),
+        ("gymnasium:CartPole-v1:action_bins=3", "is for continuous actions"),
         ("pettingzoo:leduc_holdem_v4", "hidden cards"),
         ("pettingzoo:hanabi_v5", "hidden cards"),
         ("pettingzoo:rps_v2", "move at once"),

@@ -1,4 +1,5 @@
 from functools import cache
+from itertools import groupby, takewhile
 
 import numpy as np
 import pytest
@@ -183,6 +184,63 @@ def test_move_noise_changes_the_move_but_not_the_target():
     episodes = connect4_games(config, move_noise=Dirichlet(1, 1))
     assert len({episode.actions[0] for episode in episodes}) == 7
     assert len({episode.policies[0].tobytes() for episode in episodes}) == 1
+
+
+class Ledge(pymcts.Game):
+    """Sixty steps. Action 0 pays 1, action 1 a little less, and action 2 is a fall."""
+
+    num_players, num_actions, observation_shape = 1, 3, (1,)
+    value_range, step_rewards = None, True
+
+    def initial_state(self):
+        return 0, 0
+
+    def legal_actions(self, state):
+        return range(3)
+
+    def next_state(self, state, action):
+        return state[0] + 1, action
+
+    def player(self, state):
+        return 0
+
+    def is_terminal(self, state):
+        return state[0] == 60
+
+    def rewards(self, state):
+        return [(1, 0.9, -1000)[state[1]]]
+
+    def observe(self, state):
+        return np.float32([state[0]])
+
+
+def ledge_games(games, **play):
+    def exact(rows):
+        return np.zeros((len(rows), 3)), 60 - rows[:, 0]
+
+    config = SearchConfig(3, rule=pymcts.Gumbel(c_scale=1e4), noise=False)
+    return self_play(Ledge(), exact, config, games=games, play=PlayConfig(**play), seed=0)
+
+
+def test_epsilon_repeats_a_random_action_with_a_long_tail():
+    assert not any(any(episode.actions) for episode in ledge_games(4))
+    episodes = ledge_games(600, epsilon=0.02)
+    runs = [
+        len(list(run)) for each in episodes for action, run in groupby(each.actions[:40]) if action
+    ]
+    assert 200 < len(runs) < 340  # Two thirds of 2% of the moves that are not in a run
+    assert 0.4 < np.mean(np.array(runs) == 1) < 0.6
+    assert 0.04 < np.mean(np.array(runs) >= 10) < 0.13
+    assert all(episode.policies[:, 0].min() > 0.5 for episode in episodes)
+
+
+def test_with_epsilon_a_trace_passes_a_small_loss_but_not_a_fall():
+    episodes = ledge_games(100, epsilon=0.05, value_trace=1)
+    assert sum(2 in episode.actions for episode in episodes) > 20
+    for episode in episodes:
+        before_any_fall = list(takewhile(lambda action: action != 2, episode.actions))
+        expected = 60 - 0.1 * before_any_fall.count(1)
+        assert episode.search_values[0] == pytest.approx(expected, abs=0.25)
 
 
 def test_first_moves_limit_the_opening_only():

@@ -47,7 +47,7 @@ def test_its_checkpoint_is_restored_whole(run, monkeypatch):
     assert (counters["games"], counters["window_size"]) == (2, 14)
     stored.info["model"]["net"] |= {"batch_norm": True, "symmetry": None}  # as in all of 0.1's nets
     stored.info["model"] |= dict.fromkeys(["discount", "value_units", "channels_last", "moves"])
-    stored.info["model"]["algorithm"] = "alphazero"
+    stored.info["model"] |= {"algorithm": "alphazero", "action_bins": None}
     curve_start = {"iteration": 1, "seconds": counters["seconds"], "rating": None}
     assert again.info == stored.info | {"rated": [curve_start]}
     tensors = stored.tensors | prefixed("rated0", stored.group("model"))
@@ -77,6 +77,7 @@ def test_it_resumes_with_its_replay_and_its_own_settings(run, monkeypatch, caplo
     assert list(second) == list(first)
     added = {"net.batch_norm": True, "play.value_trace": 0.0, "search.rule.caution": "none"}
     added |= {"search.transpositions": False, "play.proof_simulations": 0}
+    added["play.epsilon"] = 0.0
     added["search.rollout_weight"] = 0.5  # which only hidden information uses
     added |= {"algorithm": "alphazero", "data.reanalyse": "none", "net.symmetry": "none"}
     added["muzero"] = {"consistency": 1.0, "unroll": 3}

@@ -175,6 +175,16 @@ def test_the_budget_counts_the_whole_run():
     assert not resumed.allows(3, expected_seconds=7000)
 
 
+def test_a_loss_that_rises_from_nearly_0_is_no_divergence():
+    """The rows that are measured first are known by heart, and half of the others are news."""
+    net, samples = Constant(), winning_on(0, 256)
+    net.logits.data[0], net.value.data[0] = 7, 0
+    samples["policies"][1::2] = winning_on(2)["policies"]
+    row = learn(learner_of(net, "sgd"), samples, name="sgd", rate=1e-6, steps=4)
+    assert row["v_loss"] < 0.1
+    assert row["loss"] > 2
+
+
 @pytest.mark.parametrize(
     ("rate", "steps", "sign"),
     [(3.0, 4, "the loss reached"), (3.0, 1, "the loss reached"), (1e30, 4, "no longer finite")],

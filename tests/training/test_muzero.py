@@ -249,9 +249,9 @@ def test_a_run_does_not_resume_with_other_wrappers(tmp_path):
         run(tmp_path, 3, MUZERO, gym.wrappers.TransformReward(env, lambda reward: -reward))
 
 
-@pytest.mark.filterwarnings("ignore:a tenth or more")
 def test_alphazero_reanalyses_an_environment_and_resumes_exactly(tmp_path):
     settings, game = {"optimizer.schedule": "constant"}, "gymnasium:CartPole-v1"
+    settings["data.reanalyse"] = 10
     settings["play.max_moves"] = 20  # Some games are cut off, and keep their last values.
     for name, iterations in ("resumed", 1), ("resumed", 2), ("unbroken", 2):
         run(tmp_path / name, iterations, settings, game)

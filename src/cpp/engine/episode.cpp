@@ -45,10 +45,14 @@ Search* EpisodeTask::next() {
     estimate_[player_] = decision.value;
     if (game_->value_size < game_->spec.num_players) estimate_[1 - player_] = -decision.value;
     estimated_ply_ = episode.actions.size();
-    if (!fast_) record_sample(decision.move);
-    play(search_->tree().action(search_->tree()[search_->root()], decision.move));
+    const Tree& tree = search_->tree();
+    const Node& root = tree[search_->root()];
+    const int move = explorer_.next_move(tree, root, random_).value_or(decision.move);
+    if (!fast_) record_sample(move);
+    play(tree.action(root, move));
   } else {
     search_ = std::make_unique<Search>(searched_, settings_->search, Random(random_.next()));
+    explorer_ = Explorer(settings_->epsilon, random_);
     write_start(state_.get());
     std::array<float, kMaxPlayers> unused{};
     player_ = game_->arrive(state_.get(), unused.data());
@@ -106,12 +110,16 @@ void EpisodeTask::record_sample(int played) {
   episode.movers.push_back(player_);
   observations_.add(*game_, state_.get());
 
-  // What follows a move that the search thought poor says little about the position before it.
-  const double agreement = policy_[played] / std::ranges::max(policy_);
-  samples_.push_back({estimate_, settings_->value_trace * agreement});
-
   const Tree& tree = search_->tree();
   const Node& root = tree[search_->root()];
+  // What follows a move that the search thought poor says little about the position before it.
+  Sample& sample = samples_.emplace_back(Sample{estimate_, settings_->value_trace});
+  if (settings_->epsilon == 0) {
+    sample.trace *= policy_[played] / std::ranges::max(policy_);
+  } else if (const Edge* edge = tree.find_edge(root, played); edge != nullptr && edge->visits > 0) {
+    sample.regret = std::max(estimate_[player_] - edge->q, 0.);
+  }
+
   const std::span moves(add_row(episode.moves, root.num_moves), root.num_moves);
   for (int move = 0; move < root.num_moves; ++move) moves[move] = tree.action(root, move);
   episode.starts.push_back(episode.moves.size());
@@ -205,12 +213,26 @@ void EpisodeTask::assign_values() {
                                     : episode.rewards[at] + discounts_[ply] * onward[at + players];
     }
   }
+  weaken_traces();
   trace_estimates(onward);
   for (size_t i = 0; i < samples_.size(); ++i) {
     append_from_mover(&onward[episode.plies[i] * players], episode.movers[i], episode.values);
     append_from_mover(samples_[i].estimate.data(), episode.movers[i], episode.search_values);
   }
   samples_ = std::vector<Sample>();  // which frees them
+}
+
+// The policy gives nearly every random move a share of 0. Cutting the trace at each would keep news
+// of a distant goal from spreading. So with `epsilon`, it is cut only as far as a move's regret is
+// large beside the values of this game.
+void EpisodeTask::weaken_traces() {
+  double largest = 0;
+  for (size_t i = 0; i < samples_.size(); ++i) {
+    largest = std::max(largest, std::abs(samples_[i].estimate[episode.movers[i]]));
+  }
+  for (Sample& sample : samples_) {
+    if (sample.regret > 0) sample.trace *= largest > 0 ? std::exp(-sample.regret / largest) : 0;
+  }
 }
 
 // Makes each estimate a lambda-return (Sutton, 1988): it moves towards the rewards up to the next

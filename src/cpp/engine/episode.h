@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "engine/explorer.h"
 #include "engine/packing.h"
 #include "engine/task.h"
 
@@ -18,6 +19,7 @@ struct PlaySettings {
   size_t max_moves = 1000;
   std::optional<int> temperature_moves;
   std::optional<Dirichlet> move_noise;
+  double epsilon = 0;
   std::vector<Action> first_moves;
   double fast_fraction = 0;
   uint32_t fast_simulations = 0;
@@ -66,7 +68,8 @@ class EpisodeTask : public Task {
  private:
   struct Sample {
     Returns estimate;
-    double trace;  // the share of its value that the next sample's replaces
+    double trace;       // the share of its value that the next sample's replaces
+    double regret = 0;  // what the search expected its move to lose; only with `epsilon`
     bool is_proven = false;
   };
 
@@ -80,6 +83,7 @@ class EpisodeTask : public Task {
   void forfeit();
   void prove_ending();
   void assign_values();
+  void weaken_traces();
   void trace_estimates(std::span<const double> onward);
   void append_from_mover(const double* per_seat, int mover, std::vector<float>& out) const;
 
@@ -95,6 +99,7 @@ class EpisodeTask : public Task {
   size_t moves_ = 0;
   int searches_ = 0;
   bool fast_ = false;
+  Explorer explorer_;
   std::vector<double> discounts_;  // of each ply
   std::vector<Sample> samples_;
   ObservationPacker observations_;  // of the samples

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from pymcts.arena.parser import as_player
-from pymcts.arena.players import Player, make_search
+from pymcts.arena.players import Player, make_search, with_bins_of
 from pymcts.games import make_game
 from pymcts.games.environment import Environment
 from pymcts.search.learned import is_learned
@@ -29,6 +29,7 @@ class Agent:
         chosen = as_player(os.fspath(player) if isinstance(player, os.PathLike) else player, game)
         if chosen.evaluator is None:
             raise ValueError(f"an Agent needs a player that searches, which {chosen.name} does not")
+        game = with_bins_of(chosen, game)
         self._game = game.without_copies() if is_learned(chosen.evaluator) else game.with_copies()
         self._mcts = make_search(chosen, self._game, threads=1, seed=seed)
         self._env = env

@@ -7,7 +7,7 @@ from typing import Any, get_args
 
 from pymcts._support.files import BUNDLED
 from pymcts._support.optional import can_import
-from pymcts.arena.players import Player, game_for, model_spec
+from pymcts.arena.players import Player, game_for, model_spec, with_bins_of
 from pymcts.errors import FileError
 from pymcts.games import Game
 from pymcts.games.registry import spec_of
@@ -36,7 +36,8 @@ def load_evaluator(name: str, options: dict[str, str], game: Game, device: str |
     else:
         is_native = runtime in (None, "native") and device in (None, "cpu") and "net" not in options
         model = _stored_net(name, path, is_native) or _module(name, options, game)
-    spec, seen = model_spec(model), game_for(Player(name, model), game)
+    spec, player = model_spec(model), Player(name, model)
+    seen = game_for(player, with_bins_of(player, game))
     if reason := spec and spec.mismatch(seen):
         raise FileError(f"{name}: {reason}")
     if isinstance(model, NetworkEvaluator) or (runtime is None and device is None):

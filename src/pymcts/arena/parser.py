@@ -11,7 +11,6 @@ from pymcts.arena.models import SEARCH_OPTIONS, bundled_model, load_evaluator
 from pymcts.arena.players import OutsidePlayer, Player, trained_discount
 from pymcts.arena.pure import pure_config
 from pymcts.games import Game
-from pymcts.games.environment import may_rescale
 from pymcts.games.native import NativeGame
 from pymcts.protocols.programs import PROGRAM_PREFIXES, make_opponent
 from pymcts.search import PUCT, UCT, Gumbel, Rollout, SearchConfig
@@ -94,8 +93,8 @@ def _model_player(spec: str, parts: _Parts, game: Game, device: str | None) -> P
     if trained_discount(player) is None:
         return player
     # A model of MuZero or of an environment has other defaults: Gumbel, and few simulations.
-    rescale = may_rescale(game, is_learned(player.evaluator))
-    rule = PUCT() if "c" in parts.options else Gumbel(rescale=rescale)
+    # Rescaling would magnify the luck of real steps, but a learned model predicts averages.
+    rule = PUCT() if "c" in parts.options else Gumbel(rescale=is_learned(player.evaluator))
     return replace(player, config=_configured(SearchConfig(_FEW_SIMULATIONS, rule=rule), parts))
 
 

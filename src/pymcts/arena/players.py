@@ -8,7 +8,7 @@ from typing import Any
 
 from pymcts._support.signals import fatal_signals_as_sigterm
 from pymcts.games import Game
-from pymcts.games.environment import Environment, with_channels
+from pymcts.games.environment import AnyGame, Environment, with_bins, with_channels
 from pymcts.games.game import State
 from pymcts.games.gomoku import as_seen_by
 from pymcts.protocols.opponent import Opponent
@@ -64,6 +64,11 @@ def game_for(player: Player, game: Game) -> Game:
     if not isinstance(getattr(spec, "game", None), str):
         return game
     return as_seen_by(with_channels(game, spec.channels_last), spec.game)
+
+
+def with_bins_of(player: Player, game: AnyGame) -> AnyGame:
+    """The game with a model's bins. They renumber the actions, so all of the play must use it."""
+    return with_bins(game, getattr(model_spec(player.evaluator), "action_bins", None))
 
 
 def make_search(player: Player, game: Game, **options: Any) -> MCTS:

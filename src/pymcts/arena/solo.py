@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from pymcts._support.arguments import checked_seed, whole
 from pymcts.arena.live import GAMES_AT_ONCE, LiveGame, make_chooser, play_turn
-from pymcts.arena.players import Player
+from pymcts.arena.players import Player, with_bins_of
 from pymcts.arena.ratings import score_interval
 from pymcts.arena.scoring import final_returns
 from pymcts.games import Game
@@ -71,6 +71,7 @@ def play_alone(
     on_games: Callable[[int], None] = lambda _: None,
 ) -> SoloGames:
     """Plays a game for each of `numbers`. Its luck depends only on that number and `seed`."""
+    game = with_bins_of(player, game)
     choose = make_chooser(game, player, seed, None, threads)
     finals: list[tuple[float, ...] | None] = []
     truncated = 0

@@ -2,10 +2,15 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias, TypeVar, cast
 
 from pymcts.errors import GameError
 from pymcts.games.game import Game, State, value_size
+
+ActionBins: TypeAlias = list[list[float]]
+"""For each dimension of a continuous action, the values that it may take, in rising order."""
+
+AnyGame = TypeVar("AnyGame", bound=Game)
 
 
 class Environment(Game):
@@ -30,6 +35,8 @@ class Environment(Game):
 
     A model records this. None stands for the order of the models that record nothing.
     """
+    action_bins: ActionBins | None = None
+    """None if its actions are discrete. A model records this too."""
     _if_hidden = "Show it in the observation, or declare perfect_information False to train MuZero"
 
     @abstractmethod
@@ -55,6 +62,26 @@ class Environment(Game):
     @abstractmethod
     def with_channels(self, channels_last: Sequence[bool] | None) -> "Environment":
         """The same game with the same states, but the order of axes that a model records."""
+
+    @abstractmethod
+    def with_bins(self, count: int) -> "Environment":
+        """The same game, with so many bins for each dimension. Its actions have other numbers."""
+
+
+def bins_of(game: Game) -> ActionBins | None:
+    return game.action_bins if isinstance(game, Environment) else None
+
+
+def bin_count(bins: ActionBins) -> int:
+    return max(2, *map(len, bins))
+
+
+def with_bins(game: AnyGame, bins: ActionBins | None) -> AnyGame:
+    """With as many bins as a model records. They are the same ones unless the bounds differ."""
+    if not (isinstance(game, Environment) and bins and game.action_bins):
+        return game
+    is_other = game.action_bins != bins and len(game.action_bins) == len(bins)
+    return cast(AnyGame, game.with_bins(bin_count(bins))) if is_other else game
 
 
 def with_channels(game: Game, channels_last: Sequence[bool] | None) -> Game:
@@ -84,13 +111,3 @@ def is_single(game: Game) -> bool:
 
 def is_truncated(game: Game, state: State) -> bool:
     return isinstance(game, Environment) and game._is_truncated(state)
-
-
-def may_rescale(game: Game, is_learned: bool) -> bool:
-    """Whether Gumbel may rescale Q values to the range of each node's moves.
-
-    In a random environment, a move's Q comes from a few samples. Rescaling would then favour the
-    move that is most often best over the one that is best on average. A learned model
-    (`is_learned`) predicts averages, so it does not have this problem.
-    """
-    return is_learned or not (isinstance(game, Environment) and game.is_random)

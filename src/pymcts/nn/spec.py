@@ -1,5 +1,6 @@
 """What describes a model, apart from its weights. It needs no torch."""
 
+import math
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
 
@@ -7,9 +8,17 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
+from pymcts._support.advice import advice
 from pymcts._support.settings import Settings
 from pymcts.games import Game
-from pymcts.games.environment import Environment, with_channels
+from pymcts.games.environment import (
+    ActionBins,
+    Environment,
+    bin_count,
+    bins_of,
+    with_bins,
+    with_channels,
+)
 from pymcts.games.game import value_size
 from pymcts.games.gomoku import as_seen_by
 from pymcts.games.move_table import MoveTable, move_table
@@ -90,6 +99,8 @@ class ModelSpec(Settings):
     """For a user's net: the scale and the shift that turn its values into the game's units."""
     channels_last: list[bool] | None = None
     """The order of axes in an environment's observations; see `Environment.channels_last`."""
+    action_bins: ActionBins | None = Field(default=None, min_length=1)
+    """For continuous actions. Their combinations are numbered with the last dimension fastest."""
     moves: MoveTable | None = Field(default=None, repr=False)
     """For the policy head of that name."""
 
@@ -104,6 +115,12 @@ class ModelSpec(Settings):
         for move in placed:
             if len(move) != 3 or not all(0 <= n < end for n, end in zip(move, ends, strict=True)):
                 raise ValueError(f"moves holds {move!s:.80}, which is no kind with two cells")
+        return self
+
+    @model_validator(mode="after")
+    def _check_bins(self) -> Self:
+        if self.action_bins and math.prod(map(len, self.action_bins)) != self.num_actions:
+            raise ValueError("action_bins must have a combination for each action")
         return self
 
     @model_validator(mode="after")
@@ -142,6 +159,7 @@ class ModelSpec(Settings):
                 "value_size": int(value_size(game)),
                 "value_range": game.value_range and [float(end) for end in game.value_range],
                 "channels_last": game.channels_last if isinstance(game, Environment) else None,
+                "action_bins": bins_of(game),
             },
             options,
         )
@@ -169,10 +187,23 @@ class ModelSpec(Settings):
         ours = (tuple(self.observation_shape), self.num_actions, self.value_size)
         if as_seen_by(game, self.game) is not game:
             return f"the model is for {self.game}, whose planes are not this game's"
+        if self.action_bins and bins_of(game) != self.action_bins:
+            return self._other_bins(game, self.action_bins)
         if ours == theirs:
             return None
         hint = ". Did it have other wrappers?" if isinstance(game, Environment) else ""
         return (
             f"the model is for {self.game}, whose observation shape, actions and values are "
             f"{ours}; this game's are {theirs}{hint}"
+        )
+
+    def _other_bins(self, game: Game, bins: ActionBins) -> str:
+        if bins_of(with_bins(game, bins)) == bins:
+            option = f"action_bins={bin_count(bins)}"
+            how = advice(python=f"set env.{option}", command=f"add the option {option}")
+            return f"the model was trained with another number of bins for each action: {how}"
+        ends = ", ".join(f"{values[0]:g} to {values[-1]:g}" for values in bins)
+        return (
+            f"the model is for {self.game}, whose actions go from {ends}, and this game's do not. "
+            "Did it have other wrappers?"
         )

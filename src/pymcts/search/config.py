@@ -193,6 +193,8 @@ class PlayConfig:
     """TD's lambda: the share of a sample's `search_values` that comes from later searches."""
     proof_simulations: int = 0
     """After a game, its last positions get exact targets, if so many rollouts can solve each."""
+    epsilon: float = 0.0
+    """The chance that a move is a random one, which may then be repeated for a while."""
 
     def __post_init__(self) -> None:
         if self.max_moves is not None:
@@ -209,6 +211,7 @@ class PlayConfig:
             object.__setattr__(self, "first_moves", moves)
         real("fast_fraction", self.fast_fraction, high=1)
         whole("fast_simulations", self.fast_simulations)
+        real("epsilon", self.epsilon, high=1)
         real("value_trace", self.value_trace, high=1)
         whole("proof_simulations", self.proof_simulations, 0, 100_000)
 

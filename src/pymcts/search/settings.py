@@ -128,6 +128,7 @@ def play_settings(
     settings.first_moves = sorted(set(play.first_moves or ()))
     settings.fast_fraction = play.fast_fraction
     settings.fast_simulations = play.fast_simulations
+    settings.epsilon = play.epsilon
     settings.value_trace = play.value_trace
     settings.proof_simulations = play.proof_simulations
     return settings

@@ -20,6 +20,7 @@ from pymcts.games.environment import (
     Environment,
     require_searchable,
     why_unsearchable,
+    with_bins,
     with_channels,
 )
 from pymcts.games.game import hides_information, require_observe, value_size
@@ -176,7 +177,7 @@ def _plan(
         init = load_init(path, net, game)
         earlier = init.spec
     if earlier is not None:
-        game = with_channels(game, earlier.channels_last)
+        game = with_bins(with_channels(game, earlier.channels_last), earlier.action_bins)
     config = resolve(game, init.settings_for(net) if init else None)
 
     kind = ALGORITHMS[config.algorithm]

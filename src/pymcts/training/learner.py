@@ -116,7 +116,9 @@ class Learner:
         after = _predict(net, fresh)
         # The training loss is measured before each step, so only `final` shows the last one's harm.
         final = losses(after, fresh, config.value_weight, scale)[0].item()
-        limit = config.divergence * max(self._last_loss, unseen[0], 0.1)
+        # A loss near 0 may grow many times over when new games bring news, and that is no fault.
+        guessing = config.value_weight + fresh["legal"].sum(1).float().log().mean().item()
+        limit = config.divergence * max(self._last_loss, unseen[0], guessing, 0.1)
         self._check(max(seen["loss"], final), limit, after)
         self._last_loss = seen["loss"]
         return {

@@ -78,7 +78,7 @@ def sizes_for(recipe: TrainConfig, game: Game, compute: Compute) -> dict[str, An
         "net.hidden": max(recipe.net.hidden, 2 * tier.channels),
         "search.simulations": simulations,
         "self_play.games": min(times * recipe.self_play.games, MAX_GAMES),
-        "data.window_share": tier.window_share,
+        "data.window_share": max(recipe.data.window_share, tier.window_share),
         "optimizer.batch_size": times * recipe.optimizer.batch_size,
         "optimizer.reuse": max(min(reuse * simulations / usual, _MOST_REUSE), reuse),
     }

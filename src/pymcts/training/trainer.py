@@ -17,6 +17,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pymcts.games.environment import is_general_environment
 from pymcts.nn import save_model
 from pymcts.nn.devices import CPU, seeded
 from pymcts.nn.model import Model
@@ -178,7 +179,8 @@ class Trainer:
             began = time.perf_counter()
             played: Played = pending(self._phase("self-play", games))
             ended = time.perf_counter()
-            warn_if_cut_off(played.totals["cut_off"], games)
+            if not is_general_environment(self._game):  # There, a cut is just a time limit.
+                warn_if_cut_off(played.totals["cut_off"], games)
             row = _self_play_metrics(played, (ended - self._arrivals[0]) / len(self._arrivals))
             stored = played.samples, row | {"self_play_seconds": ended - began}
             self._folder.save_samples(self._state.counters.iteration, *stored)

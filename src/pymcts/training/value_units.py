@@ -14,7 +14,7 @@ from pymcts.games import Game
 from pymcts.nn.devices import seeded
 from pymcts.nn.model import Model
 from pymcts.nn.runtimes.copying import copy_module
-from pymcts.search import SearchConfig, Uniform, self_play
+from pymcts.search import Episode, SearchConfig, Uniform, self_play
 from pymcts.search.config import TrialPlay
 
 log = logging.getLogger("pymcts")
@@ -27,12 +27,29 @@ _NEAR_ENOUGH = 0.2  # an error, as a share of that same way
 
 def random_returns(game: Game, max_moves: int) -> tuple[Tensor, Tensor]:
     """Some observations of random play, and [N, values]: the returns of all its positions."""
-    search, play = SearchConfig(0, noise=False), TrialPlay(max_moves=max_moves)
-    episodes = self_play(game, Uniform(), search, games=RANDOM_GAMES, play=play, threads=1, seed=0)
+    episodes = _random_episodes(game, max_moves)
     whole = [each for each in episodes if game.step_rewards or not each.truncated] or episodes[:1]
     returns = torch.from_numpy(np.concatenate([each.values for each in whole]))
     observations = np.concatenate([each.observations[-1:] for each in episodes])
     return torch.from_numpy(observations), returns if returns.dim() > 1 else returns.unsqueeze(1)
+
+
+def typical_return(game: Game, max_moves: int) -> float:
+    """The mean return of random play in a game for one, if every step had paid the median reward.
+
+    A net that starts at this level finds any other reward news. The plain mean also counts
+    accidents that a search avoids. From so far too low, whatever is visited often seems to improve,
+    and the agent stays there.
+    """
+    returns = [each.values.ravel() for each in _random_episodes(game, max_moves)]
+    rewards = [each - game.discount * np.append(each[1:], 0) for each in returns]
+    steps_left = [np.cumsum(game.discount ** np.arange(len(each))) for each in returns]
+    return float(np.median(np.concatenate(rewards)) * np.concatenate(steps_left).mean())
+
+
+def _random_episodes(game: Game, max_moves: int) -> list[Episode]:
+    search, play = SearchConfig(0, noise=False), TrialPlay(max_moves=max_moves)
+    return self_play(game, Uniform(), search, games=RANDOM_GAMES, play=play, threads=1, seed=0)
 
 
 def spread(values: Tensor) -> float:

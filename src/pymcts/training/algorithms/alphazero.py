@@ -27,8 +27,11 @@ from pymcts.training.value_units import (
     random_returns,
     spread,
     transform,
+    typical_return,
 )
 from pymcts.training.window import Window
+
+_MOST_WEIGHT = 2  # The norm of the value layer in standard units. A new layer has about 0.6.
 
 
 class AlphaZero(Algorithm):
@@ -58,7 +61,13 @@ class AlphaZero(Algorithm):
         is_own, is_bounded = self.own_net is not None, game.value_range is not None
         if (is_own and self.own_loss) or (is_bounded and not is_own):
             return
-        observations, returns = random_returns(game, move_limit(game, self.config.play.max_moves))
+        max_moves = move_limit(game, self.config.play.max_moves)
+        if not is_own and is_general_environment(game) and game.num_players == 1:
+            # Flat, since random differences would steer the first searches.
+            level = typical_return(game, max_moves)
+            transform(value_layer(model.net), 0, torch.tensor(level))
+            return
+        observations, returns = random_returns(game, max_moves)
         if is_own:
             fit_own_net(model, observations, returns)
         elif len(returns):
@@ -77,13 +86,24 @@ class AlphaZero(Algorithm):
             observations = window.spread_over_newest(window.size, 64)["observations"]
             fit_own_net(model, observations, window.column("values"))
 
+    def value_scale(self, model: Model, window: Window, errors: Tensor) -> float:
+        scale = super().value_scale(model, window, errors)
+        if not self._has_linear_values(model):
+            return scale
+        # Returns may become nearly equal. The layer's weights would then be huge in standard units,
+        # and one step on the layers before it would throw the values far off.
+        return max(scale, float(value_layer(model.net).weight.detach().norm()) / _MOST_WEIGHT)
+
+    def _has_linear_values(self, model: Model) -> bool:
+        return not (model.spec.value_range or self.own_net is not None or self.own_loss)
+
     @contextmanager
     def standard_units(self, model: Model, window: Window, scale: float) -> Iterator[None]:
         """Without a range, a built-in net's last layer is linear, and holds the game's units.
 
         It learns in standard ones, with the same outputs (PopArt; van Hasselt et al., 2016).
         """
-        if model.spec.value_range or self.own_net is not None or self.own_loss:
+        if not self._has_linear_values(model):
             yield
             return
         layer, mean = value_layer(model.net), column_means(window.column("values"))

@@ -103,8 +103,12 @@ class MuZero(Algorithm):
             return support.span(largest, largest)
         play = TrialPlay(max_moves=min(move_limit(game, self.config.play.max_moves), _RANDOM_MOVES))
         episodes = self_play(game, model, SearchConfig(0), games=RANDOM_GAMES, play=play, seed=0)
-        unit = max(float(np.abs(episode.rewards).max()) for episode in episodes)
-        return support.span(unit, 2 * unit * self._horizon)
+        sizes = np.abs(np.concatenate([episode.rewards for episode in episodes]))
+        if not sizes.any():
+            return support.span(0, 0)
+        unit, largest = float(np.median(sizes[sizes > 0])), float(sizes.max())
+        # A rare large reward, such as for a crash, is not paid at every step.
+        return support.span(unit, max(2 * unit * self._horizon, 4 * largest))
 
     def fit_units(self, model: Model, window: Window) -> None:
         """Widens the bins for returns beyond them. The first reward of all sets their unit."""

@@ -8,8 +8,8 @@ import numpy as np
 from pymcts._support.settings import Table, merge, read_toml
 from pymcts.games import Game
 from pymcts.games.adapters.openspiel import OpenSpielGame
-from pymcts.games.environment import Environment, is_general_environment, may_rescale
-from pymcts.games.game import defines_chance, has_observe, hides_information, is_duel, value_size
+from pymcts.games.environment import Environment, is_general_environment
+from pymcts.games.game import defines_chance, has_observe, hides_information, is_duel
 from pymcts.games.move_table import moves_pieces
 from pymcts.games.native import BUILTIN, NativeGame
 from pymcts.games.playthrough import Playthrough
@@ -28,9 +28,7 @@ def read_recipe(name: str) -> Table:
 def recipe_for(game: Game, name: str) -> str:
     """AlphaZero's default for the game that is called `name`."""
     if is_general_environment(game):
-        if not may_rescale(game, is_learned=False):
-            return "random_environment"
-        return "environment" if value_size(game) == 1 else "shared_environment"
+        return "environment"
     if hides_information(game):
         return "hidden"
     if (family := name.partition(":")[0]) in BUILTIN:

@@ -4,7 +4,8 @@ An environment's *layers* are its wrappers, from the outside in, and then the en
 
 choice.py      decides which game an environment becomes; start reading there
 games.py       the two games: one is searched by copying, and the other only steps forward
-drivers.py     resets and steps either library's environments; spaces.py reads their spaces
+drivers.py     resets and steps either library's environments
+actions.py     numbers their actions; observations.py reads their observations
 layers.py      what the layers declare, and what is known of the libraries' own
 trial.py       plays at random, to verify the copies and find what an episode leaves to the next
 originals.py   the first copy of the user's object; references.py follows what objects refer to

@@ -41,6 +41,7 @@ _ATOMS = frozenset(
 _CONSTANTS = type, ModuleType, Enum, EnvSpec, np.dtype, np.number
 # A copy of these would wait for a thread that it does not have, or point back at the original.
 _OPAQUE = threading.Condition, threading.Thread, weakref.ref, *weakref.ProxyTypes
+_TOY_TABLES = "P", "initial_state_distrib", "locs", "locs_colors"
 _SMALL_ARRAY = 1 << 16  # bytes
 _REBOUND = "_pymcts_globals"  # on a function: the names of the globals that are copied with it
 
@@ -53,7 +54,7 @@ class Copy:
     """
 
     _shares_tables = True
-    """Whether the constant tables of Gymnasium's toy games are shared and not copied."""
+    """Whether the constant tables of Gymnasium's own classes are shared and not copied."""
 
     def __init__(
         self,
@@ -355,13 +356,14 @@ def is_foreign_array(value: object) -> bool:
 
 @functools.lru_cache(maxsize=1024)
 def _plan_for(kind: type) -> tuple[type, list[str], tuple[str, ...]]:
-    """The class of an environment's copies, its slots, and the large tables that never change."""
+    """The class of an environment's copies, its slots, and the tables that never change."""
     slots = copyreg._slotnames(kind)  # type: ignore[attr-defined]
     is_toy = kind.__module__.startswith("gymnasium.envs.toy_text.")
+    is_wrapper = kind.__module__.startswith("gymnasium.wrappers.")
     # A copy must not close what it shares with its original, such as a window.
     if getattr(kind, "__del__", _do_nothing) is not _do_nothing:
         kind = type(kind.__name__, (kind,), {"__del__": _do_nothing, "__module__": kind.__module__})
-    return kind, slots, ("P", "initial_state_distrib") if is_toy else ()
+    return kind, slots, _TOY_TABLES if is_toy else ("_saved_kwargs",) if is_wrapper else ()
 
 
 def _do_nothing(_self: object) -> None:

@@ -10,20 +10,16 @@ import gymnasium
 import numpy as np
 
 from pymcts.errors import GameError
+from pymcts.games.adapters.environments.actions import Actions
 from pymcts.games.adapters.environments.layers import (
     declared,
+    declared_bins,
     go_board_size,
     is_board_game,
     layers,
     library_of,
 )
-from pymcts.games.adapters.environments.spaces import (
-    MASK,
-    Actions,
-    Floats,
-    Observations,
-    is_picture,
-)
+from pymcts.games.adapters.environments.observations import MASK, Floats, Observations, is_picture
 from pymcts.games.answers import MAX_PLAYERS
 
 _ROUNDING = 1e-6  # of a total in float32
@@ -56,7 +52,8 @@ class Driver(ABC):
     """For each of the observation's `stacks`: the order of axes for a model that records none."""
 
     def __init__(self, env: Any, observations: Any, actions: Any) -> None:
-        self.actions, self.observations = Actions(actions), Observations(observations)
+        self.actions = Actions(actions, declared_bins(env))
+        self.observations = Observations(observations)
         said = declared(env, "channels_last")
         self.channels_last = [
             self._is_channels_last(env, space) if said is None else said
@@ -77,11 +74,7 @@ class Driver(ABC):
         return is_picture(space)
 
     def _seen(self, observation: Any, mask: Any, player: int, actions: Any) -> TimeStep:
-        if actions != self.actions.space:
-            raise GameError(
-                f"its action space has changed from {self.actions.space} to {actions}; keep one "
-                "space, and give an action_mask"
-            )
+        self.actions.require_space(actions)
         if isinstance(observation, Mapping):
             mask = observation.get(MASK, mask)
         numbers = self.observations.read(observation)

@@ -12,14 +12,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pymcts.errors import GameError
+from pymcts.games.adapters.environments.actions import Actions
 from pymcts.games.adapters.environments.drivers import Driver, TimeStep
 from pymcts.games.adapters.environments.instances import Instance
+from pymcts.games.adapters.environments.layers import has_certain_table
+from pymcts.games.adapters.environments.observations import Floats
 from pymcts.games.adapters.environments.self_contained import might_hide, why_not_self_contained
 from pymcts.games.adapters.environments.sources import Copies, Source
-from pymcts.games.adapters.environments.spaces import Floats
 from pymcts.games.adapters.environments.trial import KEPT_ELSEWHERE, Findings, Trial
 from pymcts.games.answers import MAX_DRAWN_OUTCOME
-from pymcts.games.environment import Environment
+from pymcts.games.environment import Environment, with_bins
 from pymcts.games.game import CHANCE, State
 
 DISCOUNT = 0.99
@@ -39,8 +41,8 @@ class _Adapter(Environment):
 
     def __init__(self, name: str, driver: Driver) -> None:
         self.name, self.time_limit = name, driver.time_limit
-        self._driver = driver
-        self.num_players, self.num_actions = driver.seats, driver.actions.count
+        self.num_players = driver.seats
+        self._drive_with(driver)
         self._arrange(driver.channels_last)
         if not driver.is_board_game:
             self.value_range, self.zero_sum = None, False
@@ -94,6 +96,16 @@ class _Adapter(Environment):
         game._arrange(wanted)
         return game
 
+    def with_bins(self, count: int) -> Environment:
+        game, driver = copy.copy(self), copy.copy(self._driver)
+        driver.actions = Actions(driver.actions.space, count)
+        game._drive_with(driver)
+        return game
+
+    def _drive_with(self, driver: Driver) -> None:
+        self._driver = driver
+        self.num_actions, self.action_bins = driver.actions.count, driver.actions.bins
+
     def _arrange(self, channels_last: list[bool]) -> None:
         needs_no_record = channels_last == self._driver.unrecorded_channels_last
         self.channels_last = None if needs_no_record else channels_last
@@ -101,9 +113,9 @@ class _Adapter(Environment):
         self.observation_shape = self._layout.shape
 
     def _pass_settings_to(self, other: "_Adapter") -> Environment:
-        """Gives `other` this game's discount, `zero_sum` and order of axes."""
+        """Gives `other` this game's discount, `zero_sum`, bins and order of axes."""
         other.discount, other.zero_sum = self.discount, self.zero_sum
-        return other.with_channels(self.channels_last)
+        return with_bins(other.with_channels(self.channels_last), self.action_bins)
 
 
 class _CopiedState:
@@ -135,6 +147,7 @@ class CopiedEnvironment(_Adapter):
     def __init__(self, name: str, driver: Driver, findings: Findings, source: Copies) -> None:
         super().__init__(name, driver)
         self._findings, self._source = findings, source
+        self._is_certain = has_certain_table(source.original.instance.env)
         self.is_random = findings.drawing_share > 0
         self.is_single = source.is_single
         self._steps = 0
@@ -145,6 +158,11 @@ class CopiedEnvironment(_Adapter):
 
     def initial_state(self) -> State:
         return _Chance() if self._findings.starts_at_random else self.next_state(_Chance(), 0)
+
+    def sample_outcome(self, state: State, rng: np.random.Generator) -> int:
+        """Where every seed gives the same step, one will do, and a search need not try others."""
+        is_certain = self._is_certain and state.before is not None
+        return 0 if is_certain else super().sample_outcome(state, rng)
 
     def next_state(self, state: State, action: int) -> State:
         if type(state) is not _Chance:

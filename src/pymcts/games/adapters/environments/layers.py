@@ -1,17 +1,20 @@
 """An environment and its wrappers: what they declare, and what is known of the libraries' own."""
 
+import inspect
 import itertools
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from numbers import Integral
 from typing import Any
 
 import gymnasium
 
 from pymcts._support.advice import advice
 from pymcts.errors import GameError
+from pymcts.games.answers import MAX_ACTIONS
 
-DECLARATIONS = "perfect_information", "independent_episodes", "channels_last"
+DECLARATIONS = "perfect_information", "independent_episodes", "channels_last", "action_bins"
 LIBRARIES = "gymnasium", "pettingzoo"
 
 _BOARD_GAMES = tuple(
@@ -101,6 +104,14 @@ def declared(env: Any, name: str) -> bool | None:
     return next((value for value in said if value is not None), None)
 
 
+def declared_bins(env: Any) -> int | None:
+    said = (inspect.getattr_static(layer, "action_bins", None) for layer in layers(env))
+    bins = next((value for value in said if value is not None), None)
+    if bins is None or (isinstance(bins, Integral) and 2 <= int(bins) <= MAX_ACTIONS):
+        return None if bins is None else int(bins)
+    raise GameError(f"action_bins must be a number from 2 to {MAX_ACTIONS:,}, not {bins!r:.80}")
+
+
 def how_to_declare(name: str, value: bool = True) -> str:
     return advice(
         python=f"set env.{name} = {value}", command=f"add the option {name}={str(value).lower()}"
@@ -130,6 +141,17 @@ def _is_open(layer: Any) -> bool:
             return True
     # Taxi draws at the reset whether its passenger will be fickle.
     return _full_name(layer).startswith(_OPEN) and not vars(layer).get("fickle_passenger")
+
+
+def has_certain_table(env: Any) -> bool:
+    """Whether it is one of Gymnasium's toy games, with a single outcome listed for every step.
+
+    Such a game draws a random number at each step all the same.
+    """
+    is_known = all(_is_open(each) and _full_name(each).startswith(_OPEN) for each in layers(env))
+    if not (is_known and _full_name(env.unwrapped).startswith("gymnasium.envs.toy_text.")):
+        return False
+    return all(len(outcomes) == 1 for row in env.unwrapped.P.values() for outcomes in row.values())
 
 
 def refuse_secrets(name: str) -> None:

@@ -1,6 +1,5 @@
-"""Gymnasium's spaces as a net's input, and as numbered actions."""
+"""Gymnasium's observations as a net's input."""
 
-import copy
 import functools
 import math
 import operator
@@ -12,10 +11,10 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 
 from pymcts.errors import GameError
-from pymcts.games.answers import MAX_ACTIONS, MAX_OBSERVATION
+from pymcts.games.answers import MAX_OBSERVATION
 
 MASK = "action_mask"
-_NO_BOUND = 1e6  # Environments write "unbounded" as the largest float, or as any huge number.
+NO_BOUND = 1e6  # Environments write "unbounded" as the largest float, or as any huge number.
 
 Floats = NDArray[np.float32]
 
@@ -80,7 +79,7 @@ def _parts(space: spaces.Space[Any], path: tuple[Any, ...]) -> Iterator[_Part]:
     if isinstance(space, spaces.Box | spaces.MultiBinary):
         yield _Part(path, space, space.shape or (1,))
     elif isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
-        yield _Part(path, space, (sum(_choices(space)[0].tolist()),))
+        yield _Part(path, space, (sum(choices_of(space)[0].tolist()),))
     elif isinstance(space, spaces.Tuple | spaces.Dict):
         named = space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces)
         for key, part in named:
@@ -93,7 +92,7 @@ def _parts(space: spaces.Space[Any], path: tuple[Any, ...]) -> Iterator[_Part]:
         )
 
 
-def _choices(space: Any) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+def choices_of(space: Any) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """The number of values of each choice, and the first of them."""
     sizes = space.n if isinstance(space, spaces.Discrete) else space.nvec
     return np.ravel(sizes).astype(np.int64), np.ravel(space.start).astype(np.int64)
@@ -102,12 +101,12 @@ def _choices(space: Any) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
 def _reader(part: _Part) -> Callable[[Any], Floats]:
     space = part.space
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
-        sizes, starts = (each.tolist() for each in _choices(space))
+        sizes, starts = (each.tolist() for each in choices_of(space))
         return functools.partial(_one_hot, list(map(range, starts, np.add(starts, sizes))))
     divisor = np.ones(1, np.float32)
     if isinstance(space, spaces.Box):  # Each number that has bounds is scaled to at most 1.
         size = np.maximum(np.abs(space.low, dtype=float), np.abs(space.high, dtype=float))
-        divisor = np.where((size > 0) & (size < _NO_BOUND), size, 1).astype(np.float32).ravel()
+        divisor = np.where((size > 0) & (size < NO_BOUND), size, 1).astype(np.float32).ravel()
     return functools.partial(_scaled, tuple(side for side in part.shape if side != 1), divisor)
 
 
@@ -129,53 +128,3 @@ def _one_hot(choices: list[range], given: Any) -> Floats:
         numbers[start + values.index(value)] = 1
         start += len(values)
     return numbers
-
-
-class Actions:
-    """Numbers the actions of a space from 0. Several choices at once count as one action."""
-
-    def __init__(self, space: spaces.Space[Any]) -> None:
-        if not isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
-            kind = "continuous" if isinstance(space, spaces.Box) else "not Discrete"
-            raise GameError(
-                f"its actions are {kind} ({space!r:.80}), and a search needs a list of them; "
-                "wrap it to offer a few, as gymnasium.wrappers.DiscretizeAction does"
-            )
-        self.space: Any = copy.deepcopy(space)
-        self._sizes = _choices(space)[0]
-        self._joined_size = sum(self._sizes.tolist())
-        self.count: int = math.prod(self._sizes.tolist())
-        if self.count > MAX_ACTIONS:
-            raise GameError(f"it has {self.count:,} actions, and the limit is {MAX_ACTIONS:,}")
-
-    def for_environment(self, action: int) -> Any:
-        space = self.space
-        if isinstance(space, spaces.Discrete):
-            return int(space.start) + action
-        choices = np.unravel_index(action, space.nvec.ravel())
-        return (np.reshape(choices, space.shape) + space.start).astype(space.dtype)
-
-    def allowed_by(self, mask: Any) -> tuple[int, ...] | range:
-        """As in `Space.sample`, a choice whose mask is all zeros takes its first value."""
-        if mask is None:
-            return range(self.count)
-        flat, sizes, joined = _flat_mask(mask), self._sizes, self._joined_size
-        if len(flat) not in (joined, self.count):
-            raise GameError(f"the action mask has {len(flat)} numbers, not {joined}")
-        if len(sizes) > 1 and len(flat) == joined:  # It has a mask for each choice.
-            each = map(_or_first, np.split(flat, sizes.cumsum()[:-1]))
-            flat = functools.reduce(np.multiply.outer, each).ravel()
-        return tuple(flat.nonzero()[0].tolist()) or (0,)
-
-
-def _flat_mask(mask: Any) -> NDArray[Any]:
-    if isinstance(mask, tuple | list) and mask and not np.isscalar(mask[0]):
-        return np.concatenate([_flat_mask(each) for each in mask])
-    flat = np.asarray(mask).ravel()
-    if flat.dtype.kind not in "biuf" or not all(0 <= n <= 1 for n in set(flat.tolist())):
-        raise GameError(f"the action mask must hold 0 or 1 for each action, not {mask!r:.80}")
-    return flat
-
-
-def _or_first(mask: NDArray[Any]) -> NDArray[np.bool_]:
-    return mask.astype(bool) if mask.any() else np.arange(len(mask)) == 0
