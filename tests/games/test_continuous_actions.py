@@ -62,6 +62,20 @@ def test_what_cannot_be_cut_is_refused(space, bins, words):
         make_game(Aim(space, bins))
 
 
+def test_a_discrete_wrapper_may_have_action_bins_of_its_own():
+    env = gym.wrappers.DiscretizeAction(gym.make("Pendulum-v1"), 5)
+    env.action_bins = np.linspace(-2, 2, 5)
+    assert make_game(env).num_actions == 5
+
+
+def test_a_model_of_discrete_actions_is_refused_for_as_many_bins():
+    model = pymcts.nn.make_model(
+        make_game(gym.wrappers.DiscretizeAction(gym.make("Pendulum-v1"), 7))
+    )
+    with pytest.raises(ValueError, match="were not continuous"):
+        pymcts.MCTS(make_game(PENDULUM), model)
+
+
 def test_an_agent_gives_the_environments_own_action():
     env = declare(Aim())
     assert Agent("uct:100", env, seed=0).act(*env.reset()).tolist() == [0.5, 10]
@@ -73,6 +87,8 @@ def test_a_model_keeps_the_bins_that_it_was_trained_on(tmp_path, capsys, algorit
     pymcts.train(f"{PENDULUM},action_bins=2", tmp_path, iterations=1, settings=settings)
     model = pymcts.train(PENDULUM, tmp_path, iterations=2)
     assert model.spec.action_bins == [[-2, 2]]
+    heir = pymcts.train(PENDULUM, tmp_path / "heir", iterations=1, init=tmp_path, settings=settings)
+    assert heir.spec.action_bins == [[-2, 2]]
 
     env = gym.make("Pendulum-v1")
     agent = Agent(tmp_path, env)

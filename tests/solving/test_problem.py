@@ -1,8 +1,10 @@
 """`solve` on a `Problem`, whose actions cannot be listed."""
 
+import asyncio
 import math
 import random
 
+import numpy as np
 import pytest
 
 from pymcts import EvaluatorError, Problem, solve
@@ -45,9 +47,40 @@ def test_it_goes_deep_where_that_pays_and_wide_where_it_does_not():
 
 def test_the_unit_of_the_scores_changes_nothing():
     found = [
-        solve(Problem([], Walk(unit=x)), simulations=60, seed=0).state for x in (2**-30, 2**30)
+        solve(Problem([], Walk(unit=x)), simulations=60, seed=0).state for x in (1e-200, 1e200)
     ]
     assert found[0] == found[1]
+
+
+def test_penalties_do_not_mislead_it():
+    def expand(states):
+        return [(x, -1e9 if walk.rng.random() < 0.1 else score) for x, score in walk(states)]
+
+    walk = Walk()
+    assert solve(Problem([], expand), simulations=300, seed=0).total > 30
+
+
+def test_an_infinite_score_is_the_best_and_a_score_may_be_an_array():
+    problem = Problem(0, lambda xs: [(x + 1, np.array([math.inf if x == 1 else x])) for x in xs])
+    best = solve(problem, simulations=100, seed=0)
+    assert (best.state, best.total) == (2, math.inf)
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda replies: replies[1:],
+        lambda replies: [([], "7"), *replies[1:]],
+        lambda replies: [asyncio.CancelledError(), *replies[1:]],
+    ],
+)
+def test_one_bad_reply_loses_no_other_child(spoil):
+    def expand(states):
+        return spoil(walk(states)) if len(walk.batches) == 5 else walk(states)
+
+    walk = Walk()
+    with pytest.warns(UserWarning, match="of 40 children failed"):
+        assert solve(Problem([], expand), simulations=40, seed=0).simulations == 40
 
 
 def test_equal_scores_still_lead_deep():
@@ -82,7 +115,7 @@ def test_exceptions_fail_their_children_and_are_reported():
 
 
 def test_a_broken_function_is_not_called_for_the_whole_budget():
-    with pytest.raises(EvaluatorError, match="all 40 children, at last with ZeroDivisionError"):
+    with pytest.raises(EvaluatorError, match="all 40 children, the last with ZeroDivisionError"):
         solve(Problem(0, lambda _: 1 / 0), simulations=10**6)
 
 

@@ -5,6 +5,7 @@ import random
 from itertools import permutations
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 import pytest
 from cards import Guess
@@ -136,3 +137,46 @@ def test_the_command_prints_solutions_that_replay(capsys):
             state = game.next_state(state, action)
         assert game.rewards(state) == [solution["total"]]
     assert len(found) == 3
+
+
+class Pick(Order):
+    """One move."""
+
+    def __init__(self, rewards):
+        super().__init__(len(rewards))
+        self._rewards = rewards
+
+    def is_terminal(self, state):
+        return bool(state)
+
+    def rewards(self, state):
+        return [self._rewards[state[0]] if state else 0]
+
+
+@each_evaluator
+def test_it_tries_more_than_the_first_good_endings(evaluator):
+    game = Pick([action * 37 % 200 for action in range(200)])
+    assert solve(game, evaluator, simulations=3000, seed=0).total == 199
+
+
+def test_rewards_that_float32_cannot_hold_are_named():
+    with pytest.raises(GameError, match="too small for float32"):
+        solve(Pick([1e-50, 2e-50]), simulations=10)
+
+
+@each_evaluator
+def test_an_environment_with_certain_steps_is_solved_from_its_reset(evaluator):
+    options = {"desc": ["SFF", "FHG"], "is_slippery": False, "max_episode_steps": 5}
+    game = pymcts.make_game(gym.make("FrozenLake-v1", **options))
+    best = solve(game, evaluator, simulations=3000, seed=5)
+    (env := gym.make("FrozenLake-v1", **options)).reset(seed=5)
+    rewards = [env.step(game.own_action(action))[1] for action in best.actions]
+    assert (rewards, best.total) == ([0, 0, 1], pytest.approx(0.99**2))
+    with pytest.raises(GameError, match="chance moves"):
+        solve(pymcts.make_game("gymnasium:FrozenLake-v1"), evaluator, simulations=10)
+
+
+def test_the_command_starts_an_environment_from_its_seed(capsys):
+    name, words = "gymnasium:CartPole-v1:max_episode_steps=6", ["--simulations", "50", "--json"]
+    assert main(["solve", name, "--seed", "3", *words]) == 0
+    assert len(json.loads(capsys.readouterr().out)["solutions"][0]["actions"]) == 6

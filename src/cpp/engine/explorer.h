@@ -14,8 +14,8 @@ namespace pymcts {
 class Explorer {
  public:
   Explorer() = default;
-  // Each game gets its own epsilon, from 0 to twice the mean, so that some see the best play
-  // through.
+  // Each game gets its own epsilon, from 0 to twice the mean, so that some games are nearly
+  // greedy.
   Explorer(double mean_epsilon, Random& random)
       : epsilon_(mean_epsilon > 0 ? 2 * mean_epsilon * random.uniform() : 0) {}
 

@@ -39,6 +39,8 @@ AdaptiveRollouts::AdaptiveRollouts(std::shared_ptr<const Game> game, const void*
 void AdaptiveRollouts::step() {
   roll_out(levels_.front().weights);
   ++played;
+  // The rollout is offered to the lowest level. A level that has had all its rounds offers its best
+  // to the next one up. The first level that goes on adapts, and those below it start from there.
   auto level = levels_.begin();
   for (Sequence* found = &latest_; level != levels_.end(); found = &level++->best) {
     if (found->total >= level->best.total) std::swap(level->best, *found);
@@ -110,7 +112,7 @@ void AdaptiveRollouts::adapt(Level& level) {
       visit(ply, first, std::span(best.options).subspan(first, best.ends[ply] - first));
     }
   };
-  // Where each action comes many times, a weight that is not its ply's adds up as many steps.
+  // An action that is played n times gets n steps on the weights that all plies share.
   const float repeats =
       std::max(static_cast<float>(best.ends.size()) / static_cast<float>(legal_.size()), 1.F);
   const std::array rates{kRates[0] / repeats, kRates[1], kRates[2] / repeats};

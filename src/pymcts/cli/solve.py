@@ -11,6 +11,7 @@ from pymcts.cli.board import position_text
 from pymcts.cli.placement import Device, placed_player
 from pymcts.cli.shared import AsJson, GameName, Moves, Position, Seed, Threads, print_json
 from pymcts.games import make_game
+from pymcts.games.environment import as_solved
 from pymcts.games.notation import play_moves, spell
 from pymcts.games.playthrough import Playthrough
 
@@ -37,7 +38,7 @@ def solve(
     as_json: AsJson = False,
 ) -> None:
     """Find the best sequence of moves in a one-player game. Ctrl-C keeps the best so far."""
-    game = make_game(name)
+    game = as_solved(make_game(name), seed)
     line = play_moves(Playthrough.start(game, position), moves)
     evaluator = placed_player(spec, game, device).evaluator if spec else pymcts.Rollout()
     if evaluator is None:

@@ -63,9 +63,20 @@ class Environment(Game):
     def with_channels(self, channels_last: Sequence[bool] | None) -> "Environment":
         """The same game with the same states, but the order of axes that a model records."""
 
+    def from_reset(self, seed: int) -> "Environment":
+        """The game that follows `reset(seed=seed)`, in which only a random step has chance.
+
+        Its time limit is an ending like any other. One that cannot be searched stays as it is.
+        """
+        return self
+
     @abstractmethod
     def with_bins(self, count: int) -> "Environment":
         """The same game, with so many bins for each dimension. Its actions have other numbers."""
+
+
+def as_solved(game: Game, seed: int) -> Game:
+    return game.from_reset(seed) if isinstance(game, Environment) else game
 
 
 def bins_of(game: Game) -> ActionBins | None:

@@ -42,7 +42,7 @@ _TORCH = GeneratorKind(
 
 
 def generator_kind(cls: type) -> GeneratorKind | None:
-    if (cls.__module__.partition(".")[0], cls.__name__) == ("torch", "Generator"):
+    if cls.__name__ == "Generator" and cls.__module__.partition(".")[0] == "torch":
         return _TORCH
     return next((kind for base, kind in _KINDS.items() if issubclass(cls, base)), None)
 

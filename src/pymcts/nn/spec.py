@@ -189,6 +189,8 @@ class ModelSpec(Settings):
             return f"the model is for {self.game}, whose planes are not this game's"
         if self.action_bins and bins_of(game) != self.action_bins:
             return self._other_bins(game, self.action_bins)
+        if bins_of(game) and not self.action_bins:
+            return f"the model is for {self.game}, whose actions were not continuous"
         if ours == theirs:
             return None
         hint = ". Did it have other wrappers?" if isinstance(game, Environment) else ""

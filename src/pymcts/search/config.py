@@ -194,7 +194,7 @@ class PlayConfig:
     proof_simulations: int = 0
     """After a game, its last positions get exact targets, if so many rollouts can solve each."""
     epsilon: float = 0.0
-    """The chance that a move is a random one, which may then be repeated for a while."""
+    """The chance, at each move, of beginning a run of one random action."""
 
     def __post_init__(self) -> None:
         if self.max_moves is not None:

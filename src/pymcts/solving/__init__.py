@@ -3,7 +3,7 @@
 front.py      `solve`: its arguments, its progress and Ctrl-C
 solution.py   what it returns, and what each way of searching must offer
 sequences.py  for a game: rollouts that adapt, a tree that commits, or a tree of completions
-completion.py what an evaluator of the last kind must offer
+completion.py the evaluators that complete each leaf to a solution
 problem.py    for a `Problem`, whose actions cannot be listed
 parents.py    which of its states to expand next
 """

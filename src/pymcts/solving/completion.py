@@ -21,7 +21,7 @@ class Completed(NamedTuple):
 
 
 class Completer(ABC):
-    """Its values are no estimates, but totals that can really be had. Their size is about 1."""
+    """Each of its values is the total of a real solution, in a unit that makes it about 1."""
 
     @abstractmethod
     def __call__(self, observations: Observations) -> Completed:

@@ -9,6 +9,7 @@ from typing import Final
 from pymcts._support.arguments import real, whole
 from pymcts._support.dice import resolve_seed
 from pymcts.games import Game
+from pymcts.games.environment import as_solved
 from pymcts.games.game import State
 from pymcts.search.evaluators import Evaluator, Rollout
 from pymcts.search.settings import Resources
@@ -52,6 +53,8 @@ def solve(
         math.inf if simulations is None else whole("simulations", simulations, 1, 2**53),
         math.inf if seconds is None else real("seconds", seconds, high=1e9, exclusive=True),
     )
+    if isinstance(game, Game):
+        game = as_solved(game, 0 if seed is None else resolve_seed(seed))
     kept, seed = 1 + whole("runners_up", runners_up, 0, 1000), resolve_seed(seed)
     resources, starts = Resources(batch_size, threads), () if state is _INITIAL else (state,)
     solver: Solver

@@ -1,20 +1,24 @@
 """Chooses which state of a `Problem` gets the next child.
 
-A child's score is taken to be normal. Below the root, its mean lies on a line through the parents'
-scores, plus an offset that each parent earns by its own children. A choice draws the line and the
-root's distribution from what has been seen (Thompson sampling), and takes the parent whose child
-is then expected to add most to the best score. Nothing depends on the scores' unit or zero.
+Only the order of the scores counts, so neither their unit nor a huge penalty can mislead it. Each
+is replaced by the log-odds of its rank, which is taken to be normal. Below the root, a child's mean
+lies on a line through the parents' scores, plus an offset that each parent earns by its own
+children. A choice draws the line and the root's distribution from what has been seen (Thompson
+sampling), and takes the parent whose child is then expected to add most to the best score.
 """
 
 import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-# The priors, each as a number of imagined children.
-_LINE_PRIOR = 0.5  # that score as their parents did
-_OFFSET_PRIOR = 3  # of each parent, that lie on the line
-_FIRST_SPREAD = 0.7  # One more lies this many of the root's deviations from the line.
+# The line starts as if this many children had scored the same as their parents.
+_LINE_PRIOR = 0.5
+# A parent's offset starts as if this many of its children had lain on the line.
+_OFFSET_PRIOR = 3
+# The first guess of a child's distance from the line, in deviations of the root's children.
+_FIRST_SPREAD = 0.7
 
 
 class _Forecast(NamedTuple):
@@ -29,6 +33,13 @@ class _Forecast(NamedTuple):
             math.erfc(-z / math.sqrt(2)) / 2,
         )
         return self.deviation * (density + z * share)
+
+
+def _log_odds_of_ranks(scores: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Equal scores share their middle rank."""
+    _, places, counts = np.unique(scores, return_inverse=True, return_counts=True)
+    below = (np.cumsum(counts) - counts / 2)[places]
+    return np.log(below / (len(scores) - below))
 
 
 class Parents:
@@ -52,6 +63,7 @@ class Parents:
         fresh_count = (parents == 0).sum()
         if not fresh_count or fresh_count + self._failures[0] < first_children:
             return [0] * count
+        scores[1:] = _log_odds_of_ranks(scores[1:])
         if not (unit := np.nanstd(scores)):  # Nothing says yet where to look.
             return [int(rng.integers(len(scores)) * rng.integers(2)) for _ in range(count)]
         scores = (scores - np.nanmax(scores)) / unit

@@ -4,9 +4,10 @@ import heapq
 import math
 import warnings
 from collections.abc import Callable, Generator, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from pymcts.solving.solution import Allowance, Solution
 
 _USUAL_BATCH = 4
 _MOST_FAILED_BATCHES = 10  # in a row, by exceptions. `expand` is then broken, or its service down.
-_FIRST_CHILDREN = 1.25  # times the root of the budget
+_FIRST_CHILDREN = 1.25  # times the square root of the budget
 
 
 @dataclass(frozen=True)
@@ -27,11 +28,19 @@ class Problem:
     """
 
     root: Any
-    expand: Callable[[list[Any]], Iterable[tuple[Any, float] | Exception | None]]
+    expand: Callable[[list[Any]], Iterable[tuple[Any, float] | BaseException | None]]
 
     def __post_init__(self) -> None:
         if not callable(self.expand):
             raise TypeError(f"expand must be a function of a list of states, not {self.expand!r}")
+
+
+_Reply: TypeAlias = tuple[Any, float] | BaseException | None
+"""A child with its score, or else a failure."""
+
+
+class _MalformedError(EvaluatorError):
+    pass
 
 
 class _Node(NamedTuple):
@@ -48,7 +57,7 @@ class Expansion:
         self._batch_size = batch_size or _USUAL_BATCH
         self._nodes = [_Node(problem.root, -math.inf, -1)]
         self._parents = Parents(np.random.default_rng(seed))
-        self._last_failure: Exception | None = None
+        self._last_failure: BaseException | None = None
 
     def steps(self) -> Generator[None, None, None]:
         allowance, failed_batches = self._allowance, 0
@@ -60,7 +69,7 @@ class Expansion:
             parents = self._parents.choose(count, first_children)
             replies = self._ask(parents)
             self._add_children(parents, replies)
-            has_raised = all(isinstance(reply, Exception) for reply in replies)
+            has_raised = all(isinstance(reply, BaseException) for reply in replies)
             failed_batches = failed_batches + 1 if has_raised else 0
             yield
         if self._last_failure and len(self._nodes) > 1:
@@ -79,34 +88,32 @@ class Expansion:
         if len(self._nodes) == 1:
             reason = f"expand failed for all {self._allowance.spent:,} children"
             if self._last_failure:
-                reason += f", at last with {self._last_failure!r:.200}"
+                reason += f", the last with {self._last_failure!r:.200}"
             raise EvaluatorError(reason) from self._last_failure
         best = heapq.nlargest(self._kept, self._nodes[1:], key=lambda node: node.score)
         return [Solution(actions=self._path(x), state=x.state, total=x.score) for x in best]
 
-    def _ask(self, parents: list[int]) -> list[Any]:
+    def _ask(self, parents: list[int]) -> list[_Reply]:
+        """A malformed reply is raised at once, unless that would lose the children so far."""
         self._allowance.spent += len(parents)
         try:
             given = self._expand([self._nodes[parent].state for parent in parents])
-            replies = list(given) if isinstance(given, Iterable) else given
+            listed = list(given) if isinstance(given, Iterable) else given
         except Exception as error:
-            replies = [error] * len(parents)
-        if not isinstance(replies, list) or len(replies) != len(parents):
-            raise EvaluatorError(
-                f"expand must give a (child, score) for each of its {len(parents)} states, "
-                f"not {replies!r:.200}"
-            )
+            return [error] * len(parents)
+        replies = _read_batch(listed, len(parents))
+        if len(self._nodes) == 1 and all(isinstance(each, _MalformedError) for each in replies):
+            raise EvaluatorError(str(replies[0]))
         return replies
 
-    def _add_children(self, parents: list[int], replies: list[Any]) -> None:
+    def _add_children(self, parents: list[int], replies: list[_Reply]) -> None:
         for parent, reply in zip(parents, replies, strict=True):
-            if isinstance(reply, Exception):
-                self._last_failure = reply
-            if (node := _read_child(reply, parent)) is None:
-                self._parents.add_failure(parent)
+            if isinstance(reply, tuple):
+                self._nodes.append(_Node(*reply, parent))
+                self._parents.add(parent, reply[1])
             else:
-                self._nodes.append(node)
-                self._parents.add(parent, node.score)
+                self._last_failure = reply or self._last_failure
+                self._parents.add_failure(parent)
 
     def _path(self, node: _Node) -> list[Any]:
         backwards = []
@@ -116,11 +123,21 @@ class Expansion:
         return backwards[::-1]
 
 
-def _read_child(reply: Any, parent: int) -> _Node | None:
-    """None if it has failed, as one with a score that is not finite has."""
-    match reply:
-        case None | Exception() | (_, None):
+def _read_batch(given: object, count: int) -> list[_Reply]:
+    if isinstance(given, list) and len(given) == count:
+        return list(map(_read_child, given))
+    wanted = f"expand must give a (child, score) for each of its {count} states"
+    return [_MalformedError(f"{wanted}, not {given!r:.200}")] * count
+
+
+def _read_child(given: Any) -> _Reply:
+    match given:
+        case BaseException():
+            return given
+        case None | (_, None):
             return None
         case (child, score) if isinstance(score, Real) or hasattr(score, "item"):
-            return _Node(child, float(score), parent) if math.isfinite(score) else None
-    raise EvaluatorError(f"expand gave {reply!r:.200}, which is no pair of a child and a number")
+            with suppress(TypeError, ValueError, RuntimeError, OverflowError):  # no single number
+                number = float(score.item() if hasattr(score, "item") else score)
+                return (child, number) if number > -math.inf else None
+    return _MalformedError(f"expand gave {given!r:.200}, which is no pair of a child and a number")

@@ -14,9 +14,8 @@ from pymcts.errors import GameError
 from pymcts.games import CHANCE, Game
 from pymcts.games.environment import require_searchable
 from pymcts.games.game import State, hides_information
-from pymcts.games.length import MOST_MOVES
 from pymcts.games.native import NativeGame, core_game, core_start
-from pymcts.search import MCTS, Rollout, SearchConfig
+from pymcts.search import MCTS, Rollout, SearchConfig, SearchResult
 from pymcts.search.evaluators import Evaluator, Observations
 from pymcts.search.learned import is_learned
 from pymcts.search.settings import Resources, available_cores
@@ -29,6 +28,8 @@ _LONGEST_CLIMB = 20_000  # rollouts in the two lowest levels. By then their poli
 _CLIMBS_IN_A_RUN = 100
 _ROLLOUTS_PER_RUN = 500_000  # A larger budget is cut into runs, which threads can share.
 _MOST_RUNS = 64
+_MOST_PLIES = 10_000  # as in a rollout
+_SMALLEST_REWARD = 1e-37  # The engine has float32, which rounds smaller ones badly.
 _COMPLETIONS_MB = 2048
 _BROAD_ROOT = 100  # The first moves then share the visits almost as their priors do.
 
@@ -112,6 +113,8 @@ class _Sequences(ABC):
                 break
             state = game.next_state(state, action)
             rewards.append(self._reward(state, ply))
+        if 0 < sum(map(abs, rewards)) < _SMALLEST_REWARD:
+            raise GameError(f"a total of {sum(rewards):g} is too small for float32; pay logarithms")
         is_whole = len(rewards) == len(actions) and game.is_terminal(state)
         if not is_whole or abs(sum(rewards) - total) > 1e-5 * sum(map(abs, rewards)):
             raise GameError(
@@ -186,28 +189,50 @@ class _Committing(_Sequences):
     def _play(self, mcts: MCTS, expected_length: int | None) -> Generator[None, None, int]:
         game, state, total = self._game, self._start, 0.0
         actions: list[int] = []
-        while not game.is_terminal(state) and len(actions) < MOST_MOVES:
+        while not game.is_terminal(state) and len(actions) < _MOST_PLIES:
             _refuse_chance(game, state)
-            ply, limits = len(actions), {"simulations": 0}
-            if expected_length and len(game.legal_actions(state)) > 1:
+            ply, options, limits = len(actions), len(game.legal_actions(state)), {"simulations": 0}
+            if expected_length and options > 1:
                 # Earlier moves get more, since they leave more open.
                 moves_left = max(expected_length - ply, expected_length / 8, 1)
                 limits = _limits(self._allowance, 2 / (moves_left + 1))
-            try:
-                result = mcts.search(*(() if actions else (state,)), **limits)
-            finally:
-                tails = _core.best_endings(mcts._tree, self._kept) if mcts._tree else []
-                self._offer((total + game.discount**ply * x, (*actions, *y)) for x, y in tails)
-            self._allowance.spent += result.stats.simulations
-            mcts.advance(result.action)
-            actions.append(result.action)
-            state = game.next_state(state, result.action)
+            # PUCT alone may go on revisiting the first good ending that it meets.
+            mcts._try_at_least(min(options, limits["simulations"] // 4))
+            search = mcts.analyse(*(() if actions else (state,)), every=_SLICE, **limits)
+            action = yield from self._watch(mcts, search, actions, total)
+            mcts.advance(action)
+            actions.append(action)
+            state = game.next_state(state, action)
             total += self._reward(state, ply)
-            yield
         if game.is_terminal(state):
             self._offer([(total, tuple(actions))])
             yield
         return len(actions)
+
+    def _watch(
+        self,
+        mcts: MCTS,
+        search: Generator[SearchResult, None, None],
+        actions: list[int],
+        total: float,
+    ) -> Generator[None, None, int]:
+        """Collects the tree's endings during a search after `actions`, and returns its move."""
+        spent, discount = self._allowance.spent, self._game.discount ** len(actions)
+
+        def collect() -> None:
+            tails = _core.best_endings(mcts._tree, self._kept) if mcts._tree else []
+            self._offer((total + discount * rest, (*actions, *tail)) for rest, tail in tails)
+
+        try:
+            with closing(search):
+                for result in search:
+                    self._allowance.spent = spent + result.stats.simulations
+                    collect()
+                    yield
+        except KeyboardInterrupt:
+            collect()
+            raise
+        return result.action
 
 
 class _Completing(_Sequences):

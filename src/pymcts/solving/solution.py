@@ -17,7 +17,7 @@ class Solution:
     runners_up: list["Solution"] = field(default_factory=list, repr=False)
     """The next best that were met, the best first."""
     simulations: int = 0
-    """That the search spent in all."""
+    """How many the whole search spent."""
     interrupted: bool = False
     """Whether Ctrl-C ended it."""
 

@@ -37,9 +37,9 @@ def random_returns(game: Game, max_moves: int) -> tuple[Tensor, Tensor]:
 def typical_return(game: Game, max_moves: int) -> float:
     """The mean return of random play in a game for one, if every step had paid the median reward.
 
-    A net that starts at this level finds any other reward news. The plain mean also counts
-    accidents that a search avoids. From so far too low, whatever is visited often seems to improve,
-    and the agent stays there.
+    To a net that starts at this level, only unusual rewards are a surprise. The plain mean would
+    also count accidents that a search avoids, and be far too low. The states that are visited most
+    would then rise first, and the agent would stay among them.
     """
     returns = [each.values.ravel() for each in _random_episodes(game, max_moves)]
     rewards = [each - game.discount * np.append(each[1:], 0) for each in returns]

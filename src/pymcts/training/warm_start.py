@@ -12,6 +12,7 @@ from torch import nn
 
 from pymcts.errors import FileError
 from pymcts.games import Game
+from pymcts.games.environment import with_bins
 from pymcts.nn import load_model
 from pymcts.nn.growth import can_grow, grow, keeps_ties, on_board_of
 from pymcts.nn.model import Model
@@ -53,11 +54,11 @@ def load_init(init: str, net: nn.Module | None, game: Game) -> InitModel:
             raise
         spec = ModelSpec.from_tables({**TensorFile.read(path, "model").info["model"]})
         if spec.net is None:
-            if reason := spec.mismatch(game):
+            if reason := spec.mismatch(with_bins(game, spec.action_bins)):
                 raise FileError(f"{init}: {reason}") from None
             return InitModel(init, spec, misfit)
         model = load_model(init)
-    if reason := model.spec.mismatch(game):
+    if reason := model.spec.mismatch(with_bins(game, model.spec.action_bins)):
         if (moved := on_board_of(game, model)) is None:
             raise FileError(f"{init}: {reason}")
         return InitModel(init, moved.spec, moved, on_other_board=True)

@@ -48,6 +48,8 @@ def named_environment(spec: GameSpec) -> Environment:
         raise GameError(f"{spec} cannot be used: {error}") from error
     with _naming_errors(name):
         game = game_of(name, env, make)
+    if "action_bins" in declarations and game.action_bins is None:
+        raise GameError(f"action_bins is for continuous actions, and those of {name} are not")
     if discount is not None:
         game.discount = real("discount", discount, high=1, exclusive=True)
     return game

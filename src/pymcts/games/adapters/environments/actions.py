@@ -32,8 +32,6 @@ class Actions:
                 f"its actions are {space!r:.80}; wrap it so that it takes a Discrete, a "
                 "MultiDiscrete or a Box"
             )
-        elif bins is not None:
-            raise GameError(f"action_bins is for continuous actions, and it has {space!r:.80}")
         else:
             self._sizes = choices_of(space)[0].tolist()
         self.count = math.prod(self._sizes)

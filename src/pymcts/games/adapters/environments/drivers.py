@@ -52,7 +52,9 @@ class Driver(ABC):
     """For each of the observation's `stacks`: the order of axes for a model that records none."""
 
     def __init__(self, env: Any, observations: Any, actions: Any) -> None:
-        self.actions = Actions(actions, declared_bins(env))
+        # A wrapper that makes the actions discrete may have `action_bins` of its own.
+        is_continuous = isinstance(actions, gymnasium.spaces.Box)
+        self.actions = Actions(actions, declared_bins(env) if is_continuous else None)
         self.observations = Observations(observations)
         said = declared(env, "channels_last")
         self.channels_last = [

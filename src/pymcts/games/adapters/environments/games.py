@@ -151,13 +151,24 @@ class CopiedEnvironment(_Adapter):
         self.is_random = findings.drawing_share > 0
         self.is_single = source.is_single
         self._steps = 0
+        self._reset_seed: int | None = None  # Only `from_reset` sets one.
         self.undeclared_layer: str | None = None
         """The name of a layer that declares nothing. Any sign of a secret then stops a search."""
         self.logs: frozenset[str] = frozenset()
         """The attributes that its episodes add to, which are not taken for loaded data."""
 
     def initial_state(self) -> State:
-        return _Chance() if self._findings.starts_at_random else self.next_state(_Chance(), 0)
+        if self._reset_seed is None and self._findings.starts_at_random:
+            return _Chance()
+        return self.next_state(_Chance(), self._reset_seed or 0)
+
+    def from_reset(self, seed: int) -> Environment:
+        game = copy.copy(self)
+        game._reset_seed = seed
+        return game
+
+    def _is_truncated(self, state: State) -> bool:
+        return self._reset_seed is None and super()._is_truncated(state)
 
     def sample_outcome(self, state: State, rng: np.random.Generator) -> int:
         """Where every seed gives the same step, one will do, and a search need not try others."""
@@ -166,6 +177,8 @@ class CopiedEnvironment(_Adapter):
 
     def next_state(self, state: State, action: int) -> State:
         if type(state) is not _Chance:
+            if self._is_certain and self._reset_seed is not None:
+                return self._step(state, action, 0)[0]
             if self._findings.drawing_share > 0.5:
                 return _Chance(state, action)
             after, has_drawn = self._step(state, action, 0, watch=True)

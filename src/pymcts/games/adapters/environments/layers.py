@@ -55,7 +55,7 @@ def is_environment(kind: type) -> bool:
 
 
 def library_of(kind: type) -> str:
-    return kind.__module__.partition(".")[0]
+    return getattr(kind, "__module__", "").partition(".")[0]  # SWIG's types have none.
 
 
 def layers(env: Any) -> list[Any]:
