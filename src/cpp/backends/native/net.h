@@ -68,8 +68,6 @@ class Net {
 
  private:
   void build(const Architecture& architecture);
-  void load_layer(Layer& layer, std::span<const float> weights, std::span<const float> bias);
-  void store_gradient(const Layer& layer, const float* packed, float* weights) const;
   void check(size_t rows, size_t observations, size_t logits, size_t values) const;
   void run(const float* observations, int rows, Tape& tape, bool skips_head) const;
   void copy_out(const Tape& tape, int tensor, float* output) const;
