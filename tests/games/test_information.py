@@ -87,6 +87,25 @@ def test_openspiels_games_pass(name):
     assert check_game(make_game(f"openspiel:{name}"), games=3 if "rummy" in name else 15).plies
 
 
+@pytest.mark.parametrize("name", RESAMPLED.split())
+def test_openspiels_information_decides_the_moves_and_the_observation(name):
+    """A search meets many lines in one world, which differ only in what all seats have seen."""
+    pytest.importorskip("pyspiel")
+    game, rng, seen = make_game(f"openspiel:{name}"), random.Random(0), {}
+    dealt = next(x for x in Playthrough.start(game).at_random(rng, 200) if x.mover >= 0)
+    for _ in range(400):
+        line = dealt
+        for _ in range(12):
+            if line.mover is None:
+                break
+            if line.mover >= 0:
+                shown = sorted(line.options()), game.observe(line.state).tobytes()
+                key = line.mover, game.information(line.state, line.mover)
+                assert seen.setdefault(key, shown) == shown
+            options = list(line.options())  # The first is often a pass, which leads to more bids.
+            line = line.after(options[0] if rng.random() < 0.6 else rng.choice(options))
+
+
 @pytest.mark.parametrize(
     "name", ["phantom_ttt", "universal_poker(numPlayers=3,blind=100 100 0,stack=900 900 900)"]
 )

@@ -22,6 +22,7 @@ _RESAMPLED = (
     *("bargaining", "blackjack", "bridge", "colored_trails", "euchre", "gin_rummy", "hearts"),
     *("kuhn_poker", "leduc_poker", "oh_hell"),
 )
+_EUCHRE_SUITS = "clubs", "diamonds", "hearts", "spades"
 _PARTNERSHIPS = "bridge", "euchre"  # Seats that face each other are partners.
 
 
@@ -58,6 +59,7 @@ class HiddenOpenSpielGame(OpenSpielGame):
         super().__init__(game)
         self._draw_world = world_drawer(game)
         self._has_past = kind.provides_information_state_string
+        self._is_euchre = kind.short_name == "euchre"
         if kind.short_name in _PARTNERSHIPS:
             self.partnerships = (0, 2), (1, 3)
 
@@ -68,8 +70,7 @@ class HiddenOpenSpielGame(OpenSpielGame):
     def information(self, position: Position, seat: int) -> Hashable:
         state, seat = self._own(position).state, self._seat(seat)
         if self._has_past:
-            text: str = state.information_state_string(seat)
-            return text
+            return self._past(state, seat)
         self._observer.set_from(state, seat)
         return (
             state.observation_string(seat),
@@ -83,9 +84,16 @@ class HiddenOpenSpielGame(OpenSpielGame):
         return Position(self.name, world, self._no_rewards)
 
     def render_information(self, position: Position, seat: int) -> str:
-        state = self._own(position).state
-        text = state.information_state_string if self._has_past else state.observation_string
-        return str(text(self._seat(seat))).rstrip()
+        state, seat = self._own(position).state, self._seat(seat)
+        text = self._past(state, seat) if self._has_past else state.observation_string(seat)
+        return str(text).rstrip()
+
+    def _past(self, state: Any, seat: int) -> str:
+        text: str = state.information_state_string(seat)
+        # OpenSpiel's text for euchre leaves out which suit was named.
+        if self._is_euchre and (trumps := int(state.trump_suit())) >= 0:
+            return f"Trumps: {_EUCHRE_SUITS[trumps]}\n{text}"
+        return text
 
     def key(self, position: Position) -> Hashable:
         """A resampled state has a made-up history, or none."""
