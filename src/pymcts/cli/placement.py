@@ -23,7 +23,9 @@ Device = Annotated[
 ]
 
 _USUAL_LEAVES = 16  # in a batch from one tree, which sends more as it grows
-_MULTIPLICATIONS_WORTH_TORCH = 20e9  # for one move in each game: about half a second of one core
+# For one move in each game. A match repays torch over its many moves. A single game gains less from
+# an accelerator, and somebody waits for its first move, so that must take about as long as loading.
+_WORTH_TORCH_IN_A_MATCH, _WORTH_TORCH_IN_ONE_GAME = 20e9, 200e9  # multiplications
 
 
 def placed_player(
@@ -75,7 +77,8 @@ def _repays_loading_torch(player: Player, games: int) -> bool:
     simulations = player.config.simulations
     if simulations is None:
         return True
-    return games * simulations * net.multiplications_per_row >= _MULTIPLICATIONS_WORTH_TORCH
+    least = _WORTH_TORCH_IN_A_MATCH if games > 1 else _WORTH_TORCH_IN_ONE_GAME
+    return games * simulations * net.multiplications_per_row >= least
 
 
 def say_chosen(name: str, device: object) -> None:
