@@ -26,8 +26,8 @@ unexport PYTHONDONTWRITEBYTECODE
 run: build
 	$(SAY) "Training Connect Four by self-play, for two minutes"
 	$(BIN)/pymcts train connect4 --minutes 2 --out $(RUN) --set evaluation.reference=none
-	$(SAY) "Playing 200 games against the untrained net"
-	$(BIN)/pymcts arena connect4 $(RUN):32 $(RUN)/untrained.safetensors:32 --games 200
+	$(SAY) "Playing 100 games against a search of 1,000 rollouts a move"
+	$(BIN)/pymcts arena connect4 $(RUN):200 uct:1000 --games 100
 	$(SAY) "Next, play against it yourself. Then docs/tutorial.md does all this for a new game."
 	@printf '  %s\n' "source $(BIN)/activate" "pymcts play connect4 $(RUN)"
 

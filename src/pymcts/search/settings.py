@@ -16,7 +16,7 @@ from pymcts.search.evaluators import BaseEvaluator
 
 _LARGEST_USUAL_BATCH = 2048
 _MAX_BATCH_BYTES = 2**31
-_DEFAULT_CAUTION = 0.5  # outside self-play; measured in docs/benchmarks.md
+_DEFAULT_CAUTION = 0.5  # Outside self-play. At small budgets it beats the most visited move.
 _NODE_BYTES = 100  # the least that a node takes, with its edge and its moves
 
 _Record = TypeVar("_Record")

@@ -1,4 +1,8 @@
-"""Bundled configurations: a default for each kind of game, and two published systems'."""
+"""Bundled configurations: a default for each kind of game, and two published systems'.
+
+None has forced playouts, playout caps or auxiliary heads: in a run of minutes, those cost more than
+they give.
+"""
 
 import os
 from pathlib import Path
