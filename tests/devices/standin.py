@@ -30,6 +30,18 @@ launches = Counter()
 threads = set()
 """Those that have used the device."""
 
+# torch makes an operator's Python object at its first dispatch, and keeps a bare pointer to it. Two
+# threads may each make one, and the later would free the earlier. So all of them are kept.
+_operators, _make_operator = [], torch._ops.OpOverload.__init__
+
+
+def _make_and_keep(operator, *arguments, **keywords):
+    _make_operator(operator, *arguments, **keywords)
+    _operators.append(operator)
+
+
+torch._ops.OpOverload.__init__ = _make_and_keep
+
 
 class Settings:
     free_memory = 2**40
