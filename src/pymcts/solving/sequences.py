@@ -55,8 +55,11 @@ def sequence_solver(
     (start,) = starts or (game.initial_state(),)
     core_start(game, start)  # refuses a finished game
     _refuse_chance(game, start)
-    kind: type[_Sequences] = _Adapting if isinstance(evaluator, Rollout) else _Committing
-    kind = _Completing if isinstance(evaluator, Completer) else kind
+    kind: type[_Sequences] = _Committing
+    if isinstance(evaluator, Rollout):
+        kind = _Adapting
+    elif isinstance(evaluator, Completer):
+        kind = _Completing
     return kind(game, evaluator, start, allowance, resources, kept, seed)
 
 

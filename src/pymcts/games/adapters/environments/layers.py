@@ -107,8 +107,10 @@ def declared(env: Any, name: str) -> bool | None:
 def declared_bins(env: Any) -> int | None:
     said = (inspect.getattr_static(layer, "action_bins", None) for layer in layers(env))
     bins = next((value for value in said if value is not None), None)
-    if bins is None or (isinstance(bins, Integral) and 2 <= int(bins) <= MAX_ACTIONS):
-        return None if bins is None else int(bins)
+    if bins is None:
+        return None
+    if isinstance(bins, Integral) and 2 <= int(bins) <= MAX_ACTIONS:
+        return int(bins)
     raise GameError(f"action_bins must be a number from 2 to {MAX_ACTIONS:,}, not {bins!r:.80}")
 
 
