@@ -3,6 +3,7 @@ from itertools import groupby, takewhile
 
 import numpy as np
 import pytest
+from cards import WHIST
 from toys import Corridor, Dice, ExtraTurns, Stub, ThreeWay, Treasure, after
 
 import pymcts
@@ -76,6 +77,22 @@ def test_a_trace_makes_each_search_value_a_lambda_return(game, fast):
             later, until = (1 - share) * by_seat + share * later, ply
             expected = np.roll(later, -mover)[: len(own)]
             assert np.atleast_1d(actual.search_values[row]) == pytest.approx(expected, 1e-5, 1e-4)
+
+
+def test_with_hidden_cards_a_trace_goes_on_from_the_same_seats_next_search():
+    game = pymcts.make_game(WHIST)
+    plain, traced = (
+        self_play(game, Stub(game), SearchConfig(4), play=PlayConfig(value_trace=trace), seed=0)[0]
+        for trace in (0, 0.8)
+    )
+    later = {}  # by mover
+    for row, ply in reversed(list(enumerate(plain.plies))):
+        mover, policy = plain.movers[row], plain.policies[row]
+        share = 0.8 * policy[plain.actions[ply]] / policy.max()
+        onward = later.get(mover, plain.values[row])
+        later[mover] = (1 - share) * plain.search_values[row] + share * onward
+        assert traced.search_values[row] == pytest.approx(later[mover], abs=1e-4)
+    assert len(later) == 4
 
 
 def minimax(game):

@@ -237,20 +237,29 @@ void EpisodeTask::weaken_traces() {
 
 // Makes each estimate a lambda-return (Sutton, 1988): it moves towards the rewards up to the next
 // sample, plus that sample's own traced estimate. `onward` is the return by [ply, seat].
+//
+// With hidden information, the next sample is the same seat's. Another seat's estimate would forget
+// this one's cards.
 void EpisodeTask::trace_estimates(std::span<const double> onward) {
+  struct Next {
+    int ply;
+    Returns excess;  // of its estimate over its return
+  };
   const Spec& spec = game_->spec;
-  Returns excess{};  // of the next sample's estimate over its return
+  std::array<Next, kMaxPlayers> nexts{};
   for (size_t i = samples_.size(); i-- > 0;) {
     const int ply = episode.plies[i];
-    const int gap = i + 1 < samples_.size() ? episode.plies[i + 1] - ply : 0;
+    Next& next = nexts[game_->traits.hides ? episode.movers[i] : 0];
+    const int gap = std::max(next.ply - ply, 0);
     const double discount =
         std::accumulate(&discounts_[ply], &discounts_[ply] + gap, 1., std::multiplies());
     for (int seat = 0; seat < spec.num_players; ++seat) {
       const double actual = onward[static_cast<size_t>(ply) * spec.num_players + seat];
       double& estimate = samples_[i].estimate[seat];
-      estimate = std::lerp(estimate, actual + discount * excess[seat], samples_[i].trace);
-      excess[seat] = estimate - actual;
+      estimate = std::lerp(estimate, actual + discount * next.excess[seat], samples_[i].trace);
+      next.excess[seat] = estimate - actual;
     }
+    next.ply = ply;
   }
 }
 
