@@ -8,6 +8,7 @@ import math
 from typing import Any, NamedTuple
 
 from pymcts.games import Game
+from pymcts.games.game import hides_information
 from pymcts.games.native import NativeGame
 from pymcts.search.jobs import MAX_GAMES
 from pymcts.training.config import TrainConfig
@@ -65,9 +66,11 @@ def sizes_for(recipe: TrainConfig, game: Game, compute: Compute) -> dict[str, An
     effort = power / _USUAL_CORES * compute.minutes / USUAL_MINUTES
     # A larger board costs more, but it also needs a deeper net to see across it.
     effort /= max(cells / _USUAL_CELLS, 1) ** 0.5
-    # Only the recipes for environments and MuZero fix their steps. Their games are far slower.
+    # Only the recipes for environments and MuZero fix their steps.
     has_fixed_steps = recipe.optimizer.steps is not None
-    tier = [each for each in _TIERS if each.effort <= effort / (10 if has_fixed_steps else 1)][-1]
+    if has_fixed_steps or hides_information(game):  # Such games are far slower.
+        effort /= 10
+    tier = [each for each in _TIERS if each.effort <= effort][-1]
 
     usual, reuse = recipe.search.simulations or 1, recipe.optimizer.reuse
     simulations = max(tier.search * usual, tier.fewest_simulations)

@@ -15,6 +15,7 @@ from pymcts.games.adapters.openspiel import (
     load_openspiel,
     refuse_unsearchable,
 )
+from pymcts.games.adapters.openspiel_tricks import OBSERVERS
 from pymcts.games.game import CHANCE
 
 _MULTIPLIER = 6364136223846793005  # of Knuth's linear congruential generator
@@ -36,7 +37,8 @@ def openspiel_game(name: str) -> OpenSpielGame:
             "needs information(state, seat) and resample(state, seat, rng), which a game of your "
             "own can have. `pymcts regret` solves small games without them"
         )
-    return HiddenOpenSpielGame(game)
+    has_tricks = game.get_type().short_name in OBSERVERS
+    return TrickGame(game) if has_tricks else HiddenOpenSpielGame(game)
 
 
 def _can_resample(game: Any) -> bool:
@@ -127,3 +129,18 @@ class HiddenOpenSpielGame(OpenSpielGame):
         if not 0 <= seat < self.num_players:
             raise ValueError(f"seat must be from 0 to {self.num_players - 1}, not {seat}")
         return seat
+
+
+class TrickGame(HiddenOpenSpielGame):
+    """Its observation lays out the deck, in place of OpenSpiel's record of the play."""
+
+    def __init__(self, game: Any) -> None:
+        self._observe = OBSERVERS[game.get_type().short_name](game)
+        super().__init__(game)
+        self.symmetries = self._observe.symmetries(self.observation_shape)
+
+    def _tensor_shape(self) -> list[int]:
+        return self._observe.shape
+
+    def _tensor(self, state: Any, mover: int) -> Any:
+        return self._observe(state)

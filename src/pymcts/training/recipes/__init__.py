@@ -12,6 +12,7 @@ import numpy as np
 from pymcts._support.settings import Table, merge, read_toml
 from pymcts.games import Game
 from pymcts.games.adapters.openspiel import OpenSpielGame
+from pymcts.games.adapters.openspiel_hidden import TrickGame
 from pymcts.games.environment import Environment, is_general_environment
 from pymcts.games.game import defines_chance, has_observe, hides_information, is_duel
 from pymcts.games.move_table import moves_pieces
@@ -34,7 +35,7 @@ def recipe_for(game: Game, name: str) -> str:
     if is_general_environment(game):
         return "environment"
     if hides_information(game):
-        return "hidden"
+        return "cards" if isinstance(game, TrickGame) else "hidden"
     if (family := name.partition(":")[0]) in BUILTIN:
         return family
     if not is_duel(game) or game.value_range is None or _has_chance(game):
