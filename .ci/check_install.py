@@ -1,4 +1,4 @@
-"""Tries an installed pymcts as a new user would: trains, plays, serves, and compiles a plug-in.
+"""Tries an installed pymcts as a new user would: train, play, engine, serve and a plug-in.
 
 python .ci/check_install.py SOURCE   # a wheel, an sdist or a git URL, in a new environment
 python .ci/check_install.py          # the pymcts that this Python already has
@@ -57,6 +57,8 @@ def try_out(python: Path, folder: Path) -> None:
     run("pymcts", "train", "tictactoe", "--out", "run", *TINY_RUN, *ON_CPU, expect=RUNTIME)
     run("pymcts", "play", "tictactoe", "run:8", "--seat", "1", keys="q\n", expect="Seat 0 plays")
     run("pymcts", "play", "connect4", "connect4:8", "--seat", "1", expect="Seat 0 plays")
+    run("pymcts", "engine", "chess", "chess:8", keys="uci\ngo nodes 8\n", expect="bestmove")
+    run("pymcts", "engine", "go:size=9", "go9:8", keys="7 genmove b\n", expect="=7 ")
     run("pymcts", "tsp", "solve", "square.csv", "--json", expect='"length": 14')
     try_the_page([python.with_name("pymcts"), "serve", "tictactoe", "--port", "0"], environment)
 

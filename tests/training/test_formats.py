@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from cards import Guess
 from training.tiny import are_equal
 
 from pymcts import MCTS, UCT, FileError, SearchConfig, load_model, make_game, train
@@ -196,4 +197,27 @@ def test_a_muzero_run_imagines_the_same_steps_and_resumes(tmp_path, caplog):
     train(game, run, iterations=2)
     first, second = read_metrics(run / "metrics.csv")
     assert second["window"] == first["new_samples"] + second["new_samples"]
+    assert not caplog.text
+
+
+@pytest.mark.parametrize(
+    ("name", "game", "answers"),
+    [
+        ("moves_v1", "openspiel:breakthrough(rows=4,columns=2)", [0.1731, 0.8483, 0.2778]),
+        ("bins_v1", "gymnasium:Pendulum-v1:max_episode_steps=5", [-0.3909, -0.2611, -4.9691]),
+        ("hidden_v1", Guess(), [-0.3925, -0.3302, 0.1770]),
+    ],
+)
+def test_a_run_of_release_0_3_answers_alike_and_resumes(tmp_path, caplog, name, game, answers):
+    """Between them they have a log, records, Muon, an averaged net, a head for moves and bins."""
+    stored = RUN.with_name(name)
+    model, run = load_model(stored), shutil.copytree(stored, tmp_path / "run")
+    logits, value = model(torch.ones(1, *model.spec.observation_shape))
+    assert [*logits[0, :2].tolist(), value.item()] == pytest.approx(answers, abs=1e-4)
+    (run / "metrics.csv").unlink()  # It is made again from the log.
+    records = [RUN.with_name("moves_v1.json")] if name == "moves_v1" else []
+    train(game, run, iterations=3, records=records)
+    *earlier, last = read_metrics(run / "metrics.csv")
+    assert earlier == read_metrics(stored / "metrics.csv")
+    assert last["window"] == earlier[-1]["window"] + last["new_samples"]
     assert not caplog.text
