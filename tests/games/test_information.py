@@ -9,7 +9,7 @@ from cards import WHIST, Guess
 
 import pymcts
 from pymcts import GameError, check_game, make_game
-from pymcts.arena import play_match
+from pymcts.arena import Player, play_match
 from pymcts.cli.app import main
 from pymcts.games.playthrough import Playthrough
 
@@ -133,6 +133,13 @@ def test_card_games_draw_the_same_worlds_from_states_that_look_alike(name, deal)
                 assert game.render(worlds[0]) == game.render(worlds[1])
                 compared += 1
     assert compared > 30
+
+
+def test_a_deal_goes_to_whoever_makes_more_of_it_from_both_seats():
+    """Seat 0 always wins: 0.7 if it asks for the coin, and 0.2 if it takes what is offered."""
+    asks = Player("asks", choose=lambda state: [Guess.ASK, 0, state[0]][len(state[1])])
+    takes = Player("takes", choose=lambda state: 0 if state[1] else Guess.TAKE)
+    assert play_match(Guess(), asks, takes, games=6, opening_moves=0).wins == 6
 
 
 def test_a_match_plays_each_deal_from_every_side():

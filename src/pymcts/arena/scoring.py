@@ -9,7 +9,7 @@ from dataclasses import replace
 from pymcts.arena.live import LiveGame
 from pymcts.arena.match import GameRecord
 from pymcts.games import Game
-from pymcts.games.game import is_duel
+from pymcts.games.game import hides_information, is_duel
 
 _ROUNDING = 1e-12  # Equal rewards, summed in another order, may differ by this share.
 
@@ -47,10 +47,11 @@ def with_lowest_returns(game: Game, records: Sequence[GameRecord]) -> list[GameR
 def score_opening(game: Game, opening: int, games: Sequence[LiveGame]) -> list[GameRecord]:
     """The records of an opening's games, in which each lineup is followed by its reverse.
 
-    In a two-player zero-sum game the higher return wins. Elsewhere a seat is comparable only with
-    itself, so a game and its reverse both go to the player who collected more over the two.
+    In a two-player zero-sum game the higher return wins. Elsewhere, and wherever cards are dealt,
+    a seat is comparable only with itself. So a game and its reverse both go to the player who
+    collected more over the two.
     """
-    size, records = 1 if is_duel(game) else 2, []
+    size, records = 1 if is_duel(game) and not hides_information(game) else 2, []
     for start in range(0, len(games), size):
         group = games[start : start + size]
         score = _first_players_score(game, group)
