@@ -21,7 +21,7 @@ export PATH := $(abspath $(BIN)):$(PATH)
 # The tests start many processes, each of which would compile pymcts again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test test-slow test-programs build lint tidy format sanitize bench gpu sdist wheel
+.PHONY: run test test-slow test-programs build lint tidy format sanitize bench figures gpu sdist wheel
 
 run: build
 	$(SAY) "Training Connect Four by self-play, for two minutes"
@@ -43,6 +43,9 @@ test-programs: .venv/extra-test build
 
 bench: .venv/extra-test build
 	$(BIN)/pytest benchmarks --benchmark-quiet --timeout 0
+
+figures: .venv/extra-test .venv/extra-peers build
+	$(BIN)/python benchmarks/figures.py $(SECTIONS)
 
 # Needs no .venv and no network: it builds with what $(PYTHON) has.
 gpu:
