@@ -8,6 +8,7 @@ sampling), and takes the parent whose child is then expected to add most to the 
 """
 
 import math
+from array import array
 from typing import NamedTuple
 
 import numpy as np
@@ -47,7 +48,9 @@ class Parents:
 
     def __init__(self, rng: np.random.Generator) -> None:
         self._rng = rng
-        self._parents, self._scores, self._failures = [-1], [math.nan], [0]
+        # Every choice copies these into NumPy, which is slow from a list.
+        self._parents, self._failures = array("q", [-1]), array("q", [0])
+        self._scores = array("d", [math.nan])
 
     def add(self, parent: int, score: float) -> None:
         self._parents.append(parent)
@@ -88,7 +91,7 @@ class Parents:
             line, variance * covariance, count, method="cholesky"
         ):
             means = level + (1 + slope) * scores + offsets
-            best = int(np.nanargmax(means))
+            best = 1 + int(means[1:].argmax())
             deeper = _Forecast(means[best], math.sqrt(variance))
             deviation = math.sqrt(
                 fresh_variance * len(fresh) / rng.chisquare(max(len(fresh) - 1, 1))
