@@ -23,10 +23,12 @@ void translate(std::exception_ptr error) {
 }
 
 void bind_exclusive(py::module_& module) {
+  py::class_<Exclusive::Hold>(module, "Hold")
+      .def("__enter__", [](const Exclusive::Hold& /*hold*/) {})
+      .def("__exit__", [](Exclusive::Hold& hold, const py::args& /*error*/) { hold.release(); });
   py::class_<Exclusive>(module, "Exclusive")
       .def(py::init<std::string>())
-      .def("__enter__", &Exclusive::enter)
-      .def("__exit__", &Exclusive::leave)
+      .def("hold", &Exclusive::hold)
       .def_readwrite_static("entered", &Exclusive::entered);
 }
 

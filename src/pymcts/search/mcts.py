@@ -76,7 +76,7 @@ class MCTS:
     @property
     def root(self) -> Node:
         """The kept tree. Its nodes raise RuntimeError once it is replaced, or the root moves on."""
-        with self._exclusive:
+        with self._exclusive.hold():
             tree = self._kept_tree("root")
             is_learned = isinstance(self._session.core, _core.LearnedGame)
             self._lease = self._lease or Lease(self._game, tree, self._exclusive, is_learned)
@@ -84,7 +84,7 @@ class MCTS:
 
     def lines(self, k: int = 1) -> list[Line]:
         """The kept tree's `k` best moves, of those that were tried, each with its main line."""
-        with self._exclusive:
+        with self._exclusive.hold():
             core_root(self._game, self._root_state("lines()"))  # refuses a root without moves
             return [Line(*line) for line in self._kept_tree("lines()").lines(whole("k", k))]
 
@@ -99,7 +99,7 @@ class MCTS:
 
         Either limit replaces both of the config's, for this call.
         """
-        with self._exclusive:
+        with self._exclusive.hold():
             budget = self._budget(simulations, seconds)
             task = self._new_task("search()", state, budget)
             self._run([task])
@@ -122,7 +122,7 @@ class MCTS:
         MCTS advances or begins another search.
         """
         every = real("every", every, high=1e9, exclusive=True)
-        with self._exclusive:
+        with self._exclusive.hold():
             budget = Budget.of(simulations, seconds)
             task = self._new_task("analyse()", state, budget)
             loop = self._start([task])
@@ -139,7 +139,7 @@ class MCTS:
 
     def advance(self, action: int) -> None:
         """Moves the kept tree's root on by an action or chance outcome, keeping that subtree."""
-        with self._exclusive:
+        with self._exclusive.hold():
             state = self._root_state("advance()")
             action = legal_action(self._game, state, action)
             self._end_loop()
@@ -161,7 +161,7 @@ class MCTS:
         `streams` gives each state the number of its random sequence under the seed. Otherwise
         every search takes the next one.
         """
-        with self._exclusive:
+        with self._exclusive.hold():
             states, budget = list(states), self._budget(simulations, seconds)
             streams = self._new_streams(len(states)) if streams is None else streams
             numbers = [checked_seed(stream, "each stream") for stream in streams]
@@ -175,7 +175,7 @@ class MCTS:
 
     def set_evaluator(self, evaluator: Evaluator) -> None:
         """Drops the cache and the tree, but keeps the root's position."""
-        with self._exclusive:
+        with self._exclusive.hold():
             self._end_loop()
             self._use(evaluator)
 
@@ -226,7 +226,7 @@ class MCTS:
     ) -> Generator[SearchResult, None, None]:
         try:
             while self._loop is loop:
-                with self._exclusive:
+                with self._exclusive.hold():
                     if is_over := loop.go_on(until=time.monotonic() + every):
                         self._end_loop()
                     fields = task.fields() if is_over else loop.scheduler.snapshot(0)

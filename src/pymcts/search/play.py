@@ -49,7 +49,7 @@ def self_play(
     resources = Resources(batch_size, threads, pipeline)
     evaluator = as_evaluator(evaluator, game)
     session = Session.configured(game, evaluator, config, resources, self_play=True, audit=audit)
-    with Exclusive("self_play"):
+    with Exclusive("self_play").hold():
         session.refresh()
         playing = Games(
             session,
@@ -75,7 +75,7 @@ def play_range(
     """
     game, sampling = session.game, DeterminismCheck(session.game)
     games = GameRange(session.core, session.play_settings(play), seed, ids.start, len(ids))
-    with Exclusive("self_play"):
+    with Exclusive("self_play").hold():
         with closing(session.start(games)) as loop:
             is_over = False
             while not is_over:

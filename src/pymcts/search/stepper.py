@@ -89,7 +89,7 @@ class Stepper(Generic[_Result]):
 
     def take(self) -> Observations | None:
         """The batch that awaits its evaluation, or None when all the work is done."""
-        with self._exclusive:
+        with self._exclusive.hold():
             if self._waiting is None and not self._done:
                 try:
                     self._loop = self._loop or self._start()
@@ -104,7 +104,7 @@ class Stepper(Generic[_Result]):
 
     def give(self, logits: Any, values: Any) -> None:
         """Answers that batch. After a wrong shape or NaN it still waits, so try again."""
-        with self._exclusive:
+        with self._exclusive.hold():
             if self._waiting is None or (loop := self._loop) is None:
                 raise ValueError("no batch awaits an answer: call take() first")
             try:

@@ -37,7 +37,7 @@ class Lease:
 
     @contextmanager
     def reading(self) -> Iterator[_core.Search]:
-        with self._exclusive:
+        with self._exclusive.hold():
             if self._tree is None:
                 raise RuntimeError(
                     "this node's tree is gone: the MCTS has since advanced, searched another "

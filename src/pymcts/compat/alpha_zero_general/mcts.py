@@ -60,7 +60,7 @@ class MCTS:
         refuse_override(self, "search", _SEARCH)
         temperature = real("temp", temp, high=1e300)
         options, state = SearchOptions.read(self.args), self._state
-        with state.exclusive:
+        with state.exclusive.hold():
             if state.predictor.nnet is not self.nnet:
                 state.predictor = Predictor(self.nnet)
             if not state.predictor.prepare(wants_batches=options.batching.max_leaves > 1):
@@ -76,7 +76,7 @@ class MCTS:
         if options.noise_weight and not isRootNode:
             options = replace(options, noise_weight=0)
         state = self._state
-        with state.exclusive:
+        with state.exclusive.hold():
             root = state.graphs.positions.locate(canonicalBoard)
             if root.result != 0:
                 return -root.result

@@ -34,7 +34,7 @@ class _TreeSearch:
 
     def update_with_move(self, last_move: int) -> None:
         """Keeps the subtree below a move of the root. Anything else, such as -1, clears it all."""
-        with self._exclusive:
+        with self._exclusive.hold():
             if self._tree is not None and last_move in self._tree.visits():
                 self._tree.advance(int(last_move))
             else:
@@ -109,7 +109,7 @@ class MCTS(_TreeSearch):
     ) -> tuple[tuple[int, ...], NDArray[np.float64]]:
         """Searches, and returns the root's moves with their visits ** (1 / temp), normalised."""
         temperature = max(real("temp", temp, high=1e300), 1e-300)
-        with self._exclusive:
+        with self._exclusive.hold():
             is_batched = self._prepare_batches(state)
             if self._tree is not None and self._tree.with_planes != is_batched:
                 self._tree = None
@@ -167,7 +167,7 @@ class PureMCTS(_TreeSearch):
 
     def get_move(self, state: Board) -> int:
         """The first of the most visited moves."""
-        with self._exclusive:
+        with self._exclusive.hold():
             tree = self._tree_at(state, lambda: BoardTree(state, seed=global_seed()))
             self._search(tree)
             visits = tree.visits()

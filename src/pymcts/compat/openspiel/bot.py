@@ -92,7 +92,7 @@ class MCTSBot(pyspiel.Bot):  # type: ignore[misc]
             raise ValueError("no player is to move in this state, so there is nothing to search")
         if _name_and_sizes(state.get_game()) != _name_and_sizes(self._game):
             raise ValueError(f"this bot plays {self._game}, not {state.get_game()}")
-        with self._exclusive:
+        with self._exclusive.hold():
             if self.evaluator is not self._prepared_for:
                 self._prepare(self.evaluator)
             return Node.root(self._ask_net(state) if self._net else self._ask_evaluator(state))
