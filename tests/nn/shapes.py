@@ -3,6 +3,7 @@
 import threading
 from collections import namedtuple
 
+import pytest
 import torch
 import torch.nn.functional as F
 from torch import nn
@@ -107,7 +108,7 @@ class ExtraState(Net):
 
 
 class Closures(nn.Module):
-    """Its lambda and its hook both reach the module through a closure or a default."""
+    """Its lambdas and its hook all reach the module through a closure or a default."""
 
     def __init__(self):
         super().__init__()
@@ -115,9 +116,10 @@ class Closures(nn.Module):
         self.gain = nn.Parameter(torch.ones(10))
         self.block = lambda planes, norm=self.norm: norm(self.conv(planes)).flatten(1)
         self.head.register_forward_hook(lambda layer, inputs, out: out * self.gain)
+        self.stages = [Heads(lambda features: self.head(features), None)]
 
     def forward(self, planes):
-        return two_heads(self.head(self.block(planes)))
+        return two_heads(self.stages[0].policy(self.block(planes)))
 
 
 class KeepsFeatures(Net):
@@ -134,6 +136,12 @@ class Scriptable(nn.Module):
     def forward(self, planes):
         out = self.head(planes.flatten(1))
         return out[:, :9], out[:, 9].tanh(), out
+
+
+def torchscript():
+    if not hasattr(torch.jit, "script"):
+        pytest.skip("this torch has no TorchScript")
+    return torch.jit
 
 
 def tied():
@@ -164,9 +172,9 @@ SHAPES = {
     "buffers": lambda: Net(Buffers()),
     "closures": Closures,
     "keeps features": KeepsFeatures,
-    "scripted": lambda: torch.jit.script(Scriptable()),
-    "traced": lambda: torch.jit.trace(Net(), torch.zeros(2, 2, 3, 3)),
-    "scripted layer": lambda: Net(wrap=torch.jit.script),
+    "scripted": lambda: torchscript().script(Scriptable()),
+    "traced": lambda: torchscript().trace(Net(), torch.zeros(2, 2, 3, 3)),
+    "scripted layer": lambda: Net(wrap=torchscript().script),
     "DataParallel": lambda: nn.DataParallel(convolutional()),
     "namedtuple": lambda: Net(finish=lambda out: Heads(*two_heads(out))),
     "list": lambda: Net(finish=lambda out: list(two_heads(out))),

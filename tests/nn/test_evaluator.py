@@ -4,6 +4,7 @@ import threading
 import numpy as np
 import pytest
 import torch
+from nn.shapes import torchscript
 from torch import nn
 
 import pymcts
@@ -199,7 +200,7 @@ def test_the_callers_mode_changes_no_result_and_hides_no_new_weights(mode):
 @pytest.mark.parametrize(
     "wrap",
     [
-        lambda net: torch.jit.trace(net, torch.from_numpy(ROWS)),
+        lambda net: torchscript().trace(net, torch.from_numpy(ROWS)),
         pytest.param(lambda net: torch.compile(net, backend="eager"), marks=pytest.mark.slow),
     ],
     ids=["traced", "compiled"],

@@ -13,7 +13,7 @@ import torch.nn.functional as F
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from nn.generated import KNOWN, UNKNOWN, Generated
-from nn.shapes import SHAPES
+from nn.shapes import SHAPES, torchscript
 from nn.test_rewrites import BATCHES, BODIES, Net
 from torch import nn
 
@@ -224,7 +224,7 @@ REASONS = {
     "changes the module": counts_its_calls,
     "forward changes": lambda net, x: x + 0 * net.count.add_(1),
     "autocast": under_autocast,
-    "outside Python": lambda net, x: torch.jit.script(scripted)(x),
+    "outside Python": lambda net, x: torchscript().script(scripted)(x),
     "in place": writes_under_a_view,
     "keeps a tensor": lambda net, x: KEPT.append(x) or x,
 }

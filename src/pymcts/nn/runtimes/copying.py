@@ -194,31 +194,48 @@ def copy_module(module: _Module) -> _Module:
     """
     parts = {id(part) for part in chain(module.modules(), module.parameters(), module.buffers())}
     memo: dict[int, Any] = {}
-    functions: list[FunctionType] = []
+    functions: dict[FunctionType, FunctionType] = {}  # each with its duplicate
     for value in holdings(module):
         if _is_dotdict(value):
             memo[id(value)] = value
         elif isinstance(value, Tensor) and not value.is_leaf:
             memo[id(value)] = value.detach().clone()
         elif isinstance(value, FunctionType) and (duplicate := _copy_function(value, parts)):
-            memo[id(value)] = duplicate
-            functions.append(value)
+            functions[value] = duplicate
     clone = copy.deepcopy(module, memo)
 
     # Now that the parts have their copies, the new functions can be pointed at those.
     def in_the_copy(value: object) -> object:
         return copy.deepcopy(value, memo) if _holds_a_part(value, parts) else value
 
-    for function in functions:
-        duplicate = memo[id(function)]
+    for function, duplicate in functions.items():
         duplicate.__defaults__ = tuple(map(in_the_copy, function.__defaults__ or ())) or None
         for old, new in zip(function.__closure__ or (), duplicate.__closure__ or (), strict=True):
             if new is not old:
                 new.cell_contents = in_the_copy(old.cell_contents)
+    if functions:
+        _replace_functions(clone, functions)
     for weight in clone.parameters():
         if not weight.is_leaf:  # A ScriptModule's copy would pass gradients to the original.
             weight.detach_().requires_grad_()
     return clone
+
+
+def _replace_functions(module: nn.Module, new: dict[FunctionType, FunctionType]) -> None:
+    """A deep copy cannot do it: since Python 3.14, it does not look for functions in its memo."""
+
+    def replaced(value: object) -> object:
+        if isinstance(value, tuple):
+            items = list(map(replaced, value))
+            is_same = all(map(operator.is_, items, value))
+            return value if is_same else tuple.__new__(type(value), items)
+        return new.get(value, value) if isinstance(value, FunctionType) else value
+
+    for holder in holdings(module):
+        if isinstance(holder, list):
+            holder[:] = map(replaced, holder)
+        elif isinstance(holder, dict) and not _is_dotdict(holder):
+            holder.update({key: replaced(value) for key, value in holder.items()})
 
 
 def _contents(values: Iterable[object], seen: set[int]) -> Iterator[object]:
