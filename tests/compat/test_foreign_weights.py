@@ -66,6 +66,13 @@ def torch_file(content, **options):
     return buffer.getvalue()
 
 
+def torch_reads_safely(content):
+    try:
+        return bool(torch.load(io.BytesIO(content), weights_only=True))
+    except pickle.UnpicklingError:
+        return False
+
+
 def slap_weights(net):
     torch.manual_seed(1)
     unused = torch.nn.Linear(36, 36).state_dict()
@@ -94,6 +101,10 @@ def _stand_in_for_a_shipped_file(monkeypatch, net):
 def test_each_format_is_told_by_its_content_and_becomes_an_ordinary_model(
     load, net, tmp_path, kind
 ):
+    if kind == "old torch" and not torch_reads_safely(FORMATS[kind](net)):
+        with pytest.raises(pymcts.FileError, match="format from before torch"):
+            load(FORMATS[kind](net))
+        return
     model = load(FORMATS[kind](net))
     assert model.spec.game == f"gomoku:planes={'slap' if kind == 'slap' else 'flipped'},size=6"
     save_model(model, tmp_path / "converted")

@@ -46,6 +46,7 @@ torch._ops.OpOverload.__init__ = _make_and_keep
 class Settings:
     free_memory = 2**40
     tf32 = False  # Convolutions round their operands to 10 bits, as cuDNN's do by default.
+    has_float64 = False
     fault = None  # A message, with which every allocation fails.
 
 
@@ -112,7 +113,7 @@ class OnDevice(torch.Tensor):
     def __new__(cls, numbers):
         if Settings.fault:
             raise RuntimeError(Settings.fault)
-        if numbers.dtype == torch.float64:
+        if numbers.dtype == torch.float64 and not Settings.has_float64:
             raise TypeError("the stand-in has no float64, as MPS has none")
         # A view of an ordinary tensor is ordinary, even in inference mode.
         with torch.inference_mode(numbers.is_inference()):
@@ -132,7 +133,8 @@ class OnDevice(torch.Tensor):
 
     @classmethod
     def __torch_dispatch__(cls, operator, types, args=(), kwargs=None):
-        return _run(operator, args, kwargs or {})
+        with torch._C.DisableTorchFunction():  # Or torch 2.10's modes would see the CPU's work.
+            return _run(operator, args, kwargs or {})
 
     # With these, Module.to keeps each parameter's identity, as it does on a real device.
     def __tensor_flatten__(self):
@@ -147,6 +149,11 @@ class OnDevice(torch.Tensor):
 
     def tolist(self):
         return self.cpu().tolist()
+
+    def nanquantile(self, *arguments):
+        """Inside it, torch 2.16 takes float64 on every device but MPS."""
+        with mock.patch.object(Settings, "has_float64", True):
+            return super().nanquantile(*arguments)
 
     def __deepcopy__(self, memo):
         with torch.no_grad():

@@ -42,7 +42,7 @@ def typical_return(game: Game, max_moves: int) -> float:
     would then rise first, and the agent would stay among them.
     """
     returns = [each.values.ravel() for each in _random_episodes(game, max_moves)]
-    rewards = [each - game.discount * np.append(each[1:], 0) for each in returns]
+    rewards = [each - game.discount * np.pad(each[1:], (0, 1)) for each in returns]
     steps_left = [np.cumsum(game.discount ** np.arange(len(each))) for each in returns]
     return float(np.median(np.concatenate(rewards)) * np.concatenate(steps_left).mean())
 

@@ -66,7 +66,10 @@ def _state_dict(content: bytes) -> dict[str, Tensor]:
     try:
         weights = torch.load(io.BytesIO(content), map_location="cpu", weights_only=True)
     except pickle.UnpicklingError as error:  # Its text would suggest loading the file unsafely.
-        raise ValueError("it holds more than tensors") from error
+        reason = "it holds more than tensors"
+        if not content.startswith(_ZIP):  # torch 2.16 no longer reads this format safely.
+            reason += ", or else its format from before torch 1.6 is too old for this torch"
+        raise ValueError(reason) from error
     if not isinstance(weights, dict) or not all(
         isinstance(name, str) and isinstance(tensor, Tensor) and tensor.layout == torch.strided
         for name, tensor in weights.items()
