@@ -3,7 +3,7 @@
 import math
 import random
 import time
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -217,29 +217,33 @@ class _Mirror:
         """Plays the image of `move`, which led the original to `view`."""
         if any(mine.sample_outcome for _, mine in self._candidates):
             self._candidates = []  # Nothing says what the image of a sample is.
-        if not 0 < len(self._candidates) <= _MAX_CANDIDATES:
-            return
-        children = []
-        for state, mine in self._candidates:
-            moves = (
-                [outcome for outcome, chance in mine.chance_outcomes if chance > 0]
-                if mine.player == CHANCE
-                else [self._image_of_action[move]]
-            )
-            children += [self._probe.call("next_state", state, image) for image in moves]
-        self._probe.moves.append(moves[0])
-        self._keep_images_of(view, children)
+        steps = [(state, x) for state, mine in self._candidates for x in self._images(move, mine)]
+        if steps:
+            self._probe.moves.append(steps[0][1])
+            self._keep_images_of(view, (self._probe.call("next_state", *step) for step in steps))
 
-    def _keep_images_of(self, view: View, states: list[State]) -> None:
+    def _images(self, move: int, mine: View) -> list[int]:
+        if mine.player == CHANCE:
+            return [outcome for outcome, chance in mine.chance_outcomes if chance > 0]
+        return [self._image_of_action[move]]
+
+    def _keep_images_of(self, view: View, states: Iterable[State]) -> None:
         observation = np.frombuffer(view.observe, np.float32)
         expected = replace(
             view,
             legal_actions=tuple(sorted(self._image_of_action[a] for a in view.legal_actions)),
             observe=observation[self._symmetry.observation].tobytes() if view.observe else b"",
         )
-        seen = [(state, self._probe.view(state)) for state in states]
-        differences = [_difference(expected, mine) for _, mine in seen]
-        self._candidates = [pair for pair, name in zip(seen, differences, strict=True) if not name]
+        self._candidates, differences = [], []
+        for state in states:
+            mine = self._probe.view(state)
+            if method := _difference(expected, mine):
+                differences.append(method)
+            else:
+                self._candidates.append((state, mine))
+            if len(self._candidates) > _MAX_CANDIDATES:  # As in a deal: too many to follow.
+                self._candidates = []
+                return
         if not self._candidates:
             self._original.fail(
                 self._name,
