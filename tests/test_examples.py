@@ -25,7 +25,7 @@ def run(*words):
         ("frozen_lake", r"won 1\d of 20"),
         ("heuristic", r"heuristic against uct:50: \+\d+"),
         ("live_analysis", r"stopped by stop\nseat 0 to move"),
-        ("own_loop", r"trained against untrained: \+[6-9]\d"),
+        pytest.param("own_loop", r"trained against untrained: \+[6-9]\d", marks=pytest.mark.slow),
         ("formula", r"error 0\.\d+ with .*x"),
         ("own_rule", r"slower_decay against puct: \+\d+"),
     ],

@@ -9,7 +9,8 @@ import pytest
 
 
 @pytest.mark.timeout(900)
-@pytest.mark.parametrize("marks", ["not slow", pytest.param("slow", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("marks", ["not slow", "slow"])  # two halves, for two cores
 def test_everything_on_a_strict_device(marks):
     cases = sorted(Path(__file__).parent.glob("*_cases.py"))
     done = subprocess.run(

@@ -23,7 +23,8 @@ RAY_SETTINGS = {
 
 
 @pytest.mark.timeout(600)
-@pytest.mark.parametrize("marks", ["not slow", pytest.param("slow", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("marks", ["not slow", "slow"])  # two halves, for two cores
 def test_a_two_node_cluster(marks, tmp_path):
     pytest.importorskip("ray")
     cases = Path(__file__).with_name("ray_cases.py")
