@@ -60,6 +60,20 @@ def test_a_secret_that_resample_keeps_is_found():
         check_game(Noisy())
 
 
+def test_more_games_compare_more_draws():
+    class Late(Guess):
+        """It is honest for longer than the first comparisons take."""
+
+        draws = 0
+
+        def resample(self, state, seat, rng):
+            Late.draws += 1
+            return state if Late.draws > 4000 else super().resample(state, seat, rng)
+
+    with pytest.raises(GameError, match="keeps some of the true state"):
+        check_game(Late(), games=3000)
+
+
 def test_train_finds_a_resample_that_only_leans_towards_the_truth(tmp_path):
     class Leaning(Guess):
         def resample(self, state, seat, rng):

@@ -133,6 +133,8 @@ def test_a_wrapper_is_judged_by_the_game_inside():
         ("hex(sise=3)", "sise"),
         ("hex(", "closing bracket"),
         ("connect_four(rows=0)", "crashes"),
+        ("oh_hell(players=4,num_tricks_fixed=13)", "needs too many cards"),
+        ("hex:board_size=5", r"as in openspiel:hex\(board_size=5\)"),
     ],
 )
 def test_a_mistake_in_the_name_gets_one_message(name, complaint, capfd):

@@ -33,6 +33,12 @@ def test_the_tricks_of_hearts_hold_the_points_that_openspiel_counts():
         assert points == [line.state.state.points((line.mover + n) % 4) for n in range(4)]
 
 
+@pytest.mark.parametrize(("name", "ways"), [("hearts", 4), ("hearts(pass_cards=false)", 1)])
+def test_hearts_passes_cards_only_if_it_is_to(name, ways):
+    game = make_game(f"openspiel:{name}")
+    assert game.chance_outcomes(game.initial_state()) == [(n, 1 / ways) for n in range(ways)]
+
+
 @pytest.mark.parametrize("name", ["hearts", "oh_hell", "oh_hell(players=4,num_suits=3)"])
 def test_the_first_plane_is_the_movers_hand(name):
     game = make_game(f"openspiel:{name}")

@@ -21,7 +21,7 @@ from pymcts.games.game import hides_information, sides_of
 from pymcts.games.notation import list_moves, move_name, read_move, spell
 from pymcts.games.playthrough import Playthrough
 
-_HELP = "Type a move, or: hint, undo, moves, new, quit (or their first letters)."
+_HELP = "Type a move, or: hint{undo}, moves, new, quit (or their first letters)."
 _MOST_MOVES_BETWEEN_TURNS = 10_000
 
 
@@ -39,6 +39,8 @@ class TerminalGame:
             self._mcts()
         self._opponent, self._seat = opponent, seat
         self._has_secrets = hides_information(game)  # Any move of the others may then be one.
+        undo = "" if self._has_secrets else ", undo"
+        self._help, self._at_end = _HELP.format(undo=undo), f"new{undo} or quit: "
         self._rng = random.Random(seed)
         self._out = console()
         self._history = [start]
@@ -55,7 +57,7 @@ class TerminalGame:
             self._say("You play alone.")
         else:
             self._say(f"You have seat {self._seat} against {self._opponent.name}.")
-        self._say(_HELP, "dim")
+        self._say(self._help, "dim")
         self._play_others()
         while (text := self._ask()) is not None:
             try:
@@ -80,13 +82,13 @@ class TerminalGame:
                 del self._history[1:]
                 self._play_others()
             case "help" | "?" | "":
-                self._say(_HELP, "dim")
+                self._say(self._help, "dim")
             case _:
-                self._say(_HELP if self._line.mover is None else complaint, "red")
+                self._say(self._help if self._line.mover is None else complaint, "red")
 
     def _ask(self) -> str | None:
         try:
-            text = input("Your move: " if self._line.mover is not None else "new, undo or quit: ")
+            text = input("Your move: " if self._line.mover is not None else self._at_end)
         except EOFError:
             print()
             return None

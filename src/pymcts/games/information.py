@@ -15,7 +15,8 @@ from pymcts.games.probe import Probe, View, snapshot
 _MOST_REMEMBERED = 20_000
 _ENOUGH_VISITS = 20  # In fewer, the draws might all be alike by chance.
 _VISITS_PER_PLAYOUT, _PLIES_PLAYED_ON = 7, 200
-_COMPARISONS, _DRAWS = 100, 8  # of states that look alike, and from each
+_FIRST_COMPARISONS, _DRAWS = 100, 8  # of states that look alike, and from each
+_VISITS_PER_COMPARISON = 4  # after those
 # With this many matches expected, so small a share of them is unlikely to be chance.
 _ENOUGH_MATCHES, _LEAST_SHARE = 200, 0.6
 
@@ -55,7 +56,8 @@ class InformationCheck:
             self._has_varied = len({(snapshot(each), _known(probe, each)) for each in pair}) > 1
         if self._visits % _VISITS_PER_PLAYOUT == 1:
             self._play_on(probe, world)
-        if self._comparisons < _COMPARISONS and _known(probe, twin) != known:
+        due = _FIRST_COMPARISONS + self._visits // _VISITS_PER_COMPARISON
+        if self._comparisons < due and _known(probe, twin) != known:
             self._compare_draws(probe, mover, state, twin)
 
     def conclude(self) -> None:

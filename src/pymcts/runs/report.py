@@ -49,8 +49,8 @@ def why_not_learned(rows: Sequence[Row]) -> str | None:
     start = last.get("start_return", -math.inf)
     if last.get("elo_low", math.inf) <= 0 or last.get("mean_return_low", math.inf) <= start:
         return (
-            "has not learned: it was rated no better than the net that it started with. Give it "
-            "more time, or see docs/not-learning.md"
+            "has not learned enough to show: its rating is not clearly above that of the net that "
+            "it started with. Give it more time, or see docs/not-learning.md"
         )
     return None
 

@@ -36,6 +36,12 @@ if sys.argv[1].partition("(")[0] in pyspiel.registered_names():
     try:
         game = pyspiel.load_game(sys.argv[1])
         state, kind = game.new_initial_state(), game.get_type()
+        for _ in range(1000):  # through the deal
+            if kind.dynamics.name != "SEQUENTIAL" or not state.is_chance_node():
+                break
+            if not state.legal_actions():
+                raise ValueError("chance runs out of outcomes, as when a deal needs too many cards")
+            state.apply_action(state.legal_actions()[0])
         if kind.dynamics.name == "SEQUENTIAL" and state.legal_actions():
             state.apply_action(state.legal_actions()[0])
     except Exception as error:
@@ -141,7 +147,14 @@ class OpenSpielGame(Game):
 
     def chance_outcomes(self, position: Position) -> list[tuple[int, float]]:
         state = self._own(position).state
-        return list(state.chance_outcomes()) if state.is_chance_node() else []
+        if not state.is_chance_node():
+            return []
+        outcomes, legal = list(state.chance_outcomes()), position.moves()
+        if len(outcomes) <= len(legal):
+            return outcomes
+        # Without pass_cards, hearts still lists the directions to pass in.
+        total = sum(chance for outcome, chance in outcomes if outcome in legal)
+        return [(outcome, chance / total) for outcome, chance in outcomes if outcome in legal]
 
     def key(self, position: Position) -> Hashable:
         # Only the moves are safe to go by: a state's text omits repetitions and move counters.
@@ -211,6 +224,9 @@ def load_openspiel(name: str, refuse: Callable[[str, Any], None]) -> Any:
     if short_name not in pyspiel.registered_names():
         importlib.import_module("open_spiel.python.games")  # registers those written in Python
     kinds = {kind.short_name: kind for kind in pyspiel.registered_games()}
+    if ":" in short_name:
+        wanted = "{}({})".format(*name.split(":", 1))
+        raise ValueError(f"OpenSpiel takes its parameters in brackets, as in openspiel:{wanted}")
     if short_name not in kinds:
         close = difflib.get_close_matches(short_name, kinds)
         hint = f"; did you mean {' or '.join(close)}?" if close else ""
